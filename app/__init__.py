@@ -1,0 +1,1 @@
+"""Leafpath: decision trees and random forests over HTTP."""

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out. Imports only numpy, numba and the standard library."""

@@ -1,0 +1,78 @@
+"""Errors and notices that callers see. Each error knows its HTTP status."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import ClassVar
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """Something that the service decided or noticed on the caller's behalf."""
+
+    code: str
+    field: str | None
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """One place in the input that is wrong."""
+
+    row: int | None
+    field: str | None
+    message: str
+
+
+class Problem(Exception):
+    """An RFC 9457 problem. `detail` names the cause and the remedy."""
+
+    status: ClassVar[int] = 500
+    slug: ClassVar[str] = "internal-error"
+    title: ClassVar[str] = "Internal error"
+
+    def __init__(self, detail: str, errors: Sequence[Fault] = ()) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.errors = list(errors)
+
+
+class Unauthorized(Problem):
+    status, slug, title = 401, "unauthorized", "Missing or unknown key"
+
+
+class Forbidden(Problem):
+    status, slug, title = 403, "forbidden", "The key lacks the scope"
+
+
+class NotFound(Problem):
+    status, slug, title = 404, "not-found", "Not found"
+
+
+class Conflict(Problem):
+    status, slug, title = 409, "conflict", "Not possible in the current state"
+
+
+class TooLarge(Problem):
+    status, slug, title = 413, "too-large", "Past a limit"
+
+
+class InvalidInput(Problem):
+    status, slug, title = 422, "invalid-input", "Invalid input"
+
+    @classmethod
+    def at(cls, field: str, message: str) -> "InvalidInput":
+        return cls(message, [Fault(None, field, message)])
+
+
+class Unavailable(Problem):
+    status, slug, title = 503, "unavailable", "Unavailable for now"
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that points to the valid name nearest to `name`, or else lists some."""
+    by_folded = {option.casefold(): option for option in valid}
+    if nearest := get_close_matches(name[:200].casefold(), by_folded, n=1, cutoff=0.5):
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    options = [repr(option) for option in by_folded.values()]
+    return f"Choose from {', '.join(options[:12])}{', …' if len(options) > 12 else ''}."

@@ -1,0 +1,1 @@
+"""Files and JSON rows to typed columns, and typed columns to engine arrays."""
