@@ -1,0 +1,132 @@
+"""Reading one date as people write it, and turning dates into days and back."""
+
+import re
+from datetime import datetime, timedelta
+
+EPOCH = datetime(1970, 1, 1)
+DEFAULT_LAST_YEAR = 2049
+"""A two-digit year is the latest one that is not after this."""
+
+_DAY = timedelta(days=1)
+_SERIAL_EPOCH = datetime(1899, 12, 30)
+_SERIALS = (61, 2_958_465)  # spreadsheets miscount the days before March 1900
+_LONGEST_DATE = 60
+
+_MONTH_NAMES = (
+    "january jan januar janvier janv enero ene januari gennaio janeiro",
+    "february feb februar février févr febrero februari febbraio fevereiro fev",
+    "march mar märz mär mrz mars marzo maart mrt março",
+    "april apr avril avr abril abr aprile",
+    "may mai mayo mei maggio maio",
+    "june jun juni juin junio giugno junho",
+    "july jul juli juillet juil julio luglio julho",
+    "august aug août agosto ago augustus",
+    "september sep sept septembre septiembre settembre setembro",
+    "october oct oktober okt octobre octubre ottobre outubro",
+    "november nov novembre noviembre novembro",
+    "december dec dezember dez décembre déc diciembre dic dicembre dezembro",
+)
+_MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+
+_PIECES = {
+    "weekday": r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?",
+    "day": r"(?P<day>[0-9]{1,2})",
+    "nth": r"(?:st|nd|rd|th|\.)?",
+    "month": r"(?P<month>[0-9]{1,2})",
+    "name": r"(?P<name>[^\W\d_]{3,10})\.?",
+    "yyyy": r"(?P<year>[12][0-9]{3}|9999|0001)",
+    "year": r"(?P<year>[12][0-9]{3}|9999|[0-9]{2})",
+}
+_TIME = (
+    r"(?:(?:t|,? |:)(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2}(?:\.[0-9]+)?))?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<offset>[-+][0-9]{2})(?::?(?P<offset_minutes>[0-9]{2}))?)?)?"
+)
+_LAYOUTS = [
+    re.compile(layout.format(**_PIECES) + _TIME)
+    for layout in (
+        r"{yyyy}(?P<mark>[-/.]){month}(?P=mark){day}",
+        r"(?P<first>[0-9][0-9]?)(?P<mark>[-/])(?P<next>[0-9][0-9]?)(?P=mark){year}",
+        r"(?P<first>[0-9][0-9]?)(?P<mark>\.) ?(?P<next>[0-9][0-9]?)\. ?{yyyy}",
+        r"(?P<first>[0-9][0-9])(?P<mark>\.)(?P<next>[0-9][0-9])\.{year}",  # not a version such as 1.2.10
+        r"{weekday}{day}{nth}[-/ ]?{name}[-/, ]? ?{year}",
+        r"{weekday}{name}[-/ ]{day}{nth}(?:, ?|[-/ ]){year}",
+        r"{yyyy}[-/ ]{name}[-/ ]{day}",
+        r"{yyyy}年{month}月{day}日",
+        r"(?P<year>(?:19|20)[0-9][0-9])(?P<month>[01][0-9])(?P<day>[0-3][0-9])",
+        r"{name}[-/ ]{yyyy}",
+        r"(?P<year>(?:19|20)[0-9][0-9])-(?P<month>[01][0-9])",
+    )
+]
+
+
+def parse_date(text: str, day_first: bool, last_year: int = DEFAULT_LAST_YEAR) -> datetime | None:
+    """The moment in tidy `text`, or None. A time with an offset is given in UTC; a month is its first day."""
+    parts = _match(text)
+    if parts is None:
+        return None
+    if "first" in parts:
+        first, following = parts["first"], parts["next"]
+        parts["day"], parts["month"] = (first, following) if day_first else (following, first)
+    year = int(parts["year"])
+    if len(parts["year"]) == 2:
+        year = last_year - (last_year - year) % 100
+    month = _MONTHS.get(parts["name"], 0) if "name" in parts else int(parts["month"])
+    try:
+        return datetime(year, month, int(parts.get("day", 1))) + _time_of_day(parts)
+    except (ValueError, OverflowError):
+        return None
+
+
+def has_short_year(text: str) -> bool:
+    parts = _match(text)
+    return parts is not None and len(parts["year"]) == 2
+
+
+def is_dotted(text: str) -> bool:
+    """Whether the date is written like 01.02.2024, which is day first wherever it is used."""
+    parts = _match(text)
+    return parts is not None and "first" in parts and parts["mark"] == "."
+
+
+def from_serial(serial: float) -> datetime | None:
+    """The moment that a spreadsheet stores as this number of days."""
+    if not _SERIALS[0] <= serial <= _SERIALS[1]:
+        return None
+    return _SERIAL_EPOCH + timedelta(seconds=round(serial * 86_400))
+
+
+def to_days(moment: datetime) -> float:
+    return (moment - EPOCH) / _DAY
+
+
+def iso_date(days: float) -> str:
+    """ISO text for a number of days since 1970: a date, with the time of day where it has one."""
+    moment = EPOCH + timedelta(milliseconds=round(days * 86_400_000))
+    return iso_text(moment)
+
+
+def iso_text(moment: datetime) -> str:
+    return moment.isoformat().removesuffix("T00:00:00")
+
+
+def _match(text: str) -> dict[str, str] | None:
+    if len(text) <= _LONGEST_DATE:
+        text = text.lower()
+        for layout in _LAYOUTS:
+            if found := layout.fullmatch(text):
+                return {name: part for name, part in found.groupdict().items() if part is not None}
+    return None
+
+
+def _time_of_day(parts: dict[str, str]) -> timedelta:
+    if "hour" not in parts:
+        return timedelta()
+    hour, minute, second = int(parts["hour"]), int(parts["minute"]), float(parts.get("second", 0))
+    if hour > (12 if "half" in parts else 24) or minute > 59 or second >= 61:
+        raise ValueError("no such time of day")
+    if "half" in parts:
+        hour = hour % 12 + (12 if parts["half"] == "pm" else 0)
+    offset = parts.get("offset", "+0")
+    hour -= int(offset)
+    minute -= int(offset[0] + parts.get("offset_minutes", "0"))
+    return timedelta(hours=hour, minutes=minute, seconds=second)

@@ -1,0 +1,74 @@
+"""How words are tidied and compared: the same rules for cells, categories and class labels."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+Scalar = str | int | float | bool
+
+_ODD_SPACES = dict.fromkeys(map(ord, "\u00a0\u2007\u2009\u202f"), " ")
+_INVISIBLE = dict.fromkeys(map(ord, "\x00\x1a\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+_TIDY = _ODD_SPACES | _INVISIBLE
+_DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)\.[0-9]+")
+_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
+LARGEST_EXACT_INTEGER = 2**53
+
+
+def tidy(text: str) -> str:
+    """The text as a person sees it: no outer spaces, no invisible marks, accents composed."""
+    if text.isascii() and text.isprintable():
+        return text.strip()
+    return unicodedata.normalize("NFC", text.translate(_TIDY)).replace("\r\n", "\n").strip()
+
+
+def plain_number(number: float) -> float:
+    """13 for 13.0, so that whole numbers are shown as they were written."""
+    return int(number) if abs(number) <= LARGEST_EXACT_INTEGER and number == int(number) else number
+
+
+def label(value: Scalar) -> str:
+    """The one spelling of a class or category: 1, 1.0 and "1.0" give "1"; True and "TRUE" give "true"."""
+    if isinstance(value, float):
+        return str(plain_number(value))
+    text = tidy(str(value))
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    if _DECIMAL.fullmatch(text):
+        return text.rstrip("0").removesuffix(".")
+    return text
+
+
+def match_key(name: str) -> str:
+    """What is left of a label when case, spacing, letter width and a final period don't count."""
+    key = " ".join(unicodedata.normalize("NFKC", name).split())
+    if len(key) > 2 and key[-1] == "." and key[-2].isalpha():
+        key = key[:-1]
+    return key if len(key) == 1 else key.lower()  # one-letter codes such as a and A stay apart
+
+
+def sort_labels(labels: Iterable[str]) -> list[str]:
+    """Numbers by value, then words by code point."""
+    return sorted(
+        labels, key=lambda name: (0, float(name), name) if _NUMBER.fullmatch(name) else (1, 0, name)
+    )
+
+
+def quoted(value: object) -> str:
+    """A user's value, short enough for a message."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:59]}…"
+
+
+class Vocabulary:
+    """Known classes or categories, against which a caller's spelling is matched."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self.labels = labels
+        self.codes = {name: code for code, name in enumerate(labels)}
+        self._codes_by_key = {match_key(name): code for name, code in reversed(self.codes.items())}
+
+    def find(self, value: Scalar) -> int | None:
+        """The position of the label that `value` spells, or None."""
+        name = label(value)
+        code = self.codes.get(name)
+        return self._codes_by_key.get(match_key(name)) if code is None else code

@@ -1,0 +1,115 @@
+"""What each column of a typed table holds."""
+
+import re
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field
+
+from app.tabular.dates import iso_date
+from app.tabular.spelling import Spelling
+from app.tabular.table import ColumnType, column_numbers, column_type
+
+_TOP_CATEGORIES = 10
+_FEWEST_IDS = 10
+_ID_NAME = re.compile(
+    r"(?i:^id[\W_]|(?:^|[\W_])(?:id|key|no|nr|num|number|ref|index|row)\.?$|^unnamed: 0$)"
+    r"|[a-z](?:I[dD]|No|Number)$"
+)
+
+
+class CategoryCount(BaseModel):
+    value: str
+    rows: int
+
+
+class ColumnProfile(BaseModel):
+    """One column of a dataset."""
+
+    name: str
+    type: ColumnType
+    missing: int = Field(description="Rows without a value.")
+    distinct: int = Field(description="Different values, not counting missing.")
+    identifier: bool = Field(default=False, description="It looks like a row number or a code for each row.")
+    min: float | str | None = Field(default=None, description="A number, or a date in ISO form.")
+    max: float | str | None = None
+    mean: float | None = None
+    quartiles: list[float] | None = None
+    top: list[CategoryCount] | None = Field(default=None, description="The commonest categories.")
+    spelling: Spelling = Spelling()
+    missing_markers: list[str] = Field(
+        default=[], description="The words in the file that were read as missing."
+    )
+    open_question: Literal["decimal", "day_first"] | None = Field(
+        default=None, description="The option that would settle what the file itself does not show."
+    )
+
+
+def profile_column(name: str, column: pa.Array) -> ColumnProfile:
+    """The counts and summary figures of a typed column."""
+    profile = ColumnProfile(name=name, type=column_type(column), missing=column.null_count, distinct=0)
+    if column.null_count < len(column):
+        _DESCRIBE[profile.type](profile, column.drop_null())
+    return profile
+
+
+def _describe_numbers(profile: ColumnProfile, column: pa.Array) -> None:
+    ordered = np.sort(column_numbers(column))
+    profile.distinct = _count_distinct(ordered)
+    profile.min, profile.max = float(ordered[0]), float(ordered[-1])
+    profile.mean = float((ordered / len(ordered)).sum())  # dividing first can't overflow
+    profile.quartiles = [_quantile(ordered, share) for share in (0.25, 0.5, 0.75)]
+    profile.identifier = _numbers_identify_rows(profile, ordered)
+
+
+def _describe_dates(profile: ColumnProfile, column: pa.Array) -> None:
+    ordered = np.sort(column_numbers(column))
+    profile.distinct = _count_distinct(ordered)
+    profile.min, profile.max = iso_date(ordered[0]), iso_date(ordered[-1])
+
+
+def _describe_categories(profile: ColumnProfile, column: pa.Array) -> None:
+    counts = np.bincount(column.indices.to_numpy())
+    profile.distinct = int(np.count_nonzero(counts))
+    commonest = np.argsort(-counts, kind="stable")[: min(_TOP_CATEGORIES, profile.distinct)]
+    profile.top = [CategoryCount(value=column.dictionary[i].as_py(), rows=counts[i]) for i in commonest]
+    profile.identifier = profile.distinct == len(column) >= _FEWEST_IDS and _are_codes(column.dictionary)
+
+
+def _describe_text(profile: ColumnProfile, column: pa.Array) -> None:
+    profile.distinct = pc.count_distinct(column).as_py()
+    profile.identifier = profile.distinct == len(column) >= _FEWEST_IDS and _are_codes(column)
+
+
+_DESCRIBE = {
+    "numeric": _describe_numbers,
+    "date": _describe_dates,
+    "categorical": _describe_categories,
+    "text": _describe_text,
+}
+
+
+def _count_distinct(ordered: NDArray[np.float64]) -> int:
+    return 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
+
+
+def _quantile(ordered: NDArray[np.float64], share: float) -> float:
+    below, weight = divmod(share * (len(ordered) - 1), 1)
+    lower, upper = ordered[int(below)], ordered[int(below) + (weight > 0)]
+    return float(lower * (1 - weight) + upper * weight)
+
+
+def _are_codes(texts: pa.Array) -> bool:
+    return not pc.any(pc.match_substring(texts, " ")).as_py()
+
+
+def _numbers_identify_rows(profile: ColumnProfile, ordered: NDArray[np.float64]) -> bool:
+    """Being all different is not enough, since incomes often are: it takes a count, or an id's name."""
+    rows = len(ordered)
+    if rows < _FEWEST_IDS or profile.distinct < 0.9 * rows or (ordered != np.floor(ordered)).any():
+        return False
+    counts_up = profile.distinct == rows and ordered[-1] == ordered[0] + rows - 1
+    return bool(_ID_NAME.search(profile.name) or (counts_up and (ordered[0] in (0, 1) or rows > 100)))

@@ -1,0 +1,136 @@
+"""The typed table: a pyarrow Table with four kinds of column, stored as Parquet.
+
+| Type        | Arrow type                                              |
+|-------------|---------------------------------------------------------|
+| numeric     | float64, always finite                                  |
+| categorical | dictionary of strings                                   |
+| date        | date32, or timestamp[ms] where there are times of day   |
+| text        | string                                                  |
+
+A missing value is null in all of them.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Any, Literal, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from app.tabular.dates import iso_text
+from app.tabular.labels import Vocabulary, label, plain_number, sort_labels
+
+ColumnType = Literal["numeric", "categorical", "date", "text"]
+Column: TypeAlias = pa.Array | pa.ChunkedArray
+Source = Path | IO[bytes]
+Cell = float | str | None
+
+FORMAT_VERSION = 1
+MILLISECONDS_A_DAY = 86_400_000
+_ROWS_A_GROUP = 65_536
+
+
+def column_type(column: Column) -> ColumnType:
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return "numeric"
+    if pa.types.is_temporal(column.type):
+        return "date"
+    return "categorical" if pa.types.is_dictionary(column.type) else "text"
+
+
+def in_one_piece(column: Column) -> pa.Array:
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def column_numbers(column: Column) -> NDArray[np.float64]:
+    """A numeric column, or a date column as days since 1970, with NaN for missing. It may be read-only."""
+    if column_type(column) == "date":
+        milliseconds = column.cast(pa.timestamp("ms")).cast(pa.int64())
+        column = pc.divide(milliseconds.cast(pa.float64()), MILLISECONDS_A_DAY)
+    return np.asarray(in_one_piece(column).to_numpy(zero_copy_only=False), dtype=np.float64)
+
+
+def distinct_cells(column: Column) -> tuple[list[Any], NDArray[np.int32]]:
+    """The values that occur in a column, and each row's position among them: -1 for missing."""
+    encoded = in_one_piece(column).dictionary_encode()
+    codes = encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+    occurs = np.zeros(len(encoded.dictionary) + 1, dtype=np.bool_)
+    occurs[codes] = True
+    occurs = occurs[:-1]
+    if not occurs.all():
+        codes = recode(codes, np.cumsum(occurs) - 1)
+    return json_cells(encoded.dictionary.filter(occurs)), codes
+
+
+def recode(codes: NDArray[np.int32], new_codes: Sequence[int] | NDArray[np.integer]) -> NDArray[np.int32]:
+    """`new_codes[code]` for each code, with -1 staying -1."""
+    return np.append(new_codes, -1).astype(np.int32)[codes]
+
+
+def column_labels(column: Column, known: Sequence[str] = ()) -> tuple[list[str], NDArray[np.int32]]:
+    """Any column as sorted labels and a code for each row, -1 for missing: the form of a target.
+
+    With `known`, a model's classes, the labels start with those, matched by the rules for cells.
+    Any others follow them, so a code of `len(known)` or more is a class that the model has not seen.
+    """
+    values, codes = distinct_cells(column)
+    classes = Vocabulary(known)
+    names = [label(value) if (code := classes.find(value)) is None else known[code] for value in values]
+    labels = [*known, *sort_labels(set(names).difference(known))]
+    positions = {name: code for code, name in enumerate(labels)}
+    return labels, recode(codes, [positions[name] for name in names])
+
+
+def json_cells(column: Column) -> list[Cell]:
+    """The values as JSON holds them: numbers as numbers, dates in ISO form, None for missing."""
+    values = column.to_pylist()
+    if column_type(column) == "numeric":
+        return [None if value is None else plain_number(value) for value in values]
+    if column_type(column) == "date":
+        return [iso_text(value) if isinstance(value, datetime) else value and str(value) for value in values]
+    return list(values)
+
+
+def write_table(table: pa.Table, path: Path) -> None:
+    categorical = [name for name in table.column_names if column_type(table[name]) == "categorical"]
+    pq.write_table(
+        table.replace_schema_metadata({"leafpath.table": str(FORMAT_VERSION)}),
+        path,
+        row_group_size=_ROWS_A_GROUP,
+        use_dictionary=categorical,
+        compression="lz4",
+        write_statistics=False,
+    )
+
+
+def read_table(source: Source, columns: Sequence[str] | None = None) -> pa.Table:
+    """The named columns, each in one piece. They are read one at a time, to keep the peak of memory low."""
+    with pq.ParquetFile(source) as file:
+        # By position, since pyarrow takes a dot in a name for a path into a nested column.
+        positions = {name: position for position, name in enumerate(file.schema_arrow.names)}
+        return pa.table(
+            {
+                name: in_one_piece(file.reader.read_column(positions[name]))
+                for name in (positions if columns is None else columns)
+            }
+        )
+
+
+def read_rows(source: Source, start: int, count: int) -> list[dict[str, Cell]]:
+    """Up to `count` rows from `start` on, as JSON objects. Only the row groups that hold them are read."""
+    rows: list[dict[str, Cell]] = []
+    with pq.ParquetFile(source) as file:
+        for group in range(file.num_row_groups):
+            size = file.metadata.row_group(group).num_rows
+            if start < size and len(rows) < count:
+                page = file.read_row_group(group).slice(start, count - len(rows))
+                cells = zip(*map(json_cells, page.columns), strict=True)
+                rows.extend(dict(zip(page.column_names, row, strict=True)) for row in cells)
+            start = max(0, start - size)
+    return rows
