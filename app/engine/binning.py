@@ -1,0 +1,162 @@
+"""Code each column once as small ranks, so that growing a tree never sorts or compares values."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.engine.control import Control
+from app.engine.data import Column, TrainingSet
+from app.engine.jit import Bytes, Flags, Floats, Indices, Ints, inline, kernel, unsigned
+
+# Past this, one feature's histogram no longer shares the fastest cache with those of others.
+NARROW_BINS = 2048
+_SEARCH_BLOCK = 256
+_ROUNDING_DIGITS = 15
+
+
+class Binned(NamedTuple):
+    """The bin of every cell, packed into words. A feature's last bin holds its missing values."""
+
+    words: Indices
+    row_stride: int
+    # The rest but the last two has an entry per feature.
+    word: Indices  # its word in row 0
+    shift: Indices
+    mask: Indices
+    n_bins: Ints
+    categorical: Flags
+    rounding: Floats  # the power of ten that makes its last trusted digit a whole number
+    first_bin: Ints  # where its bins start in `lowest` and `highest`
+    lowest: Floats  # each bin's smallest value
+    highest: Floats
+
+
+@inline
+def bin_of(binned: Binned, row: int, feature: int) -> int:
+    word = binned.words[unsigned(row) * unsigned(binned.row_stride) + binned.word[unsigned(feature)]]
+    return unsigned((word >> binned.shift[unsigned(feature)]) & binned.mask[unsigned(feature)])
+
+
+@inline
+def threshold_between(binned: Binned, feature: int, left_bin: int, right_bin: int) -> float:
+    """The midpoint, above the left bin and at most the right bin's lowest value."""
+    below = binned.highest[binned.first_bin[feature] + left_bin]
+    above = binned.lowest[binned.first_bin[feature] + right_bin]
+    middle = below / 2 + above / 2
+    # People read thresholds: 264.65, not 264.65000000000003.
+    tidy = np.rint(middle * binned.rounding[feature]) / binned.rounding[feature]
+    if below < tidy < above and abs(tidy - middle) <= 1e-15 * max(abs(below), abs(above)):
+        return float(tidy)
+    return float(middle if below < middle <= above else above)
+
+
+class _BinnedColumn(NamedTuple):
+    codes: Bytes  # [row, byte], least significant first
+    n_bins: int
+    lowest: Floats
+    highest: Floats
+
+
+def bin_columns(data: TrainingSet, max_bins: int | None, control: Control) -> Binned:
+    """Bin every feature. With no `max_bins`, each distinct value gets a bin of its own."""
+
+    def bin_feature(feature: int) -> _BinnedColumn:
+        return _bin_column(data.columns[feature], int(data.n_categories[feature]), max_bins)
+
+    columns = list(control.map(bin_feature, range(data.n_features)))
+    sizes = np.array([column.codes.shape[1] for column in columns])
+    n_bins = np.array([column.n_bins for column in columns], np.int32)
+    widest_first = np.argsort(-sizes, kind="stable")  # so that no code straddles two words
+    first_byte = np.empty_like(sizes)
+    first_byte[widest_first] = np.cumsum(sizes[widest_first]) - sizes[widest_first]
+
+    # Narrow features are counted several at a time, which is fastest when a row's codes lie together.
+    n_words = -(-int(sizes.sum()) // 4)
+    row_stride, word_stride = (n_words, 1) if n_bins.max() <= NARROW_BINS else (1, data.n_rows)
+    word = (first_byte // 4 * word_stride).astype(np.uint32)
+    shift = (first_byte % 4 * 8).astype(np.uint32)
+    words = np.zeros(data.n_rows * n_words, np.uint32)
+    for feature, column in enumerate(columns):
+        _pack(column.codes, words[word[feature] :], row_stride, int(shift[feature]))
+
+    counts = np.array([len(column.lowest) for column in columns])
+    return Binned(
+        words=words,
+        row_stride=row_stride,
+        word=word,
+        shift=shift,
+        mask=(256**sizes - 1).astype(np.uint32),
+        n_bins=n_bins,
+        categorical=data.n_categories > 0,
+        rounding=np.array([_rounding(column) for column in columns]),
+        first_bin=(np.cumsum(counts) - counts).astype(np.int32),
+        lowest=np.concatenate([column.lowest for column in columns]),
+        highest=np.concatenate([column.highest for column in columns]),
+    )
+
+
+def _bin_column(column: Column, n_categories: int, max_bins: int | None) -> _BinnedColumn:
+    if n_categories:
+        lowest = highest = np.empty(0)
+        codes = np.minimum(np.asarray(column, np.int32).view(np.uint32), np.uint32(n_categories))
+    else:
+        values = np.require(column, np.float64, "CW")
+        lowest, highest = _bin_edges(values, max_bins)
+        codes = np.empty(len(values), np.uint32)
+        _find_bins(values, lowest, codes)
+    missing_bin = n_categories or len(lowest)
+    narrowed = codes.astype(np.min_scalar_type(missing_bin).newbyteorder("<"))
+    return _BinnedColumn(narrowed.view(np.uint8).reshape(len(codes), -1), missing_bin + 1, lowest, highest)
+
+
+def _bin_edges(values: Floats, max_bins: int | None) -> tuple[Floats, Floats]:
+    ordered = np.sort(values)
+    ordered = ordered[: np.searchsorted(ordered, np.nan)]
+    if not len(ordered):
+        return ordered, ordered
+    starts = np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1])))
+    if max_bins is not None and len(starts) > max_bins:
+        starts = starts[_even_groups(np.diff(starts, append=len(ordered)), max_bins)]
+    return ordered[starts], ordered[np.append(starts[1:], len(ordered)) - 1]
+
+
+def _even_groups(counts: Ints, n_groups: int) -> Ints:
+    """Where groups of about equal count start. A very common value uses up one group, not many."""
+    largest = -np.sort(-counts[counts > 1])[: n_groups - 1]
+    # shares[k] is the size of the other groups when the k commonest values get one each.
+    shares = (counts.sum() - np.append(0, np.cumsum(largest))) / (n_groups - np.arange(len(largest) + 1))
+    ends = np.cumsum(np.minimum(counts, shares.min()))
+    last_values = np.searchsorted(ends, np.arange(1, n_groups) * (ends[-1] / n_groups))
+    starts: Ints = np.unique(np.append(last_values[last_values < len(counts) - 1] + 1, 0))
+    return starts
+
+
+def _rounding(column: _BinnedColumn) -> float:
+    largest = max(abs(column.lowest[0]), abs(column.highest[-1])) if len(column.lowest) else 0.0
+    digits = _ROUNDING_DIGITS - np.ceil(np.log10(largest or 1.0))
+    return float(10.0 ** np.clip(digits, 0, 22))  # the powers of ten that a float holds exactly
+
+
+@kernel
+def _find_bins(values: Floats, lowest: Floats, codes: Indices) -> None:
+    """A binary search with no branch, for a block of values at a time so that their loads overlap."""
+    for start in range(0, len(values), _SEARCH_BLOCK):
+        block, found = values[start : start + _SEARCH_BLOCK], codes[start : start + _SEARCH_BLOCK]
+        for row in range(len(block)):
+            found[row] = 0
+        span = len(lowest)
+        while span > 1:
+            half = span // 2
+            for row in range(len(block)):
+                found[row] += half * (lowest[found[row] + unsigned(half)] <= block[row])
+            span -= half
+        for row in range(len(block)):
+            if np.isnan(block[row]):
+                found[row] = len(lowest)
+
+
+@kernel
+def _pack(codes: Bytes, words: Indices, row_stride: int, shift: int) -> None:
+    for byte in range(codes.shape[1]):
+        for row in range(len(codes)):
+            words[unsigned(row * row_stride)] |= codes[row, byte] << (shift + 8 * byte)

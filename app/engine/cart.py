@@ -1,0 +1,132 @@
+"""One CART tree: grown on every distinct value, then pruned."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from app.engine.binning import bin_columns
+from app.engine.control import Control
+from app.engine.cuts import Criterion
+from app.engine.data import TrainingSet, assign_folds
+from app.engine.growing import Grower, Limits
+from app.engine.jit import Floats
+from app.engine.pruning import HeldOut, Loss, Pruner, PruningTable, hold_out
+from app.engine.routing import find_leaves, lay_out
+from app.engine.splitting import Search
+from app.engine.trees import Trees, cut_back
+
+MANY_CATEGORIES = 64
+_MAX_EXHAUSTIVE = 12
+
+
+@dataclass(frozen=True)
+class CartParams:
+    criterion: Literal["gini", "entropy", "variance"] = "gini"
+    max_depth: int = 30
+    min_samples_split: int = 20
+    min_samples_leaf: int = 7
+    min_impurity_decrease: float = 0.0
+    cp: float | None = None
+    """A split must save this share of the root's errors or squared error. None: prune by cross-validation."""
+    cv_folds: int = 10
+    """0 skips the cross-validation, and needs a `cp`."""
+
+
+class Choice(NamedTuple):
+    """How cross-validation chose the size of the tree."""
+
+    loss: Loss
+    table: PruningTable
+    chosen: int
+
+
+class Cart(NamedTuple):
+    tree: Trees
+    cp_table: PruningTable
+    """Always in errors or squared error, so that any of its `cp` values can be passed back."""
+    choice: Choice | None
+
+
+def fit_cart(data: TrainingSet, params: CartParams, seed: int, control: Control) -> Cart:
+    tree, folds = _grow_with_folds(data, params, seed, control)
+    pruner = Pruner(tree, "errors" if data.n_classes else "squared_error", data.costs)
+    cp_table = pruner.table(params.cp or 0.0, folds)
+    if params.cp is not None:
+        return Cart(cut_back(tree, pruner.keeps(params.cp), data.n_categories), cp_table, None)
+
+    # Counting errors would prune a book with few bad loans to its root: no split there changes a label.
+    loss: Loss = "brier" if data.n_classes else "squared_error"
+    pruner = Pruner(tree, loss, None)
+    table = pruner.table(0.0, folds)
+    chosen = int(np.argmin(table.cv_error))
+    pruned = cut_back(tree, pruner.keeps(table.cp[chosen]), data.n_categories)
+    return Cart(pruned, cp_table, Choice(loss, table, chosen))
+
+
+def _grow_with_folds(
+    data: TrainingSet, params: CartParams, seed: int, control: Control
+) -> tuple[Trees, list[HeldOut]]:
+    """The tree on all rows, and one without each fold."""
+    class_factors = (
+        np.ones(1) if data.costs is None else data.costs.sum(axis=1) / data.costs.sum(axis=1).max()
+    )
+    weights = (
+        data.weights if data.costs is None else data.weights * class_factors[data.target.astype(np.intp)]
+    )
+    grower = Grower(
+        bin_columns(data, None, control.part(0, 0.1)),
+        data.target,
+        search_settings(data, params),
+        Limits(
+            params.max_depth,
+            params.min_samples_split,
+            float(params.min_impurity_decrease),
+            _min_loss(data, params),
+        ),
+        control.stop_flag,
+    )
+    features = np.arange(data.n_features, dtype=np.int32)
+    n_folds = min(params.cv_folds, data.n_rows)
+    fold_of = (
+        assign_folds(data.target, data.n_classes, n_folds, seed)
+        if n_folds
+        else np.zeros(data.n_rows, np.int32)
+    )
+
+    def grow_without(fold: int) -> HeldOut:
+        tree = grower.grow(weights * (fold_of != fold), features)
+        control.check()
+        if data.costs is not None:
+            tree = _without_class_factors(tree, class_factors, params.criterion == "entropy")
+        rows = np.flatnonzero(fold_of == fold)
+        leaves = find_leaves(lay_out(tree, data.n_categories), data.matrix(rows))[0]
+        return hold_out(tree, leaves, data.target[rows], data.weights[rows])
+
+    whole, *folds = control.part(0.1, 1).map(grow_without, range(-1, n_folds))
+    return whole.tree, folds
+
+
+def search_settings(data: TrainingSet, params: CartParams) -> Search:
+    criterion = Criterion(params.criterion == "entropy", data.n_classes, params.min_samples_leaf)
+    return Search(criterion, data.n_features, False, MANY_CATEGORIES, _MAX_EXHAUSTIVE)
+
+
+def _min_loss(data: TrainingSet, params: CartParams) -> float:
+    """A node that loses no more than this cannot pay for a split, in the whole tree or in a fold's."""
+    if not params.cp or data.costs is not None:
+        return 0.0
+    if data.n_classes:
+        root_loss = data.weights.sum() - np.bincount(data.target.astype(np.intp), data.weights).max()
+    else:
+        root_loss = np.sum(data.weights * (data.target - np.average(data.target, weights=data.weights)) ** 2)
+    return float(params.cp * root_loss * (0.5 if params.cv_folds else 1.0))  # a fold's root loses less
+
+
+def _without_class_factors(tree: Trees, class_factors: Floats, entropy: bool) -> Trees:
+    """Costs steer the splits by weighting the classes, but must not bend the probabilities."""
+    class_weights = tree.value * tree.weight[:, None] / class_factors
+    weight = class_weights.sum(axis=1)
+    shares = class_weights / weight[:, None]
+    surprise = -np.log2(np.where(shares > 0, shares, 1)) if entropy else 1 - shares
+    return tree._replace(weight=weight, value=shares, impurity=(shares * surprise).sum(axis=1) + 0.0)

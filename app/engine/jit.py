@@ -1,0 +1,60 @@
+"""How the engine's loops are compiled.
+
+Compiled code allocates nothing: plain Python makes the arrays and passes them in. That lets numba drop
+reference counting, so small functions over named tuples of arrays cost nothing once inlined.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int32]
+Indices = NDArray[np.uint32]
+Bytes = NDArray[np.uint8]
+Bits = NDArray[np.uint64]
+Flags = NDArray[np.bool_]
+
+# An index known to be unsigned spares numba's test for negative ones.
+unsigned = cast(Callable[[Any], int], np.uint64)
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INLINED = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile an entry point that Python calls. It runs without the GIL and is cached on disk."""
+    dispatcher = numba.njit(function, cache=True, **_OPTIONS)
+    # numba watches only the kernel's own file, and would keep a stale copy of what it inlined from others.
+    dispatcher._cache._cache_file._source_stamp = _source_digest(Path(function.__code__.co_filename))
+    return cast(Function, dispatcher)
+
+
+def inline(function: Function) -> Function:
+    """Compile a piece of a kernel. Only compiled code can call it."""
+    return cast(Function, numba.njit(function, fastmath=False, **_INLINED))
+
+
+def inline_sums(function: Function) -> Function:
+    """Like `inline`, but sums may be regrouped into vector lanes. NaN keeps its meaning."""
+    return cast(Function, numba.njit(function, fastmath={"reassoc"}, **_INLINED))
+
+
+@cache
+def _source_digest(path: Path) -> str:
+    """A digest of an engine module and of every engine module that it imports."""
+    source = path.read_bytes()
+    digest = hashlib.sha256(source)
+    for module in re.findall(rb"^from app\.engine\.([\w.]+) import", source, re.MULTILINE):
+        imported = Path(__file__).parent.joinpath(*module.decode().split(".")).with_suffix(".py")
+        digest.update(_source_digest(imported).encode())
+    return digest.hexdigest()

@@ -1,0 +1,52 @@
+"""Single machine instructions that numba has no word for."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
+
+from app.engine.jit import Floats
+
+Four = tuple[float, float, float, float]
+
+_FOUR_FLOATS = ir.VectorType(ir.DoubleType(), 4)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), _FOUR_FLOATS.as_pointer())
+
+
+def _add_four(typing_context: Any, array: Any, position: Any, amounts: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, lanes = _address(context, builder, signature, arguments), _FOUR_FLOATS(None)
+        for lane in range(4):
+            amount = builder.extract_value(arguments[2], lane)
+            lanes = builder.insert_element(lanes, amount, ir.IntType(32)(lane))
+        builder.store(builder.fadd(builder.load(address, align=8), lanes), address, align=8)
+
+    return types.void(array, types.uint64, types.UniTuple(types.float64, 4)), generate
+
+
+def _zero_four(typing_context: Any, array: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(_FOUR_FLOATS(None), _address(context, builder, signature, arguments), align=8)
+
+    return types.void(array, types.uint64), generate
+
+
+# Each acts on array[position : position + 4] with one vector instruction.
+add_four = cast(Callable[[Floats, int, Four], None], intrinsic(_add_four))
+zero_four = cast(Callable[[Floats, int], None], intrinsic(_zero_four))
+lowest_set_bit = cast(Callable[[Any], int], trailing_zeros)
+
+
+def aligned_zeros(size: int) -> Floats:
+    """Zeros that start on a cache line, so that no `add_four` straddles two."""
+    block = np.zeros(size + 8)
+    start = -block.ctypes.data % 64 // 8
+    return block[start : start + size]

@@ -1,0 +1,192 @@
+"""Judge a forest by scoring each training row with only the trees that never saw it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from app.engine.control import Control
+from app.engine.data import TrainingSet
+from app.engine.jit import Bytes, Floats, Ints, inline, kernel
+from app.engine.predicting import Predictor, add_tree, row_blocks
+from app.engine.routing import find_leaves
+from app.engine.trees import NONE
+
+_CURVE_POINTS = 100
+# Enough rows to tell node sizes apart; more would only take longer.
+_TUNING_ROWS = 40_000
+
+
+class OutOfBag(NamedTuple):
+    predictions: Floats  # [row, output]; NaN for a row that every tree saw
+    # The curve, with an entry per number of trees.
+    n_trees: Ints
+    rows: Ints  # how many rows had a prediction by then
+    error: Floats  # the share of them misclassified; 0 for regression
+    squared_error: Floats  # their mean squared error, summed over the classes
+
+
+def score_out_of_bag(predictor: Predictor, data: TrainingSet, in_bag: Bytes, control: Control) -> OutOfBag:
+    """`in_bag` is [tree, row], packed as bits. Like holdout metrics, the curve counts every row once."""
+    n_trees, n_outputs = predictor.trees.n_trees, predictor.values.shape[1]
+    checkpoints = np.unique(np.linspace(1, n_trees, _CURVE_POINTS).round().astype(np.int32))
+    costs = np.empty((0, 0)) if predictor.costs is None else predictor.costs
+    predictions = np.zeros((data.n_rows, n_outputs))
+
+    def score(rows: slice) -> Floats:
+        leaves, totals = _leaves(predictor, data, in_bag, rows), np.zeros((len(checkpoints), 3))
+        counts, target = np.zeros(leaves.shape[1]), data.target[rows].copy()
+        _trace_curve(predictor.values, leaves, target, costs, checkpoints, counts, predictions[rows], totals)
+        predictions[rows] /= np.where(counts, counts, np.nan)[:, None]
+        return totals
+
+    rows, errors, squares = np.sum(
+        list(control.map(score, list(row_blocks(data.n_rows, data.n_features)))), axis=0
+    ).T
+    judged = np.where(rows, rows, np.nan)
+    return OutOfBag(predictions, checkpoints, rows.astype(np.int32), errors / judged, squares / judged)
+
+
+def losses_by_node_size(
+    predictor: Predictor, data: TrainingSet, in_bag: Bytes, sizes: Ints, n_trees: int, control: Control
+) -> Floats:
+    """The squared error expected of `n_trees` such trees, were nodes smaller than each size left unsplit.
+
+    A row is out of bag for only some of the trees, and a mean of few trees is noisier than the whole forest's,
+    which would favour large nodes. The spread among those trees says how much of that noise to take away.
+    """
+    trees, parents = predictor.trees, predictor.trees.parents()
+    values = predictor.values if data.n_classes else predictor.values - data.target.mean()
+    target = data.target if data.n_classes else data.target - data.target.mean()
+    if data.n_classes == 2:
+        values = values[:, 1:].copy()
+    # A node is where a row ends for the sizes from own_size[node] up to its parent's.
+    first_size = np.where(
+        trees.n_children > 0, np.searchsorted(sizes, trees.samples, side="right"), 0
+    ).astype(np.int32)
+    ladder = _Ladder(parents, first_size, values, (values * values).sum(axis=1))
+    _skip_unused_rungs(ladder.above, first_size)
+
+    def score(rows: slice) -> Floats:
+        leaves, totals = _leaves(predictor, data, in_bag, rows), np.zeros(len(sizes) + 1)
+        changes = np.empty((len(sizes) + 1, values.shape[1] + 1))
+        _add_losses(ladder, leaves, target[rows].copy(), data.weights[rows].copy(), n_trees, changes, totals)
+        return totals
+
+    totals = np.sum(list(control.map(score, list(_tuning_blocks(data)))), axis=0)
+    losses: Floats = totals[:-1] / (totals[-1] or np.nan)
+    return losses
+
+
+def _tuning_blocks(data: TrainingSet) -> Iterator[slice]:
+    blocks = list(row_blocks(data.n_rows, data.n_features))
+    return iter(blocks[:: max(data.n_rows // _TUNING_ROWS, 1)])
+
+
+def _leaves(predictor: Predictor, data: TrainingSet, in_bag: Bytes, rows: slice) -> Ints:
+    skipped = in_bag[:, rows.start // 8 : (rows.stop + 7) // 8].copy()
+    return find_leaves(predictor.routes, data.matrix(rows), skipped)
+
+
+@kernel
+def _trace_curve(
+    values: Floats,
+    leaves: Ints,
+    target: Floats,
+    costs: Floats,
+    checkpoints: Ints,
+    counts: Floats,
+    sums: Floats,
+    totals: Floats,
+) -> None:
+    tree = 0
+    for point in range(len(checkpoints)):
+        while tree < checkpoints[point]:
+            add_tree(values, leaves[tree], counts, sums)
+            tree += 1
+        n_rows = n_errors = squares = 0.0
+        for row in range(len(target)):
+            if counts[row]:
+                n_rows += 1
+                squares += _squared_error(sums[row], counts[row], target[row])
+                n_errors += sums.shape[1] > 1 and _cheapest_class(sums[row], costs) != target[row]
+        totals[point, 0], totals[point, 1], totals[point, 2] = n_rows, n_errors, squares
+
+
+@inline
+def _squared_error(sums: Floats, count: float, target: float) -> float:
+    squares = 0.0
+    for output in range(len(sums)):
+        squares += (sums[output] - count * (target if len(sums) == 1 else output == target)) ** 2
+    return squares / (count * count)
+
+
+@inline
+def _cheapest_class(shares: Floats, costs: Floats) -> int:
+    cheapest, least = 0, np.inf
+    for predicted in range(len(shares)):
+        cost = 0.0 if len(costs) else -shares[predicted]
+        for actual in range(len(costs)):
+            cost += shares[actual] * costs[actual, predicted]
+        if cost < least:
+            cheapest, least = predicted, cost
+    return cheapest
+
+
+class _Ladder(NamedTuple):
+    """From a leaf up to the root, the nodes where a row ends as the node size grows."""
+
+    above: Ints
+    first_size: Ints  # the index of the smallest size at which the node is a leaf
+    values: Floats
+    squares: Floats
+
+
+@kernel
+def _skip_unused_rungs(above: Ints, first_size: Ints) -> None:
+    """Of ancestors that become leaves at the same size, only the highest is ever one."""
+    for node in range(len(above)):
+        parent = above[node]
+        if parent != NONE and above[parent] != NONE and first_size[above[parent]] == first_size[parent]:
+            above[node] = above[parent]
+
+
+@kernel
+def _add_losses(
+    ladder: _Ladder,
+    leaves: Ints,
+    target: Floats,
+    weights: Floats,
+    n_trees: int,
+    changes: Floats,
+    totals: Floats,
+) -> None:
+    """Add each row's loss at each size to `totals`, and its weight to the last entry."""
+    n_sizes, n_outputs = len(totals) - 1, ladder.values.shape[1]
+    for row in range(len(target)):
+        changes[:] = 0.0  # [size]: how the sum of values, and of their squares, differs from the size before
+        count = 0.0
+        for node in leaves[:, row]:
+            count += node != NONE
+            while node != NONE and ladder.first_size[node] < n_sizes:
+                above = ladder.above[node]
+                first, end = ladder.first_size[node], n_sizes if above == NONE else ladder.first_size[above]
+                for output in range(n_outputs + 1):
+                    amount = ladder.values[node, output] if output < n_outputs else ladder.squares[node]
+                    changes[first, output] += amount
+                    changes[end, output] -= amount
+                node = above
+        if count < 2:
+            continue
+        totals[n_sizes] += weights[row]
+        sums = changes[0]
+        for size in range(n_sizes):
+            spread = sums[n_outputs]
+            for output in range(n_outputs):
+                spread -= sums[output] * sums[output] / count
+            surplus_noise = spread / (count - 1) * (1 / count - 1 / n_trees)
+            totals[size] += weights[row] * (
+                _squared_error(sums[:n_outputs], count, target[row]) - surplus_noise
+            )
+            for output in range(n_outputs + 1):
+                sums[output] += changes[size + 1, output]

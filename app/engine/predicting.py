@@ -1,0 +1,100 @@
+"""Turn the leaves that a row reaches into its prediction."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine.control import Control
+from app.engine.jit import Floats, Ints, inline, kernel, unsigned
+from app.engine.routing import find_leaves, lay_out
+from app.engine.trees import NONE, Trees
+
+# A block of rows stays in cache while every tree passes over it.
+_BLOCK_CELLS = 1 << 15
+
+
+class Predictor:
+    """Scores rows given as float64 [row, feature]: finite numbers, category codes, and NaN for missing."""
+
+    def __init__(
+        self, trees: Trees, n_categories: Ints, majority: bool = False, costs: Floats | None = None
+    ) -> None:
+        self.trees, self.costs = trees, costs
+        self.routes = lay_out(trees, n_categories)
+        self.values = np.eye(trees.value.shape[1])[self.choose(trees.value)] if majority else trees.value
+        """What each node gives to the average: its own value, or under majority voting one whole vote."""
+
+    def leaves(self, matrix: Floats) -> Ints:
+        """The node where each [tree, row] ends."""
+        return find_leaves(self.routes, _as_kernel_input(matrix))
+
+    def average(self, leaves: Ints) -> Floats:
+        """[row, class] probabilities, or [row, 0] the predicted number. NaN for a row with no leaf."""
+        means = np.zeros((leaves.shape[1], self.values.shape[1]))
+        _average(self.values, leaves, np.zeros(len(means)), means)
+        return means
+
+    def predict(self, matrix: Floats, control: Control | None = None) -> Floats:
+        """`average` of `leaves`, a block at a time and on the threads of `control`."""
+
+        def score(rows: slice) -> Floats:
+            return self.average(self.leaves(matrix[rows]))
+
+        blocks = list(row_blocks(*matrix.shape))
+        if len(blocks) <= 1:
+            return score(slice(None))
+        return np.concatenate(list((control or Control(threads=1)).map(score, blocks)))
+
+    def choose(self, probabilities: Floats) -> NDArray[np.intp]:
+        """For each row, the class of least expected cost: without costs, the most probable."""
+        return choose_classes(probabilities, self.costs)
+
+
+def choose_classes(probabilities: Floats, costs: Floats | None) -> NDArray[np.intp]:
+    """The first of equals wins."""
+    if costs is None:
+        return np.argmax(probabilities, axis=-1)
+    # Not a matrix product, whose rounding can depend on how many rows there are.
+    expected = sum(probabilities[..., actual, None] * costs[actual] for actual in range(len(costs)))
+    return np.argmin(expected, axis=-1)
+
+
+def row_blocks(n_rows: int, n_features: int) -> Iterator[slice]:
+    """Blocks that start on multiples of 8, to line up with rows packed as bits."""
+    size = min(max(_BLOCK_CELLS // n_features // 8 * 8, 256), 2048)
+    return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
+
+
+def _as_kernel_input(matrix: Floats) -> Floats:
+    """A read-only or strided array would make numba compile the kernel again, in a request."""
+    return (
+        matrix
+        if matrix.flags.carray and matrix.dtype == np.float64
+        else np.array(matrix, np.float64, order="C")
+    )
+
+
+@inline
+def add_tree(values: Floats, leaves: Ints, counts: Floats, sums: Floats) -> None:
+    """Add one tree's leaf values to each row's running sums."""
+    for row in range(len(leaves)):
+        present, leaf = leaves[row] != NONE, unsigned(max(leaves[row], 0))
+        counts[row] += present
+        if values.shape[1] == 2:  # the common case, spared the set-up of a vector loop
+            sums[row, 0] += present * values[leaf, 0]
+            sums[row, 1] += present * values[leaf, 1]
+        elif values.shape[1] == 1:
+            sums[row, 0] += present * values[leaf, 0]
+        elif present:
+            for output in range(values.shape[1]):
+                sums[row, output] += values[leaf, output]
+
+
+@kernel
+def _average(values: Floats, leaves: Ints, counts: Floats, means: Floats) -> None:
+    for tree in range(len(leaves)):
+        add_tree(values, leaves[tree], counts, means)
+    for row in range(len(means)):
+        for output in range(means.shape[1]):
+            means[row, output] /= counts[row]

@@ -1,0 +1,28 @@
+"""Random numbers inside kernels: SplitMix64, whose whole state is one integer."""
+
+import numpy as np
+
+from app.engine.jit import Bits, inline
+
+_STEP = np.uint64(0x9E3779B97F4A7C15)
+_FIRST_MIX = np.uint64(0xBF58476D1CE4E5B9)
+_SECOND_MIX = np.uint64(0x94D049BB133111EB)
+
+
+def tree_seeds(seed: int, n_trees: int) -> Bits:
+    """A seed per tree, so that no tree depends on which thread grows it, or on how many others there are."""
+    return np.random.SeedSequence(seed).generate_state(n_trees, np.uint64).astype(np.uint64)
+
+
+@inline
+def random_bits(seed: np.uint64, draw: int) -> np.uint64:
+    """Draw number `draw` of the stream that `seed` starts."""
+    bits = seed + np.uint64(draw + 1) * _STEP
+    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST_MIX
+    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND_MIX
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inline
+def random_below(seed: np.uint64, draw: int, limit: int) -> int:
+    return int(np.int64(((random_bits(seed, draw) >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32)))

@@ -1,0 +1,142 @@
+"""Send rows down trees to their leaves, with no branch to mispredict.
+
+The splits are laid out as a program of 32-bit words. A split is its threshold (two words), its feature,
+and then where to go for each outcome: the position of the next split, or ~node where the walk ends.
+A cell's outcome is `code + (value >= threshold)`. A number's code is 0, or 2 when it is missing; a
+category's code is its own, or one past the last when it is missing, and its threshold is never reached.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.engine.jit import Bytes, Floats, Indices, Ints, inline, kernel, unsigned
+from app.engine.trees import NONE, Trees
+
+_FEATURE, _TARGETS = 2, 3
+_MISSING_NUMBER = 2
+# This many walks advance together, so that the processor overlaps their waits for memory.
+_WALKS = 256
+EVERY_ROW = np.zeros((0, 0), np.uint8)
+
+
+class Routes(NamedTuple):
+    words: Ints
+    thresholds: Floats  # the same memory as `words`
+    entries: Ints  # per tree: where its walk starts
+    n_categories: Ints
+
+
+def lay_out(trees: Trees, n_categories: Ints) -> Routes:
+    n_outcomes = np.where(n_categories > 0, n_categories, _MISSING_NUMBER) + 1
+    even_sizes = np.append((_TARGETS + n_outcomes + 1) // 2 * 2, 0)  # a leaf's feature picks the 0
+    sizes = even_sizes[trees.feature]
+    ends = np.cumsum(sizes)
+    if ends[-1] >= 2**31:
+        raise MemoryError("The trees are too large to score.")
+    targets = np.where(sizes > 0, ends - sizes, ~np.arange(trees.n_nodes)).astype(np.int32)
+    thresholds = np.zeros(ends[-1] // 2)
+    routes = Routes(thresholds.view(np.int32), thresholds, targets[trees.roots], n_categories)
+    _write_routes(trees, targets, routes)
+    return routes
+
+
+def find_leaves(routes: Routes, matrix: Floats, skipped: Bytes = EVERY_ROW) -> Ints:
+    """The leaf of each [tree, row], or NONE where bit `row` of `skipped[tree]` is set."""
+    leaves = np.empty((len(routes.entries), len(matrix)), np.int32)
+    _find_leaves(
+        *routes,
+        matrix,
+        skipped,
+        np.empty(matrix.size, np.uint32),
+        np.empty((3, 2 * _WALKS), np.int32),
+        leaves,
+    )
+    return leaves
+
+
+@kernel
+def _write_routes(trees: Trees, targets: Ints, routes: Routes) -> None:
+    for node in range(len(targets)):
+        if trees.n_children[node] == 0:
+            continue
+        position, feature = targets[node], trees.feature[node]
+        children, outcomes = targets[trees.first_child[node] :], routes.words[position + _TARGETS :]
+        n_categories = routes.n_categories[feature]
+        routes.thresholds[position // 2] = np.inf if n_categories else trees.threshold[node]
+        routes.words[position + _FEATURE] = feature
+        n_present = n_categories if n_categories else _MISSING_NUMBER
+        for code in range(n_present):
+            outcomes[code] = children[
+                trees.branches[trees.branch_start[node] + code] if n_categories else code
+            ]
+        outcomes[n_present] = children[trees.missing_child[node]]
+
+
+@kernel
+def _find_leaves(
+    words: Ints,
+    thresholds: Floats,
+    entries: Ints,
+    n_categories: Ints,
+    matrix: Floats,
+    skipped: Bytes,
+    codes: Indices,
+    walks: Ints,
+    leaves: Ints,
+) -> None:
+    n_rows, n_features = matrix.shape
+    _code_cells(matrix, n_categories, codes)
+    positions, first_cells, results = walks[0], walks[1], walks[2]
+    n_walks = 0
+    for tree in range(len(entries)):
+        for row in range(n_rows):
+            wanted = len(skipped) == 0 or not (skipped[tree, row >> 3] >> (row & 7)) & 1
+            leaves[tree, row] = ~entries[tree] if wanted else NONE
+            slot = unsigned(n_walks)
+            positions[slot], first_cells[slot], results[slot] = (
+                entries[tree],
+                row * n_features,
+                tree * n_rows + row,
+            )
+            n_walks += wanted & (entries[tree] >= 0)
+            if n_walks == len(positions):
+                while n_walks > _WALKS:
+                    n_walks = _advance(words, thresholds, matrix, codes, walks, n_walks, leaves)
+    while n_walks:
+        n_walks = _advance(words, thresholds, matrix, codes, walks, n_walks, leaves)
+
+
+@inline
+def _code_cells(matrix: Floats, n_categories: Ints, codes: Indices) -> None:
+    for row in range(len(matrix)):
+        for feature in range(len(n_categories)):
+            value, limit = matrix[row, feature], n_categories[feature]
+            if limit:
+                code = int(value) if 0 <= value < limit else limit
+            else:
+                code = _MISSING_NUMBER * np.isnan(value)
+            codes[unsigned(row * len(n_categories) + feature)] = code
+
+
+@inline
+def _advance(
+    words: Ints, thresholds: Floats, matrix: Floats, codes: Indices, walks: Ints, n_walks: int, leaves: Ints
+) -> int:
+    """Move every walk one step, and keep those that have not arrived."""
+    positions, first_cells, results = walks[0], walks[1], walks[2]
+    values, found, n_kept = matrix.flat, leaves.flat, 0
+    for walk in range(n_walks):
+        position, first_cell, result = (
+            np.uint32(positions[walk]),
+            np.uint32(first_cells[walk]),
+            np.uint32(results[walk]),
+        )
+        cell = first_cell + np.uint32(words[position + unsigned(_FEATURE)])
+        outcome = codes[cell] + unsigned(values[cell] >= thresholds[position >> unsigned(1)])
+        target = words[position + unsigned(_TARGETS) + outcome]
+        found[result] = ~target
+        slot = unsigned(n_kept)
+        positions[slot], first_cells[slot], results[slot] = target, first_cell, result
+        n_kept += target >= 0
+    return n_kept

@@ -1,0 +1,145 @@
+"""Choose a node's split: draw features, and keep the one whose best cut gains most."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.engine.binning import Binned
+from app.engine.categories import (
+    CategoryScratch,
+    empty_category_scratch,
+    move_best_group_first,
+    reliability,
+    sort_by_target,
+)
+from app.engine.cuts import Criterion, best_cut
+from app.engine.histograms import Histograms, Rows, clear, empty_histograms, fill, list_filled_bins
+from app.engine.jit import Flags, Floats, Indices, Ints, inline
+from app.engine.random import random_below
+
+
+class Search(NamedTuple):
+    """How hard to look."""
+
+    criterion: Criterion
+    max_features: int
+    shuffle: bool  # if not, features are tried in order and the first of equals wins
+    many_categories: int  # a column with more must show that its differences are beyond chance
+    max_exhaustive: int  # with three classes or more, up to this many categories are grouped in every way
+
+
+class Node(NamedTuple):
+    """What the search needs to know of a node."""
+
+    rows: Rows
+    total: Floats
+    origin: float
+    sum_of_squares: float
+    seed: np.uint64
+    constant: Flags  # per feature: known to have one value here, and so below too
+
+
+class Split(NamedTuple):
+    """`bins[:cut]` go left, and `bins[cut:]` right."""
+
+    gain: float
+    feature: int
+    bins: Indices
+    cut: int
+    left_rows: int
+
+
+class SplitScratch(NamedTuple):
+    histograms: Histograms
+    categories: CategoryScratch
+    bin_lists: Indices  # [2, bin]: the best split's, and the one being tried
+    left: Floats
+    swaps: Ints
+
+
+def empty_split_scratch(binned: Binned, n_classes: int) -> SplitScratch:
+    histograms, n_bins = empty_histograms(binned, n_classes), int(binned.n_bins.max())
+    return SplitScratch(
+        histograms=histograms,
+        categories=empty_category_scratch(n_bins, histograms.width),
+        bin_lists=np.empty((2, n_bins + 2), np.uint32),
+        left=np.empty(histograms.width),
+        swaps=np.empty(len(binned.n_bins), np.int32),
+    )
+
+
+@inline
+def find_split(binned: Binned, search: Search, features: Ints, node: Node, scratch: SplitScratch) -> Split:
+    """The best split among `max_features` of `features`, or among more until one of them varies."""
+    histograms = scratch.histograms
+    best = Split(0.0, -1, scratch.bin_lists[0, :0], 0, 0)
+    spare_list = n_drawn = n_varying = 0
+    while n_drawn < len(features) and (n_drawn < search.max_features or n_varying == 0):
+        n_slots = 0
+        last_draw = min(max(search.max_features, n_drawn + 1), len(features))
+        while n_drawn < last_draw and n_slots < len(histograms.features):
+            feature = _draw(features, n_drawn, search.shuffle, node.seed, scratch.swaps)
+            n_drawn += 1
+            if not node.constant[feature]:
+                histograms.features[n_slots] = feature
+                n_slots += 1
+        if n_slots:
+            fill(histograms, n_slots, binned, node.rows, node.origin)
+        for slot in range(n_slots):
+            split = _split_feature(binned, search, node, scratch, slot, scratch.bin_lists[spare_list])
+            n_varying += len(split.bins) > 1
+            if split.gain > best.gain:
+                best, spare_list = split, 1 - spare_list
+    _put_back(features, n_drawn, scratch.swaps)
+    return best
+
+
+@inline
+def _draw(features: Ints, n_drawn: int, shuffle: bool, seed: np.uint64, swaps: Ints) -> int:
+    chosen = n_drawn + (random_below(seed, n_drawn, len(features) - n_drawn) if shuffle else 0)
+    swaps[n_drawn] = chosen
+    features[n_drawn], features[chosen] = features[chosen], features[n_drawn]
+    return int(features[n_drawn])
+
+
+@inline
+def _put_back(features: Ints, n_drawn: int, swaps: Ints) -> None:
+    """Undo the draws, so that a node's split depends on its own seed and not on the nodes before it."""
+    for drawn in range(n_drawn - 1, -1, -1):
+        features[drawn], features[swaps[drawn]] = features[swaps[drawn]], features[drawn]
+
+
+@inline
+def _split_feature(
+    binned: Binned, search: Search, node: Node, scratch: SplitScratch, slot: int, bin_list: Indices
+) -> Split:
+    """The best split on the feature in `slot`, whose histogram is then cleared."""
+    histograms, criterion = scratch.histograms, search.criterion
+    feature, tallies = int(histograms.features[slot]), histograms.tallies[slot * histograms.slot_size :]
+    count = list_filled_bins(histograms, slot, binned, node.rows, bin_list[1:])
+    bins = bin_list[1 : count + 1]
+    missing_bin = binned.n_bins[feature] - 1
+    trust, n_orders = 1.0, 1
+    if count == 1:
+        node.constant[feature] = True
+    elif binned.categorical[feature]:
+        if missing_bin > search.many_categories:
+            trust = reliability(tallies, bins, node.total, node.sum_of_squares)
+        if trust == 0:
+            n_orders = 0
+        elif criterion.n_classes > 2 and count <= search.max_exhaustive:
+            move_best_group_first(criterion, tallies, bins, node.total, scratch.left)
+        else:
+            sort_by_target(scratch.categories, tallies, bins, node.total)
+    elif bins[count - 1] == missing_bin:
+        bin_list[0], n_orders = missing_bin, 2  # missing values are tried last, and then first
+
+    best = Split(0.0, np.int64(feature), bins, 0, 0)  # type: ignore[arg-type]
+    for order in range(n_orders):
+        ordered = bin_list[1 - order : count + 1 - order]
+        gain, cut, left_rows = best_cut(criterion, tallies, ordered, node.total, scratch.left)
+        # Missing values alone on the left is the split that the first order already tried.
+        if gain * trust > best.gain and (order == 0 or cut > 1):
+            best = Split(gain * trust, best.feature, ordered, cut, int(left_rows))
+    clear(tallies, histograms.width, bins)
+    return best

@@ -1,0 +1,175 @@
+"""The one format for trees: flat node arrays, with a node's children side by side and after it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine.jit import Bytes, Flags, Floats, Ints, kernel
+
+MAX_DEPTH = 100
+NONE = -1
+
+
+class Trees(NamedTuple):
+    """One tree or many. Tree k owns the nodes from roots[k] up to the next root.
+
+    At a numeric split, child 0 takes `value < threshold` and child 1 the rest. An infinite threshold
+    splits on missingness alone. At a categorical split, `branches[branch_start + code]` is the child.
+    """
+
+    roots: Ints
+    branches: Bytes
+    # The rest has an entry per node.
+    feature: Ints  # NONE at a leaf
+    threshold: Floats
+    branch_start: Ints  # NONE unless the split is categorical
+    first_child: Ints
+    n_children: Bytes  # 0 at a leaf
+    missing_child: NDArray[np.int16]  # the child that takes a missing value
+    samples: Ints  # distinct training rows
+    weight: Floats  # their total weight, bootstrap draws included
+    impurity: Floats  # Gini, entropy in bits, or variance
+    value: Floats  # [node, class] probabilities, or [node, 0] the mean
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.roots)
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.feature)
+
+    @property
+    def n_leaves(self) -> int:
+        return int(np.count_nonzero(self.n_children == 0))
+
+    def nodes_of(self, tree: int) -> range:
+        return range(self.roots[tree], self.roots[tree + 1] if tree + 1 < self.n_trees else self.n_nodes)
+
+    def parents(self) -> Ints:
+        """Each node's parent, or NONE at a root."""
+        parents = np.full(self.n_nodes, NONE, np.int32)
+        _find_parents(self.first_child, self.n_children, parents)
+        return parents
+
+    def depths(self) -> Ints:
+        depths = np.zeros(self.n_nodes, np.int32)
+        _find_depths(self.parents(), depths)
+        return depths
+
+    def sum_children(self, amounts: Floats) -> Floats:
+        """For each node, the sum of `amounts` over its children."""
+        return np.bincount(self.parents() + 1, amounts, self.n_nodes + 1)[1:].astype(np.float64, copy=False)
+
+    def gains(self) -> Floats:
+        """Each node's impurity less the weighted mean of its children's; 0 at a leaf."""
+        gains = self.impurity - self.sum_children(self.weight * self.impurity) / self.weight
+        return np.where(self.n_children > 0, np.maximum(gains, 0), 0.0)
+
+    def importance(self, n_features: int) -> Floats:
+        """Each feature's share of the impurity that all splits removed."""
+        removed = np.bincount(self.feature + 1, self.gains() * self.weight, n_features + 1)[1:]
+        return removed / (removed.sum() or 1.0)
+
+
+NODE_FIELDS = Trees._fields[2:]
+
+
+def empty_tree(n_nodes: int, n_outputs: int, n_branches: int) -> Trees:
+    """Room for a kernel to write one tree."""
+    return Trees(
+        roots=np.zeros(1, np.int32),
+        branches=np.empty(n_branches, np.uint8),
+        feature=np.empty(n_nodes, np.int32),
+        threshold=np.empty(n_nodes),
+        branch_start=np.empty(n_nodes, np.int32),
+        first_child=np.empty(n_nodes, np.int32),
+        n_children=np.empty(n_nodes, np.uint8),
+        missing_child=np.empty(n_nodes, np.int16),
+        samples=np.empty(n_nodes, np.int32),
+        weight=np.empty(n_nodes),
+        impurity=np.empty(n_nodes),
+        value=np.empty((n_nodes, n_outputs)),
+    )
+
+
+def copy_written(tree: Trees, n_nodes: int, n_branches: int) -> Trees:
+    """The part of an `empty_tree` that a kernel filled."""
+    nodes = (array[:n_nodes].copy() for array in tree[2:])
+    return Trees(tree.roots.copy(), tree.branches[:n_branches].copy(), *nodes)  # type: ignore[arg-type]
+
+
+def concatenate(parts: Sequence[Trees]) -> Trees:
+    joined = Trees(*map(np.concatenate, zip(*parts, strict=True)))
+    tree = node = branch = 0
+    for part in parts:
+        nodes = slice(node, node + part.n_nodes)
+        joined.roots[tree : tree + part.n_trees] += node
+        joined.first_child[nodes] += (part.n_children > 0) * np.int32(node)
+        joined.branch_start[nodes] += (part.branch_start != NONE) * np.int32(branch)
+        tree, node, branch = tree + part.n_trees, nodes.stop, branch + len(part.branches)
+    return joined
+
+
+def cut_back(trees: Trees, keep_split: Flags, n_categories: Ints) -> Trees:
+    """The trees with a leaf wherever `keep_split` is false, and nothing below it."""
+    keep_split = keep_split & (trees.n_children > 0)
+    reached = np.empty(trees.n_nodes, np.bool_)
+    _find_reached(trees.parents(), keep_split, reached)
+    new_index = np.cumsum(reached, dtype=np.int32) - np.int32(1)
+    kept = np.flatnonzero(reached)
+    cut = Trees(new_index[trees.roots], trees.branches, *(array[kept] for array in trees[2:]))  # type: ignore[arg-type]
+
+    cut.first_child[:] = new_index[cut.first_child]
+    leaves = ~keep_split[kept]
+    cut.feature[leaves] = cut.branch_start[leaves] = NONE
+    cut.threshold[leaves] = cut.first_child[leaves] = cut.n_children[leaves] = cut.missing_child[leaves] = 0
+    return _drop_unused_branches(cut, n_categories)
+
+
+def _drop_unused_branches(trees: Trees, n_categories: Ints) -> Trees:
+    splits = np.flatnonzero(trees.branch_start != NONE)
+    splits = splits[np.argsort(trees.branch_start[splits])]
+    lengths = n_categories[trees.feature[splits]]
+    new_starts = np.cumsum(lengths) - lengths
+    used = np.repeat(trees.branch_start[splits] - new_starts, lengths) + np.arange(lengths.sum())
+    trees.branch_start[splits] = new_starts
+    return trees._replace(branches=trees.branches[used])
+
+
+def sum_subtrees(trees: Trees, amounts: Floats) -> Floats:
+    """For each node, the sum of `amounts[node, :]` over itself and all below it."""
+    sums = np.array(amounts, np.float64, order="C")
+    _add_to_ancestors(trees.parents(), sums)
+    return sums
+
+
+@kernel
+def _find_parents(first_child: Ints, n_children: Bytes, parents: Ints) -> None:
+    for node in range(len(parents)):
+        for child in range(n_children[node]):
+            parents[first_child[node] + child] = node
+
+
+@kernel
+def _find_depths(parents: Ints, depths: Ints) -> None:
+    for node in range(len(parents)):
+        if parents[node] != NONE:
+            depths[node] = depths[parents[node]] + 1
+
+
+@kernel
+def _find_reached(parents: Ints, keep_split: Flags, reached: Flags) -> None:
+    for node in range(len(parents)):
+        parent = parents[node]
+        reached[node] = parent == NONE or (reached[parent] and keep_split[parent])
+
+
+@kernel
+def _add_to_ancestors(parents: Ints, sums: Floats) -> None:
+    for node in range(len(parents) - 1, -1, -1):
+        if parents[node] != NONE:
+            for column in range(sums.shape[1]):
+                sums[parents[node], column] += sums[node, column]

@@ -1,0 +1,34 @@
+"""Compile the kernels, or load them from the cache, so that no request or job waits for it."""
+
+import numpy as np
+
+from app.engine.cart import CartParams, fit_cart
+from app.engine.control import Control
+from app.engine.data import TrainingSet
+from app.engine.forest import ForestParams, fit_forest
+from app.engine.out_of_bag import score_out_of_bag
+from app.engine.predicting import Predictor
+from app.engine.trees import NONE, Trees, empty_tree
+
+
+def warm_scoring() -> None:
+    trees = _lone_leaf()
+    trees.depths()
+    Predictor(trees, np.zeros(1, np.int32)).predict(np.zeros((1, 1)))
+
+
+def warm_training() -> None:
+    values, control = np.arange(40.0), Control(threads=1)
+    data = TrainingSet([values], np.zeros(1, np.int32), values // 20, 2, np.ones(40))
+    fit_cart(data, CartParams(), 0, control)
+    forest = fit_forest(data, ForestParams(n_trees=4), 0, control)
+    score_out_of_bag(Predictor(forest.trees, data.n_categories), data, forest.in_bag, control)
+
+
+def _lone_leaf() -> Trees:
+    leaf = empty_tree(n_nodes=1, n_outputs=1, n_branches=0)
+    for array in leaf:
+        array[:] = 0
+    leaf.feature[0] = leaf.branch_start[0] = NONE
+    leaf.weight[0] = 1
+    return leaf
