@@ -69,6 +69,10 @@ class Unavailable(Problem):
     status, slug, title = 503, "unavailable", "Unavailable for now"
 
 
+class OutOfSpace(Problem):
+    status, slug, title = 507, "out-of-space", "No room to store it"
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that points to the valid name nearest to `name`, or else lists some."""
     by_folded = {option.casefold(): option for option in valid}

@@ -1,0 +1,50 @@
+"""The keys in force, kept in memory so that checking one costs no query."""
+
+import asyncio
+import logging
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from app.auth.scopes import Scope
+from app.auth.service import digest, live_scopes
+from app.errors import Forbidden, Unauthorized
+from app.resources import Resources
+
+RELOAD_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Keyring:
+    def __init__(self, resources: Resources) -> None:
+        admin_key = resources.settings.admin_key
+        self._db = resources.db
+        self._from_settings = {digest(admin_key.get_secret_value()): Scope.ADMIN} if admin_key else {}
+        self._scopes = self._from_settings
+        self._reloading = asyncio.Lock()
+
+    async def authorize(self, header: str, needed: Scope) -> None:
+        """Raise unless the `Authorization` header holds a key that covers `needed`."""
+        scheme, _, key = header.partition(" ")
+        if scheme.lower() != "bearer" or not key:
+            raise Unauthorized("Send an API key in the header `Authorization: Bearer KEY`.")
+        key_digest = digest(key.strip())
+        if key_digest not in self._scopes:
+            await self.reload()  # another process may just have made it
+        scope = self._scopes.get(key_digest)
+        if scope is None:
+            raise Unauthorized("The key is unknown or revoked. `leafpath keys create` makes a new one.")
+        if not scope.covers(needed):
+            raise Forbidden(f"This key has the scope '{scope}'. Use one with the scope '{needed}'.")
+
+    async def reload(self) -> None:
+        async with self._reloading:  # or a slow reload could bring back a key that a later one dropped
+            self._scopes = await asyncio.to_thread(live_scopes, self._db) | self._from_settings
+
+    async def keep_fresh(self) -> None:
+        while True:
+            try:
+                await self.reload()
+            except SQLAlchemyError:
+                log.warning("The database is away, so the keys last read stay in force")
+            await asyncio.sleep(RELOAD_SECONDS)

@@ -1,0 +1,33 @@
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
+
+from app.auth import service
+from app.auth.schemas import Key, KeyRequest, NewKey
+from app.auth.scopes import Scope
+from app.errors import NotFound
+from app.http.routing import Paging, Shared, guarded_router, operation
+from app.pagination import Page
+
+router = guarded_router("/v1/keys", "Keys")
+
+
+@router.post("", summary="Create a key", status_code=201, **operation(Scope.ADMIN))
+def create_key(body: KeyRequest, resources: Shared) -> NewKey:
+    return service.create_key(resources.db, body)
+
+
+@router.get("", summary="List keys", **operation(Scope.ADMIN))
+def list_keys(page: Paging, resources: Shared) -> Page[Key]:
+    return service.list_keys(resources.db, page)
+
+
+@router.get("/{key_id}", summary="Get a key", **operation(Scope.ADMIN, NotFound))
+def get_key(key_id: str, resources: Shared) -> Key:
+    return service.get_key(resources.db, key_id)
+
+
+@router.delete("/{key_id}", summary="Revoke a key", status_code=204, **operation(Scope.ADMIN, NotFound))
+async def revoke_key(key_id: str, request: Request, resources: Shared) -> None:
+    """This process refuses the key at once, and every other within 2 seconds. It stays in the list."""
+    await run_in_threadpool(service.revoke_key, resources.db, key_id)
+    await request.app.state.keyring.reload()

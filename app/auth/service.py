@@ -1,0 +1,80 @@
+"""Making and revoking keys. Only a key's digest is stored."""
+
+import hashlib
+import os
+import secrets
+from pathlib import Path
+
+from sqlalchemy import select
+
+from app.auth.schemas import Key, KeyRequest, NewKey
+from app.auth.scopes import Scope
+from app.auth.tables import KeyRecord
+from app.db import Database, find, new_id, now
+from app.pagination import Page, PageQuery, paginate
+from app.resources import Resources
+
+
+def digest(key: str) -> str:
+    # A key is 256 random bits, so it needs no salt and no slow hash.
+    return hashlib.sha256(key.encode()).hexdigest()
+
+
+def create_key(db: Database, request: KeyRequest) -> NewKey:
+    key, record = _generate(request)
+    with db.write() as session:
+        session.add(record)
+    return NewKey(**dict(Key.model_validate(record)), key=key)
+
+
+def list_keys(db: Database, page: PageQuery) -> Page[Key]:
+    with db.read() as session:
+        return paginate(session, select(KeyRecord), page, Key.model_validate)
+
+
+def get_key(db: Database, key_id: str) -> Key:
+    with db.read() as session:
+        return Key.model_validate(find(session, KeyRecord, key_id))
+
+
+def revoke_key(db: Database, key_id: str) -> None:
+    with db.write() as session:
+        record = find(session, KeyRecord, key_id, lock=True)
+        record.revoked_at = record.revoked_at or now()
+
+
+def live_scopes(db: Database) -> dict[str, Scope]:
+    """The scope of each key that isn't revoked, by digest."""
+    query = select(KeyRecord.digest, KeyRecord.scope).where(KeyRecord.revoked_at.is_(None))
+    with db.read() as session:
+        return {key_digest: Scope(scope) for key_digest, scope in session.execute(query)}
+
+
+def first_key_path(resources: Resources) -> Path:
+    return resources.settings.data_dir / "admin.key"
+
+
+def create_first_key(resources: Resources) -> str | None:
+    """Make an admin key and keep it in a file, unless there has ever been an admin key."""
+    with resources.db.write() as session:
+        if session.scalar(select(KeyRecord.id).where(KeyRecord.scope == Scope.ADMIN).limit(1)):
+            return None
+        key, record = _generate(KeyRequest(name="first start", scope=Scope.ADMIN))
+        resources.settings.make_data_dir()
+        _write_private(first_key_path(resources), f"{key}\n")
+        session.add(record)
+    return key
+
+
+def _generate(request: KeyRequest) -> tuple[str, KeyRecord]:
+    key = f"lp_{secrets.token_urlsafe(32)}"
+    return key, KeyRecord(id=new_id("key"), name=request.name, scope=request.scope, digest=digest(key))
+
+
+def _write_private(path: Path, text: str) -> None:
+    path.unlink(missing_ok=True)
+    path.touch(mode=0o600, exist_ok=False)
+    with path.open("w") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())

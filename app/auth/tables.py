@@ -1,0 +1,15 @@
+from datetime import datetime
+
+from sqlalchemy.orm import Mapped, mapped_column
+
+from app.db import Record
+
+
+class KeyRecord(Record):
+    __tablename__ = "keys"
+    noun = "key"
+
+    name: Mapped[str]
+    scope: Mapped[str]
+    digest: Mapped[str] = mapped_column(unique=True)
+    revoked_at: Mapped[datetime | None]

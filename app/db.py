@@ -1,0 +1,123 @@
+"""The database: SQLite or PostgreSQL, its transactions, and what all tables share."""
+
+import secrets
+import sqlite3
+import time
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
+from typing import Any, ClassVar, TypeVar
+
+from sqlalchemy import URL, Connection, DateTime, Dialect, Engine, MetaData, TypeDecorator, event, make_url
+from sqlalchemy import create_engine as create_sqlalchemy_engine
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
+
+from app.errors import NotFound
+from app.settings import Settings
+
+SQLITE_BUSY_SECONDS = 30
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def new_id(prefix: str) -> str:
+    """An opaque id. Later ones sort after earlier ones, which is what lists page by."""
+    return f"{prefix}_{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
+
+
+class UtcDateTime(TypeDecorator[datetime]):
+    """A moment that comes back in UTC from either database. SQLite keeps no time zone."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+class Base(DeclarativeBase):
+    type_annotation_map: ClassVar[dict[Any, Any]] = {datetime: UtcDateTime}
+    # SQLite can alter only the constraints that have a name.
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+
+
+class Record(Base):
+    """A row that callers reach by id."""
+
+    __abstract__ = True
+    noun: ClassVar[str]
+
+    id: Mapped[str] = mapped_column(primary_key=True, sort_order=-2)
+    created_at: Mapped[datetime] = mapped_column(default=now, sort_order=-1)
+
+
+RecordT = TypeVar("RecordT", bound=Record)
+
+
+def find(session: Session, table: type[RecordT], record_id: str, *, lock: bool = False) -> RecordT:
+    """The record, or a 404. With `lock`, nobody else changes or deletes it until the transaction ends."""
+    record = session.get(table, record_id, with_for_update={"of": table} if lock else None)
+    if record is None:
+        raise NotFound(
+            f"There is no {table.noun} {record_id[:80]!r}. Check the id; it may have been deleted."
+        )
+    return record
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        self.url = _url(settings)
+        self.engine = create_engine(self.url)
+        self._readers = sessionmaker(self.engine, expire_on_commit=False)
+        self._writers = sessionmaker(self.engine.execution_options(writes=True), expire_on_commit=False)
+
+    def read(self) -> Session:
+        """A session for `with`, which never commits."""
+        return self._readers()
+
+    def write(self) -> AbstractContextManager[Session]:
+        """A transaction that commits at the end of `with`. Keep it short: SQLite has one writer at a time."""
+        return self._writers.begin()
+
+
+def _url(settings: Settings) -> URL:
+    if settings.database_url is None:
+        return URL.create("sqlite", database=str(settings.make_data_dir() / "leafpath.db"))
+    url = make_url(settings.database_url)
+    return url if url.drivername == "sqlite" else url.set(drivername="postgresql+psycopg")
+
+
+def create_engine(url: URL) -> Engine:
+    if url.drivername != "sqlite":
+        return create_sqlalchemy_engine(
+            url, hide_parameters=True, pool_pre_ping=True, connect_args={"connect_timeout": 5}
+        )
+    engine = create_sqlalchemy_engine(
+        url, hide_parameters=True, connect_args={"timeout": SQLITE_BUSY_SECONDS}
+    )
+    event.listen(engine, "connect", _configure_sqlite)
+    event.listen(engine, "begin", _begin_sqlite)
+    return engine
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = "IMMEDIATE"
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    # A writer takes the lock before its first read, so what it read still holds when it writes.
+    if connection.get_execution_options().get("writes"):
+        connection.exec_driver_sql("BEGIN IMMEDIATE")

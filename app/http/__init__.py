@@ -1,0 +1,1 @@
+"""What the routes of every feature share: the key check, limits and problem responses."""

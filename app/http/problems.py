@@ -1,0 +1,112 @@
+"""Every error leaves as an RFC 9457 problem."""
+
+import errno
+import logging
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from sqlalchemy.exc import DataError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from app.errors import Fault, InvalidInput, NotFound, OutOfSpace, Problem, Unauthorized, Unavailable
+from app.schemas import ResponseBody, invalid_input
+
+MEDIA_TYPE = "application/problem+json"
+
+log = logging.getLogger(__name__)
+
+
+class ProblemDetails(ResponseBody):
+    type: str
+    """The kind of problem, for programs."""
+    title: str
+    status: int
+    detail: str
+    """The cause and the remedy."""
+    errors: list[Fault]
+    """The places in the input that are wrong."""
+
+
+class WrongMethod(Problem):
+    status, slug, title = 405, "wrong-method", "Method not allowed"
+
+
+def problem_response(problem: Problem, headers: Mapping[str, str] | None = None) -> Response:
+    body = ProblemDetails(
+        type=f"urn:leafpath:{problem.slug}",
+        title=problem.title,
+        status=problem.status,
+        detail=problem.detail,
+        errors=problem.errors,
+    )
+    if isinstance(problem, Unauthorized):
+        headers = {"WWW-Authenticate": "Bearer"}
+    return Response(body.model_dump_json(), problem.status, headers, MEDIA_TYPE)
+
+
+def as_problem(error: BaseException) -> Problem:
+    """What to tell the caller about `error`. What is no fault of theirs is logged."""
+    match error:
+        case Problem():
+            return error
+        case RequestValidationError():
+            return _from_validation(error)
+        case HTTPException():
+            return _from_framework(error)
+        case ClientDisconnect():
+            return InvalidInput("The connection closed before the whole body came. Send it again.")
+        case DataError():
+            return InvalidInput(
+                "The request holds a NUL character or a number too large to store. Remove it."
+            )
+    log.error("A request failed", exc_info=error)
+    match error:
+        case OSError(errno=errno.ENOSPC):
+            return OutOfSpace("The server's disk is full. Free some space and try again.")
+        case OperationalError() | PoolTimeout():
+            return Unavailable("The database can't be used just now. Try again shortly.")
+    return Problem("The service failed, through no fault of the request. The server's log says where.")
+
+
+def _from_validation(error: RequestValidationError) -> Problem:
+    first = error.errors()[0]
+    if first["type"] == "json_invalid" and isinstance(first["loc"][-1], int):
+        return InvalidInput(
+            f"The body is not valid JSON at character {first['loc'][-1]}: {first['ctx']['error']}."
+        )
+    if isinstance(error.body, bytes):
+        return InvalidInput("Send the body as JSON, with the header `Content-Type: application/json`.")
+    # Each location starts with where the field came from: body, query or path.
+    return invalid_input([{**fault, "loc": fault["loc"][1:] or fault["loc"]} for fault in error.errors()])
+
+
+def _from_framework(error: HTTPException) -> Problem:
+    if isinstance(error.__cause__, Problem | OSError):  # FastAPI wraps what is raised while it reads a body
+        return as_problem(error.__cause__)
+    if error.status_code == HTTPStatus.NOT_FOUND:
+        return NotFound("There is nothing at this address. /docs lists the operations.")
+    if error.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
+        return WrongMethod("This address doesn't take that method. /docs lists the operations.")
+    return InvalidInput(f"The body can't be read: {error.detail.rstrip('.')}.")
+
+
+def documented(problems: Sequence[type[Problem]]) -> dict[int | str, dict[str, Any]]:
+    """The OpenAPI responses for `problems`."""
+    content = {MEDIA_TYPE: {"schema": {"$ref": f"#/components/schemas/{ProblemDetails.__name__}"}}}
+    ordered = sorted(problems, key=lambda problem: problem.status)
+    return {problem.status: {"description": problem.title, "content": content} for problem in ordered}
+
+
+def answer_errors_with_problems(app: FastAPI) -> None:
+    async def handle(request: Request, error: Exception) -> Response:
+        return problem_response(
+            as_problem(error), error.headers if isinstance(error, HTTPException) else None
+        )
+
+    for kind in (HTTPException, Exception):
+        app.add_exception_handler(kind, handle)

@@ -1,0 +1,93 @@
+"""Routes that check the key first, and then read no more of the body than its limit."""
+
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from typing import Annotated, Any, TypedDict
+
+import orjson
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.routing import APIRoute
+
+from app.auth.scopes import Scope
+from app.errors import Forbidden, InvalidInput, Problem, TooLarge, Unauthorized, Unavailable
+from app.http.problems import as_problem, documented, problem_response
+from app.pagination import PageQuery
+from app.resources import Resources
+from app.settings import PREFIX
+
+SECURITY_SCHEME = "key"
+
+
+async def _resources(request: Request) -> Resources:
+    resources: Resources = request.app.state.resources
+    return resources
+
+
+Shared = Annotated[Resources, Depends(_resources)]
+Paging = Annotated[PageQuery, Query()]
+
+
+class Operation(TypedDict):
+    responses: dict[int | str, dict[str, Any]]
+    openapi_extra: dict[str, Any]
+
+
+def operation(scope: Scope, *problems: type[Problem], upload: bool = False) -> Operation:
+    """Arguments for a route's decorator: the scope that it needs, and the problems particular to it.
+
+    The body of an `upload` is held to the limit for files instead of the one for JSON.
+    """
+    usual = (Unauthorized, Forbidden, TooLarge, InvalidInput, Unavailable)
+    extra: dict[str, Any] = {"security": [{SECURITY_SCHEME: []}], "x-scope": scope.value}
+    if upload:
+        extra["x-upload"] = True
+    return Operation(responses=documented([*usual, *problems]), openapi_extra=extra)
+
+
+class LimitedRequest(Request):
+    """A request whose body may be as large as the setting named `limit_setting`."""
+
+    def __init__(self, request: Request, limit_setting: str) -> None:
+        super().__init__(request.scope, request.receive)
+        self._limit_setting = limit_setting
+
+    async def stream(self) -> AsyncGenerator[bytes, None]:
+        limit = getattr(self.app.state.resources.settings, self._limit_setting)
+        if int(self.headers.get("content-length", 0)) > limit:
+            raise self._too_large(limit)
+        received = 0
+        async for chunk in super().stream():
+            received += len(chunk)
+            if received > limit:
+                raise self._too_large(limit)
+            yield chunk
+
+    async def json(self) -> Any:
+        return orjson.loads(await self.body())
+
+    def _too_large(self, limit: int) -> TooLarge:
+        setting = PREFIX + self._limit_setting.upper()
+        return TooLarge(f"The body is larger than {limit:,} bytes. Send less at once, or raise {setting}.")
+
+
+class GuardedRoute(APIRoute):
+    """The check is here because FastAPI runs dependencies only after it has read the body."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        if not self.openapi_extra:
+            raise TypeError(f"{self.path} names no scope: pass **operation(...) to its decorator")
+        scope = Scope(self.openapi_extra["x-scope"])
+        limit_setting = "max_upload_size" if "x-upload" in self.openapi_extra else "max_json_size"
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            try:
+                await request.app.state.keyring.authorize(request.headers.get("authorization", ""), scope)
+                return await handle(LimitedRequest(request, limit_setting))
+            except Exception as error:
+                return problem_response(as_problem(error))
+
+        return guarded
+
+
+def guarded_router(prefix: str, tag: str) -> APIRouter:
+    return APIRouter(prefix=prefix, tags=[tag], route_class=GuardedRoute)

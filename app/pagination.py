@@ -1,0 +1,38 @@
+"""Lists, newest first, a page at a time."""
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Select
+from sqlalchemy.orm import Session
+
+from app.db import RecordT
+from app.schemas import ResponseBody
+
+Item = TypeVar("Item")
+
+
+class PageQuery(BaseModel):
+    limit: int = Field(50, ge=1, le=1000, description="The most items to return.")
+    cursor: str | None = Field(
+        None, pattern=r"^[a-z]+_[0-9a-f]{24}$", description="The `next_cursor` of the page before."
+    )
+
+
+class Page(ResponseBody, Generic[Item]):
+    items: list[Item]
+    next_cursor: str | None
+    """Pass it as `cursor` for the next page. Null on the last page."""
+
+
+def paginate(
+    session: Session, query: Select[RecordT], page: PageQuery, describe: Callable[[RecordT], Item]
+) -> Page[Item]:
+    record_id = query.column_descriptions[0]["entity"].id
+    if page.cursor:
+        query = query.where(record_id < page.cursor)
+    records = session.scalars(query.order_by(record_id.desc()).limit(page.limit + 1)).all()
+    shown = records[: page.limit]
+    next_cursor = shown[-1].id if len(records) > page.limit else None
+    return Page(items=[describe(record) for record in shown], next_cursor=next_cursor)

@@ -1,0 +1,56 @@
+"""What the request and response bodies of every feature share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from app.errors import Fault, InvalidInput, suggest
+
+MAX_FAULTS = 20
+
+Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
+
+
+class RequestBody(BaseModel):
+    """Refuses a field that it doesn't know, so that a misspelt setting is never ignored."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_fields(cls, body: Any) -> Any:
+        if not isinstance(body, dict):
+            return body
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        if unknown := [name for name in body if name not in known]:
+            faults = [_unknown_field(name, known) for name in unknown[:MAX_FAULTS]]
+            raise ValidationError.from_exception_data(cls.__name__, faults)
+        return body
+
+
+class ResponseBody(BaseModel):
+    """Can be built from a table's row or a dataclass, with `model_validate`."""
+
+    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
+
+
+def _unknown_field(name: str, known: list[str]) -> InitErrorDetails:
+    error = PydanticCustomError("unknown_field", "Unknown field. {hint}", {"hint": suggest(name, known)})
+    return InitErrorDetails(type=error, loc=(name[:200],), input=None)
+
+
+def invalid_input(errors: Sequence[Mapping[str, Any]]) -> InvalidInput:
+    """The problem for the `errors()` of a pydantic `ValidationError`."""
+    faults = [
+        Fault(None, ".".join(map(str, error["loc"])) or None, _message(error))
+        for error in errors[:MAX_FAULTS]
+    ]
+    lines = (f"{fault.field}: {fault.message}" if fault.field else fault.message for fault in faults)
+    return InvalidInput(" ".join(lines), faults)
+
+
+def _message(error: Mapping[str, Any]) -> str:
+    message: str = error["msg"].removeprefix("Value error, ")
+    return message if message.endswith((".", "?")) else f"{message}."

@@ -1,0 +1,68 @@
+"""Settings, read from LEAFPATH_* environment variables."""
+
+from pathlib import Path
+
+from pydantic import ByteSize, Field, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from app.engine.control import available_cores
+
+PREFIX = "LEAFPATH_"
+MIN_KEY_LENGTH = 16
+
+
+class CannotStart(Exception):
+    """The process can't run as it is set up. The message is one line, for whoever runs it."""
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
+
+    data_dir: Path = Path("leafpath-data")
+    database_url: str | None = Field(None, repr=False)
+    storage_url: str | None = None
+    admin_key: SecretStr | None = None
+    threads: PositiveInt = Field(default_factory=available_cores)
+    concurrent_jobs: PositiveInt = 2
+
+    max_json_size: ByteSize = ByteSize(32 * 2**20)
+    max_upload_size: ByteSize = ByteSize(2 * 2**30)
+
+    @field_validator("database_url")
+    @classmethod
+    def _known_database(cls, url: str | None) -> str | None:
+        if url and not url.startswith(
+            ("sqlite:///", "postgresql://", "postgresql+psycopg://", "postgres://")
+        ):
+            raise ValueError("use postgresql://USER:PASSWORD@HOST/NAME or sqlite:///PATH")
+        return url
+
+    @field_validator("storage_url")
+    @classmethod
+    def _known_storage(cls, url: str | None) -> str | None:
+        if url and not url.startswith(("s3://", "file:///")):
+            raise ValueError("use s3://BUCKET/PREFIX or file:///PATH")
+        return url
+
+    @field_validator("admin_key")
+    @classmethod
+    def _usable_key(cls, key: SecretStr | None) -> SecretStr | None:
+        text = key.get_secret_value() if key else None
+        if text and (len(text) < MIN_KEY_LENGTH or not all("!" <= letter <= "~" for letter in text)):
+            raise ValueError(f"use at least {MIN_KEY_LENGTH} ASCII characters, with no spaces")
+        return key
+
+    def make_data_dir(self) -> Path:
+        self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.data_dir.resolve()
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        faults = (
+            f"{PREFIX}{str(fault['loc'][0]).upper()}: {fault['msg'].removeprefix('Value error, ')}."
+            for fault in error.errors()
+        )
+        raise CannotStart(" ".join(faults)) from None
