@@ -1,6 +1,7 @@
 """Turn the leaves that a row reaches into its prediction."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,10 +9,19 @@ from numpy.typing import NDArray
 from app.engine.control import Control
 from app.engine.jit import Floats, Ints, inline, kernel, unsigned
 from app.engine.routing import find_leaves, lay_out
-from app.engine.trees import NONE, Trees
+from app.engine.spreading import list_leaves, plan_spread, weighted_average
+from app.engine.trees import NONE, SPREAD, Trees
 
 # A block of rows stays in cache while every tree passes over it.
 _BLOCK_CELLS = 1 << 15
+
+
+class WeightedLeaves(NamedTuple):
+    """The leaves behind one prediction. The weights sum to 1, and weigh the leaves' values to give it."""
+
+    trees: Ints
+    leaves: Ints
+    weights: Floats
 
 
 class Predictor:
@@ -24,22 +34,41 @@ class Predictor:
         self.routes = lay_out(trees, n_categories)
         self.values = np.eye(trees.value.shape[1])[self.choose(trees.value)] if majority else trees.value
         """What each node gives to the average: its own value, or under majority voting one whole vote."""
+        is_plain = (trees.tree_weight == 1).all() and not (trees.missing_child == SPREAD).any()
+        self._spread = None if is_plain else plan_spread(trees, self.routes)
 
     def leaves(self, matrix: Floats) -> Ints:
-        """The node where each [tree, row] ends."""
+        """The node where each [tree, row] ends: a leaf, or a split that spreads the row over its children."""
         return find_leaves(self.routes, _as_kernel_input(matrix))
 
-    def average(self, leaves: Ints) -> Floats:
-        """[row, class] probabilities, or [row, 0] the predicted number. NaN for a row with no leaf."""
+    def average(self, leaves: Ints, matrix: Floats | None = None) -> Floats:
+        """[row, class] probabilities, or [row, 0] the predicted number. NaN for a row with no leaf.
+
+        C5.0's trees need the `matrix` that `leaves` came from, to finish the walks that ended at a split.
+        """
+        if self._spread:
+            assert matrix is not None
+            return weighted_average(self._spread, self.values, leaves, _as_kernel_input(matrix))
         means = np.zeros((leaves.shape[1], self.values.shape[1]))
         _average(self.values, leaves, np.zeros(len(means)), means)
         return means
+
+    def weighted_leaves(self, row: Floats, leaves: Ints | None = None) -> WeightedLeaves:
+        """Every leaf that one row reaches, in the order of the trees. Pass its `leaves` if they are at hand."""
+        ends = self.leaves(row[None])[:, 0] if leaves is None else leaves
+        if not self._spread:
+            return WeightedLeaves(
+                np.arange(len(ends), dtype=np.int32), ends, np.full(len(ends), 1 / len(ends))
+            )
+        reached, weights = list_leaves(self._spread, ends.copy(), _as_kernel_input(row))
+        trees = np.searchsorted(self.trees.roots, reached, side="right") - 1
+        return WeightedLeaves(trees.astype(np.int32), reached, weights)
 
     def predict(self, matrix: Floats, control: Control | None = None) -> Floats:
         """`average` of `leaves`, a block at a time and on the threads of `control`."""
 
         def score(rows: slice) -> Floats:
-            return self.average(self.leaves(matrix[rows]))
+            return self.average(self.leaves(matrix[rows]), matrix[rows])
 
         blocks = list(row_blocks(*matrix.shape))
         if len(blocks) <= 1:

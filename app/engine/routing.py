@@ -4,6 +4,7 @@ The splits are laid out as a program of 32-bit words. A split is its threshold (
 and then where to go for each outcome: the position of the next split, or ~node where the walk ends.
 A cell's outcome is `code + (value >= threshold)`. A number's code is 0, or 2 when it is missing; a
 category's code is its own, or one past the last when it is missing, and its threshold is never reached.
+Where a missing value goes down every branch, the walk ends at that split.
 """
 
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.engine.jit import Bytes, Floats, Indices, Ints, inline, kernel, unsigned
-from app.engine.trees import NONE, Trees
+from app.engine.trees import NONE, SPREAD, Trees
 
 _FEATURE, _TARGETS = 2, 3
 _MISSING_NUMBER = 2
@@ -27,15 +28,20 @@ class Routes(NamedTuple):
     n_categories: Ints
 
 
-def lay_out(trees: Trees, n_categories: Ints) -> Routes:
+def route_targets(trees: Trees, n_categories: Ints) -> tuple[Ints, int]:
+    """Per node: its position in the program, or ~node for a leaf. And the length of the program."""
     n_outcomes = np.where(n_categories > 0, n_categories, _MISSING_NUMBER) + 1
     even_sizes = np.append((_TARGETS + n_outcomes + 1) // 2 * 2, 0)  # a leaf's feature picks the 0
     sizes = even_sizes[trees.feature]
     ends = np.cumsum(sizes)
     if ends[-1] >= 2**31:
         raise MemoryError("The trees are too large to score.")
-    targets = np.where(sizes > 0, ends - sizes, ~np.arange(trees.n_nodes)).astype(np.int32)
-    thresholds = np.zeros(ends[-1] // 2)
+    return np.where(sizes > 0, ends - sizes, ~np.arange(trees.n_nodes)).astype(np.int32), int(ends[-1])
+
+
+def lay_out(trees: Trees, n_categories: Ints) -> Routes:
+    targets, n_words = route_targets(trees, n_categories)
+    thresholds = np.zeros(n_words // 2)
     routes = Routes(thresholds.view(np.int32), thresholds, targets[trees.roots], n_categories)
     _write_routes(trees, targets, routes)
     return routes
@@ -70,7 +76,8 @@ def _write_routes(trees: Trees, targets: Ints, routes: Routes) -> None:
             outcomes[code] = children[
                 trees.branches[trees.branch_start[node] + code] if n_categories else code
             ]
-        outcomes[n_present] = children[trees.missing_child[node]]
+        missing_child = trees.missing_child[node]
+        outcomes[n_present] = ~node if missing_child == SPREAD else children[missing_child]
 
 
 @kernel
@@ -108,14 +115,29 @@ def _find_leaves(
 
 
 @inline
+def walk_alone(routes: Routes, row: Floats, target: int) -> int:
+    """The node where one walk from `target` ends."""
+    while target >= 0:
+        feature = routes.words[target + _FEATURE]
+        above = row[feature] >= routes.thresholds[target // 2]
+        target = routes.words[
+            target + _TARGETS + _code_of(row[feature], routes.n_categories[feature]) + above
+        ]
+    return ~target
+
+
+@inline
+def _code_of(value: float, n_categories: int) -> int:
+    if n_categories:
+        return int(value) if 0 <= value < n_categories else n_categories
+    return int(_MISSING_NUMBER * np.isnan(value))
+
+
+@inline
 def _code_cells(matrix: Floats, n_categories: Ints, codes: Indices) -> None:
     for row in range(len(matrix)):
         for feature in range(len(n_categories)):
-            value, limit = matrix[row, feature], n_categories[feature]
-            if limit:
-                code = int(value) if 0 <= value < limit else limit
-            else:
-                code = _MISSING_NUMBER * np.isnan(value)
+            code = _code_of(matrix[row, feature], n_categories[feature])
             codes[unsigned(row * len(n_categories) + feature)] = code
 
 

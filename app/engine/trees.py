@@ -10,6 +10,8 @@ from app.engine.jit import Bytes, Flags, Floats, Ints, kernel
 
 MAX_DEPTH = 100
 NONE = -1
+# As a `missing_child`: a missing value goes down every branch, in proportion to the children's weights.
+SPREAD = -1
 
 
 class Trees(NamedTuple):
@@ -20,6 +22,7 @@ class Trees(NamedTuple):
     """
 
     roots: Ints
+    tree_weight: Floats  # per tree: its say in the mean of leaf values. 1 unless boosted
     branches: Bytes
     # The rest has an entry per node.
     feature: Ints  # NONE at a leaf
@@ -27,11 +30,12 @@ class Trees(NamedTuple):
     branch_start: Ints  # NONE unless the split is categorical
     first_child: Ints
     n_children: Bytes  # 0 at a leaf
-    missing_child: NDArray[np.int16]  # the child that takes a missing value
+    missing_child: NDArray[np.int16]  # the child that takes a missing value, or SPREAD
     samples: Ints  # distinct training rows
     weight: Floats  # their total weight, bootstrap draws included
     impurity: Floats  # Gini, entropy in bits, or variance
     value: Floats  # [node, class] probabilities, or [node, 0] the mean
+    counts: Floats  # [node, class] weights where `value` is smoothed; otherwise it has no columns
 
     @property
     def n_trees(self) -> int:
@@ -47,6 +51,10 @@ class Trees(NamedTuple):
 
     def nodes_of(self, tree: int) -> range:
         return range(self.roots[tree], self.roots[tree + 1] if tree + 1 < self.n_trees else self.n_nodes)
+
+    def class_weights(self, nodes: int | slice | Ints = slice(None)) -> Floats:
+        """[node, class]: the weight of each class among the training rows."""
+        return self.counts[nodes] if self.counts.size else self.value[nodes] * self.weight[nodes, None]
 
     def parents(self) -> Ints:
         """Each node's parent, or NONE at a root."""
@@ -65,22 +73,25 @@ class Trees(NamedTuple):
 
     def gains(self) -> Floats:
         """Each node's impurity less the weighted mean of its children's; 0 at a leaf."""
-        gains = self.impurity - self.sum_children(self.weight * self.impurity) / self.weight
+        weight = np.where(self.weight > 0, self.weight, 1.0)
+        gains = self.impurity - self.sum_children(self.weight * self.impurity) / weight
         return np.where(self.n_children > 0, np.maximum(gains, 0), 0.0)
 
     def importance(self, n_features: int) -> Floats:
         """Each feature's share of the impurity that all splits removed."""
-        removed = np.bincount(self.feature + 1, self.gains() * self.weight, n_features + 1)[1:]
+        say = np.repeat(self.tree_weight, np.diff(self.roots, append=self.n_nodes))
+        removed = np.bincount(self.feature + 1, self.gains() * self.weight * say, n_features + 1)[1:]
         return removed / (removed.sum() or 1.0)
 
 
-NODE_FIELDS = Trees._fields[2:]
+NODE_FIELDS = Trees._fields[3:]
 
 
 def empty_tree(n_nodes: int, n_outputs: int, n_branches: int) -> Trees:
     """Room for a kernel to write one tree."""
     return Trees(
         roots=np.zeros(1, np.int32),
+        tree_weight=np.ones(1),
         branches=np.empty(n_branches, np.uint8),
         feature=np.empty(n_nodes, np.int32),
         threshold=np.empty(n_nodes),
@@ -92,13 +103,14 @@ def empty_tree(n_nodes: int, n_outputs: int, n_branches: int) -> Trees:
         weight=np.empty(n_nodes),
         impurity=np.empty(n_nodes),
         value=np.empty((n_nodes, n_outputs)),
+        counts=np.empty((n_nodes, 0)),
     )
 
 
 def copy_written(tree: Trees, n_nodes: int, n_branches: int) -> Trees:
     """The part of an `empty_tree` that a kernel filled."""
-    nodes = (array[:n_nodes].copy() for array in tree[2:])
-    return Trees(tree.roots.copy(), tree.branches[:n_branches].copy(), *nodes)  # type: ignore[arg-type]
+    nodes = {name: getattr(tree, name)[:n_nodes].copy() for name in NODE_FIELDS}
+    return Trees(tree.roots.copy(), tree.tree_weight.copy(), tree.branches[:n_branches].copy(), **nodes)
 
 
 def concatenate(parts: Sequence[Trees]) -> Trees:
@@ -120,7 +132,9 @@ def cut_back(trees: Trees, keep_split: Flags, n_categories: Ints) -> Trees:
     _find_reached(trees.parents(), keep_split, reached)
     new_index = np.cumsum(reached, dtype=np.int32) - np.int32(1)
     kept = np.flatnonzero(reached)
-    cut = Trees(new_index[trees.roots], trees.branches, *(array[kept] for array in trees[2:]))  # type: ignore[arg-type]
+    cut = trees._replace(
+        roots=new_index[trees.roots], **{name: getattr(trees, name)[kept] for name in NODE_FIELDS}
+    )
 
     cut.first_child[:] = new_index[cut.first_child]
     leaves = ~keep_split[kept]

@@ -14,7 +14,10 @@ from app.engine.trees import NONE, Trees, empty_tree
 def warm_scoring() -> None:
     trees = _lone_leaf()
     trees.depths()
-    Predictor(trees, np.zeros(1, np.int32)).predict(np.zeros((1, 1)))
+    for tree_weight in (1.0, 2.0):  # the plain mean and the weighted one
+        predictor = Predictor(trees._replace(tree_weight=np.full(1, tree_weight)), np.zeros(1, np.int32))
+        predictor.predict(np.zeros((1, 1)))
+    predictor.weighted_leaves(np.zeros(1))
 
 
 def warm_training() -> None:
@@ -30,5 +33,5 @@ def _lone_leaf() -> Trees:
     for array in leaf:
         array[:] = 0
     leaf.feature[0] = leaf.branch_start[0] = NONE
-    leaf.weight[0] = 1
+    leaf.weight[0] = leaf.tree_weight[0] = 1
     return leaf
