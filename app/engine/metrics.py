@@ -1,0 +1,103 @@
+"""How well predictions match the truth. Every row counts once, and what is undefined is NaN."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine.jit import Flags, Floats
+
+Classes = NDArray[np.integer]
+Counts = NDArray[np.intp]
+
+# A confident miss costs about 36 instead of infinity.
+_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+
+
+class Roc(NamedTuple):
+    """How many rows score at least each cutoff. The cutoffs fall from infinity through every score."""
+
+    cutoffs: Floats
+    true_positives: Counts
+    false_positives: Counts
+
+    @property
+    def is_defined(self) -> bool:
+        return bool(self.true_positives[-1] and self.false_positives[-1])
+
+    def auc(self) -> float:
+        """The chance that a positive row outscores a negative one, with a tie as half."""
+        if not self.is_defined:
+            return math.nan
+        hits, alarms = self.true_positives, self.false_positives
+        return int(np.sum(np.diff(alarms) * (hits[1:] + hits[:-1]))) / (2 * int(hits[-1]) * int(alarms[-1]))
+
+    def ks(self) -> float:
+        """The widest gap between the score distributions of the two classes."""
+        if not self.is_defined:
+            return math.nan
+        hits, alarms = self.true_positives, self.false_positives
+        return float(np.abs(hits / hits[-1] - alarms / alarms[-1]).max())
+
+
+class RegressionErrors(NamedTuple):
+    mse: float
+    rmse: float
+    mae: float
+    r2: float
+
+
+def roc(is_positive: Flags, scores: Floats) -> Roc:
+    cutoffs = np.append(np.inf, np.unique(scores)[::-1])
+
+    def count_at_least(group: Floats) -> Counts:
+        return len(group) - np.searchsorted(np.sort(group), cutoffs)
+
+    return Roc(cutoffs, count_at_least(scores[is_positive]), count_at_least(scores[~is_positive]))
+
+
+def macro_auc(actual: Classes, probabilities: Floats) -> float:
+    """The mean AUC of each class against the rest, over the classes that occur."""
+    aucs = [roc(actual == label, probabilities[:, label]).auc() for label in np.unique(actual)]
+    return _mean(np.array(aucs))
+
+
+def accuracy(actual: Classes, predicted: Classes) -> float:
+    return _mean(actual == predicted)
+
+
+def confusion(actual: Classes, predicted: Classes, n_classes: int) -> Counts:
+    """Counts by [actual, predicted]."""
+    cells = actual.astype(np.intp) * n_classes + predicted
+    return np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
+
+
+def log_loss(actual: Classes, probabilities: Floats) -> float:
+    return _mean(0.0 - np.log(np.maximum(_of_actual(actual, probabilities), _LEAST_PROBABILITY)))
+
+
+def brier(actual: Classes, probabilities: Floats) -> float:
+    errors = probabilities.copy()
+    errors[np.arange(len(actual)), actual] -= 1
+    return brier_from_squares(_mean(np.einsum("ij,ij->i", errors, errors)), probabilities.shape[1])
+
+
+def brier_from_squares(summed_over_classes: float, n_classes: int) -> float:
+    """By custom, the score of two classes counts only one of them."""
+    return summed_over_classes / 2 if n_classes == 2 else summed_over_classes
+
+
+def regression_errors(actual: Floats, predicted: Floats) -> RegressionErrors:
+    mse = _mean((actual - predicted) ** 2)
+    variance = float(actual.var()) if len(actual) and np.ptp(actual) else 0.0
+    r2 = 1 - mse / variance if variance else math.nan
+    return RegressionErrors(mse, math.sqrt(mse), _mean(np.abs(actual - predicted)), r2)
+
+
+def _of_actual(actual: Classes, probabilities: Floats) -> Floats:
+    return probabilities[np.arange(len(actual)), actual]
+
+
+def _mean(values: Floats | Flags) -> float:
+    return float(values.mean()) if len(values) else math.nan
