@@ -54,7 +54,7 @@ class Predictor:
         return means
 
     def weighted_leaves(self, row: Floats, leaves: Ints | None = None) -> WeightedLeaves:
-        """Every leaf that one row reaches, in the order of the trees. Pass its `leaves` if they are at hand."""
+        """Every leaf that one row reaches, tree by tree. Pass its `leaves` if they are at hand."""
         ends = self.leaves(row[None])[:, 0] if leaves is None else leaves
         if not self._spread:
             return WeightedLeaves(

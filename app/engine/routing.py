@@ -149,14 +149,13 @@ def _advance(
     positions, first_cells, results = walks[0], walks[1], walks[2]
     values, found, n_kept = matrix.flat, leaves.flat, 0
     for walk in range(n_walks):
-        position, first_cell, result = (
-            np.uint32(positions[walk]),
-            np.uint32(first_cells[walk]),
-            np.uint32(results[walk]),
-        )
-        cell = first_cell + np.uint32(words[position + unsigned(_FEATURE)])
+        position = np.uint32(positions[walk])
+        cell = np.uint32(first_cells[walk]) + np.uint32(words[position + unsigned(_FEATURE)])
         outcome = codes[cell] + unsigned(values[cell] >= thresholds[position >> unsigned(1)])
-        target = words[position + unsigned(_TARGETS) + outcome]
+        positions[walk] = words[position + unsigned(_TARGETS) + outcome]
+    # In one loop with the step, each walk's stores would wait for the loads of all before it.
+    for walk in range(n_walks):
+        target, first_cell, result = positions[walk], first_cells[walk], np.uint32(results[walk])
         found[result] = ~target
         slot = unsigned(n_kept)
         positions[slot], first_cells[slot], results[slot] = target, first_cell, result
