@@ -9,12 +9,16 @@ from typing import Any, ClassVar, TypeVar
 
 from sqlalchemy import URL, Connection, DateTime, Dialect, Engine, MetaData, TypeDecorator, event, make_url
 from sqlalchemy import create_engine as create_sqlalchemy_engine
+from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
 
 from app.errors import NotFound
 from app.settings import Settings
 
 SQLITE_BUSY_SECONDS = 30
+# The errors that may pass if one waits.
+DATABASE_AWAY = (OperationalError, PoolTimeout)
 
 
 def now() -> datetime:

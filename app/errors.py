@@ -73,6 +73,10 @@ class OutOfSpace(Problem):
     status, slug, title = 507, "out-of-space", "No room to store it"
 
 
+class CannotStart(Exception):
+    """The process can't run as it is set up. The message is one line, for whoever runs it."""
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that points to the valid name nearest to `name`, or else lists some."""
     by_folded = {option.casefold(): option for option in valid}

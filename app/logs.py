@@ -8,7 +8,8 @@ from typing import Any
 class _Formatter(logging.Formatter):
     def formatException(self, exc_info: Any) -> str:
         """Where it happened and of what type. An exception's message may quote a cell, so it is left out."""
-        error, parts = exc_info[1], []
+        error = exc_info[1]
+        parts: list[str] = []
         while error is not None and len(parts) < 10:
             frames = "".join(traceback.format_tb(error.__traceback__))
             parts.append(f"{frames}{type(error).__module__}.{type(error).__qualname__}")

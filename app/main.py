@@ -14,10 +14,13 @@ from app.auth.keyring import Keyring
 from app.http import health
 from app.http.problems import ProblemDetails, answer_errors_with_problems
 from app.http.routing import SECURITY_SCHEME
+from app.jobs import routes as jobs
+from app.jobs.waiting import WaitingRoom
 from app.resources import Resources
 
 # In the order of the docs page.
 ROUTERS = [
+    jobs.router,
     keys.router,
     health.router,
 ]
@@ -40,6 +43,7 @@ def create_app(resources: Resources) -> FastAPI:
     )
     app.state.resources = resources
     app.state.keyring = Keyring(resources)
+    app.state.waiting_room = WaitingRoom(resources.db)
     for router in ROUTERS:
         app.include_router(router)
     app.add_api_route("/", lambda: RedirectResponse("docs"), include_in_schema=False)

@@ -14,9 +14,9 @@ Item = TypeVar("Item")
 
 
 class PageQuery(BaseModel):
-    limit: int = Field(50, ge=1, le=1000, description="The most items to return.")
+    limit: int = Field(default=50, ge=1, le=1000, description="The most items to return.")
     cursor: str | None = Field(
-        None, pattern=r"^[a-z]+_[0-9a-f]{24}$", description="The `next_cursor` of the page before."
+        default=None, pattern=r"^[a-z]+_[0-9a-f]{24}$", description="The `next_cursor` of the page before."
     )
 
 

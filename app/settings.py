@@ -6,20 +6,17 @@ from pydantic import ByteSize, Field, PositiveInt, SecretStr, ValidationError, f
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.engine.control import available_cores
+from app.errors import CannotStart
 
 PREFIX = "LEAFPATH_"
 MIN_KEY_LENGTH = 16
-
-
-class CannotStart(Exception):
-    """The process can't run as it is set up. The message is one line, for whoever runs it."""
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
 
     data_dir: Path = Path("leafpath-data")
-    database_url: str | None = Field(None, repr=False)
+    database_url: str | None = Field(default=None, repr=False)
     storage_url: str | None = None
     admin_key: SecretStr | None = None
     threads: PositiveInt = Field(default_factory=available_cores)

@@ -11,6 +11,9 @@ from pathlib import Path
 
 import httpx
 
+from app.db import Database
+from app.settings import Settings
+
 ROOT = Path(__file__).parents[1]
 ADMIN_KEY = "the-admin-key-of-the-tests"
 LEAFPATH = [str(Path(sys.executable).with_name("leafpath"))]
@@ -62,6 +65,9 @@ class Server:
     def log(self):
         return self._log_path.read_text()
 
+    def database(self):
+        return Database(Settings(data_dir=self.data_dir, database_url=self.env.get("LEAFPATH_DATABASE_URL")))
+
     def client_with(self, key):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         return httpx.Client(base_url=self.url, headers=headers, timeout=180, trust_env=False)
@@ -70,12 +76,12 @@ class Server:
         """Start `leafpath ARGUMENTS` on this server's data, in a process group of its own."""
         with self._log_path.open("a") as log:
             command = [*self._command, *arguments]
-            return subprocess.Popen(command, env=self.env, stdout=log, stderr=log, process_group=0)
+            return subprocess.Popen(command, env=self.env, cwd=ROOT, stdout=log, stderr=log, process_group=0)
 
     def run(self, *arguments):
         """Run `leafpath ARGUMENTS` on this server's data, to its end."""
         command = [*self._command, *arguments]
-        return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=120)
+        return subprocess.run(command, env=self.env, cwd=ROOT, capture_output=True, text=True, timeout=120)
 
     def start(self):
         self.process = self.spawn("serve", "--port", str(self.port), *self._options)

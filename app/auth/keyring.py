@@ -3,10 +3,9 @@
 import asyncio
 import logging
 
-from sqlalchemy.exc import SQLAlchemyError
-
 from app.auth.scopes import Scope
 from app.auth.service import digest, live_scopes
+from app.db import DATABASE_AWAY
 from app.errors import Forbidden, Unauthorized
 from app.resources import Resources
 
@@ -45,6 +44,6 @@ class Keyring:
         while True:
             try:
                 await self.reload()
-            except SQLAlchemyError:
+            except DATABASE_AWAY:
                 log.warning("The database is away, so the keys last read stay in force")
             await asyncio.sleep(RELOAD_SECONDS)

@@ -8,11 +8,11 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from sqlalchemy.exc import DataError, OperationalError
-from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.exc import DataError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from app.db import DATABASE_AWAY
 from app.errors import Fault, InvalidInput, NotFound, OutOfSpace, Problem, Unauthorized, Unavailable
 from app.schemas import ResponseBody, invalid_input
 
@@ -65,11 +65,10 @@ def as_problem(error: BaseException) -> Problem:
                 "The request holds a NUL character or a number too large to store. Remove it."
             )
     log.error("A request failed", exc_info=error)
-    match error:
-        case OSError(errno=errno.ENOSPC):
-            return OutOfSpace("The server's disk is full. Free some space and try again.")
-        case OperationalError() | PoolTimeout():
-            return Unavailable("The database can't be used just now. Try again shortly.")
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        return OutOfSpace("The server's disk is full. Free some space and try again.")
+    if isinstance(error, DATABASE_AWAY):
+        return Unavailable("The database can't be used just now. Try again shortly.")
     return Problem("The service failed, through no fault of the request. The server's log says where.")
 
 

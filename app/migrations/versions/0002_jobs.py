@@ -1,4 +1,4 @@
-"""Jobs, what they use, and the workers' heartbeats."""
+"""Jobs, what they read, and the workers' heartbeats."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -12,4 +12,25 @@ def upgrade() -> None:
         "jobs",
         sa.Column("id", sa.String, primary_key=True),
         sa.Column("created_at", sa.DateTime, nullable=False),
+        sa.Column("kind", sa.String, nullable=False),
+        sa.Column("subject_id", sa.String, nullable=False),
+        sa.Column("status", sa.String, nullable=False, index=True),
+        sa.Column("progress", sa.Double, nullable=False),
+        sa.Column("stage", sa.String),
+        sa.Column("error", sa.String),
+        sa.Column("crashes", sa.Integer, nullable=False),
+        sa.Column("started_at", sa.DateTime),
+        sa.Column("finished_at", sa.DateTime),
+        sa.Column("attempt_id", sa.String),
+        sa.Column("worker_id", sa.String, index=True),
+    )
+    op.create_table(
+        "job_inputs",
+        sa.Column("job_id", sa.String, sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("resource_id", sa.String, primary_key=True),
+    )
+    op.create_table(
+        "workers",
+        sa.Column("id", sa.String, primary_key=True),
+        sa.Column("heartbeat_at", sa.DateTime, nullable=False),
     )

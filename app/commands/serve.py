@@ -1,0 +1,113 @@
+"""`leafpath serve`."""
+
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+
+import uvicorn
+from fastapi import FastAPI
+
+from app.auth.service import create_first_key, first_key_path
+from app.commands.startup import open_resources
+from app.engine.warmup import warm_scoring
+from app.errors import CannotStart
+from app.jobs.queue import migrate_queue
+from app.jobs.supervisor import Supervisor
+from app.main import create_app
+from app.resources import Resources
+
+SHUTDOWN_SECONDS = 20
+# Longer than load balancers keep an idle connection, so that they never reuse one as it closes.
+KEEP_ALIVE_SECONDS = 75
+SLOW_START_SECONDS = 4
+
+
+class Server(uvicorn.Server):
+    def __init__(self, app: FastAPI, on_ready: Callable[[], None]) -> None:
+        config = uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,  # a query string may hold an applicant's reference
+            server_header=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        )
+        super().__init__(config)
+        self._app = app
+        self._on_ready = on_ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        threading.Thread(target=self._on_ready, daemon=True).start()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._app.state.waiting_room.close()
+        await super().shutdown(sockets)
+
+
+def serve(host: str, port: int, *, demo: bool, worker: bool) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # unwind, so that the worker is stopped first
+    listener = _listen(host, port)
+    resources = open_resources()
+    migrate_queue(resources.db)
+    new_key = None if resources.settings.admin_key else create_first_key(resources)
+    url = _address(listener)
+    on_ready = _demo(resources, url) if demo else lambda: _announce(resources, url, new_key)
+    with Supervisor() if worker else nullcontext() as supervisor:
+        app = create_app(resources)
+        with _explain_if_slow():
+            warm_scoring()
+            if supervisor:
+                supervisor.await_worker()
+        Server(app, on_ready).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise CannotStart(
+            f"Can't listen on {host}:{port}: {cause}. Choose another --port or --host."
+        ) from None
+
+
+def _address(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@contextmanager
+def _explain_if_slow() -> Iterator[None]:
+    message = "Compiling the engine for this machine. Later starts reuse the result."
+    timer = threading.Timer(SLOW_START_SECONDS, lambda: print(message, flush=True))
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+def _announce(resources: Resources, url: str, new_key: str | None) -> None:
+    path = first_key_path(resources)
+    if resources.settings.admin_key:
+        key = "the value of LEAFPATH_ADMIN_KEY"
+    elif new_key:
+        key = f"{new_key} (kept in {path})"
+    else:
+        key = f"in {path}" if path.exists() else "`leafpath keys create` makes one"
+    print(f"Leafpath is ready.\n  Docs: {url}/docs\n  Key:  {key}", flush=True)
+
+
+def _demo(resources: Resources, url: str) -> Callable[[], None]:
+    from app import demo
+
+    admin_key, path = resources.settings.admin_key, first_key_path(resources)
+    if not admin_key and not path.exists():
+        raise CannotStart(f"The demo needs a key, and {path} is gone. Set LEAFPATH_ADMIN_KEY.")
+    key = admin_key.get_secret_value() if admin_key else path.read_text().strip()
+    return lambda: demo.run(url, key)

@@ -1,0 +1,24 @@
+"""What every command does first."""
+
+from alembic.util import CommandError
+from sqlalchemy.exc import DBAPIError
+
+from app.errors import CannotStart
+from app.migrations import migrate
+from app.resources import Resources
+from app.settings import load_settings
+
+
+def open_resources() -> Resources:
+    """The resources that the settings name, with the database up to date."""
+    try:
+        resources = Resources.open(load_settings())
+        migrate(resources.db)
+    except OSError as error:
+        raise CannotStart(f"Can't use {error.filename}: {error.strerror}. Check LEAFPATH_DATA_DIR.") from None
+    except DBAPIError as error:
+        cause = str(error.orig).partition("\n")[0]
+        raise CannotStart(f"Can't use the database: {cause}. Check LEAFPATH_DATABASE_URL.") from None
+    except CommandError as error:
+        raise CannotStart(f"A later release wrote this database ({error}). Upgrade Leafpath.") from None
+    return resources

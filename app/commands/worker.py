@@ -1,0 +1,42 @@
+"""`leafpath worker`."""
+
+import logging
+import os
+import signal
+import threading
+
+from app.commands.startup import open_resources
+from app.engine.warmup import warm_training
+from app.job_kinds import JOB_KINDS
+from app.jobs import supervisor
+from app.jobs.queue import migrate_queue
+from app.jobs.worker import Worker
+
+NICENESS = 10
+
+log = logging.getLogger(__name__)
+
+
+def work(*, supervised: bool) -> None:
+    os.nice(NICENESS)  # scoring gets the cores first
+    if supervised:
+        supervisor.stop_with_supervisor()
+    resources = open_resources()
+    migrate_queue(resources.db)
+    warm_training()
+
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # From another thread, since the handler may interrupt this one while it holds the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    worker = Worker(resources, JOB_KINDS)
+    worker.start()
+    if supervised:
+        supervisor.report_ready()
+    else:
+        log.info("The worker is ready for jobs")
+    try:
+        worker.run_until(stop)
+    except Exception:
+        log.exception("The jobs could not be handed back; the next worker will recover them")
+    os._exit(0)  # an ordinary exit would wait for the threads of those jobs

@@ -1,0 +1,137 @@
+"""One try at one job: claim it, run it, and publish the result if the job is still ours."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from sqlalchemy.orm import Session
+
+from app.db import DATABASE_AWAY, new_id, now
+from app.engine.control import Control
+from app.errors import Problem
+from app.jobs.kinds import JobContext, JobKind, JobResult
+from app.jobs.service import job_folder
+from app.jobs.tables import JobRecord, Status
+from app.resources import Resources
+
+REPORT_SECONDS = 0.1
+
+Result = TypeVar("Result")
+
+log = logging.getLogger(__name__)
+
+
+def attempt_folder(job_id: str, attempt_id: str) -> str:
+    return f"{job_folder(job_id)}/{attempt_id}"
+
+
+def persist(transaction: Callable[[], Result]) -> Result:
+    """Repeat a transaction until the database is there to take it."""
+    while True:
+        try:
+            return transaction()
+        except DATABASE_AWAY:
+            log.warning("The database is away; trying again")
+            time.sleep(1)
+
+
+class Attempt:
+    def __init__(self, resources: Resources, job: JobRecord) -> None:
+        self._resources = resources
+        self._db = resources.db
+        self._job = job
+        self._id = new_id("attempt")
+        self._folder = attempt_folder(job.id, self._id)
+        self._control = Control(resources.settings.threads, self._set_progress)
+        self._progress = 0.0
+        self._stage: str | None = None
+
+    def claim(self, worker_id: str) -> bool:
+        with self._db.write() as session:
+            job = session.get(JobRecord, self._job.id, with_for_update=True)
+            if job and job.status == Status.QUEUED:
+                job.status, job.started_at = Status.RUNNING, now()
+                job.attempt_id, job.worker_id = self._id, worker_id
+            return self._holds(job)
+
+    def run(self, kind: JobKind | None) -> None:
+        try:
+            if kind is None:
+                raise Problem(f"This worker can't run {self._job.kind!r} jobs. Upgrade it and try again.")
+            if persist(partial(self._publish, kind, self._work(kind))):
+                return
+            cause = None
+        except Exception as error:
+            cause = self._explain(error)
+        try:
+            self._resources.storage.delete_folder(self._folder)
+        finally:
+            persist(partial(self._give_up, cause))
+
+    def _work(self, kind: JobKind) -> JobResult:
+        done = threading.Event()
+        threading.Thread(target=self._report_until, args=[done], daemon=True).start()
+        try:
+            context = JobContext(self._resources, self._control, self._set_stage, self._folder)
+            return kind.run(context, self._job.subject_id)
+        finally:
+            done.set()
+
+    def _publish(self, kind: JobKind, result: JobResult) -> bool:
+        with self._db.write() as session:
+            job = self._locked_job(session)
+            if job and job.status == Status.RUNNING:
+                kind.publish(session, job.subject_id, result)
+                job.end(Status.SUCCEEDED)
+                job.worker_id = None
+            # Also true when this is a repeat of a commit whose answer was lost.
+            return job is not None and job.status == Status.SUCCEEDED
+
+    def _give_up(self, cause: str | None) -> None:
+        with self._db.write() as session:
+            if job := self._locked_job(session):
+                job.worker_id = None
+                if job.status == Status.RUNNING:
+                    job.end(Status.FAILED, cause)
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, Problem):
+            return error.detail
+        if not self._control.stop_flag[0]:
+            log.error("Job %s failed", self._job.id, exc_info=error)
+        if isinstance(error, MemoryError):
+            return "The job ran out of memory. Use fewer rows, columns or trees, or a larger machine."
+        return f"The job failed on an internal error ({type(error).__name__}). The worker's log says where."
+
+    def _set_progress(self, fraction: float) -> None:
+        self._progress = min(max(self._progress, float(fraction)), 1.0)
+
+    def _set_stage(self, stage: str) -> None:
+        self._control.check()
+        self._stage = stage
+
+    def _report_until(self, done: threading.Event) -> None:
+        """Store the progress now and then, and stop the work once the job is cancelled or taken away."""
+        while not done.wait(REPORT_SECONDS):
+            if not persist(self._report):
+                self._control.stop()
+                return
+
+    def _report(self) -> bool:
+        with self._db.write() as session:
+            job = self._locked_job(session)
+            if job is None or job.status != Status.RUNNING:
+                return False
+            job.progress, job.stage = self._progress, self._stage
+            return True
+
+    def _locked_job(self, session: Session) -> JobRecord | None:
+        """The job, unless it was deleted or passed to another attempt."""
+        job = session.get(JobRecord, self._job.id, with_for_update=True)
+        return job if self._holds(job) else None
+
+    def _holds(self, job: JobRecord | None) -> bool:
+        return job is not None and job.attempt_id == self._id

@@ -1,0 +1,78 @@
+"""What the API and other features do with jobs."""
+
+from collections.abc import Collection, Iterable
+
+from sqlalchemy import or_, select
+from sqlalchemy.orm import Session
+
+from app.db import Database, find, new_id
+from app.errors import Conflict
+from app.jobs.kinds import JobKind
+from app.jobs.queue import dispatch
+from app.jobs.schemas import Job, JobQuery
+from app.jobs.tables import UNFINISHED, JobInput, JobRecord, Status
+from app.pagination import Page, paginate
+
+
+def enqueue(session: Session, kind: JobKind, subject_id: str, uses: Iterable[str] = ()) -> JobRecord:
+    """Queue a job, if the caller's transaction commits.
+
+    `uses` names what the job reads. Find those with `lock=True` first, so that none is deleted meanwhile.
+    """
+    inputs = [JobInput(resource_id=resource_id) for resource_id in set(uses)]
+    job = JobRecord(id=new_id("job"), kind=kind.name, subject_id=subject_id, inputs=inputs)
+    session.add(job)
+    session.flush()
+    dispatch(session, job.id)
+    return job
+
+
+def refuse_if_in_use(session: Session, resource_id: str) -> None:
+    """Raise a 409 if an unfinished job reads or makes the resource. Find it with `lock=True` first."""
+    needs_it = or_(JobRecord.subject_id == resource_id, JobRecord.inputs.any(resource_id=resource_id))
+    if job_id := session.scalar(
+        select(JobRecord.id).where(JobRecord.status.in_(UNFINISHED), needs_it).limit(1)
+    ):
+        raise Conflict(f"Job {job_id} is using {resource_id}. Wait for the job to end, or cancel it.")
+
+
+def job_folder(job_id: str) -> str:
+    """The storage prefix of every file that the job made."""
+    return f"jobs/{job_id}"
+
+
+def list_jobs(db: Database, page: JobQuery) -> Page[Job]:
+    query = select(JobRecord).filter_by(status=page.status) if page.status else select(JobRecord)
+    with db.read() as session:
+        return paginate(session, query, page, Job.model_validate)
+
+
+def get_job(db: Database, job_id: str) -> Job:
+    with db.read() as session:
+        return Job.model_validate(find(session, JobRecord, job_id))
+
+
+def unfinished_among(db: Database, job_ids: Collection[str]) -> set[str]:
+    query = select(JobRecord.id).where(JobRecord.id.in_(job_ids), JobRecord.status.in_(UNFINISHED))
+    with db.read() as session:
+        return set(session.scalars(query))
+
+
+def cancel_job(db: Database, job_id: str) -> Job:
+    with db.write() as session:
+        job = find(session, JobRecord, job_id, lock=True)
+        if not job.ended:
+            job.end(Status.CANCELLED)
+        elif job.status != Status.CANCELLED:
+            raise Conflict(f"The job has already {job.status}, so there is nothing to cancel.")
+        return Job.model_validate(job)
+
+
+def delete_job(db: Database, job_id: str) -> None:
+    with db.write() as session:
+        job = find(session, JobRecord, job_id, lock=True)
+        if not job.ended:
+            raise Conflict(f"The job is still {job.status}. Cancel it first.")
+        if job.status == Status.SUCCEEDED:
+            raise Conflict(f"The job made {job.subject_id}. Delete that, and the job goes with it.")
+        session.delete(job)

@@ -1,0 +1,84 @@
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy import ForeignKey
+from sqlalchemy.orm import Mapped, declared_attr, mapped_column, relationship
+
+from app.db import Base, Record, now
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+UNFINISHED = (Status.QUEUED, Status.RUNNING)
+
+
+class JobRecord(Record):
+    __tablename__ = "jobs"
+    noun = "job"
+
+    kind: Mapped[str]
+    subject_id: Mapped[str]
+    status: Mapped[str] = mapped_column(default=Status.QUEUED, index=True)
+    progress: Mapped[float] = mapped_column(default=0.0)
+    stage: Mapped[str | None]
+    error: Mapped[str | None]
+    crashes: Mapped[int] = mapped_column(default=0)
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+    # Only the attempt named here may report on the job or end it.
+    attempt_id: Mapped[str | None]
+    # Set for as long as that attempt may have files to clear away, which is until after a cancel.
+    worker_id: Mapped[str | None] = mapped_column(index=True)
+
+    inputs: Mapped[list["JobInput"]] = relationship(cascade="all, delete-orphan", passive_deletes=True)
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in UNFINISHED
+
+    def end(self, status: Status, error: str | None = None) -> None:
+        self.status, self.error, self.stage, self.finished_at = status, error, None, now()
+        if status is Status.SUCCEEDED:
+            self.progress = 1.0
+
+
+class JobInput(Base):
+    """A dataset or a model that a job reads."""
+
+    __tablename__ = "job_inputs"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    resource_id: Mapped[str] = mapped_column(primary_key=True)
+
+
+class WorkerRecord(Base):
+    __tablename__ = "workers"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    heartbeat_at: Mapped[datetime]
+
+
+class JobSubject(Record):
+    """What a job fills in, such as a model. It has the job's status; the two are deleted together."""
+
+    __abstract__ = True
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), index=True)
+
+    @declared_attr
+    def job(cls) -> Mapped[JobRecord]:
+        return relationship(JobRecord, lazy="joined", innerjoin=True, cascade="save-update, delete")
+
+    @property
+    def status(self) -> Status:
+        return Status(self.job.status)
+
+    @property
+    def error(self) -> str | None:
+        return self.job.error

@@ -1,0 +1,48 @@
+"""Long polls. However many there are, they share one query, and hold no thread or connection."""
+
+import asyncio
+from contextlib import suppress
+
+from app.db import DATABASE_AWAY, Database
+from app.jobs.service import unfinished_among
+
+POLL_SECONDS = 0.015
+
+
+class WaitingRoom:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._waiters: dict[asyncio.Event, str] = {}
+        self._watcher: asyncio.Task[None] | None = None
+        self._closed = False
+
+    async def wait(self, job_id: str, seconds: float) -> None:
+        """Return when the job has ended, the time is up or the server shuts down."""
+        over = asyncio.Event()
+        self._waiters[over] = job_id
+        if self._watcher is None or self._watcher.done():
+            self._watcher = asyncio.create_task(self._watch())
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(over.wait(), seconds)
+        finally:
+            del self._waiters[over]
+
+    def close(self) -> None:
+        self._closed = True
+
+    async def _watch(self) -> None:
+        while waiters := dict(self._waiters):
+            unfinished = await asyncio.to_thread(self._worth_waiting_for, set(waiters.values()))
+            for over, job_id in waiters.items():
+                if job_id not in unfinished:
+                    over.set()
+            await asyncio.sleep(POLL_SECONDS)
+
+    def _worth_waiting_for(self, job_ids: set[str]) -> set[str]:
+        if self._closed:
+            return set()
+        try:
+            return unfinished_among(self._db, job_ids)
+        except DATABASE_AWAY:  # the database may be back before their time is up
+            return job_ids

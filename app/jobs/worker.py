@@ -1,0 +1,86 @@
+"""The process that runs jobs."""
+
+import logging
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from app.db import DATABASE_AWAY, new_id
+from app.jobs import queue
+from app.jobs.attempt import Attempt, persist
+from app.jobs.kinds import JobKind
+from app.jobs.recovery import BEAT_SECONDS, MAX_CRASHES, Heartbeat
+from app.jobs.tables import JobRecord, Status
+from app.resources import Resources
+
+LOOK_SECONDS = 0.025
+ANY_QUEUED = f"SELECT 1 FROM jobs WHERE status = '{Status.QUEUED}' LIMIT 1"
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, resources: Resources, kinds: Iterable[JobKind]) -> None:
+        self._id = new_id("worker")
+        self._resources = resources
+        self._kinds = {kind.name: kind for kind in kinds}
+        self._heartbeat = Heartbeat(resources, self._id)
+        self._capacity = resources.settings.concurrent_jobs
+        self._slots = threading.Semaphore(self._capacity)
+        self._next_in_line = threading.Lock()
+        self._claiming = threading.Lock()
+
+    def start(self) -> None:
+        self._heartbeat.beat()
+        queue.start_consuming(self._resources.db, self._id, self._capacity, self._run_job)
+
+    def run_until(self, stop: threading.Event) -> None:
+        """Work, then hand back the jobs in hand. Their threads live on, so the process must exit next."""
+        lookout = threading.Thread(target=self._look_for_jobs, args=[stop], daemon=True)
+        lookout.start()
+        while not stop.is_set():
+            try:
+                self._heartbeat.beat()
+                self._heartbeat.recover_lost_jobs()
+            except Exception:
+                log.exception("A heartbeat failed")
+            stop.wait(BEAT_SECONDS)
+        self._claiming.acquire()  # for good: what is taken from the queue after this is recovered by another
+        lookout.join()
+        self._heartbeat.sign_off()
+
+    def _look_for_jobs(self, stop: threading.Event) -> None:
+        """Start jobs promptly. This query costs a small part of what a poll by DBOS does."""
+        engine = self._resources.db.engine.execution_options(isolation_level="AUTOCOMMIT")
+        while not stop.is_set():
+            with suppress(*DATABASE_AWAY), engine.connect() as connection:
+                while not stop.wait(LOOK_SECONDS):
+                    if connection.exec_driver_sql(ANY_QUEUED).scalar():
+                        queue.look_now()
+            stop.wait(1)
+
+    def _run_job(self, job_id: str) -> None:
+        job = persist(lambda: self._load(job_id))
+        if job is None or job.status != Status.QUEUED:
+            return
+        # A last try runs alone, so that no job fails for the crashes of its neighbour.
+        with self._occupy(self._capacity if job.crashes == MAX_CRASHES - 1 else 1):
+            attempt = Attempt(self._resources, job)
+            with self._claiming:
+                claimed = persist(lambda: attempt.claim(self._id))
+            if claimed:
+                attempt.run(self._kinds.get(job.kind))
+
+    def _load(self, job_id: str) -> JobRecord | None:
+        with self._resources.db.read() as session:
+            return session.get(JobRecord, job_id)
+
+    @contextmanager
+    def _occupy(self, slots: int) -> Iterator[None]:
+        with self._next_in_line:
+            for _ in range(slots):
+                self._slots.acquire()
+        try:
+            yield
+        finally:
+            self._slots.release(slots)

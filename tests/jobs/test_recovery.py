@@ -1,0 +1,89 @@
+import os
+import signal
+import socket
+from contextlib import contextmanager
+
+import pytest
+
+from tests.jobs.trials import COMMAND, get, open_gate, outputs, published, submit, worker_of
+from tests.servers import wait_for_job, wait_until
+
+
+@pytest.fixture
+def server(start_server):
+    return start_server(command=COMMAND)
+
+
+@contextmanager
+def separate_worker(server):
+    process = server.spawn("worker")
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def assert_finishes_once(server, job_id, crashes):
+    open_gate(server)
+    assert wait_for_job(server.client, job_id)["crashes"] == crashes
+    assert len(published(server, job_id)) == 1
+    wait_until(lambda: outputs(server, job_id) == published(server, job_id))
+
+
+def test_a_job_runs_again_after_the_whole_service_is_killed(server):
+    job_id = submit(server, "wait")
+    worker_of(server, job_id)
+    server.kill()
+    assert_finishes_once(server.start(), job_id, crashes=1)
+
+
+def test_sigterm_answers_long_polls_and_hands_jobs_back(server):
+    job_id = submit(server, "wait")
+    key = server.client.headers["authorization"]
+    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as poll:
+        poll.sendall(
+            f"GET /v1/jobs/{job_id}?wait=600 HTTP/1.1\r\nHost: x\r\nAuthorization: {key}\r\n\r\n".encode()
+        )
+        worker = worker_of(server, job_id)
+        assert os.getpriority(os.PRIO_PROCESS, worker) > os.getpriority(os.PRIO_PROCESS, server.process.pid)
+        server.stop()
+        assert poll.recv(100).startswith(b"HTTP/1.1 200")
+    assert server.process.returncode == 0
+    with pytest.raises(ProcessLookupError):
+        os.kill(worker, 0)
+    assert_finishes_once(server.start(), job_id, crashes=0)
+
+
+def test_the_worker_hands_back_and_leaves_when_only_the_api_is_killed(server):
+    job_id = submit(server, "wait")
+    worker_of(server, job_id)
+    server.process.kill()
+    wait_until(lambda: not any((server.data_dir / "workers").iterdir()))
+    assert_finishes_once(server.start(), job_id, crashes=0)
+
+
+def test_a_job_that_keeps_killing_its_worker_fails_and_its_neighbour_does_not(server):
+    neighbour, culprit = submit(server, "wait"), submit(server, "crash")
+    wait_until(lambda: get(server, culprit)["crashes"] >= 2)
+    open_gate(server)
+    job = wait_for_job(server.client, culprit, "failed")
+    assert job["crashes"] == 3
+    assert "died on each of 3 tries" in job["error"]
+    wait_until(lambda: not outputs(server, culprit))
+    assert_finishes_once(server, neighbour, crashes=2)
+
+
+def test_a_silent_worker_loses_its_job_and_publishes_nothing_when_it_wakes(start_server):
+    server = start_server("--no-worker", command=COMMAND)
+    job_id = submit(server, "ignore-cancel")
+    assert get(server, job_id, wait=0.2)["status"] == "queued"
+    with separate_worker(server) as first:
+        assert worker_of(server, job_id) == first.pid
+        with server.database().write():  # so that it isn't frozen while it holds SQLite's one write lock
+            first.send_signal(signal.SIGSTOP)
+            os.waitpid(first.pid, os.WUNTRACED)
+        with separate_worker(server):
+            wait_until(lambda: get(server, job_id)["crashes"] == 1)
+            first.send_signal(signal.SIGCONT)
+            assert_finishes_once(server, job_id, crashes=1)
