@@ -6,7 +6,8 @@ import numpy as np
 
 from app.engine.control import Control
 from app.engine.data import Column, TrainingSet
-from app.engine.jit import Bytes, Flags, Floats, Indices, Ints, inline, kernel, unsigned
+from app.engine.jit import Bits, Bytes, Flags, Floats, Indices, Ints, inline, kernel, unsigned
+from app.engine.machine import load_word
 
 # Past this, one feature's histogram no longer shares the fastest cache with those of others.
 NARROW_BINS = 2048
@@ -15,13 +16,12 @@ _ROUNDING_DIGITS = 15
 
 
 class Binned(NamedTuple):
-    """The bin of every cell, packed into words. A feature's last bin holds its missing values."""
+    """The bin of every cell, in as few bytes as it needs. A feature's last bin holds its missing values."""
 
-    words: Indices
+    codes: Bytes
     row_stride: int
     # The rest but the last two has an entry per feature.
-    word: Indices  # its word in row 0
-    shift: Indices
+    offset: Bits  # of its code in row 0
     mask: Indices
     n_bins: Ints
     categorical: Flags
@@ -31,10 +31,27 @@ class Binned(NamedTuple):
     highest: Floats
 
 
+class Field(NamedTuple):
+    """Where one feature's codes are. Look it up before a loop over rows, so that it stays in registers."""
+
+    offset: int
+    mask: int
+
+
+@inline
+def field_of(binned: Binned, feature: int) -> Field:
+    return Field(binned.offset[unsigned(feature)], binned.mask[unsigned(feature)])
+
+
+@inline
+def bin_at(binned: Binned, row: int, field: Field) -> int:
+    word = load_word(binned.codes, unsigned(row) * unsigned(binned.row_stride) + field.offset)
+    return unsigned(word & field.mask)
+
+
 @inline
 def bin_of(binned: Binned, row: int, feature: int) -> int:
-    word = binned.words[unsigned(row) * unsigned(binned.row_stride) + binned.word[unsigned(feature)]]
-    return unsigned((word >> binned.shift[unsigned(feature)]) & binned.mask[unsigned(feature)])
+    return bin_at(binned, row, field_of(binned, feature))
 
 
 @inline
@@ -66,25 +83,23 @@ def bin_columns(data: TrainingSet, max_bins: int | None, control: Control) -> Bi
     columns = list(control.map(bin_feature, range(data.n_features)))
     sizes = np.array([column.codes.shape[1] for column in columns])
     n_bins = np.array([column.n_bins for column in columns], np.int32)
-    widest_first = np.argsort(-sizes, kind="stable")  # so that no code straddles two words
-    first_byte = np.empty_like(sizes)
-    first_byte[widest_first] = np.cumsum(sizes[widest_first]) - sizes[widest_first]
-
     # Narrow features are counted several at a time, which is fastest when a row's codes lie together.
-    n_words = -(-int(sizes.sum()) // 4)
-    row_stride, word_stride = (n_words, 1) if n_bins.max() <= NARROW_BINS else (1, data.n_rows)
-    word = (first_byte // 4 * word_stride).astype(np.uint32)
-    shift = (first_byte % 4 * 8).astype(np.uint32)
-    words = np.zeros(data.n_rows * n_words, np.uint32)
-    for feature, column in enumerate(columns):
-        _pack(column.codes, words[word[feature] :], row_stride, int(shift[feature]))
+    if n_bins.max() <= NARROW_BINS:
+        row_stride, offsets = int(sizes.sum()), np.cumsum(sizes) - sizes
+    else:
+        row_stride = int(sizes.max())
+        offsets = np.arange(data.n_features) * row_stride * data.n_rows
+    codes = np.zeros(offsets[-1] + data.n_rows * row_stride + 3, np.uint8)  # the last load reads a whole word
+    for offset, column in zip(offsets, columns, strict=True):
+        codes[offset:][: data.n_rows * row_stride].reshape(-1, row_stride)[:, : column.codes.shape[1]] = (
+            column.codes
+        )
 
     counts = np.array([len(column.lowest) for column in columns])
     return Binned(
-        words=words,
+        codes=codes,
         row_stride=row_stride,
-        word=word,
-        shift=shift,
+        offset=offsets.astype(np.uint64),
         mask=(256**sizes - 1).astype(np.uint32),
         n_bins=n_bins,
         categorical=data.n_categories > 0,
@@ -100,7 +115,7 @@ def _bin_column(column: Column, n_categories: int, max_bins: int | None) -> _Bin
         lowest = highest = np.empty(0)
         codes = np.minimum(np.asarray(column, np.int32).view(np.uint32), np.uint32(n_categories))
     else:
-        values = np.require(column, np.float64, "CW")
+        values = np.require(column, np.float64, ["C", "W"])
         lowest, highest = _bin_edges(values, max_bins)
         codes = np.empty(len(values), np.uint32)
         _find_bins(values, lowest, codes)
@@ -153,10 +168,3 @@ def _find_bins(values: Floats, lowest: Floats, codes: Indices) -> None:
         for row in range(len(block)):
             if np.isnan(block[row]):
                 found[row] = len(lowest)
-
-
-@kernel
-def _pack(codes: Bytes, words: Indices, row_stride: int, shift: int) -> None:
-    for byte in range(codes.shape[1]):
-        for row in range(len(codes)):
-            words[unsigned(row * row_stride)] |= codes[row, byte] << (shift + 8 * byte)

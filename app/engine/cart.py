@@ -10,8 +10,9 @@ from app.engine.control import Control
 from app.engine.cuts import Criterion
 from app.engine.data import TrainingSet, assign_folds
 from app.engine.growing import Grower, Limits
-from app.engine.jit import Floats
+from app.engine.predicting import row_blocks
 from app.engine.pruning import HeldOut, Loss, Pruner, PruningTable, hold_out
+from app.engine.rivals import Rivals, collect_rivals, find_rivals
 from app.engine.routing import find_leaves, lay_out
 from app.engine.splitting import Search
 from app.engine.trees import Trees, cut_back
@@ -49,7 +50,8 @@ class Cart(NamedTuple):
 
 
 def fit_cart(data: TrainingSet, params: CartParams, seed: int, control: Control) -> Cart:
-    tree, folds = _grow_with_folds(data, params, seed, control)
+    learner = _Learner(data, params, control.part(0, 0.1))
+    tree, folds = learner.grow_with_folds(seed, control.part(0.1, 1))
     pruner = Pruner(tree, "errors" if data.n_classes else "squared_error", data.costs)
     cp_table = pruner.table(params.cp or 0.0, folds)
     if params.cp is not None:
@@ -64,52 +66,67 @@ def fit_cart(data: TrainingSet, params: CartParams, seed: int, control: Control)
     return Cart(pruned, cp_table, Choice(loss, table, chosen))
 
 
-def _grow_with_folds(
-    data: TrainingSet, params: CartParams, seed: int, control: Control
-) -> tuple[Trees, list[HeldOut]]:
-    """The tree on all rows, and one without each fold."""
-    class_factors = (
-        np.ones(1) if data.costs is None else data.costs.sum(axis=1) / data.costs.sum(axis=1).max()
-    )
-    weights = (
-        data.weights if data.costs is None else data.weights * class_factors[data.target.astype(np.intp)]
-    )
-    grower = Grower(
-        bin_columns(data, None, control.part(0, 0.1)),
-        data.target,
-        search_settings(data, params),
-        Limits(
-            params.max_depth,
-            params.min_samples_split,
-            float(params.min_impurity_decrease),
-            _min_loss(data, params),
-        ),
-        control.stop_flag,
-    )
-    features = np.arange(data.n_features, dtype=np.int32)
-    n_folds = min(params.cv_folds, data.n_rows)
-    fold_of = (
-        assign_folds(data.target, data.n_classes, n_folds, seed)
-        if n_folds
-        else np.zeros(data.n_rows, np.int32)
-    )
+def find_cart_rivals(tree: Trees, data: TrainingSet, params: CartParams, control: Control) -> Rivals:
+    """The competing splits of a tree that `fit_cart` grew on `data` with `params`."""
+    learner = _Learner(data, params, control.part(0, 0.1))
+    routes = lay_out(tree, data.n_categories)
+    blocks = row_blocks(data.n_rows, data.n_features)
+    leaves = np.concatenate([find_leaves(routes, data.matrix(rows))[0] for rows in blocks])
+    grower = learner.grower(Limits(max_depth=1, min_split=2, min_decrease=0.0, min_loss=0.0))
+    found = find_rivals(tree, leaves, grower, learner.weights, data.n_features, control.part(0.1, 1))
+    rivals = collect_rivals(found, tree.value.shape[1])
+    return rivals._replace(stumps=learner.without_class_factors(rivals.stumps))
 
-    def grow_without(fold: int) -> HeldOut:
-        tree = grower.grow(weights * (fold_of != fold), features)
-        control.check()
+
+class _Learner:
+    def __init__(self, data: TrainingSet, params: CartParams, control: Control) -> None:
+        self._data, self._params, self._stop_flag = data, params, control.stop_flag
+        self._binned = bin_columns(data, None, control)
+        self.weights = data.weights
         if data.costs is not None:
-            tree = _without_class_factors(tree, class_factors, params.criterion == "entropy")
-        rows = np.flatnonzero(fold_of == fold)
-        leaves = find_leaves(lay_out(tree, data.n_categories), data.matrix(rows))[0]
-        return hold_out(tree, leaves, data.target[rows], data.weights[rows])
+            # Breiman's altered priors: a class weighs as much as mistaking it costs.
+            self._class_factors = data.costs.sum(axis=1) / data.costs.sum(axis=1).max()
+            self.weights = data.weights * self._class_factors[data.target.astype(np.intp)]
 
-    whole, *folds = control.part(0.1, 1).map(grow_without, range(-1, n_folds))
-    return whole.tree, folds
+    def grower(self, limits: Limits) -> Grower:
+        data, params = self._data, self._params
+        criterion = Criterion(params.criterion == "entropy", data.n_classes, params.min_samples_leaf)
+        search = Search(criterion, data.n_features, False, MANY_CATEGORIES, _MAX_EXHAUSTIVE)
+        return Grower(self._binned, data.target, search, limits, self._stop_flag)
 
+    def grow_with_folds(self, seed: int, control: Control) -> tuple[Trees, list[HeldOut]]:
+        """The tree on all rows, and one without each fold."""
+        data, params = self._data, self._params
+        min_decrease = float(params.min_impurity_decrease)
+        grower = self.grower(
+            Limits(params.max_depth, params.min_samples_split, min_decrease, _min_loss(data, params))
+        )
+        features = np.arange(data.n_features, dtype=np.int32)
+        n_folds = min(params.cv_folds, data.n_rows)
+        fold_of = (
+            assign_folds(data.target, data.n_classes, n_folds, seed) if n_folds else np.zeros(data.n_rows)
+        )
 
-def search_settings(data: TrainingSet, params: CartParams) -> Search:
-    criterion = Criterion(params.criterion == "entropy", data.n_classes, params.min_samples_leaf)
-    return Search(criterion, data.n_features, False, MANY_CATEGORIES, _MAX_EXHAUSTIVE)
+        def grow_without(fold: int) -> HeldOut:
+            tree = grower.grow(self.weights * (fold_of != fold), features)
+            control.check()
+            tree, rows = self.without_class_factors(tree), np.flatnonzero(fold_of == fold)
+            leaves = find_leaves(lay_out(tree, data.n_categories), data.matrix(rows))[0]
+            return hold_out(tree, leaves, data.target[rows], data.weights[rows])
+
+        whole, *folds = control.map(grow_without, range(-1, n_folds))
+        return whole.tree, folds
+
+    def without_class_factors(self, trees: Trees) -> Trees:
+        """Costs steer the splits by weighting the classes, but must not bend the probabilities."""
+        if self._data.costs is None:
+            return trees
+        class_weights = trees.class_weights() / self._class_factors
+        weight = class_weights.sum(axis=1)
+        shares = class_weights / weight[:, None]
+        entropy = self._params.criterion == "entropy"
+        surprise = np.log2(1 / np.where(shares > 0, shares, 1)) if entropy else 1 - shares
+        return trees._replace(weight=weight, value=shares, impurity=(shares * surprise).sum(axis=1))
 
 
 def _min_loss(data: TrainingSet, params: CartParams) -> float:
@@ -121,12 +138,3 @@ def _min_loss(data: TrainingSet, params: CartParams) -> float:
     else:
         root_loss = np.sum(data.weights * (data.target - np.average(data.target, weights=data.weights)) ** 2)
     return float(params.cp * root_loss * (0.5 if params.cv_folds else 1.0))  # a fold's root loses less
-
-
-def _without_class_factors(tree: Trees, class_factors: Floats, entropy: bool) -> Trees:
-    """Costs steer the splits by weighting the classes, but must not bend the probabilities."""
-    class_weights = tree.value * tree.weight[:, None] / class_factors
-    weight = class_weights.sum(axis=1)
-    shares = class_weights / weight[:, None]
-    surprise = -np.log2(np.where(shares > 0, shares, 1)) if entropy else 1 - shares
-    return tree._replace(weight=weight, value=shares, impurity=(shares * surprise).sum(axis=1) + 0.0)

@@ -7,6 +7,8 @@ one formula serves it and regression.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from app.engine.histograms import CLASSES, ROWS, SUM, WEIGHT
 from app.engine.jit import Floats, Indices, inline, inline_sums, unsigned
 
@@ -94,9 +96,9 @@ def add_tally(into: Floats, tallies: Floats, of_bin: int, sign: float) -> None:
 @inline
 def best_cut(
     criterion: Criterion, tallies: Floats, bins: Indices, total: Floats, left: Floats
-) -> tuple[float, int, float]:
-    """The highest gain from sending `bins[:cut]` left, that cut, and the rows on its left."""
-    best_gain, cut, left_rows = 0.0, 0, 0.0
+) -> tuple[float, int]:
+    """The highest gain from sending `bins[:cut]` left, and that cut. The first of equals wins."""
+    best_gain, cut = 0.0, 0
     if criterion.n_classes > 2:
         left[:] = 0.0
         for position in range(len(bins) - 1):
@@ -104,8 +106,8 @@ def best_cut(
             if is_allowed(criterion, total, left[ROWS], left[WEIGHT]):
                 gain = class_gain(criterion, total, left)
                 if gain > best_gain:
-                    best_gain, cut, left_rows = gain, position + 1, left[ROWS]
-        return best_gain, cut, left_rows
+                    best_gain, cut = gain, position + 1
+        return best_gain, cut
 
     rows = weight = amount = 0.0
     for position in range(len(bins) - 1):
@@ -114,8 +116,7 @@ def best_cut(
         weight += tallies[unsigned(tally + WEIGHT)]
         amount += tallies[unsigned(tally + SUM)]
         gain = _scalar_gain(criterion, total[WEIGHT], total[SUM], weight, amount)
-        better = is_allowed(criterion, total, rows, weight) & (gain > best_gain)
-        best_gain = gain if better else best_gain
-        cut = position + 1 if better else cut
-        left_rows = rows if better else left_rows
-    return best_gain, cut, left_rows
+        gain = gain if is_allowed(criterion, total, rows, weight) else 0.0
+        cut += (position + 1 - cut) & -np.int64(gain > best_gain)  # a branch here would often be mispredicted
+        best_gain = gain if gain > best_gain else best_gain
+    return best_gain, cut

@@ -22,7 +22,7 @@ from app.engine.trees import MAX_DEPTH, Trees, concatenate, cut_back
 MANY_CATEGORIES = 24
 _MAX_EXHAUSTIVE = 5
 _NODE_SIZES = np.array([2, 3, 5, 8, 12, 20, 30, 45, 70, 100, 150, 250, 400, 700, 1200], np.int32)
-# The node size is chosen on the first trees: as many as it takes to see this many rows, and no fewer than that.
+# The node size is chosen on the first trees: enough to see this many rows, and at least this many trees.
 _PILOT_ROWS, _PILOT_TREES = 600_000, 12
 
 
@@ -59,8 +59,7 @@ class Forest(NamedTuple):
 
 
 def default_max_features(n_features: int, n_classes: int) -> int:
-    root = math.sqrt(n_features)
-    return max(round(root if n_classes else max(root, n_features / 3)), 1)
+    return round(math.sqrt(n_features)) if n_classes else math.ceil(n_features / 2)
 
 
 def fit_forest(data: TrainingSet, params: ForestParams, seed: int, control: Control) -> Forest:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.binning import Binned, bin_of, threshold_between
+from app.engine.binning import Binned, bin_at, field_of, threshold_between
 from app.engine.cuts import Criterion, weighted_impurity
 from app.engine.histograms import CLASSES, ROWS, SUM, WEIGHT, Rows, rows_between, tally_rows
-from app.engine.jit import Bits, Bytes, Flags, Floats, Ints, inline, kernel, unsigned
+from app.engine.jit import Bits, Bytes, Flags, Floats, Indices, Ints, inline, kernel, unsigned
 from app.engine.random import random_bits
 from app.engine.splitting import Node, Search, Split, SplitScratch, empty_split_scratch, find_split
 from app.engine.trees import MAX_DEPTH, NONE, Trees, copy_written, empty_tree
@@ -45,15 +45,17 @@ class Grower:
         self, binned: Binned, target: Floats, search: Search, limits: Limits, stop_flag: Bytes
     ) -> None:
         self._binned, self._search, self._limits, self._stop_flag = binned, search, limits, stop_flag
-        self._target = np.require(target, np.float64, "CW")
+        self._target = np.require(target, np.float64, ["C", "W"])
+        self._all_rows = np.arange(len(target), dtype=np.uint32)
         self._local = threading.local()
 
-    def grow(self, weights: Floats, features: Ints, seed: int = 0) -> Trees:
-        """A tree on the rows of positive weight, split on `features` alone."""
+    def grow(self, weights: Floats, features: Ints, seed: int = 0, rows: Indices | None = None) -> Trees:
+        """A tree on those `rows` that have a positive weight, split on `features` alone."""
         local = self._local
         if not hasattr(local, "scratch"):
             local.scratch, local.room = self._empty_scratch(), self._empty_tree(n_branches=1 << 16)
-        inputs = self._binned, self._target, weights, features.copy(), np.uint64(seed)
+        rows = self._all_rows if rows is None else rows
+        inputs = self._binned, rows, self._target, weights, features.copy(), np.uint64(seed)
         while True:
             n_nodes, n_branches = _grow(
                 *inputs, self._search, self._limits, local.scratch, local.room, self._stop_flag
@@ -84,6 +86,7 @@ class Grower:
 @kernel
 def _grow(
     binned: Binned,
+    candidates: Indices,
     target: Floats,
     weights: Floats,
     features: Ints,
@@ -96,7 +99,7 @@ def _grow(
 ) -> tuple[int, int]:
     """Write a tree into `tree`, and count its nodes and branches."""
     criterion, total = search.criterion, scratch.total
-    n_rows = _gather_rows(target, weights, scratch.rows)
+    n_rows = _gather_rows(candidates, target, weights, scratch.rows)
     scratch.constant[0, :] = False
     _push(scratch, 0, 0, 0, 0, n_rows, seed)
     top, n_nodes, n_branches = 0, 1, 0
@@ -121,9 +124,8 @@ def _grow(
         if n_branches + n_categories > len(tree.branches):
             return _OUT_OF_ROOM, n_branches + n_categories
         moved = start + n_rows if start < n_rows else start - n_rows
-        middle = moved + split.left_rows
-        _partition(binned, split, rows, scratch, moved)
-        _write_split(tree, index, binned, split, n_nodes, n_branches)
+        middle = _partition(binned, split, rows, scratch, moved)
+        _write_split(tree, index, binned, split, middle - moved, n_nodes, n_branches)
 
         _push(
             scratch, top + 1, n_nodes + 1, depth + 1, middle, moved + end - start, random_bits(node.seed, -2)
@@ -136,10 +138,10 @@ def _grow(
 
 
 @inline
-def _gather_rows(target: Floats, weights: Floats, rows: Rows) -> int:
+def _gather_rows(candidates: Indices, target: Floats, weights: Floats, rows: Rows) -> int:
     count = 0
-    for row in range(len(target)):
-        slot = unsigned(count)
+    for position in range(len(candidates)):
+        row, slot = candidates[position], unsigned(count)
         rows.index[slot], rows.weight[slot], rows.target[slot] = row, weights[row], target[row]
         count += weights[row] > 0
     return count
@@ -168,18 +170,20 @@ def _may_split(criterion: Criterion, limits: Limits, node: Node, depth: int, imp
 
 
 @inline
-def _partition(binned: Binned, split: Split, rows: Rows, scratch: _Scratch, start: int) -> None:
-    """Copy the rows to `start`, the left side's first. It keeps their order and takes no branch."""
+def _partition(binned: Binned, split: Split, rows: Rows, scratch: _Scratch, start: int) -> int:
+    """Copy the rows to `start`, from both ends and with no branch. Returns where the right side starts."""
     for position in range(len(split.bins)):
         scratch.goes_right[split.bins[position]] = position >= split.cut
-    into, left, right = scratch.rows, np.int64(start), np.int64(start + split.left_rows)
+    field = field_of(binned, split.feature)
+    into, left, right = scratch.rows, np.int64(start), np.int64(start + len(rows.index) - 1)
     for row in range(len(rows.index)):
         index = rows.index[row]
-        goes_right = scratch.goes_right[bin_of(binned, index, split.feature)]
+        goes_right = scratch.goes_right[bin_at(binned, index, field)]
         slot = unsigned(left + ((right - left) & -np.int64(goes_right)))
         into.index[slot], into.weight[slot], into.target[slot] = index, rows.weight[row], rows.target[row]
         left += 1 - goes_right
-        right += goes_right
+        right -= goes_right
+    return int(left)
 
 
 @inline
@@ -200,12 +204,12 @@ def _write_leaf(tree: Trees, index: int, node: Node, impurity: float) -> None:
 
 @inline
 def _write_split(
-    tree: Trees, index: int, binned: Binned, split: Split, first_child: int, branch_start: int
+    tree: Trees, index: int, binned: Binned, split: Split, left_rows: int, first_child: int, branch_start: int
 ) -> None:
     """Values that no training row brought to this node follow the side that has more rows."""
     feature, bins, cut = split.feature, split.bins, split.cut
     missing_bin = binned.n_bins[feature] - 1
-    larger_side = int(2 * split.left_rows < tree.samples[index])
+    larger_side = int(2 * left_rows < tree.samples[index])
     tree.feature[index], tree.first_child[index], tree.n_children[index] = feature, first_child, 2
     tree.missing_child[index] = larger_side
     if not binned.categorical[feature]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.binning import NARROW_BINS, Binned, bin_of
+from app.engine.binning import NARROW_BINS, Binned, bin_at, field_of
 from app.engine.jit import Bits, Floats, Indices, Ints, inline, inline_sums, unsigned
 from app.engine.machine import add_four, aligned_zeros, lowest_set_bit, zero_four
 
@@ -18,7 +18,7 @@ _MAX_SLOTS = 8
 class Rows(NamedTuple):
     """Rows in the order of the nodes that hold them. Weights and targets move too, to be read in order."""
 
-    index: Indices
+    index: Indices  # type: ignore[assignment]  # hides tuple.index
     weight: Floats
     target: Floats
 
@@ -29,6 +29,7 @@ class Histograms(NamedTuple):
     tallies: Floats  # [slot, bin, width], flat
     width: int
     slot_size: int
+    n_slots: int
     features: Ints  # the feature in each slot
     marks: Bits  # a bit per bin
     marked_words: Bits  # a bit per word of `marks`
@@ -48,7 +49,8 @@ def empty_histograms(binned: Binned, n_classes: int) -> Histograms:
         tallies=aligned_zeros(n_slots * slot_size),
         width=width,
         slot_size=slot_size,
-        features=np.zeros(n_slots, np.int32),
+        n_slots=n_slots,
+        features=np.zeros(_MAX_SLOTS, np.int32),
         marks=np.zeros(n_bins // 64 + 1, np.uint64),
         marked_words=np.zeros(n_bins // 4096 + 1, np.uint64),
     )
@@ -81,20 +83,40 @@ def tally_rows(rows: Rows, origin: float, total: Floats) -> float:
 
 @inline
 def fill(histograms: Histograms, n_slots: int, binned: Binned, rows: Rows, origin: float) -> None:
-    """Tally the rows by bin. Taking the features in turn for each row lets their additions overlap."""
-    width, tallies = unsigned(histograms.width), histograms.tallies
-    by_class = histograms.width > CLASSES
+    """Tally the rows by bin, for the features in the first `n_slots` slots."""
+    for first in range(0, n_slots, 4):
+        if histograms.width == CLASSES:  # a constant, for a loop of its own
+            _fill_four(histograms, first, n_slots, CLASSES, binned, rows, origin)
+        else:
+            _fill_four(histograms, first, n_slots, histograms.width, binned, rows, origin)
+
+
+@inline
+def _fill_four(
+    histograms: Histograms, first: int, n_slots: int, width: int, binned: Binned, rows: Rows, origin: float
+) -> None:
+    """Adding to one bin again and again is slow. Taking features in turn lets those waits overlap."""
+    tallies, size = histograms.tallies[first * histograms.slot_size :], histograms.slot_size
+    features = histograms.features[first:]
+    a, b = field_of(binned, features[0]), field_of(binned, features[1])
+    c, d = field_of(binned, features[2]), field_of(binned, features[3])
     for row in range(len(rows.index)):
-        index, weight, target = rows.index[row], rows.weight[row], rows.target[row]
-        amounts = (1.0, weight, weight * weight, 0.0 if by_class else weight * (target - origin))
-        for slot in range(n_slots):
-            tally = (
-                unsigned(slot * histograms.slot_size)
-                + bin_of(binned, index, histograms.features[slot]) * width
-            )
-            add_four(tallies, tally, amounts)
-            if by_class:
-                tallies[tally + unsigned(CLASSES + int(target))] += weight
+        index, weight, target = rows.index[row], rows.weight[row], rows.target[row] - origin
+        _add_row(tallies, 0, bin_at(binned, index, a), width, weight, target)
+        if first + 1 < n_slots:
+            _add_row(tallies, size, bin_at(binned, index, b), width, weight, target)
+        if first + 2 < n_slots:
+            _add_row(tallies, 2 * size, bin_at(binned, index, c), width, weight, target)
+        if first + 3 < n_slots:
+            _add_row(tallies, 3 * size, bin_at(binned, index, d), width, weight, target)
+
+
+@inline
+def _add_row(tallies: Floats, start: int, to_bin: int, width: int, weight: float, target: float) -> None:
+    tally = unsigned(start) + to_bin * unsigned(width)
+    add_four(tallies, tally, (1.0, weight, weight * weight, weight * target if width == CLASSES else 0.0))
+    if width != CLASSES:
+        tallies[tally + unsigned(CLASSES + int(target))] += weight
 
 
 @inline
@@ -115,8 +137,9 @@ def _list_marked_bins(histograms: Histograms, feature: int, binned: Binned, rows
     """Most nodes are small. They mark the bins that they touch, and visit only those."""
     marks, marked_words = histograms.marks, histograms.marked_words
     one, six, low_bits = np.uint64(1), np.uint64(6), np.uint64(63)
-    for index in rows.index:
-        touched = np.uint64(bin_of(binned, index, feature))
+    field = field_of(binned, feature)
+    for row in range(len(rows.index)):
+        touched = np.uint64(bin_at(binned, rows.index[row], field))
         word = touched >> six
         marks[word] |= one << (touched & low_bits)
         marked_words[word >> six] |= one << (word & low_bits)
@@ -136,6 +159,8 @@ def _list_marked_bins(histograms: Histograms, feature: int, binned: Binned, rows
 
 @inline
 def clear(tallies: Floats, width: int, bins: Indices) -> None:
-    for filled in bins:
-        for entry in range(0, width, 4):
-            zero_four(tallies, unsigned(filled * width + entry))
+    for position in range(len(bins)):
+        zero_four(tallies, unsigned(bins[position] * width))
+    if width > CLASSES:
+        for filled in bins:
+            tallies[filled * width + CLASSES : (filled + 1) * width] = 0.0

@@ -9,16 +9,16 @@ from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
-from app.engine.jit import Floats
+from app.engine.jit import Bytes, Floats
 
 Four = tuple[float, float, float, float]
 
 _FOUR_FLOATS = ir.VectorType(ir.DoubleType(), 4)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, of: Any = _FOUR_FLOATS) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, [arguments[1]]), _FOUR_FLOATS.as_pointer())
+    return builder.bitcast(builder.gep(data, [arguments[1]]), of.as_pointer())
 
 
 def _add_four(typing_context: Any, array: Any, position: Any, amounts: Any) -> Any:
@@ -39,6 +39,15 @@ def _zero_four(typing_context: Any, array: Any, position: Any) -> Any:
     return types.void(array, types.uint64), generate
 
 
+def _load_word(typing_context: Any, array: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, ir.IntType(32)), align=1)
+
+    return types.uint32(array, types.uint64), generate
+
+
+# The four bytes from array[position] on, wherever they start.
+load_word = cast(Callable[[Bytes, int], int], intrinsic(_load_word))
 # Each acts on array[position : position + 4] with one vector instruction.
 add_four = cast(Callable[[Floats, int, Four], None], intrinsic(_add_four))
 zero_four = cast(Callable[[Floats, int], None], intrinsic(_zero_four))

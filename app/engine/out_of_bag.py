@@ -52,8 +52,8 @@ def losses_by_node_size(
 ) -> Floats:
     """The squared error expected of `n_trees` such trees, were nodes smaller than each size left unsplit.
 
-    A row is out of bag for only some of the trees, and a mean of few trees is noisier than the whole forest's,
-    which would favour large nodes. The spread among those trees says how much of that noise to take away.
+    A row is out of bag for only some trees. Their mean is noisier than the whole forest's, which would favour
+    large nodes. The spread among those trees says how much of that noise to take away.
     """
     trees, parents = predictor.trees, predictor.trees.parents()
     values = predictor.values if data.n_classes else predictor.values - data.target.mean()

@@ -83,10 +83,10 @@ class Predictor:
 def choose_classes(probabilities: Floats, costs: Floats | None) -> NDArray[np.intp]:
     """The first of equals wins."""
     if costs is None:
-        return np.argmax(probabilities, axis=-1)
+        return np.asarray(np.argmax(probabilities, axis=-1))
     # Not a matrix product, whose rounding can depend on how many rows there are.
     expected = sum(probabilities[..., actual, None] * costs[actual] for actual in range(len(costs)))
-    return np.argmin(expected, axis=-1)
+    return np.asarray(np.argmin(expected, axis=-1))
 
 
 def row_blocks(n_rows: int, n_features: int) -> Iterator[slice]:

@@ -62,7 +62,9 @@ class Pruner:
         self.complexity = np.zeros(tree.n_nodes)
         """Per node: the `cp` from which its split is pruned away. Never more than its parent's."""
         heaps = np.full((3, tree.n_nodes), NONE, np.int32)
-        _find_complexities(tree.parents(), self._savings.copy(), self._is_split * 1.0, heaps, self.complexity)
+        _find_complexities(
+            tree.parents(), self._savings.copy(), self._is_split.astype(np.float64), heaps, self.complexity
+        )
 
     def keeps(self, cp: float) -> np.typing.NDArray[np.bool_]:
         return self.complexity > _just_above(cp)

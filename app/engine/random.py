@@ -11,7 +11,8 @@ _SECOND_MIX = np.uint64(0x94D049BB133111EB)
 
 def tree_seeds(seed: int, n_trees: int) -> Bits:
     """A seed per tree, so that no tree depends on which thread grows it, or on how many others there are."""
-    return np.random.SeedSequence(seed).generate_state(n_trees, np.uint64).astype(np.uint64)
+    children = np.random.SeedSequence(seed).spawn(n_trees)
+    return np.array([child.generate_state(1, np.uint64)[0] for child in children], np.uint64)
 
 
 @inline

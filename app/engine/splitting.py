@@ -46,7 +46,6 @@ class Split(NamedTuple):
     feature: int
     bins: Indices
     cut: int
-    left_rows: int
 
 
 class SplitScratch(NamedTuple):
@@ -72,22 +71,22 @@ def empty_split_scratch(binned: Binned, n_classes: int) -> SplitScratch:
 def find_split(binned: Binned, search: Search, features: Ints, node: Node, scratch: SplitScratch) -> Split:
     """The best split among `max_features` of `features`, or among more until one of them varies."""
     histograms = scratch.histograms
-    best = Split(0.0, -1, scratch.bin_lists[0, :0], 0, 0)
+    best = Split(0.0, -1, scratch.bin_lists[0, :0], 0)
     spare_list = n_drawn = n_varying = 0
-    while n_drawn < len(features) and (n_drawn < search.max_features or n_varying == 0):
-        n_slots = 0
-        last_draw = min(max(search.max_features, n_drawn + 1), len(features))
-        while n_drawn < last_draw and n_slots < len(histograms.features):
+    wanted = search.max_features
+    while n_drawn < len(features) and (n_drawn < wanted or n_varying == 0):
+        n_slots, last_draw = 0, min(max(wanted, n_drawn + 1), len(features))
+        while n_drawn < last_draw and n_slots < histograms.n_slots:
             feature = _draw(features, n_drawn, search.shuffle, node.seed, scratch.swaps)
             n_drawn += 1
             if not node.constant[feature]:
                 histograms.features[n_slots] = feature
                 n_slots += 1
-        if n_slots:
-            fill(histograms, n_slots, binned, node.rows, node.origin)
+        fill(histograms, n_slots, binned, node.rows, node.origin)
         for slot in range(n_slots):
             split = _split_feature(binned, search, node, scratch, slot, scratch.bin_lists[spare_list])
             n_varying += len(split.bins) > 1
+            wanted += len(split.bins) == 0  # categories that differ only by chance use up no draw
             if split.gain > best.gain:
                 best, spare_list = split, 1 - spare_list
     _put_back(features, n_drawn, scratch.swaps)
@@ -113,7 +112,10 @@ def _put_back(features: Ints, n_drawn: int, swaps: Ints) -> None:
 def _split_feature(
     binned: Binned, search: Search, node: Node, scratch: SplitScratch, slot: int, bin_list: Indices
 ) -> Split:
-    """The best split on the feature in `slot`, whose histogram is then cleared."""
+    """The best split on the feature in `slot`, whose histogram is then cleared.
+
+    It has one bin if the feature is constant here, and none if its categories differ only by chance.
+    """
     histograms, criterion = scratch.histograms, search.criterion
     feature, tallies = int(histograms.features[slot]), histograms.tallies[slot * histograms.slot_size :]
     count = list_filled_bins(histograms, slot, binned, node.rows, bin_list[1:])
@@ -134,12 +136,12 @@ def _split_feature(
     elif bins[count - 1] == missing_bin:
         bin_list[0], n_orders = missing_bin, 2  # missing values are tried last, and then first
 
-    best = Split(0.0, np.int64(feature), bins, 0, 0)  # type: ignore[arg-type]
+    best = Split(0.0, np.int64(feature), bins[: count * (trust > 0)], 0)  # type: ignore[arg-type]
     for order in range(n_orders):
         ordered = bin_list[1 - order : count + 1 - order]
-        gain, cut, left_rows = best_cut(criterion, tallies, ordered, node.total, scratch.left)
+        gain, cut = best_cut(criterion, tallies, ordered, node.total, scratch.left)
         # Missing values alone on the left is the split that the first order already tried.
         if gain * trust > best.gain and (order == 0 or cut > 1):
-            best = Split(gain * trust, best.feature, ordered, cut, int(left_rows))
+            best = Split(gain * trust, best.feature, ordered, cut)
     clear(tallies, histograms.width, bins)
     return best

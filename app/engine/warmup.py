@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.engine.cart import CartParams, fit_cart
+from app.engine.cart import CartParams, find_cart_rivals, fit_cart
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.forest import ForestParams, fit_forest
@@ -23,7 +23,7 @@ def warm_scoring() -> None:
 def warm_training() -> None:
     values, control = np.arange(40.0), Control(threads=1)
     data = TrainingSet([values], np.zeros(1, np.int32), values // 20, 2, np.ones(40))
-    fit_cart(data, CartParams(), 0, control)
+    find_cart_rivals(fit_cart(data, CartParams(), 0, control).tree, data, CartParams(), control)
     forest = fit_forest(data, ForestParams(n_trees=4), 0, control)
     score_out_of_bag(Predictor(forest.trees, data.n_categories), data, forest.in_bag, control)
 

@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+
+from app.engine.binning import bin_columns
+from app.engine.cart import CartParams, find_cart_rivals, fit_cart
+from app.engine.control import Control, Stopped
+from app.engine.cuts import Criterion
+from app.engine.growing import Grower, Limits
+from app.engine.predicting import Predictor
+from app.engine.splitting import Search
+from app.engine.trees import MAX_DEPTH
+from tests.engine.tables import best_gain, impurity_of, random_table, rows_by_node, table_of, value_of
+
+TASKS = [(0, "variance"), (2, "gini"), (2, "entropy"), (4, "gini"), (4, "entropy")]
+
+
+def grow(
+    data, criterion="gini", min_leaf=1, max_depth=MAX_DEPTH, min_split=2, min_decrease=0.0, max_bins=None
+):
+    control = Control()
+    search = Search(
+        Criterion(criterion == "entropy", data.n_classes, min_leaf), data.n_features, False, 9999, 12
+    )
+    limits = Limits(max_depth, min_split, min_decrease, 0.0)
+    grower = Grower(bin_columns(data, max_bins, control), data.target, search, limits, control.stop_flag)
+    return grower.grow(data.weights, np.arange(data.n_features, dtype=np.int32))
+
+
+@pytest.mark.parametrize(("n_classes", "criterion"), TASKS)
+@pytest.mark.parametrize("seed", range(2))
+def test_every_split_is_the_best_that_an_exhaustive_search_finds(n_classes, criterion, seed):
+    data = random_table(seed, n_classes, n_rows=80)
+    tree = grow(data, criterion)
+    for node, rows in enumerate(rows_by_node(tree, data.matrix())):
+        assert tree.samples[node] == len(rows)
+        assert tree.weight[node] == pytest.approx(data.weights[rows].sum())
+        assert tree.value[node] == pytest.approx(value_of(data, rows))
+        assert tree.impurity[node] == pytest.approx(impurity_of(data, rows, criterion), abs=1e-12)
+        best = max(best_gain(data, rows, feature, criterion) for feature in range(data.n_features))
+        assert tree.gains()[node] == pytest.approx(best, abs=1e-9)
+
+
+@pytest.mark.parametrize("n_rows", [400, 6000, 70_000])
+@pytest.mark.parametrize("max_bins", [None, 16])
+def test_rows_score_into_the_leaves_that_counted_them_at_every_code_width(n_rows, max_bins):
+    data = random_table(1, 2, n_rows, missing=0.01)
+    tree = grow(data, max_bins=max_bins)
+    leaves = Predictor(tree, data.n_categories).leaves(data.matrix())[0]
+    assert np.array_equal(np.bincount(leaves, minlength=tree.n_nodes), tree.samples * (tree.n_children == 0))
+
+
+def test_the_limits_hold():
+    data = random_table(0, 2, 600)
+    tree = grow(data, min_leaf=9, max_depth=4, min_split=50, min_decrease=0.004)
+    splits = tree.n_children > 0
+    assert tree.samples.min() >= 9
+    assert tree.samples[splits].min() >= 50
+    assert tree.depths().max() == 4
+    assert (tree.gains() * tree.weight / tree.weight[0])[splits].min() >= 0.004
+
+
+def test_a_threshold_is_the_midpoint_of_its_neighbours_in_the_node():
+    data = table_of([[0, 0, 1, 1, 1], [264.6, 264.7, 264.61, 264.62, 264.69]], [0, 1, 50, 50, 50], 0)
+    assert grow(data).threshold[:2].tolist() == [0.5, 264.65]
+
+
+@pytest.mark.parametrize(
+    "pair", [(1.0, 1 + 1e-9), (1.0, np.nextafter(1, 2)), (99999999, 1e8), (-1.7e308, 1.7e308), (0, 5e-324)]
+)
+def test_neighbouring_values_are_told_apart(pair):
+    data = table_of([pair], [0, 1], 2)
+    assert Predictor(grow(data), data.n_categories).predict(data.matrix()).tolist() == [[1, 0], [0, 1]]
+
+
+def test_a_large_mean_does_not_hide_a_small_step():
+    data = table_of([np.arange(100)], 1e12 + (np.arange(100) >= 37) / 8, 0)
+    tree = grow(data)
+    assert (tree.threshold[0], tree.n_leaves) == (36.5, 2)
+
+
+def test_missingness_alone_is_split_on():
+    tree = grow(table_of([[1, 1, np.nan, np.nan, np.nan]], [0, 0, 1, 1, 1], 2))
+    assert (tree.threshold[0], tree.missing_child[0], tree.n_leaves) == (np.inf, 1, 2)
+
+
+def test_values_that_never_came_to_a_node_follow_its_larger_side():
+    data = table_of([[0, 1, 1]], [0, 1, 1], 2, n_categories=[3])
+    scores = Predictor(grow(data), data.n_categories).predict(np.array([[2], [np.nan]]))
+    assert scores.tolist() == [[0, 1], [0, 1]]
+
+
+def test_a_chain_stops_at_the_depth_limit():
+    tree = grow(table_of([np.arange(1000)], np.arange(1000) % 2, 2))
+    assert tree.depths().max() == MAX_DEPTH
+
+
+def test_a_tree_outgrows_its_first_room_for_category_tables():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 5000, 4000)
+    data = table_of([codes], rng.normal(size=5000)[codes], 0, n_categories=[5000])
+    tree = grow(data)
+    assert len(tree.branches) > 1 << 16
+    assert Predictor(tree, data.n_categories).predict(data.matrix())[:, 0] == pytest.approx(data.target)
+
+
+def test_a_very_common_value_leaves_the_other_bins_to_the_rest():
+    values = np.concatenate([np.zeros(9000), np.arange(1.0, 1001)])
+    binned = bin_columns(table_of([values], values, 0), 101, Control())
+    assert binned.lowest[0] == binned.highest[0] == 0
+    assert len(binned.lowest) >= 99
+    assert (binned.highest - binned.lowest).max() <= 11
+
+
+@pytest.mark.parametrize(("n_classes", "criterion"), TASKS[:4])
+def test_rivals_are_the_best_splits_of_the_other_features(n_classes, criterion):
+    data, params = random_table(3, n_classes), CartParams(criterion, 3, 10, 1, cp=0.0, cv_folds=0)
+    tree = fit_cart(data, params, 0, Control()).tree
+    rivals = find_cart_rivals(tree, data, params, Control())
+    rows = rows_by_node(tree, data.matrix())
+    for node in np.flatnonzero(tree.n_children):
+        others = [best_gain(data, rows[node], f, criterion) for f in range(5) if f != tree.feature[node]]
+        found = rivals.stumps.gains()[rivals.stumps.roots[rivals.nodes == node]]
+        assert found == pytest.approx([gain for gain in sorted(others)[::-1][:3] if gain > 1e-12])
+
+
+def test_a_stop_ends_the_fit():
+    control = Control(on_progress=lambda fraction: fraction > 0.2 and control.stop())
+    with pytest.raises(Stopped):
+        fit_cart(random_table(0, 2), CartParams(), 0, control)
