@@ -1,10 +1,13 @@
 """The database: SQLite or PostgreSQL, its transactions, and what all tables share."""
 
+import fcntl
+import os
 import secrets
 import sqlite3
 import time
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from sqlalchemy import URL, Connection, DateTime, Dialect, Engine, MetaData, TypeDecorator, event, make_url
@@ -112,12 +115,24 @@ def create_engine(url: URL) -> Engine:
     )
     event.listen(engine, "connect", _configure_sqlite)
     event.listen(engine, "begin", _begin_sqlite)
+    _switch_to_wal(engine, Path(str(url.database)).parent)
     return engine
+
+
+def _switch_to_wal(engine: Engine, folder: Path) -> None:
+    # SQLite fails at once when two processes switch together, so they take turns by a lock on the folder.
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        with engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+    finally:
+        os.close(descriptor)
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = "IMMEDIATE"
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+    for pragma in ("synchronous=FULL", "foreign_keys=ON"):
         connection.execute(f"PRAGMA {pragma}")
 
 

@@ -11,6 +11,7 @@ from fastapi_offline import FastAPIOffline
 
 from app.auth import routes as keys
 from app.auth.keyring import Keyring
+from app.datasets import routes as datasets
 from app.http import health
 from app.http.problems import ProblemDetails, answer_errors_with_problems
 from app.http.routing import SECURITY_SCHEME
@@ -20,6 +21,7 @@ from app.resources import Resources
 
 # In the order of the docs page.
 ROUTERS = [
+    datasets.router,
     jobs.router,
     keys.router,
     health.router,

@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 class PageQuery(BaseModel):
     limit: int = Field(default=50, ge=1, le=1000, description="The most items to return.")
     cursor: str | None = Field(
-        default=None, pattern=r"^[a-z]+_[0-9a-f]{24}$", description="The `next_cursor` of the page before."
+        default=None, pattern=r"^([a-z]+_[0-9a-f]{24})?$", description="The `next_cursor` of the page before."
     )
 
 

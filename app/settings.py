@@ -1,15 +1,19 @@
 """Settings, read from LEAFPATH_* environment variables."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ByteSize, Field, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+from sqlalchemy import make_url
+from sqlalchemy.exc import ArgumentError
 
 from app.engine.control import available_cores
 from app.errors import CannotStart
 
 PREFIX = "LEAFPATH_"
 MIN_KEY_LENGTH = 16
+DATABASE_DRIVERS = ("sqlite", "postgres", "postgresql", "postgresql+psycopg")
 
 
 class Settings(BaseSettings):
@@ -24,15 +28,18 @@ class Settings(BaseSettings):
 
     max_json_size: ByteSize = ByteSize(32 * 2**20)
     max_upload_size: ByteSize = ByteSize(2 * 2**30)
+    max_unpacked_size: ByteSize = ByteSize(8 * 2**30)
+    max_columns: PositiveInt = 5_000
+    max_cells: PositiveInt = 500_000_000
+    max_cell_size: ByteSize = ByteSize(2**20)
 
     @field_validator("database_url")
     @classmethod
     def _known_database(cls, url: str | None) -> str | None:
-        if url and not url.startswith(
-            ("sqlite:///", "postgresql://", "postgresql+psycopg://", "postgres://")
-        ):
-            raise ValueError("use postgresql://USER:PASSWORD@HOST/NAME or sqlite:///PATH")
-        return url
+        with suppress(ArgumentError, ValueError):  # their messages may quote the password
+            if url is None or (make_url(url).drivername in DATABASE_DRIVERS and make_url(url).database):
+                return url
+        raise ValueError("use postgresql://USER:PASSWORD@HOST:PORT/NAME or sqlite:///PATH")
 
     @field_validator("storage_url")
     @classmethod

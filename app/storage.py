@@ -55,10 +55,6 @@ class Storage:
                 file.writelines(self.stream(key))
             yield path
 
-    def folders(self, prefix: str) -> list[str]:
-        """The prefixes one level below `prefix`."""
-        return list(self._store.list_with_delimiter(prefix)["common_prefixes"])
-
     def delete_folder(self, prefix: str) -> None:
         """Delete every file below `prefix`. There may be none."""
         if self._folder:

@@ -92,11 +92,14 @@ class Server:
         self.process.terminate()
         self.process.wait(60)
 
+    def signal_all(self, number):
+        os.killpg(self.process.pid, number)
+
     def kill(self):
         """kill -9 the API and its worker."""
         if self.process:
             with suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+                self.signal_all(signal.SIGKILL)
             self.process.wait()
             self.process = None
 

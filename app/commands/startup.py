@@ -15,7 +15,8 @@ def open_resources() -> Resources:
         resources = Resources.open(load_settings())
         migrate(resources.db)
     except OSError as error:
-        raise CannotStart(f"Can't use {error.filename}: {error.strerror}. Check LEAFPATH_DATA_DIR.") from None
+        remedy = "Check LEAFPATH_DATA_DIR, and any path in LEAFPATH_DATABASE_URL or LEAFPATH_STORAGE_URL."
+        raise CannotStart(f"Can't use {error.filename}: {error.strerror}. {remedy}") from None
     except DBAPIError as error:
         cause = str(error.orig).partition("\n")[0]
         raise CannotStart(f"Can't use the database: {cause}. Check LEAFPATH_DATABASE_URL.") from None

@@ -4,11 +4,12 @@ from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Annotated, Any, TypedDict
 
 import orjson
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response, params
+from fastapi.dependencies.utils import get_flat_params
 from fastapi.routing import APIRoute
 
 from app.auth.scopes import Scope
-from app.errors import Forbidden, InvalidInput, Problem, TooLarge, Unauthorized, Unavailable
+from app.errors import Forbidden, InvalidInput, Problem, TooLarge, Unauthorized, Unavailable, suggest
 from app.http.problems import as_problem, documented, problem_response
 from app.pagination import PageQuery
 from app.resources import Resources
@@ -77,16 +78,29 @@ class GuardedRoute(APIRoute):
             raise TypeError(f"{self.path} names no scope: pass **operation(...) to its decorator")
         scope = Scope(self.openapi_extra["x-scope"])
         limit_setting = "max_upload_size" if "x-upload" in self.openapi_extra else "max_json_size"
+        fields = get_flat_params(self.dependant)
+        known = [
+            field.alias for field in fields if not isinstance(field.field_info, params.Path | params.Header)
+        ]
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
             try:
                 await request.app.state.keyring.authorize(request.headers.get("authorization", ""), scope)
+                if request.scope["query_string"]:
+                    _refuse_unknown_parameters(request, known)
                 return await handle(LimitedRequest(request, limit_setting))
             except Exception as error:
                 return problem_response(as_problem(error))
 
         return guarded
+
+
+def _refuse_unknown_parameters(request: Request, known: list[str]) -> None:
+    for name in request.query_params:
+        if name not in known:
+            hint = suggest(name, known) if known else "This operation takes none."
+            raise InvalidInput.at(name[:200], f"Unknown query parameter {name[:200]!r}. {hint}")
 
 
 def guarded_router(prefix: str, tag: str) -> APIRouter:

@@ -1,0 +1,61 @@
+import signal
+import socket
+
+import pytest
+
+from tests.servers import Server, free_port, wait_until
+
+
+def one_line_refusal(result):
+    assert result.returncode == 1
+    (line,) = result.stderr.splitlines()
+    return line
+
+
+def test_a_port_in_use_gets_one_line(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        line = one_line_refusal(Server(tmp_path).run("serve", "--port", str(taken.getsockname()[1])))
+    assert "already in use" in line
+    assert "--port" in line
+
+
+@pytest.mark.parametrize(
+    ("setting", "value"),
+    [
+        ("threads", "many"),
+        ("admin_key", "hunter2"),
+        ("storage_url", "ftp://user:hunter2@localhost"),
+        ("database_url", "mysql://user:hunter2@localhost"),
+        ("database_url", "postgresql://user:hunter2@127.0.0.1:port/leafpath"),
+        ("database_url", f"postgresql://user:hunter2@127.0.0.1:{free_port()}/leafpath"),
+        ("data_dir", __file__),
+    ],
+    ids=[
+        "number",
+        "short key",
+        "storage",
+        "other database",
+        "bad address",
+        "database down",
+        "file as folder",
+    ],
+)
+def test_a_bad_setting_gets_one_line_that_names_it_and_shows_no_secret(tmp_path, setting, value):
+    server = Server(tmp_path)
+    server.env[f"LEAFPATH_{setting.upper()}"] = value
+    line = one_line_refusal(server.run("keys", "list"))
+    assert f"LEAFPATH_{setting.upper()}" in line
+    assert "hunter2" not in line
+
+
+def test_revoking_an_unknown_key_gets_one_line(tmp_path):
+    assert "no key 'key_0'" in one_line_refusal(Server(tmp_path).run("keys", "revoke", "key_0"))
+
+
+def test_ctrl_c_stops_the_service_quietly(start_server):
+    server = start_server()
+    wait_until(lambda: f"{server.url}/docs" in server.log)
+    announcement = server.log
+    server.signal_all(signal.SIGINT)
+    server.process.wait(60)
+    assert server.log == announcement

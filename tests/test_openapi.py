@@ -1,0 +1,64 @@
+"""Walks every operation of the OpenAPI document."""
+
+import re
+
+import pytest
+
+OPEN_PATHS = {"/healthz", "/readyz"}
+SCOPES = ["score", "train", "admin"]
+
+
+@pytest.fixture(scope="module")
+def document(client):
+    return client.get("/openapi.json").json()
+
+
+@pytest.fixture(scope="module")
+def operations(document):
+    paths = document["paths"].items()
+    return [(method.upper(), path, spec) for path, methods in paths for method, spec in methods.items()]
+
+
+def test_every_operation_has_a_summary_and_typed_responses(operations):
+    for method, path, spec in operations:
+        assert spec["summary"] != spec["operationId"].replace("_", " ").title(), f"{method} {path}"
+        assert any(status.startswith("2") for status in spec["responses"]), f"{method} {path}"
+        for status, response in spec["responses"].items():
+            content = response.get("content", {})
+            assert content or status == "204", (method, path, status)
+            assert all(media.get("schema") for media in content.values()), (method, path, status)
+            assert status < "400" or list(content) == ["application/problem+json"], (method, path, status)
+
+
+def test_every_reference_resolves(client, document):
+    names = set(re.findall(r'"#/components/schemas/([^"]+)"', client.get("/openapi.json").text))
+    assert "ProblemDetails" in names
+    assert names <= set(document["components"]["schemas"])
+    assert document["components"]["securitySchemes"]["key"]["scheme"] == "bearer"
+
+
+def test_every_operation_refuses_no_key_and_a_lesser_scope(server, client_with_scope, operations):
+    stranger = server.client_with(None)
+    holders = {scope: client_with_scope(scope) for scope in SCOPES}
+    for method, path, spec in operations:
+        if path in OPEN_PATHS:
+            continue
+        url = re.sub(r"\{\w+\}", "0", path)
+        assert stranger.request(method, url).status_code == 401, (method, path)
+        for scope, holder in holders.items():
+            status = holder.request(method, url).status_code
+            assert str(status) in spec["responses"], (method, path, status)
+            assert (status == 403) == (SCOPES.index(scope) < SCOPES.index(spec["x-scope"])), (
+                method,
+                path,
+                scope,
+            )
+
+
+def test_a_score_key_can_only_predict_and_read_a_model(operations):
+    for method, path, spec in operations:
+        if spec.get("x-scope") == "score":
+            assert path.startswith("/v1/models/{"), (method, path)
+            assert method == "GET" or path.endswith("/predictions"), (method, path)
+        if path.startswith("/v1/keys"):
+            assert spec["x-scope"] == "admin", (method, path)

@@ -1,0 +1,40 @@
+import pytest
+
+from app.settings import Settings
+from app.storage import CHUNK_BYTES, Storage
+
+
+@pytest.fixture
+def storage(tmp_path):
+    return Storage(Settings(data_dir=tmp_path / "my données", storage_url=None))
+
+
+def test_a_file_written_in_chunks_reads_back_in_every_way(storage):
+    chunks = [bytes([number]) * CHUNK_BYTES for number in range(7)]
+    content = b"".join(chunks)
+    storage.put("a/b/file", iter(chunks))
+    assert storage.get("a/b/file") == content
+    assert b"".join(storage.stream("a/b/file")) == content
+    with storage.local_path("a/b/file") as path:
+        assert path.read_bytes() == content
+
+
+def test_a_write_that_fails_leaves_no_file(storage):
+    def chunks():
+        yield bytes(6 * CHUNK_BYTES)
+        raise ConnectionError
+
+    with pytest.raises(ConnectionError):
+        storage.put("a/file", chunks())
+    with pytest.raises(FileNotFoundError):
+        storage.get("a/file")
+
+
+def test_deleting_a_folder_spares_its_neighbours(storage):
+    storage.put("jobs/1/file", b"gone")
+    storage.put("jobs/10/file", b"kept")
+    storage.delete_folder("jobs/1")
+    storage.delete_folder("jobs/1")
+    assert storage.get("jobs/10/file") == b"kept"
+    with pytest.raises(FileNotFoundError):
+        storage.get("jobs/1/file")
