@@ -1,0 +1,25 @@
+FROM python:3.13-slim AS build
+COPY pyproject.toml requirements.lock README.md /source/
+COPY app /source/app
+RUN python -m venv /opt/leafpath \
+    && /opt/leafpath/bin/pip install --no-cache-dir --constraint /source/requirements.lock /source
+
+FROM python:3.13-slim
+RUN useradd --uid 10001 --create-home leafpath \
+    && install --directory --owner leafpath --mode 700 /data /var/cache/leafpath
+COPY --from=build /opt/leafpath /opt/leafpath
+ENV PATH=/opt/leafpath/bin:$PATH \
+    LEAFPATH_DATA_DIR=/data \
+    NUMBA_CACHE_DIR=/var/cache/leafpath
+USER 10001
+WORKDIR /data
+
+# The kernels are compiled for the CPU that builds the image. Another kind of CPU compiles its own at start.
+RUN python -c "from app.engine import warmup; warmup.warm_scoring(); warmup.warm_training()"
+
+VOLUME /data
+EXPOSE 8000
+HEALTHCHECK --interval=10s --start-period=120s \
+    CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz')"]
+ENTRYPOINT ["leafpath"]
+CMD ["serve", "--host", "0.0.0.0"]
