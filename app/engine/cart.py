@@ -10,6 +10,8 @@ from app.engine.control import Control
 from app.engine.cuts import Criterion
 from app.engine.data import TrainingSet, assign_folds
 from app.engine.growing import Grower, Limits
+from app.engine.jit import Flags
+from app.engine.monotone import make_monotone
 from app.engine.predicting import row_blocks
 from app.engine.pruning import HeldOut, Loss, Pruner, PruningTable, hold_out
 from app.engine.rivals import Rivals, collect_rivals, find_rivals
@@ -55,15 +57,18 @@ def fit_cart(data: TrainingSet, params: CartParams, seed: int, control: Control)
     pruner = Pruner(tree, "errors" if data.n_classes else "squared_error", data.costs)
     cp_table = pruner.table(params.cp or 0.0, folds)
     if params.cp is not None:
-        return Cart(cut_back(tree, pruner.keeps(params.cp), data.n_categories), cp_table, None)
+        return Cart(_finish(tree, pruner.keeps(params.cp), data), cp_table, None)
 
     # Counting errors would prune a book with few bad loans to its root: no split there changes a label.
     loss: Loss = "brier" if data.n_classes else "squared_error"
     pruner = Pruner(tree, loss, None)
     table = pruner.table(0.0, folds)
     chosen = int(np.argmin(table.cv_error))
-    pruned = cut_back(tree, pruner.keeps(table.cp[chosen]), data.n_categories)
-    return Cart(pruned, cp_table, Choice(loss, table, chosen))
+    return Cart(_finish(tree, pruner.keeps(table.cp[chosen]), data), cp_table, Choice(loss, table, chosen))
+
+
+def _finish(tree: Trees, keep_split: Flags, data: TrainingSet) -> Trees:
+    return make_monotone(cut_back(tree, keep_split, data.n_categories), data.directions)
 
 
 def find_cart_rivals(tree: Trees, data: TrainingSet, params: CartParams, control: Control) -> Rivals:
@@ -91,7 +96,7 @@ class _Learner:
     def grower(self, limits: Limits) -> Grower:
         data, params = self._data, self._params
         criterion = Criterion(params.criterion == "entropy", data.n_classes, params.min_samples_leaf)
-        search = Search(criterion, data.n_features, False, MANY_CATEGORIES, _MAX_EXHAUSTIVE)
+        search = Search(criterion, data.directions, data.n_features, False, MANY_CATEGORIES, _MAX_EXHAUSTIVE)
         return Grower(self._binned, data.target, search, limits, self._stop_flag)
 
     def grow_with_folds(self, seed: int, control: Control) -> tuple[Trees, list[HeldOut]]:

@@ -7,8 +7,6 @@ one formula serves it and regression.
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from app.engine.histograms import CLASSES, ROWS, SUM, WEIGHT
 from app.engine.jit import Floats, Indices, inline, inline_sums, unsigned
 
@@ -20,6 +18,13 @@ class Criterion(NamedTuple):
     entropy: bool
     n_classes: int
     min_leaf: int
+
+
+class Slope(NamedTuple):
+    """A monotone constraint on the cuts of one list of bins."""
+
+    direction: int  # 1 if the right side must have the higher mean, -1 the lower, 0 either
+    free_cut: int  # the cut that sets missing values apart, which have no order
 
 
 @inline
@@ -95,7 +100,7 @@ def add_tally(into: Floats, tallies: Floats, of_bin: int, sign: float) -> None:
 
 @inline
 def best_cut(
-    criterion: Criterion, tallies: Floats, bins: Indices, total: Floats, left: Floats
+    criterion: Criterion, tallies: Floats, bins: Indices, total: Floats, left: Floats, slope: Slope
 ) -> tuple[float, int]:
     """The highest gain from sending `bins[:cut]` left, and that cut. The first of equals wins."""
     best_gain, cut = 0.0, 0
@@ -116,7 +121,9 @@ def best_cut(
         weight += tallies[unsigned(tally + WEIGHT)]
         amount += tallies[unsigned(tally + SUM)]
         gain = _scalar_gain(criterion, total[WEIGHT], total[SUM], weight, amount)
+        if slope.direction and position + 1 != slope.free_cut:
+            gain *= slope.direction * (total[SUM] * weight - amount * total[WEIGHT]) > 0
         gain = gain if is_allowed(criterion, total, rows, weight) else 0.0
-        cut += (position + 1 - cut) & -np.int64(gain > best_gain)  # a branch here would often be mispredicted
+        cut += (position + 1 - cut) & -int(gain > best_gain)  # a branch here would often be mispredicted
         best_gain = gain if gain > best_gain else best_gain
     return best_gain, cut

@@ -26,6 +26,15 @@ class TrainingSet:
     """Positive. Row weights and class weights, multiplied."""
     costs: Floats | None = None
     """costs[actual, predicted], with a zero diagonal and a positive sum in each row."""
+    monotone: Ints | None = None
+    """Per feature: 1 if the target, or the chance of the second of two classes, must not fall as a number
+    rises; -1 if it must not rise; else 0."""
+
+    @property
+    def directions(self) -> Ints:
+        return (
+            np.zeros(self.n_features, np.int32) if self.monotone is None else self.monotone.astype(np.int32)
+        )
 
     @property
     def n_rows(self) -> int:

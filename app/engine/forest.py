@@ -1,8 +1,9 @@
 """A random forest (Breiman, 2001), whose node size is chosen by out-of-bag loss."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from app.engine.control import Control
 from app.engine.cuts import Criterion
 from app.engine.data import TrainingSet
 from app.engine.growing import Grower, Limits
-from app.engine.jit import Bytes, Floats, Ints
+from app.engine.jit import Bits, Bytes, Floats, Ints
+from app.engine.monotone import make_monotone
 from app.engine.out_of_bag import losses_by_node_size
 from app.engine.predicting import Predictor
 from app.engine.random import tree_seeds
@@ -24,6 +26,7 @@ _MAX_EXHAUSTIVE = 5
 _NODE_SIZES = np.array([2, 3, 5, 8, 12, 20, 30, 45, 70, 100, 150, 250, 400, 700, 1200], np.int32)
 # The node size is chosen on the first trees: enough to see this many rows, and at least this many trees.
 _PILOT_ROWS, _PILOT_TREES = 600_000, 12
+_TUNING_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,8 @@ class ForestParams:
     """The node size. None: chosen by out-of-bag loss."""
     min_samples_leaf: int = 1
     min_impurity_decrease: float = 0.0
-    max_features: int | None = None
-    """Features tried at each split. None: `default_max_features` of those that the tree has."""
+    max_features: int | Literal["tune"] | None = None
+    """Features tried at each split: a count, chosen by out-of-bag loss, or `default_max_features`."""
     features_per_tree: int | None = None
     sample_fraction: float = 1.0
     replace: bool = True
@@ -51,11 +54,20 @@ class NodeSizes(NamedTuple):
     losses: Floats  # Brier score or mean squared error, out of bag
 
 
+class Trial(NamedTuple):
+    """One `max_features` that was tried, at its best node size."""
+
+    max_features: int
+    min_samples_split: int
+    loss: float
+
+
 class Forest(NamedTuple):
     trees: Trees
     in_bag: Bytes  # [tree, row], packed as bits
     params: ForestParams  # with nothing left open: the same seed grows the same forest from them
-    node_sizes: NodeSizes | None
+    node_sizes: NodeSizes | None = None  # None if given, or if too few rows were out of bag to tell
+    trials: Sequence[Trial] = ()
 
 
 def default_max_features(n_features: int, n_classes: int) -> int:
@@ -63,50 +75,85 @@ def default_max_features(n_features: int, n_classes: int) -> int:
 
 
 def fit_forest(data: TrainingSet, params: ForestParams, seed: int, control: Control) -> Forest:
-    per_tree = params.features_per_tree or data.n_features
-    max_features = min(params.max_features or default_max_features(per_tree, data.n_classes), per_tree)
-    params = replace(params, features_per_tree=per_tree, max_features=max_features)
-    planter = _Planter(data, bin_columns(data, params.max_bins, control.part(0, 0.05)), seed)
-    control = control.part(0.05, 1)
+    params = replace(params, features_per_tree=params.features_per_tree or data.n_features)
+    binned = bin_columns(data, params.max_bins, control.part(0, 0.05))
+    planter, control = _Planter(data, binned, tree_seeds(seed, params.n_trees)), control.part(0.05, 1)
+    candidates = [replace(params, max_features=count) for count in _feature_counts(params, data.n_classes)]
+    if len(candidates) == 1 and params.min_samples_split is not None:
+        forest = Forest(*planter.grow(candidates[0], range(params.n_trees), control), candidates[0])
+    else:
+        forest = _tune_and_grow(planter, candidates, control)
     if params.min_samples_split is not None:
-        trees, in_bag = planter.grow(params, range(params.n_trees), control)
-        return Forest(concatenate(trees), np.array(in_bag), params, None)
+        forest = forest._replace(node_sizes=None)
+    return forest._replace(trees=make_monotone(forest.trees, data.directions))
 
-    n_pilot = min(max(_PILOT_ROWS // data.n_rows, _PILOT_TREES), params.n_trees)
-    share = n_pilot / params.n_trees
-    deep, in_bag = planter.grow(
-        replace(params, min_samples_split=2), range(n_pilot), control.part(0, share * 0.8)
+
+def _feature_counts(params: ForestParams, n_classes: int) -> list[int]:
+    """The values of `max_features` to try, the default first."""
+    assert params.features_per_tree
+    default = default_max_features(params.features_per_tree, n_classes)
+    if params.max_features != "tune":
+        return [min(params.max_features or default, params.features_per_tree)]
+    spread = np.geomspace(1, params.features_per_tree, _TUNING_STEPS).round().astype(int).tolist()
+    return list(dict.fromkeys([default, *spread]))
+
+
+def _tune_and_grow(planter: "_Planter", candidates: list[ForestParams], control: Control) -> Forest:
+    """Judge each candidate by its first trees. The best one's stay, and the rest are grown to match."""
+    n_trees = candidates[0].n_trees
+    n_pilot = min(max(_PILOT_ROWS // planter.data.n_rows, _PILOT_TREES), n_trees)
+    share = n_pilot / (n_pilot * len(candidates) + n_trees - n_pilot)
+    best, least_loss, trials = None, math.inf, []
+    for number, params in enumerate(candidates):
+        pilot = _grow_pilot(planter, params, n_pilot, control.part(number * share, (number + 1) * share))
+        loss = float(pilot.node_sizes.losses.min()) if pilot.node_sizes else math.nan
+        trials.append(Trial(cast(int, params.max_features), cast(int, pilot.params.min_samples_split), loss))
+        if best is None or loss < least_loss:
+            best, least_loss = pilot, loss
+    assert best is not None
+    if len(trials) > 1:
+        best = best._replace(trials=sorted(trials))
+    if n_pilot == n_trees:
+        return best
+    rest, in_bag = planter.grow(
+        best.params, range(n_pilot, n_trees), control.part(len(candidates) * share, 1), best.trees
     )
-    pilot = concatenate(deep)
-    tried = _try_node_sizes(pilot, np.array(in_bag), data, params, control.part(share * 0.8, share))
-    size = int(tried.sizes[np.argmin(tried.losses)]) if tried else 2
-    params = replace(params, min_samples_split=size)
-    rest, rest_in_bag = planter.grow(params, range(n_pilot, params.n_trees), control.part(share, 1))
-    trees = [cut_back(pilot, pilot.samples >= size, data.n_categories), *rest]
-    return Forest(concatenate(trees), np.array(in_bag + rest_in_bag), params, tried)
+    return best._replace(trees=rest, in_bag=np.concatenate([best.in_bag, in_bag]))
 
 
-def _try_node_sizes(
-    pilot: Trees, in_bag: Bytes, data: TrainingSet, params: ForestParams, control: Control
-) -> NodeSizes | None:
-    """None if too few rows are out of bag to tell."""
-    predictor = Predictor(pilot, data.n_categories, params.voting == "majority", data.costs)
-    sizes = _NODE_SIZES[: max(np.searchsorted(_NODE_SIZES, pilot.samples[0] / 2), 1)]
-    losses = losses_by_node_size(predictor, data, in_bag, sizes, params.n_trees, control)
-    return NodeSizes(sizes, losses) if np.isfinite(losses).all() else None
+def _grow_pilot(planter: "_Planter", params: ForestParams, n_trees: int, control: Control) -> Forest:
+    """The first trees, grown in full and cut back to the node size of least out-of-bag loss."""
+    data, given = planter.data, params.min_samples_split
+    trees, in_bag = planter.grow(
+        replace(params, min_samples_split=given or 2), range(n_trees), control.part(0, 0.8)
+    )
+    n_sizes = max(np.searchsorted(_NODE_SIZES, trees.samples[0] / 2), 1)
+    sizes = np.array([given], np.int32) if given else _NODE_SIZES[:n_sizes]
+    judged = make_monotone(trees, data.directions)
+    predictor = Predictor(judged, data.n_categories, params.voting == "majority", data.costs)
+    losses = losses_by_node_size(predictor, data, in_bag, sizes, params.n_trees, control.part(0.8, 1))
+    tried = NodeSizes(sizes, losses) if np.isfinite(losses).all() else None
+    size = int(sizes[np.argmin(losses) if tried else 0])
+    if size > sizes[0]:
+        trees = cut_back(trees, trees.samples >= size, data.n_categories)
+    return Forest(trees, in_bag, replace(params, min_samples_split=size), tried)
 
 
 class _Planter(NamedTuple):
     data: TrainingSet
     binned: Binned
-    seed: int
+    seeds: Bits
 
-    def grow(self, params: ForestParams, numbers: range, control: Control) -> tuple[list[Trees], list[Bytes]]:
-        """The forest's trees of these numbers, and the rows that each saw."""
-        assert params.max_features and params.features_per_tree and params.min_samples_split
-        data, seeds = self.data, tree_seeds(self.seed, numbers.stop)
+    def grow(
+        self, params: ForestParams, numbers: range, control: Control, *earlier: Trees
+    ) -> tuple[Trees, Bytes]:
+        """The trees of these numbers, after any `earlier` ones, and the rows that each new one saw."""
+        assert isinstance(params.max_features, int) and params.features_per_tree and params.min_samples_split
+        data, seeds = self.data, self.seeds
         criterion = Criterion(params.criterion == "entropy", data.n_classes, params.min_samples_leaf)
-        search = Search(criterion, params.max_features, True, MANY_CATEGORIES, _MAX_EXHAUSTIVE)
+        search = Search(
+            criterion, data.directions, params.max_features, True, MANY_CATEGORIES, _MAX_EXHAUSTIVE
+        )
         limits = Limits(params.max_depth, params.min_samples_split, float(params.min_impurity_decrease), 0.0)
         grower = Grower(self.binned, data.target, search, limits, control.stop_flag)
         n_draws, per_tree = max(round(params.sample_fraction * data.n_rows), 1), params.features_per_tree
@@ -118,5 +165,5 @@ class _Planter(NamedTuple):
             )
             return tree, np.packbits(weights > 0, bitorder="little")
 
-        grown = list(control.map(grow_tree, numbers))
-        return [tree for tree, _ in grown], [in_bag for _, in_bag in grown]
+        trees, in_bag = zip(*control.map(grow_tree, numbers), strict=True)
+        return concatenate(earlier + trees), np.array(in_bag)

@@ -7,7 +7,7 @@ category's code is its own, or one past the last when it is missing, and its thr
 Where a missing value goes down every branch, the walk ends at that split.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -93,7 +93,7 @@ def _find_leaves(
     leaves: Ints,
 ) -> None:
     n_rows, n_features = matrix.shape
-    _code_cells(matrix, n_categories, codes)
+    code_cells(matrix, n_categories, codes)
     positions, first_cells, results = walks[0], walks[1], walks[2]
     n_walks = 0
     for tree in range(len(entries)):
@@ -134,11 +134,20 @@ def _code_of(value: float, n_categories: int) -> int:
 
 
 @inline
-def _code_cells(matrix: Floats, n_categories: Ints, codes: Indices) -> None:
+def code_cells(matrix: Floats, n_categories: Ints, codes: Indices) -> None:
     for row in range(len(matrix)):
         for feature in range(len(n_categories)):
             code = _code_of(matrix[row, feature], n_categories[feature])
             codes[unsigned(row * len(n_categories) + feature)] = code
+
+
+@inline
+def step(words: Ints, thresholds: Floats, values: Any, codes: Indices, split: int, first_cell: int) -> int:
+    """Where the split at this position sends the row whose `values` and `codes` start at `first_cell`."""
+    position = np.uint32(split)
+    cell = np.uint32(first_cell) + np.uint32(words[position + unsigned(_FEATURE)])
+    outcome = codes[cell] + unsigned(values[cell] >= thresholds[position >> unsigned(1)])
+    return int(words[position + unsigned(_TARGETS) + outcome])
 
 
 @inline
@@ -149,10 +158,7 @@ def _advance(
     positions, first_cells, results = walks[0], walks[1], walks[2]
     values, found, n_kept = matrix.flat, leaves.flat, 0
     for walk in range(n_walks):
-        position = np.uint32(positions[walk])
-        cell = np.uint32(first_cells[walk]) + np.uint32(words[position + unsigned(_FEATURE)])
-        outcome = codes[cell] + unsigned(values[cell] >= thresholds[position >> unsigned(1)])
-        positions[walk] = words[position + unsigned(_TARGETS) + outcome]
+        positions[walk] = step(words, thresholds, values, codes, positions[walk], first_cells[walk])
     # In one loop with the step, each walk's stores would wait for the loads of all before it.
     for walk in range(n_walks):
         target, first_cell, result = positions[walk], first_cells[walk], np.uint32(results[walk])

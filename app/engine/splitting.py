@@ -12,7 +12,7 @@ from app.engine.categories import (
     reliability,
     sort_by_target,
 )
-from app.engine.cuts import Criterion, best_cut
+from app.engine.cuts import Criterion, Slope, best_cut
 from app.engine.histograms import Histograms, Rows, clear, empty_histograms, fill, list_filled_bins
 from app.engine.jit import Flags, Floats, Indices, Ints, inline
 from app.engine.random import random_below
@@ -22,6 +22,7 @@ class Search(NamedTuple):
     """How hard to look."""
 
     criterion: Criterion
+    directions: Ints  # per feature: 1 or -1 if the right side must have the higher or the lower mean
     max_features: int
     shuffle: bool  # if not, features are tried in order and the first of equals wins
     many_categories: int  # a column with more must show that its differences are beyond chance
@@ -73,9 +74,8 @@ def find_split(binned: Binned, search: Search, features: Ints, node: Node, scrat
     histograms = scratch.histograms
     best = Split(0.0, -1, scratch.bin_lists[0, :0], 0)
     spare_list = n_drawn = n_varying = 0
-    wanted = search.max_features
-    while n_drawn < len(features) and (n_drawn < wanted or n_varying == 0):
-        n_slots, last_draw = 0, min(max(wanted, n_drawn + 1), len(features))
+    while n_drawn < len(features) and (n_drawn < search.max_features or n_varying == 0):
+        n_slots, last_draw = 0, min(max(search.max_features, n_drawn + 1), len(features))
         while n_drawn < last_draw and n_slots < histograms.n_slots:
             feature = _draw(features, n_drawn, search.shuffle, node.seed, scratch.swaps)
             n_drawn += 1
@@ -86,7 +86,6 @@ def find_split(binned: Binned, search: Search, features: Ints, node: Node, scrat
         for slot in range(n_slots):
             split = _split_feature(binned, search, node, scratch, slot, scratch.bin_lists[spare_list])
             n_varying += len(split.bins) > 1
-            wanted += len(split.bins) == 0  # categories that differ only by chance use up no draw
             if split.gain > best.gain:
                 best, spare_list = split, 1 - spare_list
     _put_back(features, n_drawn, scratch.swaps)
@@ -139,7 +138,8 @@ def _split_feature(
     best = Split(0.0, np.int64(feature), bins[: count * (trust > 0)], 0)  # type: ignore[arg-type]
     for order in range(n_orders):
         ordered = bin_list[1 - order : count + 1 - order]
-        gain, cut = best_cut(criterion, tallies, ordered, node.total, scratch.left)
+        slope = Slope(search.directions[feature], count - 1 if n_orders - order == 2 else 0)
+        gain, cut = best_cut(criterion, tallies, ordered, node.total, scratch.left, slope)
         # Missing values alone on the left is the split that the first order already tried.
         if gain * trust > best.gain and (order == 0 or cut > 1):
             best = Split(gain * trust, best.feature, ordered, cut)

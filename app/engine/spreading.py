@@ -27,12 +27,18 @@ class _Reached(NamedTuple):
     weights: Floats
 
 
-def plan_spread(trees: Trees, routes: Routes) -> Spread:
+def branch_shares(trees: Trees) -> Floats:
+    """Each node's share of its family's weight; for a root, its tree's share of all the trees' weight."""
     parents, family_weight = trees.parents(), trees.sum_children(trees.weight)
     share = trees.weight / np.where((parents != NONE) & (trees.weight > 0), family_weight[parents], 1.0)
     share[trees.roots] = trees.tree_weight / trees.tree_weight.sum()
+    return share
+
+
+def plan_spread(trees: Trees, routes: Routes) -> Spread:
     targets, _ = route_targets(trees, routes.n_categories)
-    return Spread(routes, trees.n_leaves, targets, trees.first_child, trees.n_children, share, trees.roots)
+    shares = branch_shares(trees)
+    return Spread(routes, trees.n_leaves, targets, trees.first_child, trees.n_children, shares, trees.roots)
 
 
 def weighted_average(spread: Spread, values: Floats, ends: Ints, matrix: Floats) -> Floats:

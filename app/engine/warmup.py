@@ -8,6 +8,7 @@ from app.engine.data import TrainingSet
 from app.engine.forest import ForestParams, fit_forest
 from app.engine.out_of_bag import score_out_of_bag
 from app.engine.predicting import Predictor
+from app.engine.shapley import Explainer
 from app.engine.trees import NONE, Trees, empty_tree
 
 
@@ -18,11 +19,14 @@ def warm_scoring() -> None:
         predictor = Predictor(trees._replace(tree_weight=np.full(1, tree_weight)), np.zeros(1, np.int32))
         predictor.predict(np.zeros((1, 1)))
     predictor.weighted_leaves(np.zeros(1))
+    Explainer(predictor).contributions(np.zeros((1, 1)), np.zeros(1, np.intp))
 
 
 def warm_training() -> None:
     values, control = np.arange(40.0), Control(threads=1)
-    data = TrainingSet([values], np.zeros(1, np.int32), values // 20, 2, np.ones(40))
+    data = TrainingSet(
+        [values], np.zeros(1, np.int32), values // 20, 2, np.ones(40), monotone=np.ones(1, np.int32)
+    )
     find_cart_rivals(fit_cart(data, CartParams(), 0, control).tree, data, CartParams(), control)
     forest = fit_forest(data, ForestParams(n_trees=4), 0, control)
     score_out_of_bag(Predictor(forest.trees, data.n_categories), data, forest.in_bag, control)

@@ -116,10 +116,10 @@ def test_many_categories_that_predict_nothing_cost_nothing(learner, n_classes, n
     data = random_table(0, n_classes, 12_000, weighted=False)
     noise = np.random.default_rng(1).integers(0, n_categories, data.n_rows).astype(np.int32)
     sizes = np.array([*data.n_categories, n_categories], np.int32)
-    loss, importance = fit_and_score(
-        learner, replace(data, columns=[*data.columns, noise], n_categories=sizes)
-    )
-    assert loss < fit_and_score(learner, data)[0] * 1.01
+    noisy = replace(data, columns=[*data.columns, noise], n_categories=sizes)
+    constant = replace(noisy, columns=[*data.columns, noise * 0])  # takes as many of a forest's draws
+    loss, importance = fit_and_score(learner, noisy)
+    assert loss < fit_and_score(learner, constant)[0] * 1.005
     assert importance[-1] < 0.01
 
 
@@ -130,3 +130,12 @@ def test_many_categories_that_do_predict_are_used(learner):
     target = rng.normal(size=300)[region] + other + rng.normal(size=12_000)
     loss, _ = fit_and_score(learner, table_of([region, other], target, 0, n_categories=[300, 0]))
     assert loss < 1.35  # 1 is the noise, and 2 what is left without the regions
+
+
+def test_tuning_finds_that_one_useful_feature_among_many_needs_many_tries():
+    columns = np.random.default_rng(0).normal(size=(30, 1000))
+    data = table_of(columns, columns[0] > 0, 2)
+    tuned = fit_forest(data, ForestParams(n_trees=20, max_features="tune"), 0, Control())
+    assert tuned.params.max_features == min(tuned.trials, key=lambda trial: trial.loss).max_features > 10
+    assert {1, 5, 30} <= {trial.max_features for trial in tuned.trials}
+    assert_same_trees(tuned.trees, fit_forest(data, tuned.params, 0, Control()).trees)

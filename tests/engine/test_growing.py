@@ -19,7 +19,12 @@ def grow(
 ):
     control = Control()
     search = Search(
-        Criterion(criterion == "entropy", data.n_classes, min_leaf), data.n_features, False, 9999, 12
+        Criterion(criterion == "entropy", data.n_classes, min_leaf),
+        data.directions,
+        data.n_features,
+        False,
+        9999,
+        12,
     )
     limits = Limits(max_depth, min_split, min_decrease, 0.0)
     grower = Grower(bin_columns(data, max_bins, control), data.target, search, limits, control.stop_flag)

@@ -1,0 +1,89 @@
+from itertools import combinations
+from math import comb
+
+import numpy as np
+import pytest
+
+from app.engine.control import Control
+from app.engine.forest import ForestParams, fit_forest
+from app.engine.predicting import Predictor
+from app.engine.shapley import Explainer
+from app.engine.trees import SPREAD
+from tests.engine.tables import child_for, random_table, table_of
+from tests.engine.test_growing import grow
+
+
+def expectation(predictor, node, row, known):
+    trees = predictor.trees
+    if not trees.n_children[node]:
+        return predictor.values[node]
+    spreads = np.isnan(row[trees.feature[node]]) and trees.missing_child[node] == SPREAD
+    if trees.feature[node] in known and not spreads:
+        return expectation(predictor, child_for(trees, node, row), row, known)
+    children = trees.first_child[node] + np.arange(trees.n_children[node])
+    return np.average([expectation(predictor, c, row, known) for c in children], 0, trees.weight[children])
+
+
+def brute_force(predictor, row):
+    """The baseline [output] and the Shapley values [feature, output], by their definition."""
+    trees, n = predictor.trees, len(row)
+    worth = {
+        frozenset(known): np.average(
+            [expectation(predictor, r, row, known) for r in trees.roots], 0, trees.tree_weight
+        )
+        for size in range(n + 1)
+        for known in combinations(range(n), size)
+    }
+    values = [
+        sum(
+            (worth[known | {f}] - worth[known]) / (n * comb(n - 1, len(known)))
+            for known in worth
+            if f not in known
+        )
+        for f in range(n)
+    ]
+    return worth[frozenset()], np.array(values)
+
+
+def assert_matches_brute_force(predictor, matrix):
+    explainer = Explainer(predictor)
+    outputs = np.arange(len(matrix)) % predictor.values.shape[1]
+    for row, output, found in zip(matrix, outputs, explainer.contributions(matrix, outputs), strict=True):
+        baseline, values = brute_force(predictor, row)
+        np.testing.assert_allclose(explainer.baseline, baseline, rtol=0, atol=1e-12)
+        np.testing.assert_allclose(found, values[:, output], rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize(("n_classes", "majority"), [(0, False), (2, False), (4, False), (4, True)])
+def test_values_are_those_of_the_sum_over_all_subsets(n_classes, majority):
+    data = random_table(0, n_classes, 80)
+    trees = fit_forest(data, ForestParams(n_trees=3, min_samples_split=2), 0, Control()).trees
+    assert_matches_brute_force(Predictor(trees, data.n_categories, majority), data.matrix(slice(6)))
+
+
+def test_weighted_trees_that_spread_missing_values():
+    data = random_table(0, 3, 80, missing=0.4)
+    trees = fit_forest(data, ForestParams(n_trees=3, min_samples_split=4), 0, Control()).trees
+    trees.missing_child[trees.n_children > 0] = SPREAD
+    trees.tree_weight[:] = [1, 0.3, 2]
+    assert_matches_brute_force(Predictor(trees, data.n_categories), data.matrix(slice(6)))
+
+
+@pytest.mark.parametrize("columns", [np.eye(120), [np.arange(120)]], ids=["many features", "one feature"])
+def test_contributions_add_up_at_the_depth_limit(columns):
+    data = table_of(columns, np.arange(120) % 2 + 1.5 ** np.arange(120) / 1.5**119 * (len(columns) > 1), 0)
+    predictor = Predictor(grow(data), data.n_categories)
+    assert predictor.trees.depths().max() >= 50
+    explainer, matrix = Explainer(predictor), data.matrix()
+    found = explainer.contributions(matrix, np.zeros(120, int), Control(threads=2))
+    np.testing.assert_allclose(
+        explainer.baseline + found.sum(axis=1), predictor.predict(matrix)[:, 0], atol=1e-10
+    )
+    assert np.array_equal(explainer.contributions(matrix[77:78], np.zeros(1, int))[0], found[77])
+
+
+def test_a_lone_leaf_owes_nothing_to_any_feature():
+    data = table_of([[1, 2]], [3, 3], 0)
+    explainer = Explainer(Predictor(grow(data), data.n_categories))
+    assert explainer.baseline.tolist() == [3]
+    assert explainer.contributions(data.matrix(), np.zeros(2, int)).tolist() == [[0], [0]]
