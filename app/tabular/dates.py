@@ -59,22 +59,23 @@ _LAYOUTS = [
 ]
 
 
-def parse_date(text: str, day_first: bool, last_year: int = DEFAULT_LAST_YEAR) -> datetime | None:
-    """The moment in tidy `text`, or None. A time with an offset is given in UTC; a month is its first day."""
+def date_readings(text: str, last_year: int = DEFAULT_LAST_YEAR) -> tuple[datetime | None, datetime | None]:
+    """The moment in tidy `text` if the day comes first, and if the month does. None where it can't be.
+
+    A time with an offset is given in UTC. A month alone is its first day.
+    """
     parts = _match(text)
     if parts is None:
-        return None
-    if "first" in parts:
-        first, following = parts["first"], parts["next"]
-        parts["day"], parts["month"] = (first, following) if day_first else (following, first)
+        return None, None
     year = int(parts["year"])
     if len(parts["year"]) == 2:
         year = last_year - (last_year - year) % 100
+    if "first" in parts:
+        first, second = int(parts["first"]), int(parts["next"])
+        return _moment(year, second, first, parts), _moment(year, first, second, parts)
     month = _MONTHS.get(parts["name"], 0) if "name" in parts else int(parts["month"])
-    try:
-        return datetime(year, month, int(parts.get("day", 1))) + _time_of_day(parts)
-    except (ValueError, OverflowError):
-        return None
+    moment = _moment(year, month, int(parts.get("day", 1)), parts)
+    return moment, moment
 
 
 def has_short_year(text: str) -> bool:
@@ -101,8 +102,7 @@ def to_days(moment: datetime) -> float:
 
 def iso_date(days: float) -> str:
     """ISO text for a number of days since 1970: a date, with the time of day where it has one."""
-    moment = EPOCH + timedelta(milliseconds=round(days * 86_400_000))
-    return iso_text(moment)
+    return iso_text(EPOCH + timedelta(milliseconds=round(days * 86_400_000)))
 
 
 def iso_text(moment: datetime) -> str:
@@ -118,10 +118,17 @@ def _match(text: str) -> dict[str, str] | None:
     return None
 
 
+def _moment(year: int, month: int, day: int, parts: dict[str, str]) -> datetime | None:
+    try:
+        return datetime(year, month, day) + _time_of_day(parts)
+    except (ValueError, OverflowError):
+        return None
+
+
 def _time_of_day(parts: dict[str, str]) -> timedelta:
     if "hour" not in parts:
         return timedelta()
-    hour, minute, second = int(parts["hour"]), int(parts["minute"]), float(parts.get("second", 0))
+    hour, minute, second = int(parts["hour"]), int(parts["minute"]), float(parts.get("second", "0")[:6])
     if hour > (12 if "half" in parts else 24) or minute > 59 or second >= 61:
         raise ValueError("no such time of day")
     if "half" in parts:

@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from app.tabular.dates import iso_date, parse_date, to_days
-from app.tabular.labels import LARGEST_EXACT_INTEGER, Vocabulary, label, plain_number
+from app.tabular.dates import date_readings, iso_date, to_days
+from app.tabular.labels import LARGEST_EXACT_INTEGER, Vocabulary, label, match_key, plain_number
 from app.tabular.missing import is_missing_word
 from app.tabular.profile import ColumnProfile
 from app.tabular.spelling import BadValue, Spelling
@@ -51,9 +51,21 @@ class Feature:
         """The encoded numbers or dates that the upload's `missing_values` option named."""
         if self.kind != "date":
             return list(self.spelling.missing_numbers)
-        day_first = self.spelling.day_first is not False
-        moments = (parse_date(marker, day_first) for marker in self.spelling.missing_values)
+        order = 1 if self.spelling.day_first is False else 0
+        moments = (date_readings(marker)[order] for marker in self.spelling.missing_values)
         return [to_days(moment) for moment in moments if moment]
+
+    def reads_like(self, column: ColumnProfile) -> bool:
+        """Whether another file's column, as it was read on its own, surely means the same here."""
+        if column.type != self.kind or column.open_question:
+            return False
+        if self.kind == "numeric":
+            return column.spelling.unit in ("", self.spelling.unit)
+        if self.kind == "date":
+            return column.spelling.last_year == self.spelling.last_year
+        keeps_spellings_apart = len(set(map(match_key, self.categories))) < len(self.categories)
+        knows_a_marker = any(self.vocabulary.find(marker) is not None for marker in column.missing_markers)
+        return not keeps_spellings_apart and not knows_a_marker
 
     def display(self, encoded: float) -> float | str | None:
         """An encoded value or a threshold in the user's terms: a number, an ISO date or a category."""

@@ -19,14 +19,14 @@ SPREADSHEET_ERRORS = frozenset(
 )
 
 # Matched letter for letter, since Nan and Null are also names.
-_IN_ANY_COLUMN = SPREADSHEET_ERRORS | {
+IN_ANY_COLUMN = SPREADSHEET_ERRORS | {
     *("", "?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "(null)", "\\N")
 }
 
 # Among words these are categories like any other. Matched in any case.
-_AMONG_QUANTITIES = frozenset(
+AMONG_QUANTITIES = frozenset(
     {
-        *(marker.lower() for marker in _IN_ANY_COLUMN),
+        *(marker.lower() for marker in IN_ANY_COLUMN),
         *("none", "nil", "missing", "unknown", "blank", "(blank)", "n.a.", "n.a", "n/d", "k.a.", "-nan"),
         *(".", "..", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "0000-00-00", "0000-00-00 00:00:00"),
     }
@@ -35,9 +35,9 @@ _AMONG_QUANTITIES = frozenset(
 
 def is_missing_word(text: str) -> bool:
     """Whether tidy `text` means "missing" in a column of categories or text."""
-    return text in _IN_ANY_COLUMN
+    return text in IN_ANY_COLUMN
 
 
 def is_missing_quantity(text: str) -> bool:
     """Whether tidy `text` means "missing" in a column of numbers or dates."""
-    return text.lower() in _AMONG_QUANTITIES
+    return text.lower() in AMONG_QUANTITIES

@@ -15,8 +15,8 @@ from app.tabular.table import ColumnType, column_numbers, column_type
 
 _TOP_CATEGORIES = 10
 _FEWEST_IDS = 10
-_ID_NAME = re.compile(
-    r"(?i:^id[\W_]|(?:^|[\W_])(?:id|key|no|nr|num|number|ref|index|row)\.?$|^unnamed: 0$)"
+ID_NAME = re.compile(
+    r"(?i:^id[\W_]|(?:^|[\W_])(?:id|key|no|nr|num|number|ref|index|row)\.?$|^unnamed: 0$|^__index_level)"
     r"|[a-z](?:I[dD]|No|Number)$"
 )
 
@@ -112,4 +112,4 @@ def _numbers_identify_rows(profile: ColumnProfile, ordered: NDArray[np.float64])
     if rows < _FEWEST_IDS or profile.distinct < 0.9 * rows or (ordered != np.floor(ordered)).any():
         return False
     counts_up = profile.distinct == rows and ordered[-1] == ordered[0] + rows - 1
-    return bool(_ID_NAME.search(profile.name) or (counts_up and (ordered[0] in (0, 1) or rows > 100)))
+    return bool(ID_NAME.search(profile.name) or (counts_up and (ordered[0] in (0, 1) or rows > 100)))

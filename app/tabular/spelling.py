@@ -5,7 +5,7 @@ from functools import cached_property
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.tabular.dates import DEFAULT_LAST_YEAR, from_serial, is_dotted, parse_date, to_days
+from app.tabular.dates import DEFAULT_LAST_YEAR, date_readings, from_serial, is_dotted, to_days
 from app.tabular.labels import Vocabulary, label, quoted, tidy
 from app.tabular.missing import is_missing_quantity
 from app.tabular.numbers import OTHER_MARK, DecimalMark, is_currency, parse_number
@@ -63,20 +63,15 @@ class Spelling(BaseModel):
         text = tidy(text)
         if self.declares_missing(text):
             return math.nan
-        if self.serial_dates and (serial := parse_number(text, self.decimal)):
-            moments = {from_serial(serial.value)}
-        else:
-            moments = {parse_date(text, day_first, self.last_year) for day_first in (True, False)}
-        readings = [moment for moment in moments if moment]
-        if not readings:
-            return self._missing_or_refuse(text, "Send a date such as 2024-01-31")
-        if len(readings) == 1:
-            return to_days(readings[0])
-        if self.day_first is None and not is_dotted(text):
-            raise BadValue(f"{quoted(text)} could be day first or month first. Write it like 2024-01-31.")
-        moment = parse_date(text, self.day_first is not False, self.last_year)
-        assert moment is not None
-        return to_days(moment)
+        by_day, by_month = date_readings(text, self.last_year)
+        if by_day and by_month and by_day != by_month:
+            if self.day_first is None and not is_dotted(text):
+                raise BadValue(f"{quoted(text)} could be day first or month first. Write it like 2024-01-31.")
+            return to_days(by_month if self.day_first is False else by_day)
+        moment = by_day or by_month
+        if not moment and self.serial_dates and (serial := parse_number(text, self.decimal)):
+            moment = from_serial(serial.value)
+        return to_days(moment) if moment else self._missing_or_refuse(text, "Send a date such as 2024-01-31")
 
     def _missing_or_refuse(self, text: str, remedy: str) -> float:
         if is_missing_quantity(text) or self.declares_missing(text):

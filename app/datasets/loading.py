@@ -1,0 +1,49 @@
+"""Reading a stored dataset's columns, for training and for scoring."""
+
+from collections.abc import Iterable, Sequence
+
+import pyarrow as pa
+
+from app.datasets.files import original_key, table_key
+from app.datasets.schemas import Dataset
+from app.datasets.service import read_limits
+from app.errors import Conflict
+from app.resources import Resources
+from app.tabular.feature import Feature
+from app.tabular.names import resolve_column
+from app.tabular.reading.reader import read_as_written
+from app.tabular.table import read_table
+
+
+def load_columns(resources: Resources, dataset: Dataset, columns: Sequence[str]) -> pa.Table:
+    """The columns of exactly these names, as the dataset's own profile types them. Others are not read."""
+    with resources.storage.local_path(table_key(dataset.id)) as path:
+        return read_table(path, columns)
+
+
+def load_for(
+    resources: Resources, dataset: Dataset, features: Iterable[Feature], extra_columns: Iterable[str] = ()
+) -> pa.Table:
+    """A holdout or a batch, ready for `Encoder.encode_table`: pass `encoder.features`. Slice it for chunks.
+
+    Where the dataset's own guess could differ from a feature's reading, the column comes from the original
+    file as it was written, and the encoder reads it as it read the training file. To get a target read so
+    too, for `column_labels(column, known=classes)`, add `Feature(target, "categorical", classes)`.
+
+    Names match regardless of case and outer spaces, or it is a 422. The table has the dataset's own names.
+    """
+    profiles = dataset.profiles
+    by_column = {resolve_column(feature.name, profiles): feature for feature in features}
+    names = list(dict.fromkeys([*by_column, *(resolve_column(name, profiles) for name in extra_columns)]))
+    doubtful = [name for name, feature in by_column.items() if not feature.reads_like(profiles[name])]
+    stored = load_columns(resources, dataset, [name for name in names if name not in doubtful])
+    written = _load_as_written(resources, dataset, doubtful) if doubtful else stored
+    return pa.table({name: (written if name in doubtful else stored)[name] for name in names})
+
+
+def _load_as_written(resources: Resources, dataset: Dataset, names: Sequence[str]) -> pa.Table:
+    with resources.storage.local_path(original_key(dataset.id)) as path:
+        table = read_as_written(path, dataset.options, read_limits(resources.settings), names)
+    if table.num_rows != dataset.rows or table.column_names != list(dataset.profiles):
+        raise Conflict(f"The file of {dataset.id} no longer reads as it did when it came. Upload it again.")
+    return table.select(names)

@@ -1,0 +1,119 @@
+"""Storing, finding and deleting datasets. `loading.py` reads their columns for jobs."""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+from pydantic_core import to_jsonable_python
+from sqlalchemy import select
+
+from app.datasets.files import folder, original_key, table_key
+from app.datasets.schemas import Dataset, DatasetSummary, RowQuery
+from app.datasets.tables import DatasetRecord
+from app.db import Database, find, new_id
+from app.jobs.service import refuse_if_in_use
+from app.pagination import Page, PageQuery, paginate
+from app.resources import Resources
+from app.settings import Settings
+from app.storage import CHUNK_BYTES, Storage
+from app.tabular.reading.options import Limits, ReadOptions
+from app.tabular.reading.reader import read_file
+from app.tabular.table import Cell, read_rows, write_table
+
+_MOST_PAGE_CELLS = 1_000_000
+
+
+def create_dataset(
+    resources: Resources,
+    content: IO[bytes],
+    file_name: str,
+    name: str | None = None,
+    options: ReadOptions | None = None,
+) -> Dataset:
+    """Read the file and store it. If it is refused, or anything fails, nothing is left of it."""
+    file_name = re.sub(r".*[/\\]|[\x00-\x1f\ud800-\udfff]", "", file_name[-200:]) or "upload"
+    record = DatasetRecord(id=new_id("dataset"), name=name or file_name, file_name=file_name)
+    try:
+        _store_files(resources, record, content, options or ReadOptions())
+    except BaseException:
+        resources.storage.delete_folder(folder(record.id))
+        raise
+    with resources.db.write() as session:
+        session.add(record)
+    return _describe(record)
+
+
+def _store_files(
+    resources: Resources, record: DatasetRecord, content: IO[bytes], options: ReadOptions
+) -> None:
+    with TemporaryDirectory(prefix="leafpath-") as scratch, ThreadPoolExecutor(1) as background:
+        original, table = Path(scratch, "original"), Path(scratch, "table")
+        with original.open("wb") as file:
+            shutil.copyfileobj(content, file, CHUNK_BYTES)
+        checksum = background.submit(_keep_original, resources.storage, record.id, original)
+        reading = read_file(original, options, read_limits(resources.settings))
+        write_table(reading.table, table)
+        resources.storage.put(table_key(record.id), table)
+        record.bytes, record.sha256 = original.stat().st_size, checksum.result()
+    record.rows = reading.table.num_rows
+    record.reading = to_jsonable_python(
+        {
+            "options": options,
+            "read_as": reading.read_as,
+            "notices": reading.notices,
+            "columns": reading.columns,
+        }
+    )
+
+
+def _keep_original(storage: Storage, dataset_id: str, path: Path) -> str:
+    storage.put(original_key(dataset_id), path)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_limits(settings: Settings) -> Limits:
+    return Limits(
+        settings.max_unpacked_size, settings.max_columns, settings.max_cells, settings.max_cell_size
+    )
+
+
+def _describe(record: DatasetRecord) -> Dataset:
+    return Dataset(**dict(DatasetSummary.model_validate(record)), **record.reading)
+
+
+def get_dataset(db: Database, dataset_id: str) -> Dataset:
+    with db.read() as session:
+        return _describe(find(session, DatasetRecord, dataset_id))
+
+
+def list_datasets(db: Database, page: PageQuery) -> Page[DatasetSummary]:
+    with db.read() as session:
+        return paginate(session, select(DatasetRecord), page, DatasetSummary.model_validate)
+
+
+def get_rows(resources: Resources, dataset_id: str, page: RowQuery) -> Page[dict[str, Cell]]:
+    dataset = get_dataset(resources.db, dataset_id)
+    start, count = int(page.cursor or 0), min(page.limit, _MOST_PAGE_CELLS // len(dataset.columns) + 1)
+    with resources.storage.local_path(table_key(dataset.id)) as path:
+        rows = read_rows(path, start, count)
+    end = start + len(rows)
+    return Page(items=rows, next_cursor=str(end) if end < dataset.rows else None)
+
+
+def open_original(resources: Resources, dataset_id: str) -> tuple[Dataset, Iterator[bytes]]:
+    dataset = get_dataset(resources.db, dataset_id)
+    return dataset, resources.storage.stream(original_key(dataset.id))
+
+
+def delete_dataset(resources: Resources, dataset_id: str) -> None:
+    with resources.db.write() as session:
+        record = find(session, DatasetRecord, dataset_id, lock=True)
+        refuse_if_in_use(session, record.id)
+        session.delete(record)
+    resources.storage.delete_folder(folder(record.id))

@@ -1,0 +1,19 @@
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger
+from sqlalchemy.orm import Mapped, mapped_column
+
+from app.db import Record
+
+
+class DatasetRecord(Record):
+    __tablename__ = "datasets"
+    noun = "dataset"
+
+    name: Mapped[str]
+    file_name: Mapped[str]
+    bytes: Mapped[int] = mapped_column(BigInteger)
+    sha256: Mapped[str]
+    rows: Mapped[int] = mapped_column(BigInteger)
+    # The options, what was decided, the notices and the columns. Lists leave it unread.
+    reading: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True)

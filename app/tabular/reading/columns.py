@@ -1,0 +1,179 @@
+"""Deciding each column's type from all of its cells, and from other columns where those are silent."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from app.errors import Notice
+from app.tabular.dates import date_readings
+from app.tabular.names import resolve_column
+from app.tabular.numbers import DecimalMark, parse_number
+from app.tabular.profile import ColumnProfile, profile_column
+from app.tabular.reading import date_columns, number_columns
+from app.tabular.reading.cells import Cells, Mask, Question, Typed
+from app.tabular.reading.grid import Grid
+from app.tabular.reading.options import Context
+from app.tabular.reading.word_columns import read_words
+from app.tabular.spelling import Spelling
+from app.tabular.table import ColumnType
+
+_IS_AMBIGUOUS: dict[Question, Callable[[str], bool]] = {
+    "decimal": number_columns.is_ambiguous,
+    "day_first": date_columns.is_ambiguous,
+}
+_DOUBTS: dict[Question, str] = {
+    "decimal": "whether its mark is the decimal mark or separates thousands",
+    "day_first": "whether the day or the month comes first",
+}
+_ANSWERS = {".": "a decimal point", ",": "a decimal comma", True: "the day first", False: "the month first"}
+
+
+@dataclass(frozen=True, slots=True)
+class _Read:
+    typed: Typed
+    profile: ColumnProfile
+    notices: list[Notice]
+
+
+def type_columns(grid: Grid, context: Context) -> tuple[pa.Table, list[ColumnProfile]]:
+    wanted = _wanted_types(grid, context)
+
+    def cells_at(position: int) -> Cells:
+        name = grid.names[position]
+        return Cells(name, grid.columns[position], grid.lines, context.options, wanted.get(name))
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        columns = list(pool.map(lambda position: _read(cells_at(position)), range(len(grid.names))))
+        read_as, options = context.read_as, context.options
+        read_as.decimal = _agreed(columns, "decimal", options.decimal)
+        read_as.day_first = _agreed(columns, "day_first", options.day_first)
+        settling = {
+            position: pool.submit(_settle, cells_at(position), question, context)
+            for position, column in enumerate(columns)
+            if (question := column.typed.open_question)
+        }
+        for position, settled in settling.items():
+            columns[position] = settled.result()
+    for column in columns:
+        context.notices.extend(column.notices)
+        column.profile.spelling = _spelling(column, context)
+    table = pa.table([column.typed.values for column in columns], names=grid.names)
+    return table, [column.profile for column in columns]
+
+
+def _wanted_types(grid: Grid, context: Context) -> dict[str, ColumnType]:
+    wanted: dict[str, ColumnType] = {grid.names[position]: "categorical" for position in grid.categorical}
+    for name, column_type in context.options.types.items():
+        wanted[resolve_column(name, grid.names, "types")] = column_type
+    return wanted
+
+
+def _read(cells: Cells) -> _Read:
+    return _profiled(cells, _read_values(cells))
+
+
+def _profiled(cells: Cells, typed: Typed) -> _Read:
+    profile = profile_column(cells.name, typed.values)
+    profile.missing_markers, profile.open_question = typed.missing_markers, typed.open_question
+    return _Read(typed, profile, cells.notices)
+
+
+def _read_values(cells: Cells, decimal: DecimalMark = ".", day_first: bool = True) -> Typed:
+    if cells.wanted in (None, "numeric") and (typed := _read_if_numbers(cells, decimal)):
+        if cells.wanted or not date_columns.are_compact_dates(cells, typed.values):
+            if not cells.wanted:
+                date_columns.notice_serials(cells, typed.values)
+            return typed
+        cells.notices.clear()
+        cells.notice(
+            "compact_dates", 'Read as dates like 20240131. For numbers, make it "numeric" in `types`.'
+        )
+    if cells.wanted == "date" or (cells.wanted is None and _looks_like(cells, _is_date)):
+        return date_columns.read_dates(cells, day_first) or read_words(cells)
+    return read_words(cells)
+
+
+def _read_if_numbers(cells: Cells, decimal: DecimalMark) -> Typed | None:
+    if pa.types.is_floating(cells.raw.type):
+        return number_columns.read_floats(cells)
+    if typed := number_columns.read_plain_numbers(cells):
+        return typed
+    if cells.wanted or _looks_like(cells, _is_number):
+        return number_columns.read_numbers(cells, decimal)
+    return None
+
+
+def _looks_like(cells: Cells, test: Callable[[str], bool]) -> bool:
+    """Whether the column is worth reading in full as that type."""
+    sample = cells.sample()
+    passes = {text: test(text) for text in set(sample)}
+    return 4 * sum(passes[text] for text in sample) >= len(sample) > 0
+
+
+def _is_number(text: str) -> bool:
+    return bool(parse_number(text, ".") or parse_number(text, ","))
+
+
+def _is_date(text: str) -> bool:
+    return any(date_readings(text))
+
+
+def _agreed(columns: Iterable[_Read], question: Question, option: Any) -> Any:
+    """The option, or else the answer of the columns that show one, if they all agree."""
+    answers = {column.typed.spelling[question] for column in columns if question in column.typed.spelling}
+    return answers.pop() if option is None and len(answers) == 1 else option
+
+
+def _settle(cells: Cells, question: Question, context: Context) -> _Read:
+    """Read a column of values like 1,234 or 01/02/2024 as the rest of the file suggests, or not at all."""
+    ambiguous = cells.present & [_IS_AMBIGUOUS[question](text) for text in cells.texts.to_pylist()]
+    text = cells.first(ambiguous)[1]
+    answer = elsewhere = getattr(context.read_as, question)
+    if answer is None and question == "decimal":
+        answer = _decimal_by_custom(text, context)
+    if answer is None:
+        return _leave_open(cells, question, ambiguous)
+    typed = _read_values(cells, **{question: answer})
+    typed.spelling[question] = answer
+    typed.open_question = question if elsewhere is None else None
+    if answer != "." or "," in text:  # 1.234 with a decimal point surprises nobody
+        reason = "as is usual in this kind of file" if elsewhere is None else "like the file's other columns"
+        message = f"Read {cells.example(ambiguous)} with {_ANSWERS[answer]}, {reason}."
+        cells.notice(question, f"{message} Set `{question}` to change that.")
+    return _profiled(cells, typed)
+
+
+def _decimal_by_custom(text: str, context: Context) -> DecimalMark | None:
+    """Semicolons come with decimal commas, and commas with decimal points."""
+    separator = context.read_as.separator
+    if separator == ";":
+        return "," if "," in text else None
+    return "." if "." in text or separator in (",", None) else None
+
+
+def _leave_open(cells: Cells, question: Question, ambiguous: Mask) -> _Read:
+    """As text the cells can't be misread, and a model can still read them as its own training file did."""
+    doubt = f"Nothing in the file shows {_DOUBTS[question]}"
+    if cells.wanted:
+        raise cells.refusal(ambiguous, "is ambiguous", f"{doubt}. Set `{question}`.")
+    cells.notice(
+        "ambiguous_values",
+        f"{cells.example(ambiguous)} is ambiguous. {doubt}, so the column was kept as text. "
+        f"To train on it, upload the file again with `{question}`.",
+    )
+    typed = read_words(replace(cells, wanted="text"))
+    typed.open_question = question
+    return _profiled(cells, typed)
+
+
+def _spelling(column: _Read, context: Context) -> Spelling:
+    """The column's own conventions, and the file's where it has none."""
+    fields: dict[str, object] = {"missing_values": context.options.missing_values}
+    if column.profile.type == "numeric":
+        fields["decimal"] = context.read_as.decimal or "."
+    if column.profile.type == "date":
+        fields |= {"day_first": context.read_as.day_first, "last_year": context.options.last_year}
+    return Spelling.model_validate(fields | column.typed.spelling)

@@ -1,0 +1,80 @@
+"""Finding the separator and the quote of delimited text, by trying each on the first lines."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from app.tabular.numbers import parse_number
+from app.tabular.reading.options import ReadOptions
+
+_SEPARATORS = "\t;|,"  # of equally good ones, the first wins: commas are common inside cells
+_TRIAL_ROWS = 200
+_EXCEL_HINT = re.compile(r'"?sep=([\t !#-~])"?[,;]*(?:[\r\n]|$)', re.IGNORECASE)
+_SINGLE_QUOTED = re.compile(r"(?:^|[,;\t|])'[^'\r\n]*'(?=[,;\t|\r\n])", re.MULTILINE)
+
+csv.field_size_limit(2**25)
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    separator: str
+    quote: str
+
+    def csv_arguments(self) -> dict[str, Any]:
+        quoting = {"quotechar": self.quote} if self.quote else {"quoting": csv.QUOTE_NONE}
+        return {"delimiter": self.separator, "skipinitialspace": True, **quoting}
+
+    def split(self, text: str) -> list[list[str]]:
+        """The first rows of `text` that are not empty."""
+        rows = csv.reader(io.StringIO(text, newline=""), **self.csv_arguments())
+        return list(islice((row for row in rows if "".join(row).strip()), _TRIAL_ROWS))
+
+
+def detect_dialect(head: str, options: ReadOptions) -> Dialect:
+    quote = _detect_quote(head) if options.quote is None else options.quote
+    hint = _EXCEL_HINT.match(head)
+    separator = options.separator or (hint[1] if hint else _detect_separator(head, quote))
+    return Dialect(separator, "" if quote == separator else quote)
+
+
+def _detect_quote(head: str) -> str:
+    return "'" if '"' not in head and len(_SINGLE_QUOTED.findall(head)) >= max(2, head.count("\n")) else '"'
+
+
+def _detect_separator(head: str, quote: str) -> str:
+    if _is_one_column_of_numbers(head):
+        return ";"
+    fits = {separator: _fit(Dialect(separator, quote).split(head)) for separator in _SEPARATORS}
+    best = max(fits, key=fits.__getitem__)
+    if fits[best] > 0:
+        return best
+    return " " if _is_spaced_table(Dialect(" ", quote).split(head)) else ","
+
+
+def _fit(rows: list[list[str]]) -> float:
+    """From 0 to 1: how many rows have the same width, and how few of their cells hold another separator."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    if not widths:
+        return 0
+    width, count = widths.most_common(1)[0]
+    cells = [cell for row in rows if len(row) == width for cell in row[:50]]
+    unsplit = sum(1 for cell in cells if re.search(r'[\t;|,"]', cell) and not parse_number(cell.strip(), ","))
+    return count / len(rows) * (1 - unsplit / len(cells) / 2)
+
+
+def _is_one_column_of_numbers(head: str) -> bool:
+    """One name above values such as 1,5."""
+    name, *values = [line.strip() for line in head.splitlines()[:_TRIAL_ROWS] if line.strip()] or [""]
+    unsplit = not re.search(r"[\t;|,]", name) and any("," in value for value in values)
+    return unsplit and all(parse_number(value, ",") for value in values)
+
+
+def _is_spaced_table(rows: list[list[str]]) -> bool:
+    """Spaces are common in text, so they count only if every row splits alike and holds a number."""
+    widths = {len([cell for cell in row if cell]) for row in rows}
+    has_numbers = all(any(parse_number(cell, ".") for cell in row) for row in rows[1:])
+    return len(rows) > 1 and len(widths) == 1 and min(widths) > 1 and has_numbers

@@ -1,0 +1,125 @@
+"""What the caller may say about a file, and what the reader says back."""
+
+import codecs
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from app.errors import Fault, InvalidInput, Notice, TooLarge
+from app.tabular.dates import DEFAULT_LAST_YEAR
+from app.tabular.labels import label
+from app.tabular.numbers import DecimalMark
+from app.tabular.table import ColumnType
+
+FileFormat = Literal["csv", "workbook", "parquet", "json"]
+Markers = Annotated[list[str], Field(max_length=100)]
+
+_NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
+
+
+class ReadOptions(BaseModel):
+    """Each option overrides one decision that is otherwise made from the file's content."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    encoding: str | None = None
+    """Such as "utf-8", "cp1250" or "shift_jis"."""
+    separator: Annotated[str, Field(pattern=r"^[\t\x01\x1f !#-~]$")] | None = None
+    """One character."""
+    quote: Literal['"', "'", ""] | None = None
+    """The mark around cells that hold a separator. An empty string reads quotes as ordinary text."""
+    sheet: str | Annotated[int, Field(ge=1)] | None = None
+    """A workbook's sheet, by name or by position from 1."""
+    header_row: Annotated[int, Field(ge=0, le=10**9)] | None = None
+    """The line that holds the column names, counting from 1. 0 if there is none."""
+    keep_all_rows: bool = False
+    """Read rows that look like units, totals, notes or a repeated header as data."""
+    ragged_rows: bool = False
+    """Fill short rows with missing values, and ignore empty cells past the last column."""
+    decimal: DecimalMark | None = None
+    """The decimal mark. The other one then separates thousands."""
+    day_first: bool | None = None
+    """Whether 01/02/2024 is 1 February."""
+    last_year: int = Field(default=DEFAULT_LAST_YEAR, ge=1900, le=2200)
+    """The latest year that two digits can mean."""
+    missing_values: Markers = []
+    """More values that mean "missing", in every column."""
+    keep_values: Markers = []
+    """Words to keep as they are written: neither read as missing nor merged with another spelling."""
+    types: dict[str, ColumnType] = {}
+    """Column names with their types: "numeric", "categorical", "date" or "text"."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_text_encoding(cls, encoding: str | None) -> str | None:
+        if encoding is None:
+            return None
+        try:
+            if codecs.lookup(encoding).name not in _NOT_FOR_FILES and "a".encode(encoding):
+                return codecs.lookup(encoding).name
+        except (LookupError, ValueError):
+            pass
+        raise ValueError("unknown encoding; use a name such as utf-8, cp1252 or shift_jis")
+
+    @field_validator("missing_values", "keep_values", mode="before")
+    @classmethod
+    def _numbers_as_text(cls, values: object) -> object:
+        if not isinstance(values, list):
+            return values
+        return [label(value) if isinstance(value, int | float) else value for value in values]
+
+
+class ReadAs(BaseModel):
+    """What was decided about the file as a whole. Null where it does not apply."""
+
+    format: FileFormat = "csv"
+    compression: Literal["gzip", "zip"] | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    quote: str | None = None
+    sheet: str | None = None
+    header_row: int | None = Field(default=None, description="The line of the names; 0 if there is none.")
+    decimal: DecimalMark | None = None
+    day_first: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """Each is a setting of the same name."""
+
+    max_unpacked_size: int
+    max_columns: int
+    max_cells: int
+    max_cell_size: int
+
+    def check_unpacked(self, size: int) -> None:
+        if size > self.max_unpacked_size:
+            raise past_limit(f"The file unpacks to over {self.max_unpacked_size:,} bytes", "UNPACKED_SIZE")
+
+    def check_size(self, rows: int, columns: int) -> None:
+        if columns > self.max_columns:
+            raise past_limit(f"The table has {columns:,} columns, over {self.max_columns:,}", "COLUMNS")
+        if rows * columns > self.max_cells:
+            raise past_limit(f"The table has over {self.max_cells:,} cells", "CELLS")
+
+
+def past_limit(cause: str, setting: str) -> TooLarge:
+    return TooLarge(f"{cause}. Send less, or raise LEAFPATH_MAX_{setting}.")
+
+
+def refusal_at(line: int, message: str) -> InvalidInput:
+    return InvalidInput(message, [Fault(line, None, message)])
+
+
+@dataclass(slots=True)
+class Context:
+    """What the stages of one reading share."""
+
+    options: ReadOptions
+    limits: Limits
+    read_as: ReadAs = field(default_factory=ReadAs)
+    notices: list[Notice] = field(default_factory=list)
+
+    def notice(self, code: str, message: str, column: str | None = None) -> None:
+        self.notices.append(Notice(code, column, message))

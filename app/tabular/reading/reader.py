@@ -1,0 +1,86 @@
+"""The stages of reading a file, in order: container, text, grid, shape, types."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.errors import Notice
+from app.tabular.labels import quoted
+from app.tabular.profile import ColumnProfile
+from app.tabular.reading.cells import Cells
+from app.tabular.reading.columns import type_columns
+from app.tabular.reading.container import detect_format, unpack
+from app.tabular.reading.delimited import read_delimited
+from app.tabular.reading.encoding import as_utf8
+from app.tabular.reading.grid import Grid
+from app.tabular.reading.number_columns import read_floats
+from app.tabular.reading.options import Context, Limits, ReadAs, ReadOptions, past_limit
+from app.tabular.reading.records import read_json, read_parquet
+from app.tabular.reading.shape import cut_table, require_rows, settle_names
+from app.tabular.reading.workbook import read_workbook
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    table: pa.Table
+    columns: list[ColumnProfile]
+    read_as: ReadAs
+    notices: list[Notice]
+
+
+def read_file(path: Path, options: ReadOptions, limits: Limits) -> Reading:
+    """The typed table in a file of any supported format, or a refusal that says what to mend."""
+    context = Context(options, limits)
+    table, columns = type_columns(_read_grid(path, context), context)
+    return Reading(table, columns, context.read_as, context.notices)
+
+
+def read_as_written(path: Path, options: ReadOptions, limits: Limits, wanted: Collection[str]) -> pa.Table:
+    """The rows and names that `read_file` gives, with no type decided. Columns not `wanted` are all null.
+
+    In the others, only blanks and the `missing_values` of the options are null.
+    """
+    grid = _read_grid(path, Context(options, limits))
+    columns = {name: pa.nulls(len(grid)) for name in grid.names}
+    for name, raw in zip(grid.names, grid.columns, strict=True):
+        if name in wanted:
+            cells = Cells(name, raw, grid.lines, options, None)
+            columns[name] = (
+                read_floats(cells).values if pa.types.is_floating(raw.type) else cells.as_written()
+            )
+    return pa.table(columns)
+
+
+def _read_grid(path: Path, context: Context) -> Grid:
+    with TemporaryDirectory(prefix="leafpath-") as folder:
+        scratch = Path(folder)
+        path = unpack(path, scratch, context)
+        context.read_as.format = file_format = detect_format(path, context)
+        if file_format in ("csv", "json"):
+            path = as_utf8(path, scratch, context)
+        grid = _READERS[file_format](path, context)
+    _check_cell_lengths(grid, context.limits)
+    if file_format in ("csv", "workbook"):
+        grid = cut_table(grid, context)
+    require_rows(grid)
+    return settle_names(grid, context)
+
+
+_READERS = {"csv": read_delimited, "workbook": read_workbook, "parquet": read_parquet, "json": read_json}
+
+
+def _check_cell_lengths(grid: Grid, limits: Limits) -> None:
+    limit = limits.max_cell_size
+    if long_name := next((name for name in grid.names if len(name) > limit), None):
+        raise past_limit(f"The name {quoted(long_name)} is over {limit:,} bytes long", "CELL_SIZE")
+    for position, column in enumerate(grid.columns, 1):
+        if (
+            not pa.types.is_floating(column.type)
+            and (pc.max(lengths := pc.binary_length(column)).as_py() or 0) > limit
+        ):
+            line = grid.lines[pc.index(pc.greater(lengths, limit), True).as_py()]
+            raise past_limit(f"Cell {position} on line {line} is over {limit:,} bytes long", "CELL_SIZE")
