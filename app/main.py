@@ -17,11 +17,18 @@ from app.http.problems import ProblemDetails, answer_errors_with_problems
 from app.http.routing import SECURITY_SCHEME
 from app.jobs import routes as jobs
 from app.jobs.waiting import WaitingRoom
+from app.models import routes as models
+from app.models.cache import ModelCache
+from app.predictions import routes as predictions
+from app.predictions.batches import routes as batches
 from app.resources import Resources
 
 # In the order of the docs page.
 ROUTERS = [
     datasets.router,
+    models.router,
+    predictions.router,
+    batches.router,
     jobs.router,
     keys.router,
     health.router,
@@ -46,6 +53,7 @@ def create_app(resources: Resources) -> FastAPI:
     app.state.resources = resources
     app.state.keyring = Keyring(resources)
     app.state.waiting_room = WaitingRoom(resources.db)
+    app.state.models = ModelCache(resources)
     for router in ROUTERS:
         app.include_router(router)
     app.add_api_route("/", lambda: RedirectResponse("docs"), include_in_schema=False)
@@ -56,9 +64,10 @@ def create_app(resources: Resources) -> FastAPI:
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    refreshing = asyncio.create_task(app.state.keyring.keep_fresh())
+    refreshing = [asyncio.create_task(cache.keep_fresh()) for cache in (app.state.keyring, app.state.models)]
     yield
-    refreshing.cancel()
+    for task in refreshing:
+        task.cancel()
 
 
 def _add_shared_components(app: FastAPI) -> None:

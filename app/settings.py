@@ -32,6 +32,9 @@ class Settings(BaseSettings):
     max_columns: PositiveInt = 5_000
     max_cells: PositiveInt = 500_000_000
     max_cell_size: ByteSize = ByteSize(2**20)
+    max_prediction_rows: PositiveInt = 25_000
+    max_prediction_paths: PositiveInt = 100_000
+    model_cache_size: ByteSize = ByteSize(2**30)
 
     @field_validator("database_url")
     @classmethod

@@ -4,6 +4,7 @@ from functools import partial
 import pytest
 
 from tests import servers
+from tests.api import Api
 from tests.servers import ROOT, Server
 
 
@@ -21,6 +22,11 @@ def server(tmp_path_factory):
 def client(server):
     """An httpx client with the admin key."""
     return server.client
+
+
+@pytest.fixture(scope="session")
+def api(client):
+    return Api(client)
 
 
 @pytest.fixture(scope="session")

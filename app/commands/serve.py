@@ -55,9 +55,9 @@ def serve(host: str, port: int, *, demo: bool, worker: bool) -> None:
     migrate_queue(resources.db)
     new_key = None if resources.settings.admin_key else create_first_key(resources)
     url = _address(listener)
-    on_ready = _demo(resources, url) if demo else lambda: _announce(resources, url, new_key)
     with Supervisor() if worker else nullcontext() as supervisor:
         app = create_app(resources)
+        on_ready = _demo(resources, url, app) if demo else lambda: _announce(resources, url, new_key)
         with _explain_if_slow():
             warm_scoring()
             if supervisor:
@@ -103,11 +103,11 @@ def _announce(resources: Resources, url: str, new_key: str | None) -> None:
     print(f"Leafpath is ready.\n  Docs: {url}/docs\n  Key:  {key}", flush=True)
 
 
-def _demo(resources: Resources, url: str) -> Callable[[], None]:
+def _demo(resources: Resources, url: str, app: FastAPI) -> Callable[[], None]:
     from app import demo
 
     admin_key, path = resources.settings.admin_key, first_key_path(resources)
     if not admin_key and not path.exists():
         raise CannotStart(f"The demo needs a key, and {path} is gone. Set LEAFPATH_ADMIN_KEY.")
     key = admin_key.get_secret_value() if admin_key else path.read_text().strip()
-    return lambda: demo.run(url, key)
+    return lambda: demo.run(url, key, app.openapi())

@@ -1,0 +1,38 @@
+"""Put the demo's ids into the OpenAPI document, so that "Try it out" works as it stands."""
+
+from app.demo.stock import Json, Stock
+
+_SPARE = "demo spare, to try deleting"
+
+
+def fill_in_examples(openapi: Json, stock: Stock, model: Json) -> None:
+    """What deletes or cancels gets spares of its own, so that trying it breaks no other example."""
+    usual = {
+        "dataset_id": stock.loans["id"],
+        "model_id": model["id"],
+        "tree": 0,
+        "job_id": model["job_id"],
+        "batch_id": stock.batch(model["id"], stock.loans["id"])["id"],
+        "key_id": stock.key(_SPARE)["id"],
+    }
+    to_cancel = usual | {"job_id": stock.cancelled_job_id("demo spare, to try cancelling")}
+    to_delete = usual | _spares(stock)
+    for address, operations in openapi["paths"].items():
+        for method, operation in operations.items():
+            values = to_delete if method == "delete" else to_cancel if address.endswith("/cancel") else usual
+            for parameter in operation.get("parameters", []):
+                if parameter["in"] == "path":
+                    parameter["example"] = values[parameter["name"]]
+    for schema in openapi["components"]["schemas"].values():
+        for example in schema.get("examples", []):
+            example.update({field: usual[field] for field in example.keys() & usual})
+
+
+def _spares(stock: Stock) -> Json:
+    dataset_id, model_id = stock.dataset(_SPARE)["id"], stock.model(_SPARE, "cart")["id"]
+    return {
+        "dataset_id": dataset_id,
+        "model_id": model_id,
+        "job_id": stock.cancelled_job_id(_SPARE),
+        "batch_id": stock.batch(model_id, dataset_id)["id"],
+    }

@@ -1,0 +1,84 @@
+"""The demo's resources. Each is made only if no earlier start left one."""
+
+from collections.abc import Collection
+from typing import Any
+
+import httpx
+
+from app.demo.loans import loans_csv
+from app.models.params import MAX_TREES
+
+Json = dict[str, Any]
+
+_LIVE = ("queued", "running", "ready", "succeeded")
+
+
+class DemoFailed(Exception):
+    pass
+
+
+def call(client: httpx.Client, method: str, address: str, **arguments: Any) -> Json:
+    response = client.request(method, address, **arguments)
+    answer: Json = response.json()
+    if response.is_error:
+        raise DemoFailed(answer["detail"])
+    return answer
+
+
+class Stock:
+    def __init__(self, client: httpx.Client) -> None:
+        self._client = client
+        self.loans = self.dataset("demo loans")
+
+    def dataset(self, name: str) -> Json:
+        if found := self._find("/v1/datasets", name=name):
+            return found
+        files = {"file": ("loans.csv", loans_csv())}
+        return call(self._client, "POST", "/v1/datasets", files=files, data={"name": name})
+
+    def model(self, name: str, algorithm: str) -> Json:
+        model = self._find("/v1/models", _LIVE, name=name) or self._start_training(name, algorithm, {})
+        self._wait_for(model)
+        return call(self._client, "GET", f"/v1/models/{model['id']}")
+
+    def cancelled_job_id(self, name: str) -> str:
+        model = self._find("/v1/models", ["cancelled"], name=name)
+        if model is None:
+            model = self._start_training(name, "random_forest", {"n_trees": MAX_TREES})
+            call(self._client, "POST", f"/v1/jobs/{model['job_id']}/cancel")
+        return str(model["job_id"])
+
+    def batch(self, model_id: str, dataset_id: str) -> Json:
+        batch = self._find("/v1/batch-predictions", _LIVE, model_id=model_id, dataset_id=dataset_id)
+        if batch is None:
+            body = {"dataset_id": dataset_id, "keep_columns": ["loan_id"]}
+            batch = call(self._client, "POST", f"/v1/models/{model_id}/batch-predictions", json=body)
+        self._wait_for(batch)
+        return batch
+
+    def key(self, name: str) -> Json:
+        """Its secret is thrown away, so nobody can use it."""
+        return self._find("/v1/keys", name=name) or call(
+            self._client, "POST", "/v1/keys", json={"name": name}
+        )
+
+    def _start_training(self, name: str, algorithm: str, params: Json) -> Json:
+        body = {"dataset_id": self.loans["id"], "target": "outcome", "algorithm": algorithm}
+        return call(self._client, "POST", "/v1/models", json={**body, "name": name, "params": params})
+
+    def _wait_for(self, subject: Json) -> None:
+        job = call(self._client, "GET", f"/v1/jobs/{subject['job_id']}", params={"wait": 3600})
+        if job["status"] != "succeeded":
+            raise DemoFailed(job["error"] or f"Job {job['id']} is {job['status']}.")
+
+    def _find(self, address: str, statuses: Collection[str] = (), **wanted: str) -> Json | None:
+        query: Json = {}
+        while True:
+            page = call(self._client, "GET", address, params=query)
+            items: list[Json] = page["items"]
+            for item in items:
+                if wanted.items() <= item.items() and (not statuses or item["status"] in statuses):
+                    return item
+            if page["next_cursor"] is None:
+                return None
+            query = {"cursor": page["next_cursor"]}

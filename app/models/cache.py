@@ -1,0 +1,69 @@
+"""Loaded models, kept in memory so that scoring costs no query."""
+
+import asyncio
+import logging
+from collections import OrderedDict
+from typing import NamedTuple
+
+from app.db import DATABASE_AWAY
+from app.models import service
+from app.models.model import Model
+from app.resources import Resources
+
+SWEEP_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class _Entry(NamedTuple):
+    model: Model
+    n_bytes: int
+
+
+class ModelCache:
+    """Use it from the event loop only. The least recently used models leave first; the last one stays."""
+
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._entries: OrderedDict[str, _Entry] = OrderedDict()
+        self._loading: dict[str, asyncio.Task[Model]] = {}
+
+    async def get(self, model_id: str) -> Model:
+        if entry := self._entries.get(model_id):
+            self._entries.move_to_end(model_id)
+            return entry.model
+        if model_id not in self._loading:
+            self._loading[model_id] = asyncio.create_task(self._load(model_id))
+        return await asyncio.shield(self._loading[model_id])  # others may be waiting for the same load
+
+    def forget(self, model_id: str) -> None:
+        self._entries.pop(model_id, None)
+
+    async def keep_fresh(self) -> None:
+        """Forget the models that other processes delete."""
+        while True:
+            await asyncio.sleep(SWEEP_SECONDS)
+            if not (loaded := set(self._entries)):
+                continue
+            try:
+                existing = await asyncio.to_thread(service.existing_ids, self._resources.db, loaded)
+            except DATABASE_AWAY:
+                log.warning("The database is away, so the loaded models keep scoring")
+                continue
+            for model_id in loaded - existing:
+                self.forget(model_id)
+
+    async def _load(self, model_id: str) -> Model:
+        try:
+            entry = await asyncio.to_thread(self._read, model_id)
+        finally:
+            del self._loading[model_id]
+        self._entries[model_id] = entry
+        limit = self._resources.settings.model_cache_size
+        while len(self._entries) > 1 and sum(kept.n_bytes for kept in self._entries.values()) > limit:
+            self._entries.popitem(last=False)
+        return entry.model
+
+    def _read(self, model_id: str) -> _Entry:
+        model = service.load_model(self._resources, model_id)
+        return _Entry(model, model.prepare())

@@ -1,0 +1,64 @@
+"""The model file: a line with the format's version, a line of JSON, the arrays as .npy, and a SHA-256.
+
+It holds nothing that depends on when or how fast it was made, so equal models have equal bytes.
+"""
+
+import hashlib
+import io
+from pathlib import Path
+
+import numpy as np
+import orjson
+from numpy.lib.format import read_array, write_array
+
+from app.engine.trees import Trees
+from app.errors import Problem
+from app.models.model import Model
+from app.tabular.encoder import Encoder
+
+_FIRST_LINE = b"leafpath model 1\n"
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+class UnreadableModel(Problem):
+    status, slug, title = 500, "unreadable-model", "The model's file can't be used"
+
+
+def write_model(model: Model, path: Path) -> str:
+    """Returns the checksum, which identifies the model."""
+    header = {
+        "algorithm": model.algorithm,
+        "encoder": model.encoder.to_json(),
+        "classes": model.classes,
+        "costs": None if model.costs is None else model.costs.tolist(),
+        "majority": model.majority,
+        "arrays": Trees._fields,
+    }
+    with path.open("w+b") as file:
+        file.write(_FIRST_LINE + orjson.dumps(header) + b"\n")
+        for array in model.trees:
+            write_array(file, array, allow_pickle=False)
+        file.seek(0)
+        checksum = hashlib.file_digest(file, "sha256")
+        file.write(checksum.digest())
+    return checksum.hexdigest()
+
+
+def read_model(content: bytes) -> Model:
+    if hashlib.sha256(memoryview(content)[:-_CHECKSUM_BYTES]).digest() != content[-_CHECKSUM_BYTES:]:
+        raise UnreadableModel(
+            "The model's file is damaged: it does not match its checksum. "
+            "Restore it from a backup, or train the model again."
+        )
+    file = io.BytesIO(content)
+    if file.readline() != _FIRST_LINE:
+        raise UnreadableModel("The model's file is in the format of a later release. Upgrade Leafpath.")
+    header = orjson.loads(file.readline())
+    return Model(
+        algorithm=header["algorithm"],
+        encoder=Encoder.from_json(header["encoder"]),
+        trees=Trees(**{name: read_array(file, allow_pickle=False) for name in header["arrays"]}),
+        classes=header["classes"],
+        costs=None if header["costs"] is None else np.array(header["costs"], np.float64),
+        majority=header["majority"],
+    )

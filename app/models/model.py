@@ -1,0 +1,56 @@
+"""A trained model in memory: all that scoring and explaining need."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine.jit import Floats, Ints
+from app.engine.predicting import Predictor
+from app.engine.trees import Trees
+from app.models.conditions import Wording
+from app.tabular.encoder import Encoder
+
+Algorithm = Literal["cart", "random_forest"]
+Task = Literal["classification", "regression"]
+
+
+@dataclass(frozen=True)
+class Model:
+    algorithm: Algorithm
+    encoder: Encoder
+    trees: Trees
+    classes: list[str]
+    """Empty for regression."""
+    costs: Floats | None
+    majority: bool
+    """Each tree casts one whole vote, instead of its leaf's probabilities."""
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.trees, count_categories(self.encoder), self.majority, self.costs)
+
+    @cached_property
+    def wording(self) -> Wording:
+        return Wording(self.trees, self.encoder.features)
+
+    @cached_property
+    def node_classes(self) -> NDArray[np.intp]:
+        """The class that each node predicts, which is its tree's vote."""
+        return self.predictor.choose(self.predictor.values)
+
+    def node_prediction(self, node: int) -> str | float:
+        return self.classes[self.node_classes.item(node)] if self.classes else self.trees.value.item(node, 0)
+
+    def prepare(self) -> int:
+        """Work out now what a request would otherwise wait for. Returns the bytes that the model can hold."""
+        arrays: list[NDArray[Any]] = [*self.trees, self.predictor.routes.words, self.node_classes]
+        if self.majority:
+            arrays.append(self.predictor.values)
+        return sum(array.nbytes for array in arrays) + self.wording.most_bytes
+
+
+def count_categories(encoder: Encoder) -> Ints:
+    return np.array([len(feature.categories) for feature in encoder.features], np.int32)

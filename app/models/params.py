@@ -1,0 +1,159 @@
+"""The settings of each algorithm, and how those left open are filled in."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StrictBool, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+
+from app.engine import cart, forest
+from app.engine.trees import MAX_DEPTH
+from app.errors import InvalidInput
+from app.models.model import Algorithm, Task
+from app.schemas import RequestBody
+
+MAX_TREES = 5000
+_MOST_ROWS = 10**8
+# A bootstrap sample holds this share of the rows, on average.
+_SUBSAMPLE = 0.632
+
+Criterion = Literal["gini", "entropy", "variance"]
+Depth = Annotated[int, Field(ge=1, le=MAX_DEPTH, strict=True)]
+SplitRows = Annotated[int, Field(ge=2, le=3 * _MOST_ROWS, strict=True)]
+LeafRows = Annotated[int, Field(ge=1, le=_MOST_ROWS, strict=True)]
+Fraction = Annotated[float, Field(gt=0, le=1, strict=True)]
+FeatureCount = Annotated[int, Field(ge=1, strict=True)] | Fraction | Literal["sqrt", "log2", "all"]
+
+_FEATURE_COUNTS = 'a count, a fraction up to 1.0, "sqrt", "log2" or "all"'
+
+
+def one_of(forms: str) -> WrapValidator:
+    """For a union: one message that names the `forms`, instead of a complaint from each."""
+
+    def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(f"Give {forms}.") from None
+
+    return WrapValidator(validate)
+
+
+class _GrowingParams(RequestBody):
+    criterion: Criterion | None = None
+    """The impurity that splits reduce. By default `gini`, or `variance` for regression."""
+    min_impurity_decrease: float = Field(0.0, ge=0, strict=True)
+    """The least that a split must gain, weighted by the node's share of the rows."""
+
+    def _criterion_for(self, task: Task) -> Criterion:
+        fitting: list[Criterion] = ["variance"] if task == "regression" else ["gini", "entropy"]
+        if self.criterion not in (None, *fitting):
+            choices = " or ".join(map(repr, fitting))
+            message = f"The criterion {self.criterion!r} does not suit {task}. Use {choices}."
+            raise InvalidInput.at("params.criterion", message)
+        return self.criterion or fitting[0]
+
+
+class CartParams(_GrowingParams):
+    """For `cart`: one tree, grown and then pruned."""
+
+    max_depth: Depth = cart.CartParams.max_depth
+    """The most steps from the root to a leaf."""
+    min_samples_split: SplitRows | None = None
+    """The fewest rows in a node that is split. By default 20, or 3 times `min_samples_leaf`."""
+    min_samples_leaf: LeafRows | None = None
+    """The fewest rows in a leaf. By default a third of `min_samples_split`."""
+    cp: float | None = Field(None, ge=0, le=1, strict=True)
+    """As in rpart: a split must save this share of the root's errors. By default, cross-validation prunes."""
+    cv_folds: int = Field(cart.CartParams.cv_folds, ge=0, le=100, strict=True)
+    """Folds for the pruning tables. 0 skips the cross-validation, and needs `cp`."""
+
+    def resolve(self, task: Task, n_features: int) -> Self:
+        if self.cv_folds == 1 or (self.cv_folds == 0 and self.cp is None):
+            message = "Pruning needs 2 or more `cv_folds`. To skip the cross-validation, give 0 and a `cp`."
+            raise InvalidInput.at("params.cv_folds", message)
+        leaf = self.min_samples_leaf
+        split = self.min_samples_split or (3 * leaf if leaf else cart.CartParams.min_samples_split)
+        resolved = {
+            "criterion": self._criterion_for(task),
+            "min_samples_split": split,
+            "min_samples_leaf": leaf or round(split / 3),
+        }
+        return self.model_copy(update=resolved)
+
+
+class ForestParams(_GrowingParams):
+    """For `random_forest`: many trees, each on a sample of the rows."""
+
+    n_trees: int = Field(forest.ForestParams.n_trees, ge=1, le=MAX_TREES, strict=True)
+    max_depth: Depth = forest.ForestParams.max_depth
+    """The most steps from the root to a leaf."""
+    min_samples_split: SplitRows | None = None
+    """The node size: the fewest rows in a node that is split. By default, out-of-bag loss chooses it."""
+    min_samples_leaf: LeafRows = forest.ForestParams.min_samples_leaf
+    """The fewest rows in a leaf."""
+    max_features: Annotated[FeatureCount | None, one_of(_FEATURE_COUNTS)] = None
+    """How many of a tree's features are tried at each split: a count, a fraction, or a rule."""
+    features_per_tree: Annotated[StrictBool | FeatureCount | None, one_of(f"true, {_FEATURE_COUNTS}")] = None
+    """How many features each tree gets; by default all. `true` draws `max_features` of them, once a tree."""
+    sample_fraction: Fraction | None = None
+    """Draws for each tree, as a share of the rows. By default 1, or 0.632 without `replace`."""
+    replace: StrictBool = True
+    """Whether a row can be drawn more than once."""
+    voting: Literal["soft", "majority"] = "soft"
+    """`soft` averages the leaves' probabilities. `majority` gives each tree one whole vote."""
+    max_bins: int = Field(forest.ForestParams.max_bins, ge=2, le=255, strict=True)
+    """The most ranges that a numeric feature is cut into before growing."""
+
+    def resolve(self, task: Task, n_features: int) -> Self:
+        if self.voting == "majority" and task == "regression":
+            raise InvalidInput.at("params.voting", "Regression averages its trees. Leave `voting` out.")
+        per_tree, per_split = self._feature_counts(task, n_features)
+        resolved = {
+            "criterion": self._criterion_for(task),
+            "features_per_tree": per_tree,
+            "max_features": per_split,
+            "sample_fraction": self.sample_fraction or (1.0 if self.replace else _SUBSAMPLE),
+        }
+        return self.model_copy(update=resolved)
+
+    def _feature_counts(self, task: Task, n_features: int) -> tuple[int, int]:
+        """For each tree, and for each split."""
+
+        def per_split(available: int) -> int:
+            if self.max_features is None:
+                return forest.default_max_features(available, 0 if task == "regression" else 2)
+            return _count(self.max_features, available, "max_features")
+
+        if self.features_per_tree is True:
+            return per_split(n_features), per_split(n_features)
+        per_tree = _count(self.features_per_tree or "all", n_features, "features_per_tree")
+        return per_tree, per_split(per_tree)
+
+
+Params = CartParams | ForestParams
+PARAMS: dict[Algorithm, type[Params]] = {"cart": CartParams, "random_forest": ForestParams}
+
+
+def parse_params(algorithm: Algorithm, given: Any) -> Params:
+    """Raises ValueError, as pydantic's validators do."""
+    own = PARAMS[algorithm]
+    for name in given if isinstance(given, dict) else ():
+        owners = [other for other, params in PARAMS.items() if name in params.model_fields]
+        if owners and algorithm not in owners:
+            raise ValueError(
+                f"`{name}` is a parameter of {' and '.join(owners)}, not of {algorithm}, "
+                f"which takes {', '.join(own.model_fields)}."
+            )
+    return own.model_validate({} if given is None else given)
+
+
+def _count(wanted: float | str, available: int, name: str) -> int:
+    if isinstance(wanted, str):
+        rules = {"sqrt": math.sqrt(available), "log2": math.log2(available), "all": available}
+        return max(int(rules[wanted]), 1)
+    if isinstance(wanted, float):
+        return max(round(wanted * available), 1)
+    if wanted > available:
+        message = f"`{name}` is more than the {available} features on offer. Give {available} or fewer."
+        raise InvalidInput.at(f"params.{name}", message)
+    return wanted

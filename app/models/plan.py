@@ -1,0 +1,147 @@
+"""From a request to a plan with nothing left open. Whatever can't train is refused here, before any job."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from app.engine.jit import Floats
+from app.errors import InvalidInput, Notice
+from app.models.features import choose_features
+from app.models.request import ModelRequest, WithParams
+from app.models.rows import RowPlan, divide_rows, left_out, row_weights, take_rows
+from app.models.source import Source
+from app.models.target import (
+    choose_positive_class,
+    choose_task,
+    encode_target,
+    find_classes,
+    resolve_class_weights,
+    resolve_costs,
+)
+from app.tabular.encoder import Encoder
+from app.tabular.feature import Feature
+from app.tabular.labels import quoted
+from app.tabular.names import resolve_column
+from app.tabular.profile import ColumnProfile
+
+
+class Plan(RowPlan, WithParams):
+    features: list[str]
+    classes: list[str] = []  # noqa: RUF012
+    positive_class: str | None = None
+    class_weight: dict[str, float] | None = None
+    costs: dict[str, dict[str, float]] | None = None
+    notices: list[Notice]
+
+
+def make_plan(request: ModelRequest, source: Source, holdout_source: Source | None) -> Plan:
+    """It reads only the few columns that decide which rows train."""
+    rows, table = _plan_rows(request, source)
+    features, notices = choose_features(
+        source.columns, request.features, request.exclude or [], _reserved_columns(request, rows)
+    )
+    params = request.params.resolve(rows.task, len(features))
+    division = divide_rows(rows, table, source.columns)
+    plan = Plan(
+        **dict(rows),
+        algorithm=request.algorithm,
+        params=params,
+        features=features,
+        notices=notices + division.notices,
+    )
+    _plan_classes(plan, request, take_rows(table, division.training))
+    if holdout_source:
+        wanted = [_unfitted(source.columns[name]) for name in features]
+        holdout_source.check_scorable([*wanted, _target_feature(plan, source)], "holdout.dataset_id")
+        _check_holdout_target(plan, read_holdout_target(plan, source, holdout_source))
+    elif division.holdout.any():
+        _check_holdout_target(plan, encode_target(table[plan.target], plan.classes)[division.holdout])
+    if plan.holdout and plan.holdout.dataset_id == request.dataset_id:
+        message = "The holdout is the training data itself, so its metrics flatter the model."
+        plan.notices.append(Notice("holdout_is_training_data", "holdout", message))
+    return plan
+
+
+def read_holdout_target(plan: Plan, source: Source, holdout_source: Source) -> Floats:
+    """Another dataset's target, read as the training rows' was."""
+    feature = _target_feature(plan, source)
+    table = holdout_source.read_for([feature])
+    if plan.classes:
+        return encode_target(table[plan.target], plan.classes)
+    return Encoder([feature]).encode_table(table).matrix[:, 0]
+
+
+def _target_feature(plan: Plan, source: Source) -> Feature:
+    feature = _unfitted(source.columns[plan.target])
+    return replace(feature, categories=tuple(plan.classes)) if feature.kind == "categorical" else feature
+
+
+def _plan_rows(request: ModelRequest, source: Source) -> tuple[RowPlan, pa.Table]:
+    def resolve(name: str | None, field: str) -> str | None:
+        column = None if name is None else resolve_column(name, source.columns, field)
+        if column == target:
+            raise InvalidInput.at(
+                field, f"{quoted(target)} is the target. Choose another column for `{field}`."
+            )
+        return column
+
+    target = resolve_column(request.target, source.columns, "target")
+    weights, holdout = resolve(request.weight_column, "weight_column"), request.holdout
+    clock = resolve(holdout.column, "holdout.column") if holdout else None
+    table = source.read(filter(None, (target, weights, clock)))
+    rows = RowPlan(
+        target=target,
+        task=choose_task(source.columns[target], table[target], request.task),
+        weight_column=weights,
+        holdout=holdout and holdout.model_copy(update={"column": clock}),
+        seed=request.seed,
+    )
+    return rows, table
+
+
+def _reserved_columns(request: ModelRequest, rows: RowPlan) -> dict[str, str]:
+    reserved = {rows.target: "the target"}
+    if rows.weight_column and request.features is None:  # an amount may be named as a feature too
+        reserved[rows.weight_column] = "the weight"
+    if rows.holdout and rows.holdout.column:
+        reserved[rows.holdout.column] = "the column that divides the holdout"
+    return reserved
+
+
+def _plan_classes(plan: Plan, request: ModelRequest, training: pa.Table) -> None:
+    plan.classes = find_classes(plan.target, training[plan.target], plan.task)
+    if not plan.classes:
+        for field in ("positive_class", "class_weight", "costs"):
+            if getattr(request, field) is not None:
+                message = f"`{field}` is for classification, and the task is regression. Leave it out."
+                raise InvalidInput.at(field, message)
+        return
+    codes = encode_target(training[plan.target], plan.classes).astype(np.intp)
+    plan.positive_class = choose_positive_class(plan.classes, np.bincount(codes), request.positive_class)
+    if request.costs is not None:
+        plan.costs = resolve_costs(plan.classes, request.costs)
+    if request.class_weight is not None:
+        totals = np.bincount(codes, row_weights(plan, training)).astype(np.float64)
+        plan.class_weight = resolve_class_weights(plan.classes, totals, request.class_weight)
+        message = (
+            "Class weights shift the probabilities, which no longer estimate how often a class occurs. "
+            "To change only the predicted label, use `costs`."
+        )
+        plan.notices.append(Notice("shifted_probabilities", "class_weight", message))
+
+
+def _unfitted(column: ColumnProfile) -> Feature:
+    return Feature(
+        column.name, "categorical" if column.type == "text" else column.type, spelling=column.spelling
+    )
+
+
+def _check_holdout_target(plan: Plan, target: Floats) -> None:
+    n_unknown = int(np.isnan(target).sum())
+    wanted = "a class of the training rows" if plan.classes else "a number"
+    if n_unknown == len(target):
+        message = f"In no row of the holdout is {quoted(plan.target)} {wanted}. Choose another holdout."
+        raise InvalidInput.at("holdout", message)
+    why = f"the holdout's target is not {wanted}"
+    plan.notices += left_out("unknown_holdout_target", plan.target, n_unknown, why)

@@ -1,0 +1,68 @@
+from typing import Annotated, Literal
+
+import orjson
+from fastapi import Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import PlainTextResponse
+
+from app.auth.scopes import Scope
+from app.errors import Conflict, NotFound
+from app.http.routing import Paging, Shared, guarded_router, operation
+from app.models import service
+from app.models.model import Model
+from app.models.request import ModelRequest
+from app.models.schemas import ModelDetails, ModelSummary, Tree
+from app.models.tree_view import draw_text, list_nodes
+from app.pagination import Page
+
+router = guarded_router("/v1/models", "Models")
+
+TreeNumber = Annotated[int, Path(description="From 0. A single tree is tree 0.")]
+TreeFormat = Literal["json", "text"]
+
+_TREE_OPERATION = operation(Scope.SCORE, NotFound, Conflict)
+_TREE_OPERATION["responses"][200] = {"content": {"text/plain": {"schema": {"type": "string"}}}}
+
+
+@router.post("", summary="Train a model", status_code=202, **operation(Scope.TRAIN, NotFound))
+def create_model(body: ModelRequest, response: Response, resources: Shared) -> ModelDetails:
+    """A request that can't train is refused at once. Otherwise wait for `job_id`, then get the model."""
+    model = service.create_model(resources, body)
+    response.headers["Location"] = f"{router.prefix}/{model.id}"
+    return model
+
+
+@router.get("", summary="List models", **operation(Scope.TRAIN))
+def list_models(page: Paging, resources: Shared) -> Page[ModelSummary]:
+    return service.list_models(resources.db, page)
+
+
+@router.get("/{model_id}", summary="Get a model, with its metrics", **operation(Scope.SCORE, NotFound))
+def get_model(model_id: str, resources: Shared) -> ModelDetails:
+    return service.get_model(resources.db, model_id)
+
+
+@router.get("/{model_id}/trees/{tree}", summary="Get one tree", response_model=Tree, **_TREE_OPERATION)
+async def get_tree(
+    model_id: str,
+    tree: TreeNumber,
+    request: Request,
+    tree_format: Annotated[TreeFormat, Query(alias="format")] = "json",
+) -> Response:
+    model = await request.app.state.models.get(model_id)
+    return await run_in_threadpool(_render_tree, model, tree, tree_format)
+
+
+@router.delete(
+    "/{model_id}", summary="Delete a model", status_code=204, **operation(Scope.TRAIN, NotFound, Conflict)
+)
+async def delete_model(model_id: str, request: Request, resources: Shared) -> None:
+    """This process stops scoring with it at once, and every other within 2 seconds."""
+    await run_in_threadpool(service.delete_model, resources, model_id)
+    request.app.state.models.forget(model_id)
+
+
+def _render_tree(model: Model, tree: int, tree_format: TreeFormat) -> Response:
+    if tree_format == "text":
+        return PlainTextResponse(draw_text(model, tree))
+    return Response(orjson.dumps({"nodes": list_nodes(model, tree)}), media_type="application/json")

@@ -1,0 +1,82 @@
+"""Models and their trees, as callers see them."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from app.errors import Notice
+from app.models.model import Algorithm, Task
+from app.models.params import Params
+from app.models.report import Findings
+from app.models.request import Holdout
+from app.schemas import ResponseBody
+
+ModelStatus = Literal["queued", "running", "ready", "failed", "cancelled"]
+
+
+class ModelSummary(ResponseBody):
+    id: str
+    name: str | None
+    status: ModelStatus
+    error: str | None
+    """Why training failed."""
+    job_id: str
+    dataset_id: str
+    """A model keeps working after its dataset is deleted."""
+    algorithm: Algorithm
+    task: Task
+    target: str
+    created_at: datetime
+
+
+class ModelDetails(Findings, ModelSummary):
+    classes: list[str] | None
+    """Numbers in order of value, then words in order of code point. Null for regression."""
+    positive_class: str | None
+    features: list[str]
+    """The fields that a row to score must have."""
+    params: Params
+    """Once the model is ready, with every choice filled in: posting them again gives the same model."""
+    seed: int
+    holdout: Holdout | None
+    weight_column: str | None
+    class_weight: dict[str, float] | None
+    costs: dict[str, dict[str, float]] | None
+    notices: list[Notice]
+
+
+class Test(ResponseBody):
+    feature: str
+    operator: Literal["<", ">=", "in", "is_missing", "is_present"]
+    threshold: float | str = Field(default_factory=float)
+    """With `<` and `>=` only: a number, or a date in ISO form."""
+    values: list[str] = Field(default_factory=list)
+    """With `in` only: the categories that can get here."""
+
+
+class Condition(Test):
+    takes_missing: bool
+    """Whether a missing value, or a category unseen in training, comes this way too."""
+
+
+class Node(ResponseBody):
+    id: int
+    """From 0 at the tree's root. A path's `leaf` is this number."""
+    parent: int | None
+    leaf: bool
+    condition: Condition | None
+    """What leads from the parent to this node. Null at the root."""
+    samples: int
+    """Distinct training rows."""
+    prediction: str | float
+    class_counts: dict[str, float] | None
+    """The rows of each class, counted with their weights and bootstrap draws. Null for regression."""
+    impurity: float
+    gain: float
+    """The impurity that this node's split removes. 0 at a leaf."""
+
+
+class Tree(ResponseBody):
+    nodes: list[Node]
+    """Each node is followed by all below it."""

@@ -1,0 +1,112 @@
+"""Start, look up, load and delete models."""
+
+from collections.abc import Collection
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.datasets.tables import DatasetRecord
+from app.db import Database, find, new_id
+from app.errors import Conflict
+from app.jobs.service import enqueue, job_folder, refuse_if_in_use
+from app.jobs.tables import Status
+from app.models.file import UnreadableModel, read_model
+from app.models.model import Model
+from app.models.plan import Plan, make_plan
+from app.models.request import ModelRequest
+from app.models.schemas import ModelDetails, ModelSummary
+from app.models.source import Source
+from app.models.tables import ModelRecord
+from app.models.tasks import TRAINING
+from app.pagination import Page, PageQuery, paginate
+from app.resources import Resources
+
+
+def create_model(resources: Resources, request: ModelRequest) -> ModelDetails:
+    holdout_id = request.holdout.dataset_id if request.holdout else None
+    source = Source(resources, request.dataset_id)
+    plan = make_plan(request, source, None if holdout_id is None else Source(resources, holdout_id))
+    record = ModelRecord(
+        id=new_id("model"),
+        name=request.name,
+        dataset_id=request.dataset_id,
+        algorithm=plan.algorithm,
+        task=plan.task,
+        target=plan.target,
+        plan=plan.model_dump(mode="json"),
+    )
+    dataset_ids = sorted(filter(None, {request.dataset_id, holdout_id}))
+    with resources.db.write() as session:
+        for dataset_id in dataset_ids:
+            find(session, DatasetRecord, dataset_id, lock=True)
+        record.job = enqueue(session, TRAINING, record.id, uses=dataset_ids)
+        session.add(record)
+        session.flush()
+        return _details(record)
+
+
+def list_models(db: Database, page: PageQuery) -> Page[ModelSummary]:
+    with db.read() as session:
+        return paginate(session, select(ModelRecord), page, _summary)
+
+
+def get_model(db: Database, model_id: str) -> ModelDetails:
+    with db.read() as session:
+        return _details(find(session, ModelRecord, model_id))
+
+
+def find_ready(session: Session, model_id: str, *, lock: bool = False) -> ModelRecord:
+    """The model, or a 409 if it can't score."""
+    record = find(session, ModelRecord, model_id, lock=lock)
+    match record.status:
+        case Status.SUCCEEDED:
+            return record
+        case Status.FAILED:
+            raise Conflict(f"The model's training failed. {record.error}")
+        case Status.CANCELLED:
+            raise Conflict("The model's training was cancelled. Train it again.")
+    raise Conflict(f"The model is not trained yet. Wait for it with GET /v1/jobs/{record.job_id}?wait=60.")
+
+
+def load_model(resources: Resources, model_id: str) -> Model:
+    with resources.db.read() as session:
+        key = find_ready(session, model_id).file_key
+    assert key is not None
+    try:
+        return read_model(resources.storage.get(key))
+    except FileNotFoundError:
+        with resources.db.read() as session:
+            find(session, ModelRecord, model_id)  # a 404 if it was deleted just now
+        raise UnreadableModel(
+            "The model's file is gone. Restore it from a backup, or train it again."
+        ) from None
+
+
+def existing_ids(db: Database, model_ids: Collection[str]) -> set[str]:
+    with db.read() as session:
+        return set(session.scalars(select(ModelRecord.id).where(ModelRecord.id.in_(model_ids))))
+
+
+def delete_model(resources: Resources, model_id: str) -> None:
+    with resources.db.write() as session:
+        record = find(session, ModelRecord, model_id, lock=True)
+        refuse_if_in_use(session, model_id)
+        session.delete(record)
+    resources.storage.delete_folder(job_folder(record.job_id))
+
+
+def _summary(record: ModelRecord) -> ModelSummary:
+    fields = {name: getattr(record, name) for name in ModelSummary.model_fields}
+    status = "ready" if record.status == Status.SUCCEEDED else record.status.value
+    return ModelSummary.model_validate(fields | {"status": status})
+
+
+def _details(record: ModelRecord) -> ModelDetails:
+    plan = Plan.model_validate(record.plan)
+    known = {
+        **dict(plan),
+        "classes": plan.classes or None,
+        **(record.findings or {}),
+        **dict(_summary(record)),
+    }
+    return ModelDetails.model_validate(known)

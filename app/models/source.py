@@ -1,0 +1,68 @@
+"""A stored dataset, as training and scoring read it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from app.datasets.files import table_key
+from app.datasets.loading import load_columns, load_for
+from app.datasets.service import get_dataset
+from app.errors import InvalidInput
+from app.resources import Resources
+from app.tabular.encoder import Encoder
+from app.tabular.feature import Feature
+from app.tabular.names import resolve_column
+
+
+class Source:
+    def __init__(self, resources: Resources, dataset_id: str) -> None:
+        self._resources, self._dataset = resources, get_dataset(resources.db, dataset_id)
+        self.columns, self.n_rows = self._dataset.profiles, self._dataset.rows
+
+    def read(self, names: Iterable[str]) -> pa.Table:
+        """The columns of these exact names, as the dataset has them."""
+        return load_columns(self._resources, self._dataset, list(dict.fromkeys(names)))
+
+    def read_for(self, features: Sequence[Feature]) -> pa.Table:
+        """The columns for features from another dataset, under their names."""
+        table = load_for(self._resources, self._dataset, features)
+        return pa.table({feature.name: table[self._column_of(feature)] for feature in features})
+
+    def chunks_for(
+        self, features: Sequence[Feature], kept: Sequence[str], chunk_rows: int
+    ) -> Iterator[tuple[pa.Table, pa.Table]]:
+        """`read_for(features)` and `read(kept)`, a chunk at a time.
+
+        Only a column that has to be read again from the original file is held whole.
+        """
+        own_names = {feature.name: self._column_of(feature) for feature in features}
+        reread = self.read_for(
+            [each for each in features if not each.reads_like(self.columns[own_names[each.name]])]
+        )
+        stored = {name: own for name, own in own_names.items() if name not in reread.column_names}
+        start = 0
+        with (
+            self._resources.storage.local_path(table_key(self._dataset.id)) as path,
+            pq.ParquetFile(path) as file,
+        ):
+            for chunk in file.iter_batches(chunk_rows, columns=list({*own_names.values(), *kept})):
+                columns = {name: chunk[own] for name, own in stored.items()}
+                columns |= {name: reread[name].slice(start, len(chunk)) for name in reread.column_names}
+                yield pa.table(columns), pa.table({name: chunk[name] for name in kept})
+                start += len(chunk)
+
+    def check_scorable(self, features: Iterable[Feature], field: str) -> None:
+        """A 422 unless each feature has a column, and those of another type can be read as the feature."""
+        profiles = [(each, self.columns[resolve_column(each.name, self.columns, field)]) for each in features]
+        doubtful = [
+            each for each, own in profiles if own.distinct and each.kind not in ("categorical", own.type)
+        ]
+        if doubtful:
+            try:
+                Encoder(doubtful).encode_table(self.read_for(doubtful))
+            except InvalidInput as problem:
+                raise InvalidInput(f"In the dataset of `{field}`: {problem.detail}", problem.errors) from None
+
+    def _column_of(self, feature: Feature) -> str:
+        return resolve_column(feature.name, self.columns)

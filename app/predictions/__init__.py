@@ -1,0 +1,1 @@
+"""Predictions, with the paths that led to them."""

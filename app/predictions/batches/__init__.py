@@ -1,0 +1,1 @@
+"""Scoring a whole dataset as a job, into a file."""

@@ -1,0 +1,67 @@
+from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+
+from app.auth.scopes import Scope
+from app.errors import Conflict, NotFound
+from app.http.routing import Paging, Shared, guarded_router, operation
+from app.pagination import Page
+from app.predictions.batches import service
+from app.predictions.batches.schemas import PREFIX, Batch, BatchRequest
+from app.tabular.writer import MEDIA_TYPES
+
+router = guarded_router("", "Predictions")
+
+_DOWNLOAD = operation(Scope.TRAIN, NotFound, Conflict)
+_DOWNLOAD["responses"][200] = {
+    "content": {kind: {"schema": {"type": "string", "format": "binary"}} for kind in MEDIA_TYPES.values()}
+}
+
+
+@router.post(
+    "/v1/models/{model_id}/batch-predictions",
+    summary="Score a whole dataset",
+    status_code=202,
+    **operation(Scope.TRAIN, NotFound, Conflict),
+)
+async def create_batch(
+    model_id: str, body: BatchRequest, request: Request, response: Response, resources: Shared
+) -> Batch:
+    """Wait for `job_id`, then download `result_url`."""
+    model = await request.app.state.models.get(model_id)
+    batch = await run_in_threadpool(service.create_batch, resources, model_id, model, body)
+    response.headers["Location"] = f"{PREFIX}/{batch.id}"
+    return batch
+
+
+@router.get(PREFIX, summary="List batch predictions", **operation(Scope.TRAIN))
+def list_batches(page: Paging, resources: Shared) -> Page[Batch]:
+    return service.list_batches(resources.db, page)
+
+
+@router.get(PREFIX + "/{batch_id}", summary="Get a batch prediction", **operation(Scope.TRAIN, NotFound))
+def get_batch(batch_id: str, resources: Shared) -> Batch:
+    return service.get_batch(resources.db, batch_id)
+
+
+@router.get(
+    PREFIX + "/{batch_id}/result",
+    summary="Download a batch's result",
+    response_class=StreamingResponse,
+    **_DOWNLOAD,
+)
+def download_batch(batch_id: str, resources: Shared) -> StreamingResponse:
+    """A row for each row of the dataset, in its order."""
+    batch, content = service.open_result(resources, batch_id)
+    headers = {"Content-Disposition": f'attachment; filename="{batch.id}.{batch.format}"'}
+    return StreamingResponse(content, media_type=MEDIA_TYPES[batch.format], headers=headers)
+
+
+@router.delete(
+    PREFIX + "/{batch_id}",
+    summary="Delete a batch prediction",
+    status_code=204,
+    **operation(Scope.TRAIN, NotFound, Conflict),
+)
+def delete_batch(batch_id: str, resources: Shared) -> None:
+    service.delete_batch(resources, batch_id)

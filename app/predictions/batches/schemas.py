@@ -1,0 +1,46 @@
+from datetime import datetime
+
+from pydantic import ConfigDict, computed_field
+
+from app.jobs.tables import Status
+from app.predictions.schemas import Explanation
+from app.schemas import RequestBody, ResponseBody
+from app.tabular.writer import ResultFormat
+
+PREFIX = "/v1/batch-predictions"
+
+
+class BatchRequest(RequestBody):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"dataset_id": "the id of a dataset", "keep_columns": ["loan_id"]}]}
+    )
+
+    dataset_id: str
+    """It needs a column for every feature of the model."""
+    explain: tuple[Explanation, ...] = ("paths",)
+    """`paths` adds the column `rule`: that of the path nearest to the answer. `[]` gives bare scores."""
+    keep_columns: tuple[str, ...] = ()
+    """Columns of the dataset to copy into the result, such as an id."""
+    format: ResultFormat = "csv"
+
+
+class Batch(ResponseBody):
+    id: str
+    status: Status
+    error: str | None
+    """Why the job failed."""
+    job_id: str
+    model_id: str
+    dataset_id: str
+    explain: list[Explanation]
+    keep_columns: list[str]
+    format: ResultFormat
+    rows: int | None
+    """Null until the job has succeeded."""
+    created_at: datetime
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def result_url(self) -> str:
+        """Where to download the result once the job has succeeded."""
+        return f"{PREFIX}/{self.id}/result"

@@ -1,0 +1,67 @@
+"""Start, look up, download and delete batch predictions."""
+
+from collections.abc import Iterator
+
+from sqlalchemy import select
+
+from app.datasets.tables import DatasetRecord
+from app.db import Database, find, new_id
+from app.errors import Conflict
+from app.jobs.service import enqueue, job_folder, refuse_if_in_use
+from app.models.model import Model
+from app.models.service import find_ready
+from app.models.source import Source
+from app.pagination import Page, PageQuery, paginate
+from app.predictions.batches.schemas import Batch, BatchRequest
+from app.predictions.batches.tables import BatchRecord
+from app.predictions.batches.tasks import BATCH_PREDICTION
+from app.resources import Resources
+from app.tabular.names import resolve_column
+
+
+def create_batch(resources: Resources, model_id: str, model: Model, request: BatchRequest) -> Batch:
+    source = Source(resources, request.dataset_id)
+    source.check_scorable(model.encoder.features, "dataset_id")
+    kept = (resolve_column(name, source.columns, "keep_columns") for name in request.keep_columns)
+    record = BatchRecord(
+        id=new_id("batch"),
+        model_id=model_id,
+        dataset_id=request.dataset_id,
+        explain=sorted(set(request.explain)),
+        keep_columns=list(dict.fromkeys(kept)),
+        format=request.format,
+    )
+    with resources.db.write() as session:
+        find(session, DatasetRecord, request.dataset_id, lock=True)
+        find_ready(session, model_id, lock=True)
+        record.job = enqueue(session, BATCH_PREDICTION, record.id, uses=[model_id, request.dataset_id])
+        session.add(record)
+    return Batch.model_validate(record)
+
+
+def list_batches(db: Database, page: PageQuery) -> Page[Batch]:
+    with db.read() as session:
+        return paginate(session, select(BatchRecord), page, Batch.model_validate)
+
+
+def get_batch(db: Database, batch_id: str) -> Batch:
+    with db.read() as session:
+        return Batch.model_validate(find(session, BatchRecord, batch_id))
+
+
+def open_result(resources: Resources, batch_id: str) -> tuple[Batch, Iterator[bytes]]:
+    with resources.db.read() as session:
+        record = find(session, BatchRecord, batch_id)
+    if record.file_key is None:
+        waiting = f"Wait for it with GET /v1/jobs/{record.job_id}?wait=60."
+        remedy = (record.error or "Start another.") if record.job.ended else waiting
+        raise Conflict(f"There is no result: the job's status is {record.status}. {remedy}")
+    return Batch.model_validate(record), resources.storage.stream(record.file_key)
+
+
+def delete_batch(resources: Resources, batch_id: str) -> None:
+    with resources.db.write() as session:
+        record = find(session, BatchRecord, batch_id, lock=True)
+        refuse_if_in_use(session, batch_id)
+        session.delete(record)
+    resources.storage.delete_folder(job_folder(record.job_id))

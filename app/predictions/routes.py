@@ -1,0 +1,80 @@
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import orjson
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.routing import APIRoute
+from pydantic import ValidationError
+
+from app.auth.scopes import Scope
+from app.errors import Conflict, NotFound, TooLarge
+from app.http.routing import GuardedRoute, operation
+from app.models.model import Model
+from app.predictions.schemas import PredictionRequest, Predictions
+from app.predictions.scoring import count_paths, predict
+from app.schemas import invalid_input
+from app.settings import PREFIX, Settings
+
+# Up to this many rows and paths, scoring takes less time than handing it to a thread would save.
+_QUICK_WORK = 32
+
+
+class _DirectRoute(APIRoute):
+    """Calls the endpoint at once: FastAPI's own handling of parameters takes longer than scoring a row."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        async def handle(request: Request) -> Response:
+            try:
+                body = PredictionRequest.model_validate_json(await request.body())
+            except ValidationError as error:
+                raise invalid_input(error.errors(include_input=False)) from None
+            response: Response = await self.endpoint(**request.path_params, body=body, request=request)
+            return response
+
+        return handle
+
+
+class _ScoringRoute(GuardedRoute, _DirectRoute):
+    pass
+
+
+router = APIRouter(prefix="/v1/models", tags=["Predictions"], route_class=_ScoringRoute)
+
+
+@router.post(
+    "/{model_id}/predictions",
+    summary="Predict, with the path to each leaf",
+    response_model=Predictions,
+    **operation(Scope.SCORE, NotFound, Conflict),
+)
+async def create_predictions(model_id: str, body: PredictionRequest, request: Request) -> Response:
+    """A row's result never depends on the other rows. Nothing is stored."""
+    state = request.app.state
+    model = await state.models.get(model_id)
+    n_rows = len(body.rows)
+    n_paths = n_rows * count_paths(model, body.paths_wanted)
+    _check_size(n_rows, n_paths, state.resources.settings)
+    if n_rows + n_paths <= _QUICK_WORK:
+        return _answer(model_id, model, body)
+    return await run_in_threadpool(_answer, model_id, model, body)
+
+
+def _check_size(n_rows: int, n_paths: int, settings: Settings) -> None:
+    if n_rows > settings.max_prediction_rows:
+        raise TooLarge(
+            f"The request has {n_rows:,} rows; the limit is {settings.max_prediction_rows:,}. "
+            f"Send fewer, use a batch prediction, or raise {PREFIX}MAX_PREDICTION_ROWS."
+        )
+    if n_paths > settings.max_prediction_paths:
+        raise TooLarge(
+            f"The request asks for {n_paths:,} paths; the limit is {settings.max_prediction_paths:,}. "
+            f"Send fewer rows, lower `max_paths`, or raise {PREFIX}MAX_PREDICTION_PATHS."
+        )
+
+
+def _answer(model_id: str, model: Model, body: PredictionRequest) -> Response:
+    # Each row becomes bytes at once, which take a fraction of the memory of its objects.
+    predictions = predict(model, model.encoder.encode_rows(body.rows), body.paths_wanted)
+    rows = [orjson.Fragment(orjson.dumps(prediction)) for prediction in predictions]
+    return Response(orjson.dumps({"model_id": model_id, "predictions": rows}), media_type="application/json")

@@ -1,0 +1,80 @@
+from typing import Literal
+
+from pydantic import ConfigDict, Field, SkipValidation
+
+from app.errors import Notice
+from app.models.schemas import Test
+from app.schemas import RequestBody, ResponseBody
+from app.tabular.labels import Scalar
+
+Explanation = Literal["paths"]
+
+EXAMPLE_APPLICANT = {
+    "income": 31000,
+    "loan_amount": 18000,
+    "term_months": 60,
+    "debt_to_income": 0.46,
+    "credit_score": 588,
+    "late_payments": 2,
+    "years_employed": 1,
+    "housing": "rent",
+    "purpose": "car",
+}
+
+
+class PredictionRequest(RequestBody):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"rows": [dict(EXAMPLE_APPLICANT)]}]})
+
+    # The encoder checks the values, and only those of features.
+    rows: list[dict[str, SkipValidation[Scalar | None]]]
+    """Each needs a field for every feature, with null for a missing value. Other fields are ignored."""
+    explain: tuple[Explanation, ...] = ("paths",)
+    """`[]` gives bare scores."""
+    max_paths: int | None = Field(3, ge=1, strict=True)
+    """How many of a forest's paths to give, nearest to its answer first. Null gives all, in tree order."""
+
+    @property
+    def paths_wanted(self) -> int | None:
+        return self.max_paths if "paths" in self.explain else 0
+
+
+class Step(Test):
+    observed: float | str | None
+    """The row's value."""
+    samples: int
+    """The training rows that took this step."""
+    as_missing: bool = False
+    """Present if the step was taken because the value is null or an unseen category."""
+
+
+class Path(ResponseBody):
+    tree: int
+    leaf: int
+    """The `id` of the node in that tree."""
+    weight: float
+    """Over all paths, the weights sum to 1 and weigh the leaves' values to give the prediction."""
+    samples: int
+    prediction: str | float
+    probabilities: dict[str, float] = Field(default_factory=dict)
+    """For classification. Under majority voting, the tree's one whole vote."""
+    rule: str
+    """The steps with repeated conditions merged. It is true of the row."""
+    steps: list[Step]
+
+
+class Prediction(ResponseBody):
+    prediction: str | float
+    """The most probable class, or with `costs` the cheapest; for regression, the number."""
+    probabilities: dict[str, float] = Field(default_factory=dict)
+    """For classification."""
+    votes: dict[str, int] = Field(default_factory=dict)
+    """For a forest's classification: how many trees predict each class."""
+    notices: list[Notice]
+    paths: list[Path] = Field(default_factory=list)
+    """Present if `explain` asks for them."""
+
+
+class Predictions(ResponseBody):
+    model_id: str
+    predictions: list[Prediction]
+    """In the order of `rows`."""

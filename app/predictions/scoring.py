@@ -1,0 +1,121 @@
+"""Encoded rows in; predictions and their paths out, as plain values ready for JSON."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from app.engine.jit import Floats, Ints
+from app.models.conditions import Way
+from app.models.model import Model
+from app.tabular.encoder import Encoded
+from app.tabular.table import Cell
+
+Json = dict[str, Any]
+End = tuple[int, int, float]
+"""Where a path ends: its tree, its leaf, and its weight in the prediction."""
+
+# Choosing paths takes an array of [tree, row, class], so rows are scored a block at a time.
+_BLOCK_CELLS = 1 << 19
+
+
+class Block(NamedTuple):
+    """Some rows, scored."""
+
+    rows: range
+    leaves: Ints  # [tree, row]
+    scores: Floats  # [row, class], or [row, 0] for regression
+
+
+def count_paths(model: Model, max_paths: int | None) -> int:
+    """How many paths a row gets."""
+    return model.trees.n_trees if max_paths is None else min(max_paths, model.trees.n_trees)
+
+
+def predict(model: Model, encoded: Encoded, max_paths: int | None) -> Iterator[Json]:
+    """A prediction for each row. `max_paths` is 0 for bare scores, and None for every path."""
+    for block in score_blocks(model, encoded):
+        answers = _answers(model, block, encoded)
+        if max_paths == 0:
+            yield from answers
+            continue
+        for row, answer, ends in zip(block.rows, answers, choose_paths(model, block, max_paths), strict=True):
+            observed, absences = encoded.observed_row(row), find_absences(encoded, row)
+            yield {**answer, "paths": [_path(model, end, observed, absences) for end in ends]}
+
+
+def score_blocks(model: Model, encoded: Encoded) -> Iterator[Block]:
+    predictor, n_rows = model.predictor, len(encoded.matrix)
+    size = max(_BLOCK_CELLS // (model.trees.n_trees * predictor.values.shape[1]), 1)
+    for start in range(0, n_rows, size):
+        matrix = encoded.matrix[start : start + size]
+        leaves = predictor.leaves(matrix)
+        yield Block(range(start, start + len(matrix)), leaves, predictor.average(leaves, matrix))
+
+
+def choose_paths(model: Model, block: Block, max_paths: int | None) -> list[list[End]]:
+    """Each row's paths: all, in the order of the trees, or those nearest to its answer, nearest first."""
+    by_row, weight = block.leaves.T, 1 / model.trees.n_trees
+    if max_paths is None or model.trees.n_trees == 1:
+        return [[(tree, leaf, weight) for tree, leaf in enumerate(leaves)] for leaves in by_row.tolist()]
+    gaps = model.predictor.values.take(by_row, axis=0) - block.scores[:, None]
+    distances = np.einsum("rtc,rtc->rt", gaps, gaps)
+    nearest = distances.argsort(kind="stable")[:, :max_paths]  # of equals, the earlier tree
+    return [
+        [(tree, by_row.item(row, tree), weight) for tree in trees]
+        for row, trees in enumerate(nearest.tolist())
+    ]
+
+
+def find_absences(encoded: Encoded, row: int) -> dict[int, str]:
+    """The features that the trees take as missing in this row, and why."""
+    return {
+        feature: "missing" if encoded.observed(row, feature) is None else "unseen"
+        for feature, value in enumerate(encoded.matrix[row].tolist())
+        if value != value
+    }
+
+
+def _answers(model: Model, block: Block, encoded: Encoded) -> list[Json]:
+    classes, scores = model.classes, block.scores.tolist()
+    answers: list[Json]
+    if classes:
+        answers = [
+            {"prediction": classes[label], "probabilities": dict(zip(classes, shares, strict=True))}
+            for label, shares in zip(model.predictor.choose(block.scores).tolist(), scores, strict=True)
+        ]
+    else:
+        answers = [{"prediction": value} for (value,) in scores]
+    if classes and model.algorithm == "random_forest":
+        for answer, votes in zip(answers, model.node_classes.take(block.leaves.T), strict=True):
+            counts = np.bincount(votes, minlength=len(classes)).tolist()
+            answer["votes"] = dict(zip(classes, counts, strict=True))
+    for row, answer in zip(block.rows, answers, strict=True):
+        answer["notices"] = encoded.notices(row) if encoded.flags else []
+    return answers
+
+
+def _path(model: Model, end: End, observed: Sequence[Cell], absences: dict[int, str]) -> Json:
+    tree, leaf, weight = end
+    trees, way = model.trees, model.wording.way_to(leaf)
+    path: Json = {
+        "tree": tree,
+        "leaf": leaf - trees.roots.item(tree),
+        "weight": weight,
+        "samples": trees.samples.item(leaf),
+        "prediction": model.node_prediction(leaf),
+    }
+    if model.classes:
+        path["probabilities"] = dict(zip(model.classes, model.predictor.values[leaf].tolist(), strict=True))
+    return {**path, "rule": way.rule(absences), "steps": _steps(way, observed, absences)}
+
+
+def _steps(way: Way, observed: Sequence[Cell], absences: dict[int, str]) -> list[Json]:
+    steps = []
+    for feature, condition, samples in way.steps:
+        step = condition.copy()
+        step["observed"], step["samples"] = observed[feature], samples
+        if feature in absences:
+            step["as_missing"] = True
+        steps.append(step)
+    return steps
