@@ -10,7 +10,7 @@ import pyarrow as pa
 from app.errors import Notice
 from app.tabular.dates import date_readings
 from app.tabular.names import resolve_column
-from app.tabular.numbers import DecimalMark, parse_number
+from app.tabular.numbers import OTHER_MARK, DecimalMark, parse_number
 from app.tabular.profile import ColumnProfile, profile_column
 from app.tabular.reading import date_columns, number_columns
 from app.tabular.reading.cells import Cells, Mask, Question, Typed
@@ -133,7 +133,7 @@ def _settle(cells: Cells, question: Question, context: Context) -> _Read:
     text = cells.first(ambiguous)[1]
     answer = elsewhere = getattr(context.read_as, question)
     if answer is None and question == "decimal":
-        answer = _decimal_by_custom(text, context)
+        answer = _decimal_by_custom(cells, text, context)
     if answer is None:
         return _leave_open(cells, question, ambiguous)
     typed = _read_values(cells, **{question: answer})
@@ -146,12 +146,15 @@ def _settle(cells: Cells, question: Question, context: Context) -> _Read:
     return _profiled(cells, typed)
 
 
-def _decimal_by_custom(text: str, context: Context) -> DecimalMark | None:
-    """Semicolons come with decimal commas, and commas with decimal points."""
+def _decimal_by_custom(cells: Cells, example: str, context: Context) -> DecimalMark | None:
+    """What the mark in a number like `example` usually is, in such a column of such a file."""
+    mark: DecimalMark = "," if "," in example else "."
     separator = context.read_as.separator
-    if separator == ";":
-        return "," if "," in text else None
-    return "." if "." in text or separator in (",", None) else None
+    if separator in (",", None):
+        return "."
+    if number_columns.seem_whole_amounts(cells):
+        return OTHER_MARK[mark]
+    return mark if (mark == ",") == (separator == ";") else None  # semicolons come with decimal commas
 
 
 def _leave_open(cells: Cells, question: Question, ambiguous: Mask) -> _Read:

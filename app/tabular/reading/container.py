@@ -35,7 +35,7 @@ _NOT_TABLES = {
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|(html|head|body|table|meta|div|script)[\s>][^,;]*<|!--)": "HTML",
     rb"(\xef\xbb\xbf)?\s*<\?xml": "XML",
 }
-_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*["}]')
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*((```|//|#).*\n)*(\[\s*)?\{\s*["}]')
 
 
 def unpack(path: Path, scratch: Path, context: Context) -> Path:

@@ -73,7 +73,8 @@ def are_compact_dates(cells: Cells, numbers: pa.Array) -> bool:
 
 def notice_serials(cells: Cells, numbers: pa.Array) -> None:
     """Nothing in a file tells a spreadsheet's day numbers from amounts, so they stay numbers."""
-    if _within(numbers, _POSSIBLE_SERIALS if _DATE_NAME.search(cells.name) else _LIKELY_SERIALS):
+    is_named_so = _DATE_NAME.search(cells.name) and _within(numbers, _POSSIBLE_SERIALS)
+    if is_named_so or (len(numbers) >= 10 and _within(numbers, _LIKELY_SERIALS)):
         first = from_serial(pc.min(numbers).as_py())
         cells.notice(
             "serial_dates",
@@ -83,13 +84,11 @@ def notice_serials(cells: Cells, numbers: pa.Array) -> None:
 
 
 def _within(numbers: pa.Array, bounds: tuple[int, int]) -> bool:
-    """Whether all are whole numbers between the bounds."""
     first = numbers[0].as_py()
     if first is not None and not bounds[0] <= first <= bounds[1]:
         return False
     low, high = pc.min_max(numbers).as_py().values()
-    inside = low is not None and bounds[0] <= low <= high <= bounds[1]
-    return inside and bool(pc.all(pc.equal(pc.floor(numbers), numbers)).as_py())
+    return low is not None and bounds[0] <= low <= high <= bounds[1]
 
 
 def _read_both_ways(cells: Cells) -> tuple[Moments, Moments]:

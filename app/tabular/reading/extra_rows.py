@@ -13,14 +13,9 @@ from numpy.typing import NDArray
 from app.tabular.labels import tidy
 from app.tabular.numbers import OTHER_MARK, parse_number
 from app.tabular.reading.grid import Grid, Row
-from app.tabular.reading.header import Sample, is_quantity
+from app.tabular.reading.sample import TOTAL, Sample, is_quantity
 
 _SPACES = " \t\r\n\x00\x1a\u00a0\u200b\u3000\ufeff"
-_TOTAL = (
-    r"(?i)^(?:(?:grand|sub)[- ]?)?(?:totals?|totale|totaal|"
-    r"sum|summe|somme|suma|gesamt|gesamtsumme|итого|合計|合计)"
-    r"(?:$|[ :(])|^(?:average|mean|count):?$| total$"
-)
 _LAST_ROWS = 12
 _MOST_SUBTOTALS = 5_000
 
@@ -69,11 +64,11 @@ def footer_rows(grid: Grid, sample: Sample) -> list[Row]:
 
 def subtotal_rows(grid: Grid, sample: Sample) -> list[Row]:
     """Totals among the data. A word such as "total" is a category if any full row has it."""
-    if not sample.used or not set(sample.full_words) - {sample.used[0]}:
+    if not sample.used or not sample.full_words - {sample.used[0]}:
         return []
     first = grid.columns[sample.used[0]].dictionary_encode().combine_chunks()
     matches = np.flatnonzero(
-        pc.match_substring_regex(first.dictionary, _TOTAL).take(first.indices).fill_null(False)
+        pc.match_substring_regex(first.dictionary, TOTAL).take(first.indices).fill_null(False)
     )
     by_label = defaultdict(list)
     for row in grid.rows(matches if len(matches) <= _MOST_SUBTOTALS else []):
@@ -104,10 +99,10 @@ def _is_note(row: Row, tail: list[Row], grid: Grid, sample: Sample) -> bool:
 
 def _is_grand_total(row: Row, grid: Grid, sample: Sample) -> bool:
     if _is_labelled_total(row, sample):
-        position = next(at for at, cell in enumerate(row.cells) if re.search(_TOTAL, cell))
+        position = next(at for at, cell in enumerate(row.cells) if re.search(TOTAL, cell))
         is_plainly_no_data = position in sample.quantities or len(sample.full_words) > 1
         is_only_one = _count_in_column(row.cells[position], position, grid) == 1
-        return (is_only_one and is_plainly_no_data) or _adds_up(row, grid, sample)
+        return is_only_one and (is_plainly_no_data or _adds_up(row, grid, sample))
     has_gaps = len(row.filled) < len(sample.used) and not any(row.cell(at) for at in sample.full_words)
     return has_gaps and row.index > 2 and _adds_up(row, grid, sample)
 
@@ -115,7 +110,7 @@ def _is_grand_total(row: Row, grid: Grid, sample: Sample) -> bool:
 def _is_labelled_total(row: Row, sample: Sample) -> bool:
     """Its only word is one such as Total."""
     words = [cell for cell in row.filled if not is_quantity(cell) and cell != "-"]
-    return len(words) == 1 and bool(re.search(_TOTAL, words[0]))
+    return len(words) == 1 and bool(re.search(TOTAL, words[0]))
 
 
 def _count_in_column(cell: str, position: int, grid: Grid) -> int:

@@ -3,25 +3,13 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 
-from app.tabular.dates import date_readings
-from app.tabular.missing import is_missing_quantity
-from app.tabular.numbers import is_currency, parse_number
 from app.tabular.reading.grid import Row
+from app.tabular.reading.sample import Sample
 
-_UNIT = re.compile(
-    r"[-\u2013\u2014:=+]+|%|\(.*\)|\[.*\]|[dmy]{1,4}[-/.][dmy]{1,4}[-/.][dmy]{1,4}|[kmc]?[gm]|°[cf]|pct|percent|ratio"
-    r"|years|yrs|months|days|hours|units|count|int|integer|float|double|numeric|number|string|text|date",
-    re.IGNORECASE,
-)
 _MARKUP = re.compile(r"```|sep=.?$", re.IGNORECASE)
 _REMARK = re.compile(r"#.|//|.*:$")
-
-
-def is_quantity(cell: str) -> bool:
-    return bool(parse_number(cell, ".") or parse_number(cell, ",") or any(date_readings(cell)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,54 +22,6 @@ class Header:
     """The index of the row after the header."""
 
 
-class Sample:
-    """The first rows that are not empty, and what they show about each column."""
-
-    def __init__(self, rows: list[Row]) -> None:
-        self.rows = rows
-        self._is_quantity = lru_cache(maxsize=None)(is_quantity)
-        lengths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
-        self.width = max(lengths, key=lambda length: (lengths[length], length), default=1)
-        widest = max(len(row.filled) for row in rows if len(row.cells) <= self.width)
-        body = [row for row in rows[1:] if 2 * len(row.filled) > widest] or rows[1:] or rows
-        columns = [[row.cell(i) for row in body if row.cell(i)] for i in range(self.width)]
-        self.used = [i for i, cells in enumerate(columns) if cells]
-        self.quantities = [i for i in self.used if self._mostly_quantities(columns[i])]
-        self.full_words = [
-            i for i in self.used if len(columns[i]) >= 0.9 * len(body) and i not in self.quantities
-        ]
-
-    def _mostly_quantities(self, cells: list[str]) -> bool:
-        present = [cell for cell in cells if not is_missing_quantity(cell)][-15:]
-        return 2 * sum(map(self._is_quantity, present)) > len(present)
-
-    def values_in(self, row: Row) -> list[str]:
-        """The row's numbers and dates, in the columns of such."""
-        return [row.cell(i) for i in self.quantities if self._is_quantity(row.cell(i))]
-
-    def words_in(self, row: Row) -> list[str]:
-        """The row's words, in the columns of numbers and dates."""
-        cells = (row.cell(i) for i in self.quantities)
-        return [cell for cell in cells if not is_missing_quantity(cell) and not self._is_quantity(cell)]
-
-    def recurring(self, row: Row) -> int:
-        """How many of the row's words other rows have in the same column, as categories do."""
-        others = [other for other in self.rows if other.cells != row.cells]
-        words = (i for i in self.used if row.cell(i) and not self._is_quantity(row.cell(i)))
-        return sum(
-            any(other.cell(i) == row.cell(i) for other in others if other.index > row.index) for i in words
-        )
-
-    def is_units(self, row: Row) -> bool:
-        """Whether the row gives units or types, or is a rule of dashes."""
-        units = [cell for cell in row.filled if _UNIT.fullmatch(cell) or is_currency(cell)]
-        if self.values_in(row) or self.recurring(row):
-            return False
-        return len(units) == len(row.filled) or (
-            2 * len(units) >= len(row.filled) and len(self.words_in(row)) > 1
-        )
-
-
 def find_header(sample: Sample) -> Header:
     rows = sample.rows
     start = next((at for at, row in enumerate(rows) if not _is_preamble(row, sample)), 0)
@@ -91,8 +31,12 @@ def find_header(sample: Sample) -> Header:
     while start + 1 < len(rows) and _is_lower_header(rows[start], rows[start + 1], sample):
         start += 1
     names = rows[start]
-    has_groups = start > 0 and rows[start - 1].line == names.line - 1 and any(rows[start - 1].cells[1:])
-    return Header(names, rows[start - 1] if has_groups else None, names.index + 1)
+    return Header(names, _groups_above(names, rows[start - 1]) if start else None, names.index + 1)
+
+
+def _groups_above(names: Row, above: Row) -> Row | None:
+    is_aligned = above.line == names.line - 1 and len(above.cells) == len(names.cells)
+    return above if is_aligned and any(above.cells[1:]) else None
 
 
 def _is_preamble(row: Row, sample: Sample) -> bool:
@@ -107,18 +51,21 @@ def _is_preamble(row: Row, sample: Sample) -> bool:
 
 
 def _after_export_details(start: int, sample: Sample) -> int:
-    """Details as wide as a narrow table look like data, until an empty line and a row of names follow."""
-    rows = sample.rows[start : start + 20]
-    if _names_every_quantity(rows[0], sample) and any(map(sample.values_in, rows[1:2])):
+    """Details nearly as wide as the table look like its rows, until a break and a row of names follow."""
+    rows = sample.rows[start:]
+    if _could_be_names(rows[0], sample) and any(map(sample.values_in, rows[1:2])):
         return start
     for at, (above, row) in enumerate(pairwise(rows), start + 1):
-        if row.line > above.line + 1 and _names_every_quantity(row, sample):
-            return start if sample.recurring(row) or sample.is_units(row) else at
+        changes_width = len(above.cells) != len(row.cells) and len(above.filled) != len(row.filled)
+        is_break = changes_width or row.line > above.line + 1
+        if is_break and _could_be_names(row, sample) and not sample.is_units(row):
+            return at
     return start
 
 
-def _names_every_quantity(row: Row, sample: Sample) -> bool:
-    return 0 < len(sample.quantities) == len(sample.words_in(row))
+def _could_be_names(row: Row, sample: Sample) -> bool:
+    names_every_quantity = 0 < len(sample.quantities) == len(sample.words_in(row))
+    return len(row.cells) == sample.width and names_every_quantity and not sample.recurring(row)
 
 
 def _is_data(row: Row, below: list[Row], sample: Sample) -> bool:

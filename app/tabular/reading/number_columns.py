@@ -88,6 +88,16 @@ def is_ambiguous(text: str) -> bool:
     return with_point is not None and with_comma is not None and with_point != with_comma
 
 
+def seem_whole_amounts(cells: Cells) -> bool:
+    """Whether 1.237 stands beside hundreds such as 947, or has a currency: then its mark groups thousands."""
+    readings = ((text, parse_number(text, ".")) for text in cells.sample())
+    return any(
+        is_currency(reading.unit) or (abs(reading.value) >= 100 and not is_ambiguous(text))
+        for text, reading in readings
+        if reading
+    )
+
+
 def _only_with(text: str, decimal: DecimalMark) -> bool:
     return parse_number(text, decimal) is not None and parse_number(text, OTHER_MARK[decimal]) is None
 

@@ -19,8 +19,9 @@ from app.tabular.reading.extra_rows import (
     subtotal_rows,
 )
 from app.tabular.reading.grid import Grid, Row
-from app.tabular.reading.header import Header, Sample, find_header, header_names
+from app.tabular.reading.header import Header, find_header, header_names
 from app.tabular.reading.options import Context, refusal_at
+from app.tabular.reading.sample import Sample
 
 _SAMPLE_ROWS = 100
 
@@ -144,11 +145,11 @@ def _check_row_lengths(grid: Grid, header: Header, context: Context) -> int:
             lengths -= np.asarray(pc.is_null(column))
     usual = int(np.bincount(lengths).argmax())
     width = len(header.names.cells) if header.names else usual
-    wrong = np.zeros(len(grid), dtype=np.bool_)
-    for column in grid.columns[width:]:
-        wrong |= ~blank_cells(column)
     needed = max(at + 1 for at, name in enumerate(header.names.cells) if name) if header.names else usual
     short, long = lengths < needed, lengths > max(width, usual)
+    wrong = np.zeros(len(grid), dtype=np.bool_)
+    for position in range(needed, len(grid.columns)):
+        wrong |= ~blank_cells(grid.columns[position]) & (long | (position >= width))
     if not context.options.ragged_rows and (short.any() or long.any()):
         if blank_cells(grid.columns[needed - 1])[~short].any():
             wrong |= short | long

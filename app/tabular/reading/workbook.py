@@ -13,7 +13,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from app.errors import InvalidInput, suggest
+from app.errors import InvalidInput, TooLarge, suggest
 from app.tabular.labels import quoted
 from app.tabular.names import name_key
 from app.tabular.reading.grid import Grid, Record, build_grid, cell_text
@@ -29,7 +29,11 @@ def read_workbook(path: Path, context: Context) -> Grid:
             return build_grid(_records(sheet, context), context)
     except PasswordError:
         raise InvalidInput("The workbook is locked with a password. Save a copy without one.") from None
-    except CalamineError:
+    except CalamineError as error:
+        if "Cell limit exceeded" in str(error):
+            raise TooLarge(
+                "The sheet spans too many cells. Clear any stray ones far from the table."
+            ) from None
         raise InvalidInput("The file is damaged, or is no workbook. Save it again as xlsx or CSV.") from None
 
 

@@ -1,0 +1,161 @@
+"""How one column's cells are read."""
+
+import csv
+import io
+
+import pytest
+
+
+def file_of(cells, separator=",", name="x", beside="a"):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows([[name, "other"], *([cell, beside] for cell in cells)])
+    return text.getvalue()
+
+
+NUMBERS = {
+    "1,234.5|12|-3": [1234.5, 12, -3],
+    "1.234,5|1.234|,5": [1234.5, 1234, 0.5],
+    "1'234.5|1 234|12,34,567.5": [1234.5, 1234, 1234567.5],
+    "$5|-$1,200.50|($7)|$ -|8": [5, -1200.5, -7, 0, 8],
+    "5,5 €|1.200 €|7- €": [5.5, 1200, -7],
+    "Rs. 500|Rs. 1,200.5": [500, 1200.5],
+    "53.9%|0|100 %": [53.9, 0, 100],
+    "1,5E+03|2,5e-1|\N{MINUS SIGN}4": [1500, 0.25, -4],
+    "0,12345678901234567|+7": [0.12345678901234567, 7],
+    "0012.50|0100.00": [12.5, 100],
+    "1|NA|None|-|.|#REF!|NULL|2": [1, *[None] * 6, 2],
+    "1.23E+18|5": [1.23e18, 5],
+}
+DATES = {
+    "13/01/2024|01/02/2024": ["2024-01-13", "2024-02-01"],
+    "1/13/24|1/2/68": ["2024-01-13", "1968-01-02"],
+    "01.02.2024|3.4.2024": ["2024-02-01", "2024-04-03"],
+    "Jan 31, 2024|1st March 2024|02-Feb-24|31JAN2024|3. März 2024": [
+        *("2024-01-31", "2024-03-01", "2024-02-02", "2024-01-31", "2024-03-03")
+    ],
+    "Dec-2011|2012-01|NaT": ["2011-12-01", "2012-01-01", None],
+    "20240131|19991201": ["2024-01-31", "1999-12-01"],
+    "2024-01-31 00:00:00|9999-12-31": ["2024-01-31", "9999-12-31"],
+    "2024-01-31T14:05:00+02:00|2024-01-31 09:00|1/31/2024 12:30 AM": [
+        *("2024-01-31T12:05:00", "2024-01-31T09:00:00", "2024-01-31T00:30:00")
+    ],
+}
+CATEGORIES = {
+    "01234|98765|": ["01234", "98765", None],
+    "1234567890123456789||1234567890123456788": ["1234567890123456789", None, "1234567890123456788"],
+    "01|02|A3": ["01", "02", "A3"],
+    "Rent|RENT|rent |rent|own": ["rent"] * 4 + ["own"],
+    "a|A|a": ["a", "A", "a"],
+    "TRUE|false|True": ["true", "false", "true"],
+    "None|NONE|None|own|NA|?": ["None", "None", "None", "own", None, None],
+    "ZA|NA|BW": ["ZA", "NA", "BW"],
+    "+|-|+": ["+", "-", "+"],
+    " 36 months| 60 months": ["36 months", "60 months"],
+    "0|1|2|3+|0|1|0|0|3+|0|1": ["0", "1", "2", "3+", "0", "1", "0", "0", "3+", "0", "1"],
+    "1.2.10|1.3.11": ["1.2.10", "1.3.11"],
+    "0x10|0x1F": ["0x10", "0x1F"],
+    '=1+1|<b>|a, "b"': ["=1+1", "<b>", 'a, "b"'],
+    "|": [None, None],
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells", "values"),
+    [
+        (kind, cells, values)
+        for kind, cases in {"numeric": NUMBERS, "date": DATES, "categorical": CATEGORIES}.items()
+        for cells, values in cases.items()
+    ],
+)
+def test_a_column(uploads, kind, cells, values):
+    dataset = uploads.accepted(file_of(cells.split("|")))
+    assert (dataset["types"]["x"], dataset["values"]["x"]) == (kind, values)
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [
+        ("{}.5", "about 5"),
+        ("{}.5", "1,5"),
+        ("{}.5", "1e999"),
+        ("{}.5", "1.2.3"),
+        ("{}%", "0.5"),
+        ("${}", "€5"),
+        ("{} kg", "5 lb"),
+        ("{}", "5k"),
+        ("1", "one"),
+        ("2024-01-31", "2024-02-30"),
+        ("13/01/2024", "01/13/2024"),
+    ],
+)
+def test_one_odd_cell_far_down_is_refused_by_its_line(uploads, usual, odd):
+    cells = [usual.format(n) for n in range(1, 3000)]
+    cells[2502] = odd
+    assert f"'x', line 2504: {odd!r}" in uploads.refused(file_of(cells))
+
+
+def test_a_word_in_many_cells_of_amounts_is_refused_until_it_is_declared_missing(uploads):
+    content = file_of(cell for n in range(50) for cell in (n * 10.5, "not disclosed"))
+    assert "`missing_values`" in uploads.refused(content)
+    dataset = uploads.accepted(content, missing_values=["Not disclosed", 21])
+    assert dataset["values"]["x"][:6] == [0, None, 10.5, None, None, None]
+
+
+def test_the_last_row_can_decide_the_type(uploads):
+    assert uploads.accepted(file_of(["1,234"] * 3000 + ["1,5"]))["values"]["x"][0] == 1.234
+    assert uploads.accepted(file_of(["1/2/2024"] * 3000 + ["1/13/2024"]))["values"]["x"][0] == "2024-01-02"
+    assert uploads.accepted(file_of(["12345"] * 3001 + ["01234"]))["values"]["x"][0] == "12345"
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "beside", "first", "codes"),
+    [
+        (["1,234", "2,500"], ",", "a", 1234, ["decimal"]),
+        (["1,234", "2,500"], ";", "a", 1.234, ["decimal"]),
+        (["1,234", "2,500"], ";", "0.5", 1234, ["decimal"]),
+        (["1.234", "2.500"], ",", "a", 1.234, []),
+        (["1.234", "2.500"], ";", "0,5", 1234, ["decimal"]),
+        (["1.234", "947"], ";", "a", 1234, ["decimal"]),
+        (["1.234", "2.500"], ";", "a", "1.234", ["ambiguous_values"]),
+        (["01/02/2024"] * 2, ",", "12/31/2024", "2024-01-02", ["day_first"]),
+        (["01/02/2024"] * 2, ",", "a", "01/02/2024", ["ambiguous_values"]),
+    ],
+)
+def test_ambiguous_values_are_never_guessed_in_silence(uploads, cells, separator, beside, first, codes):
+    dataset = uploads.accepted(file_of(cells, separator, beside=beside))
+    assert (dataset["values"]["x"][0], dataset["codes"]) == (first, codes)
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "values"),
+    [
+        (["1.234", "2"], {"decimal": ","}, [1234, 2]),
+        (["01/02/2024"], {"day_first": False}, ["2024-01-02"]),
+        (["13/01/45"], {"last_year": 2020}, ["1945-01-13"]),
+        (["10", "20.0", "30"], {"types": {" X": "categorical"}}, ["10", "20", "30"]),
+        (["007", "010"], {"types": {"x": "numeric"}}, [7, 10]),
+        (["Rent", "rent"], {"types": {"x": "text"}}, ["Rent", "rent"]),
+        (["5", "-999", "-999.0"], {"missing_values": [-999]}, [5, None, None]),
+        (["N/A", "aB", "ab", "ab"], {"keep_values": ["N/A", "aB"]}, ["N/A", "aB", "ab", "ab"]),
+    ],
+)
+def test_an_option_settles_it(uploads, cells, options, values):
+    assert uploads.accepted(file_of(cells), **options)["values"]["x"] == values
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind", "identifier"),
+    [
+        ("n", range(1, 201), "numeric", True),
+        ("customerId", range(5000, 9000, 20), "numeric", True),
+        ("loan", [f"L-{n}" for n in range(200)], "text", True),
+        ("income", range(30_000, 90_000, 300), "numeric", False),
+        ("age", range(20, 60), "numeric", False),
+        ("weight", [f"{n}.5 kg" for n in range(200)], "numeric", False),
+        ("remark", [f"called {n} times" for n in range(200)], "text", False),
+        ("dealer", [f"D{n % 1000}" for n in range(1500)], "categorical", False),
+    ],
+)
+def test_identifiers_and_free_text(uploads, name, cells, kind, identifier):
+    column = uploads.accepted(file_of(cells, name=name))["columns"][0]
+    assert (column["type"], column["identifier"]) == (kind, identifier)
