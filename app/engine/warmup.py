@@ -1,7 +1,11 @@
 """Compile the kernels, or load them from the cache, so that no request or job waits for it."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from app.engine.c50.fit import C50Params, fit_c50
+from app.engine.c50.rules import RulePredictor
 from app.engine.cart import CartParams, find_cart_rivals, fit_cart
 from app.engine.control import Control
 from app.engine.data import TrainingSet
@@ -19,6 +23,7 @@ def warm_scoring() -> None:
         predictor = Predictor(trees._replace(tree_weight=np.full(1, tree_weight)), np.zeros(1, np.int32))
         predictor.predict(np.zeros((1, 1)))
     predictor.weighted_leaves(np.zeros(1))
+    RulePredictor(trees, np.zeros(1, np.int32)).predict(np.zeros((1, 1)))
     Explainer(predictor).contributions(np.zeros((1, 1)), np.zeros(1, np.intp))
 
 
@@ -30,6 +35,9 @@ def warm_training() -> None:
     find_cart_rivals(fit_cart(data, CartParams(), 0, control).tree, data, CartParams(), control)
     forest = fit_forest(data, ForestParams(n_trees=4), 0, control)
     score_out_of_bag(Predictor(forest.trees, data.n_categories), data, forest.in_bag, control)
+    with_rival = replace(data, columns=[values, values], n_categories=np.zeros(2, np.int32))
+    for rules in (False, True):
+        fit_c50(with_rival, C50Params(rules=rules), 0, control)
 
 
 def _lone_leaf() -> Trees:

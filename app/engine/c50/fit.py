@@ -1,0 +1,82 @@
+"""Train a C5.0 model: a tree or a rule set, alone or boosted."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from app.engine.c50.boosting import EarlyStop, Trial, boost
+from app.engine.c50.candidates import Settings
+from app.engine.c50.counting import as_cases
+from app.engine.c50.growing import Grower
+from app.engine.c50.pruning import at_confidence
+from app.engine.c50.rivals import Contest, hold_contest
+from app.engine.c50.ruleset import fit_rules
+from app.engine.c50.tree import TreeLearner, find_mistakes
+from app.engine.c50.winnowing import winnow
+from app.engine.control import Control
+from app.engine.data import TrainingSet
+from app.engine.jit import Floats, Ints
+from app.engine.rivals import MAX_RIVALS
+from app.engine.trees import Trees, concatenate
+
+
+@dataclass(frozen=True)
+class C50Params:
+    trials: int = 1
+    rules: bool = False
+    confidence: float = 0.25
+    """Above 0 and below 1. Lower prunes more."""
+    min_cases: int = 2
+    """Two branches of a split need this much weight each, counted in cases: rows, if all weigh the same."""
+    group_categories: bool = True
+    winnow: bool = False
+
+
+class C50(NamedTuple):
+    trees: Trees  # for a `Predictor`; with `rules`, for a `RulePredictor` and `list_rules`
+    trials: int  # how many were kept
+    early_stop: EarlyStop | None  # why fewer were kept than asked for
+    winnowed: Ints  # the features that winnowing dropped
+    contest: Contest | None  # for a single tree
+
+
+def fit_c50(data: TrainingSet, params: C50Params, seed: int, control: Control) -> C50:
+    """`data` must have classes. Only winnowing uses the seed."""
+    data = replace(data, target=np.require(data.target, np.float64, ["C", "W"]))
+    settings = Settings(data.n_classes, float(params.min_cases), bool(params.group_categories))
+    cases, features = as_cases(_steering_weights(data)), np.arange(data.n_features, dtype=np.int32)
+    with ThreadPoolExecutor(control.threads) as pool:
+        grower = Grower(data, settings, pool, control.part(0, 0.05))
+        learner, control = TreeLearner(data, grower, at_confidence(params.confidence)), control.part(0.05, 1)
+        kept = features
+        if params.winnow:
+            share = 1 / (1 + params.trials)
+            kept, control = winnow(learner, cases, seed, control.part(0, share)), control.part(share, 1)
+        model = _fit(learner, params, cases, kept, control)
+    control.on_progress(1.0)
+    return model._replace(winnowed=np.delete(features, kept))
+
+
+def _fit(learner: TreeLearner, params: C50Params, cases: Floats, features: Ints, control: Control) -> C50:
+    if params.trials == 1 and not params.rules:
+        pruned = learner.fit(cases, features, control.part(0, 0.9), n_rivals=MAX_RIVALS)
+        return C50(pruned.tree, 1, None, features[:0], hold_contest(pruned, learner.data, control))
+
+    def fit_trial(cases: Floats, control: Control) -> Trial:
+        if params.rules:
+            return fit_rules(learner, cases, features, control)
+        pruned = learner.fit(cases, features, control)
+        return Trial(pruned.tree, find_mistakes(pruned, learner.data))
+
+    models, early_stop = boost(fit_trial, cases, learner.data.n_classes, params.trials, control)
+    return C50(concatenate(models), len(models), early_stop, features[:0], None)
+
+
+def _steering_weights(data: TrainingSet) -> Floats:
+    """Costs steer the splits by weighting each class by what its mistakes cost."""
+    if data.costs is None:
+        return data.weights
+    weights: Floats = data.weights * data.costs.sum(axis=1)[data.target.astype(np.intp)]
+    return weights

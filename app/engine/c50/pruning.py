@@ -1,0 +1,100 @@
+"""Prune by a pessimistic estimate of each node's errors (Quinlan, 1993), and then as a whole."""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from app.engine.c50.information import ROUNDING
+from app.engine.jit import Flags, Floats, Ints, inline, kernel
+from app.engine.pruning import Pruner
+from app.engine.trees import NONE, Trees
+
+# A split must be expected to save this many errors.
+_LEAST_SAVING = 0.1
+# What a leaf costs, in errors, with two classes. With more, a saving is less likely to be luck.
+_LEAF_COST = 0.5
+
+
+class Confidence(NamedTuple):
+    level: float
+    deviate: float  # how many standard deviations leave `level` in the normal's upper tail
+
+
+def at_confidence(level: float) -> Confidence:
+    return Confidence(float(level), max(-NormalDist().inv_cdf(level), 0.0))
+
+
+@inline
+def pessimistic_errors(cases: float, errors: float, confidence: Confidence) -> float:
+    """The upper confidence limit of the errors: exact with none, Wilson's from one up, and linear between."""
+    z, seen = confidence.deviate, max(errors, 1.0) + 0.5  # the half corrects for continuity
+    limit = cases
+    if seen < cases:
+        limit *= (seen + z * z / 2 + z * math.sqrt(seen * (1 - seen / cases) + z * z / 4)) / (cases + z * z)
+    if errors >= 1:
+        return limit
+    with_none = cases * (1 - math.exp(math.log(confidence.level) / cases))
+    return max(with_none + errors * (limit - with_none), errors)
+
+
+def splits_to_keep(tree: Trees, cases: Floats, confidence: Confidence, most_splits: int | None) -> Flags:
+    """Per node: whether it is still a split of the pruned tree. `cases` is [node, class]."""
+    totals = cases.sum(axis=1)
+    errors, keep = totals - cases.max(axis=1), tree.n_children > 0
+    leaf_cost = _LEAF_COST / math.log2(max(cases.shape[1], 2))
+    _prune_locally(tree.parents(), totals, errors, confidence, leaf_cost, np.zeros(tree.n_nodes), keep)
+    if not keep[0]:
+        return keep
+    pruned = tree._replace(n_children=tree.n_children * keep, weight=totals, value=cases / totals[:, None])
+    return _prune_globally(pruned, errors, most_splits or tree.n_nodes)
+
+
+def _prune_globally(tree: Trees, errors: Floats, most_splits: int) -> Flags:
+    """Drop the weakest splits, for as long as the training errors rise by less than their standard error."""
+    keep = tree.n_children > 0
+    deepest_first = np.flatnonzero(keep)[::-1]
+    complexity = Pruner(tree, "errors", None).complexity[deepest_first]
+    weakest_first = deepest_first[np.argsort(complexity, kind="stable")]
+    added = (errors - tree.sum_children(errors))[weakest_first].cumsum()
+    now = max(errors[0] - added[-1], 0.0)
+    n_dropped = np.searchsorted(added, math.sqrt(now * (1 - now / tree.weight[0])))
+    keep[weakest_first[: max(n_dropped, len(added) - most_splits)]] = False
+    return keep
+
+
+def resting_nodes(tree: Trees, keep: Flags) -> tuple[Ints, Ints]:
+    """Per node, the node that holds its rows after `cut_back`; and per node of that tree, its number here."""
+    resting, origins = np.zeros((2, tree.n_nodes), np.int32)
+    return resting, origins[: _find_resting(tree.parents(), keep, resting, origins)]
+
+
+@kernel
+def _prune_locally(
+    parents: Ints,
+    cases: Floats,
+    errors: Floats,
+    confidence: Confidence,
+    leaf_cost: float,
+    as_split: Floats,
+    keep: Flags,
+) -> None:
+    for node in range(len(parents) - 1, -1, -1):
+        as_leaf = pessimistic_errors(cases[node], errors[node], confidence) + leaf_cost
+        keep[node] &= as_split[node] + _LEAST_SAVING < as_leaf - ROUNDING
+        if parents[node] != NONE:
+            as_split[parents[node]] += as_split[node] if keep[node] else as_leaf
+    for node in range(1, len(parents)):
+        keep[node] &= keep[parents[node]]
+
+
+@kernel
+def _find_resting(parents: Ints, keep: Flags, resting: Ints, origins: Ints) -> int:
+    n_kept = 1
+    for node in range(1, len(parents)):
+        resting[node] = resting[parents[node]]
+        if keep[parents[node]]:
+            resting[node], origins[n_kept] = n_kept, node
+            n_kept += 1
+    return n_kept

@@ -1,0 +1,113 @@
+"""Choose among drafted rules: add or drop one at a time, for as long as that pays."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.engine.c50.counting import smooth_towards
+from app.engine.c50.simplifying import Drafts, pop_row
+from app.engine.control import Control
+from app.engine.data import TrainingSet
+from app.engine.jit import Bits, Flags, Floats, Ints, inline, kernel
+from app.engine.trees import NONE
+
+# What each condition must save, in errors plus squared errors of the probabilities, with two classes.
+_CONDITION_COST = 0.5
+_MAX_PASSES = 10
+# What rounding can leave of the votes on a row once all are withdrawn.
+_NO_SAY = 1e-6
+
+
+class _Ballot(NamedTuple):
+    """The votes of the chosen rules, on each row."""
+
+    votes: Floats  # [row, class]: probabilities, weighted by the rules' confidence
+    say: Floats  # per row: the sum of those weights
+    default: Floats  # per class: the probabilities where no rule applies
+    target: Floats
+    cases: Floats
+
+
+def select_rules(drafts: Drafts, data: TrainingSet, control: Control) -> tuple[Flags, Floats]:
+    """The rules to keep, and per row whether they get it wrong. The weights of `data` are in cases."""
+    counts = np.zeros((len(drafts.cover), data.n_classes))
+    _count_covered(drafts.cover, data.target, data.weights, counts)
+    labels = data.target.astype(np.intp)
+    prior = np.bincount(labels, data.weights, data.n_classes) / data.weights.sum()
+    values = smooth_towards(counts, prior)
+    votes = values * values.max(axis=1, keepdims=True)
+    costs = _CONDITION_COST / np.log2(max(data.n_classes, 2)) * (drafts.conditions != NONE).sum(axis=1)
+    weakest_first = np.argsort(counts.max(axis=1), kind="stable").astype(np.int32)
+
+    chosen, shape = np.ones(len(costs), np.bool_), (data.n_rows, data.n_classes)
+    ballot = _Ballot(np.zeros(shape), np.zeros(data.n_rows), prior, data.target, data.weights)
+    _cast_all(drafts.cover, votes, ballot)
+    for _ in range(_MAX_PASSES):
+        control.check()
+        uncovered = np.bincount(labels, data.weights * (ballot.say < _NO_SAY), data.n_classes)
+        ballot = ballot._replace(default=smooth_towards(uncovered.astype(np.float64), prior))
+        if not _switch_rules(drafts.cover, votes, costs, weakest_first, chosen, ballot):
+            break
+    predicted = np.where(ballot.say > _NO_SAY, ballot.votes.argmax(axis=1), ballot.default.argmax())
+    return chosen, (predicted != labels).astype(np.float64)
+
+
+@kernel
+def _count_covered(cover: Bits, target: Floats, cases: Floats, counts: Floats) -> None:
+    for rule in range(len(cover)):
+        for word, bits in enumerate(cover[rule]):
+            while bits:
+                row, bits = pop_row(word, bits)
+                counts[rule, int(target[row])] += cases[row]
+
+
+@kernel
+def _cast_all(cover: Bits, votes: Floats, ballot: _Ballot) -> None:
+    for rule in range(len(cover)):
+        _cast_votes(ballot, cover[rule], votes[rule], 1.0)
+
+
+@kernel
+def _switch_rules(
+    cover: Bits, votes: Floats, costs: Floats, order: Ints, chosen: Flags, ballot: _Ballot
+) -> int:
+    """Add or drop each rule in turn where that pays, and count the changes."""
+    n_changes = 0
+    for rule in order:
+        sign = -1.0 if chosen[rule] else 1.0
+        change = sign * costs[rule]
+        for word, bits in enumerate(cover[rule]):
+            while bits:
+                row, bits = pop_row(word, bits)
+                change += _loss(ballot, row, votes[rule], sign) - _loss(ballot, row, votes[rule], 0.0)
+        if change < 0:
+            _cast_votes(ballot, cover[rule], votes[rule], sign)
+            chosen[rule], n_changes = not chosen[rule], n_changes + 1
+    return n_changes
+
+
+@inline
+def _cast_votes(ballot: _Ballot, cover: Bits, votes: Floats, sign: float) -> None:
+    for word, bits in enumerate(cover):
+        while bits:
+            row, bits = pop_row(word, bits)
+            for label in range(len(votes)):
+                ballot.votes[row, label] += sign * votes[label]
+                ballot.say[row] += sign * votes[label]
+
+
+@inline
+def _loss(ballot: _Ballot, row: np.uint64, votes: Floats, sign: float) -> float:
+    """The row's error plus its Brier score, less a constant, were these votes added with this sign."""
+    say = ballot.say[row]
+    for label in range(len(votes)):
+        say += sign * votes[label]
+    squares = top = own = 0.0
+    for label in range(len(votes)):
+        share = (
+            (ballot.votes[row, label] + sign * votes[label]) / say if say > _NO_SAY else ballot.default[label]
+        )
+        squares += share * share
+        top = max(top, share)
+        own = share if label == ballot.target[row] else own
+    return float(ballot.cases[row] * (squares - 2 * own + (own < top)))

@@ -1,0 +1,63 @@
+"""One pruned tree."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.engine.c50.counting import count_classes, describe
+from app.engine.c50.growing import Grower, Splits
+from app.engine.c50.partition import Pieces
+from app.engine.c50.pruning import Confidence, resting_nodes, splits_to_keep
+from app.engine.control import Control
+from app.engine.data import TrainingSet
+from app.engine.jit import Floats, Ints
+from app.engine.predicting import choose_classes
+from app.engine.trees import Trees, cut_back
+
+
+class Pruned(NamedTuple):
+    tree: Trees  # described by the rows' own weights, whatever weights steered it
+    labels: Ints  # per node: its heaviest class by the steering weights
+    fractions: Pieces  # how much of each row ends in each leaf
+    origins: Ints  # per node: its number before pruning
+    ranked: list[Splits]  # per node before pruning: the chosen split, then each runner-up
+
+
+class TreeLearner(NamedTuple):
+    data: TrainingSet
+    grower: Grower
+    confidence: Confidence
+
+    def fit(
+        self,
+        cases: Floats,
+        features: Ints,
+        control: Control,
+        n_rivals: int = 0,
+        most_splits: int | None = None,
+    ) -> Pruned:
+        """A tree steered by `cases`, a weight per row."""
+        data = self.data
+        grown, pieces, ranked = self.grower.grow(cases, features, n_rivals, control)
+        steered = count_classes(grown, pieces, data)
+        keep = splits_to_keep(grown, steered, self.confidence, most_splits)
+        resting, origins = resting_nodes(grown, keep)
+        tree = cut_back(grown, keep, data.n_categories)
+
+        rows = pieces.row.copy()
+        fractions = Pieces(rows, pieces.weight / cases.take(rows), resting.take(pieces.leaf))
+        counts = count_classes(
+            tree, fractions._replace(weight=fractions.weight * data.weights.take(rows)), data
+        )
+        tree = describe(tree, counts, count_classes(tree, fractions, data).sum(axis=1), data)
+        return Pruned(tree, steered[origins].argmax(axis=1).astype(np.int32), fractions, origins, ranked)
+
+
+def find_mistakes(pruned: Pruned, data: TrainingSet) -> Floats:
+    """Per row, from 0 to 1. Half is judged by the steering weights, and half by what the leaves predict."""
+    rows, fractions, leaves = pruned.fractions
+    classes = np.arange(data.n_classes)
+    predicted = choose_classes(pruned.tree.value, data.costs)
+    wrong = 0.5 * (pruned.labels[:, None] != classes) + 0.5 * (predicted[:, None] != classes)
+    cells = leaves.astype(np.intp) * data.n_classes + data.target.take(rows).astype(np.intp)
+    return np.bincount(rows, fractions * wrong.take(cells), data.n_rows).astype(np.float64, copy=False)
