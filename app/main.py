@@ -15,6 +15,7 @@ from app.datasets import routes as datasets
 from app.http import health
 from app.http.problems import ProblemDetails, answer_errors_with_problems
 from app.http.routing import SECURITY_SCHEME
+from app.http.shortcut import Shortcut
 from app.jobs import routes as jobs
 from app.jobs.waiting import WaitingRoom
 from app.models import routes as models
@@ -57,6 +58,7 @@ def create_app(resources: Resources) -> FastAPI:
     for router in ROUTERS:
         app.include_router(router)
     app.add_api_route("/", lambda: RedirectResponse("docs"), include_in_schema=False)
+    app.add_middleware(Shortcut, routes=predictions.router.routes)
     answer_errors_with_problems(app)
     _add_shared_components(app)
     return app
