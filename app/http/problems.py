@@ -107,5 +107,6 @@ def answer_errors_with_problems(app: FastAPI) -> None:
             as_problem(error), error.headers if isinstance(error, HTTPException) else None
         )
 
-    for kind in (HTTPException, Exception):
+    # What only the last of these catches also closes the connection.
+    for kind in (HTTPException, *DATABASE_AWAY, Exception):
         app.add_exception_handler(kind, handle)

@@ -58,8 +58,9 @@ def start_consuming(db: Database, worker_id: str, concurrency: int, run_job: Cal
     def workflow(job_id: str) -> None:
         DBOS.run_step({"name": "attempt"}, run_job, job_id)
 
+    # Before the launch, or DBOS takes a second to notice the queue.
+    _client(db.engine).register_queue(QUEUE, worker_concurrency=concurrency, on_conflict="always_update")
     DBOS.launch()
-    DBOS.register_queue(QUEUE, worker_concurrency=concurrency, on_conflict="always_update")
 
 
 def look_now() -> None:
