@@ -46,7 +46,7 @@ def try_it_out(client, document, address, method):
 
 def example_of(document, schema):
     if "$ref" in schema:
-        schema = document["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
+        schema = document["components"]["schemas"][schema["$ref"].rpartition("/")[2]] | schema
     if "examples" in schema:
         return schema["examples"][0]
     if "default" in schema:

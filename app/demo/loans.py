@@ -10,7 +10,7 @@ N_LOANS = 5000
 _SEED = 2024
 
 # Each category's share of the book, and what it adds to the log odds of a bad loan.
-_HOUSING = {"rent": (0.42, 0.45), "mortgage": (0.38, -0.2), "own": (0.14, -0.55), "with family": (0.06, 0.3)}
+_HOUSING = {"rent": (0.42, 1.1), "mortgage": (0.38, -0.6), "own": (0.14, -0.9), "with family": (0.06, 0.7)}
 _PURPOSES = {
     "debt consolidation": (0.38, 0.25),
     "car": (0.22, -0.25),
@@ -40,9 +40,9 @@ def _generate(rng: np.random.Generator) -> pa.Table:
     housing, housing_risk = _draw_categories(rng, _HOUSING)
     purpose, purpose_risk = _draw_categories(rng, _PURPOSES)
 
-    log_odds = -3.75 + housing_risk + purpose_risk + (690 - score) / 65 + 0.3 * np.minimum(late, 4)
-    log_odds += 1.5 * (debt > 0.43) + 1.6 * amount / income + 0.008 * (term - 36)
-    log_odds += np.where(no_employer, 0.9, -0.06 * np.minimum(years, 10))
+    log_odds = -4.7 + housing_risk + purpose_risk + (690 - score) / 50 + 0.4 * np.minimum(late, 4)
+    log_odds += 2.6 * (debt > 0.43) + 1.6 * amount / income + 0.008 * (term - 36)
+    log_odds += np.where(no_employer, 2.0, -0.06 * np.minimum(years, 10))
     is_bad = rng.random(N_LOANS) < 1 / (1 + np.exp(-log_odds))
     return pa.table(
         {

@@ -1,4 +1,4 @@
-"""The way from a root to a node, in the user's own names and values."""
+"""What leads to a node, in the user's own names and values."""
 
 import math
 import re
@@ -7,21 +7,20 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from app.engine.trees import NONE, SPREAD, Trees
+from app.engine.trees import SPREAD, Trees
 from app.tabular.feature import Feature
 
 Condition = dict[str, Any]
 """`feature` and `operator`, with `threshold` or `values` where the operator takes one."""
 
-_CACHE_BYTES = 32 << 20
-_BYTES_A_NODE, _BYTES_A_CATEGORY = 1200, 8
 # Text that could be mistaken for the words and marks of a rule.
 _NEEDS_QUOTES = re.compile(r'[,{}()"\x00-\x1f]| (?:and|or|is|in|<|<=|>=) |^(?:missing|present|unseen|)$')
 
 
-class Range(NamedTuple):
-    """The values of one feature that can reach a node."""
+class Reach(NamedTuple):
+    """The values of one feature that can get to a node."""
 
+    feature: int
     low: float
     high: float
     codes: Sequence[int]
@@ -29,7 +28,7 @@ class Range(NamedTuple):
     has_values: bool
     has_missing: bool
     text: str
-    """True of each value in the range, or "... is missing" if there is none."""
+    """True of each of those values, or "... is missing" if there is none."""
 
     def text_with(self, absence: str) -> str:
         """The text, made true of a value that is "missing" or "unseen" too."""
@@ -38,83 +37,34 @@ class Range(NamedTuple):
         return f"({self.text} or {absence})"
 
 
-class Step(NamedTuple):
-    feature: int
-    condition: Condition
-    samples: int
-
-
-class Way(NamedTuple):
-    """From the root to a node. It is cached and shared, so it must not be changed."""
-
-    steps: tuple[Step, ...]
-    ranges: Mapping[int, Range]
-    """By feature, in the order that they are first tested."""
-
-    def rule(self, absences: Mapping[int, str]) -> str:
-        """The steps, merged. `absences` says which features of the row are "missing" or "unseen"."""
-        clauses = [
-            reach.text_with(absences[feature]) if feature in absences else reach.text
-            for feature, reach in self.ranges.items()
-        ]
-        return " and ".join(clauses) or "always"
-
-
 class Wording:
-    """Words the nodes of a model as they are asked for, and remembers a bounded number of them."""
-
     def __init__(self, trees: Trees, features: Sequence[Feature]) -> None:
         self._trees, self._features = trees, features
-        self.parents = trees.parents()
         self._names = [quote(feature.name) for feature in features]
         self._categories = [list(map(quote, feature.categories)) for feature in features]
-        node_bytes = _BYTES_A_NODE + max(
-            sum(len(name) + _BYTES_A_CATEGORY for name in names) for names in self._categories
-        )
-        self._ways: dict[int, Way] = {}
-        self._most_ways = min(max(_CACHE_BYTES // node_bytes, 128), trees.n_nodes)
-        self.most_bytes = self.parents.nbytes + self._most_ways * node_bytes
+        self._everything = [
+            Reach(feature, -math.inf, math.inf, range(len(categories)), True, True, "")
+            for feature, categories in enumerate(self._categories)
+        ]
 
-    def way_to(self, node: int) -> Way:
-        way = self._ways.get(node)
-        if way is None:
-            way = self._extend_parent(node)
-            if len(self._ways) >= self._most_ways:
-                self._ways.clear()
-            self._ways[node] = way
-        return way
-
-    def describe(self, step: Step) -> str:
-        """One step alone, such as "age < 30"."""
-        name, condition = self._names[step.feature], step.condition
-        if "threshold" in condition:
-            return f"{name} {condition['operator']} {condition['threshold']}"
-        if "values" in condition:
-            return _membership(name, list(map(quote, condition["values"])))
-        return f"{name} {condition['operator'].replace('_', ' ')}"
-
-    def _extend_parent(self, node: int) -> Way:
-        parent = self.parents.item(node)
-        if parent == NONE:
-            return Way((), {})
-        trees, above = self._trees, self.way_to(parent)
-        feature, child = trees.feature.item(parent), node - trees.first_child.item(parent)
-        before = above.ranges.get(feature) or self._whole_range(feature)
-        has_missing = before.has_missing and trees.missing_child.item(parent) in (child, SPREAD)
+    def branch(self, split: int, node: int, above: Mapping[int, Reach]) -> tuple[Condition, Reach]:
+        """From a split to one of its children. `above` holds the reach of each feature tested earlier."""
+        trees = self._trees
+        feature, child = trees.feature.item(split), node - trees.first_child.item(split)
+        before = above.get(feature) or self._everything[feature]
+        has_missing = before.has_missing and trees.missing_child.item(split) in (child, SPREAD)
         narrow = self._narrow_categories if self._categories[feature] else self._narrow_numbers
-        test, after = narrow(feature, parent, child, before, has_missing)
-        step = Step(feature, {"feature": self._features[feature].name, **test}, trees.samples.item(node))
-        return Way((*above.steps, step), {**above.ranges, feature: after})
-
-    def _whole_range(self, feature: int) -> Range:
-        return Range(-math.inf, math.inf, range(len(self._categories[feature])), True, True, "")
+        test, after = narrow(split, child, before, has_missing)
+        return {"feature": self._features[feature].name, **test}, after
 
     def _narrow_numbers(
-        self, feature: int, split: int, child: int, before: Range, has_missing: bool
-    ) -> tuple[Condition, Range]:
-        threshold, low, high = self._trees.threshold.item(split), before.low, before.high
-        low, high = (max(low, threshold), high) if child else (low, min(high, threshold))
-        after = Range(low, high, (), low < high, has_missing, self._interval(feature, low, high))
+        self, split: int, child: int, before: Reach, has_missing: bool
+    ) -> tuple[Condition, Reach]:
+        feature, threshold = before.feature, self._trees.threshold.item(split)
+        low, high = (
+            (max(before.low, threshold), before.high) if child else (before.low, min(before.high, threshold))
+        )
+        after = Reach(feature, low, high, (), low < high, has_missing, self._interval(feature, low, high))
         if threshold == math.inf:
             return {"operator": "is_missing" if child else "is_present"}, after
         shown = self._features[feature].display(threshold)
@@ -129,12 +79,12 @@ class Wording:
         return f"{name} < {show(high)}" if low == -math.inf else f"{show(low)} <= {name} < {show(high)}"
 
     def _narrow_categories(
-        self, feature: int, split: int, child: int, before: Range, has_missing: bool
-    ) -> tuple[Condition, Range]:
+        self, split: int, child: int, before: Reach, has_missing: bool
+    ) -> tuple[Condition, Reach]:
+        feature, start = before.feature, self._trees.branch_start.item(split)
         name, quoted = self._names[feature], self._categories[feature]
-        start = self._trees.branch_start.item(split)
-        branches = self._trees.branches[start : start + len(quoted)].tobytes()
-        codes = [code for code in before.codes if branches[code] == child]
+        branches = self._trees.branches.data
+        codes = tuple([code for code in before.codes if branches[start + code] == child])
         test: Condition
         if not codes:
             test, text = {"operator": "is_missing"}, f"{name} is missing"
@@ -144,7 +94,17 @@ class Wording:
             categories = self._features[feature].categories
             test = {"operator": "in", "values": [categories[code] for code in codes]}
             text = _membership(name, [quoted[code] for code in codes])
-        return test, Range(before.low, before.high, codes, bool(codes), has_missing, text)
+        return test, Reach(feature, before.low, before.high, codes, bool(codes), has_missing, text)
+
+
+def describe(condition: Condition) -> str:
+    """One condition alone, such as "age < 30"."""
+    name = quote(condition["feature"])
+    if "threshold" in condition:
+        return f"{name} {condition['operator']} {condition['threshold']}"
+    if "values" in condition:
+        return _membership(name, list(map(quote, condition["values"])))
+    return f"{name} {condition['operator'].replace('_', ' ')}"
 
 
 def quote(text: str) -> str:

@@ -11,6 +11,7 @@ from app.engine.jit import Floats, Ints
 from app.engine.predicting import Predictor
 from app.engine.trees import Trees
 from app.models.conditions import Wording
+from app.models.ways import Ways
 from app.tabular.encoder import Encoder
 
 Algorithm = Literal["cart", "random_forest"]
@@ -30,11 +31,17 @@ class Model:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.trees, count_categories(self.encoder), self.majority, self.costs)
+        predictor = Predictor(self.trees, count_categories(self.encoder), self.majority)
+        predictor.costs = self.costs  # only now, or they would count twice: in each vote, and in the label
+        return predictor
 
     @cached_property
     def wording(self) -> Wording:
         return Wording(self.trees, self.encoder.features)
+
+    @cached_property
+    def ways(self) -> Ways:
+        return Ways(self.trees, self.wording)
 
     @cached_property
     def node_classes(self) -> NDArray[np.intp]:
@@ -49,7 +56,7 @@ class Model:
         arrays: list[NDArray[Any]] = [*self.trees, self.predictor.routes.words, self.node_classes]
         if self.majority:
             arrays.append(self.predictor.values)
-        return sum(array.nbytes for array in arrays) + self.wording.most_bytes
+        return sum(array.nbytes for array in arrays) + self.ways.most_bytes
 
 
 def count_categories(encoder: Encoder) -> Ints:

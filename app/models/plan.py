@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+from pydantic import Field
 
 from app.engine.jit import Floats
 from app.errors import InvalidInput, Notice
@@ -28,7 +29,7 @@ from app.tabular.profile import ColumnProfile
 
 class Plan(RowPlan, WithParams):
     features: list[str]
-    classes: list[str] = []  # noqa: RUF012
+    classes: list[str] = Field(default_factory=list)
     positive_class: str | None = None
     class_weight: dict[str, float] | None = None
     costs: dict[str, dict[str, float]] | None = None

@@ -12,6 +12,7 @@ from app.tabular.labels import Scalar, quoted
 
 DEFAULT_SEED = 0
 
+ColumnNames = Annotated[list[str], Field(max_length=20_000)]
 ClassWeight = Annotated[float, Field(ge=1e-6, le=1e6, strict=True)]
 Cost = Annotated[float, Field(ge=0, le=1e12, strict=True)]
 ClassWeights = Literal["balanced"] | dict[str, ClassWeight]
@@ -81,9 +82,9 @@ class ModelRequest(WithParams):
     name: Name | None = None
     task: Task | None = None
     """By default, words or two values mean classification, and other numbers regression."""
-    features: list[str] | None = Field(None, min_length=1)
+    features: ColumnNames | None = Field(None, min_length=1)
     """The columns to learn from. By default all others, but for ids, dates and free text."""
-    exclude: list[str] | None = None
+    exclude: ColumnNames | None = None
     """Columns not to learn from."""
     positive_class: Annotated[Scalar | None, one_of("one class label")] = None
     """Of two classes, the one of interest. By default the rarer."""

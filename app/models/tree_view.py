@@ -1,11 +1,10 @@
 """One tree of a model, as a list of nodes and as text."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
-from app.engine.trees import NONE
 from app.errors import NotFound
-from app.models.conditions import Condition, Way, quote
+from app.models.conditions import Condition, Reach, describe, quote
 from app.models.model import Model
 from app.tabular.labels import plain_number
 
@@ -13,47 +12,53 @@ from app.tabular.labels import plain_number
 _COUNT_DIGITS = 12
 
 
+class _Visit(NamedTuple):
+    node: int
+    id: int
+    parent_id: int | None
+    depth: int
+    condition: Condition | None
+    reaches: Mapping[int, Reach]
+
+
 def list_nodes(model: Model, tree: int) -> list[dict[str, Any]]:
-    """Each node, followed by all below it."""
-    nodes, root = list(_walk(model, tree)), model.trees.roots.item(tree)
-    gains = model.trees.gains()
-    return [_describe(model, node, root) | {"gain": gains.item(node)} for node in nodes]
+    trees, gains = model.trees, model.trees.gains()
+    return [
+        {
+            "id": visit.id,
+            "parent": visit.parent_id,
+            "leaf": trees.n_children.item(visit.node) == 0,
+            "condition": visit.condition,
+            "samples": trees.samples.item(visit.node),
+            "prediction": model.node_prediction(visit.node),
+            "class_counts": _class_counts(model, visit.node) if model.classes else None,
+            "impurity": trees.impurity.item(visit.node),
+            "gain": gains.item(visit.node),
+        }
+        for visit in _walk(model, tree)
+    ]
 
 
 def draw_text(model: Model, tree: int) -> str:
     """A line for each node, indented by its depth. A star marks a leaf."""
-    nodes, root = list(_walk(model, tree)), model.trees.roots.item(tree)
-    return "".join(f"{_line(model, node, root)}\n" for node in nodes)
+    return "".join(f"{'  ' * visit.depth}{_line(model, visit)}\n" for visit in _walk(model, tree))
 
 
-def _walk(model: Model, tree: int) -> Iterator[int]:
+def _walk(model: Model, tree: int) -> Iterator[_Visit]:
+    """Each node, followed by all below it."""
     trees = model.trees
     if not 0 <= tree < trees.n_trees:
         raise NotFound(f"The model has no tree {tree}. Choose from 0 to {trees.n_trees - 1}.")
-    pending = [trees.roots.item(tree)]
+    root = trees.roots.item(tree)
+    pending = [_Visit(root, 0, None, 0, None, {})]
     while pending:
-        yield (node := pending.pop())
-        first = trees.first_child.item(node)
-        pending.extend(reversed(range(first, first + trees.n_children.item(node))))
-
-
-def _describe(model: Model, node: int, root: int) -> dict[str, Any]:
-    trees, parent = model.trees, model.wording.parents.item(node)
-    return {
-        "id": node - root,
-        "parent": None if parent == NONE else parent - root,
-        "leaf": trees.n_children.item(node) == 0,
-        "condition": None if parent == NONE else _condition(model.wording.way_to(node)),
-        "samples": trees.samples.item(node),
-        "prediction": model.node_prediction(node),
-        "class_counts": _class_counts(model, node) if model.classes else None,
-        "impurity": trees.impurity.item(node),
-    }
-
-
-def _condition(way: Way) -> Condition:
-    step = way.steps[-1]
-    return {**step.condition, "takes_missing": way.ranges[step.feature].has_missing}
+        yield (visit := pending.pop())
+        first = trees.first_child.item(visit.node)
+        for child in reversed(range(first, first + trees.n_children.item(visit.node))):
+            condition, reach = model.wording.branch(visit.node, child, visit.reaches)
+            condition["takes_missing"] = reach.has_missing
+            reaches = {**visit.reaches, reach.feature: reach}
+            pending.append(_Visit(child, child - root, visit.id, visit.depth + 1, condition, reaches))
 
 
 def _class_counts(model: Model, node: int) -> dict[str, float]:
@@ -62,19 +67,19 @@ def _class_counts(model: Model, node: int) -> dict[str, float]:
     return dict(zip(model.classes, rounded, strict=True))
 
 
-def _line(model: Model, node: int, root: int) -> str:
-    way, value = model.wording.way_to(node), model.trees.value[node]
+def _line(model: Model, visit: _Visit) -> str:
+    node, value = visit.node, model.trees.value[visit.node]
     if model.classes:
         label = model.node_classes.item(node)
         outcome = f"{quote(model.classes[label])} ({value[label]:.1%})"
     else:
         outcome = f"{value[0]:.7g}"
-    test = _test(model, way) if way.steps else "root"
     star = "" if model.trees.n_children[node] else " *"
-    return f"{'  ' * len(way.steps)}{node - root}) {test}: {model.trees.samples[node]} rows, {outcome}{star}"
+    return f"{visit.id}) {_test(visit.condition)}: {model.trees.samples[node]} rows, {outcome}{star}"
 
 
-def _test(model: Model, way: Way) -> str:
-    step = way.steps[-1]
-    reach = way.ranges[step.feature]
-    return model.wording.describe(step) + (" or missing" if reach.has_missing and reach.has_values else "")
+def _test(condition: Condition | None) -> str:
+    if condition is None:
+        return "root"
+    also_missing = condition["takes_missing"] and condition["operator"] != "is_missing"
+    return describe(condition) + (" or missing" if also_missing else "")

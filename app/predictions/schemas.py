@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, SkipValidation
 
@@ -9,7 +9,7 @@ from app.tabular.labels import Scalar
 
 Explanation = Literal["paths"]
 
-EXAMPLE_APPLICANT = {
+EXAMPLE_APPLICANT: dict[str, Any] = {
     "income": 31000,
     "loan_amount": 18000,
     "term_months": 60,
@@ -23,7 +23,7 @@ EXAMPLE_APPLICANT = {
 
 
 class PredictionRequest(RequestBody):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"rows": [dict(EXAMPLE_APPLICANT)]}]})
+    model_config = ConfigDict(json_schema_extra={"examples": [{"rows": [EXAMPLE_APPLICANT]}]})
 
     # The encoder checks the values, and only those of features.
     rows: list[dict[str, SkipValidation[Scalar | None]]]

@@ -1,15 +1,14 @@
-"""Encoded rows in; predictions and their paths out, as plain values ready for JSON."""
+"""Encoded rows in; predictions and their paths out, ready for orjson."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
 from app.engine.jit import Floats, Ints
-from app.models.conditions import Way
 from app.models.model import Model
 from app.tabular.encoder import Encoded
-from app.tabular.table import Cell
 
 Json = dict[str, Any]
 End = tuple[int, int, float]
@@ -40,8 +39,8 @@ def predict(model: Model, encoded: Encoded, max_paths: int | None) -> Iterator[J
             yield from answers
             continue
         for row, answer, ends in zip(block.rows, answers, choose_paths(model, block, max_paths), strict=True):
-            observed, absences = encoded.observed_row(row), find_absences(encoded, row)
-            yield {**answer, "paths": [_path(model, end, observed, absences) for end in ends]}
+            observations = _Observations(encoded, row)
+            yield {**answer, "paths": [_path(model, end, observations) for end in ends]}
 
 
 def score_blocks(model: Model, encoded: Encoded) -> Iterator[Block]:
@@ -95,9 +94,22 @@ def _answers(model: Model, block: Block, encoded: Encoded) -> list[Json]:
     return answers
 
 
-def _path(model: Model, end: End, observed: Sequence[Cell], absences: dict[int, str]) -> Json:
+class _Observations(dict[int, bytes]):
+    """For each feature that a path asks about, the end of a step's JSON: the row's value."""
+
+    def __init__(self, encoded: Encoded, row: int) -> None:
+        self._encoded, self._row = encoded, row
+        self.absences = find_absences(encoded, row)
+
+    def __missing__(self, feature: int) -> bytes:
+        value = orjson.dumps(self._encoded.observed(self._row, feature))
+        self[feature] = ending = value + (b',"as_missing":true}' if feature in self.absences else b"}")
+        return ending
+
+
+def _path(model: Model, end: End, observations: _Observations) -> Json:
     tree, leaf, weight = end
-    trees, way = model.trees, model.wording.way_to(leaf)
+    trees, way = model.trees, model.ways.to(leaf)
     path: Json = {
         "tree": tree,
         "leaf": leaf - trees.roots.item(tree),
@@ -107,15 +119,7 @@ def _path(model: Model, end: End, observed: Sequence[Cell], absences: dict[int, 
     }
     if model.classes:
         path["probabilities"] = dict(zip(model.classes, model.predictor.values[leaf].tolist(), strict=True))
-    return {**path, "rule": way.rule(absences), "steps": _steps(way, observed, absences)}
-
-
-def _steps(way: Way, observed: Sequence[Cell], absences: dict[int, str]) -> list[Json]:
-    steps = []
-    for feature, condition, samples in way.steps:
-        step = condition.copy()
-        step["observed"], step["samples"] = observed[feature], samples
-        if feature in absences:
-            step["as_missing"] = True
-        steps.append(step)
-    return steps
+    path["rule"] = way.rule(observations.absences)
+    steps = b",".join([opening + observations[feature] for feature, opening, _ in way.steps])
+    path["steps"] = orjson.Fragment(b"[%b]" % steps)
+    return path

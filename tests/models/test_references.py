@@ -4,6 +4,7 @@ import json
 from functools import cache
 from statistics import mean
 
+import numpy as np
 import pytest
 
 ADULT_FEATURES = [
@@ -20,6 +21,9 @@ RPART_TREES = [
     "iris",
     "red_wines",
 ]
+# In these, some of rpart's `cp` values are off the slope between its own rows, and two of its subtrees are
+# not the best at any `cp`.
+RPART_ESTIMATES = ["adult_deeper", "churn_entropy", "german_credit"]
 
 # The target, the measure, what rpart's defaults get, and what our default forest must reach.
 ACCURACY = {
@@ -106,6 +110,18 @@ def is_same_branch(node, expected):
     return (feature, rest) == (condition["feature"], "")
 
 
+def assert_same_cp_table(ours, theirs, exactly):
+    """Each `cp` of ours is where the next subtree starts to pay, and no subtree of rpart's is better."""
+    ours, theirs = (np.array([[row[key] for key in theirs[0]] for row in table]) for table in (ours, theirs))
+    (cp, splits, errors), (_, their_splits, their_errors) = ours.T, theirs.T
+    assert cp[:-1] == pytest.approx(-np.diff(errors) / np.diff(splits))
+    assert (np.interp(their_splits, splits, errors) <= their_errors + 1e-9).all()
+    shared = np.isin(their_splits, splits)
+    assert errors[np.isin(splits, their_splits)] == pytest.approx(their_errors[shared])
+    assert len(ours) == len(theirs) and shared.sum() >= len(theirs) - 2
+    assert not exactly or ours == pytest.approx(theirs)
+
+
 @pytest.mark.parametrize("name", RPART_TREES)
 def test_a_given_cp_grows_the_tree_that_rpart_does(api, shared, upload, name):
     rpart = json.loads((shared / "reference/rpart_trees.json").read_text())[name]
@@ -126,9 +142,7 @@ def test_a_given_cp_grows_the_tree_that_rpart_does(api, shared, upload, name):
     )
     ours = {node["id"]: node for node in api.nodes(model)}
     assert_same_subtree(ours, 0, {node["node"]: node for node in rpart["nodes"]}, 1)
-    assert [{key: row[key] for key in rpart["cp_table"][0]} for row in model["cp_table"]] == [
-        pytest.approx(row) for row in rpart["cp_table"]
-    ]
+    assert_same_cp_table(model["cp_table"], rpart["cp_table"], exactly=name not in RPART_ESTIMATES)
 
 
 def test_the_textbook_tree_on_adult_gets_the_published_figures(train_on):

@@ -174,6 +174,16 @@ def test_class_weights_shift_probabilities_and_costs_only_choose_the_label(api):
     assert answers[0]["paths"][0]["rule"] == "always"
 
 
+def test_costs_do_not_shift_the_shares_of_a_majority_vote(api):
+    dataset, params = api.upload(book()), {"voting": "majority", "min_samples_split": 60}
+    plain, costly = (
+        api.predict(api.train(dataset, **FOREST, params=params, costs=costs), to_rows(book(50, seed=1)))
+        for costs in (None, {"bad": {"good": 4}})
+    )
+    assert [row["votes"] for row in costly] == [row["votes"] for row in plain]
+    assert all((row["prediction"] == "bad") == (row["votes"]["bad"] >= 20) for row in costly)
+
+
 @pytest.mark.parametrize(
     ("values", "classes", "spellings"),
     [([0, 1.0], ["0", "1"], [1, 1.0, "1", "1.0"]), (["FALSE", "TRUE"], ["false", "true"], [True, "TRUE"])],

@@ -41,7 +41,7 @@ def _rules(model: Model, encoded: Encoded, control: Control) -> Iterator[str]:
     for block in score_blocks(model, encoded):
         control.check()
         for row, [(_, leaf, _)] in zip(block.rows, choose_paths(model, block, 1), strict=True):
-            yield model.wording.way_to(leaf).rule(find_absences(encoded, row))
+            yield model.ways.to(leaf).rule(find_absences(encoded, row))
 
 
 def _notices(encoded: Encoded) -> pa.Array:

@@ -1,8 +1,9 @@
 from datetime import datetime
 
-from pydantic import ConfigDict, computed_field
+from pydantic import ConfigDict, Field, computed_field
 
 from app.jobs.tables import Status
+from app.models.request import ColumnNames
 from app.predictions.schemas import Explanation
 from app.schemas import RequestBody, ResponseBody
 from app.tabular.writer import ResultFormat
@@ -19,7 +20,7 @@ class BatchRequest(RequestBody):
     """It needs a column for every feature of the model."""
     explain: tuple[Explanation, ...] = ("paths",)
     """`paths` adds the column `rule`: that of the path nearest to the answer. `[]` gives bare scores."""
-    keep_columns: tuple[str, ...] = ()
+    keep_columns: ColumnNames = Field(default_factory=list)
     """Columns of the dataset to copy into the result, such as an id."""
     format: ResultFormat = "csv"
 
