@@ -52,6 +52,15 @@ def test_revoking_an_unknown_key_gets_one_line(tmp_path):
     assert "no key 'key_0'" in one_line_refusal(Server(tmp_path).run("keys", "revoke", "key_0"))
 
 
+def test_data_is_private_even_in_a_folder_that_others_can_open(tmp_path):
+    server = Server(tmp_path)
+    server.data_dir.mkdir(mode=0o755)
+    assert server.run("keys", "create").returncode == 0
+    modes = {path.name: path.stat().st_mode & 0o077 for path in server.data_dir.iterdir()}
+    assert modes["leafpath.db"] == 0
+    assert not any(modes.values())
+
+
 def test_ctrl_c_stops_the_service_quietly(start_server):
     server = start_server()
     wait_until(lambda: f"{server.url}/docs" in server.log)

@@ -1,5 +1,7 @@
 """What every command does first."""
 
+import os
+
 from alembic.util import CommandError
 from sqlalchemy.exc import DBAPIError
 
@@ -11,6 +13,7 @@ from app.settings import load_settings
 
 def open_resources() -> Resources:
     """The resources that the settings name, with the database up to date."""
+    os.umask(0o077)  # what is stored stays private even in a folder that others can open
     try:
         resources = Resources.open(load_settings())
         migrate(resources.db)

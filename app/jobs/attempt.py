@@ -64,7 +64,7 @@ class Attempt:
             if persist(partial(self._publish, kind, self._work(kind))):
                 return
             cause = None
-        except Exception as error:
+        except BaseException as error:  # a panic in a Rust library is no Exception
             cause = self._explain(error)
         try:
             self._resources.storage.delete_folder(self._folder)
@@ -97,7 +97,7 @@ class Attempt:
                 if job.status == Status.RUNNING:
                     job.end(Status.FAILED, cause)
 
-    def _explain(self, error: Exception) -> str:
+    def _explain(self, error: BaseException) -> str:
         if isinstance(error, Problem):
             return error.detail
         if not self._control.stop_flag[0]:
