@@ -32,7 +32,7 @@ class Predictor:
     ) -> None:
         self.trees, self.costs = trees, costs
         self.routes = lay_out(trees, n_categories)
-        self.values = np.eye(trees.value.shape[1])[self.choose(trees.value)] if majority else trees.value
+        self.values = np.eye(trees.value.shape[1])[trees.value.argmax(axis=1)] if majority else trees.value
         """What each node gives to the average: its own value, or under majority voting one whole vote."""
         is_plain = (trees.tree_weight == 1).all() and not (trees.missing_child == SPREAD).any()
         self._spread = None if is_plain else plan_spread(trees, self.routes)

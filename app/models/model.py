@@ -31,9 +31,7 @@ class Model:
 
     @cached_property
     def predictor(self) -> Predictor:
-        predictor = Predictor(self.trees, count_categories(self.encoder), self.majority)
-        predictor.costs = self.costs  # only now, or they would count twice: in each vote, and in the label
-        return predictor
+        return Predictor(self.trees, count_categories(self.encoder), self.majority, self.costs)
 
     @cached_property
     def wording(self) -> Wording:
