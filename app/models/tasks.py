@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from app.db import find
 from app.jobs.kinds import JobContext, JobKind, JobResult
+from app.models.evidence import save_evidence
 from app.models.file import write_model
 from app.models.plan import Plan
 from app.models.source import Source
@@ -24,7 +25,7 @@ def _run(context: JobContext, model_id: str) -> JobResult:
 
     context.set_stage("training")
     source = Source(resources, record.dataset_id)
-    model, plan, findings = train(plan, source, holdout_source, context.control.part(0, 0.97))
+    model, plan, findings, evidence = train(plan, source, holdout_source, context.control.part(0, 0.97))
 
     context.set_stage("saving")
     key = f"{context.folder}/model.leafpath"
@@ -32,6 +33,7 @@ def _run(context: JobContext, model_id: str) -> JobResult:
         path = Path(scratch, "model")
         findings.checksum = write_model(model, path)
         resources.storage.put(key, path)
+    save_evidence(resources.storage, key, evidence)
     return {
         "file_key": key,
         "plan": plan.model_dump(mode="json"),

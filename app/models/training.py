@@ -8,11 +8,14 @@ import pyarrow as pa
 
 from app.engine.control import Control
 from app.engine.data import TrainingSet
+from app.engine.distribution import describe
+from app.engine.fingerprints import fingerprint
 from app.engine.jit import Floats
 from app.engine.out_of_bag import score_out_of_bag
 from app.engine.trees import Trees
 from app.errors import Notice
 from app.models import learners
+from app.models.evidence import Basis, Evidence, Scored
 from app.models.leakage import leakage_notices
 from app.models.measuring import measure, trace_curve
 from app.models.model import Model, count_categories
@@ -31,6 +34,7 @@ class Trained(NamedTuple):
     plan: Plan
     """With the parameters that training chose, and its notices."""
     findings: Findings
+    evidence: Evidence
 
 
 class _Holdout(NamedTuple):
@@ -50,15 +54,26 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
     findings.size = Size(trees=model.trees.n_trees, nodes=model.trees.n_nodes, leaves=model.trees.n_leaves)
     findings.importance = _importance(model)
     findings.metrics = Metrics(holdout=None, oob=None)
+    scored: dict[Basis, Scored] = {}
     if fitted.in_bag is not None:
         out_of_bag = score_out_of_bag(model.predictor, data, fitted.in_bag, control.part(0.9, 0.97))
+        scored["oob"] = Scored(data.target, out_of_bag.predictions).known()
         findings.metrics.oob = measure(model, data.target, out_of_bag.predictions)
         findings.oob_curve = trace_curve(out_of_bag, data.n_classes) if findings.metrics.oob else None
     if holdout is not None:
         scores = model.predictor.predict(holdout.matrix, control.part(0.97, 1))
+        scored["holdout"] = Scored(holdout.target, scores).known()
         findings.metrics.holdout = measure(model, holdout.target, scores)
     notices = plan.notices + leakage_notices(data, encoder.names) + _no_split_notice(model.trees)
-    return Trained(model, plan.model_copy(update={"params": fitted.params, "notices": notices}), findings)
+    features = zip(encoder.names, data.columns, data.n_categories, strict=True)
+    evidence = Evidence(
+        {basis: rows for basis, rows in scored.items() if len(rows.target)},
+        {name: describe(column, n_categories > 0) for name, column, n_categories in features},
+        fingerprint([*data.columns, data.target], data.n_rows),
+    )
+    return Trained(
+        model, plan.model_copy(update={"params": fitted.params, "notices": notices}), findings, evidence
+    )
 
 
 def encode_training_rows(

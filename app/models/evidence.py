@@ -1,0 +1,110 @@
+"""What training keeps beside a model, to judge it by once its dataset may be gone.
+
+It is one .npz file, from which each loader reads only its own part. They take the record that
+`service.find_ready` gives.
+"""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import PurePosixPath
+from typing import Any, Literal, NamedTuple, get_args
+from zipfile import BadZipFile
+
+import numpy as np
+import orjson
+from numpy.lib.npyio import NpzFile
+from numpy.typing import NDArray
+
+from app.engine.distribution import Distribution
+from app.engine.fingerprints import Fingerprints
+from app.engine.jit import Floats
+from app.models.file import UnreadableModel
+from app.models.tables import ModelRecord
+from app.storage import Storage
+
+FORMAT_VERSION = 1
+
+Basis = Literal["holdout", "oob", "cv"]
+"""Which rows a model is judged on: those held out, those out of bag, or those of cross-validation."""
+
+
+class Scored(NamedTuple):
+    """Rows with a known target, and the scores given to them by trees that never saw them."""
+
+    target: Floats
+    """The number, or the position of the class in the model's `classes`."""
+    scores: Floats
+    """[row, class] probabilities, or [row, 0] the predicted number."""
+
+    def known(self) -> "Scored":
+        """Without the rows that lack a target or a score. Stored scores have none."""
+        keep = ~np.isnan(self.target + self.scores[:, 0])
+        return self if keep.all() else Scored(self.target[keep], self.scores[keep])
+
+
+class Evidence(NamedTuple):
+    scores: dict[Basis, Scored]
+    distributions: dict[str, Distribution]
+    fingerprints: Fingerprints
+
+
+def save_evidence(storage: Storage, model_key: str, evidence: Evidence) -> None:
+    header = {"version": FORMAT_VERSION, "distributions": evidence.distributions}
+    arrays: dict[str, NDArray[Any]] = {
+        "header": np.frombuffer(orjson.dumps(header), np.uint8),
+        "fingerprints": evidence.fingerprints,
+    }
+    for basis, scored in evidence.scores.items():
+        arrays |= {f"{basis}_target": scored.target, f"{basis}_scores": scored.scores}
+    file = io.BytesIO()
+    np.savez(file, allow_pickle=False, **arrays)
+    file.seek(0)
+    storage.put(_key_beside(model_key), file)
+
+
+def load_scores(storage: Storage, record: ModelRecord) -> dict[Basis, Scored]:
+    """The model's honest scores, for each basis that it has, in the order holdout, oob, cv. It may have none.
+
+    Those of `cv` come from the folds' models, and not from the one that is served.
+    """
+    with _open(storage, record) as file:
+        stored = (basis for basis in get_args(Basis) if f"{basis}_target" in file)
+        return {basis: Scored(file[f"{basis}_target"], file[f"{basis}_scores"]) for basis in stored}
+
+
+def load_distributions(storage: Storage, record: ModelRecord) -> dict[str, Distribution]:
+    """Each feature's distribution in the training rows, in the order of `model.encoder.features`.
+
+    They are of encoded values: `count` takes a column of `Encoded.matrix`, where unseen counts as missing.
+    """
+    with _open(storage, record) as file:
+        return {name: Distribution(**fields) for name, fields in _header(file)["distributions"].items()}
+
+
+def load_fingerprints(storage: Storage, record: ModelRecord) -> Fingerprints:
+    """One for each training row, made from its encoded features and then its target."""
+    with _open(storage, record) as file:
+        return file["fingerprints"]
+
+
+@contextmanager
+def _open(storage: Storage, record: ModelRecord) -> Iterator["NpzFile[Any]"]:
+    assert record.file_key is not None
+    try:
+        with storage.local_path(_key_beside(record.file_key)) as path, np.load(path) as file:
+            if _header(file)["version"] > FORMAT_VERSION:
+                raise UnreadableModel("The model was trained by a later release. Upgrade Leafpath.")
+            yield file
+    except (FileNotFoundError, BadZipFile):
+        raise UnreadableModel(
+            "The file of the model's scores is gone or damaged. Restore it from a backup, or train it again."
+        ) from None
+
+
+def _header(file: "NpzFile[Any]") -> Any:
+    return orjson.loads(file["header"].tobytes())
+
+
+def _key_beside(model_key: str) -> str:
+    return str(PurePosixPath(model_key).with_name("evidence.npz"))
