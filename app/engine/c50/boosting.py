@@ -13,8 +13,9 @@ EarlyStop = Literal["too_accurate", "too_inaccurate"]
 
 # With fewer errors than this, in cases, there is nothing left to learn from.
 _LEAST_ERRORS = 0.5
-_WORST_ERROR_RATE = 0.49
-# How much of the way to an even balance of right and wrong rows each trial goes.
+# A model is no use if it makes this share of the errors of a guess.
+_WORST_ERRORS = 0.98
+# How much of the way to a balance of right and wrong rows each trial goes.
 _STEP = 0.75
 
 
@@ -33,23 +34,24 @@ def boost(
 ) -> Boosted:
     """Fit models to the `initial` cases and then to others. The first is kept whatever its errors."""
     models: list[Trees] = []
-    weights = initial
+    weights, total = initial, float(initial.sum())
+    by_guessing = total * (1 - 1 / max(n_classes, 2))
     for number in range(n_trials):
         model, mistakes = fit(as_cases(weights), control.part(number / n_trials, (number + 1) / n_trials))
-        errors, total = float((weights * mistakes).sum()), float(weights.sum())
-        if n_trials == 1 or errors > _WORST_ERROR_RATE * total:
+        errors = float((weights * mistakes).sum())
+        if n_trials == 1 or errors > _WORST_ERRORS * by_guessing:
             return Boosted(models or [model], None if n_trials == 1 else "too_inaccurate")
         odds = (total - errors + _LEAST_ERRORS) / (errors + _LEAST_ERRORS)
         models.append(model._replace(tree_weight=model.tree_weight * math.log(odds * max(n_classes - 1, 1))))
         if errors < _LEAST_ERRORS:
             return Boosted(models, "too_accurate" if len(models) < n_trials else None)
-        weights = _reweigh(weights, initial, mistakes, errors, total)
+        balance = max(total, errors + by_guessing) / 2  # half, unless many classes make that too little
+        weights = _reweigh(weights, initial, mistakes, _STEP * (balance - errors))
     return Boosted(models, None)
 
 
-def _reweigh(weights: Floats, initial: Floats, mistakes: Floats, errors: float, total: float) -> Floats:
+def _reweigh(weights: Floats, initial: Floats, mistakes: Floats, moved: float) -> Floats:
     """Wrong rows gain by addition, so that a row that is always wrong cannot come to outweigh the rest."""
-    moved, gains = _STEP * (total / 2 - errors), initial * mistakes
-    kept = 1 - (1 - mistakes) * (moved / (total - errors))
-    reweighed: Floats = weights * kept + gains * (moved / gains.sum())
+    right, wrong = weights * (1 - mistakes), initial * mistakes
+    reweighed: Floats = weights - right * (moved / right.sum()) + wrong * (moved / wrong.sum())
     return reweighed

@@ -28,6 +28,8 @@ from app.engine.trees import MAX_DEPTH, NONE, Trees, empty_tree
 
 # A smaller level is done before another thread could wake.
 _CELLS_A_THREAD = 15_000
+# With more, a histogram outgrows the cache, and time grows faster than the rows do.
+MAX_BINS = 16_384
 
 
 class Splits(NamedTuple):
@@ -55,7 +57,7 @@ class Grower:
 
     def __init__(self, data: TrainingSet, settings: Settings, pool: Executor, control: Control) -> None:
         self._data, self._settings, self._pool = data, settings, pool
-        self._binned = bin_columns(data, None, control)
+        self._binned = bin_columns(data, MAX_BINS, control)
         n_threads = min(control.threads, data.n_features, data.n_rows * data.n_features // _CELLS_A_THREAD)
         self._scratches = [empty_rating_scratch(self._binned, settings) for _ in range(max(n_threads, 1))]
         size = data.n_rows + MAX_PIECES * _count_rows_with_blanks(data)
@@ -66,7 +68,7 @@ class Grower:
     def grow(self, weights: Floats, features: Ints, n_rivals: int, control: Control) -> Grown:
         """A tree on the rows of positive weight, in cases, split on `features` alone."""
         level, levels = self._root(weights), list[list[Splits]]()
-        n_nodes = n_settled = 0
+        n_nodes, n_settled, done = 0, 0, 0.0
         while len(level.starts) > 1:
             ratings = self._rate(level, features if len(levels) < MAX_DEPTH else features[:0], control)
             levels.append([self._take_best(ratings) for _ in range(1 + n_rivals)])
@@ -75,7 +77,8 @@ class Grower:
             inputs = self._binned, weights, level, n_nodes, splits, branches
             n_settled = descend(*inputs, self._moving, below, self._settled, n_settled)
             level, n_nodes = below, n_nodes + len(splits)
-            control.on_progress(n_settled / (n_settled + int(level.starts[-1])))
+            done = max(done, n_settled / (n_settled + int(level.starts[-1])))  # blanks make more pieces
+            control.on_progress(done)
         ranked = [join(rank) for rank in zip(*levels, strict=True)]
         pieces = Pieces(*(array[:n_settled] for array in self._settled))  # type: ignore[arg-type]
         return Grown(as_trees(ranked[0], np.zeros(1, np.int32), self._data.n_categories), pieces, ranked)
