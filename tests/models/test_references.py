@@ -35,8 +35,8 @@ ACCURACY = {
     "red_wines": ("quality", "rmse", 0.7374, 0.612),
     "housing": ("median_house_value", "rmse", 74_142, 49_400),
 }
-# One standard error of an AUC on german_credit's 200 test rows.
-GERMAN_CREDIT_NOISE = 0.04
+# The 95% bootstrap margin of the difference between two trees' AUC on german_credit's 200 test rows.
+GERMAN_CREDIT_NOISE = 0.058
 
 
 @pytest.fixture(scope="module")
