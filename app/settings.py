@@ -34,6 +34,7 @@ class Settings(BaseSettings):
     max_cell_size: ByteSize = ByteSize(2**20)
     max_prediction_rows: PositiveInt = 25_000
     max_prediction_paths: PositiveInt = 100_000
+    max_explained_nodes: PositiveInt = 1_000_000_000
     model_cache_size: ByteSize = ByteSize(2**30)
 
     @field_validator("database_url")

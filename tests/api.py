@@ -59,8 +59,11 @@ class Api:
     def model(self, model):
         return answer(self.client.get(f"/v1/models/{model['id']}"))
 
+    def tree(self, model, tree=0):
+        return answer(self.client.get(f"/v1/models/{model['id']}/trees/{tree}"))
+
     def nodes(self, model, tree=0):
-        return answer(self.client.get(f"/v1/models/{model['id']}/trees/{tree}"))["nodes"]
+        return self.tree(model, tree)["nodes"]
 
     def post_rows(self, model, rows, **request):
         return self.client.post(f"/v1/models/{model['id']}/predictions", json={"rows": rows, **request})

@@ -36,6 +36,19 @@ def choose_features(
     return features, notices
 
 
+def resolve_feature(
+    spelling: str, features: Sequence[str], columns: Mapping[str, ColumnProfile], field: str
+) -> str:
+    """The feature that the request's `field` names, or a 422."""
+    name = resolve_column(spelling, columns, field)
+    if name not in features:
+        message = (
+            f"{quoted(name)} is not a feature of this model. Name it in `features`, or not in `{field}`."
+        )
+        raise InvalidInput.at(field, message)
+    return name
+
+
 def _named_feature(name: str, columns: Mapping[str, ColumnProfile], reserved: Mapping[str, str]) -> str:
     name = resolve_column(name, columns, "features")
     if name in reserved:

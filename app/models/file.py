@@ -30,6 +30,7 @@ def write_model(model: Model, path: Path) -> str:
         "algorithm": model.algorithm,
         "encoder": model.encoder.to_json(),
         "classes": model.classes,
+        "positive_class": model.positive_class,
         "costs": None if model.costs is None else model.costs.tolist(),
         "majority": model.majority,
         "arrays": Trees._fields,
@@ -59,6 +60,7 @@ def read_model(content: bytes) -> Model:
         encoder=Encoder.from_json(header["encoder"]),
         trees=Trees(**{name: read_array(file, allow_pickle=False) for name in header["arrays"]}),
         classes=header["classes"],
+        positive_class=header["positive_class"],
         costs=None if header["costs"] is None else np.array(header["costs"], np.float64),
         majority=header["majority"],
     )

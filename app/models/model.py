@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from app.engine.jit import Floats, Ints
 from app.engine.predicting import Predictor
+from app.engine.shapley import Explainer
 from app.engine.trees import Trees
 from app.models.conditions import Wording
 from app.models.ways import Ways
@@ -16,6 +17,8 @@ from app.tabular.encoder import Encoder
 
 Algorithm = Literal["cart", "random_forest"]
 Task = Literal["classification", "regression"]
+
+_EXPLAINER_BYTES_A_NODE = 25
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,20 @@ class Model:
     costs: Floats | None
     majority: bool
     """Each tree casts one whole vote, instead of its leaf's probabilities."""
+    positive_class: str | None = None
 
     @cached_property
     def predictor(self) -> Predictor:
         return Predictor(self.trees, count_categories(self.encoder), self.majority, self.costs)
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        """Building it takes a pass over every node: unless `has_explainer`, keep off the event loop."""
+        return Explainer(self.predictor)
+
+    @property
+    def has_explainer(self) -> bool:
+        return "explainer" in vars(self)
 
     @cached_property
     def wording(self) -> Wording:
@@ -49,12 +62,16 @@ class Model:
     def node_prediction(self, node: int) -> str | float:
         return self.classes[self.node_classes.item(node)] if self.classes else self.trees.value.item(node, 0)
 
+    def node_probabilities(self, node: int) -> dict[str, float]:
+        return dict(zip(self.classes, self.predictor.values[node].tolist(), strict=True))
+
     def prepare(self) -> int:
         """Work out now what a request would otherwise wait for. Returns the bytes that the model can hold."""
         arrays: list[NDArray[Any]] = [*self.trees, self.predictor.routes.words, self.node_classes]
         if self.majority:
             arrays.append(self.predictor.values)
-        return sum(array.nbytes for array in arrays) + self.ways.most_bytes
+        later = self.ways.most_bytes + _EXPLAINER_BYTES_A_NODE * self.trees.n_nodes
+        return sum(array.nbytes for array in arrays) + later
 
 
 def count_categories(encoder: Encoder) -> Ints:

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from app.engine.jit import Floats
+from app.engine.jit import Floats, Ints
 from app.errors import InvalidInput, Notice
 from app.models.features import choose_features
+from app.models.monotone import Monotone, as_directions, resolve_monotone
 from app.models.request import ModelRequest, WithParams
 from app.models.rows import RowPlan, divide_rows, left_out, row_weights, take_rows
 from app.models.source import Source
@@ -33,7 +34,12 @@ class Plan(RowPlan, WithParams):
     positive_class: str | None = None
     class_weight: dict[str, float] | None = None
     costs: dict[str, dict[str, float]] | None = None
+    monotone: Monotone | None = None
     notices: list[Notice]
+
+    @property
+    def directions(self) -> Ints:
+        return as_directions(self.monotone or {}, self.features, self.positive_class in self.classes[:1])
 
 
 def make_plan(request: ModelRequest, source: Source, holdout_source: Source | None) -> Plan:
@@ -52,6 +58,8 @@ def make_plan(request: ModelRequest, source: Source, holdout_source: Source | No
         notices=notices + division.notices,
     )
     _plan_classes(plan, request, take_rows(table, division.training))
+    if request.monotone:
+        plan.monotone = resolve_monotone(request.monotone, features, source.columns, len(plan.classes))
     if holdout_source:
         wanted = [_unfitted(source.columns[name]) for name in features]
         holdout_source.check_scorable([*wanted, _target_feature(plan, source)], "holdout.dataset_id")

@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field, StrictFloat, ValidationInfo, field_valid
 
 from app.errors import suggest
 from app.models.model import Algorithm, Task
+from app.models.monotone import Monotone
 from app.models.params import Params, one_of, parse_params
 from app.schemas import Name, RequestBody
 from app.tabular.labels import Scalar, quoted
@@ -102,3 +103,5 @@ class ModelRequest(WithParams):
         Costs | None, one_of("{actual: {predicted: cost}} or a matrix, with costs from 0 to 1e12")
     ] = None
     """`{actual: {predicted: cost}}` with 1 for other mistakes, or a matrix in the order of the classes."""
+    monotone: Monotone | None = None
+    """Which way the positive class's probability, or the predicted number, may move as a feature rises."""

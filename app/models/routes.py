@@ -12,7 +12,7 @@ from app.models import service
 from app.models.model import Model
 from app.models.request import ModelRequest
 from app.models.schemas import ModelDetails, ModelSummary, Tree
-from app.models.tree_view import draw_text, list_nodes
+from app.models.tree_view import describe_tree, draw_text
 from app.pagination import Page
 
 router = guarded_router("/v1/models", "Models")
@@ -65,4 +65,4 @@ async def delete_model(model_id: str, request: Request, resources: Shared) -> No
 def _render_tree(model: Model, tree: int, tree_format: TreeFormat) -> Response:
     if tree_format == "text":
         return PlainTextResponse(draw_text(model, tree))
-    return Response(orjson.dumps({"nodes": list_nodes(model, tree)}), media_type="application/json")
+    return Response(orjson.dumps(describe_tree(model, tree)), media_type="application/json")

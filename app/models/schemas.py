@@ -7,6 +7,7 @@ from pydantic import Field
 
 from app.errors import Notice
 from app.models.model import Algorithm, Task
+from app.models.monotone import Monotone
 from app.models.params import Params
 from app.models.report import Findings
 from app.models.request import Holdout
@@ -43,6 +44,7 @@ class ModelDetails(Findings, ModelSummary):
     weight_column: str | None
     class_weight: dict[str, float] | None
     costs: dict[str, dict[str, float]] | None
+    monotone: Monotone | None
     notices: list[Notice]
 
 
@@ -69,7 +71,11 @@ class Node(ResponseBody):
     """What leads from the parent to this node. Null at the root."""
     samples: int
     """Distinct training rows."""
+    weight: float
+    """Those rows, counted with their weights and bootstrap draws."""
     prediction: str | float
+    probabilities: dict[str, float] | None
+    """What the node gives as a leaf. Smoothing, `monotone` and majority voting can move it."""
     class_counts: dict[str, float] | None
     """The rows of each class, counted with their weights and bootstrap draws. Null for regression."""
     impurity: float
@@ -78,5 +84,7 @@ class Node(ResponseBody):
 
 
 class Tree(ResponseBody):
+    weight: float
+    """The tree's share of the model's prediction."""
     nodes: list[Node]
     """Each node is followed by all below it."""

@@ -80,7 +80,7 @@ def choose_positive_class(classes: list[str], counts: Counts, asked: Scalar | No
     if len(classes) > 2:
         message = f"`positive_class` is for two classes, and the target has {len(classes)}. Leave it out."
         raise InvalidInput.at("positive_class", message)
-    return _find_class(asked, classes, "positive_class")
+    return find_class(asked, classes, "positive_class")
 
 
 def resolve_class_weights(classes: list[str], totals: Floats, asked: ClassWeights) -> dict[str, float]:
@@ -120,14 +120,14 @@ def _named_costs(classes: list[str], costs: Costs) -> Mapping[str, Mapping[str, 
 def _by_class(entries: Iterable[tuple[str, Value]], classes: list[str], field: str) -> dict[str, Value]:
     found = {}
     for spelling, value in entries:
-        name = spelling if spelling in classes else _find_class(spelling, classes, field)
+        name = spelling if spelling in classes else find_class(spelling, classes, field)
         if name in found:
             raise InvalidInput.at(field, f"`{field}` names the class {quoted(name)} twice. Give it once.")
         found[name] = value
     return found
 
 
-def _find_class(spelling: Scalar, classes: list[str], field: str) -> str:
+def find_class(spelling: Scalar, classes: list[str], field: str) -> str:
     code = Vocabulary(classes).find(spelling)
     if code is None:
         hint = suggest(str(spelling), classes)

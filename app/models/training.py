@@ -50,7 +50,9 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
     findings.fit_seconds = round(time.perf_counter() - started, 4)
 
     _round_date_thresholds(fitted.trees, encoder, data)
-    model = Model(plan.algorithm, encoder, fitted.trees, plan.classes, data.costs, fitted.majority)
+    model = Model(
+        plan.algorithm, encoder, fitted.trees, plan.classes, data.costs, fitted.majority, plan.positive_class
+    )
     findings.size = Size(trees=model.trees.n_trees, nodes=model.trees.n_nodes, leaves=model.trees.n_leaves)
     findings.importance = _importance(model)
     findings.metrics = Metrics(holdout=None, oob=None)
@@ -85,7 +87,9 @@ def encode_training_rows(
     if plan.class_weight:
         weights *= np.array([plan.class_weight[name] for name in plan.classes])[target.astype(np.intp)]
     features = encoder.training_columns(table)
-    data = TrainingSet(features, count_categories(encoder), target, len(plan.classes), weights, _costs(plan))
+    data = TrainingSet(
+        features, count_categories(encoder), target, len(plan.classes), weights, _costs(plan), plan.directions
+    )
     return encoder, data
 
 

@@ -21,6 +21,11 @@ class _Visit(NamedTuple):
     reaches: Mapping[int, Reach]
 
 
+def describe_tree(model: Model, tree: int) -> dict[str, Any]:
+    nodes, weights = list_nodes(model, tree), model.trees.tree_weight
+    return {"weight": weights.item(tree) / float(weights.sum()), "nodes": nodes}
+
+
 def list_nodes(model: Model, tree: int) -> list[dict[str, Any]]:
     trees, gains = model.trees, model.trees.gains()
     return [
@@ -30,7 +35,9 @@ def list_nodes(model: Model, tree: int) -> list[dict[str, Any]]:
             "leaf": trees.n_children.item(visit.node) == 0,
             "condition": visit.condition,
             "samples": trees.samples.item(visit.node),
+            "weight": plain_number(trees.weight.item(visit.node)),
             "prediction": model.node_prediction(visit.node),
+            "probabilities": model.node_probabilities(visit.node) if model.classes else None,
             "class_counts": _class_counts(model, visit.node) if model.classes else None,
             "impurity": trees.impurity.item(visit.node),
             "gain": gains.item(visit.node),

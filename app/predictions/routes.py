@@ -11,6 +11,7 @@ from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound, TooLarge
 from app.http.routing import GuardedRoute, operation
 from app.models.model import Model
+from app.predictions.contributions import add_contributions
 from app.predictions.schemas import PredictionRequest, Predictions
 from app.predictions.scoring import count_paths, predict
 from app.schemas import invalid_input
@@ -18,6 +19,8 @@ from app.settings import PREFIX, Settings
 
 # Up to this many rows and paths, scoring takes less time than handing it to a thread would save.
 _QUICK_WORK = 32
+# Contributions over this many nodes take as long as one path.
+_NODES_A_PATH = 1000
 
 
 class _DirectRoute(APIRoute):
@@ -54,13 +57,14 @@ async def create_predictions(model_id: str, body: PredictionRequest, request: Re
     model = await state.models.get(model_id)
     n_rows = len(body.rows)
     n_paths = n_rows * count_paths(model, body.paths_wanted)
-    _check_size(n_rows, n_paths, state.resources.settings)
-    if n_rows + n_paths <= _QUICK_WORK:
+    n_nodes = n_rows * model.trees.n_nodes if "contributions" in body.explain else 0
+    _check_size(n_rows, n_paths, n_nodes, state.resources.settings)
+    if n_rows + n_paths + n_nodes // _NODES_A_PATH <= _QUICK_WORK and (model.has_explainer or not n_nodes):
         return _answer(model_id, model, body)
     return await run_in_threadpool(_answer, model_id, model, body)
 
 
-def _check_size(n_rows: int, n_paths: int, settings: Settings) -> None:
+def _check_size(n_rows: int, n_paths: int, n_nodes: int, settings: Settings) -> None:
     if n_rows > settings.max_prediction_rows:
         raise TooLarge(
             f"The request has {n_rows:,} rows; the limit is {settings.max_prediction_rows:,}. "
@@ -71,10 +75,20 @@ def _check_size(n_rows: int, n_paths: int, settings: Settings) -> None:
             f"The request asks for {n_paths:,} paths; the limit is {settings.max_prediction_paths:,}. "
             f"Send fewer rows, lower `max_paths`, or raise {PREFIX}MAX_PREDICTION_PATHS."
         )
+    if n_nodes > settings.max_explained_nodes:
+        most_rows = settings.max_explained_nodes * n_rows // n_nodes
+        raise TooLarge(
+            f"Contributions for these rows would visit {n_nodes:,} nodes; the limit is "
+            f"{settings.max_explained_nodes:,}. Send at most {most_rows:,} "
+            f"rows, use a batch prediction, or raise {PREFIX}MAX_EXPLAINED_NODES."
+        )
 
 
 def _answer(model_id: str, model: Model, body: PredictionRequest) -> Response:
     # Each row becomes bytes at once, which take a fraction of the memory of its objects.
-    predictions = predict(model, model.encoder.encode_rows(body.rows), body.paths_wanted)
+    encoded = model.encoder.encode_rows(body.rows)
+    predictions = predict(model, encoded, body.paths_wanted)
+    if "contributions" in body.explain:
+        predictions = add_contributions(predictions, model, encoded.matrix, body.explain_class)
     rows = [orjson.Fragment(orjson.dumps(prediction)) for prediction in predictions]
     return Response(orjson.dumps({"model_id": model_id, "predictions": rows}), media_type="application/json")

@@ -1,13 +1,14 @@
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, SkipValidation
 
 from app.errors import Notice
+from app.models.params import one_of
 from app.models.schemas import Test
 from app.schemas import RequestBody, ResponseBody
 from app.tabular.labels import Scalar
 
-Explanation = Literal["paths"]
+Explanation = Literal["paths", "contributions"]
 
 EXAMPLE_APPLICANT: dict[str, Any] = {
     "income": 31000,
@@ -22,14 +23,19 @@ EXAMPLE_APPLICANT: dict[str, Any] = {
 }
 
 
-class PredictionRequest(RequestBody):
+class Explaining(RequestBody):
+    explain: tuple[Explanation, ...] = ("paths",)
+    """`paths` shows the way to each leaf, and `contributions` each feature's part. `[]` gives bare scores."""
+    explain_class: Annotated[Scalar | None, one_of("one class label")] = None
+    """Whose probability the contributions add up to. By default the positive class, or else the predicted."""
+
+
+class PredictionRequest(Explaining):
     model_config = ConfigDict(json_schema_extra={"examples": [{"rows": [EXAMPLE_APPLICANT]}]})
 
     # The encoder checks the values, and only those of features.
     rows: list[dict[str, SkipValidation[Scalar | None]]]
     """Each needs a field for every feature, with null for a missing value. Other fields are ignored."""
-    explain: tuple[Explanation, ...] = ("paths",)
-    """`[]` gives bare scores."""
     max_paths: int | None = Field(3, ge=1, strict=True)
     """How many of a forest's paths to give, nearest to its answer first. Null gives all, in tree order."""
 
@@ -62,6 +68,19 @@ class Path(ResponseBody):
     steps: list[Step]
 
 
+class Contributions(ResponseBody):
+    """Exact Shapley values. With the baseline, they sum to the class's probability, or the number."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    explained_class: str | None = Field(alias="class")
+    """Null for regression."""
+    baseline: float
+    """The prediction when no feature is known."""
+    values: dict[str, float]
+    """For every feature, the largest in size first."""
+
+
 class Prediction(ResponseBody):
     prediction: str | float
     """The most probable class, or with `costs` the cheapest; for regression, the number."""
@@ -71,6 +90,8 @@ class Prediction(ResponseBody):
     """For a forest's classification: how many trees predict each class."""
     notices: list[Notice]
     paths: list[Path] = Field(default_factory=list)
+    """Present if `explain` asks for them."""
+    contributions: Contributions | None = None
     """Present if `explain` asks for them."""
 
 

@@ -118,7 +118,7 @@ def _path(model: Model, end: End, observations: _Observations) -> Json:
         "prediction": model.node_prediction(leaf),
     }
     if model.classes:
-        path["probabilities"] = dict(zip(model.classes, model.predictor.values[leaf].tolist(), strict=True))
+        path["probabilities"] = model.node_probabilities(leaf)
     path["rule"] = way.rule(observations.absences)
     steps = b",".join([opening + observations[feature] for feature, opening, _ in way.steps])
     path["steps"] = orjson.Fragment(b"[%b]" % steps)

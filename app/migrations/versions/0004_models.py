@@ -34,6 +34,7 @@ def upgrade() -> None:
         sa.Column("model_id", sa.String, nullable=False),
         sa.Column("dataset_id", sa.String, nullable=False),
         sa.Column("explain", sa.JSON, nullable=False),
+        sa.Column("explain_class", sa.String),
         sa.Column("keep_columns", sa.JSON, nullable=False),
         sa.Column("format", sa.String, nullable=False),
         sa.Column("rows", sa.Integer),

@@ -6,21 +6,26 @@ import pyarrow as pa
 
 from app.engine.control import Control
 from app.models.model import Model
+from app.predictions.batches.schemas import Batch
+from app.predictions.contributions import find_contributions
 from app.predictions.scoring import choose_paths, find_absences, score_blocks
 from app.tabular.encoder import Encoded
 from app.tabular.names import name_key
 
 
-def score_columns(model: Model, encoded: Encoded, with_rule: bool, control: Control) -> dict[str, pa.Array]:
-    scores = model.predictor.predict(encoded.matrix, control)
+def score_columns(model: Model, encoded: Encoded, batch: Batch, control: Control) -> dict[str, pa.Array]:
+    share = 0.02 if "contributions" in batch.explain else 1
+    scores = model.predictor.predict(encoded.matrix, control.part(0, share))
     if model.classes:
         columns = {"prediction": pa.array(model.classes).take(model.predictor.choose(scores))}
         for name, shares in zip(model.classes, scores.T, strict=True):
             columns[f"probability_{name}"] = pa.array(shares)
     else:
         columns = {"prediction": pa.array(scores[:, 0])}
-    if with_rule:
+    if "paths" in batch.explain:
         columns["rule"] = pa.array(list(_rules(model, encoded, control)), pa.string())
+    if "contributions" in batch.explain:
+        columns |= _contributions(model, encoded, batch.explain_class, control.part(share, 1))
     return {**columns, "notices": _notices(encoded)}
 
 
@@ -42,6 +47,17 @@ def _rules(model: Model, encoded: Encoded, control: Control) -> Iterator[str]:
         control.check()
         for row, [(_, leaf, _)] in zip(block.rows, choose_paths(model, block, 1), strict=True):
             yield model.ways.to(leaf).rule(find_absences(encoded, row))
+
+
+def _contributions(
+    model: Model, encoded: Encoded, explained_class: str | None, control: Control
+) -> dict[str, pa.Array]:
+    found = find_contributions(model, encoded.matrix, explained_class, control)
+    columns = {"explained_class": pa.array(model.classes).take(found.outputs)} if model.classes else {}
+    columns["baseline"] = pa.array(found.baselines)
+    for name, values in zip(model.encoder.names, found.values.T, strict=True):
+        columns[f"contribution_{name}"] = pa.array(values)
+    return columns
 
 
 def _notices(encoded: Encoded) -> pa.Array:

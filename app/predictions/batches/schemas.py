@@ -4,22 +4,22 @@ from pydantic import ConfigDict, Field, computed_field
 
 from app.jobs.tables import Status
 from app.models.request import ColumnNames
-from app.predictions.schemas import Explanation
-from app.schemas import RequestBody, ResponseBody
+from app.predictions.schemas import Explaining, Explanation
+from app.schemas import ResponseBody
 from app.tabular.writer import ResultFormat
 
 PREFIX = "/v1/batch-predictions"
 
 
-class BatchRequest(RequestBody):
+class BatchRequest(Explaining):
+    """`paths` adds the column `rule`, and `contributions` a column for each feature."""
+
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"dataset_id": "the id of a dataset", "keep_columns": ["loan_id"]}]}
     )
 
     dataset_id: str
     """It needs a column for every feature of the model."""
-    explain: tuple[Explanation, ...] = ("paths",)
-    """`paths` adds the column `rule`: that of the path nearest to the answer. `[]` gives bare scores."""
     keep_columns: ColumnNames = Field(default_factory=list)
     """Columns of the dataset to copy into the result, such as an id."""
     format: ResultFormat = "csv"
@@ -34,6 +34,8 @@ class Batch(ResponseBody):
     model_id: str
     dataset_id: str
     explain: list[Explanation]
+    explain_class: str | None
+    """The class of the contributions. Null for each row's predicted class, and for regression."""
     keep_columns: list[str]
     format: ResultFormat
     rows: int | None

@@ -15,6 +15,7 @@ from app.pagination import Page, PageQuery, paginate
 from app.predictions.batches.schemas import Batch, BatchRequest
 from app.predictions.batches.tables import BatchRecord
 from app.predictions.batches.tasks import BATCH_PREDICTION
+from app.predictions.contributions import choose_explained_class
 from app.resources import Resources
 from app.tabular.names import resolve_column
 
@@ -23,11 +24,13 @@ def create_batch(resources: Resources, model_id: str, model: Model, request: Bat
     source = Source(resources, request.dataset_id)
     source.check_scorable(model.encoder.features, "dataset_id")
     kept = (resolve_column(name, source.columns, "keep_columns") for name in request.keep_columns)
+    contributions = "contributions" in request.explain
     record = BatchRecord(
         id=new_id("batch"),
         model_id=model_id,
         dataset_id=request.dataset_id,
         explain=sorted(set(request.explain)),
+        explain_class=choose_explained_class(model, request.explain_class) if contributions else None,
         keep_columns=list(dict.fromkeys(kept)),
         format=request.format,
     )

@@ -12,6 +12,7 @@ class BatchRecord(JobSubject):
     model_id: Mapped[str]
     dataset_id: Mapped[str]
     explain: Mapped[list[str]] = mapped_column(JSON)
+    explain_class: Mapped[str | None]
     keep_columns: Mapped[list[str]] = mapped_column(JSON)
     format: Mapped[str]
     # These two are set together, when the job succeeds.

@@ -39,14 +39,14 @@ def _run(context: JobContext, batch_id: str) -> JobResult:
 
 def _score(model: Model, source: Source, batch: Batch, control: Control) -> Iterator[pa.Table]:
     features, done = model.encoder.features, 0
-    width = len(features) + len(batch.keep_columns) + len(model.classes)
+    width = 2 * len(features) + len(batch.keep_columns) + len(model.classes)
     for chunk, kept in source.chunks_for(
         features, batch.keep_columns, min(_CHUNK_CELLS // width, _MOST_CHUNK_ROWS)
     ):
         control.check()
         part = control.part(done / source.n_rows, (done + chunk.num_rows) / source.n_rows)
         encoded = model.encoder.encode_table(chunk, first_row=done)
-        scores = score_columns(model, encoded, "paths" in batch.explain, part)
+        scores = score_columns(model, encoded, batch, part)
         yield join(kept, scores)
         done += chunk.num_rows
 

@@ -1,0 +1,55 @@
+"""How much each feature moved a row's prediction: exact Shapley values."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine.control import Control
+from app.engine.jit import Floats
+from app.errors import InvalidInput
+from app.models.model import Model
+from app.models.target import find_class
+from app.predictions.scoring import Json
+from app.tabular.labels import Scalar
+
+
+class Contributions(NamedTuple):
+    outputs: NDArray[np.intp]  # per row: the class that is explained, or 0 for regression
+    baselines: Floats  # per row
+    values: Floats  # [row, feature]
+
+
+def choose_explained_class(model: Model, asked: Scalar | None) -> str | None:
+    """None stands for each row's predicted class, or for a regression's value."""
+    if asked is None:
+        return model.positive_class
+    if not model.classes:
+        raise InvalidInput.at("explain_class", "A regression has no classes. Leave `explain_class` out.")
+    return find_class(asked, model.classes, "explain_class")
+
+
+def find_contributions(
+    model: Model, matrix: Floats, explained_class: str | None, control: Control | None = None
+) -> Contributions:
+    if explained_class is None:
+        outputs = model.predictor.choose(model.predictor.predict(matrix))
+    else:
+        outputs = np.full(len(matrix), model.classes.index(explained_class))
+    explainer = model.explainer
+    values = explainer.contributions(matrix, outputs, control)
+    return Contributions(outputs, explainer.baseline[outputs], values)
+
+
+def add_contributions(
+    predictions: Iterable[Json], model: Model, matrix: Floats, asked: Scalar | None
+) -> Iterator[Json]:
+    found = find_contributions(model, matrix, choose_explained_class(model, asked))
+    for prediction, output, baseline, values in zip(predictions, *found, strict=True):
+        by_size = sorted(
+            zip(model.encoder.names, values.tolist(), strict=True), key=lambda each: -abs(each[1])
+        )
+        label = model.classes[output] if model.classes else None
+        contributions = {"class": label, "baseline": baseline.item(), "values": dict(by_size)}
+        yield {**prediction, "contributions": contributions}
