@@ -1,0 +1,1 @@
+"""Judging a model in depth, and comparing several."""
