@@ -27,7 +27,7 @@ from app.engine.jit import Bytes, Floats, Ints
 from app.engine.trees import MAX_DEPTH, NONE, Trees, empty_tree
 
 # A smaller level is done before another thread could wake.
-_CELLS_A_THREAD = 15_000
+_CELLS_A_THREAD = 50_000
 # With more, a histogram outgrows the cache, and time grows faster than the rows do.
 MAX_BINS = 16_384
 
@@ -86,11 +86,8 @@ class Grower:
     def _root(self, weights: Floats) -> Level:
         rows, used = self._halves[0], np.flatnonzero(weights > 0)
         count = len(used)
-        rows.index[:count], rows.weight[:count], rows.target[:count] = (
-            used,
-            weights[used],
-            self._data.target[used],
-        )
+        rows.index[:count], rows.weight[:count] = used, weights[used]
+        rows.target[:count] = self._data.target[used]
         return Level(rows, np.array([0, count], np.int64))
 
     def _rate(self, level: Level, features: Ints, control: Control) -> Ratings:

@@ -8,12 +8,14 @@ from app.engine.c50.counting import smooth_towards
 from app.engine.c50.simplifying import Drafts, pop_row
 from app.engine.control import Control
 from app.engine.data import TrainingSet
-from app.engine.jit import Bits, Flags, Floats, Ints, inline, kernel
+from app.engine.jit import Bits, Bytes, Flags, Floats, Ints, inline, kernel
 from app.engine.trees import NONE
 
 # What each condition must save, in errors plus squared errors of the probabilities, with two classes.
 _CONDITION_COST = 0.5
 _MAX_PASSES = 10
+# A pass that switches no more than this share of the rules is the last.
+_SETTLED = 0.01
 # What rounding can leave of the votes on a row once all are withdrawn.
 _NO_SAY = 1e-6
 
@@ -23,6 +25,7 @@ class _Ballot(NamedTuple):
 
     votes: Floats  # [row, class]: probabilities, weighted by the rules' confidence
     say: Floats  # per row: the sum of those weights
+    losses: Floats  # per row
     default: Floats  # per class: the probabilities where no rule applies
     target: Floats
     cases: Floats
@@ -40,14 +43,17 @@ def select_rules(drafts: Drafts, data: TrainingSet, control: Control) -> tuple[F
     weakest_first = np.argsort(counts.max(axis=1), kind="stable").astype(np.int32)
 
     chosen, shape = np.ones(len(costs), np.bool_), (data.n_rows, data.n_classes)
-    ballot = _Ballot(np.zeros(shape), np.zeros(data.n_rows), prior, data.target, data.weights)
+    ballot = _Ballot(
+        np.zeros(shape), np.zeros(data.n_rows), np.empty(data.n_rows), prior, data.target, data.weights
+    )
     _cast_all(drafts.cover, votes, ballot)
     for _ in range(_MAX_PASSES):
-        control.check()
         uncovered = np.bincount(labels, data.weights * (ballot.say < _NO_SAY), data.n_classes)
         ballot = ballot._replace(default=smooth_towards(uncovered.astype(np.float64), prior))
-        if not _switch_rules(drafts.cover, votes, costs, weakest_first, chosen, ballot):
+        changes = _switch_rules(drafts.cover, votes, costs, weakest_first, chosen, ballot, control.stop_flag)
+        if changes <= _SETTLED * len(chosen):
             break
+    control.check()
     predicted = np.where(ballot.say > _NO_SAY, ballot.votes.argmax(axis=1), ballot.default.argmax())
     return chosen, (predicted != labels).astype(np.float64)
 
@@ -69,17 +75,21 @@ def _cast_all(cover: Bits, votes: Floats, ballot: _Ballot) -> None:
 
 @kernel
 def _switch_rules(
-    cover: Bits, votes: Floats, costs: Floats, order: Ints, chosen: Flags, ballot: _Ballot
+    cover: Bits, votes: Floats, costs: Floats, order: Ints, chosen: Flags, ballot: _Ballot, stop_flag: Bytes
 ) -> int:
     """Add or drop each rule in turn where that pays, and count the changes."""
     n_changes = 0
+    for each in range(len(ballot.losses)):
+        ballot.losses[each] = _loss(ballot, np.uint64(each), ballot.default, 0.0)
     for rule in order:
+        if stop_flag[0]:
+            return 0
         sign = -1.0 if chosen[rule] else 1.0
         change = sign * costs[rule]
         for word, bits in enumerate(cover[rule]):
             while bits:
                 row, bits = pop_row(word, bits)
-                change += _loss(ballot, row, votes[rule], sign) - _loss(ballot, row, votes[rule], 0.0)
+                change += _loss(ballot, row, votes[rule], sign) - ballot.losses[row]
         if change < 0:
             _cast_votes(ballot, cover[rule], votes[rule], sign)
             chosen[rule], n_changes = not chosen[rule], n_changes + 1
@@ -91,6 +101,7 @@ def _cast_votes(ballot: _Ballot, cover: Bits, votes: Floats, sign: float) -> Non
     for word, bits in enumerate(cover):
         while bits:
             row, bits = pop_row(word, bits)
+            ballot.losses[row] = _loss(ballot, row, votes, sign)
             for label in range(len(votes)):
                 ballot.votes[row, label] += sign * votes[label]
                 ballot.say[row] += sign * votes[label]

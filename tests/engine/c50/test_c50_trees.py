@@ -119,7 +119,7 @@ def test_a_very_deep_tree_predicts(params):
 
 @pytest.mark.parametrize("params", KINDS)
 def test_the_model_is_the_same_on_any_number_of_threads(params):
-    data = random_table(4, 3, 12_000)
+    data = random_table(4, 3, 32_000)
     assert_same_trees(fit(data, 1, **params).trees, fit(data, 3, **params).trees)
 
 
