@@ -98,13 +98,13 @@ def json_cells(column: Column) -> list[Cell]:
 
 
 def write_table(table: pa.Table, path: Path) -> None:
-    categorical = [name for name in table.column_names if column_type(table[name]) == "categorical"]
+    types = {name: column_type(table[name]) for name in table.column_names}
     pq.write_table(
         table.replace_schema_metadata({"leafpath.table": str(FORMAT_VERSION)}),
         path,
         row_group_size=_ROWS_A_GROUP,
-        use_dictionary=categorical,
-        compression="lz4",
+        use_dictionary=[name for name in types if types[name] == "categorical"],
+        compression={name: "lz4" for name in types if types[name] == "text"} or None,
         write_statistics=False,
     )
 

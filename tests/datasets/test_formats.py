@@ -6,6 +6,7 @@ import json
 import zipfile
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import openpyxl
 import pyarrow as pa
@@ -58,6 +59,7 @@ FILES = {
     "xlsx with a cover and margins": workbook(
         Cover=[["Read me"]], Loans=[[], *([None, *row] for row in ROWS)]
     ),
+    "xls": Path(__file__).with_name("loans.xls").read_bytes(),
     "Parquet": parquet(TYPED),
     "JSON Lines": "\n".join(json.dumps(record, default=str) for record in RECORDS),
     "a JSON array": json.dumps(RECORDS, default=str, indent=2),
@@ -82,6 +84,18 @@ def test_a_workbook_with_errors_and_numbers_kept_as_text(uploads):
     dataset = uploads.accepted(workbook(Loans=[["a", "b"], [1.234, "0,5"], ["#DIV/0!", "1,5"], [2.345, "2"]]))
     assert dataset["values"] == {"a": [1.234, None, 2.345], "b": [0.5, 1.5, 2]}
     assert dataset["codes"] == ["spreadsheet_errors"]
+
+
+def test_a_stray_cell_in_the_far_corner_of_a_sheet(uploads):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.active["A1"] = book.active["XFD1048576"] = "x"
+    book.save(file)
+    assert "stray" in uploads.refused(file.getvalue(), 413)
+
+
+def test_parquet_floats_can_be_categories(uploads):
+    dataset = uploads.accepted(parquet({"band": [1e10, None, 2.5]}), types={"band": "categorical"})
+    assert dataset["values"]["band"] == ["10000000000", None, "2.5"]
 
 
 def test_parquet_types(uploads):

@@ -121,8 +121,13 @@ PUBLIC_DATA = {
 
 
 @pytest.mark.parametrize("name", PUBLIC_DATA)
-def test_public_data_uploads_with_no_options(uploads, shared, name):
+def test_public_data_uploads_with_no_options_and_trains(uploads, client, wait_for_job, shared, name):
     rows, target = PUBLIC_DATA[name]
     dataset = uploads.send((shared / "data" / name).read_bytes()).raise_for_status().json()
     assert dataset["rows"] == rows
-    assert target in [column["name"] for column in dataset["columns"]]
+    request = {"dataset_id": dataset["id"], "target": target, "algorithm": "cart", "params": {"max_depth": 4}}
+    if name == "red_wines.csv":  # six whole numbers could as well be classes
+        request["task"] = "regression"
+    model = client.post("/v1/models", json=request).raise_for_status().json()
+    wait_for_job(model["job_id"])
+    assert client.get(f"/v1/models/{model['id']}").json()["size"]["leaves"] > 1

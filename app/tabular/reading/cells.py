@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.errors import Fault, InvalidInput, Notice
-from app.tabular.labels import quoted, tidy
+from app.tabular.labels import label, quoted, tidy
 from app.tabular.missing import AMONG_QUANTITIES, SPREADSHEET_ERRORS
 from app.tabular.reading.options import ReadOptions
 from app.tabular.spelling import Spelling
@@ -47,6 +47,10 @@ class Cells:
 
     @cached_property
     def _encoded(self) -> pa.DictionaryArray:
+        if pa.types.is_floating(self.raw.type):
+            numbers = in_one_piece(self.raw.dictionary_encode(null_encoding="encode"))
+            texts = ["" if number is None else label(number) for number in numbers.dictionary.to_pylist()]
+            return pa.DictionaryArray.from_arrays(numbers.indices, pa.array(texts, pa.large_string()))
         return in_one_piece(self.raw.cast(pa.large_string()).fill_null("").dictionary_encode())
 
     @cached_property

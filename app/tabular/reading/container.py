@@ -32,7 +32,7 @@ _NOT_TABLES = {
     rb"SQLite format 3": "a database",
     rb"ARROW1": "an Arrow file",
     rb"\{\\rtf": "a rich text document",
-    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|(html|head|body|table|meta|div|script)[\s>][^,;]*<|!--)": "HTML",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|(html|head|body|table|meta)[\s>][^,;]*<|!--)": "HTML",
     rb"(\xef\xbb\xbf)?\s*<\?xml": "XML",
 }
 _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*((```|//|#).*\n)*(\[\s*)?\{\s*["}]')

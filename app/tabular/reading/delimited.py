@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,14 +20,20 @@ _HEAD_CHARACTERS = 2**18
 _BLOCK = 2**22
 
 
+class _Scan(NamedTuple):
+    lines: int
+    quotes: set[str]
+    """The kinds of quote that occur at all."""
+
+
 def read_delimited(path: Path, context: Context) -> Grid:
     """Read a UTF-8 file."""
-    lines = count_lines(path)
+    scan = _scan(path)
     try:
         head = _read_head(path)
         dialect = detect_dialect(head, context.options)
         context.read_as.separator, context.read_as.quote = dialect.separator, dialect.quote
-        if grid := _read_line_for_row(path, head, lines, dialect, context):
+        if grid := _read_line_for_row(path, head, scan, dialect, context):
             return grid
         with path.open(encoding="utf-8-sig", newline="") as file:
             return build_grid(_records(file, dialect, context), context)
@@ -34,9 +41,9 @@ def read_delimited(path: Path, context: Context) -> Grid:
         raise wrong_encoding(context) from None
 
 
-def count_lines(path: Path) -> int:
-    """Lines that end in LF, CRLF or CR. It refuses a line so long that splitting it would exhaust memory."""
-    lines, last = 0, b"\n"
+def _scan(path: Path) -> _Scan:
+    """Lines may end in LF, CRLF or CR. It refuses a line so long that splitting it would exhaust memory."""
+    lines, last, quotes = 0, b"\n", set[str]()
     with path.open("rb") as file:
         while block := file.read(_BLOCK):
             codes = np.frombuffer(block, dtype=np.uint8)
@@ -49,7 +56,8 @@ def count_lines(path: Path) -> int:
                     f"Line {lines + 1} is over {_BLOCK:,} bytes long. Put each row on its own line."
                 )
             lines, last = lines + int(ends), block[-1:]
-    return lines + (last not in b"\r\n")
+            quotes.update(quote for quote in "\"'" if ord(quote) in block)
+    return _Scan(lines + (last not in b"\r\n"), quotes)
 
 
 def _read_head(path: Path) -> str:
@@ -57,21 +65,21 @@ def _read_head(path: Path) -> str:
         return file.read(_HEAD_CHARACTERS) + file.readline()
 
 
-def _read_line_for_row(path: Path, head: str, lines: int, dialect: Dialect, context: Context) -> Grid | None:
+def _read_line_for_row(path: Path, head: str, scan: _Scan, dialect: Dialect, context: Context) -> Grid | None:
     """The fast way, for the usual file in which each line is one row. None for any other."""
     if dialect.separator == " " or (dialect.quote and f"{dialect.separator} {dialect.quote}" in head):
         return None  # pyarrow can't skip the spaces after a separator
     width = max(map(len, dialect.split(head)), default=1)
-    context.limits.check_size(lines, width)
+    context.limits.check_size(scan.lines, width)
     names = [str(position) for position in range(width)]
     try:
         table = arrow_csv.read_csv(
             pa.OSFile(str(path)),
-            arrow_csv.ReadOptions(column_names=names, block_size=_BLOCK),
+            arrow_csv.ReadOptions(column_names=names),
             arrow_csv.ParseOptions(
                 delimiter=dialect.separator,
                 quote_char=dialect.quote or False,
-                newlines_in_values=True,
+                newlines_in_values=dialect.quote in scan.quotes,
                 ignore_empty_lines=False,
                 pad_short_rows=True,
             ),
@@ -79,7 +87,7 @@ def _read_line_for_row(path: Path, head: str, lines: int, dialect: Dialect, cont
         )
     except pa.ArrowInvalid:
         return None
-    return Grid(table.columns, np.arange(1, lines + 1)) if table.num_rows == lines else None
+    return Grid(table.columns, np.arange(1, scan.lines + 1)) if table.num_rows == scan.lines else None
 
 
 def _records(file: Iterable[str], dialect: Dialect, context: Context) -> Iterator[Record]:

@@ -10,9 +10,11 @@ from typing import Any
 
 from app.tabular.numbers import parse_number
 from app.tabular.reading.options import ReadOptions
+from app.tabular.reading.sample import is_quantity
 
 _SEPARATORS = "\t;|,"  # of equally good ones, the first wins: commas are common inside cells
 _TRIAL_ROWS = 200
+_UNSPLIT = re.compile(r'[\t;|"]|,(?! )')  # a comma before a space is prose
 _EXCEL_HINT = re.compile(r'"?sep=([\t !#-~])"?[,;]*(?:[\r\n]|$)', re.IGNORECASE)
 _SINGLE_QUOTED = re.compile(r"(?:^|[,;\t|])'[^'\r\n]*'(?=[,;\t|\r\n])", re.MULTILINE)
 
@@ -62,7 +64,7 @@ def _fit(rows: list[list[str]]) -> float:
         return 0
     width, count = widths.most_common(1)[0]
     cells = [cell for row in rows if len(row) == width for cell in row[:50]]
-    unsplit = sum(1 for cell in cells if re.search(r'[\t;|,"]', cell) and not parse_number(cell.strip(), ","))
+    unsplit = sum(1 for cell in cells if _UNSPLIT.search(cell) and not is_quantity(cell.strip()))
     return count / len(rows) * (1 - unsplit / len(cells) / 2)
 
 

@@ -1,8 +1,8 @@
 """Turning a text file into UTF-8."""
 
 import codecs
-import mmap
 import shutil
+from itertools import chain
 from pathlib import Path
 
 import chardet
@@ -10,6 +10,7 @@ import chardet
 from app.errors import InvalidInput
 from app.tabular.reading.options import Context
 
+_BLOCK = 2**17
 # A table holds too little prose to tell one legacy code page from another.
 _CANDIDATES = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
@@ -44,6 +45,14 @@ def wrong_encoding(context: Context) -> InvalidInput:
 
 
 def _detect(path: Path) -> str:
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        found = chardet.detect(content, max_bytes=len(content), include_encodings=_CANDIDATES)  # type: ignore[arg-type]
+    evidence = _telling_block(path)
+    found = chardet.detect(evidence, max_bytes=len(evidence) + 1, include_encodings=_CANDIDATES)
     return found["encoding"] or "utf-8"
+
+
+def _telling_block(path: Path) -> bytes:
+    """The first block of lines that is not plain ASCII, or else the first. It may lie gigabytes in."""
+    with path.open("rb") as file:
+        blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
+        first = next(blocks)
+        return next((block for block in chain([first], blocks) if not block.isascii()), first)

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -11,12 +10,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.tabular.labels import tidy
-from app.tabular.numbers import OTHER_MARK, parse_number
+from app.tabular.numbers import OTHER_MARK, DecimalMark, parse_number
 from app.tabular.reading.grid import Grid, Row
 from app.tabular.reading.sample import TOTAL, Sample, is_quantity
 
 _SPACES = " \t\r\n\x00\x1a\u00a0\u200b\u3000\ufeff"
+_BARE_TOTAL = re.compile(
+    r"(?:(?:grand|sub)[- ])?\w+:?", re.IGNORECASE
+)  # unlike a firm's name, Total Energies
 _LAST_ROWS = 12
+_FEW_ROWS = 10  # among fewer, a number may be the sum of the others by chance
+_MANY_ROWS = 5_000
 _MOST_SUBTOTALS = 5_000
 
 
@@ -53,7 +57,7 @@ def _rows_where(grid: Grid, test: Callable[[int, pa.ChunkedArray], NDArray[np.bo
 
 def footer_rows(grid: Grid, sample: Sample) -> list[Row]:
     """The notes and totals below the last row of data."""
-    tail = grid.rows(range(max(1, len(grid) - _LAST_ROWS), len(grid)))
+    tail = grid.rows(max(1, len(grid) - _LAST_ROWS), _LAST_ROWS)
     footer: list[Row] = []
     for row in reversed(tail):
         if not (_is_note(row, tail, grid, sample) or _is_grand_total(row, grid, sample)):
@@ -66,76 +70,101 @@ def subtotal_rows(grid: Grid, sample: Sample) -> list[Row]:
     """Totals among the data. A word such as "total" is a category if any full row has it."""
     if not sample.used or not sample.full_words - {sample.used[0]}:
         return []
-    first = grid.columns[sample.used[0]].dictionary_encode().combine_chunks()
-    matches = np.flatnonzero(
-        pc.match_substring_regex(first.dictionary, TOTAL).take(first.indices).fill_null(False)
+    first = sample.used[0]
+    matches = np.flatnonzero(_mentions_a_total(grid.columns[first])).tolist()
+    rows = [grid.row(index) for index in matches] if len(matches) <= _MOST_SUBTOTALS else []
+    categories = {row.cell(first) for row in rows if not _total_label(row)}
+    totals: list[Row] = []
+    for at, row in enumerate(rows):
+        start = rows[at - 1].index + 1 if at else 0
+        if row.cell(first) not in categories and (
+            _BARE_TOTAL.fullmatch(row.cell(first)) or _columns_summed(row, grid, sample, start)
+        ):
+            totals.append(row)
+    return totals
+
+
+def _mentions_a_total(column: pa.ChunkedArray) -> NDArray[np.bool_]:
+    """A chunk with no letter in it, as in a column of numbers, is passed over at once."""
+    return np.concatenate(
+        [
+            np.asarray(pc.match_substring_regex(chunk, TOTAL).fill_null(False))
+            if np.frombuffer(chunk.buffers()[2] or b"", np.uint8).max(initial=0) >= ord("A")
+            else np.zeros(len(chunk), dtype=np.bool_)
+            for chunk in column.chunks
+        ]
     )
-    by_label = defaultdict(list)
-    for row in grid.rows(matches if len(matches) <= _MOST_SUBTOTALS else []):
-        by_label[row.cell(sample.used[0])].append(row)
-    totals = (rows for rows in by_label.values() if all(_is_labelled_total(row, sample) for row in rows))
-    return sorted((row for rows in totals for row in rows), key=lambda row: row.index)
 
 
 def _is_note(row: Row, tail: list[Row], grid: Grid, sample: Sample) -> bool:
-    if row.filled == ["```"]:
+    """One text at the left edge, set apart from the data by its length, an empty line or its wording."""
+    text, *others = row.filled
+    if text == "```":
         return True
-    if (
-        len(row.filled) != 1
-        or len(sample.used) < 2
-        or (is_quantity(row.filled[0]) and not row.filled[0].startswith("("))
-    ):
+    position = row.cells.index(text)
+    if others or len(sample.used) < 2 or position > sample.used[0] or (is_quantity(text) and text[0] != "("):
         return False
-    if _count_in_column(row.filled[0], row.cells.index(row.filled[0]), grid) > 1:
+    if _count_in_column(text, position, grid) > 1:
         return False
     below_gap = any(
         grid.lines[other.index] > grid.lines[other.index - 1] + 1
         for other in tail
         if other.index <= row.index and len(other.filled) == 1
     )
-    is_prose = bool(sample.words_in(row)) or bool(re.search(r"^[#*©]|: ", row.filled[0]))
+    is_prose = bool(sample.words_in(row)) or bool(re.search(r"^[#*©]|: ", text))
     return len(row.cells) == 1 or below_gap or (is_prose and len(sample.used) > 2)
 
 
 def _is_grand_total(row: Row, grid: Grid, sample: Sample) -> bool:
-    if _is_labelled_total(row, sample):
-        position = next(at for at, cell in enumerate(row.cells) if re.search(TOTAL, cell))
-        is_plainly_no_data = position in sample.quantities or len(sample.full_words) > 1
-        is_only_one = _count_in_column(row.cells[position], position, grid) == 1
-        return is_only_one and (is_plainly_no_data or _adds_up(row, grid, sample))
-    has_gaps = len(row.filled) < len(sample.used) and not any(row.cell(at) for at in sample.full_words)
-    return has_gaps and row.index > 2 and _adds_up(row, grid, sample)
+    if label := _total_label(row):
+        position = row.cells.index(label)
+        if _count_in_column(label, position, grid) > 1:
+            return False
+        lacks_words = bool(_BARE_TOTAL.fullmatch(label) and sample.full_words - {position})
+        return lacks_words or position in sample.quantities or _columns_summed(row, grid, sample) > 0
+    if len(row.filled) >= len(sample.used) or any(row.cell(at) for at in sample.full_words):
+        return False
+    return _columns_summed(row, grid, sample) >= (1 if row.index >= _FEW_ROWS else 2)
 
 
-def _is_labelled_total(row: Row, sample: Sample) -> bool:
-    """Its only word is one such as Total."""
+def _total_label(row: Row) -> str | None:
+    """The row's only word, if that is one such as Total."""
     words = [cell for cell in row.filled if not is_quantity(cell) and cell != "-"]
-    return len(words) == 1 and bool(re.search(TOTAL, words[0]))
+    return words[0] if len(words) == 1 and re.search(TOTAL, words[0]) else None
 
 
 def _count_in_column(cell: str, position: int, grid: Grid) -> int:
     return int(pc.sum(pc.equal(pc.utf8_trim(grid.columns[position], _SPACES), cell), min_count=0).as_py())
 
 
-def _adds_up(row: Row, grid: Grid, sample: Sample) -> bool:
-    """Whether most of the row's first few numbers are the sums of the numbers above them."""
-    positions = [at for at in sample.quantities if is_quantity(row.cell(at))][:3]
-    sums = sum(_is_sum(row.cell(at), grid.columns[at].slice(0, row.index)) for at in positions)
-    return 2 * sums >= len(positions) > 0
+def _columns_summed(row: Row, grid: Grid, sample: Sample, start: int = 0) -> int:
+    """How many of the row's first three numbers are the sums of those above them. 0 unless half are."""
+    positions = [at for at in sample.quantities if _size(row.cell(at))][:3]
+    if row.index - start > _MANY_ROWS and not all(_stands_out(row, at, sample) for at in positions):
+        return 0  # spares an ordinary last row a pass over whole columns
+    sums = sum(_is_sum(row.cell(at), grid.columns[at][start : row.index]) for at in positions)
+    return sums if 2 * sums >= len(positions) else 0
+
+
+def _stands_out(row: Row, position: int, sample: Sample) -> bool:
+    return _size(row.cell(position)) > 2 * max(_size(other.cell(position)) for other in sample.rows)
+
+
+def _size(cell: str) -> float:
+    return abs(_number(cell, ".") or _number(cell, ","))
 
 
 def _is_sum(cell: str, above: pa.ChunkedArray) -> bool:
+    texts = [tidy(text or "") for text in above.to_pylist()]
     for decimal in OTHER_MARK:
-        total, running = parse_number(cell, decimal), 0.0
-        if total is None or total.value == 0:
-            continue
-        terms = 0
-        for chunk in above.chunks:
-            numbers = [parse_number(tidy(text or ""), decimal) for text in chunk.to_pylist()]
-            values = [number.value for number in numbers if number and number.value]
-            running, terms = running + sum(values), terms + len(values)
-            if values and min(values) > 0 and running > 2 * total.value > 0:
-                break  # spares an ordinary last row a pass over the whole column
-        if terms > 1 and math.isclose(running, total.value, rel_tol=1e-4):
-            return True
+        if total := _number(cell, decimal):
+            terms = [number for text in texts if (number := _number(text, decimal))]
+            if math.isclose(sum(terms), total, rel_tol=1e-4):
+                return True
     return False
+
+
+def _number(cell: str, decimal: DecimalMark) -> float:
+    """0 for anything else."""
+    quantity = parse_number(cell, decimal)
+    return quantity.value if quantity else 0

@@ -47,15 +47,15 @@ class Grid:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def rows(self, indices: Iterable[int]) -> list[Row]:
+    def rows(self, start: int, count: int) -> list[Row]:
+        columns = [column.slice(start, count).to_pylist() for column in self.columns]
         return [
-            Row(
-                index,
-                int(self.lines[index]),
-                [tidy(cell.as_py()) for c in self.columns if (cell := c[index]).is_valid],
-            )
-            for index in indices
+            Row(index, int(self.lines[index]), [tidy(cell) for cell in cells if cell is not None])
+            for index, cells in enumerate(zip(*columns, strict=True), start)
         ]
+
+    def row(self, index: int) -> Row:
+        return self.rows(index, 1)[0]
 
     def without(self, indices: Sequence[int] | NDArray[np.intp]) -> "Grid":
         keep = np.ones(len(self), dtype=np.bool_)

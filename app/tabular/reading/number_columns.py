@@ -20,6 +20,7 @@ from app.tabular.spelling import Spelling
 from app.tabular.table import in_one_piece
 
 _MOST_EXACT_DIGITS = 15
+_BARE_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?")
 _INFINITY = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 
 
@@ -27,23 +28,41 @@ def read_plain_numbers(cells: Cells) -> Typed | None:
     """The fast way, for a column of bare numbers and blanks that needs no decision. None for any other."""
     step = max(1, len(cells.raw) // 50)
     sample = [text for row in range(0, len(cells.raw), step) if (text := cells.raw[row].as_py())]
-    are_whole = all(re.fullmatch(r"-?[0-9]{1,15}", text) for text in sample)
-    shows_point = cells.options.decimal != "," and any(_only_with(text, ".") for text in sample)
-    if not sample or not (are_whole or shows_point) or not all(parse_number(text, ".") for text in sample):
+    if not sample or not all(map(_BARE_NUMBER.fullmatch, sample)):
         return None
     lengths = pc.binary_length(cells.raw)
     texts = cells.raw if pc.min(lengths).as_py() else pc.if_else(pc.equal(lengths, 0), None, cells.raw)
+    marks = [mark for mark in OTHER_MARK if any(_only_with(text, mark) for text in sample)]
+    if len(marks) > 1 or (marks and cells.options.decimal not in (None, marks[0])):
+        return None
     try:
-        numbers = in_one_piece(texts.cast(pa.int64() if are_whole else pa.float64()).cast(pa.float64()))
+        numbers = _cast_fractions(texts, marks[0]) if marks else _cast_whole(texts, lengths)
     except pa.ArrowInvalid:
         return None
-    if are_whole:
-        is_padded = pc.any(pc.and_(pc.starts_with(texts, "0"), pc.greater(lengths, 1))).as_py()
-        if is_padded or pc.max(lengths).as_py() > _MOST_EXACT_DIGITS:
-            return None
-    elif not pc.all(pc.is_finite(numbers)).as_py():
+    if numbers is None:
         return None
-    return Typed(_without_declared(numbers, cells, "."), {} if are_whole else {"decimal": "."})
+    numbers = _without_declared(in_one_piece(numbers), cells, marks[0] if marks else ".")
+    return Typed(numbers, {"decimal": marks[0]} if marks else {})
+
+
+def _cast_whole(texts: pa.ChunkedArray, lengths: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    is_padded = pc.any(pc.and_(pc.starts_with(texts, "0"), pc.greater(lengths, 1))).as_py()
+    if is_padded or pc.max(lengths).as_py() > _MOST_EXACT_DIGITS:
+        return None
+    return texts.cast(pa.int64()).cast(pa.float64())
+
+
+def _cast_fractions(texts: pa.ChunkedArray, decimal: DecimalMark) -> pa.ChunkedArray | None:
+    if decimal == ",":
+        texts = pa.chunked_array(map(_swap_marks, texts.chunks))
+    numbers = texts.cast(pa.float64())
+    return numbers if pc.all(pc.is_finite(numbers)).as_py() else None
+
+
+def _swap_marks(texts: pa.Array) -> pa.Array:
+    nulls, offsets, letters = texts.buffers()
+    swapped = pa.py_buffer(bytes(letters or b"").translate(bytes.maketrans(b".,", b",.")))
+    return pa.Array.from_buffers(texts.type, len(texts), [nulls, offsets, swapped], offset=texts.offset)
 
 
 def read_floats(cells: Cells) -> Typed:

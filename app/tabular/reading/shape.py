@@ -39,7 +39,11 @@ def cut_table(grid: Grid, context: Context) -> Grid:
     if len(grid) and not context.options.keep_all_rows:
         grid = _drop_extra_rows(grid, header, sample, context)
     require_rows(grid)
-    if len(among_data := empty_lines[(empty_lines > grid.lines[0]) & (empty_lines < grid.lines[-1])]):
+    if len(
+        among_data := empty_lines[
+            (empty_lines > (context.read_as.header_row or grid.lines[0])) & (empty_lines < grid.lines[-1])
+        ]
+    ):
         context.notice("empty_rows", f"Left out the empty {_name_lines(among_data)}.")
     header = _with_row_names(header, grid, sample)
     width = _check_row_lengths(grid, header, context)
@@ -84,7 +88,7 @@ def _locate_header(grid: Grid, context: Context) -> tuple[Sample, Header]:
     if line and (start == len(grid) or grid.lines[start] != line):
         message = f"Line {line} is empty or not in the file. `header_row` counts lines from 1."
         raise InvalidInput.at("header_row", message)
-    sample = Sample(grid.rows(range(start, min(start + _SAMPLE_ROWS, len(grid)))))
+    sample = Sample(grid.rows(start, _SAMPLE_ROWS))
     if line is None:
         return sample, find_header(sample)
     return sample, Header(sample.rows[0], None, start + 1) if line else Header(None, None, 0)
@@ -117,7 +121,7 @@ def _drop_extra_rows(grid: Grid, header: Header, sample: Sample, context: Contex
         return grid.without(indices)
 
     if header.names:
-        if len(grid) > 1 and sample.is_units(grid.rows([0])[0]):
+        if len(grid) > 1 and sample.is_units(grid.row(0)):
             grid = drop([0], "units_row", "a row of units")
         grid = drop(repeated_headers(grid, header.names), "repeated_header", "a repeat of the header")
     grid = drop([row.index for row in subtotal_rows(grid, sample)], "totals_row", "totals")
@@ -131,7 +135,7 @@ def _with_row_names(header: Header, grid: Grid, sample: Sample) -> Header:
     names = header.names
     if names is None or len(names.cells) != sample.width - 1 or ID_NAME.search(names.cells[0]):
         return header
-    rows = grid.rows(range(min(len(grid), 10)))
+    rows = grid.rows(0, 10)
     if all(row.cells[0] == str(number) and row.cell(sample.width - 1) for number, row in enumerate(rows, 1)):
         return replace(header, names=Row(names.index, names.line, ["", *names.cells]))
     return header
@@ -156,7 +160,7 @@ def _check_row_lengths(grid: Grid, header: Header, context: Context) -> int:
         elif short.sum() == 1 or (2 * lengths[short] <= needed + 1).any():
             wrong |= short
     if wrong.any():
-        raise _wrong_length(grid.rows([int(wrong.argmax())])[0], width, context)
+        raise _wrong_length(grid.row(int(wrong.argmax())), width, context)
     if short.any():
         context.notice(
             "short_rows", f"The absent last cells of {_name_lines(grid.lines[short])} are missing."
@@ -171,7 +175,7 @@ def _wrong_length(row: Row, width: int, context: Context) -> InvalidInput:
         remedy = "If only empty cells at its end differ, set `ragged_rows`. Otherwise mend the line"
     return refusal_at(
         row.line,
-        f"The table has {width} columns, but line {row.line} has {len(row.cells)} cells. {remedy}, "
+        f"The table has {width} columns, but line {row.line} has {len(row.cells)}. {remedy}, "
         f"or set `separator` (read as {context.read_as.separator!r}) or `header_row`.",
     )
 

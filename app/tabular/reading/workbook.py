@@ -29,7 +29,10 @@ def read_workbook(path: Path, context: Context) -> Grid:
             return build_grid(_records(sheet, context), context)
     except PasswordError:
         raise InvalidInput("The workbook is locked with a password. Save a copy without one.") from None
-    except CalamineError as error:
+    except BaseException as error:
+        # On some damage the Rust library panics, with a class that can't be imported and is no Exception.
+        if not isinstance(error, CalamineError) and type(error).__name__ != "PanicException":
+            raise
         if "Cell limit exceeded" in str(error):
             raise TooLarge(
                 "The sheet spans too many cells. Clear any stray ones far from the table."

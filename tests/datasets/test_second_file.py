@@ -1,0 +1,76 @@
+"""A value means at scoring what it meant in the training file, in a JSON row and in a second file alike."""
+
+import csv
+import io
+
+import pytest
+
+
+def as_csv(column, cells, separator=","):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows([[column, "y"], *cells])
+    return text.getvalue()
+
+
+@pytest.fixture(scope="module")
+def train(uploads, client, wait_for_job):
+    """A tree that answers with the position, as text, of the training value that a row has."""
+
+    def train(values, separator=",", **options):
+        cells = [(value, f"was {position}") for position, value in enumerate(values)] * 12
+        dataset = uploads.accepted(as_csv("x", cells, separator), **options)
+        request = {
+            "target": "y",
+            "features": ["x"],
+            "algorithm": "cart",
+            "holdout": None,
+            "params": {"cp": 0},
+        }
+        model = (
+            client.post("/v1/models", json={"dataset_id": dataset["id"], **request}).raise_for_status().json()
+        )
+        wait_for_job(model["job_id"])
+        return f"/v1/models/{model['id']}"
+
+    return train
+
+
+CASES = {
+    "codes that are all digits this time": (["1", "2", "A3"], {}, {"2": 1, "1.0": 0}),
+    "leading zeros": (["01", "02", "A3"], {}, {"02": 1, "01": 0}),
+    "percent signs": (["8.5%", "83.7%", "99%"], {}, {"83.7%": 1, "8.5 %": 0}),
+    "spaces and case": (["36 months", "rent", "own"], {}, {" 36 months": 0, "RENT": 1}),
+    "a decimal comma": (["0,5", "1,234", "900"], {"separator": ";"}, {"1,234": 1}),
+    "thousands commas": (["0.5", "1,234", "900"], {}, {"1,234": 1}),
+    "thousands points": (["0,5", "1.234", "900"], {}, {"1.234": 1}),
+    "the day first": (["02/01/2024", "01/02/2024", "13/03/2024"], {}, {"01/02/2024": 1, "02/01/2024": 0}),
+    "the month first": (["02/01/2024", "01/02/2024", "03/13/2024"], {}, {"01/02/2024": 1, "02/01/2024": 0}),
+    "serial dates": (["45000", "45100", "45200"], {"types": {"x": "date"}}, {"45100": 1}),
+    "Namibia alone": (["ZA", "NA", ""], {}, {"NA": 1, "": 2}),
+    "all blank": (["1.5", "2.5", ""], {}, {"": 2}),
+    "a declared missing value": (["1.5", "2.5", "-999"], {"missing_values": [-999]}, {"-999": 2, "1.5": 0}),
+    "spellings kept apart": (["ab", "aB", "c"], {"keep_values": ["aB"]}, {"ab": 0, "aB": 1}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_values_are_read_as_in_training(uploads, client, wait_for_job, train, case):
+    values, options, sent = CASES[case]
+    model, expected = train(values, **options), [f"was {position}" for position in sent.values()]
+
+    answer = client.post(f"{model}/predictions", json={"rows": [{"X ": value} for value in sent]})
+    assert [row["prediction"] for row in answer.raise_for_status().json()["predictions"]] == expected
+
+    for separator in ",;":
+        second = uploads.accepted(as_csv("X ", [(value, "later") for value in sent], separator), header_row=1)
+        batch = client.post(f"{model}/batch-predictions", json={"dataset_id": second["id"]})
+        wait_for_job(batch.raise_for_status().json()["job_id"])
+        result = csv.DictReader(io.StringIO(client.get(batch.json()["result_url"]).text))
+        assert [(row["prediction"], row["notices"]) for row in result] == [(label, "") for label in expected]
+
+
+@pytest.mark.parametrize(("values", "sent"), [(["0.1", "0.9"], "53.9%"), (["$1", "$9"], "€5")])
+def test_another_unit_is_refused(client, train, values, sent):
+    answer = client.post(f"{train(values)}/predictions", json={"rows": [{"x": sent}]})
+    assert answer.status_code == 422
+    assert "on their scale" in answer.json()["detail"]
