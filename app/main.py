@@ -12,6 +12,7 @@ from fastapi_offline import FastAPIOffline
 from app.auth import routes as keys
 from app.auth.keyring import Keyring
 from app.datasets import routes as datasets
+from app.evaluations import routes as evaluations
 from app.http import health
 from app.http.problems import ProblemDetails, answer_errors_with_problems
 from app.http.routing import SECURITY_SCHEME
@@ -30,6 +31,7 @@ ROUTERS = [
     models.router,
     predictions.router,
     batches.router,
+    evaluations.router,
     jobs.router,
     keys.router,
     health.router,

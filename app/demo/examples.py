@@ -7,7 +7,10 @@ _SPARE = "demo spare, to try deleting"
 
 def fill_in_examples(openapi: Json, stock: Stock, model: Json) -> None:
     """What deletes or cancels gets spares of its own, so that trying it breaks no other example."""
+    model_ids = [stock.model("demo tree", "cart")["id"], model["id"]]
     usual = {
+        "model_ids": model_ids,
+        "evaluation_id": stock.evaluation(model_ids, stock.loans["id"])["id"],
         "dataset_id": stock.loans["id"],
         "model_id": model["id"],
         "tree": 0,
@@ -35,4 +38,5 @@ def _spares(stock: Stock) -> Json:
         "model_id": model_id,
         "job_id": stock.cancelled_job_id(_SPARE),
         "batch_id": stock.batch(model_id, dataset_id)["id"],
+        "evaluation_id": stock.evaluation([model_id], dataset_id)["id"],
     }

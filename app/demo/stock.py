@@ -56,6 +56,13 @@ class Stock:
         self._wait_for(batch)
         return batch
 
+    def evaluation(self, model_ids: list[str], dataset_id: str) -> Json:
+        body: Json = {"model_ids": model_ids, "dataset_id": dataset_id}
+        found = self._find("/v1/evaluations", _LIVE, **body)
+        evaluation = found or call(self._client, "POST", "/v1/evaluations", json=body)
+        self._wait_for(evaluation)
+        return evaluation
+
     def key(self, name: str) -> Json:
         """Its secret is thrown away, so nobody can use it."""
         return self._find("/v1/keys", name=name) or call(

@@ -28,10 +28,7 @@ class Distribution:
     def of_numbers(cls, values: Column) -> Self:
         """About ten bins of equal size. Equal values always share a bin."""
         ordered = np.sort(values[~np.isnan(values)])
-        starts = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
-        if len(starts) >= _NUMBER_BINS:
-            deciles = np.arange(1, _NUMBER_BINS) * len(ordered) / _NUMBER_BINS
-            starts = np.unique(starts[np.searchsorted((starts[:-1] + starts[1:]) / 2, deciles)])
+        starts = even_starts(ordered, _NUMBER_BINS)
         bounds = [0, *starts.tolist(), len(ordered), len(values)]
         return cls(ordered[starts].tolist(), None, np.diff(bounds).tolist())
 
@@ -66,6 +63,15 @@ class Distribution:
             return np.nan
         before, after = (np.maximum(np.divide(n, np.sum(n)), _LEAST_SHARE) for n in (self.counts, counts))
         return float(np.sum((after - before) * np.log(after / before)))
+
+
+def even_starts(ordered: Column, n_bins: int) -> Counts:
+    """Where each bin but the first starts: at the change of value that is nearest to its quantile."""
+    changes = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
+    if len(changes) < n_bins:
+        return changes
+    quantiles = np.arange(1, n_bins) * len(ordered) / n_bins
+    return np.unique(changes[np.searchsorted((changes[:-1] + changes[1:]) / 2, quantiles)])
 
 
 def describe(values: Column, is_categorical: bool) -> Distribution:

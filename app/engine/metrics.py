@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from app.engine.jit import Flags, Floats
 
@@ -40,6 +40,23 @@ class Roc(NamedTuple):
         hits, alarms = self.true_positives, self.false_positives
         return float(np.abs(hits / hits[-1] - alarms / alarms[-1]).max())
 
+    def precisions(self) -> Floats:
+        return ratio(self.true_positives, self.true_positives + self.false_positives)
+
+    def average_precision(self) -> float:
+        """The precision at which a positive row is found, on average."""
+        hits = self.true_positives
+        return float(np.sum(np.diff(hits) * self.precisions()[1:]) / hits[-1]) if hits[-1] else math.nan
+
+
+class ClassRates(NamedTuple):
+    """For each class against the rest."""
+
+    sensitivity: Floats
+    specificity: Floats
+    precision: Floats
+    f1: Floats
+
 
 class RegressionErrors(NamedTuple):
     mse: float
@@ -57,10 +74,11 @@ def roc(is_positive: Flags, scores: Floats) -> Roc:
     return Roc(cutoffs, count_at_least(scores[is_positive]), count_at_least(scores[~is_positive]))
 
 
-def macro_auc(actual: Classes, probabilities: Floats) -> float:
-    """The mean AUC of each class against the rest, over the classes that occur."""
-    aucs = [roc(actual == label, probabilities[:, label]).auc() for label in np.unique(actual)]
-    return _mean(np.array(aucs))
+def choose_at_cutoff(probabilities: Floats, positive: int, cutoff: float) -> Classes:
+    """The positive class where its probability reaches the cutoff, and else the likeliest of the others."""
+    contest = probabilities.copy()
+    contest[:, positive] = np.where(probabilities[:, positive] >= cutoff, np.inf, -np.inf)
+    return np.asarray(contest.argmax(axis=1))
 
 
 def accuracy(actual: Classes, predicted: Classes) -> float:
@@ -71,6 +89,17 @@ def confusion(actual: Classes, predicted: Classes, n_classes: int) -> Counts:
     """Counts by [actual, predicted]."""
     cells = actual.astype(np.intp) * n_classes + predicted
     return np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
+
+
+def class_rates(counts: Counts) -> ClassRates:
+    hits, actual, predicted = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
+    others = counts.sum() - actual
+    return ClassRates(
+        sensitivity=ratio(hits, actual),
+        specificity=ratio(others - (predicted - hits), others),
+        precision=ratio(hits, predicted),
+        f1=ratio(2 * hits, actual + predicted),
+    )
 
 
 def log_loss(actual: Classes, probabilities: Floats) -> float:
@@ -93,6 +122,14 @@ def regression_errors(actual: Floats, predicted: Floats) -> RegressionErrors:
     variance = float(actual.var()) if len(actual) and np.ptp(actual) else 0.0
     r2 = 1 - mse / variance if variance else math.nan
     return RegressionErrors(mse, math.sqrt(mse), _mean(np.abs(actual - predicted)), r2)
+
+
+def ratio(part: Counts | Floats, whole: ArrayLike) -> Floats:
+    return np.asarray(part / np.where(whole, whole, np.nan))
+
+
+def mean_of_defined(values: Floats) -> float:
+    return _mean(values[~np.isnan(values)])
 
 
 def _of_actual(actual: Classes, probabilities: Floats) -> Floats:

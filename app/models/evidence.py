@@ -17,7 +17,7 @@ from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
 from app.engine.distribution import Distribution
-from app.engine.fingerprints import Fingerprints
+from app.engine.fingerprints import SeenRows
 from app.engine.jit import Floats
 from app.models.file import UnreadableModel
 from app.models.tables import ModelRecord
@@ -46,14 +46,19 @@ class Scored(NamedTuple):
 class Evidence(NamedTuple):
     scores: dict[Basis, Scored]
     distributions: dict[str, Distribution]
-    fingerprints: Fingerprints
+    seen: SeenRows
 
 
 def save_evidence(storage: Storage, model_key: str, evidence: Evidence) -> None:
-    header = {"version": FORMAT_VERSION, "distributions": evidence.distributions}
+    header = {
+        "version": FORMAT_VERSION,
+        "distributions": evidence.distributions,
+        "coincidence": evidence.seen.coincidence,
+    }
     arrays: dict[str, NDArray[Any]] = {
         "header": np.frombuffer(orjson.dumps(header), np.uint8),
-        "fingerprints": evidence.fingerprints,
+        "training_fingerprints": evidence.seen.training,
+        "holdout_fingerprints": evidence.seen.holdout,
     }
     for basis, scored in evidence.scores.items():
         arrays |= {f"{basis}_target": scored.target, f"{basis}_scores": scored.scores}
@@ -82,10 +87,12 @@ def load_distributions(storage: Storage, record: ModelRecord) -> dict[str, Distr
         return {name: Distribution(**fields) for name, fields in _header(file)["distributions"].items()}
 
 
-def load_fingerprints(storage: Storage, record: ModelRecord) -> Fingerprints:
-    """One for each training row, made from its encoded features and then its target."""
+def load_seen_rows(storage: Storage, record: ModelRecord) -> SeenRows:
+    """The fingerprint of each row, made from its encoded features and its target."""
     with _open(storage, record) as file:
-        return file["fingerprints"]
+        return SeenRows(
+            file["training_fingerprints"], file["holdout_fingerprints"], _header(file)["coincidence"]
+        )
 
 
 @contextmanager

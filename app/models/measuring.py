@@ -1,25 +1,93 @@
 """A model's metrics on rows whose target is known."""
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from app.engine import metrics
-from app.engine.jit import Floats
+from app.engine.inference import AucShares, auc_shares, estimate_auc
 from app.engine.out_of_bag import OutOfBag
+from app.models.evidence import Scored
 from app.models.model import Model
-from app.models.report import ClassificationMetrics, Confusion, CurvePoint, MetricsBlock, RegressionMetrics
+from app.models.report import (
+    ClassificationMetrics,
+    Confusion,
+    CurvePoint,
+    MetricsBlock,
+    RegressionMetrics,
+    interval,
+)
 
 
-def measure(model: Model, target: Floats, scores: Floats) -> MetricsBlock | None:
-    """Over the rows that have both a target and a score. None if no row has."""
-    known = ~np.isnan(target + scores[:, 0])
-    if not known.any():
-        return None
-    if model.classes:
-        return _measure_classes(model, target[known].astype(np.intp), scores[known])
-    errors = metrics.regression_errors(target[known], scores[known, 0])
-    return RegressionMetrics(rows=int(known.sum()), **errors._asdict())
+@dataclass(frozen=True)
+class Labelled:
+    """Scored rows of a classification, with the label that each one gets."""
+
+    classes: list[str]
+    actual: metrics.Classes
+    predicted: metrics.Classes
+    scored: Scored
+    positive: int | None
+
+    @cached_property
+    def confusion(self) -> metrics.Counts:
+        return metrics.confusion(self.actual, self.predicted, len(self.classes))
+
+    @cached_property
+    def auc_shares(self) -> AucShares:
+        if len(self.classes) == 2 and self.positive is not None:
+            return auc_shares(self.actual, self.scored.scores, [self.positive])
+        return auc_shares(self.actual, self.scored.scores, np.unique(self.actual).tolist())
+
+    @cached_property
+    def roc(self) -> metrics.Roc | None:
+        return None if self.positive is None else self.roc_of(self.positive)
+
+    def roc_of(self, label: int) -> metrics.Roc:
+        return metrics.roc(self.actual == label, self.scored.scores[:, label])
+
+
+def label_rows(
+    model: Model, scored: Scored, positive_class: str | None = None, cutoff: float | None = None
+) -> Labelled:
+    """By default with the model's own positive class, and the labels that it serves."""
+    name = model.positive_class if positive_class is None else positive_class
+    positive = None if name is None else model.classes.index(name)
+    if cutoff is None or positive is None:
+        predicted: metrics.Classes = model.predictor.choose(scored.scores)
+    else:
+        predicted = metrics.choose_at_cutoff(scored.scores, positive, cutoff)
+    return Labelled(model.classes, scored.target.astype(np.intp), predicted, scored, positive)
+
+
+def measure(model: Model, scored: Scored) -> MetricsBlock:
+    return measure_classes(label_rows(model, scored)) if model.classes else measure_numbers(scored)
+
+
+def measure_numbers(scored: Scored) -> RegressionMetrics:
+    errors = metrics.regression_errors(scored.target, scored.scores[:, 0])
+    return RegressionMetrics(rows=len(scored.target), **errors._asdict())
+
+
+def measure_classes(rows: Labelled) -> ClassificationMetrics:
+    auc = estimate_auc(rows.actual, rows.auc_shares)
+    rates = metrics.class_rates(rows.confusion)._asdict()
+    chosen = slice(None) if rows.positive is None else [rows.positive]
+    return ClassificationMetrics(
+        rows=len(rows.actual),
+        accuracy=metrics.accuracy(rows.actual, rows.predicted),
+        auc=auc.value,
+        auc_interval=interval(*np.clip([auc.low, auc.high], 0, 1)),
+        gini=2 * auc.value - 1,
+        ks=rows.roc.ks() if rows.roc else math.nan,
+        average_precision=rows.roc.average_precision() if rows.roc else math.nan,
+        log_loss=metrics.log_loss(rows.actual, rows.scored.scores),
+        brier=metrics.brier(rows.actual, rows.scored.scores),
+        **{name: metrics.mean_of_defined(by_class[chosen]) for name, by_class in rates.items()},
+        confusion=Confusion(labels=rows.classes, counts=rows.confusion.tolist()),
+    )
 
 
 def trace_curve(out_of_bag: OutOfBag, n_classes: int) -> list[CurvePoint]:
@@ -33,23 +101,3 @@ def trace_curve(out_of_bag: OutOfBag, n_classes: int) -> list[CurvePoint]:
         )
         for trees, rows, error, squared_error in zip(*(column.tolist() for column in columns), strict=True)
     ]
-
-
-def _measure_classes(model: Model, actual: metrics.Classes, probabilities: Floats) -> ClassificationMetrics:
-    predicted = model.predictor.choose(probabilities)
-    if len(model.classes) == 2:
-        curve = metrics.roc(actual == 1, probabilities[:, 1])  # either class gives the same AUC and KS
-        auc, ks = curve.auc(), curve.ks()
-    else:
-        auc, ks = metrics.macro_auc(actual, probabilities), math.nan
-    counts = metrics.confusion(actual, predicted, len(model.classes))
-    return ClassificationMetrics(
-        rows=len(actual),
-        accuracy=metrics.accuracy(actual, predicted),
-        auc=auc,
-        gini=2 * auc - 1,
-        ks=ks,
-        log_loss=metrics.log_loss(actual, probabilities),
-        brier=metrics.brier(actual, probabilities),
-        confusion=Confusion(labels=model.classes, counts=counts.tolist()),
-    )

@@ -9,13 +9,16 @@ from pydantic import Field
 from app.engine.jit import Floats, Ints
 from app.errors import InvalidInput, Notice
 from app.models.features import choose_features
+from app.models.model import Task
 from app.models.monotone import Monotone, as_directions, resolve_monotone
+from app.models.params import ONLY_CLASSES
 from app.models.request import ModelRequest, WithParams
 from app.models.rows import RowPlan, divide_rows, left_out, row_weights, take_rows
 from app.models.source import Source
 from app.models.target import (
     choose_positive_class,
     choose_task,
+    could_be_either,
     encode_target,
     find_classes,
     resolve_class_weights,
@@ -26,9 +29,12 @@ from app.tabular.feature import Feature
 from app.tabular.labels import quoted
 from app.tabular.names import resolve_column
 from app.tabular.profile import ColumnProfile
+from app.tabular.table import Column
 
 
 class Plan(RowPlan, WithParams):
+    target_reading: Feature
+    """How the target's column was read, so that another dataset's is read alike."""
     features: list[str]
     classes: list[str] = Field(default_factory=list)
     positive_class: str | None = None
@@ -54,6 +60,7 @@ def make_plan(request: ModelRequest, source: Source, holdout_source: Source | No
         **dict(rows),
         algorithm=request.algorithm,
         params=params,
+        target_reading=_unfitted(source.columns[rows.target]),
         features=features,
         notices=notices + division.notices,
     )
@@ -62,8 +69,8 @@ def make_plan(request: ModelRequest, source: Source, holdout_source: Source | No
         plan.monotone = resolve_monotone(request.monotone, features, source.columns, len(plan.classes))
     if holdout_source:
         wanted = [_unfitted(source.columns[name]) for name in features]
-        holdout_source.check_scorable([*wanted, _target_feature(plan, source)], "holdout.dataset_id")
-        _check_holdout_target(plan, read_holdout_target(plan, source, holdout_source))
+        holdout_source.check_scorable([*wanted, _target_feature(plan)], "holdout.dataset_id")
+        _check_holdout_target(plan, read_target(plan, holdout_source))
     elif division.holdout.any():
         _check_holdout_target(plan, encode_target(table[plan.target], plan.classes)[division.holdout])
     if plan.holdout and plan.holdout.dataset_id == request.dataset_id:
@@ -72,17 +79,17 @@ def make_plan(request: ModelRequest, source: Source, holdout_source: Source | No
     return plan
 
 
-def read_holdout_target(plan: Plan, source: Source, holdout_source: Source) -> Floats:
+def read_target(plan: Plan, source: Source) -> Floats:
     """Another dataset's target, read as the training rows' was."""
-    feature = _target_feature(plan, source)
-    table = holdout_source.read_for([feature])
+    feature = _target_feature(plan)
+    table = source.read_for([feature])
     if plan.classes:
         return encode_target(table[plan.target], plan.classes)
     return Encoder([feature]).encode_table(table).matrix[:, 0]
 
 
-def _target_feature(plan: Plan, source: Source) -> Feature:
-    feature = _unfitted(source.columns[plan.target])
+def _target_feature(plan: Plan) -> Feature:
+    feature = plan.target_reading
     return replace(feature, categories=tuple(plan.classes)) if feature.kind == "categorical" else feature
 
 
@@ -101,12 +108,23 @@ def _plan_rows(request: ModelRequest, source: Source) -> tuple[RowPlan, pa.Table
     table = source.read(filter(None, (target, weights, clock)))
     rows = RowPlan(
         target=target,
-        task=choose_task(source.columns[target], table[target], request.task),
+        task=_choose_task(request, source.columns[target], table[target]),
         weight_column=weights,
         holdout=holdout and holdout.model_copy(update={"column": clock}),
+        cross_validation=request.cross_validation,
         seed=request.seed,
     )
     return rows, table
+
+
+def _choose_task(request: ModelRequest, profile: ColumnProfile, column: Column) -> Task:
+    if request.algorithm == "c50" and request.task is None and could_be_either(profile, column):
+        message = (
+            f"The target {quoted(profile.name)} holds {profile.distinct} different whole numbers. "
+            f'If they are classes, set `task` to "classification". {ONLY_CLASSES}'
+        )
+        raise InvalidInput.at("task", message)
+    return choose_task(profile, column, request.task)
 
 
 def _reserved_columns(request: ModelRequest, rows: RowPlan) -> dict[str, str]:

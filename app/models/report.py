@@ -1,9 +1,9 @@
 """What training found out about a model."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from app.engine.pruning import Loss
 from app.schemas import ResponseBody
@@ -16,24 +16,55 @@ def _null_if_undefined(number: float | None) -> float | None:
 Measure = Annotated[float | None, AfterValidator(_null_if_undefined)]
 
 
+class Interval(ResponseBody):
+    """A 95% confidence interval."""
+
+    low: float
+    high: float
+
+
+def interval(low: float, high: float) -> Interval | None:
+    return Interval(low=low, high=high) if math.isfinite(high - low) else None
+
+
 class Confusion(ResponseBody):
     labels: list[str]
     counts: list[list[int]]
     """A row for each actual class, and a column for each predicted one."""
 
 
-class ClassificationMetrics(ResponseBody):
-    """Every row counts once, whatever its weight. What is undefined is null."""
+class Rates(ResponseBody):
+    sensitivity: Measure
+    """The share of the class's rows that get its label. Also called recall."""
+    specificity: Measure
+    """The share of the other rows that don't."""
+    precision: Measure
+    """The share of the rows with its label that belong to the class."""
+    f1: Measure
 
+
+class Figures(ResponseBody):
     rows: int
     accuracy: Measure
     auc: Measure
     """With more than two classes, the mean of each class against the rest."""
     gini: Measure
     ks: Measure
-    """For two classes only."""
+    """Null without a positive class, as is `average_precision`."""
+    average_precision: Measure
     log_loss: Measure
     brier: Measure
+
+
+class ClassificationFigures(Rates, Figures):
+    """The rates are those of the positive class or, without one, the means over the classes."""
+
+
+class ClassificationMetrics(ClassificationFigures):
+    """Every row counts once, whatever its weight. What is undefined is null."""
+
+    auc_interval: Interval | None
+    """By DeLong's method."""
     confusion: Confusion
 
 
@@ -50,21 +81,72 @@ class RegressionMetrics(ResponseBody):
 MetricsBlock = ClassificationMetrics | RegressionMetrics
 
 
+class Folds(ResponseBody):
+    folds: int
+    std: dict[str, Measure]
+    """Each figure's standard deviation over the folds."""
+
+
+class ClassificationFolds(Folds, ClassificationFigures):
+    """Each figure is its mean over the folds that define it. `rows` and `confusion` are sums."""
+
+    confusion: Confusion
+    per_fold: list[ClassificationFigures]
+
+
+class RegressionFolds(Folds, RegressionMetrics):
+    """Each figure is its mean over the folds that define it. `rows` is a sum."""
+
+    per_fold: list[RegressionMetrics]
+
+
+FoldsBlock = ClassificationFolds | RegressionFolds
+
+
 class Metrics(ResponseBody):
-    holdout: MetricsBlock | None
-    oob: MetricsBlock | None
+    holdout: MetricsBlock | None = None
+    oob: MetricsBlock | None = None
     """A forest's training rows, each scored by the trees that never saw it."""
+    cv: FoldsBlock | None = None
+    """With `cross_validation`: the training rows, each scored by a model trained without its fold."""
+
+
+class Shift(ResponseBody):
+    psi: float
+    """The population stability index: under 0.1 is small, and over 0.25 large."""
+    p_value: float
+    """The chance of such a difference between two random parts of one population."""
+    differs: bool
+    """The difference is both real and large."""
+
+
+class Likeness(ResponseBody):
+    """The holdout beside the training rows."""
+
+    alike: bool
+    target: Shift
+    features: dict[str, Shift]
+    """Largest `psi` first."""
 
 
 class Size(ResponseBody):
+    """In a rule set, `trees` counts the trials, `nodes` the conditions and `leaves` the rules."""
+
     trees: int
     nodes: int
     leaves: int
+    rules: int | None = Field(None, exclude_if=lambda count: count is None)
+    """For a rule set only. Default rules are not counted."""
 
 
 class Importance(ResponseBody):
     impurity: dict[str, float]
     """Each feature's share of the impurity that all splits removed, largest first."""
+    permutation: dict[str, Measure] | None = None
+    """How much the Brier score or the mean squared error rises when a feature is shuffled, largest first."""
+    permutation_standard_error: dict[str, Measure] | None = None
+    permutation_basis: Literal["holdout", "oob"] | None = None
+    permutation_rows: int | None = None
 
 
 class Subtree(ResponseBody):
@@ -93,6 +175,12 @@ class NodeSize(ResponseBody):
     """The squared error expected out of bag."""
 
 
+class TuningTrial(NodeSize):
+    """One `max_features`, at its best node size."""
+
+    max_features: int
+
+
 class CurvePoint(ResponseBody):
     trees: int
     rows: int
@@ -112,9 +200,12 @@ class Findings(ResponseBody):
     """Binning and growing, without reading the data or measuring the model."""
     importance: Importance | None = None
     metrics: Metrics | None = None
+    likeness: Likeness | None = None
     cp_table: list[Subtree] | None = None
     """In rpart's terms: any `cp` here can be passed back."""
     pruning: Pruning | None = None
     node_sizes: list[NodeSize] | None = None
     """The values of `min_samples_split` that a forest tried."""
+    tuning: list[TuningTrial] | None = None
+    """What `max_features: "tune"` tried. The one of least loss is in `params`."""
     oob_curve: list[CurvePoint] | None = None

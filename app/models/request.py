@@ -42,6 +42,11 @@ class Holdout(RequestBody):
         return self
 
 
+class CrossValidation(RequestBody):
+    folds: int = Field(10, ge=2, le=100, strict=True)
+    """Each has an even share of every class, and costs about one more training."""
+
+
 class WithParams(RequestBody):
     """An algorithm, and the parameters that belong to it."""
 
@@ -93,6 +98,8 @@ class ModelRequest(WithParams):
     """The same seed gives the same holdout and the same model."""
     holdout: Holdout | None = Holdout.model_validate({"fraction": 0.2})
     """Null trains on every row."""
+    cross_validation: CrossValidation | None = None
+    """Also measure by k-fold cross-validation of the training rows."""
     weight_column: str | None = None
     """A column of row weights. Rows of weight 0 are left out."""
     class_weight: Annotated[
@@ -105,3 +112,10 @@ class ModelRequest(WithParams):
     """`{actual: {predicted: cost}}` with 1 for other mistakes, or a matrix in the order of the classes."""
     monotone: Monotone | None = None
     """Which way the positive class's probability, or the predicted number, may move as a feature rises."""
+
+    @field_validator("monotone")
+    @classmethod
+    def _algorithm_can_be_monotone(cls, monotone: Monotone | None, info: ValidationInfo) -> Monotone | None:
+        if monotone and info.data.get("algorithm") == "c50":
+            raise ValueError('c50 cannot be kept monotone. Set `algorithm` to "cart" or "random_forest".')
+        return monotone

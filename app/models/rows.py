@@ -8,7 +8,7 @@ import pyarrow as pa
 from app.engine.jit import Flags, Floats, Ints
 from app.errors import Fault, InvalidInput, Notice
 from app.models.model import Task
-from app.models.request import Holdout
+from app.models.request import CrossValidation, Holdout
 from app.schemas import RequestBody
 from app.tabular.feature import Feature
 from app.tabular.labels import quoted
@@ -27,6 +27,7 @@ class RowPlan(RequestBody):
     task: Task
     weight_column: str | None
     holdout: Holdout | None
+    cross_validation: CrossValidation | None = None
     seed: int
 
     @property
@@ -52,6 +53,7 @@ def divide_rows(plan: RowPlan, table: pa.Table, columns: dict[str, ColumnProfile
     elif plan.holdout and plan.holdout.column:
         name = plan.holdout.column
         held[usable] = _from_then_on(table[name].filter(usable), columns[name], plan.holdout.start)
+    _check_folds(plan, int(np.count_nonzero(usable & ~held)))
     return Division(usable & ~held, held, notices)
 
 
@@ -87,6 +89,12 @@ def _usable_rows(plan: RowPlan, table: pa.Table) -> tuple[Flags, list[Notice]]:
         why = " ".join(notice.message for notice in notices)
         raise InvalidInput.at("dataset_id", f"No row is left to train on. {why} Fill in those values.")
     return usable, notices
+
+
+def _check_folds(plan: RowPlan, n_training: int) -> None:
+    if plan.cross_validation and (folds := plan.cross_validation.folds) > n_training:
+        message = f"{folds} folds are more than the training rows, which number {n_training}. Ask for fewer."
+        raise InvalidInput.at("cross_validation.folds", message)
 
 
 def _is_present(column: Column) -> Flags:

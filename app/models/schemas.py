@@ -10,7 +10,7 @@ from app.models.model import Algorithm, Task
 from app.models.monotone import Monotone
 from app.models.params import Params
 from app.models.report import Findings
-from app.models.request import Holdout
+from app.models.request import CrossValidation, Holdout
 from app.schemas import ResponseBody
 
 ModelStatus = Literal["queued", "running", "ready", "failed", "cancelled"]
@@ -41,6 +41,7 @@ class ModelDetails(Findings, ModelSummary):
     """Once the model is ready, with every choice filled in: posting them again gives the same model."""
     seed: int
     holdout: Holdout | None
+    cross_validation: CrossValidation | None
     weight_column: str | None
     class_weight: dict[str, float] | None
     costs: dict[str, dict[str, float]] | None
@@ -59,7 +60,20 @@ class Test(ResponseBody):
 
 class Condition(Test):
     takes_missing: bool
-    """Whether a missing value, or a category unseen in training, comes this way too."""
+    """Whether a missing value, or a category unseen in training, comes this way too, whole or in part."""
+
+
+class Branch(ResponseBody):
+    condition: Condition
+    samples: int
+    class_counts: dict[str, float] | None
+
+
+class CompetingSplit(ResponseBody):
+    feature: str
+    gain: float
+    gain_ratio: float | None
+    branches: list[Branch]
 
 
 class Node(ResponseBody):
@@ -81,6 +95,10 @@ class Node(ResponseBody):
     impurity: float
     gain: float
     """The impurity that this node's split removes. 0 at a leaf."""
+    gain_ratio: float | None
+    """For a single C5.0 tree: what its splits were chosen by."""
+    competing_splits: list[CompetingSplit] | None
+    """For a single tree: the best splits on other features, up to three and best first."""
 
 
 class Tree(ResponseBody):
@@ -88,3 +106,33 @@ class Tree(ResponseBody):
     """The tree's share of the model's prediction."""
     nodes: list[Node]
     """Each node is followed by all below it."""
+
+
+class Rule(ResponseBody):
+    id: int
+    """A path's `leaf` is this number."""
+    trial: int
+    """From 0. A path's `tree` is this number."""
+    default: bool
+    """It has no conditions, and fires when no other rule of its trial does."""
+    rule: str
+    conditions: list[Condition]
+    prediction: str
+    probabilities: dict[str, float]
+    samples: int
+    """The training rows for which it fires."""
+    cover: float
+    """Those rows, counted with their weights."""
+    errors: float
+    """The part of the cover that is of another class."""
+    confidence: float
+    """The smoothed probability of its prediction."""
+    lift: float
+    """The confidence over that class's share of all training rows."""
+
+
+class RuleSet(ResponseBody):
+    trial_weights: list[float]
+    """Each trial's share of the model's prediction."""
+    rules: list[Rule]
+    """By trial, the most confident first and the default last."""

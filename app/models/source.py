@@ -18,7 +18,7 @@ from app.tabular.names import resolve_column
 class Source:
     def __init__(self, resources: Resources, dataset_id: str) -> None:
         self._resources, self._dataset = resources, get_dataset(resources.db, dataset_id)
-        self.columns, self.n_rows = self._dataset.profiles, self._dataset.rows
+        self.dataset_id, self.columns, self.n_rows = dataset_id, self._dataset.profiles, self._dataset.rows
 
     def read(self, names: Iterable[str]) -> pa.Table:
         """The columns of these exact names, as the dataset has them."""

@@ -1,6 +1,6 @@
-"""Carry out a plan: encode the training rows, grow the trees, and measure the model."""
+"""Carry out a plan: divide the rows, grow the model, and judge it."""
 
-import time
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,24 +9,26 @@ import pyarrow as pa
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.distribution import describe
-from app.engine.fingerprints import fingerprint
+from app.engine.fingerprints import Fingerprints, SeenRows, chance_of_coincidence, fingerprint
 from app.engine.jit import Floats
 from app.engine.out_of_bag import score_out_of_bag
 from app.engine.trees import Trees
 from app.errors import Notice
-from app.models import learners
-from app.models.evidence import Basis, Evidence, Scored
+from app.models.cross_validation import cross_validate
+from app.models.evidence import Evidence, Scored
+from app.models.fitting import encode_training_rows, grow_model
+from app.models.importance import importance_notices, weigh_features
 from app.models.leakage import leakage_notices
+from app.models.learners import Fitted
+from app.models.likeness import check_likeness, likeness_notices
 from app.models.measuring import measure, trace_curve
-from app.models.model import Model, count_categories
-from app.models.plan import Plan, read_holdout_target
-from app.models.report import Findings, Importance, Metrics, Size
-from app.models.rows import divide_rows, row_weights, take_rows
+from app.models.model import Model
+from app.models.plan import Plan, read_target
+from app.models.report import Findings, Metrics, Size
+from app.models.rows import divide_rows, take_rows
 from app.models.source import Source
 from app.models.target import encode_target
 from app.tabular.encoder import Encoder
-from app.tabular.profile import ColumnProfile
-from app.tabular.table import MILLISECONDS_A_DAY
 
 
 class Trained(NamedTuple):
@@ -37,103 +39,104 @@ class Trained(NamedTuple):
     evidence: Evidence
 
 
-class _Holdout(NamedTuple):
-    matrix: Floats
-    target: Floats
+class _Rows(NamedTuple):
+    encoder: Encoder
+    training: TrainingSet
+    holdout: TrainingSet | None
+    unencoded: pa.Table | None
+    """The training rows, kept only for cross-validation."""
 
 
 def train(plan: Plan, source: Source, holdout_source: Source | None, control: Control) -> Trained:
-    encoder, data, holdout = _load(plan, source, holdout_source)
-    started = time.perf_counter()
-    fitted = learners.fit(data, plan.params, plan.seed, control.part(0, 0.9))
+    rows = _load(plan, source, holdout_source)
+    n_folds = plan.cross_validation.folds if plan.cross_validation else 0
+    own_part = control.part(0, 1 / (1 + n_folds))
+    model, fitted = grow_model(plan, rows.encoder, rows.training, own_part.part(0, 0.8))
+    evidence = _describe_rows(rows)
+    metrics = _judge(model, fitted, rows, evidence, own_part.part(0.8, 0.9))
+    importance = weigh_features(
+        model, rows.training, fitted.in_bag, rows.holdout, plan.seed, own_part.part(0.9, 1)
+    )
+    if n_folds:
+        metrics.cv, evidence.scores["cv"] = cross_validate(
+            plan, rows.unencoded, source.columns, n_folds, control.part(1 / (1 + n_folds), 1)
+        )
+
     findings = fitted.findings
-    findings.fit_seconds = round(time.perf_counter() - started, 4)
-
-    _round_date_thresholds(fitted.trees, encoder, data)
-    model = Model(
-        plan.algorithm, encoder, fitted.trees, plan.classes, data.costs, fitted.majority, plan.positive_class
-    )
+    findings.metrics, findings.importance = metrics, importance
     findings.size = Size(trees=model.trees.n_trees, nodes=model.trees.n_nodes, leaves=model.trees.n_leaves)
-    findings.importance = _importance(model)
-    findings.metrics = Metrics(holdout=None, oob=None)
-    scored: dict[Basis, Scored] = {}
-    if fitted.in_bag is not None:
-        out_of_bag = score_out_of_bag(model.predictor, data, fitted.in_bag, control.part(0.9, 0.97))
-        scored["oob"] = Scored(data.target, out_of_bag.predictions).known()
-        findings.metrics.oob = measure(model, data.target, out_of_bag.predictions)
-        findings.oob_curve = trace_curve(out_of_bag, data.n_classes) if findings.metrics.oob else None
-    if holdout is not None:
-        scores = model.predictor.predict(holdout.matrix, control.part(0.97, 1))
-        scored["holdout"] = Scored(holdout.target, scores).known()
-        findings.metrics.holdout = measure(model, holdout.target, scores)
-    notices = plan.notices + leakage_notices(data, encoder.names) + _no_split_notice(model.trees)
-    features = zip(encoder.names, data.columns, data.n_categories, strict=True)
-    evidence = Evidence(
-        {basis: rows for basis, rows in scored.items() if len(rows.target)},
-        {name: describe(column, n_categories > 0) for name, column, n_categories in features},
-        fingerprint([*data.columns, data.target], data.n_rows),
-    )
-    return Trained(
-        model, plan.model_copy(update={"params": fitted.params, "notices": notices}), findings, evidence
-    )
+    notices = plan.notices + leakage_notices(rows.training, model.encoder.names)
+    notices += _no_split_notice(model.trees) + importance_notices(importance)
+    if rows.holdout:
+        findings.likeness = check_likeness(evidence.distributions, rows.training, rows.holdout)
+        notices += likeness_notices(findings.likeness, plan.target)
+    if plan.holdout and plan.holdout.dataset_id not in (None, source.dataset_id):
+        notices += _overlap_notice(evidence.seen)
+    plan = plan.model_copy(update={"params": fitted.params, "notices": notices})
+    return Trained(model, plan, findings, evidence)
 
 
-def encode_training_rows(
-    plan: Plan, table: pa.Table, columns: dict[str, ColumnProfile]
-) -> tuple[Encoder, TrainingSet]:
-    """The encoder learns from these rows alone."""
-    encoder = Encoder.fit(table, [columns[name] for name in plan.features])
-    target, weights = encode_target(table[plan.target], plan.classes).copy(), row_weights(plan, table)
-    if plan.class_weight:
-        weights *= np.array([plan.class_weight[name] for name in plan.classes])[target.astype(np.intp)]
-    features = encoder.training_columns(table)
-    data = TrainingSet(
-        features, count_categories(encoder), target, len(plan.classes), weights, _costs(plan), plan.directions
-    )
-    return encoder, data
-
-
-def _load(
-    plan: Plan, source: Source, holdout_source: Source | None
-) -> tuple[Encoder, TrainingSet, _Holdout | None]:
+def _load(plan: Plan, source: Source, holdout_source: Source | None) -> _Rows:
     """The holdout is encoded first, so that a value which can't be read fails the job before it trains."""
     table = source.read([*plan.features, *plan.deciding_columns])
     division = divide_rows(plan, table, source.columns)
-    encoder, data = encode_training_rows(plan, take_rows(table, division.training), source.columns)
+    unencoded = take_rows(table, division.training)
+    encoder, training = encode_training_rows(plan, unencoded, source.columns)
+    holdout = None
     if holdout_source:
-        rows = holdout_source.read_for(encoder.features)
-        target = read_holdout_target(plan, source, holdout_source)
+        matrix = encoder.encode_table(holdout_source.read_for(encoder.features)).matrix
+        holdout = _with_rows(training, matrix, read_target(plan, holdout_source))
     elif division.holdout.any():
-        rows = take_rows(table, division.holdout)
-        target = encode_target(rows[plan.target], plan.classes)
-    else:
-        return encoder, data, None
-    return encoder, data, _Holdout(encoder.encode_table(rows).matrix, target)
+        held = take_rows(table, division.holdout)
+        matrix = encoder.encode_table(held).matrix
+        holdout = _with_rows(training, matrix, encode_target(held[plan.target], plan.classes))
+    return _Rows(encoder, training, holdout, unencoded if plan.cross_validation else None)
 
 
-def _costs(plan: Plan) -> Floats | None:
-    if plan.costs is None:
-        return None
-    return np.array(
-        [[plan.costs[actual][predicted] for predicted in plan.classes] for actual in plan.classes]
+def _with_rows(like: TrainingSet, matrix: Floats, target: Floats) -> TrainingSet:
+    """Those of the rows whose target is known, unweighted."""
+    known = ~np.isnan(target)
+    columns = [
+        np.nan_to_num(values[known], nan=-1).astype(np.int32) if n_categories else values[known]
+        for values, n_categories in zip(matrix.T, like.n_categories, strict=True)
+    ]
+    return replace(like, columns=columns, target=target[known], weights=np.ones(known.sum()))
+
+
+def _describe_rows(rows: _Rows) -> Evidence:
+    training = rows.training
+    features = zip(rows.encoder.names, training.columns, training.n_categories, strict=True)
+    distributions = {name: describe(column, n_categories > 0) for name, column, n_categories in features}
+    coincidence = chance_of_coincidence([*training.columns, training.target])
+    seen = SeenRows(_fingerprints(training), _fingerprints(rows.holdout), coincidence)
+    return Evidence({}, distributions, seen)
+
+
+def _fingerprints(data: TrainingSet | None) -> Fingerprints:
+    return fingerprint(data.columns, data.target) if data else np.empty(0, np.uint64)
+
+
+def _judge(model: Model, fitted: Fitted, rows: _Rows, evidence: Evidence, control: Control) -> Metrics:
+    """Measure the holdout and the rows out of bag, and add their scores to `evidence`."""
+    if rows.holdout:
+        scores = model.predictor.predict(rows.holdout.matrix(), control.part(0, 0.3))
+        evidence.scores["holdout"] = Scored(rows.holdout.target, scores)
+    if fitted.in_bag is not None:
+        out_of_bag = score_out_of_bag(model.predictor, rows.training, fitted.in_bag, control.part(0.3, 1))
+        if out_of_bag.rows[-1]:
+            evidence.scores["oob"] = Scored(rows.training.target, out_of_bag.predictions).known()
+            fitted.findings.oob_curve = trace_curve(out_of_bag, len(model.classes))
+    return Metrics.model_validate({basis: measure(model, each) for basis, each in evidence.scores.items()})
+
+
+def _overlap_notice(seen: SeenRows) -> list[Notice]:
+    if not seen.are_among(seen.holdout):
+        return []
+    message = (
+        f"The model was trained on {seen.count_in(seen.holdout):,} of the holdout's {len(seen.holdout):,} "
+        "rows, so its metrics flatter the model. Take those rows out of one of the two datasets."
     )
-
-
-def _round_date_thresholds(trees: Trees, encoder: Encoder, data: TrainingSet) -> None:
-    """Move each up to a whole day or millisecond, which prints exactly. No training row changes sides."""
-    for position, feature in enumerate(encoder.features):
-        if feature.kind == "date":
-            ticks_a_day = MILLISECONDS_A_DAY if np.any(data.columns[position] % 1 > 0) else 1
-            splits = trees.feature == position
-            trees.threshold[splits] = (
-                np.ceil(np.round(trees.threshold[splits] * ticks_a_day, 1)) / ticks_a_day
-            )
-
-
-def _importance(model: Model) -> Importance:
-    names = model.encoder.names
-    shares = zip(names, model.trees.importance(len(names)).tolist(), strict=True)
-    return Importance(impurity=dict(sorted(shares, key=lambda entry: -entry[1])))
+    return [Notice("holdout_overlaps_training", "holdout", message)]
 
 
 def _no_split_notice(trees: Trees) -> list[Notice]:

@@ -5,6 +5,7 @@ import pytest
 from sklearn import metrics as reference
 
 from app.engine import metrics
+from app.engine.inference import auc_shares
 
 
 def sample(n_classes, seed, levels=6):
@@ -48,12 +49,12 @@ def test_losses_and_counts_agree_with_scikit_learn(n_classes):
 def test_macro_auc_agrees_with_scikit_learn():
     actual, probabilities = sample(5, 0)
     expected = reference.roc_auc_score(actual, probabilities, multi_class="ovr")
-    assert metrics.macro_auc(actual, probabilities) == close_to(expected)
+    assert auc_shares(actual, probabilities, np.unique(actual)).auc == close_to(expected)
 
 
 def test_macro_auc_passes_over_a_class_that_does_not_occur():
     probabilities = np.array([[0.8, 0.1, 0.1], [0.1, 0.2, 0.7]])
-    assert metrics.macro_auc(np.array([0, 2]), probabilities) == 1
+    assert auc_shares(np.array([0, 2]), probabilities, [0, 2]).auc == 1
 
 
 def test_regression_errors_agree_with_scikit_learn():
@@ -77,7 +78,7 @@ def test_what_is_undefined_is_nan():
     undefined = [
         one_class.auc(),
         one_class.ks(),
-        metrics.macro_auc(*no_rows),
+        auc_shares(*no_rows, [0]).auc,
         metrics.log_loss(*no_rows),
         metrics.brier(*no_rows),
         metrics.regression_errors(np.full(3, 0.1), np.zeros(3)).r2,

@@ -140,7 +140,7 @@ def test_an_out_of_time_holdout_teaches_the_model_nothing(api):
 
     assert (api.nodes(model)[0]["samples"], model["metrics"]["holdout"]["rows"]) == (400, 199)
     assert model["features"] == ["risk", "noise", "channel"]
-    assert notice_codes(model) == {("blank_holdout_column", "opened")}
+    assert notice_codes(model) == {("blank_holdout_column", "opened"), ("holdout_differs", "channel")}
     assert notice_codes(prediction) == {("unseen_category", "channel")}
 
 
@@ -170,7 +170,7 @@ def test_class_weights_shift_probabilities_and_costs_only_choose_the_label(api):
     assert [row["probabilities"]["bad"] for row in answers] == pytest.approx([0.2, 0.5, 0.2])
     assert (answers[0]["prediction"], answers[2]["prediction"]) == ("good", "bad")
     assert ("shifted_probabilities", "class_weight") in notice_codes(models[1])
-    assert notice_codes(models[0]) == {("no_split", None)}
+    assert notice_codes(models[0]) == {("no_split", None), ("no_permutation_importance", "holdout")}
     assert answers[0]["paths"][0]["rule"] == "always"
 
 

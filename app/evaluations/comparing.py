@@ -1,0 +1,55 @@
+"""Paired tests between models that scored the same rows."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from app.engine.inference import AucShares, Estimate, compare_aucs, compare_hits, compare_means
+from app.engine.jit import Flags, Floats
+from app.evaluations.reports import Viewpoint
+from app.evaluations.schemas import Comparison, Difference
+from app.models.evidence import Scored
+from app.models.measuring import label_rows
+from app.models.model import Model
+from app.models.report import interval
+
+
+class Ranking(NamedTuple):
+    is_right: Flags
+    auc: AucShares
+
+
+Outcomes = Ranking | Floats
+"""What the tests need of a model, row by row. For regression, its squared errors."""
+
+
+def list_outcomes(model: Model, scored: Scored, viewpoint: Viewpoint) -> Outcomes:
+    if not model.classes:
+        return (scored.scores[:, 0] - scored.target) ** 2
+    rows = label_rows(model, scored, viewpoint.positive_class, viewpoint.cutoff)
+    return Ranking(rows.predicted == rows.actual, rows.auc_shares)
+
+
+def compare_all(target: Floats, outcomes: Mapping[str, Outcomes]) -> list[Comparison]:
+    """Each model against every one before it."""
+    return [
+        Comparison(model_id=later, baseline_id=earlier, **_test(target, outcomes[later], outcomes[earlier]))
+        for earlier, later in combinations(outcomes, 2)
+    ]
+
+
+def _test(target: Floats, model: Outcomes, baseline: Outcomes) -> dict[str, Difference]:
+    if isinstance(model, Ranking) and isinstance(baseline, Ranking):
+        return {
+            "auc": _difference(compare_aucs(target.astype(np.intp), model.auc, baseline.auc), "delong"),
+            "accuracy": _difference(compare_hits(model.is_right, baseline.is_right), "mcnemar"),
+        }
+    return {"mse": _difference(compare_means(np.asarray(model), np.asarray(baseline)), "paired_t")}
+
+
+def _difference(found: Estimate, test: Literal["delong", "mcnemar", "paired_t"]) -> Difference:
+    return Difference(
+        difference=found.value, interval=interval(found.low, found.high), p_value=found.p_value, test=test
+    )

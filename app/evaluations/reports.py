@@ -1,0 +1,92 @@
+"""Everything that one model's scores tell."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine import curves
+from app.engine.metrics import Roc, class_rates, ratio
+from app.errors import InvalidInput
+from app.evaluations.schemas import Report
+from app.models.evidence import Scored
+from app.models.measuring import Labelled, label_rows, measure_classes, measure_numbers
+from app.models.model import Model
+from app.models.target import find_class
+from app.tabular.labels import Scalar
+
+_MOST_POINTS = 400
+
+Entries = list[dict[str, Any]]
+
+
+class Viewpoint(NamedTuple):
+    positive_class: str | None
+    cutoff: float | None
+    bands: int
+
+
+def choose_viewpoint(model: Model, asked_class: Scalar | None, cutoff: float | None, bands: int) -> Viewpoint:
+    for field, value in ("positive_class", asked_class), ("cutoff", cutoff):
+        if value is not None and not model.classes:
+            message = f"`{field}` is for classification, and the task is regression. Leave it out."
+            raise InvalidInput.at(field, message)
+    if asked_class is not None:
+        return Viewpoint(find_class(asked_class, model.classes, "positive_class"), cutoff, bands)
+    if cutoff is not None and model.positive_class is None:
+        message = (
+            f"There are {len(model.classes)} classes. Name the one that `cutoff` is for in `positive_class`."
+        )
+        raise InvalidInput.at("cutoff", message)
+    return Viewpoint(model.positive_class, cutoff, bands)
+
+
+def make_report(model: Model, scored: Scored, viewpoint: Viewpoint) -> Report:
+    if model.classes:
+        return _report_classes(
+            label_rows(model, scored, viewpoint.positive_class, viewpoint.cutoff), viewpoint.bands
+        )
+    bands = curves.band(scored.target, scored.scores[:, 0], viewpoint.bands)
+    return Report.model_validate({"metrics": measure_numbers(scored), "bands": _entries(**bands._asdict())})
+
+
+def _report_classes(rows: Labelled, n_bands: int) -> Report:
+    parts: dict[str, Any] = {"metrics": measure_classes(rows), "per_class": _per_class(rows)}
+    if rows.positive is not None and rows.roc:
+        is_positive = (rows.actual == rows.positive).astype(np.float64)
+        parts["bands"] = _with_lift(curves.band(is_positive, rows.scored.scores[:, rows.positive], n_bands))
+        parts["roc"], parts["precision_recall"] = _points(curves.thin(rows.roc, _MOST_POINTS))
+    return Report.model_validate(parts)
+
+
+def _per_class(rows: Labelled) -> Entries:
+    return _entries(
+        label=np.array(rows.classes, object),
+        rows=rows.confusion.sum(axis=1),
+        auc=np.array([rows.roc_of(label).auc() for label in range(len(rows.classes))]),
+        **class_rates(rows.confusion)._asdict(),
+    )
+
+
+def _points(curve: Roc) -> tuple[Entries, Entries]:
+    hits, alarms = (ratio(counts, counts[-1]) for counts in (curve.true_positives, curve.false_positives))
+    return (
+        _entries(cutoff=curve.cutoffs, false_positive_rate=alarms, true_positive_rate=hits),
+        _entries(cutoff=curve.cutoffs, recall=hits, precision=curve.precisions())[1:],
+    )
+
+
+def _with_lift(bands: curves.Bands) -> Entries:
+    found, passed = np.cumsum(bands.observed * bands.rows), np.cumsum(bands.rows)
+    overall = found[-1] / passed[-1]
+    return _entries(
+        **bands._asdict(),
+        lift=ratio(bands.observed, overall),
+        cumulative_lift=ratio(found / passed, overall),
+        captured=ratio(found, found[-1]),
+    )
+
+
+def _entries(**columns: NDArray[Any]) -> Entries:
+    cells = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in cells]

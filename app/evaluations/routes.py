@@ -1,0 +1,74 @@
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from app.auth.scopes import Scope
+from app.errors import Conflict, NotFound
+from app.evaluations import service
+from app.evaluations.schemas import (
+    Evaluation,
+    EvaluationRequest,
+    EvaluationSummary,
+    Performance,
+    PerformanceQuery,
+)
+from app.http.routing import Paging, Shared, guarded_router, operation
+from app.pagination import Page
+
+PREFIX = "/v1/evaluations"
+
+router = guarded_router("", "Evaluation")
+
+
+@router.get(
+    "/v1/models/{model_id}/performance",
+    summary="Get a model's curves, bands and confusion matrix",
+    **operation(Scope.TRAIN, NotFound, Conflict),
+)
+async def get_performance(
+    model_id: str, query: Annotated[PerformanceQuery, Query()], request: Request, resources: Shared
+) -> Performance:
+    """From the scores that training kept: of the holdout, of the rows out of bag, or of all folds pooled."""
+    model = await request.app.state.models.get(model_id)
+    return await run_in_threadpool(service.get_performance, resources, model_id, model, query)
+
+
+@router.post(
+    PREFIX,
+    summary="Compare models on a dataset",
+    status_code=202,
+    **operation(Scope.TRAIN, NotFound, Conflict),
+)
+async def create_evaluation(
+    body: EvaluationRequest, request: Request, response: Response, resources: Shared
+) -> Evaluation:
+    """Wait for `job_id`, then get the evaluation."""
+    models = [await request.app.state.models.get(model_id) for model_id in body.model_ids]
+    evaluation = await run_in_threadpool(service.create_evaluation, resources, body, models)
+    response.headers["Location"] = f"{PREFIX}/{evaluation.id}"
+    return evaluation
+
+
+@router.get(PREFIX, summary="List the evaluations", **operation(Scope.TRAIN))
+def list_evaluations(page: Paging, resources: Shared) -> Page[EvaluationSummary]:
+    return service.list_evaluations(resources.db, page)
+
+
+@router.get(
+    PREFIX + "/{evaluation_id}",
+    summary="Get an evaluation, with its results",
+    **operation(Scope.TRAIN, NotFound),
+)
+def get_evaluation(evaluation_id: str, resources: Shared) -> Evaluation:
+    return service.get_evaluation(resources.db, evaluation_id)
+
+
+@router.delete(
+    PREFIX + "/{evaluation_id}",
+    summary="Delete an evaluation",
+    status_code=204,
+    **operation(Scope.TRAIN, NotFound, Conflict),
+)
+def delete_evaluation(evaluation_id: str, resources: Shared) -> None:
+    service.delete_evaluation(resources.db, evaluation_id)

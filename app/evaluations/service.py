@@ -1,0 +1,126 @@
+"""Report on a model's own scores; start, look up and delete evaluations."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from sqlalchemy import select
+
+from app.datasets.tables import DatasetRecord
+from app.db import Database, find, new_id
+from app.errors import Conflict, InvalidInput
+from app.evaluations.reports import choose_viewpoint, make_report
+from app.evaluations.schemas import (
+    Evaluation,
+    EvaluationRequest,
+    EvaluationSummary,
+    Performance,
+    PerformanceQuery,
+)
+from app.evaluations.tables import EvaluationRecord
+from app.evaluations.tasks import EVALUATION
+from app.jobs.service import enqueue, refuse_if_in_use
+from app.models.evidence import load_scores
+from app.models.model import Model
+from app.models.plan import Plan, read_target
+from app.models.service import find_ready
+from app.models.source import Source
+from app.pagination import Page, PageQuery, paginate
+from app.resources import Resources
+from app.tabular.labels import quoted
+from app.tabular.names import name_key, resolve_column
+
+_HOW_TO_GET = {
+    None: "Train it with a `holdout` or `cross_validation`, or use POST /v1/evaluations.",
+    "holdout": "Train it with a `holdout`.",
+    "oob": "Only a forest has them, from the rows that some of its trees did not draw.",
+    "cv": "Train it with `cross_validation`.",
+}
+
+
+def get_performance(
+    resources: Resources, model_id: str, model: Model, query: PerformanceQuery
+) -> Performance:
+    viewpoint = choose_viewpoint(model, query.positive_class, query.cutoff, query.bands)
+    with resources.db.read() as session:
+        record = find_ready(session, model_id)
+    stored = load_scores(resources.storage, record)
+    basis = query.basis or next(iter(stored), None)
+    if basis is None or basis not in stored:
+        raise Conflict(f"The model has no {basis or 'held-out'} scores. {_HOW_TO_GET[basis]}")
+    return Performance(
+        **dict(make_report(model, stored[basis], viewpoint)),
+        model_id=model_id,
+        basis=basis,
+        positive_class=viewpoint.positive_class,
+        cutoff=viewpoint.cutoff,
+    )
+
+
+def create_evaluation(resources: Resources, request: EvaluationRequest, models: list[Model]) -> Evaluation:
+    source = Source(resources, request.dataset_id)
+    with resources.db.read() as session:
+        plans = {each: Plan.model_validate(find_ready(session, each).plan) for each in request.model_ids}
+    _check_comparable(plans)
+    viewpoint = choose_viewpoint(models[0], request.positive_class, request.cutoff, request.bands)
+    _check_target(plans[request.model_ids[0]], source)
+    for model in models:
+        source.check_scorable(model.encoder.features, "dataset_id")
+    record = EvaluationRecord(
+        id=new_id("evaluation"),
+        model_ids=request.model_ids,
+        dataset_id=request.dataset_id,
+        **viewpoint._asdict(),
+    )
+    with resources.db.write() as session:
+        find(session, DatasetRecord, request.dataset_id, lock=True)
+        for model_id in sorted(request.model_ids):
+            find_ready(session, model_id, lock=True)
+        record.job = enqueue(session, EVALUATION, record.id, uses=[*request.model_ids, request.dataset_id])
+        session.add(record)
+    return Evaluation.model_validate(record)
+
+
+def list_evaluations(db: Database, page: PageQuery) -> Page[EvaluationSummary]:
+    with db.read() as session:
+        return paginate(session, select(EvaluationRecord), page, EvaluationSummary.model_validate)
+
+
+def get_evaluation(db: Database, evaluation_id: str) -> Evaluation:
+    with db.read() as session:
+        record = find(session, EvaluationRecord, evaluation_id)
+        summary = EvaluationSummary.model_validate(record)
+        return Evaluation.model_validate(dict(summary) | (record.results or {}))
+
+
+def delete_evaluation(db: Database, evaluation_id: str) -> None:
+    with db.write() as session:
+        record = find(session, EvaluationRecord, evaluation_id, lock=True)
+        refuse_if_in_use(session, evaluation_id)
+        session.delete(record)
+
+
+def _check_comparable(plans: Mapping[str, Plan]) -> None:
+    (first_id, first), *others = plans.items()
+    for model_id, plan in others:
+        if (name_key(plan.target), plan.classes) != (name_key(first.target), first.classes):
+            message = (
+                f"{first_id} predicts {_what_is_predicted(first)}, but {model_id} predicts "
+                f"{_what_is_predicted(plan)}. Compare models with the same target and classes."
+            )
+            raise InvalidInput.at("model_ids", message)
+
+
+def _what_is_predicted(plan: Plan) -> str:
+    if not plan.classes:
+        return f"{quoted(plan.target)} as a number"
+    shown = ", ".join(map(quoted, plan.classes[:5])) + ", …" * (len(plan.classes) > 5)
+    return f"{quoted(plan.target)} as one of {len(plan.classes)} classes ({shown})"
+
+
+def _check_target(plan: Plan, source: Source) -> None:
+    resolve_column(plan.target, source.columns, "dataset_id")
+    if np.isnan(read_target(plan, source)).all():
+        message = (
+            f"No row of the dataset has {_what_is_predicted(plan)}. Choose one whose outcomes are known."
+        )
+        raise InvalidInput.at("dataset_id", message)

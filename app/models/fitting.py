@@ -1,0 +1,66 @@
+"""From training rows to a model: all that is learned, and so all that each fold repeats."""
+
+import time
+
+import numpy as np
+import pyarrow as pa
+
+from app.engine.control import Control
+from app.engine.data import TrainingSet
+from app.engine.jit import Floats
+from app.engine.trees import Trees
+from app.models import learners
+from app.models.model import Model, count_categories
+from app.models.plan import Plan
+from app.models.rows import row_weights
+from app.models.target import encode_target
+from app.tabular.encoder import Encoder
+from app.tabular.profile import ColumnProfile
+from app.tabular.table import MILLISECONDS_A_DAY
+
+
+def encode_training_rows(
+    plan: Plan, table: pa.Table, columns: dict[str, ColumnProfile]
+) -> tuple[Encoder, TrainingSet]:
+    """The encoder learns from these rows alone."""
+    encoder = Encoder.fit(table, [columns[name] for name in plan.features])
+    target, weights = encode_target(table[plan.target], plan.classes).copy(), row_weights(plan, table)
+    if plan.class_weight:
+        weights *= np.array([plan.class_weight[name] for name in plan.classes])[target.astype(np.intp)]
+    features = encoder.training_columns(table)
+    data = TrainingSet(
+        features, count_categories(encoder), target, len(plan.classes), weights, _costs(plan), plan.directions
+    )
+    return encoder, data
+
+
+def grow_model(
+    plan: Plan, encoder: Encoder, data: TrainingSet, control: Control
+) -> tuple[Model, learners.Fitted]:
+    started = time.perf_counter()
+    fitted = learners.fit(data, plan.params, plan.seed, control)
+    fitted.findings.fit_seconds = round(time.perf_counter() - started, 4)
+    _round_date_thresholds(fitted.trees, encoder, data)
+    model = Model(
+        plan.algorithm, encoder, fitted.trees, plan.classes, data.costs, fitted.majority, plan.positive_class
+    )
+    return model, fitted
+
+
+def _costs(plan: Plan) -> Floats | None:
+    if plan.costs is None:
+        return None
+    return np.array(
+        [[plan.costs[actual][predicted] for predicted in plan.classes] for actual in plan.classes]
+    )
+
+
+def _round_date_thresholds(trees: Trees, encoder: Encoder, data: TrainingSet) -> None:
+    """Move each up to a whole day or millisecond, which prints exactly. No training row changes sides."""
+    for position, feature in enumerate(encoder.features):
+        if feature.kind == "date":
+            ticks_a_day = MILLISECONDS_A_DAY if np.any(data.columns[position] % 1 > 0) else 1
+            splits = trees.feature == position
+            trees.threshold[splits] = (
+                np.ceil(np.round(trees.threshold[splits] * ticks_a_day, 1)) / ticks_a_day
+            )
