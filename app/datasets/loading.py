@@ -21,10 +21,8 @@ def load_columns(resources: Resources, dataset: Dataset, columns: Sequence[str])
         return read_table(path, columns)
 
 
-def load_for(
-    resources: Resources, dataset: Dataset, features: Iterable[Feature], extra_columns: Iterable[str] = ()
-) -> pa.Table:
-    """A holdout or a batch, ready for `Encoder.encode_table`: pass `encoder.features`. Slice it for chunks.
+def load_for(resources: Resources, dataset: Dataset, features: Iterable[Feature]) -> pa.Table:
+    """A holdout's or a batch's columns for a model's features, ready for `Encoder.encode_table`.
 
     Where the dataset's own guess could differ from a feature's reading, the column comes from the original
     file as it was written, and the encoder reads it as it read the training file. To get a target read so
@@ -34,11 +32,10 @@ def load_for(
     """
     profiles = dataset.profiles
     by_column = {resolve_column(feature.name, profiles): feature for feature in features}
-    names = list(dict.fromkeys([*by_column, *(resolve_column(name, profiles) for name in extra_columns)]))
     doubtful = [name for name, feature in by_column.items() if not feature.reads_like(profiles[name])]
-    stored = load_columns(resources, dataset, [name for name in names if name not in doubtful])
+    stored = load_columns(resources, dataset, [name for name in by_column if name not in doubtful])
     written = _load_as_written(resources, dataset, doubtful) if doubtful else stored
-    return pa.table({name: (written if name in doubtful else stored)[name] for name in names})
+    return pa.table({name: (written if name in doubtful else stored)[name] for name in by_column})
 
 
 def _load_as_written(resources: Resources, dataset: Dataset, names: Sequence[str]) -> pa.Table:

@@ -1,7 +1,7 @@
 from typing import Annotated
 from urllib.parse import quote
 
-from fastapi import File, Form, Query, Response, UploadFile
+from fastapi import Depends, File, Form, Query, Request, Response, UploadFile
 from fastapi.responses import StreamingResponse
 from pydantic import ValidationError
 
@@ -31,7 +31,22 @@ _DOWNLOAD["responses"][200] = {
 }
 
 
-@router.post("", summary="Upload a table", status_code=201, **operation(Scope.TRAIN, upload=True))
+async def _refuse_other_fields(request: Request) -> None:
+    """An option sent as a field of its own, or a second file, would otherwise be ignored."""
+    form = await request.form()
+    for name in form:
+        if name not in ("file", "name", "options") or len(form.getlist(name)) > 1:
+            message = "Send one `file` and, if needed, a `name` and the `options` as one JSON object."
+            raise InvalidInput(f"The form field {quoted(name)} is unknown or repeated. {message}")
+
+
+@router.post(
+    "",
+    summary="Upload a table",
+    status_code=201,
+    dependencies=[Depends(_refuse_other_fields)],
+    **operation(Scope.TRAIN, upload=True),
+)
 def create_dataset(
     resources: Shared,
     response: Response,

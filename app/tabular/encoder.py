@@ -43,9 +43,6 @@ class Encoded:
             return unseen
         return self.features[feature].display(self.matrix.item(row, feature))
 
-    def observed_row(self, row: int) -> list[Cell]:
-        return [self.observed(row, feature) for feature in range(len(self.features))]
-
     def notices(self, row: int) -> list[Notice]:
         return [self._notice(row, feature) for feature in sorted(self.flags) if row in self.flags[feature]]
 

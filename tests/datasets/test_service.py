@@ -63,6 +63,13 @@ def test_a_wrong_option_is_named(uploads, options, named):
     assert named in uploads.refused(LOANS, **options)
 
 
+def test_no_form_field_is_ignored(client):
+    for field in ("day_first", (None, "true")), ("file", LOANS):
+        response = client.post("/v1/datasets", files=[("file", LOANS), field])
+        assert response.status_code == 422
+        assert f"{field[0]!r} is unknown or repeated" in response.json()["detail"]
+
+
 def test_a_scoring_key_cannot_reach_datasets(client_with_scope):
     assert client_with_scope("score").get("/v1/datasets").status_code == 403
 

@@ -33,6 +33,10 @@ def encoder():
     return Encoder.from_json(json.loads(json.dumps(fitted.to_json(), allow_nan=False)))
 
 
+def observed(encoded, row):
+    return [encoded.observed(row, feature) for feature in range(len(ROW))]
+
+
 def test_only_the_training_rows_shape_the_features(encoder):
     rate, home, band, applied = encoder.features
     assert (rate.min, rate.max) == (10.5, 83.7)
@@ -58,7 +62,7 @@ def test_training_columns(encoder):
 def test_a_row_means_the_same_however_it_is_spelled_or_sent(encoder, row):
     for encoded in encoder.encode_rows([row]), encoder.encode_table(pa.Table.from_pylist([row])):
         assert encoded.matrix.tolist() == [[83.7, 0, 0, 19754]]
-        assert encoded.observed_row(0) == list(ROW.values())
+        assert observed(encoded, 0) == list(ROW.values())
         assert encoded.notices(0) == []
 
 
@@ -66,7 +70,7 @@ def test_a_row_means_the_same_however_it_is_spelled_or_sent(encoder, row):
 def test_missing_values(encoder, blank):
     encoded = encoder.encode_rows([dict.fromkeys(ROW, blank)])
     assert np.isnan(encoded.matrix).all()
-    assert (encoded.observed_row(0), encoded.notices(0)) == ([None] * 4, [])
+    assert (observed(encoded, 0), encoded.notices(0)) == ([None] * 4, [])
 
 
 @pytest.mark.parametrize("marker", [-9, -9.0, "-9.00"])
@@ -84,7 +88,7 @@ def test_notices_stay_on_their_row(encoder):
             ("out_of_range", "rate"),
             ("unseen_category", "home"),
         ]
-        assert encoded.observed_row(1)[:2] == [99, "Boat"]
+        assert observed(encoded, 1)[:2] == [99, "Boat"]
         assert np.isnan(encoded.matrix).tolist() == [[False] * 4, [False, True, False, False], [False] * 4]
 
 
