@@ -1,0 +1,1 @@
+"""Decisions: making them, and the record that keeps them."""

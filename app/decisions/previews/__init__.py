@@ -1,0 +1,1 @@
+"""Trying a candidate version beside the active one, as a job."""

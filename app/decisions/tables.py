@@ -1,0 +1,52 @@
+"""A decision is two rows: a narrow one for searches and monitoring to scan, and its two bodies."""
+
+import hashlib
+
+from sqlalchemy import Double, ForeignKey, ForeignKeyConstraint, Index
+from sqlalchemy.orm import Mapped, mapped_column
+
+from app.db import Base, Record
+from app.deployments.tables import VersionRecord
+
+ID_PREFIX = "decision"
+FORMAT_VERSION = 1
+
+
+def index_digest(text: str) -> bytes:
+    """What an index holds in place of a caller's text. An index leaves old copies of its entries behind."""
+    return hashlib.sha256(text.encode()).digest()[:16]
+
+
+class DecisionRecord(Record):
+    __tablename__ = "decisions"
+    # An id begins with its time, so each index serves a time window too.
+    __table_args__ = (
+        ForeignKeyConstraint(["deployment", "version_id"], [VersionRecord.deployment, VersionRecord.id]),
+        Index(None, "deployment", "id"),
+        Index(None, "deployment", "outcome", "id"),
+        Index(None, "outcome", "id"),
+        Index(None, "reference_digest", "id"),
+    )
+    noun = "decision"
+
+    format: Mapped[int] = mapped_column(default=FORMAT_VERSION)
+    deployment: Mapped[str]
+    version_id: Mapped[str]
+    reference_digest: Mapped[bytes | None]
+    key_digest: Mapped[bytes | None] = mapped_column(unique=True)
+    outcome: Mapped[str]
+    probability: Mapped[float] = mapped_column(Double)
+    raw_probability: Mapped[float] = mapped_column(Double)
+    leaf: Mapped[int | None]  # if the applicant reached just one
+    went_bad: Mapped[bool | None]  # the only column that ever changes
+    features: Mapped[bytes]  # one item of `snapshot_type`
+
+
+class BodyRecord(Base):
+    __tablename__ = "decision_bodies"
+
+    id: Mapped[str] = mapped_column(ForeignKey(DecisionRecord.id, ondelete="CASCADE"), primary_key=True)
+    made_by: Mapped[str | None]  # the digest of the `score` key that may read it
+    # Byte for byte as they were sent.
+    request: Mapped[bytes]
+    answer: Mapped[bytes]

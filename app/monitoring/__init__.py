@@ -1,0 +1,1 @@
+"""How a deployment fares: its volume, its drift, and how its loans were repaid."""
