@@ -9,6 +9,7 @@ from app.db import DATABASE_AWAY, new_id
 from app.jobs import queue
 from app.jobs.attempt import Attempt, persist
 from app.jobs.kinds import JobKind
+from app.jobs.memory import release_memory
 from app.jobs.recovery import BEAT_SECONDS, MAX_CRASHES, Heartbeat
 from app.jobs.tables import JobRecord, Status
 from app.resources import Resources
@@ -70,6 +71,7 @@ class Worker:
                 claimed = persist(lambda: attempt.claim(self._id))
             if claimed:
                 attempt.run(self._kinds.get(job.kind))
+        release_memory()
 
     def _load(self, job_id: str) -> JobRecord | None:
         with self._resources.db.read() as session:
