@@ -3,7 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    StringConstraints,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from app.errors import Fault, InvalidInput, suggest
@@ -34,6 +42,18 @@ class ResponseBody(BaseModel):
     """Can be built from a table's row or a dataclass, with `model_validate`."""
 
     model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
+
+
+def one_of(forms: str) -> WrapValidator:
+    """For a union: one message that names the `forms`, instead of a complaint from each."""
+
+    def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(f"Give {forms}.") from None
+
+    return WrapValidator(validate)
 
 
 def _unknown_field(name: str, known: list[str]) -> InitErrorDetails:

@@ -65,6 +65,9 @@ class Api:
     def nodes(self, model, tree=0):
         return self.tree(model, tree)["nodes"]
 
+    def rules(self, model):
+        return answer(self.client.get(f"/v1/models/{model['id']}/rules"))
+
     def post_rows(self, model, rows, **request):
         return self.client.post(f"/v1/models/{model['id']}/predictions", json={"rows": rows, **request})
 

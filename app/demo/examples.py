@@ -19,10 +19,12 @@ def fill_in_examples(openapi: Json, stock: Stock, model: Json) -> None:
         "key_id": stock.key(_SPARE)["id"],
     }
     to_cancel = usual | {"job_id": stock.cancelled_job_id("demo spare, to try cancelling")}
+    rule_set = usual | {"model_id": stock.model("demo rules", "c50", rules=True)["id"]}
+    by_ending = {"cancel": to_cancel, "rules": rule_set}
     to_delete = usual | _spares(stock)
     for address, operations in openapi["paths"].items():
         for method, operation in operations.items():
-            values = to_delete if method == "delete" else to_cancel if address.endswith("/cancel") else usual
+            values = to_delete if method == "delete" else by_ending.get(address.rpartition("/")[2], usual)
             for parameter in operation.get("parameters", []):
                 if parameter["in"] == "path":
                     parameter["example"] = values[parameter["name"]]

@@ -36,8 +36,8 @@ class Stock:
         files = {"file": ("loans.csv", loans_csv())}
         return call(self._client, "POST", "/v1/datasets", files=files, data={"name": name})
 
-    def model(self, name: str, algorithm: str) -> Json:
-        model = self._find("/v1/models", _LIVE, name=name) or self._start_training(name, algorithm, {})
+    def model(self, name: str, algorithm: str, **params: Any) -> Json:
+        model = self._find("/v1/models", _LIVE, name=name) or self._start_training(name, algorithm, params)
         self._wait_for(model)
         return call(self._client, "GET", f"/v1/models/{model['id']}")
 

@@ -7,9 +7,8 @@ from app.errors import Notice
 from app.jobs.tables import Status
 from app.models.evidence import Basis
 from app.models.model import Algorithm
-from app.models.params import one_of
 from app.models.report import Interval, Measure, MetricsBlock, Rates
-from app.schemas import RequestBody, ResponseBody
+from app.schemas import RequestBody, ResponseBody, one_of
 from app.tabular.labels import Scalar
 
 MAX_MODELS = 10
@@ -98,7 +97,7 @@ class Band(ResponseBody):
 
 
 class Report(ResponseBody):
-    """Regression has only `metrics` and `bands`. Curves, and a classification's bands, need a positive class."""
+    """Regression has `metrics` and `bands`. A classification's curves and bands need a positive class."""
 
     metrics: MetricsBlock
     per_class: list[ClassReport] | None = None

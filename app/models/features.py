@@ -1,6 +1,6 @@
 """Which columns a model learns from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from app.errors import InvalidInput, Notice
 from app.tabular.labels import quoted
@@ -37,14 +37,12 @@ def choose_features(
 
 
 def resolve_feature(
-    spelling: str, features: Sequence[str], columns: Mapping[str, ColumnProfile], field: str
+    spelling: str, features: Collection[str], columns: Mapping[str, ColumnProfile], field: str
 ) -> str:
     """The feature that the request's `field` names, or a 422."""
     name = resolve_column(spelling, columns, field)
     if name not in features:
-        message = (
-            f"{quoted(name)} is not a feature of this model. Name it in `features`, or not in `{field}`."
-        )
+        message = f"{quoted(name)} is not a feature of this model. Take it out of `{field}`, or make it one."
         raise InvalidInput.at(field, message)
     return name
 

@@ -6,11 +6,15 @@ It holds nothing that depends on when or how fast it was made, so equal models h
 import hashlib
 import io
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import orjson
 from numpy.lib.format import read_array, write_array
+from numpy.typing import NDArray
 
+from app.engine.c50.rivals import Contest
+from app.engine.rivals import Rivals
 from app.engine.trees import Trees
 from app.errors import Problem
 from app.models.model import Model
@@ -33,11 +37,13 @@ def write_model(model: Model, path: Path) -> str:
         "positive_class": model.positive_class,
         "costs": None if model.costs is None else model.costs.tolist(),
         "majority": model.majority,
+        "is_rule_set": model.is_rule_set,
+        "has_contest": model.contest is not None,
         "arrays": Trees._fields,
     }
     with path.open("w+b") as file:
         file.write(_FIRST_LINE + orjson.dumps(header) + b"\n")
-        for array in model.trees:
+        for array in _arrays(model):
             write_array(file, array, allow_pickle=False)
         file.seek(0)
         checksum = hashlib.file_digest(file, "sha256")
@@ -58,9 +64,26 @@ def read_model(content: bytes) -> Model:
     return Model(
         algorithm=header["algorithm"],
         encoder=Encoder.from_json(header["encoder"]),
-        trees=Trees(**{name: read_array(file, allow_pickle=False) for name in header["arrays"]}),
+        trees=_read_trees(file, header["arrays"]),
         classes=header["classes"],
         positive_class=header["positive_class"],
         costs=None if header["costs"] is None else np.array(header["costs"], np.float64),
         majority=header["majority"],
+        is_rule_set=header["is_rule_set"],
+        contest=_read_contest(file, header["arrays"]) if header["has_contest"] else None,
     )
+
+
+def _arrays(model: Model) -> list[NDArray[Any]]:
+    if (contest := model.contest) is None:
+        return [*model.trees]
+    return [*model.trees, contest.rivals.nodes, contest.rival_ratios, contest.ratios, *contest.rivals.stumps]
+
+
+def _read_contest(file: IO[bytes], names: list[str]) -> Contest:
+    nodes, rival_ratios, ratios = (read_array(file, allow_pickle=False) for _ in range(3))
+    return Contest(Rivals(nodes, _read_trees(file, names)), rival_ratios, ratios)
+
+
+def _read_trees(file: IO[bytes], names: list[str]) -> Trees:
+    return Trees(**{name: read_array(file, allow_pickle=False) for name in names})

@@ -1,6 +1,7 @@
 """From training rows to a model: all that is learned, and so all that each fold repeats."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +24,9 @@ def encode_training_rows(
     plan: Plan, table: pa.Table, columns: dict[str, ColumnProfile]
 ) -> tuple[Encoder, TrainingSet]:
     """The encoder learns from these rows alone."""
-    encoder = Encoder.fit(table, [columns[name] for name in plan.features])
+    profiles = [columns[name] for name in plan.features]
+    # If random fills depended on a monotone feature, raising it could move the prediction either way.
+    encoder = Encoder.fit(table, profiles, plan.prepare, plan.seed, unkeyed=plan.monotone or ())
     target, weights = encode_target(table[plan.target], plan.classes).copy(), row_weights(plan, table)
     if plan.class_weight:
         weights *= np.array([plan.class_weight[name] for name in plan.classes])[target.astype(np.intp)]
@@ -42,9 +45,24 @@ def grow_model(
     fitted.findings.fit_seconds = round(time.perf_counter() - started, 4)
     _round_date_thresholds(fitted.trees, encoder, data)
     model = Model(
-        plan.algorithm, encoder, fitted.trees, plan.classes, data.costs, fitted.majority, plan.positive_class
+        plan.algorithm,
+        encoder,
+        fitted.trees,
+        plan.classes,
+        data.costs,
+        fitted.majority,
+        plan.positive_class,
+        fitted.is_rule_set,
     )
     return model, fitted
+
+
+def with_contest(model: Model, fitted: learners.Fitted, data: TrainingSet, control: Control) -> Model:
+    """The model with the competing splits of its nodes, if it is a single tree."""
+    if contest := learners.find_contest(fitted, data, control):
+        _round_date_thresholds(contest.rivals.stumps, model.encoder, data)
+        return replace(model, contest=contest)
+    return model
 
 
 def _costs(plan: Plan) -> Floats | None:

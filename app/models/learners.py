@@ -1,19 +1,29 @@
 """Each algorithm's engine, behind one call."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from app.engine import cart, forest
+from app.engine.c50 import fit as c50
+from app.engine.c50.rivals import Contest
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.jit import Bytes
 from app.engine.pruning import PruningTable
 from app.engine.trees import Trees
-from app.models.params import CartParams, ForestParams, Params
-from app.models.report import Findings, NodeSize, Pruning, Subtree
+from app.errors import Notice
+from app.models.params import C50Params, CartParams, ForestParams, Params
+from app.models.report import Findings, NodeSize, Pruning, Subtree, TuningTrial
+from app.tabular.labels import quoted
 
 _MOST_SUBTREES = 100
+_MOST_NAMES = 50
+_EARLY_STOPS = {
+    "too_accurate": "the last made no errors to learn from",
+    "too_inaccurate": "another was hardly better than a guess",
+}
 
 
 class Fitted(NamedTuple):
@@ -24,6 +34,11 @@ class Fitted(NamedTuple):
     """Those particular to the algorithm."""
     majority: bool = False
     in_bag: Bytes | None = None
+    of_c50: c50.C50 | None = None
+
+    @property
+    def is_rule_set(self) -> bool:
+        return isinstance(self.params, C50Params) and self.params.rules
 
 
 def fit(data: TrainingSet, params: Params, seed: int, control: Control) -> Fitted:
@@ -31,8 +46,35 @@ def fit(data: TrainingSet, params: Params, seed: int, control: Control) -> Fitte
     match params:
         case CartParams():
             return _fit_cart(data, params, seed, control)
+        case C50Params():
+            grown = c50.fit_c50(data, c50.C50Params(**params.model_dump()), seed, control)
+            return Fitted(grown.trees, params, Findings(), of_c50=grown)
         case ForestParams():
             return _fit_forest(data, params, seed, control)
+
+
+def find_contest(fitted: Fitted, data: TrainingSet, control: Control) -> Contest | None:
+    """The competing splits of a single tree. For CART, finding them takes about as long as growing it."""
+    if isinstance(fitted.params, CartParams):
+        params = cart.CartParams(**fitted.params.model_dump())
+        return Contest(cart.find_cart_rivals(fitted.trees, data, params, control), np.empty(0), np.empty(0))
+    return fitted.of_c50.contest if fitted.of_c50 else None
+
+
+def list_notices(fitted: Fitted, names: Sequence[str]) -> list[Notice]:
+    """What the learner decided by itself."""
+    grown, notices = fitted.of_c50, []
+    if grown and grown.early_stop:
+        message = f"Boosting stopped after trial {grown.trials}: {_EARLY_STOPS[grown.early_stop]}."
+        notices.append(Notice("boosting_stopped", "params.trials", message))
+    if grown and (dropped := [quoted(names[feature]) for feature in grown.winnowed]):
+        more = f" and {len(dropped) - _MOST_NAMES:,} more" if len(dropped) > _MOST_NAMES else ""
+        message = (
+            f"Winnowing dropped {', '.join(dropped[:_MOST_NAMES])}{more}. "
+            "Rows to score still need those fields, unless you train again with them in `exclude`."
+        )
+        notices.append(Notice("winnowed", "params.winnow", message))
+    return notices
 
 
 def _fit_cart(data: TrainingSet, params: CartParams, seed: int, control: Control) -> Fitted:
@@ -51,7 +93,13 @@ def _fit_forest(data: TrainingSet, params: ForestParams, seed: int, control: Con
     if tried := grown.node_sizes:
         pairs = zip(tried.sizes.tolist(), tried.losses.tolist(), strict=True)
         findings.node_sizes = [NodeSize(min_samples_split=size, loss=loss) for size, loss in pairs]
-    chosen = params.model_copy(update={"min_samples_split": grown.params.min_samples_split})
+    findings.tuning = [TuningTrial(**trial._asdict()) for trial in grown.trials] or None
+    chosen = params.model_copy(
+        update={
+            "min_samples_split": grown.params.min_samples_split,
+            "max_features": grown.params.max_features,
+        }
+    )
     return Fitted(grown.trees, chosen, findings, params.voting == "majority", grown.in_bag)
 
 

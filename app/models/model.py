@@ -7,15 +7,18 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from app.engine.c50.rivals import Contest
+from app.engine.c50.rules import RulePredictor, Rules, list_rules
 from app.engine.jit import Floats, Ints
 from app.engine.predicting import Predictor
 from app.engine.shapley import Explainer
 from app.engine.trees import Trees
+from app.errors import InvalidInput
 from app.models.conditions import Wording
 from app.models.ways import Ways
 from app.tabular.encoder import Encoder
 
-Algorithm = Literal["cart", "random_forest"]
+Algorithm = Literal["cart", "c50", "random_forest"]
 Task = Literal["classification", "regression"]
 
 _EXPLAINER_BYTES_A_NODE = 25
@@ -32,15 +35,44 @@ class Model:
     majority: bool
     """Each tree casts one whole vote, instead of its leaf's probabilities."""
     positive_class: str | None = None
+    is_rule_set: bool = False
+    """Each of `trees` is one rule."""
+    contest: Contest | None = None
+    """A single tree's competing splits. Only C5.0 fills in the gain ratios."""
 
     @cached_property
     def predictor(self) -> Predictor:
+        if self.is_rule_set:
+            return RulePredictor(self.trees, count_categories(self.encoder), self.costs)
         return Predictor(self.trees, count_categories(self.encoder), self.majority, self.costs)
+
+    @cached_property
+    def rules(self) -> Rules | None:
+        return list_rules(self.trees, self.costs) if self.is_rule_set else None
+
+    @cached_property
+    def n_voters(self) -> int:
+        """Trees, or rule sets. Each gives a row at least one path."""
+        return int(self.rules.is_default.sum()) if self.rules else self.trees.n_trees
+
+    @cached_property
+    def most_paths(self) -> int:
+        """That one row can have."""
+        return self.trees.n_leaves if self.algorithm == "c50" and not self.is_rule_set else self.trees.n_trees
 
     @cached_property
     def explainer(self) -> Explainer:
         """Building it takes a pass over every node: unless `has_explainer`, keep off the event loop."""
+        self.check_explainable()
         return Explainer(self.predictor)
+
+    def check_explainable(self) -> None:
+        if self.is_rule_set:
+            raise InvalidInput.at(
+                "explain",
+                "A rule set has no contributions: its rules overlap, so their parts do not add up. Its "
+                "`paths` show the rules that fired. For contributions, train without `params.rules`.",
+            )
 
     @property
     def has_explainer(self) -> bool:
@@ -52,7 +84,7 @@ class Model:
 
     @cached_property
     def ways(self) -> Ways:
-        return Ways(self.trees, self.wording)
+        return Ways(self.trees, self.wording, "otherwise" if self.is_rule_set else "always")
 
     @cached_property
     def node_classes(self) -> NDArray[np.intp]:
@@ -70,6 +102,9 @@ class Model:
         arrays: list[NDArray[Any]] = [*self.trees, self.predictor.routes.words, self.node_classes]
         if self.majority:
             arrays.append(self.predictor.values)
+        if self.contest:
+            arrays += self.contest.rivals.stumps
+        arrays += self.rules or ()
         later = self.ways.most_bytes + _EXPLAINER_BYTES_A_NODE * self.trees.n_nodes
         return sum(array.nbytes for array in arrays) + later
 

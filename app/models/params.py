@@ -3,15 +3,17 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StrictBool, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import Field, StrictBool
 
 from app.engine import cart, forest
+from app.engine.c50 import fit as c50
 from app.engine.trees import MAX_DEPTH
 from app.errors import InvalidInput
 from app.models.model import Algorithm, Task
-from app.schemas import RequestBody
+from app.schemas import RequestBody, one_of
 
 MAX_TREES = 5000
+MAX_TRIALS = 100
 _MOST_ROWS = 10**8
 # A bootstrap sample holds this share of the rows, on average.
 _SUBSAMPLE = 0.632
@@ -23,19 +25,8 @@ LeafRows = Annotated[int, Field(ge=1, le=_MOST_ROWS, strict=True)]
 Fraction = Annotated[float, Field(gt=0, le=1, strict=True)]
 FeatureCount = Annotated[int, Field(ge=1, strict=True)] | Fraction | Literal["sqrt", "log2", "all"]
 
+ONLY_CLASSES = 'c50 predicts only classes: for regression, set `algorithm` to "cart" or "random_forest".'
 _FEATURE_COUNTS = 'a count, a fraction up to 1.0, "sqrt", "log2" or "all"'
-
-
-def one_of(forms: str) -> WrapValidator:
-    """For a union: one message that names the `forms`, instead of a complaint from each."""
-
-    def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
-        try:
-            return handler(value)
-        except ValidationError:
-            raise ValueError(f"Give {forms}.") from None
-
-    return WrapValidator(validate)
 
 
 class _GrowingParams(RequestBody):
@@ -91,8 +82,10 @@ class ForestParams(_GrowingParams):
     """The node size: the fewest rows in a node that is split. By default, out-of-bag loss chooses it."""
     min_samples_leaf: LeafRows = forest.ForestParams.min_samples_leaf
     """The fewest rows in a leaf."""
-    max_features: Annotated[FeatureCount | None, one_of(_FEATURE_COUNTS)] = None
-    """How many of a tree's features are tried at each split: a count, a fraction, or a rule."""
+    max_features: Annotated[FeatureCount | Literal["tune"] | None, one_of(f'"tune", {_FEATURE_COUNTS}')] = (
+        None
+    )
+    """Features tried at each split: a count, a fraction, a rule, or `tune` to choose by out-of-bag loss."""
     features_per_tree: Annotated[StrictBool | FeatureCount | None, one_of(f"true, {_FEATURE_COUNTS}")] = None
     """How many features each tree gets; by default all. `true` draws `max_features` of them, once a tree."""
     sample_fraction: Fraction | None = None
@@ -116,7 +109,7 @@ class ForestParams(_GrowingParams):
         }
         return self.model_copy(update=resolved)
 
-    def _feature_counts(self, task: Task, n_features: int) -> tuple[int, int]:
+    def _feature_counts(self, task: Task, n_features: int) -> tuple[int, int | str]:
         """For each tree, and for each split."""
 
         def per_split(available: int) -> int:
@@ -125,13 +118,38 @@ class ForestParams(_GrowingParams):
             return _count(self.max_features, available, "max_features")
 
         if self.features_per_tree is True:
+            if self.max_features == "tune":
+                message = "`features_per_tree: true` needs a fixed `max_features`. Give either one a number."
+                raise InvalidInput.at("params.max_features", message)
             return per_split(n_features), per_split(n_features)
         per_tree = _count(self.features_per_tree or "all", n_features, "features_per_tree")
-        return per_tree, per_split(per_tree)
+        return per_tree, "tune" if self.max_features == "tune" else per_split(per_tree)
 
 
-Params = CartParams | ForestParams
-PARAMS: dict[Algorithm, type[Params]] = {"cart": CartParams, "random_forest": ForestParams}
+class C50Params(RequestBody):
+    """For `c50`: a classification tree or a rule set, alone or boosted."""
+
+    trials: int = Field(c50.C50Params.trials, ge=1, le=MAX_TRIALS, strict=True)
+    """Above 1, how many trees or rule sets to boost."""
+    rules: StrictBool = c50.C50Params.rules
+    """Gives a rule set in place of a tree."""
+    confidence: float = Field(c50.C50Params.confidence, gt=0, lt=1, strict=True)
+    """Lower prunes more."""
+    min_cases: LeafRows = c50.C50Params.min_cases
+    """Two branches of each split need this many rows."""
+    group_categories: StrictBool = c50.C50Params.group_categories
+    """Whether similar categories may share a branch."""
+    winnow: StrictBool = c50.C50Params.winnow
+    """Drops the features that do not help, before training."""
+
+    def resolve(self, task: Task, n_features: int) -> Self:
+        if task == "regression":
+            raise InvalidInput.at("algorithm", f"The target is an amount. {ONLY_CLASSES}")
+        return self
+
+
+Params = CartParams | C50Params | ForestParams
+PARAMS: dict[Algorithm, type[Params]] = {"cart": CartParams, "c50": C50Params, "random_forest": ForestParams}
 
 
 def parse_params(algorithm: Algorithm, given: Any) -> Params:

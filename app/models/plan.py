@@ -12,6 +12,7 @@ from app.models.features import choose_features
 from app.models.model import Task
 from app.models.monotone import Monotone, as_directions, resolve_monotone
 from app.models.params import ONLY_CLASSES
+from app.models.preparing import resolve_steps
 from app.models.request import ModelRequest, WithParams
 from app.models.rows import RowPlan, divide_rows, left_out, row_weights, take_rows
 from app.models.source import Source
@@ -28,6 +29,8 @@ from app.tabular.encoder import Encoder
 from app.tabular.feature import Feature
 from app.tabular.labels import quoted
 from app.tabular.names import resolve_column
+from app.tabular.preparation.fitting import widen
+from app.tabular.preparation.steps import Step, by_column
 from app.tabular.profile import ColumnProfile
 from app.tabular.table import Column
 
@@ -41,6 +44,8 @@ class Plan(RowPlan, WithParams):
     class_weight: dict[str, float] | None = None
     costs: dict[str, dict[str, float]] | None = None
     monotone: Monotone | None = None
+    prepare: list[Step] = Field(default_factory=list)
+    """Each for one column."""
     notices: list[Notice]
 
     @property
@@ -62,13 +67,15 @@ def make_plan(request: ModelRequest, source: Source, holdout_source: Source | No
         params=params,
         target_reading=_unfitted(source.columns[rows.target]),
         features=features,
+        prepare=resolve_steps(request.prepare or [], features, source),
         notices=notices + division.notices,
     )
     _plan_classes(plan, request, take_rows(table, division.training))
     if request.monotone:
         plan.monotone = resolve_monotone(request.monotone, features, source.columns, len(plan.classes))
     if holdout_source:
-        wanted = [_unfitted(source.columns[name]) for name in features]
+        steps = by_column(plan.prepare)
+        wanted = [widen(_unfitted(source.columns[name]), steps.get(name, [])) for name in features]
         holdout_source.check_scorable([*wanted, _target_feature(plan)], "holdout.dataset_id")
         _check_holdout_target(plan, read_target(plan, holdout_source))
     elif division.holdout.any():

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 
 from app.engine.pruning import Loss
 from app.schemas import ResponseBody
+from app.tabular.preparation.steps import FittedStep
 
 
 def _null_if_undefined(number: float | None) -> float | None:
@@ -135,7 +136,7 @@ class Size(ResponseBody):
     trees: int
     nodes: int
     leaves: int
-    rules: int | None = Field(None, exclude_if=lambda count: count is None)
+    rules: int | None = Field(default=None, exclude_if=lambda count: count is None)
     """For a rule set only. Default rules are not counted."""
 
 
@@ -201,6 +202,8 @@ class Findings(ResponseBody):
     importance: Importance | None = None
     metrics: Metrics | None = None
     likeness: Likeness | None = None
+    prepared: list[FittedStep] | None = None
+    """What each `prepare` step found in each of its columns."""
     cp_table: list[Subtree] | None = None
     """In rpart's terms: any `cp` here can be passed back."""
     pruning: Pruning | None = None

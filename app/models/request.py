@@ -7,9 +7,10 @@ from pydantic import ConfigDict, Field, StrictFloat, ValidationInfo, field_valid
 from app.errors import suggest
 from app.models.model import Algorithm, Task
 from app.models.monotone import Monotone
-from app.models.params import Params, one_of, parse_params
-from app.schemas import Name, RequestBody
+from app.models.params import Params, parse_params
+from app.schemas import Name, RequestBody, one_of
 from app.tabular.labels import Scalar, quoted
+from app.tabular.preparation.steps import Step
 
 DEFAULT_SEED = 0
 
@@ -100,6 +101,8 @@ class ModelRequest(WithParams):
     """Null trains on every row."""
     cross_validation: CrossValidation | None = None
     """Also measure by k-fold cross-validation of the training rows."""
+    prepare: list[Step] | None = Field(None, max_length=20_000)
+    """Steps that clean features, in order. They are part of the model, so rows to score are sent raw."""
     weight_column: str | None = None
     """A column of row weights. Rows of weight 0 are left out."""
     class_weight: Annotated[

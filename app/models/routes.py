@@ -11,7 +11,8 @@ from app.http.routing import Paging, Shared, guarded_router, operation
 from app.models import service
 from app.models.model import Model
 from app.models.request import ModelRequest
-from app.models.schemas import ModelDetails, ModelSummary, Tree
+from app.models.rule_view import describe_rules, draw_rules
+from app.models.schemas import ModelDetails, ModelSummary, RuleSet, Tree
 from app.models.tree_view import describe_tree, draw_text
 from app.pagination import Page
 
@@ -19,6 +20,7 @@ router = guarded_router("/v1/models", "Models")
 
 TreeNumber = Annotated[int, Path(description="From 0. A single tree is tree 0.")]
 TreeFormat = Literal["json", "text"]
+RulesFormat = Literal["json", "text"]
 
 _TREE_OPERATION = operation(Scope.SCORE, NotFound, Conflict)
 _TREE_OPERATION["responses"][200] = {"content": {"text/plain": {"schema": {"type": "string"}}}}
@@ -53,6 +55,15 @@ async def get_tree(
     return await run_in_threadpool(_render_tree, model, tree, tree_format)
 
 
+@router.get("/{model_id}/rules", summary="Get a rule set", response_model=RuleSet, **_TREE_OPERATION)
+async def get_rules(
+    model_id: str, request: Request, rules_format: Annotated[RulesFormat, Query(alias="format")] = "json"
+) -> Response:
+    """For a `c50` model trained with `rules`."""
+    model = await request.app.state.models.get(model_id)
+    return await run_in_threadpool(_render_rules, model, rules_format)
+
+
 @router.delete(
     "/{model_id}", summary="Delete a model", status_code=204, **operation(Scope.TRAIN, NotFound, Conflict)
 )
@@ -66,3 +77,9 @@ def _render_tree(model: Model, tree: int, tree_format: TreeFormat) -> Response:
     if tree_format == "text":
         return PlainTextResponse(draw_text(model, tree))
     return Response(orjson.dumps(describe_tree(model, tree)), media_type="application/json")
+
+
+def _render_rules(model: Model, rules_format: RulesFormat) -> Response:
+    if rules_format == "text":
+        return PlainTextResponse(draw_rules(model))
+    return Response(orjson.dumps(describe_rules(model)), media_type="application/json")

@@ -12,6 +12,7 @@ from app.models.params import Params
 from app.models.report import Findings
 from app.models.request import CrossValidation, Holdout
 from app.schemas import ResponseBody
+from app.tabular.preparation.steps import Step
 
 ModelStatus = Literal["queued", "running", "ready", "failed", "cancelled"]
 
@@ -42,6 +43,8 @@ class ModelDetails(Findings, ModelSummary):
     seed: int
     holdout: Holdout | None
     cross_validation: CrossValidation | None
+    prepare: list[Step]
+    """The steps, spelled out for one column each."""
     weight_column: str | None
     class_weight: dict[str, float] | None
     costs: dict[str, dict[str, float]] | None

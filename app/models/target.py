@@ -40,10 +40,16 @@ def choose_task(profile: ColumnProfile, column: Column, asked: Task | None) -> T
     return task
 
 
+def could_be_either(profile: ColumnProfile, column: Column) -> bool:
+    """A few whole numbers could be classes or amounts."""
+    is_few = profile.type == "numeric" and 2 < profile.distinct <= _MOST_GRADES
+    return is_few and not np.any(column_numbers(column) % 1 > 0)
+
+
 def _infer_task(profile: ColumnProfile, column: Column) -> Task:
     if profile.type != "numeric" or profile.distinct <= 2:
         return "classification"
-    if profile.distinct <= _MOST_GRADES and not np.any(column_numbers(column) % 1 > 0):
+    if could_be_either(profile, column):
         raise InvalidInput.at(
             "task",
             f"The target {quoted(profile.name)} holds {profile.distinct} different whole numbers, which "

@@ -16,10 +16,10 @@ from app.engine.trees import Trees
 from app.errors import Notice
 from app.models.cross_validation import cross_validate
 from app.models.evidence import Evidence, Scored
-from app.models.fitting import encode_training_rows, grow_model
+from app.models.fitting import encode_training_rows, grow_model, with_contest
 from app.models.importance import importance_notices, weigh_features
 from app.models.leakage import leakage_notices
-from app.models.learners import Fitted
+from app.models.learners import Fitted, list_notices
 from app.models.likeness import check_likeness, likeness_notices
 from app.models.measuring import measure, trace_curve
 from app.models.model import Model
@@ -51,7 +51,8 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
     rows = _load(plan, source, holdout_source)
     n_folds = plan.cross_validation.folds if plan.cross_validation else 0
     own_part = control.part(0, 1 / (1 + n_folds))
-    model, fitted = grow_model(plan, rows.encoder, rows.training, own_part.part(0, 0.8))
+    model, fitted = grow_model(plan, rows.encoder, rows.training, own_part.part(0, 0.7))
+    model = with_contest(model, fitted, rows.training, own_part.part(0.7, 0.8))
     evidence = _describe_rows(rows)
     metrics = _judge(model, fitted, rows, evidence, own_part.part(0.8, 0.9))
     importance = weigh_features(
@@ -64,9 +65,13 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
 
     findings = fitted.findings
     findings.metrics, findings.importance = metrics, importance
-    findings.size = Size(trees=model.trees.n_trees, nodes=model.trees.n_nodes, leaves=model.trees.n_leaves)
+    findings.size, findings.prepared = _size(model), model.encoder.fitted_steps
     notices = plan.notices + leakage_notices(rows.training, model.encoder.names)
-    notices += _no_split_notice(model.trees) + importance_notices(importance)
+    notices += (
+        list_notices(fitted, model.encoder.names)
+        + _no_split_notice(model.trees)
+        + importance_notices(importance)
+    )
     if rows.holdout:
         findings.likeness = check_likeness(evidence.distributions, rows.training, rows.holdout)
         notices += likeness_notices(findings.likeness, plan.target)
@@ -127,6 +132,14 @@ def _judge(model: Model, fitted: Fitted, rows: _Rows, evidence: Evidence, contro
             evidence.scores["oob"] = Scored(rows.training.target, out_of_bag.predictions).known()
             fitted.findings.oob_curve = trace_curve(out_of_bag, len(model.classes))
     return Metrics.model_validate({basis: measure(model, each) for basis, each in evidence.scores.items()})
+
+
+def _size(model: Model) -> Size:
+    trees = model.trees
+    if not model.is_rule_set:
+        return Size(trees=trees.n_trees, nodes=trees.n_nodes, leaves=trees.n_leaves)
+    n_rules = trees.n_trees - model.n_voters
+    return Size(trees=model.n_voters, nodes=trees.n_nodes - trees.n_leaves, leaves=n_rules, rules=n_rules)
 
 
 def _overlap_notice(seen: SeenRows) -> list[Notice]:

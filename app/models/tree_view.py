@@ -3,13 +3,20 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from app.errors import NotFound
-from app.models.conditions import Condition, Reach, describe, quote
+import numpy as np
+
+from app.engine.c50.rivals import Contest
+from app.engine.jit import Floats
+from app.engine.trees import SPREAD, Trees
+from app.errors import Conflict, NotFound
+from app.models.conditions import Condition, Reach, Wording, describe, quote
 from app.models.model import Model
 from app.tabular.labels import plain_number
 
 # A class's weight is its share times the node's, which leaves rounding in the last digits.
 _COUNT_DIGITS = 12
+
+Json = dict[str, Any]
 
 
 class _Visit(NamedTuple):
@@ -21,13 +28,14 @@ class _Visit(NamedTuple):
     reaches: Mapping[int, Reach]
 
 
-def describe_tree(model: Model, tree: int) -> dict[str, Any]:
+def describe_tree(model: Model, tree: int) -> Json:
     nodes, weights = list_nodes(model, tree), model.trees.tree_weight
     return {"weight": weights.item(tree) / float(weights.sum()), "nodes": nodes}
 
 
-def list_nodes(model: Model, tree: int) -> list[dict[str, Any]]:
+def list_nodes(model: Model, tree: int) -> list[Json]:
     trees, gains = model.trees, model.trees.gains()
+    rivals = _RivalLister(model, model.contest) if model.contest else None
     return [
         {
             "id": visit.id,
@@ -35,12 +43,14 @@ def list_nodes(model: Model, tree: int) -> list[dict[str, Any]]:
             "leaf": trees.n_children.item(visit.node) == 0,
             "condition": visit.condition,
             "samples": trees.samples.item(visit.node),
-            "weight": plain_number(trees.weight.item(visit.node)),
+            "weight": round_count(trees.weight.item(visit.node)),
             "prediction": model.node_prediction(visit.node),
             "probabilities": model.node_probabilities(visit.node) if model.classes else None,
-            "class_counts": _class_counts(model, visit.node) if model.classes else None,
+            "class_counts": _class_counts(model.classes, trees, visit.node),
             "impurity": trees.impurity.item(visit.node),
             "gain": gains.item(visit.node),
+            "gain_ratio": _ratio(model.contest.ratios, visit.node) if model.contest else None,
+            "competing_splits": rivals.at(visit) if rivals else None,
         }
         for visit in _walk(model, tree)
     ]
@@ -48,33 +58,78 @@ def list_nodes(model: Model, tree: int) -> list[dict[str, Any]]:
 
 def draw_text(model: Model, tree: int) -> str:
     """A line for each node, indented by its depth. A star marks a leaf."""
-    return "".join(f"{'  ' * visit.depth}{_line(model, visit)}\n" for visit in _walk(model, tree))
+    return "".join(f"{'  ' * visit.depth}{_line(model, tree, visit)}\n" for visit in _walk(model, tree))
+
+
+def round_count(count: float) -> float:
+    return plain_number(float(f"{count:.{_COUNT_DIGITS}g}"))
 
 
 def _walk(model: Model, tree: int) -> Iterator[_Visit]:
     """Each node, followed by all below it."""
     trees = model.trees
+    if model.is_rule_set:
+        raise Conflict("The model is a rule set, and has no trees. Get /v1/models/{model_id}/rules.")
     if not 0 <= tree < trees.n_trees:
         raise NotFound(f"The model has no tree {tree}. Choose from 0 to {trees.n_trees - 1}.")
     root = trees.roots.item(tree)
     pending = [_Visit(root, 0, None, 0, None, {})]
     while pending:
         yield (visit := pending.pop())
-        first = trees.first_child.item(visit.node)
-        for child in reversed(range(first, first + trees.n_children.item(visit.node))):
-            condition, reach = model.wording.branch(visit.node, child, visit.reaches)
-            condition["takes_missing"] = reach.has_missing
+        for child, condition, reach in reversed(_branches(trees, model.wording, visit.node, visit.reaches)):
             reaches = {**visit.reaches, reach.feature: reach}
             pending.append(_Visit(child, child - root, visit.id, visit.depth + 1, condition, reaches))
 
 
-def _class_counts(model: Model, node: int) -> dict[str, float]:
-    counts = model.trees.class_weights(node).tolist()
-    rounded = (plain_number(float(f"{count:.{_COUNT_DIGITS}g}")) for count in counts)
-    return dict(zip(model.classes, rounded, strict=True))
+def _branches(
+    trees: Trees, wording: Wording, split: int, above: Mapping[int, Reach]
+) -> list[tuple[int, Condition, Reach]]:
+    first, branches = trees.first_child.item(split), []
+    for child in range(first, first + trees.n_children.item(split)):
+        condition, reach = wording.branch(split, child, above)
+        branches.append((child, {**condition, "takes_missing": reach.has_missing}, reach))
+    return branches
 
 
-def _line(model: Model, visit: _Visit) -> str:
+class _RivalLister:
+    def __init__(self, model: Model, contest: Contest) -> None:
+        self._model, self._ratios = model, contest.rival_ratios
+        nodes, self._stumps = contest.rivals
+        self._starts = np.searchsorted(nodes, np.arange(model.trees.n_nodes + 1)).tolist()
+        self._wording, self._gains = Wording(self._stumps, model.encoder.features), self._stumps.gains()
+
+    def at(self, visit: _Visit) -> list[Json]:
+        start, end = self._starts[visit.node : visit.node + 2]
+        return [self._describe(rival, visit.reaches) for rival in range(start, end)]
+
+    def _describe(self, rival: int, above: Mapping[int, Reach]) -> Json:
+        stumps, split = self._stumps, self._stumps.roots.item(rival)
+        return {
+            "feature": self._model.encoder.names[stumps.feature.item(split)],
+            "gain": self._gains.item(split),
+            "gain_ratio": _ratio(self._ratios, rival),
+            "branches": [
+                {
+                    "condition": condition,
+                    "samples": stumps.samples.item(child),
+                    "class_counts": _class_counts(self._model.classes, stumps, child),
+                }
+                for child, condition, _ in _branches(stumps, self._wording, split, above)
+            ],
+        }
+
+
+def _ratio(ratios: Floats, position: int) -> float | None:
+    return ratios.item(position) if ratios.size else None
+
+
+def _class_counts(classes: list[str], trees: Trees, node: int) -> dict[str, float] | None:
+    if not classes:
+        return None
+    return dict(zip(classes, map(round_count, trees.class_weights(node).tolist()), strict=True))
+
+
+def _line(model: Model, tree: int, visit: _Visit) -> str:
     node, value = visit.node, model.trees.value[visit.node]
     if model.classes:
         label = model.node_classes.item(node)
@@ -82,11 +137,13 @@ def _line(model: Model, visit: _Visit) -> str:
     else:
         outcome = f"{value[0]:.7g}"
     star = "" if model.trees.n_children[node] else " *"
-    return f"{visit.id}) {_test(visit.condition)}: {model.trees.samples[node]} rows, {outcome}{star}"
+    return f"{visit.id}) {_test(model.trees, tree, visit)}: {model.trees.samples[node]} rows, {outcome}{star}"
 
 
-def _test(condition: Condition | None) -> str:
-    if condition is None:
+def _test(trees: Trees, tree: int, visit: _Visit) -> str:
+    """Where missing values go down every branch, no line singles them out."""
+    if visit.condition is None or visit.parent_id is None:
         return "root"
-    also_missing = condition["takes_missing"] and condition["operator"] != "is_missing"
-    return describe(condition) + (" or missing" if also_missing else "")
+    is_spread = trees.missing_child[trees.roots[tree] + visit.parent_id] == SPREAD
+    also_missing = visit.condition["takes_missing"] and visit.condition["operator"] != "is_missing"
+    return describe(visit.condition) + (" or missing" if also_missing and not is_spread else "")

@@ -20,6 +20,7 @@ class Way(NamedTuple):
     steps: list[Step]
     reaches: dict[int, Reach]
     """By feature, in the order that they are first tested."""
+    without_steps: str
 
     def rule(self, absences: Mapping[int, str]) -> str:
         """The steps, merged. `absences` says which features of the row are "missing" or "unseen"."""
@@ -27,14 +28,15 @@ class Way(NamedTuple):
             reach.text_with(absences[feature]) if feature in absences else reach.text
             for feature, reach in self.reaches.items()
         ]
-        return " and ".join(clauses) or "always"
+        return " and ".join(clauses) or self.without_steps
 
 
 class Ways:
     """Threads may share it. When its memory is full, it starts afresh."""
 
-    def __init__(self, trees: Trees, wording: Wording) -> None:
-        self._wording, self._samples = wording, trees.samples
+    def __init__(self, trees: Trees, wording: Wording, without_steps: str) -> None:
+        """`without_steps` is the rule of a root that is a leaf."""
+        self._wording, self._samples, self._without_steps = wording, trees.samples, without_steps
         self._parents = trees.parents().data  # a memoryview is the quickest to index
         self._steps: dict[int, Step] = {}
         self._n_bytes = 0
@@ -51,7 +53,7 @@ class Ways:
             feature, _, reach = step = known.get(node) or self._word(node, reaches)
             steps.append(step)
             reaches[feature] = reach
-        return Way(steps, reaches)
+        return Way(steps, reaches, self._without_steps)
 
     def _word(self, node: int, above: Mapping[int, Reach]) -> Step:
         condition, reach = self._wording.branch(self._parents[node], node, above)

@@ -23,6 +23,7 @@ class Contributions(NamedTuple):
 
 def choose_explained_class(model: Model, asked: Scalar | None) -> str | None:
     """None stands for each row's predicted class, or for a regression's value."""
+    model.check_explainable()
     if asked is None:
         return model.positive_class
     if not model.classes:

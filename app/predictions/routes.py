@@ -55,40 +55,56 @@ async def create_predictions(model_id: str, body: PredictionRequest, request: Re
     """A row's result never depends on the other rows. Nothing is stored."""
     state = request.app.state
     model = await state.models.get(model_id)
-    n_rows = len(body.rows)
-    n_paths = n_rows * count_paths(model, body.paths_wanted)
-    n_nodes = n_rows * model.trees.n_nodes if "contributions" in body.explain else 0
-    _check_size(n_rows, n_paths, n_nodes, state.resources.settings)
-    if n_rows + n_paths + n_nodes // _NODES_A_PATH <= _QUICK_WORK and (model.has_explainer or not n_nodes):
-        return _answer(model_id, model, body)
-    return await run_in_threadpool(_answer, model_id, model, body)
+    n_rows, settings = len(body.rows), state.resources.settings
+    fewest_paths, most_paths = count_paths(model, body.paths_wanted)
+    _check_rows(n_rows, settings)
+    _check_paths(n_rows * fewest_paths, settings)
+    work = n_rows * (1 + most_paths)
+    if "contributions" in body.explain:
+        _check_contributions(n_rows, model, settings)
+        work += n_rows * model.trees.n_nodes // _NODES_A_PATH if model.has_explainer else _QUICK_WORK + 1
+    if work <= _QUICK_WORK:
+        return _answer(model_id, model, body, settings)
+    return await run_in_threadpool(_answer, model_id, model, body, settings)
 
 
-def _check_size(n_rows: int, n_paths: int, n_nodes: int, settings: Settings) -> None:
+def _check_rows(n_rows: int, settings: Settings) -> None:
     if n_rows > settings.max_prediction_rows:
         raise TooLarge(
             f"The request has {n_rows:,} rows; the limit is {settings.max_prediction_rows:,}. "
             f"Send fewer, use a batch prediction, or raise {PREFIX}MAX_PREDICTION_ROWS."
         )
+
+
+def _check_paths(n_paths: int, settings: Settings) -> None:
     if n_paths > settings.max_prediction_paths:
         raise TooLarge(
-            f"The request asks for {n_paths:,} paths; the limit is {settings.max_prediction_paths:,}. "
-            f"Send fewer rows, lower `max_paths`, or raise {PREFIX}MAX_PREDICTION_PATHS."
+            f"The request asks for at least {n_paths:,} paths; the limit is "
+            f"{settings.max_prediction_paths:,}. Send fewer rows, lower `max_paths`, "
+            f"or raise {PREFIX}MAX_PREDICTION_PATHS."
         )
-    if n_nodes > settings.max_explained_nodes:
-        most_rows = settings.max_explained_nodes * n_rows // n_nodes
+
+
+def _check_contributions(n_rows: int, model: Model, settings: Settings) -> None:
+    model.check_explainable()
+    n_nodes, limit = model.trees.n_nodes, settings.max_explained_nodes
+    if n_rows * n_nodes > limit:
         raise TooLarge(
-            f"Contributions for these rows would visit {n_nodes:,} nodes; the limit is "
-            f"{settings.max_explained_nodes:,}. Send at most {most_rows:,} "
-            f"rows, use a batch prediction, or raise {PREFIX}MAX_EXPLAINED_NODES."
+            f"Contributions for these rows would visit {n_rows * n_nodes:,} nodes; the limit is {limit:,}. "
+            f"Send at most {limit // n_nodes:,} rows, use a batch prediction, "
+            f"or raise {PREFIX}MAX_EXPLAINED_NODES."
         )
 
 
-def _answer(model_id: str, model: Model, body: PredictionRequest) -> Response:
-    # Each row becomes bytes at once, which take a fraction of the memory of its objects.
+def _answer(model_id: str, model: Model, body: PredictionRequest, settings: Settings) -> Response:
     encoded = model.encoder.encode_rows(body.rows)
     predictions = predict(model, encoded, body.paths_wanted)
     if "contributions" in body.explain:
         predictions = add_contributions(predictions, model, encoded.matrix, body.explain_class)
-    rows = [orjson.Fragment(orjson.dumps(prediction)) for prediction in predictions]
+    rows, n_paths = [], 0
+    for prediction in predictions:
+        n_paths += len(prediction.get("paths", ()))  # with C5.0, only scoring tells how many there are
+        _check_paths(n_paths, settings)
+        # Each row becomes bytes at once, which take a fraction of the memory of its objects.
+        rows.append(orjson.Fragment(orjson.dumps(prediction)))
     return Response(orjson.dumps({"model_id": model_id, "predictions": rows}), media_type="application/json")

@@ -3,9 +3,8 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field, SkipValidation
 
 from app.errors import Notice
-from app.models.params import one_of
 from app.models.schemas import Test
-from app.schemas import RequestBody, ResponseBody
+from app.schemas import RequestBody, ResponseBody, one_of
 from app.tabular.labels import Scalar
 
 Explanation = Literal["paths", "contributions"]
@@ -37,7 +36,7 @@ class PredictionRequest(Explaining):
     rows: list[dict[str, SkipValidation[Scalar | None]]]
     """Each needs a field for every feature, with null for a missing value. Other fields are ignored."""
     max_paths: int | None = Field(3, ge=1, strict=True)
-    """How many of a forest's paths to give, nearest to its answer first. Null gives all, in tree order."""
+    """How many paths to give for each row, nearest to its answer first. Null gives all, in tree order."""
 
     @property
     def paths_wanted(self) -> int | None:
@@ -46,7 +45,9 @@ class PredictionRequest(Explaining):
 
 class Step(Test):
     observed: float | str | None
-    """The row's value."""
+    """The row's value, after any preparation."""
+    sent: float | str | None = None
+    """Present if the model prepares the feature: its value before that."""
     samples: int
     """The training rows that took this step."""
     as_missing: bool = False
@@ -55,8 +56,9 @@ class Step(Test):
 
 class Path(ResponseBody):
     tree: int
+    """For a rule set, the trial."""
     leaf: int
-    """The `id` of the node in that tree."""
+    """The `id` of the node in that tree, or of the rule."""
     weight: float
     """Over all paths, the weights sum to 1 and weigh the leaves' values to give the prediction."""
     samples: int

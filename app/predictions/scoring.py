@@ -8,7 +8,7 @@ import orjson
 
 from app.engine.jit import Floats, Ints
 from app.models.model import Model
-from app.tabular.encoder import Encoded
+from app.tabular.encoded import Encoded
 
 Json = dict[str, Any]
 End = tuple[int, int, float]
@@ -24,11 +24,14 @@ class Block(NamedTuple):
     rows: range
     leaves: Ints  # [tree, row]
     scores: Floats  # [row, class], or [row, 0] for regression
+    matrix: Floats
 
 
-def count_paths(model: Model, max_paths: int | None) -> int:
-    """How many paths a row gets."""
-    return model.trees.n_trees if max_paths is None else min(max_paths, model.trees.n_trees)
+def count_paths(model: Model, max_paths: int | None) -> tuple[int, int]:
+    """The fewest and the most paths that a row gets. They differ only for C5.0."""
+    if max_paths is None:
+        return model.n_voters, model.most_paths
+    return min(max_paths, model.n_voters), min(max_paths, model.most_paths)
 
 
 def predict(model: Model, encoded: Encoded, max_paths: int | None) -> Iterator[Json]:
@@ -49,11 +52,13 @@ def score_blocks(model: Model, encoded: Encoded) -> Iterator[Block]:
     for start in range(0, n_rows, size):
         matrix = encoded.matrix[start : start + size]
         leaves = predictor.leaves(matrix)
-        yield Block(range(start, start + len(matrix)), leaves, predictor.average(leaves, matrix))
+        yield Block(range(start, start + len(matrix)), leaves, predictor.average(leaves, matrix), matrix)
 
 
 def choose_paths(model: Model, block: Block, max_paths: int | None) -> list[list[End]]:
     """Each row's paths: all, in the order of the trees, or those nearest to its answer, nearest first."""
+    if model.algorithm == "c50":
+        return [_weighted_paths(model, block, row, max_paths) for row in range(len(block.rows))]
     by_row, weight = block.leaves.T, 1 / model.trees.n_trees
     if max_paths is None or model.trees.n_trees == 1:
         return [[(tree, leaf, weight) for tree, leaf in enumerate(leaves)] for leaves in by_row.tolist()]
@@ -66,8 +71,20 @@ def choose_paths(model: Model, block: Block, max_paths: int | None) -> list[list
     ]
 
 
+def _weighted_paths(model: Model, block: Block, row: int, max_paths: int | None) -> list[End]:
+    """Where paths differ in weight, the nearest are the heaviest of those that agree with the answer."""
+    if model.trees.n_trees == 1 and not model.trees.n_children.item(leaf := block.leaves.item(0, row)):
+        return [(0, leaf, 1.0)]
+    trees, leaves, weights = model.predictor.weighted_leaves(block.matrix[row], block.leaves[:, row])
+    if max_paths is not None:
+        disagrees = model.node_classes[leaves] != model.predictor.choose(block.scores[row])
+        kept = np.lexsort((-weights, disagrees))[:max_paths]
+        trees, leaves, weights = trees[kept], leaves[kept], weights[kept]
+    return list(zip(trees.tolist(), leaves.tolist(), weights.tolist(), strict=True))
+
+
 def find_absences(encoded: Encoded, row: int) -> dict[int, str]:
-    """The features that the trees take as missing in this row, and why."""
+    """The features that the trees take as missing in this row, and why. A filled one is not among them."""
     return {
         feature: "missing" if encoded.observed(row, feature) is None else "unseen"
         for feature, value in enumerate(encoded.matrix[row].tolist())
@@ -103,6 +120,8 @@ class _Observations(dict[int, bytes]):
 
     def __missing__(self, feature: int) -> bytes:
         value = orjson.dumps(self._encoded.observed(self._row, feature))
+        if feature in self._encoded.originals:
+            value += b',"sent":' + orjson.dumps(self._encoded.sent(self._row, feature))
         self[feature] = ending = value + (b',"as_missing":true}' if feature in self.absences else b"}")
         return ending
 
@@ -111,8 +130,8 @@ def _path(model: Model, end: End, observations: _Observations) -> Json:
     tree, leaf, weight = end
     trees, way = model.trees, model.ways.to(leaf)
     path: Json = {
-        "tree": tree,
-        "leaf": leaf - trees.roots.item(tree),
+        "tree": model.rules.trial.item(tree) if model.rules else tree,
+        "leaf": tree if model.rules else leaf - trees.roots.item(tree),
         "weight": weight,
         "samples": trees.samples.item(leaf),
         "prediction": model.node_prediction(leaf),

@@ -2,61 +2,31 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
-from app.errors import Fault, InvalidInput, Notice
+from app.errors import Fault, InvalidInput
+from app.tabular.encoded import Encoded, Flags, Markers, Original
 from app.tabular.feature import Feature
 from app.tabular.labels import label, quoted
 from app.tabular.names import group_names, name_key, resolve_column
+from app.tabular.preparation.fitting import fit_steps, widen
+from app.tabular.preparation.operations import PreparedFeature, RowKeys, row_keys
+from app.tabular.preparation.steps import FittedStep, Step, by_column
 from app.tabular.profile import ColumnProfile
 from app.tabular.spelling import BadValue
-from app.tabular.table import Cell, Column, column_numbers, column_type, distinct_cells, recode
+from app.tabular.table import Column, column_numbers, column_type, distinct_cells, recode
 
 FORMAT_VERSION = 1
-_FEATURES = TypeAdapter(tuple[Feature, ...])
+_FEATURES = TypeAdapter(tuple[Annotated[PreparedFeature | Feature, Field(union_mode="left_to_right")], ...])
 _MOST_FAULTS = 20
 _ABSENT = object()
 
-Flags = dict[int, str | None]
-"""The rows of one feature that get a notice: an unseen category as sent, or None for out of range."""
-
-
-@dataclass(frozen=True, slots=True)
-class Encoded:
-    """Rows ready to score."""
-
-    features: Sequence[Feature]
-    matrix: NDArray[np.float64]
-    """C-contiguous [rows, features]. A category is its code; missing and unseen are NaN."""
-    flags: Mapping[int, Flags]
-    """By the feature's position; only features with a flagged row are present."""
-
-    def observed(self, row: int, feature: int) -> Cell:
-        """The number, ISO date or category (spelled as in training; as sent if unseen), or None."""
-        if feature in self.flags and (unseen := self.flags[feature].get(row)) is not None:
-            return unseen
-        return self.features[feature].display(self.matrix.item(row, feature))
-
-    def notices(self, row: int) -> list[Notice]:
-        return [self._notice(row, feature) for feature in sorted(self.flags) if row in self.flags[feature]]
-
-    def rows_with_notices(self) -> list[int]:
-        """In order. In a large batch, ask for the `notices` of these rows alone."""
-        return sorted(set().union(*self.flags.values()))
-
-    def _notice(self, row: int, position: int) -> Notice:
-        feature, value = self.features[position], self.observed(row, position)
-        if feature.min is None or feature.max is None:
-            message = f"{quoted(value)} was not seen in training, and is treated as missing."
-            return Notice("unseen_category", feature.name, message)
-        span = f"{feature.display(feature.min)} to {feature.display(feature.max)}"
-        return Notice("out_of_range", feature.name, f"{value} is outside the training range, {span}.")
+Numbers = NDArray[np.float64] | NDArray[np.int32]
 
 
 class Encoder:
@@ -65,46 +35,83 @@ class Encoder:
     In errors, rows count from 0.
     """
 
-    def __init__(self, features: Iterable[Feature]) -> None:
-        self.features = tuple(features)
+    def __init__(self, features: Iterable[Feature], unkeyed: Iterable[str] = ()) -> None:
+        """A row's random draws depend on all its features but the `unkeyed`."""
+        self.features, self._unkeyed = tuple(features), frozenset(unkeyed)
         self.names = [feature.name for feature in self.features]
-        self._shortcuts = [_shortcut(feature) for feature in self.features]
+        self._prepared = {
+            position: each for position, each in enumerate(self.features) if isinstance(each, PreparedFeature)
+        }
+        self._raw = [each.raw if isinstance(each, PreparedFeature) else each for each in self.features]
+        self._shortcuts = [_shortcut(feature) for feature in self._raw]
 
     @classmethod
-    def fit(cls, table: pa.Table, profiles: Iterable[ColumnProfile]) -> "Encoder":
+    def fit(
+        cls,
+        table: pa.Table,
+        profiles: Iterable[ColumnProfile],
+        steps: Iterable[Step] = (),
+        seed: int = 0,
+        unkeyed: Iterable[str] = (),
+    ) -> "Encoder":
         """One feature for each profile, in that order, learned from a table of the training rows."""
-        return cls(Feature.fit(table[profile.name], profile) for profile in profiles)
+        features = [Feature.fit(table[profile.name], profile) for profile in profiles]
+        if not (steps_of := by_column(steps)):
+            return cls(features)
+        raw = cls((widen(each, steps_of.get(each.name, [])) for each in features), unkeyed)
+        columns = raw.training_columns(table)
+        keys = raw._row_keys(columns)
+        for position, each in enumerate(raw.features):
+            if each.name in steps_of:
+                features[position] = fit_steps(
+                    each, _as_floats(columns[position]), steps_of[each.name], keys, seed
+                )
+        return cls(features, unkeyed)
+
+    @property
+    def fitted_steps(self) -> list[FittedStep]:
+        """By feature, and then in order."""
+        return [step for feature in self._prepared.values() for step in feature.fitted]
 
     def to_json(self) -> dict[str, Any]:
-        return {"version": FORMAT_VERSION, "features": _FEATURES.dump_python(self.features, mode="json")}
+        features = _FEATURES.dump_python(self.features, mode="json")
+        return {"version": FORMAT_VERSION, "features": features, "unkeyed": sorted(self._unkeyed)}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Encoder":
-        return cls(_FEATURES.validate_python(stored["features"]))
+        return cls(_FEATURES.validate_python(stored["features"]), stored["unkeyed"])
 
-    def training_columns(self, table: pa.Table) -> list[NDArray[np.float64] | NDArray[np.int32]]:
+    def training_columns(self, table: pa.Table) -> list[Numbers]:
         """An array for each feature: float64 with NaN for missing, or int32 category codes with -1.
 
         A float64 array may be a read-only view of the table.
         """
-        return [_training_column(feature, table[feature.name]) for feature in self.features]
+        columns = [_training_column(feature, table[feature.name]) for feature in self._raw]
+        keys = self._row_keys(columns)
+        for position, feature in self._prepared.items():
+            values = feature.prepare(_as_floats(columns[position]), keys).values
+            columns[position] = (
+                np.fmax(values, -1).astype(np.int32) if feature.kind == "categorical" else values
+            )
+        return columns
 
     def encode_table(self, table: pa.Table, first_row: int = 0) -> Encoded:
         """Encode a table, or the slice of one that starts at `first_row`. Other columns are ignored."""
         matrix = np.empty((table.num_rows, len(self.features)))
         flags = {}
         columns = set(table.column_names)
-        for position, feature in enumerate(self.features):
+        for position, feature in enumerate(self._raw):
             column = table[resolve_column(feature.name, columns)]
             matrix[:, position], flagged = _encode_column(feature, column, first_row)
             if flagged:
                 flags[position] = flagged
-        return Encoded(self.features, matrix, flags)
+        return self._prepare(matrix, flags, {})
 
     def encode_rows(self, rows: Sequence[Mapping[str, Any]]) -> Encoded:
         """Encode JSON objects. Null is missing, an absent feature is a 422, and other fields are ignored."""
         cells: list[float] = []
         flags: dict[int, Flags] = {}
+        markers: Markers = {}
         faults: list[Fault] = []
         for index, row in enumerate(rows):
             for name, codes, low, high in self._shortcuts:
@@ -118,18 +125,42 @@ class Encoder:
                     if value is _ABSENT:
                         row = self._with_our_names(row)
                     position = len(cells) % len(self.features)
-                    cells.append(self._encode_field(row, index, position, flags, faults))
+                    cells.append(self._encode_field(row, index, position, flags, markers, faults))
             if len(faults) >= _MOST_FAULTS:
                 break
         if faults:
             raise _refusal(faults)
         matrix = np.array(cells, dtype=np.float64).reshape(len(rows), len(self.features))
-        return Encoded(self.features, matrix, flags)
+        return self._prepare(matrix, flags, markers)
+
+    def _prepare(self, raw: NDArray[np.float64], flags: dict[int, Flags], markers: Markers) -> Encoded:
+        if not self._prepared:
+            return Encoded(self.features, raw, flags)
+        matrix, keys, originals = raw.copy(), self._row_keys(list(raw.T)), {}
+        for position, feature in self._prepared.items():
+            matrix[:, position], originals[position], flagged = _prepare_column(
+                feature, raw[:, position], flags.pop(position, {}), keys
+            )
+            if flagged:
+                flags[position] = flagged
+        return Encoded(self.features, matrix, flags, originals, markers)
+
+    def _row_keys(self, columns: Sequence[Numbers]) -> RowKeys:
+        keyed = [
+            column for name, column in zip(self.names, columns, strict=True) if name not in self._unkeyed
+        ]
+        return row_keys(keyed, len(columns[0]))
 
     def _encode_field(
-        self, row: Mapping[str, Any], index: int, position: int, flags: dict[int, Flags], faults: list[Fault]
+        self,
+        row: Mapping[str, Any],
+        index: int,
+        position: int,
+        flags: dict[int, Flags],
+        markers: Markers,
+        faults: list[Fault],
     ) -> float:
-        feature = self.features[position]
+        feature = self._raw[position]
         try:
             value = _field(row, feature.name)
             encoded = feature.encode(value)
@@ -139,6 +170,10 @@ class Encoder:
         if encoded is None:
             flags.setdefault(position, {})[index] = _as_sent(value)
             return math.nan
+        if value is not None and math.isnan(encoded):
+            markers[index, position] = (
+                value if feature.kind == "numeric" or value != value else _as_sent(value)
+            )
         if _out_of_range(feature, encoded):
             flags.setdefault(position, {})[index] = None
         return encoded
@@ -193,7 +228,28 @@ def _refusal(faults: Sequence[Fault]) -> InvalidInput:
     return InvalidInput(detail, faults[:_MOST_FAULTS])
 
 
-def _training_column(feature: Feature, column: Column) -> NDArray[np.float64] | NDArray[np.int32]:
+def _prepare_column(
+    feature: PreparedFeature, raw: NDArray[np.float64], raw_flags: Flags, keys: RowKeys
+) -> tuple[NDArray[np.float64], Original, Flags]:
+    """A range is judged after the steps, so of the `raw_flags` only the unseen categories stay."""
+    unseen, coded = (raw_flags if feature.kind == "categorical" else {}), raw.copy()
+    coded[list(unseen)] = len(feature.raw.categories)
+    values, was_missing, is_unseen = feature.prepare(coded, keys)
+    is_noted = (was_missing & ~np.isnan(values)) | _out_of_range(feature, values)
+    flags: Flags = dict.fromkeys(np.flatnonzero(is_noted).tolist())
+    for row in np.flatnonzero(is_unseen & ~np.isnan(raw) & ~was_missing).tolist():
+        flags[row] = feature.raw.categories[int(raw[row])]
+    flags |= {row: name for row, name in unseen.items() if not was_missing[row]}
+    return values, Original(feature.raw, raw, unseen, was_missing), flags
+
+
+def _as_floats(column: Numbers) -> NDArray[np.float64]:
+    return (
+        np.where(column < 0, np.nan, column) if column.dtype == np.int32 else np.asarray(column, np.float64)
+    )
+
+
+def _training_column(feature: Feature, column: Column) -> Numbers:
     if feature.kind != "categorical":
         return _encode_column(feature, column, 0)[0]
     values, codes = distinct_cells(column)

@@ -118,7 +118,9 @@ def test_one_thread_and_two_give_the_same_bytes(start_server):
         server = start_server(threads=threads)
         api = Api(server.client)
         dataset = api.upload(loans_csv())
-        requests = FOREST, {"target": "outcome"}, {**FOREST, "target": "income"}
+        draw = {"step": "fill", "columns": ["income", "years_employed"], "method": "random"}
+        c50 = {"target": "outcome", "algorithm": "c50", "prepare": [draw]}
+        requests = FOREST, {"target": "outcome"}, {**FOREST, "target": "income"}, c50
         models = [api.train(dataset, **request, seed=7) for request in requests]
         files.append([(model_file(server, model).read_bytes(), model["metrics"]) for model in models])
     assert files[0] == files[1]

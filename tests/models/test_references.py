@@ -38,6 +38,42 @@ ACCURACY = {
 # The 95% bootstrap margin of the difference between two trees' AUC on german_credit's 200 test rows.
 GERMAN_CREDIT_NOISE = 0.058
 
+# R's C50: the accuracy and leaves of one tree, the accuracy of 10 trials, the accuracy and number of rules.
+C50 = {
+    "adult": (0.8699, 104, 0.8683, 0.8687, 33),
+    "churn": (0.9310, 23, 0.9420, 0.9410, 18),
+    "german_credit": (0.7100, 51, 0.7550, 0.7250, 18),
+    "hmeq": (0.8633, 88, 0.9128, 0.8733, 45),
+    "letter": (0.8720, 1069, 0.9472, 0.8768, 683),
+}
+
+REGIONS = {
+    "N.America": "United-States Canada Puerto-Rico",
+    "S.America": "Mexico El-Salvador Cuba Jamaica Dominican-Republic Guatemala Columbia Haiti Ecuador "
+    "Nicaragua Peru Trinadad&Tobago Honduras Outlying-US(Guam-USVI-etc)",
+    "Europe": "Germany England Italy Poland Portugal Greece Ireland France Scotland Yugoslavia Hungary "
+    "Holand-Netherlands",
+    "Asia": "Philippines India China Japan Vietnam Taiwan Iran Hong Cambodia Thailand Laos",
+    "Other": "South",
+}
+COUNTRIES = {country: region for region, countries in REGIONS.items() for country in countries.split()}
+WITH_BLANKS = ["workclass", "native.country", "occupation"]
+TEXTBOOK_STEPS = [
+    {"step": "missing", "columns": WITH_BLANKS, "values": ["?"]},
+    {"step": "fill", "columns": WITH_BLANKS, "method": "random"},
+    {"step": "map", "columns": "native.country", "map": COUNTRIES},
+    {
+        "step": "map",
+        "columns": "workclass",
+        "map": {"Never-worked": "Unemployed", "Without-pay": "Unemployed"},
+    },
+    {
+        "step": "map",
+        "columns": "race",
+        "map": {"Amer-Indian-Eskimo": "Amer-Indian", "Asian-Pac-Islander": "Asian"},
+    },
+]
+
 
 @pytest.fixture(scope="module")
 def upload(api, shared):
@@ -152,6 +188,53 @@ def test_the_textbook_tree_on_adult_gets_the_published_figures(train_on):
 
     assert (model["size"]["leaves"], holdout["rows"], low + high) == (5, 9720, 8202)
     assert round(holdout["auc"], 3) == 0.841
+
+
+def right_and_auc(model):
+    holdout = model["metrics"]["holdout"]
+    return np.trace(holdout["confusion"]["counts"]), holdout["auc"]
+
+
+def test_c50_on_adult_gets_the_published_figures(train_on):
+    model = train_on("adult", algorithm="c50")
+    right, auc = right_and_auc(model)
+    assert right >= 8444 and auc >= 0.903 and model["size"]["leaves"] <= 150
+
+
+@pytest.mark.parametrize("name", C50)
+def test_c50_is_as_accurate_as_rs_and_about_as_small(train_on, name):
+    of_tree, n_leaves, of_boosting, of_rules, n_rules = C50[name]
+    tree, boosted, rules = (
+        train_on(name, algorithm="c50", params=params) for params in ({}, {"trials": 10}, {"rules": True})
+    )
+    for model, peer in (tree, of_tree), (boosted, of_boosting), (rules, of_rules):
+        assert model["metrics"]["holdout"]["accuracy"] >= peer - (0.03 if name == "german_credit" else 0.01)
+    assert tree["size"]["leaves"] <= 1.5 * n_leaves
+    assert rules["size"]["rules"] <= 1.5 * n_rules
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "params", "least_right", "least_auc"),
+    [
+        ("cart", {"cp": 0.01}, 8202, 0.8405),
+        ("c50", {}, 8444 - 15, 0.903 - 0.002),
+        ("random_forest", {}, 8388 - 15, 0.899 - 0.002),
+    ],
+)
+def test_prepare_steps_take_the_raw_adult_files_to_the_published_figures(
+    api, upload, algorithm, params, least_right, least_auc
+):
+    model = api.train(
+        upload("adult_train.csv"),
+        target="income",
+        features=ADULT_FEATURES,
+        prepare=TEXTBOOK_STEPS,
+        holdout={"dataset_id": upload("adult_test.csv")},
+        algorithm=algorithm,
+        params=params,
+    )
+    right, auc = right_and_auc(model)
+    assert right >= least_right and auc >= least_auc
 
 
 @pytest.mark.parametrize("name", ACCURACY)

@@ -23,10 +23,14 @@ def test_a_tree_is_a_flat_list_of_nodes(api, model):
         "leaf": True,
         "condition": {"feature": "age", "operator": "<", "threshold": 30, "takes_missing": True},
         "samples": 40,
+        "weight": 40,
         "prediction": "bad",
+        "probabilities": {"bad": 1, "good": 0},
         "class_counts": {"bad": 40, "good": 0},
         "impurity": 0,
         "gain": 0,
+        "gain_ratio": None,
+        "competing_splits": [],
     }
     assert root["gain"] == pytest.approx(root["impurity"] - 50 / 90 * older["impurity"])
     assert model["size"] == {"trees": 1, "nodes": len(nodes), "leaves": 3}

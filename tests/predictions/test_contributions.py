@@ -22,6 +22,9 @@ KINDS = {
     "forest, three classes": ("grade", FOREST),
     "forest, regression": ("loss", FOREST),
     "majority": ("grade", {**FOREST, "params": {**FOREST["params"], "voting": "majority"}}),
+    "c50, two classes": ("binary", {"algorithm": "c50"}),
+    "c50, three classes": ("grade", {"algorithm": "c50", "params": {"group_categories": False}}),
+    "c50, boosted": ("grade", {"algorithm": "c50", "params": {"trials": 4}}),
 }
 
 
@@ -137,6 +140,13 @@ def test_a_batch_has_the_same_contributions(api, columns, dataset, kind, label):
             "baseline": float(line["baseline"]),
             "values": {name: float(line[f"contribution_{name}"]) for name in FEATURES},
         }
+
+
+def test_a_rule_set_has_none(api, dataset, rows):
+    model = api.train(dataset, target="binary", features=FEATURES, algorithm="c50", params={"rules": True})
+    ask = {"explain": ["contributions"]}
+    for refused in api.post_rows(model, rows, **ask), api.post_batch(model, dataset, **ask):
+        assert "A rule set has no contributions" in answer(refused, 422)["detail"]
 
 
 def test_the_work_of_a_request_is_limited(start_server, columns, rows):

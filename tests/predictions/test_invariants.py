@@ -1,18 +1,26 @@
 """What holds for every prediction, checked on generated rows against the trees that the API lists."""
 
-import math
-import re
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from app.predictions.schemas import Prediction
+from tests.predictions.applicants import (
+    FEATURES,
+    JOBS,
+    absence,
+    applicants,
+    holds,
+    loans,
+    quick,
+    rule_holds,
+    values_of,
+)
 
-JOBS = ["baker", "clerk", "driver", "farmer", "nurse", "smith"]
 FOREST = {"algorithm": "random_forest", "params": {"n_trees": 7, "min_samples_split": 8}}
 VOTING = {"algorithm": "random_forest", "params": {"n_trees": 8, "voting": "majority"}}
 TREE = {"params": {"cp": 0, "min_samples_leaf": 3}}
@@ -26,9 +34,6 @@ KINDS = {
     "majority, two classes": ("binary", VOTING),
     "majority, three classes": ("grade", VOTING),
 }
-FEATURES = ["income", "age", "flag", "job", "insured", "opened"]
-
-quick = settings(max_examples=12, derandomize=True, deadline=None, database=None)
 
 
 class Subject(NamedTuple):
@@ -39,28 +44,7 @@ class Subject(NamedTuple):
 
 @pytest.fixture(scope="module")
 def dataset(api):
-    rng, n = np.random.default_rng(0), 700
-    income, age, job, day = (
-        rng.lognormal(size=n),
-        rng.integers(18, 70, n),
-        rng.integers(6, size=n),
-        rng.integers(90, size=n),
-    )
-    blank = rng.random((4, n)) < [[0.15], [0.5], [0.15], [0.4]]
-    loss = np.log(income) + np.sin(age / 6) + job % 3 + day / 60 + blank.sum(axis=0) + rng.normal(size=n) / 2
-    return api.upload(
-        {
-            "income": np.where(blank[0], None, income),
-            "age": age,
-            "flag": np.where(blank[1], None, 1),
-            "job": np.where(blank[2], None, np.array(JOBS)[job]),
-            "insured": np.where(blank[3], None, "yes"),
-            "opened": (np.datetime64("2024-01-01") + day).astype(str),
-            "loss": loss,
-            "binary": np.where(loss > 3.5, "bad", "good"),
-            "grade": np.array(["A", "B", "C"])[np.digitize(loss, [2, 3.5])],
-        }
-    )
+    return api.upload(loans())
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -68,44 +52,8 @@ def subject(request, api, dataset):
     target, options = KINDS[request.param]
     model = api.train(dataset, target=target, features=FEATURES, **options)
     trees = [{node["id"]: node for node in api.nodes(model, k)} for k in range(model["size"]["trees"])]
-    return Subject(model, trees, st.lists(applicants(trees), min_size=8, max_size=8))
-
-
-def applicants(trees):
-    """Any values, and those on a threshold or one float to either side."""
     conditions = [node["condition"] for tree in trees for node in tree.values() if node["condition"]]
-
-    def numbers(feature, low, high):
-        cuts = [c["threshold"] for c in conditions if c["feature"] == feature and "threshold" in c]
-        edges = [math.nextafter(cut, toward) for cut in cuts for toward in (-math.inf, cut, math.inf)]
-        return st.sampled_from(edges) | st.floats(low, high) | st.none() | st.floats(-1e300, 1e300)
-
-    days = (np.datetime64("2023-12-25") + np.arange(105)).astype(str).tolist()
-    return st.fixed_dictionaries(
-        {
-            "income": numbers("income", 0, 5),
-            "age": numbers("age", 18, 70),
-            "flag": st.sampled_from([1, None, 7]),
-            "job": st.sampled_from([*JOBS, None, "pilot"]),
-            "insured": st.sampled_from(["yes", None, "no"]),
-            "opened": st.sampled_from([*days, *[f"{day}T13:00:00" for day in days]]) | st.none(),
-        }
-    )
-
-
-def absence(value):
-    return "missing" if value is None else "unseen" if value in ("pilot", "no") else None
-
-
-def holds(condition, value):
-    match condition["operator"]:
-        case "<":
-            return value < condition["threshold"]
-        case ">=":
-            return value >= condition["threshold"]
-        case "in":
-            return value in condition["values"]
-    return condition["operator"] == "is_present"
+    return Subject(model, trees, st.lists(applicants(conditions), min_size=8, max_size=8))
 
 
 def follow(tree, row):
@@ -121,40 +69,6 @@ def follow(tree, row):
         ]
         way.append(node)
     return way
-
-
-def clause_holds(clause, row):
-    def read(text):
-        return text if re.match(r"\d{4}-", text) else float(text)
-
-    if found := re.fullmatch(r"\((.*) or (missing|unseen)\)", clause):
-        [feature] = set(found[1].split()) & set(FEATURES)
-        return absence(row[feature]) == found[2] or clause_holds(found[1], row)
-    [feature] = set(clause.split()) & set(FEATURES)
-    value = row[feature]
-    match clause.split(maxsplit=2):
-        case [_, "is", "missing"]:
-            return value is None
-        case _ if absence(value):
-            return False
-        case [_, "is", name]:
-            return name in ("present", value)
-        case [_, "in", names]:
-            return value in names.strip("{}").split(", ")
-        case [low, "<=", rest]:
-            return read(low) <= value < read(rest.split()[-1])
-        case [_, operator, threshold]:
-            return holds({"operator": operator, "threshold": read(threshold)}, value)
-
-
-def rule_holds(rule, row):
-    return all(clause_holds(clause, row) for clause in rule.split(" and "))
-
-
-def values_of(answer):
-    return np.array(
-        list(answer["probabilities"].values()) if "probabilities" in answer else [answer["prediction"]]
-    )
 
 
 @quick

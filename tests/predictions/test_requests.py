@@ -46,7 +46,7 @@ def test_a_key_and_a_model_are_needed(api, server, model):
 
 
 def test_no_rows_give_no_predictions(api, model):
-    assert api.predict(model, []) == []
+    assert api.predict(model, []) == api.predict(model, [], explain=["contributions"]) == []
 
 
 def test_a_large_request_gives_each_row_its_own_result(api, model):

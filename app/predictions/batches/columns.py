@@ -9,7 +9,7 @@ from app.models.model import Model
 from app.predictions.batches.schemas import Batch
 from app.predictions.contributions import find_contributions
 from app.predictions.scoring import choose_paths, find_absences, score_blocks
-from app.tabular.encoder import Encoded
+from app.tabular.encoded import Encoded
 from app.tabular.names import name_key
 
 

@@ -1,0 +1,138 @@
+"""Learn one column's operations from its training rows. The steps' categories must be spelled exactly."""
+
+import math
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine.jit import Floats
+from app.tabular.feature import Feature
+from app.tabular.labels import Scalar, label, sort_labels
+from app.tabular.preparation.operations import Blank, Draw, Fill, Operation, PreparedFeature, Recode, RowKeys
+from app.tabular.preparation.steps import FillStep, FittedStep, MapStep, MissingStep, PoolStep, Step
+from app.tabular.spelling import BadValue, Spelling
+
+# With more different values than this, draws come from this many quantiles.
+_MOST_CHOICES = 10_000
+
+
+class _Learned(NamedTuple):
+    operation: Operation | None
+    value: float | str | None = None
+    pooled: list[str] | None = None
+
+
+def widen(feature: Feature, steps: Sequence[Step]) -> Feature:
+    """The feature, able to read every value that the steps name."""
+    if feature.kind == "categorical":
+        named = {label(value) for step in steps for value in _named_categories(feature, step)}
+        return replace(feature, categories=(*feature.categories, *sorted(named - set(feature.categories))))
+    markers = (value for step in steps if isinstance(step, MissingStep) for value in step.values)
+    words = [label(value) for value in markers if _number(feature, value) is None]
+    spelling = feature.spelling.model_dump() | {"missing_values": (*feature.spelling.missing_values, *words)}
+    return replace(feature, spelling=Spelling.model_validate(spelling))
+
+
+def fit_steps(
+    raw: Feature, values: Floats, steps: Sequence[Step], keys: RowKeys, seed: int
+) -> PreparedFeature:
+    """`raw` comes from `widen`, and `values` are in its encoding."""
+    operations, fitted = list[Operation](), list[FittedStep]()
+    for number, step in enumerate(steps):
+        salt = zlib.crc32(f"{seed} {number} {raw.name}".encode())
+        (operation, value, pooled), before = _learn(step, raw, values[~np.isnan(values)], salt), values
+        if operation:
+            operations.append(operation)
+            values = operation.apply(values, keys)
+        n_changed = int(np.count_nonzero((before != values) & ~(np.isnan(before) & np.isnan(values))))
+        fitted.append(
+            FittedStep(step=step.step, column=raw.name, rows_changed=n_changed, value=value, pooled=pooled)
+        )
+    feature = PreparedFeature(
+        raw.name, raw.kind, spelling=raw.spelling, raw=raw, operations=tuple(operations), fitted=tuple(fitted)
+    )
+    return _with_range(feature, values[~np.isnan(values)])
+
+
+def _with_range(feature: PreparedFeature, known: Floats) -> PreparedFeature:
+    if feature.kind == "categorical":
+        names = (
+            feature.raw.categories[code] for code in np.flatnonzero(_count_categories(feature.raw, known))
+        )
+        return replace(feature, categories=tuple(sort_labels(names)))
+    return replace(feature, min=float(known.min()), max=float(known.max())) if len(known) else feature
+
+
+def _named_categories(feature: Feature, step: Step) -> list[Scalar]:
+    match step:
+        case MissingStep():
+            return [value for value in step.values if not math.isnan(feature.encode(value) or 0)]
+        case FillStep():
+            return [] if step.value is None else [step.value]
+        case MapStep():
+            return [*step.map, *step.map.values()]
+        case PoolStep():
+            return [step.into]
+
+
+def _number(feature: Feature, value: Scalar) -> float | None:
+    """None for a word that the feature can't read."""
+    try:
+        return feature.encode(value)
+    except BadValue:
+        return None
+
+
+def _learn(step: Step, raw: Feature, known: Floats, salt: int) -> _Learned:
+    match step:
+        case MissingStep():
+            numbers = (_number(raw, value) for value in step.values)
+            return _Learned(Blank(tuple(each for each in numbers if each is not None and each == each)))
+        case FillStep():
+            return _learn_fill(step, raw, known, salt)
+        case MapStep():
+            codes, new_codes = raw.vocabulary.codes, list(range(len(raw.categories) + 1))
+            for old, new in step.map.items():
+                new_codes[codes[old]] = codes[label(new)]
+            return _Learned(Recode(tuple(new_codes)))
+        case PoolStep():
+            counts, into = _count_categories(raw, known), raw.vocabulary.codes[label(step.into)]
+            is_rare = counts < step.min_rows
+            pooled = [raw.categories[code] for code in np.flatnonzero(is_rare & (counts > 0)) if code != into]
+            new_codes = np.where(is_rare, into, np.arange(len(counts))).tolist()
+            return _Learned(Recode(tuple(new_codes)), pooled=sort_labels(pooled))
+
+
+def _count_categories(raw: Feature, known: Floats) -> NDArray[np.intp]:
+    return np.bincount(known.astype(np.intp), minlength=len(raw.categories) + 1)
+
+
+def _learn_fill(step: FillStep, raw: Feature, known: Floats, salt: int) -> _Learned:
+    if step.value is not None:
+        filler = raw.encode(step.value)
+        assert filler is not None
+    elif not len(known):
+        return _Learned(None)
+    elif step.method == "random":
+        return _Learned(_learn_draw(known, salt))
+    elif step.method == "mode":
+        choices, counts = np.unique(known, return_counts=True)
+        filler = choices.item(counts.argmax())
+    elif step.method == "mean":
+        filler = float(np.clip((known / len(known)).sum(), known.min(), known.max()))  # it can't overflow
+    else:
+        low, high = (float(np.quantile(known, 0.5, method=side)) for side in ("lower", "higher"))
+        filler = low if raw.kind == "date" else low / 2 + high / 2
+    return _Learned(Fill(filler), raw.display(filler))
+
+
+def _learn_draw(known: Floats, salt: int) -> Draw:
+    choices, counts = np.unique(known, return_counts=True)
+    if len(choices) > _MOST_CHOICES:
+        ranks = (np.arange(_MOST_CHOICES) + 0.5) * len(known) / _MOST_CHOICES
+        choices, counts = np.unique(np.sort(known)[ranks.astype(np.intp)], return_counts=True)
+    return Draw(tuple(choices.tolist()), tuple(counts.tolist()), salt)

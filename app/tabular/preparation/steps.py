@@ -1,0 +1,100 @@
+"""The steps as a caller asks for them, and what fitting them found."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+
+from app.schemas import RequestBody, ResponseBody, one_of
+from app.tabular.labels import Scalar
+
+Value = Annotated[Scalar, one_of("one word or one finite number")]
+
+
+def _listed(columns: Any) -> Any:
+    return [columns] if isinstance(columns, str) else columns
+
+
+class _Step(RequestBody):
+    columns: Annotated[
+        list[str],
+        Field(min_length=1, max_length=20_000),
+        BeforeValidator(_listed, json_schema_input_type=str | list[str]),
+    ]
+    """One feature, or a list of them. Each is fitted on its own."""
+
+
+def _example(**fields: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [fields]})
+
+
+class MissingStep(_Step):
+    """Treats some values as missing."""
+
+    model_config = _example(step="missing", columns=["income", "age"], values=[-9, "refused"])
+
+    step: Literal["missing"]
+    values: list[Value] = Field(min_length=1, max_length=1000)
+    """They need not occur in training. A number column may be given words too."""
+
+
+class FillStep(_Step):
+    """Fills missing values, by a `method` or with a `value`."""
+
+    model_config = _example(step="fill", columns="income", method="median")
+
+    step: Literal["fill"]
+    method: Literal["median", "mean", "mode", "random"] | None = None
+    """`random` draws one of the training values. The same row always gets the same one."""
+    value: Value | None = None
+    """A constant, such as 0 or "Unknown"."""
+
+    @model_validator(mode="after")
+    def _has_one_filler(self) -> Self:
+        if (self.method is None) == (self.value is None):
+            raise ValueError("Give either a `method` (median, mean, mode or random) or a constant `value`.")
+        return self
+
+
+class MapStep(_Step):
+    """Renames categories. Those with the same new name are merged, and those not named stay."""
+
+    model_config = _example(step="map", columns="purpose", map={"car": "vehicle", "boat": "vehicle"})
+
+    step: Literal["map"]
+    map: dict[str, Value] = Field(min_length=1, max_length=10_000)
+    """`{old: new}`."""
+
+
+class PoolStep(_Step):
+    """Pools rare categories into one, which also takes those unseen in training."""
+
+    model_config = _example(step="pool", columns="purpose", min_rows=50, into="Other")
+
+    step: Literal["pool"]
+    min_rows: int = Field(ge=1, le=10**9, strict=True)
+    """A category with fewer training rows is rare."""
+    into: Value = "Other"
+
+
+Step = Annotated[MissingStep | FillStep | MapStep | PoolStep, Field(discriminator="step")]
+
+
+def by_column(steps: Iterable[Step]) -> dict[str, list[Step]]:
+    grouped: dict[str, list[Step]] = {}
+    for step in steps:
+        for name in step.columns:
+            grouped.setdefault(name, []).append(step)
+    return grouped
+
+
+class FittedStep(ResponseBody):
+    """What one step did to one column of the training rows."""
+
+    step: Literal["missing", "fill", "map", "pool"]
+    column: str
+    rows_changed: int
+    value: float | str | None = None
+    """What `fill` fills with. Null for a random draw, or if no training row had a value."""
+    pooled: list[str] | None = None
+    """The categories that `pool` found rare."""
