@@ -19,7 +19,7 @@ from app.settings import PREFIX, Settings
 
 # Up to this many rows and paths, scoring takes less time than handing it to a thread would save.
 _QUICK_WORK = 32
-# Contributions over this many nodes take as long as one path.
+# Weighing this many nodes, for contributions or to choose among paths, takes as long as wording one path.
 _NODES_A_PATH = 1000
 
 
@@ -59,7 +59,7 @@ async def create_predictions(model_id: str, body: PredictionRequest, request: Re
     fewest_paths, most_paths = count_paths(model, body.paths_wanted)
     _check_rows(n_rows, settings)
     _check_paths(n_rows * fewest_paths, settings)
-    work = n_rows * (1 + most_paths)
+    work = n_rows * (1 + most_paths + model.most_paths // _NODES_A_PATH)
     if "contributions" in body.explain:
         _check_contributions(n_rows, model, settings)
         work += n_rows * model.trees.n_nodes // _NODES_A_PATH if model.has_explainer else _QUICK_WORK + 1

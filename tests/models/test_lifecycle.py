@@ -23,7 +23,7 @@ def wait_until_growing(client, model):
 
 
 def model_file(server, model):
-    [path] = server.data_dir.glob(f"files/jobs/{model['job_id']}/*/*")
+    [path] = server.data_dir.glob(f"files/jobs/{model['job_id']}/*/model.leafpath")
     return path
 
 
