@@ -27,7 +27,7 @@ class Distribution:
     @classmethod
     def of_numbers(cls, values: Column) -> Self:
         """About ten bins of equal size. Equal values always share a bin."""
-        ordered = np.sort(values[~np.isnan(values)])
+        ordered = np.sort(values[~np.isnan(values)].astype(np.float64, copy=False))
         starts = even_starts(ordered, _NUMBER_BINS)
         bounds = [0, *starts.tolist(), len(ordered), len(values)]
         return cls(ordered[starts].tolist(), None, np.diff(bounds).tolist())
@@ -49,13 +49,13 @@ class Distribution:
         The counts of several chunks add up to those of the whole.
         """
         if self.categories is None:
-            present, n_bins = values[~np.isnan(values)], len(self.edges) + 1
-            counts = np.bincount(np.searchsorted(self.edges, present, side="right"), minlength=n_bins)
+            bins = np.searchsorted(self.edges, values[~np.isnan(values)], side="right")
+            counts = np.bincount(bins, minlength=len(self.edges) + 1)
         else:
             present = values[values >= 0].astype(np.intp)
             own = np.bincount(present, minlength=max(self.categories, default=0) + 1)[self.categories]
             counts = np.append(own, len(present) - own.sum())
-        return np.append(counts, len(values) - len(present))
+        return np.append(counts, len(values) - counts.sum())
 
     def psi(self, counts: Counts) -> float:
         """The population stability index of `counts` against these. NaN if they count nothing."""

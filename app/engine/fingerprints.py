@@ -57,9 +57,11 @@ class SeenRows(NamedTuple):
         repeats, in_training, _ = _common_counts(self.training, rows)
         hits, twins = int(np.sum(in_training == 1)), int(np.sum(repeats == 2))
         n_training = len(self.training)
-        if repeats.max() == 1 and self.coincidence * n_training * len(rows) < _UNLIKELY:
-            return hits > 0
-        return binomial_tail(hits, hits + twins, len(rows) / (len(rows) + n_training / 2)) < _UNLIKELY
+        if binomial_tail(hits, hits + twins, len(rows) / (len(rows) + n_training / 2)) < _UNLIKELY:
+            return True
+        # A few matches count too, if no training row repeats and the columns have too many values for luck.
+        luck = min(self.coincidence * n_training, 1.0)
+        return bool(repeats.max() == 1) and binomial_tail(hits, len(rows), luck) < _UNLIKELY
 
 
 def chance_of_coincidence(columns: Iterable[Column]) -> float:

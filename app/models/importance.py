@@ -45,7 +45,7 @@ def weigh_features(
     errors = dict(zip(names, found.standard_error.tolist(), strict=True))
     return Importance(
         impurity=importance.impurity,
-        permutation=increases,
+        permutation=dict(increases),
         permutation_standard_error={name: errors[name] for name in increases},
         permutation_basis=basis,
         permutation_rows=found.rows,

@@ -1,0 +1,32 @@
+"""Generated tables, and a model's scores of them as a caller gets them."""
+
+import numpy as np
+
+from tests.api import to_rows
+
+
+def book(n_rows, seed, n_classes=2):
+    """`y` depends on `risk` and `region`, and not on `noise`. With no classes, it is a number."""
+    rng = np.random.default_rng(seed)
+    risk, region = rng.normal(size=n_rows).round(4), rng.choice(["north", "south", "west"], n_rows)
+    amount = risk + 0.8 * (region == "south") + rng.normal(0, 0.7, n_rows)
+    labels = np.array(["fine", "bad", "worse"])[np.digitize(amount, [0.8, 1.6][: max(n_classes - 1, 0)])]
+    noise = rng.random(n_rows).round(6)
+    return {"risk": risk, "region": region, "noise": noise, "y": labels if n_classes else amount.round(4)}
+
+
+def take(columns, rows):
+    return {name: np.asarray(values)[rows] for name, values in columns.items()}
+
+
+def join(*tables):
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+
+def served(api, model, columns):
+    """The predictions, and the probabilities by class."""
+    answers = api.predict(model, to_rows(columns), explain=[])
+    shares = {
+        name: np.array([each["probabilities"][name] for each in answers]) for name in model["classes"] or []
+    }
+    return np.array([each["prediction"] for each in answers]), shares
