@@ -37,8 +37,8 @@ def check_likeness(
     return Likeness(alike=alike, target=target, features=dict(features))
 
 
-def likeness_notices(likeness: Likeness, target: str) -> list[Notice]:
-    shifts = {target: likeness.target, **likeness.features}
+def likeness_notices(likeness: Likeness | None, target: str) -> list[Notice]:
+    shifts = {target: likeness.target, **likeness.features} if likeness else {}
     return [_notice(name, shift) for name, shift in shifts.items() if shift.differs][:_MOST_NOTICES]
 
 

@@ -66,16 +66,17 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
     findings = fitted.findings
     findings.metrics, findings.importance = metrics, importance
     findings.size, findings.prepared = _size(model), model.encoder.fitted_steps
-    notices = plan.notices + leakage_notices(rows.training, model.encoder.names)
-    notices += (
-        list_notices(fitted, model.encoder.names)
-        + _no_split_notice(model.trees)
-        + importance_notices(importance)
-    )
     if rows.holdout:
         findings.likeness = check_likeness(evidence.distributions, rows.training, rows.holdout)
-        notices += likeness_notices(findings.likeness, plan.target)
-    if plan.holdout and plan.holdout.dataset_id not in (None, source.dataset_id):
+    notices = [
+        *plan.notices,
+        *leakage_notices(rows.training, model.encoder.names),
+        *list_notices(fitted, model.encoder.names),
+        *_no_split_notice(model.trees),
+        *importance_notices(importance),
+        *likeness_notices(findings.likeness, plan.target),
+    ]
+    if holdout_source and holdout_source.dataset_id != source.dataset_id:
         notices += _overlap_notice(evidence.seen)
     plan = plan.model_copy(update={"params": fitted.params, "notices": notices})
     return Trained(model, plan, findings, evidence)
