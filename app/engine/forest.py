@@ -27,6 +27,8 @@ _NODE_SIZES = np.array([2, 3, 5, 8, 12, 20, 30, 45, 70, 100, 150, 250, 400, 700,
 # The node size is chosen on the first trees: enough to see this many rows, and at least this many trees.
 _PILOT_ROWS, _PILOT_TREES = 600_000, 12
 _TUNING_STEPS = 8
+# On a large table, giving up this share of the loss often makes the forest several times smaller.
+_LARGE_TABLE, _LOSS_FOR_SIZE = 50_000, 0.005
 
 
 @dataclass(frozen=True)
@@ -133,10 +135,17 @@ def _grow_pilot(planter: "_Planter", params: ForestParams, n_trees: int, control
     predictor = Predictor(judged, data.n_categories, params.voting == "majority", data.costs)
     losses = losses_by_node_size(predictor, data, in_bag, sizes, params.n_trees, control.part(0.8, 1))
     tried = NodeSizes(sizes, losses) if np.isfinite(losses).all() else None
-    size = int(sizes[np.argmin(losses) if tried else 0])
+    size = _choose_node_size(tried, data.n_rows) if tried else int(sizes[0])
     if size > sizes[0]:
         trees = cut_back(trees, trees.samples >= size, data.n_categories)
     return Forest(trees, in_bag, replace(params, min_samples_split=size), tried)
+
+
+def _choose_node_size(tried: NodeSizes, n_rows: int) -> int:
+    if n_rows < _LARGE_TABLE:
+        return int(tried.sizes[np.argmin(tried.losses)])
+    least = tried.losses.min()
+    return int(tried.sizes[tried.losses <= least + abs(least) * _LOSS_FOR_SIZE].max())
 
 
 class _Planter(NamedTuple):

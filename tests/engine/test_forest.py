@@ -139,3 +139,16 @@ def test_tuning_finds_that_one_useful_feature_among_many_needs_many_tries():
     assert tuned.params.max_features == min(tuned.trials, key=lambda trial: trial.loss).max_features > 10
     assert {1, 5, 30} <= {trial.max_features for trial in tuned.trials}
     assert_same_trees(tuned.trees, fit_forest(data, tuned.params, 0, Control()).trees)
+
+
+def test_a_large_table_gets_the_largest_node_size_that_is_nearly_the_best():
+    forest = fit_forest(random_table(0, 2, 50_000), ForestParams(n_trees=12), 0, Control())
+    excess = dict(
+        zip(
+            forest.node_sizes.sizes,
+            forest.node_sizes.losses / forest.node_sizes.losses.min() - 1,
+            strict=True,
+        )
+    )
+    chosen = forest.params.min_samples_split
+    assert 0 < excess[chosen] <= 0.005 < min(more for size, more in excess.items() if size > chosen)
