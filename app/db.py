@@ -5,8 +5,8 @@ import os
 import secrets
 import sqlite3
 import time
-from contextlib import AbstractContextManager
-from datetime import UTC, datetime
+from contextlib import AbstractContextManager, closing
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -20,6 +20,7 @@ from app.errors import NotFound
 from app.settings import Settings
 
 SQLITE_BUSY_SECONDS = 30
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 # The errors that may pass if one waits.
 DATABASE_AWAY = (OperationalError, PoolTimeout)
 
@@ -31,6 +32,15 @@ def now() -> datetime:
 def new_id(prefix: str) -> str:
     """An opaque id. Later ones sort after earlier ones, which is what lists page by."""
     return f"{prefix}_{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
+
+
+def time_of_id(record_id: str) -> datetime:
+    return _EPOCH + int(record_id.rpartition("_")[2][:14], 16) * _MICROSECOND
+
+
+def first_id_at(prefix: str, moment: datetime) -> str:
+    """What sorts after every id made before `moment`, and before all others."""
+    return f"{prefix}_{min(max((moment - _EPOCH) // _MICROSECOND, 0), 16**14 - 1):014x}"
 
 
 class UtcDateTime(TypeDecorator[datetime]):
@@ -97,6 +107,19 @@ class Database:
         """A transaction that commits at the end of `with`. Keep it short: SQLite has one writer at a time."""
         return self._writers.begin()
 
+    def empty_log(self) -> bool:
+        """Leave no deleted row in SQLite's write-ahead log. False if readers kept needing it."""
+        if self.url.drivername != "sqlite":
+            return True
+        deadline = time.monotonic() + SQLITE_BUSY_SECONDS
+        # Writers wait while this waits for readers, so each try is short.
+        with closing(sqlite3.connect(str(self.url.database), timeout=0.05)) as connection:
+            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                if time.monotonic() > deadline:
+                    return False
+                time.sleep(0.1)
+        return True
+
 
 def _url(settings: Settings) -> URL:
     if settings.database_url is None:
@@ -132,7 +155,7 @@ def _switch_to_wal(engine: Engine, folder: Path) -> None:
 
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = "IMMEDIATE"
-    for pragma in ("synchronous=FULL", "foreign_keys=ON"):
+    for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")
 
 

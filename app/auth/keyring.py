@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from typing import NamedTuple
 
 from app.auth.scopes import Scope
 from app.auth.service import digest, live_scopes
@@ -14,6 +15,11 @@ RELOAD_SECONDS = 1.0
 log = logging.getLogger(__name__)
 
 
+class Caller(NamedTuple):
+    digest: str
+    scope: Scope
+
+
 class Keyring:
     def __init__(self, resources: Resources) -> None:
         admin_key = resources.settings.admin_key
@@ -22,7 +28,7 @@ class Keyring:
         self._scopes = self._from_settings
         self._reloading = asyncio.Lock()
 
-    async def authorize(self, header: str, needed: Scope) -> None:
+    async def authorize(self, header: str, needed: Scope) -> Caller:
         """Raise unless the `Authorization` header holds a key that covers `needed`."""
         scheme, _, key = header.partition(" ")
         if scheme.lower() != "bearer" or not key:
@@ -35,6 +41,7 @@ class Keyring:
             raise Unauthorized("The key is unknown or revoked. `leafpath keys create` makes a new one.")
         if not scope.covers(needed):
             raise Forbidden(f"This key has the scope '{scope}'. Use one with the scope '{needed}'.")
+        return Caller(key_digest, scope)
 
     async def reload(self) -> None:
         async with self._reloading:  # or a slow reload could bring back a key that a later one dropped

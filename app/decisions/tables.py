@@ -39,7 +39,7 @@ class DecisionRecord(Record):
     raw_probability: Mapped[float] = mapped_column(Double)
     leaf: Mapped[int | None]  # if the applicant reached just one
     went_bad: Mapped[bool | None]  # the only column that ever changes
-    features: Mapped[bytes]  # one item of `snapshot_type`
+    features: Mapped[bytes]  # see snapshots.py
 
 
 class BodyRecord(Base):

@@ -1,4 +1,4 @@
-"""`leafpath serve --demo`: sample loans, two models and one explained prediction, all made over HTTP."""
+"""`leafpath serve --demo`: sample loans, two models, a prediction and a decision, all made over HTTP."""
 
 import json
 import shlex
@@ -6,7 +6,7 @@ import shlex
 import httpx
 
 from app.demo.examples import fill_in_examples
-from app.demo.stock import DemoFailed, Json, Stock, call
+from app.demo.stock import DEPLOYMENT, DemoFailed, Json, Stock, call
 from app.predictions.schemas import EXAMPLE_APPLICANT
 
 
@@ -17,6 +17,8 @@ def run(base_url: str, key: str, openapi: Json) -> None:
         with httpx.Client(base_url=base_url, headers=headers, timeout=None, trust_env=False) as client:
             stock = Stock(client)
             tree, forest = stock.model("demo tree", "cart"), stock.model("demo forest", "random_forest")
+            stock.history(stock.deployment(DEPLOYMENT, forest["id"])["name"])
+            decision = stock.decision(DEPLOYMENT, "A-1001", EXAMPLE_APPLICANT)
             fill_in_examples(openapi, stock, forest)
             address = f"/v1/models/{tree['id']}/predictions"
             [answer] = call(client, "POST", address, json={"rows": [EXAMPLE_APPLICANT]})["predictions"]
@@ -27,6 +29,7 @@ def run(base_url: str, key: str, openapi: Json) -> None:
         f"Leafpath is ready, with {stock.loans['rows']:,} generated loans and two models of them:",
         "\n".join(map(_describe_model, (tree, forest))),
         _describe_answer(answer),
+        _describe_decision(decision),
         f"  Docs: {base_url}/docs\n  Key:  {key}",
         f"Ask the forest about the same applicant:\n\n{_curl_line(base_url, key, forest['id'])}\n",
     ]
@@ -47,6 +50,14 @@ def _describe_answer(answer: Json) -> str:
         test = f"{step['feature']} {step['operator']} {operand}"
         lines.append(f"  {test:<44} has {json.dumps(step['observed']):<8} {step['samples']:>6,} such loans")
     return "\n".join([*lines, f"\n  Rule: {path['rule']}"])
+
+
+def _describe_decision(decision: Json) -> str:
+    heading = (
+        f"The forest is deployed as {decision['deployment']!r}. Its decision on that applicant is "
+        f"{decision['outcome']!r}, at {decision['score']:.0f} points:\n"
+    )
+    return "\n".join([heading, *(f"  - {reason['text']}" for reason in decision["reasons"])])
 
 
 def _curl_line(base_url: str, key: str, model_id: str) -> str:

@@ -1,12 +1,14 @@
 """A generated book of loans. No row describes a real person."""
 
 import io
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv as csv
 
 N_LOANS = 5000
+_N_LATER_LOANS = 300
 _SEED = 2024
 
 # Each category's share of the book, and what it adds to the log odds of a bad loan.
@@ -26,6 +28,12 @@ def loans_csv() -> bytes:
     file = io.BytesIO()
     csv.write_csv(_generate(np.random.default_rng(_SEED)), file)
     return file.getvalue()
+
+
+def later_loans() -> list[dict[str, Any]]:
+    """Other loans of the same kind, as rows."""
+    table = _generate(np.random.default_rng(_SEED + 1)).slice(0, _N_LATER_LOANS)
+    return [row | {"loan_id": f"A-{number}"} for number, row in enumerate(table.to_pylist(), 1)]
 
 
 def _generate(rng: np.random.Generator) -> pa.Table:

@@ -5,10 +5,14 @@ from typing import Any
 
 import httpx
 
-from app.demo.loans import loans_csv
+from app.decisions.previews.schemas import EXAMPLE_CANDIDATE
+from app.demo.loans import later_loans, loans_csv
+from app.deployments.schemas import EXAMPLE_DEPLOYMENT
 from app.models.params import MAX_TREES
 
 Json = dict[str, Any]
+
+DEPLOYMENT = "loans"
 
 _LIVE = ("queued", "running", "ready", "succeeded")
 
@@ -62,6 +66,33 @@ class Stock:
         evaluation = found or call(self._client, "POST", "/v1/evaluations", json=body)
         self._wait_for(evaluation)
         return evaluation
+
+    def deployment(self, name: str, model_id: str) -> Json:
+        body = EXAMPLE_DEPLOYMENT | {"model_id": model_id}
+        found = self._find("/v1/deployments", name=name)
+        return found or call(self._client, "PUT", f"/v1/deployments/{name}", json=body)
+
+    def decision(self, name: str, reference: str, applicant: Json) -> Json:
+        body, headers = {"reference": reference, "applicant": applicant}, {"Idempotency-Key": reference}
+        return call(self._client, "POST", f"/v1/deployments/{name}/decisions", json=body, headers=headers)
+
+    def history(self, name: str) -> None:
+        """Decisions on later applicants, and how the approved loans were repaid."""
+        if call(self._client, "GET", "/v1/decisions", params={"deployment": name, "limit": 1})["items"]:
+            return
+        repayments = []
+        for applicant in later_loans():
+            reference, went_bad = applicant.pop("loan_id"), applicant.pop("outcome") == "bad"
+            if self.decision(name, reference, applicant)["outcome"] != "decline":
+                repayments.append({"reference": reference, "went_bad": went_bad})
+        call(self._client, "POST", f"/v1/deployments/{name}/outcomes", json={"outcomes": repayments})
+
+    def preview(self, name: str, model_id: str, dataset_id: str) -> Json:
+        body = EXAMPLE_CANDIDATE | {"model_id": model_id, "dataset_id": dataset_id}
+        found = self._find("/v1/previews", _LIVE, deployment=name, dataset_id=dataset_id)
+        preview = found or call(self._client, "POST", f"/v1/deployments/{name}/preview", json=body)
+        self._wait_for(preview)
+        return preview
 
     def key(self, name: str) -> Json:
         """Its secret is thrown away, so nobody can use it."""

@@ -47,6 +47,8 @@ class Evidence(NamedTuple):
     scores: dict[Basis, Scored]
     distributions: dict[str, Distribution]
     seen: SeenRows
+    training_scores: Floats
+    """[row, class], as the served model scores a sample of its own training rows."""
 
 
 def save_evidence(storage: Storage, model_key: str, evidence: Evidence) -> None:
@@ -57,6 +59,7 @@ def save_evidence(storage: Storage, model_key: str, evidence: Evidence) -> None:
     }
     arrays: dict[str, NDArray[Any]] = {
         "header": np.frombuffer(orjson.dumps(header), np.uint8),
+        "training_scores": evidence.training_scores,
         "training_fingerprints": evidence.seen.training,
         "holdout_fingerprints": evidence.seen.holdout,
     }
@@ -76,6 +79,11 @@ def load_scores(storage: Storage, record: ModelRecord) -> dict[Basis, Scored]:
     with _open(storage, record) as file:
         stored = (basis for basis in get_args(Basis) if f"{basis}_target" in file)
         return {basis: Scored(file[f"{basis}_target"], file[f"{basis}_scores"]) for basis in stored}
+
+
+def load_training_scores(storage: Storage, record: ModelRecord) -> Floats:
+    with _open(storage, record) as file:
+        return file["training_scores"]
 
 
 def load_distributions(storage: Storage, record: ModelRecord) -> dict[str, Distribution]:

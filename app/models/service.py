@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from sqlalchemy import select
+from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from app.datasets.tables import DatasetRecord
@@ -88,10 +89,16 @@ def existing_ids(db: Database, model_ids: Collection[str]) -> set[str]:
 
 
 def delete_model(resources: Resources, model_id: str) -> None:
-    with resources.db.write() as session:
-        record = find(session, ModelRecord, model_id, lock=True)
-        refuse_if_in_use(session, model_id)
-        session.delete(record)
+    try:
+        with resources.db.write() as session:
+            record = find(session, ModelRecord, model_id, lock=True)
+            refuse_if_in_use(session, model_id)
+            session.delete(record)
+    except IntegrityError:
+        raise Conflict(
+            "A version of a deployment uses the model, for rollbacks and replays even if it is not active. "
+            f"GET /v1/deployments?model_id={model_id} lists those to delete first."
+        ) from None
     resources.storage.delete_folder(job_folder(record.job_id))
 
 

@@ -30,6 +30,8 @@ from app.models.source import Source
 from app.models.target import encode_target
 from app.tabular.encoder import Encoder
 
+_SCORED_TRAINING_ROWS = 5000
+
 
 class Trained(NamedTuple):
     model: Model
@@ -53,7 +55,7 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
     own_part = control.part(0, 1 / (1 + n_folds))
     model, fitted = grow_model(plan, rows.encoder, rows.training, own_part.part(0, 0.7))
     model = with_contest(model, fitted, rows.training, own_part.part(0.7, 0.8))
-    evidence = _describe_rows(rows)
+    evidence = _describe_rows(rows, model)
     metrics = _judge(model, fitted, rows, evidence, own_part.part(0.8, 0.9))
     importance = weigh_features(
         model, rows.training, fitted.in_bag, rows.holdout, plan.seed, own_part.part(0.9, 1)
@@ -109,13 +111,14 @@ def _with_rows(like: TrainingSet, matrix: Floats, target: Floats) -> TrainingSet
     return replace(like, columns=columns, target=target[known], weights=np.ones(known.sum()))
 
 
-def _describe_rows(rows: _Rows) -> Evidence:
+def _describe_rows(rows: _Rows, model: Model) -> Evidence:
     training = rows.training
     features = zip(rows.encoder.names, training.columns, training.n_categories, strict=True)
     distributions = {name: describe(column, n_categories > 0) for name, column, n_categories in features}
     coincidence = chance_of_coincidence([*training.columns, training.target])
     seen = SeenRows(_fingerprints(training), _fingerprints(rows.holdout), coincidence)
-    return Evidence({}, distributions, seen)
+    sample = training.matrix(slice(None, None, training.n_rows // _SCORED_TRAINING_ROWS + 1))
+    return Evidence({}, distributions, seen, model.predictor.predict(sample))
 
 
 def _fingerprints(data: TrainingSet | None) -> Fingerprints:

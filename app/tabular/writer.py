@@ -1,6 +1,6 @@
 """Writing a result table in chunks, as Parquet or as CSV that is safe to open in a spreadsheet."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -38,6 +38,14 @@ def write_result(chunks: Iterable[pa.Table], path: Path, result_format: ResultFo
         if writer is not None:
             writer.close()
     return rows
+
+
+def stream_csv(chunks: Iterable[pa.Table]) -> Iterator[bytes]:
+    """What `write_result` would put in a CSV file, a chunk at a time."""
+    for number, chunk in enumerate(chunks):
+        sink = pa.BufferOutputStream()
+        csv.write_csv(_spreadsheet_safe(chunk), sink, csv.WriteOptions(include_header=number == 0))
+        yield sink.getvalue().to_pybytes()
 
 
 def _spreadsheet_safe(table: pa.Table) -> pa.Table:

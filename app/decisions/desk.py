@@ -1,0 +1,61 @@
+"""Decide, store, and only then answer; for one idempotency key, once."""
+
+import asyncio
+from typing import NamedTuple
+
+from app.db import Database
+from app.decisions.deciding import Entry, Submission, decide, is_same_request, parse_request
+from app.decisions.recorder import Recorder
+from app.decisions.service import find_by_key
+from app.deployments.active import ActiveVersions
+from app.errors import Conflict, InvalidInput, Unavailable
+
+# The reasons of a larger model would hold up the event loop for more than a few milliseconds.
+_QUICK_NODES = 300_000
+
+
+class Receipt(NamedTuple):
+    id: str
+    answer: bytes
+    is_repeat: bool
+
+
+class Desk:
+    """A key is looked up only when it turns out to be needed, so a first request costs no query."""
+
+    def __init__(self, db: Database, versions: ActiveVersions) -> None:
+        self._db, self._versions, self._recorder = db, versions, Recorder(db)
+
+    async def submit(self, name: str, submission: Submission) -> Receipt:
+        try:
+            entry = await self._decide(name, submission)
+        except InvalidInput:
+            # The version that gave the first answer may have needed other fields.
+            if earlier := await self._earlier(submission):
+                return earlier
+            raise
+        if await self._recorder.record(entry):
+            return Receipt(entry.body["id"], entry.body["answer"], is_repeat=False)
+        if earlier := await self._earlier(submission):
+            return earlier
+        await self._versions.reload(name)  # a 404 if another process has deleted the deployment
+        raise Unavailable("The deployment or its record changed just now. Send the request again.")
+
+    async def _decide(self, name: str, submission: Submission) -> Entry:
+        version = await self._versions.get(name)
+        if version.assessor.model.trees.n_nodes <= _QUICK_NODES:
+            return decide(version, submission)
+        return await asyncio.to_thread(decide, version, submission)
+
+    async def _earlier(self, submission: Submission) -> Receipt | None:
+        if submission.key_digest is None:
+            return None
+        body = await asyncio.to_thread(find_by_key, self._db, submission.key_digest)
+        if body is None:
+            return None
+        if not is_same_request(parse_request(body.request), submission.request):
+            raise Conflict(
+                "This Idempotency-Key was used with another body. "
+                "To retry, send the same body; for a new decision, use a new key."
+            )
+        return Receipt(body.id, body.answer, is_repeat=True)

@@ -1,0 +1,147 @@
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+import orjson
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+from fastapi.routing import APIRoute
+
+from app.auth.scopes import Scope
+from app.decisions import erasing, exporting, service
+from app.decisions.deciding import Submission, parse_request
+from app.decisions.replaying import replay
+from app.decisions.schemas import (
+    PREFIX,
+    Decision,
+    DecisionRequest,
+    Erasure,
+    ErasureRequest,
+    ExportQuery,
+    RecordedDecision,
+    Replay,
+    SearchQuery,
+)
+from app.decisions.tables import index_digest
+from app.errors import Conflict, InvalidInput, NotFound
+from app.http.routing import GuardedRoute, Shared, guarded_router, operation
+from app.pagination import Page
+
+_LONGEST_KEY = 255
+
+IdempotencyKey = Annotated[
+    str | None, Header(description="Within a deployment, the same key and body give the same decision.")
+]
+
+
+class _DirectRoute(APIRoute):
+    """Calls the endpoint at once: FastAPI's own handling of parameters takes as long as an approval."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        async def handle(request: Request) -> Response:
+            body, key = parse_request(await request.body()), request.headers.get("idempotency-key")
+            response: Response = await self.endpoint(request.path_params["name"], body, request, key)
+            return response
+
+        return handle
+
+
+class _DecidingRoute(GuardedRoute, _DirectRoute):
+    pass
+
+
+deciding_router = APIRouter(tags=["Decisions"], route_class=_DecidingRoute)
+router = guarded_router(PREFIX, "Decisions")
+
+_EXPORT = operation(Scope.TRAIN)
+_EXPORT["responses"][200] = {
+    "content": {kind: {"schema": {"type": "string"}} for kind in exporting.MEDIA_TYPES.values()}
+}
+
+
+@deciding_router.post(
+    "/v1/deployments/{name}/decisions",
+    summary="Decide on an application",
+    status_code=201,
+    response_model=Decision,
+    **operation(Scope.SCORE, NotFound, Conflict, limit="max_decision_size"),
+)
+async def create_decision(
+    name: str, body: DecisionRequest, request: Request, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """It answers once the decision is on disk. A repeat has the header `Idempotent-Replayed: true`."""
+    key_digest = None if idempotency_key is None else _digest_key(name, idempotency_key)
+    submission = Submission(await request.body(), body, key_digest, _confined_key(request))
+    receipt = await request.app.state.desk.submit(name, submission)
+    headers = {"Location": f"{PREFIX}/{receipt.id}"}
+    if receipt.is_repeat:
+        headers["Idempotent-Replayed"] = "true"
+    else:
+        request.app.state.metrics.decisions[orjson.loads(receipt.answer)["outcome"]] += 1
+    return Response(receipt.answer, 201, headers, "application/json")
+
+
+@router.get("", summary="Search decisions", response_model=Page[RecordedDecision], **operation(Scope.TRAIN))
+def search_decisions(search: Annotated[SearchQuery, Query()], resources: Shared) -> Response:
+    return _json(service.search_decisions(resources.db, search))
+
+
+@router.get("/export", summary="Download decisions", response_class=StreamingResponse, **_EXPORT)
+def export_decisions(query: Annotated[ExportQuery, Query()], resources: Shared) -> StreamingResponse:
+    """All that match, oldest first. `jsonl` has every field; `csv` leaves out paths and notices."""
+    headers = {"Content-Disposition": f'attachment; filename="decisions.{query.format}"'}
+    content = exporting.export(resources.db, query)
+    return StreamingResponse(content, media_type=exporting.MEDIA_TYPES[query.format], headers=headers)
+
+
+@router.get(
+    "/{decision_id}",
+    summary="Get a decision, with its inputs",
+    response_model=RecordedDecision,
+    **operation(Scope.SCORE, NotFound),
+)
+def get_decision(decision_id: str, request: Request, resources: Shared) -> Response:
+    """A `score` key finds only the decisions that it made."""
+    return _json(service.get_decision(resources.db, decision_id, _confined_key(request)))
+
+
+@router.post(
+    "/{decision_id}/replay",
+    summary="Score a decision again, and compare",
+    response_model=Replay,
+    **operation(Scope.TRAIN, NotFound),
+)
+async def replay_decision(decision_id: str, request: Request, resources: Shared) -> Response:
+    """With the inputs and the version that are on record. Nothing is stored."""
+    body, record = await run_in_threadpool(service.find_with_version, resources.db, decision_id)
+    version = await request.app.state.versions.load(record)
+    return _json(await run_in_threadpool(replay, body, version))
+
+
+@router.delete(
+    "/{decision_id}", summary="Erase one decision", status_code=204, **operation(Scope.ADMIN, NotFound)
+)
+def erase_decision(decision_id: str, resources: Shared) -> None:
+    erasing.erase_decision(resources, decision_id)
+
+
+@router.post("/erase", summary="Erase decisions by date or reference", **operation(Scope.ADMIN))
+def erase_decisions(body: ErasureRequest, resources: Shared) -> Erasure:
+    """It can't be undone. If it is cut short, send it again."""
+    return Erasure(erased=erasing.erase_matching(resources, body))
+
+
+def _digest_key(name: str, key: str) -> bytes:
+    if not 0 < len(key) <= _LONGEST_KEY:
+        message = f"An Idempotency-Key needs 1 to {_LONGEST_KEY} characters. Send a UUID, or no such header."
+        raise InvalidInput.at("Idempotency-Key", message)
+    return index_digest(f"{name}/{key}")
+
+
+def _confined_key(request: Request) -> str | None:
+    """The digest of the caller's key, if that key may see only its own decisions."""
+    return request.auth.digest if request.auth.scope is Scope.SCORE else None
+
+
+def _json(body: object) -> Response:
+    return Response(orjson.dumps(body), media_type="application/json")

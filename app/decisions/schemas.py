@@ -1,0 +1,129 @@
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, SkipValidation, model_validator
+
+from app.deployments.schemas import Outcome
+from app.errors import Notice
+from app.pagination import PageQuery
+from app.predictions.schemas import EXAMPLE_APPLICANT, Path
+from app.schemas import Name, RequestBody, ResponseBody
+from app.tabular.labels import Scalar
+
+PREFIX = "/v1/decisions"
+
+ExportFormat = Literal["csv", "jsonl"]
+Reference = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+Moment = Annotated[datetime, AfterValidator(lambda moment: moment.replace(tzinfo=moment.tzinfo or UTC))]
+
+
+class DecisionRequest(RequestBody):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"reference": "A-1001", "applicant": EXAMPLE_APPLICANT}]}
+    )
+
+    reference: Reference | None = None
+    """Your own id of the application, to search and to report its repayment by."""
+    # The encoder checks the values, and only those of features.
+    applicant: dict[str, SkipValidation[Scalar | None]]
+    """A field for every feature, with null for a missing value. Other fields are stored, and not used."""
+
+
+class Reason(ResponseBody):
+    code: str
+    text: str
+    features: list[str]
+    """All that the code stands for."""
+    contribution: float
+    """The sum of their Shapley values: how far they raise `raw_probability` above the average."""
+
+
+class Assessment(ResponseBody):
+    outcome: Outcome
+    probability: float
+    """Of the bad class, calibrated. The cutoffs and the points apply to it."""
+    raw_probability: float
+    score: float
+    """Points: more is safer."""
+    reasons: list[Reason]
+    """For a referral or a decline: up to four, the weightiest first."""
+    paths: list[Path]
+    """Up to three, as a prediction gives them."""
+    notices: list[Notice]
+
+
+class _Heading(ResponseBody):
+    id: str
+    reference: str | None
+    deployment: str
+    version: int
+    model_id: str
+    created_at: datetime
+
+
+class Decision(Assessment, _Heading):
+    pass
+
+
+class RecordedDecision(Decision):
+    applicant: dict[str, Any]
+    """As it was sent, digit for digit."""
+    went_bad: bool | None
+    """Null until the loan's repayment is reported."""
+
+
+class Replay(ResponseBody):
+    id: str
+    version: int
+    matches: bool
+    differences: list[str]
+    """The fields in which `replayed` departs from the record."""
+    replayed: Assessment
+
+
+class Window(RequestBody):
+    since: Moment | None = None
+    """From this moment on. Without a time zone, it is in UTC."""
+    until: Moment | None = None
+    """Up to this moment, which is left out."""
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.since and self.until and self.since >= self.until:
+            raise ValueError("`since` must be before `until`, which is itself left out")
+        return self
+
+
+class Search(Window):
+    deployment: Name | None = None
+    reference: Reference | None = None
+    outcome: Outcome | None = None
+
+
+class SearchQuery(PageQuery, Search):
+    pass
+
+
+class ExportQuery(Search):
+    format: ExportFormat = "csv"
+
+
+class ErasureRequest(RequestBody):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"before": "2015-01-01"}]})
+
+    before: Moment | None = None
+    """Erase what was decided before this moment. Without a time zone, it is in UTC."""
+    reference: Reference | None = None
+    deployment: Name | None = None
+    """Only within this deployment."""
+
+    @model_validator(mode="after")
+    def _is_explicit(self) -> Self:
+        if self.before is None and self.reference is None:
+            raise ValueError("Say what to erase, with `before` or `reference`")
+        return self
+
+
+class Erasure(ResponseBody):
+    erased: int
+    """How many decisions are gone."""

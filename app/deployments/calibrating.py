@@ -1,0 +1,123 @@
+"""Choose and fit a version's calibration, on scores of rows that the trees never saw."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from app.deployments.schemas import Calibration, Method
+from app.engine.calibration import Isotonic, Platt, fit_isotonic, fit_platt
+from app.engine.jit import Flags, Floats
+from app.errors import InvalidInput, Notice
+from app.models.evidence import Basis, load_scores
+from app.models.plan import Plan
+from app.models.tables import ModelRecord
+from app.storage import Storage
+
+_LEAST_OF_EACH = 10
+_ENOUGH_OF_EACH = 50
+HOW_TO_GET_SCORES = "Train the model with a larger `holdout`, or with `cross_validation`."
+
+
+class Sample(NamedTuple):
+    basis: Basis
+    raw: Floats
+    """The model's probability of the bad class."""
+    is_bad: Flags
+
+    @property
+    def n_rarer(self) -> int:
+        return int(min(self.is_bad.sum(), (~self.is_bad).sum()))
+
+
+def load_sample(storage: Storage, record: ModelRecord, bad_class: str) -> Sample | None:
+    """The first of the model's honest samples that is large enough, or else the best that it has."""
+    plan = Plan.model_validate(record.plan)
+    scores, bad = load_scores(storage, record), plan.classes.index(bad_class)
+    if plan.holdout and plan.holdout.dataset_id == record.dataset_id:
+        scores.pop("holdout", None)
+    samples = (Sample(basis, rows.scores[:, bad], rows.target == bad) for basis, rows in scores.items())
+    return max(samples, key=lambda sample: min(sample.n_rarer, _ENOUGH_OF_EACH), default=None)
+
+
+def calibrate(
+    plan: Plan, bad_class: str, method: Method, sample: Sample | None
+) -> tuple[Calibration, list[Notice]]:
+    shift = _cause_of_shift(plan)
+    if method == "none" or (method == "auto" and not shift):
+        warning = f"The probabilities are shifted by {shift}, so they are not bad rates. Set `calibration`."
+        notices = [Notice("shifted_probabilities", "calibration", warning)] if shift else []
+        return Calibration(method="none"), notices
+    if sample is not None and sample.n_rarer < _LEAST_OF_EACH:
+        sample = None
+    # A sample counts each row once, so a fit to it would undo the row weights too.
+    if method == "auto" and (sample is None or plan.weight_column) and _can_divide_out(plan):
+        calibration = _divide_out_class_weights(plan, bad_class)
+    elif sample is None:
+        raise _no_sample(shift)
+    else:
+        calibration = _fit(method, sample)
+    notices = _doubts(plan, sample) if sample and calibration.fitted_on else []
+    if method == "auto":
+        message = f"The shift from {shift} is undone by the calibration {calibration.method!r}."
+        notices.insert(0, Notice("calibrated", "calibration", message))
+    return calibration, notices
+
+
+def as_function(calibration: Calibration) -> Callable[[Floats], Floats]:
+    if calibration.line:
+        return Platt(*calibration.line).apply
+    if calibration.knots:
+        return Isotonic(*np.array(calibration.knots).T.copy()).apply
+    return lambda raw: raw
+
+
+def _cause_of_shift(plan: Plan) -> str | None:
+    """Why the model's probabilities are not estimates of a rate, if they aren't."""
+    if getattr(plan.params, "voting", None) == "majority":
+        return "majority voting"
+    if getattr(plan.params, "trials", 1) > 1:
+        return "boosting"
+    if plan.costs and plan.algorithm == "c50":
+        return "costs"
+    return "class weights" if plan.class_weight else None
+
+
+def _can_divide_out(plan: Plan) -> bool:
+    return len(plan.classes) == 2 and _cause_of_shift(plan) == "class weights"
+
+
+def _divide_out_class_weights(plan: Plan, bad_class: str) -> Calibration:
+    others = dict(plan.class_weight or {})
+    bad_weight = others.pop(bad_class)
+    [good_weight] = others.values()
+    return Calibration(method="prior", line=(1.0, math.log(good_weight / bad_weight)))
+
+
+def _fit(method: Method, sample: Sample) -> Calibration:
+    basis, rows = sample.basis, len(sample.raw)
+    if method == "isotonic":
+        knots = np.column_stack(fit_isotonic(sample.raw, sample.is_bad)).tolist()
+        return Calibration(method="isotonic", fitted_on=basis, rows=rows, knots=knots)
+    return Calibration(method="platt", fitted_on=basis, rows=rows, line=fit_platt(sample.raw, sample.is_bad))
+
+
+def _doubts(plan: Plan, sample: Sample) -> list[Notice]:
+    notices = []
+    if sample.n_rarer < _ENOUGH_OF_EACH:
+        message = f"The calibration rests on only {sample.n_rarer} rows of one class. {HOW_TO_GET_SCORES}"
+        notices.append(Notice("few_calibration_rows", "calibration", message))
+    if plan.weight_column:
+        message = "The calibration counts each row once, so it also undoes the model's `weight_column`."
+        notices.append(Notice("row_weights_undone", "calibration", message))
+    return notices
+
+
+def _no_sample(shift: str | None) -> InvalidInput:
+    why = f"The model's probabilities are shifted by {shift}. " if shift else ""
+    return InvalidInput.at(
+        "calibration",
+        f"{why}Calibration needs at least {_LEAST_OF_EACH} bad and {_LEAST_OF_EACH} good rows that the trees "
+        f'never saw. {HOW_TO_GET_SCORES} Or set `calibration` to "none".',
+    )

@@ -1,0 +1,167 @@
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, StringConstraints, model_validator
+
+from app.errors import Notice
+from app.models.evidence import Basis
+from app.pagination import PageQuery
+from app.schemas import Name, RequestBody, ResponseBody
+from app.tabular.labels import Scalar
+
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
+
+Outcome = Literal["approve", "refer", "decline"]
+Method = Literal["auto", "platt", "isotonic", "none"]
+VersionNumber = Annotated[int, Field(ge=1, lt=2**31)]
+_Probability = Annotated[float, Field(ge=0, le=1, strict=True)]
+_Sentence = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000, pattern=r"^[^\x00-\x1f]*$")
+]
+
+EXAMPLE_DEPLOYMENT: dict[str, Any] = {
+    "model_id": "the id of a model",
+    "bad_class": "bad",
+    "policy": {"approve_below": 0.15, "decline_from": 0.3},
+    "calibration": "platt",
+    "points": {"score": 600, "at_odds": 50, "to_double_odds": 20},
+    "reasons": [
+        {
+            "code": "affordability",
+            "text": "Income is insufficient for the debt and the loan requested",
+            "features": ["income", "debt_to_income", "loan_amount", "term_months"],
+        },
+        {
+            "code": "credit_score",
+            "text": "Credit score is too low",
+            "missing_text": "No credit score is on file",
+            "features": ["credit_score"],
+        },
+        {"code": "late_payments", "text": "Late payments on earlier credit", "features": ["late_payments"]},
+        {
+            "code": "employment",
+            "text": "Length of employment",
+            "missing_text": "No employment was stated",
+            "features": ["years_employed"],
+        },
+        {"code": "housing", "text": "Type of residence", "features": ["housing"]},
+        {"code": "purpose", "text": "Purpose of the loan", "features": ["purpose"]},
+    ],
+}
+
+
+class Policy(RequestBody):
+    """Cutoffs on the calibrated probability of the bad class. What lies between them is referred."""
+
+    approve_below: _Probability
+    """A probability of exactly this is not approved."""
+    decline_from: _Probability
+    """A probability of exactly this is declined."""
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.approve_below > self.decline_from:
+            raise ValueError(
+                "`approve_below` can't be above `decline_from`: both are probabilities of the bad class"
+            )
+        return self
+
+
+class Points(RequestBody):
+    score: float = Field(600, ge=-1e9, le=1e9)
+    at_odds: float = Field(50, ge=1e-9, le=1e9)
+    """The good:bad odds that get `score` points."""
+    to_double_odds: float = Field(20, gt=0, le=1e9)
+    """How many more points stand for twice the odds."""
+
+
+class ReasonCode(RequestBody):
+    code: Name
+    text: _Sentence
+    """Used only if the applicant gave a usable value for each of `features`."""
+    missing_text: _Sentence | None = None
+    """Used if what counted most against the applicant, among `features`, is a missing value."""
+    features: list[str] = Field(min_length=1)
+
+
+class VersionRequest(RequestBody):
+    model_config = ConfigDict(json_schema_extra={"examples": [EXAMPLE_DEPLOYMENT]})
+
+    model_id: str
+    bad_class: Scalar
+    policy: Policy
+    calibration: Method | None = "auto"
+    """`auto` leaves the probabilities alone, unless the way that the model was trained shifts them."""
+    points: Points | None = None
+    """By default, 600 points at odds of 50:1, and 20 more for twice the odds."""
+    reasons: list[ReasonCode] | None = None
+    """A feature that none of these names is its own code, with a plain wording."""
+
+
+class Calibration(ResponseBody):
+    method: Literal["platt", "isotonic", "prior", "none"]
+    """`prior` divides the class weights out of the odds."""
+    fitted_on: Basis | None = None
+    rows: int | None = None
+    line: tuple[float, float] | None = None
+    """For `platt` and `prior`: the slope and the intercept, in log odds."""
+    knots: list[tuple[float, float]] | None = None
+    """For `isotonic`: pairs of a raw probability and a calibrated one, joined by straight lines."""
+
+
+class Terms(ResponseBody):
+    """All that decides an applicant's answer."""
+
+    model_id: str
+    bad_class: str
+    policy: Policy
+    calibration: Calibration
+    points: Points
+    reasons: list[ReasonCode]
+    notices: list[Notice]
+
+
+class Version(Terms):
+    name: str
+    version: int
+    replaces: int | None
+    """The version that was active when this one was made, and that a rollback returns to."""
+    created_at: datetime
+
+
+class Deployment(Version):
+    """A name, with its active version."""
+
+    switched_at: datetime
+
+
+class DeploymentQuery(PageQuery):
+    model_id: str | None = Field(None, description="List only those with a version that uses this model.")
+
+
+class RollbackRequest(RequestBody):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"version": 1}]})
+
+    version: VersionNumber | None = None
+    """Any version, earlier or later. By default, the one that the active version replaced."""
+
+
+class Cutoff(ResponseBody):
+    approve_below: float
+    score: float
+    """The same cutoff in points."""
+    approved: int
+    approval_rate: float
+    bad_rate: float
+    """Among the approved."""
+    bad_rate_of_others: float | None
+
+
+class Cutoffs(ResponseBody):
+    model_id: str
+    bad_class: str
+    calibration: Calibration
+    measured_on: Basis
+    rows: int
+    items: list[Cutoff]
+    """About one for every 5% of approvals, strictest first."""

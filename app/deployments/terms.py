@@ -1,0 +1,82 @@
+"""From a request to a version's terms. Whatever could not decide is refused here."""
+
+import numpy as np
+
+from app.deployments.assessor import Assessor
+from app.deployments.calibrating import calibrate, load_sample
+from app.deployments.reasons import resolve_codes, wording_notices
+from app.deployments.schemas import Points, Terms, VersionRequest
+from app.errors import InvalidInput, Notice
+from app.models.model import Model
+from app.models.plan import Plan
+from app.models.service import find_ready
+from app.models.tables import ModelRecord
+from app.models.target import find_class
+from app.resources import Resources
+
+# With fewer training rows, a leaf's bad rate is mostly chance.
+_TINY_LEAF = 30
+
+
+def draft_version(resources: Resources, request: VersionRequest, model: Model) -> Assessor:
+    record, plan = read_plan(resources, request.model_id)
+    if model.is_rule_set:
+        message = "A rule set has no exact Shapley values, so its declines could give no reasons."
+        raise InvalidInput.at("model_id", f"{message} Train the model without `rules`.")
+    bad_class = find_class(request.bad_class, plan.classes, "bad_class")
+    codes = resolve_codes(request.reasons or [], model.encoder.names)
+    sample = load_sample(resources.storage, record, bad_class)
+    calibration, notices = calibrate(plan, bad_class, request.calibration or "auto", sample)
+    terms = Terms(
+        model_id=request.model_id,
+        bad_class=bad_class,
+        policy=request.policy,
+        calibration=calibration,
+        points=request.points or Points.model_validate({}),
+        reasons=codes,
+        notices=notices + _leaf_notices(model) + wording_notices(codes, _used_features(model)),
+    )
+    assessor = Assessor(terms, model)
+    terms.notices += _policy_notices(assessor)
+    return assessor
+
+
+def read_plan(resources: Resources, model_id: str) -> tuple[ModelRecord, Plan]:
+    """Of a ready model that predicts classes."""
+    with resources.db.read() as session:
+        record = find_ready(session, model_id)
+        plan = Plan.model_validate(record.plan)
+    if not plan.classes:
+        message = "The model predicts a number, and a decision needs the probability of a class."
+        raise InvalidInput.at("model_id", f"{message} Train it on a target such as good or bad.")
+    return record, plan
+
+
+def _used_features(model: Model) -> list[str]:
+    splits = model.trees.feature[model.trees.n_children > 0]
+    return [model.encoder.names[position] for position in np.unique(splits).tolist()]
+
+
+def _leaf_notices(model: Model) -> list[Notice]:
+    """A forest averages its leaves, so only a lone tree's matter."""
+    trees = model.trees
+    sizes = trees.samples[trees.n_children == 0]
+    if trees.n_trees > 1 or sizes.min() >= _TINY_LEAF:
+        return []
+    message = (
+        f"{np.count_nonzero(sizes < _TINY_LEAF):,} of the tree's {len(sizes):,} leaves hold fewer than "
+        f"{_TINY_LEAF} training rows, the smallest {sizes.min()}. Their bad rates are uncertain. "
+        "Train with a larger `min_samples_leaf` or `min_cases`."
+    )
+    return [Notice("tiny_leaves", "model_id", message)]
+
+
+def _policy_notices(assessor: Assessor) -> list[Notice]:
+    average = assessor.calibrate(assessor.model.explainer.baseline).item(assessor.bad)
+    if assessor.outcome(average) == "approve":
+        return []
+    message = (
+        f"The average applicant, with a probability of {average:.3g}, is not approved. Someone who is below "
+        "average on no factor may therefore be referred or declined, with no reasons."
+    )
+    return [Notice("average_not_approved", "policy", message)]

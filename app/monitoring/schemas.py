@@ -1,0 +1,131 @@
+from datetime import date, datetime
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from app.decisions.schemas import Reference, Window
+from app.deployments.schemas import Outcome, VersionNumber
+from app.errors import Notice
+from app.schemas import Name, RequestBody, ResponseBody
+
+MOST_REPAYMENTS = 10_000
+
+Status = Literal["too_few", "stable", "moderate", "major"]
+
+
+class Repayment(RequestBody):
+    decision_id: Name | None = None
+    reference: Reference | None = None
+    """Stands for the deployment's latest decision with this reference."""
+    went_bad: bool | None
+    """Whether the loan turned out to be of the bad class. Null withdraws an earlier report."""
+
+    @model_validator(mode="after")
+    def _names_one_decision(self) -> Self:
+        if (self.decision_id is None) == (self.reference is None):
+            raise ValueError("Give either `decision_id` or `reference`")
+        return self
+
+
+class Repayments(RequestBody):
+    """One repayment may also be sent alone, as the whole body."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"outcomes": [{"reference": "A-1001", "went_bad": False}]}]}
+    )
+
+    outcomes: list[Repayment] = Field(max_length=MOST_REPAYMENTS)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _list_a_lone_one(cls, body: Any) -> Any:
+        is_lone = isinstance(body, dict) and not body.keys().isdisjoint(Repayment.model_fields)
+        return {"outcomes": [body]} if is_lone else body
+
+
+class Recorded(ResponseBody):
+    recorded: int
+
+
+class MonitoringQuery(Window):
+    version: VersionNumber | None = None
+    """Only this version's decisions. By default, those of all versions with the active one's model."""
+
+
+class Volume(ResponseBody):
+    decisions: int
+    outcomes: dict[Outcome, int]
+
+
+class Day(Volume):
+    day: date
+    """In UTC."""
+
+
+class Stability(ResponseBody):
+    psi: float | None
+    status: Status
+    """`moderate` from a PSI of 0.10 and `major` from 0.25; `too_few` if chance could explain the PSI."""
+    expected: list[float]
+    """The share of each bin in training. The last bin holds what the trees take as missing."""
+    observed: list[float | None]
+    bins: list[str]
+
+
+class FeatureStability(Stability):
+    missing_rate: float | None
+    """Of values that came blank, or that `prepare` takes as missing; even if it fills them in."""
+    unseen_rate: float | None
+
+
+class Drift(ResponseBody):
+    decisions: int
+    score: Stability | None
+    """Of `raw_probability`, against the model's scores of rows that it never saw. Null if it has none."""
+    features: dict[str, FeatureStability]
+    """The most shifted first."""
+
+
+class BadRate(ResponseBody):
+    loans: int
+    bad: int
+    predicted: float
+    """The mean `probability` that the loans were given."""
+    observed: float
+    low: float
+    high: float
+    """With `low`, the 95% Wilson interval of `observed`."""
+
+
+class ScoreBand(BadRate):
+    lowest_probability: float
+    highest_probability: float
+
+
+class LeafRate(BadRate):
+    leaf: int
+    rule: str
+
+
+class Realised(BadRate):
+    auc: float | None
+    ks: float | None
+    bands: list[ScoreBand]
+    """Up to ten of about equal size, the safest first."""
+    leaves: list[LeafRate] | None
+    """For a single tree."""
+
+
+class Monitoring(Volume):
+    deployment: str
+    since: datetime | None
+    until: datetime | None
+    days: list[Day]
+    """Like `decisions` and `outcomes`, over all versions unless one was asked for."""
+    model_id: str
+    versions: list[int]
+    """Those that `drift` and `performance` cover."""
+    drift: Drift
+    performance: Realised | None
+    """Of the loans whose repayment is reported. Null if there are none."""
+    notices: list[Notice]

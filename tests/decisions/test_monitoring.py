@@ -1,0 +1,125 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest, ks_2samp
+from sklearn.metrics import roc_auc_score
+
+from tests.api import answer, notice_codes, to_rows
+from tests.decisions.lending import RISKY, SAFE, Lender, book
+
+
+def flagged(report):
+    return {field for code, field in notice_codes(report) if code == "drift"}
+
+
+def test_on_hmeq_a_shifted_debt_to_income_is_flagged_and_an_unshifted_sample_is_not(
+    api, lender, hmeq, hmeq_rows
+):
+    lender.deploy(api.train(hmeq, target="BAD", algorithm="random_forest", params={"n_trees": 30}))
+    sample = np.random.default_rng(0).choice(hmeq_rows, 400, replace=False)
+    for row in sample:
+        lender.decide(row)
+    shifted = [lender.decide(row | {"DEBTINC": row["DEBTINC"] and row["DEBTINC"] * 1.3}) for row in sample]
+    before, after = (lender.monitor(**{side: shifted[0]["created_at"]}) for side in ("until", "since"))
+    assert before["decisions"] == after["decisions"] == 400
+    assert {each["status"] for each in before["drift"]["features"].values()} == {"stable"}
+    assert flagged(before) == set() and flagged(after) == {"DEBTINC", None}
+    name, drift = next(iter(after["drift"]["features"].items()))
+    assert (name, drift["status"]) == ("DEBTINC", "major")
+    assert (
+        drift["missing_rate"] == drift["observed"][-1] == np.mean([row["DEBTINC"] is None for row in sample])
+    )
+    expected, observed = np.array([drift["expected"], drift["observed"]]).clip(1e-4)
+    assert drift["psi"] == pytest.approx(np.sum((observed - expected) * np.log(observed / expected)))
+    assert len(drift["bins"]) == len(expected)
+
+
+def test_few_decisions_raise_no_alarm(lender, forest):
+    empty = lender.deploy(forest).monitor()
+    assert (empty["decisions"], empty["drift"]["score"]["psi"], empty["performance"]) == (0, None, None)
+    for applicant in (RISKY, RISKY | {"job": "judge"}, RISKY | {"job": None}, RISKY | {"job": None}):
+        answer(lender.report({"decision_id": lender.decide(applicant)["id"], "went_bad": True}))
+    report = lender.monitor()
+    job = report["drift"]["features"]["job"]
+    assert (job["status"], job["missing_rate"], job["unseen_rate"]) == ("too_few", 0.5, 0.25) and job[
+        "psi"
+    ] > 1
+    assert notice_codes(report) == {("few_outcomes", "performance")} and report["performance"]["auc"] is None
+
+
+def test_realised_performance_agrees_with_scikit_learn(lender, tree):
+    loans = book(400, seed=4)
+    is_bad = loans["y"] == "bad"
+    lender.deploy(tree, calibration="platt")
+    decisions = [lender.decide(row, reference=n) for n, row in enumerate(to_rows(loans))]
+    lender.decide(SAFE)
+    outcomes = [{"reference": n, "went_bad": bad} for n, bad in enumerate(is_bad.tolist())]
+    assert answer(lender.report(*outcomes)) == {"recorded": 400}
+    report, scores = lender.monitor(), np.array([each["probability"] for each in decisions])
+    assert report["outcomes"] == Counter(["approve", *(each["outcome"] for each in decisions)])
+    assert sum(day["decisions"] for day in report["days"]) == 401 and report["notices"] == []
+    realised = report["performance"]
+    assert realised["auc"] == pytest.approx(roc_auc_score(is_bad, scores), abs=1e-12)
+    assert realised["ks"] == pytest.approx(ks_2samp(scores[is_bad], scores[~is_bad]).statistic, abs=1e-12)
+
+    leaves = np.array([each["paths"][0]["leaf"] for each in decisions])
+    parts = [
+        (band, (scores >= band["lowest_probability"]) & (scores <= band["highest_probability"]))
+        for band in realised["bands"]
+    ]
+    parts += [(leaf, leaves == leaf["leaf"]) for leaf in realised["leaves"]]
+    assert 3 < len(realised["bands"]) <= 10 and sum(part["loans"] for part, _ in parts) == 800
+    for part, rows in parts:
+        interval = binomtest(is_bad[rows].sum(), rows.sum()).proportion_ci(method="wilson")
+        expected = [rows.sum(), scores[rows].mean(), is_bad[rows].mean(), *interval]
+        assert [part[name] for name in ("loans", "predicted", "observed", "low", "high")] == pytest.approx(
+            expected
+        )
+    complete = next(
+        each for each in decisions if not any("as_missing" in step for step in each["paths"][0]["steps"])
+    )
+    assert complete["paths"][0]["rule"] in {leaf["rule"] for leaf in realised["leaves"]}
+
+    answer(lender.report(*(outcome | {"went_bad": True} for outcome in outcomes[:100])))
+    assert notice_codes(lender.monitor()) == {("bad_rate_differs", "performance")}
+
+
+def test_repayments_are_recorded_all_or_none_and_can_be_corrected(client, lender, tree):
+    def reported():
+        return [each["went_bad"] for each in lender.search()]
+
+    foreign = Lender(client).deploy(tree).decide(SAFE, reference="theirs")
+    first, _ = (lender.deploy(tree).decide(SAFE, reference="twice") for _ in range(2))
+    problem = lender.report(
+        {"reference": "twice", "went_bad": True},
+        {"reference": "theirs", "went_bad": True},
+        {"decision_id": foreign["id"], "went_bad": True},
+        {"reference": "twice", "went_bad": False},
+    )
+    assert [fault["row"] for fault in answer(problem, 422)["errors"]] == [1, 2, 3] and reported() == [
+        None,
+        None,
+    ]
+    assert (
+        lender.report({"went_bad": True}).status_code
+        == lender.report({"reference": "twice"}).status_code
+        == 422
+    )
+    answer(client.post(f"{lender.url}/outcomes", json={"reference": "twice", "went_bad": True}))
+    assert reported() == [True, None]
+    answer(
+        lender.report(
+            {"reference": "twice", "went_bad": None}, {"decision_id": first["id"], "went_bad": False}
+        )
+    )
+    assert reported() == [None, False]
+
+
+def test_drift_and_performance_never_mix_models(lender, tree, forest):
+    for model in (tree, forest, forest):
+        lender.deploy(model).decide(SAFE)
+    active, first = lender.monitor(), lender.monitor(version=1)
+    assert (active["decisions"], active["versions"], active["drift"]["decisions"]) == (3, [2, 3], 2)
+    assert notice_codes(active) == {("other_models", "version")}
+    assert (first["decisions"], first["model_id"], first["notices"]) == (1, tree["id"], [])

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from sklearn.calibration import _sigmoid_calibration
+from sklearn.isotonic import IsotonicRegression
+
+from app.engine.calibration import fit_isotonic, fit_platt, log_odds
+
+GRID = np.linspace(0, 1, 501)
+
+
+def sample(seed, n_rows):
+    rng = np.random.default_rng(seed)
+    scores = rng.beta(1, 2, n_rows).round(2 + seed % 3)
+    return scores, rng.random(n_rows) < scores**2
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_isotonic_is_scikit_learns_with_half_a_row_at_each_end(seed):
+    scores, is_positive = sample(seed, 30 * 3**seed)
+    peer = IsotonicRegression(out_of_bounds="clip").fit(
+        [*scores, scores.min(), scores.max()], [*is_positive, 1, 0], [1] * len(scores) + [0.5, 0.5]
+    )
+    assert fit_isotonic(scores, is_positive).apply(GRID) == pytest.approx(peer.predict(GRID), abs=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_platt_is_scikit_learns_on_the_log_odds(seed):
+    scores, is_positive = sample(seed, 30 * 3**seed)
+    slope, intercept = _sigmoid_calibration(log_odds(scores), is_positive)
+    assert fit_platt(scores, is_positive) == pytest.approx((-slope, -intercept), abs=1e-4)
+
+
+@pytest.mark.parametrize("fit", [fit_isotonic, fit_platt])
+def test_a_few_rows_that_separate_give_neither_0_nor_1(fit):
+    scores = np.repeat([0.0, 1.0], 5)
+    low, high = fit(scores, scores > 0.5).apply(np.array([0.0, 1.0]))
+    assert 0.05 < low < 0.2 and 0.8 < high < 0.95
+
+
+@pytest.mark.parametrize("fit", [fit_isotonic, fit_platt])
+@pytest.mark.parametrize("scores", [np.full(400, 0.3), np.linspace(0.1, 0.9, 400)])
+def test_scores_that_tell_nothing_or_the_opposite_give_the_overall_rate(fit, scores):
+    assert fit(scores, np.arange(400) < 100).apply(GRID) == pytest.approx(0.25, abs=0.005)
