@@ -1,11 +1,14 @@
 """The `leafpath` command."""
 
 import sys
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
 from app.auth.scopes import Scope
+from app.commands.options import AsJson, Key, ReadOptions, TableFile, Url, parse_pairs
+from app.commands.terminal import printable
 from app.errors import CannotStart, Problem
 from app.logs import configure_logging
 
@@ -40,6 +43,80 @@ def run_worker(supervised: Annotated[bool, Option("--supervised", hidden=True)] 
     work(supervised=supervised)
 
 
+@cli.command("train")
+def train_model(
+    file: TableFile,
+    target: Annotated[str, Option(help="The column to predict.", show_default=False)],
+    algorithm: Literal["cart", "c50", "random_forest"] = "random_forest",
+    name: Annotated[str | None, Option(help="A name for the model.")] = None,
+    task: Annotated[
+        Literal["classification", "regression"] | None, Option(help="By default, told from the target.")
+    ] = None,
+    exclude: Annotated[list[str] | None, Option(help="A column not to learn from. Repeatable.")] = None,
+    positive_class: Annotated[str | None, Option(help="By default the rarer of two.")] = None,
+    seed: Annotated[int | None, Option(help="The same seed gives the same model.")] = None,
+    param: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="A setting of the algorithm, such as n_trees=200. Repeatable."),
+    ] = None,
+    fields: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="Any other field of the request, such as holdout=null."),
+    ] = None,
+    read: ReadOptions = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    key: Key = None,
+) -> None:
+    """Upload a table, train a model on it, and show how well it does."""
+    from app.commands.client import connect
+    from app.commands.train import train
+
+    optional = {
+        "name": name,
+        "task": task,
+        "exclude": exclude,
+        "positive_class": positive_class,
+        "seed": seed,
+    }
+    request: dict[str, object] = {
+        "target": target,
+        "algorithm": algorithm,
+        "params": parse_pairs("--param", param),
+    }
+    request |= {field: value for field, value in optional.items() if value is not None}
+    with connect(url, key) as client:
+        train(
+            client, file, parse_pairs("--read", read), request | parse_pairs("--set", fields), as_json=as_json
+        )
+
+
+@cli.command("predict")
+def predict_file(
+    model: Annotated[str, Argument(help="An id from `leafpath train`.", show_default=False)],
+    file: TableFile,
+    output: Annotated[
+        Path | None, Option("--output", "-o", dir_okay=False, help="A file for the result: CSV, or .parquet.")
+    ] = None,
+    keep: Annotated[list[str] | None, Option(help="A column to copy into the result. Repeatable.")] = None,
+    contributions: Annotated[bool, Option("--contributions", help="Add each feature's part.")] = False,
+    read: ReadOptions = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    key: Key = None,
+) -> None:
+    """Score every row of a table, with the rule behind each prediction."""
+    from app.commands.client import connect
+    from app.commands.predict import predict
+
+    request = {
+        "keep_columns": keep or [],
+        "explain": ["paths", "contributions"] if contributions else ["paths"],
+    }
+    with connect(url, key) as client:
+        predict(client, model, file, parse_pairs("--read", read), request, output=output, as_json=as_json)
+
+
 @keys_cli.command("create")
 def create_key(
     name: Annotated[str, Argument(help="Who or what will hold the key.")] = "unnamed",
@@ -72,4 +149,4 @@ def main() -> None:
     try:
         cli()
     except (CannotStart, Problem) as error:
-        sys.exit(f"leafpath: {error}")
+        sys.exit(printable(f"leafpath: {error}"))

@@ -11,6 +11,7 @@ from app.auth.schemas import Key, KeyRequest, NewKey
 from app.auth.scopes import Scope
 from app.auth.tables import KeyRecord
 from app.db import Database, find, new_id, now
+from app.layout import KEY_FILE
 from app.pagination import Page, PageQuery, paginate
 from app.resources import Resources
 
@@ -51,7 +52,7 @@ def live_scopes(db: Database) -> dict[str, Scope]:
 
 
 def first_key_path(resources: Resources) -> Path:
-    return resources.settings.data_dir / "admin.key"
+    return resources.settings.data_dir / KEY_FILE
 
 
 def create_first_key(resources: Resources) -> str | None:

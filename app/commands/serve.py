@@ -16,6 +16,7 @@ from app.engine.warmup import warm_scoring
 from app.errors import CannotStart
 from app.jobs.queue import migrate_queue
 from app.jobs.supervisor import Supervisor
+from app.layout import ADDRESS_FILE
 from app.main import create_app
 from app.resources import Resources
 
@@ -55,6 +56,7 @@ def serve(host: str, port: int, *, demo: bool, worker: bool) -> None:
     migrate_queue(resources.db)
     new_key = None if resources.settings.admin_key else create_first_key(resources)
     url = _address(listener)
+    (resources.settings.make_data_dir() / ADDRESS_FILE).write_text(url)
     with Supervisor() if worker else nullcontext() as supervisor:
         app = create_app(resources)
         on_ready = _demo(resources, url, app) if demo else lambda: _announce(resources, url, new_key)
