@@ -1,24 +1,67 @@
-"""Logging that keeps applicants' data and keys out."""
+"""Logging that keeps applicants' data and keys out: JSON lines, or plain text on a terminal."""
 
+import json
 import logging
+import sys
 import traceback
+from contextvars import ContextVar
+from datetime import UTC, datetime
 from typing import Any
 
+request_id: ContextVar[bytes] = ContextVar("request_id", default=b"")
 
-class _Formatter(logging.Formatter):
-    def formatException(self, exc_info: Any) -> str:
-        """Where it happened and of what type. An exception's message may quote a cell, so it is left out."""
-        error = exc_info[1]
-        parts: list[str] = []
-        while error is not None and len(parts) < 10:
-            frames = "".join(traceback.format_tb(error.__traceback__))
-            parts.append(f"{frames}{type(error).__module__}.{type(error).__qualname__}")
-            error = error.__cause__ or error.__context__
-        return "\nwhich came from\n".join(parts)
+_MOST_CAUSES = 10
+
+
+def fields(**values: object) -> dict[str, Any]:
+    """The `extra` of a logging call whose line is to carry these values."""
+    return {"fields": values}
 
 
 def configure_logging() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    handler.setFormatter(_TextFormatter() if sys.stderr.isatty() else _JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
     logging.getLogger("app").setLevel(logging.INFO)
+    # With no handler at all, DBOS would add one that has its own format and prints exceptions' messages.
+    logging.getLogger("dbos").addHandler(logging.NullHandler())
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return json.dumps(_describe(record), default=str)
+
+
+class _TextFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = _describe(record)
+        trace = f"\n{entry.pop('traceback')}" if "traceback" in entry else ""
+        time, level, logger, message = (entry.pop(name) for name in ("time", "level", "logger", "message"))
+        values = "".join(f" {name}={value}" for name, value in entry.items())
+        return f"{time} {level.upper()} {logger}: {message}{values}{trace}"
+
+
+def _describe(record: logging.LogRecord) -> dict[str, Any]:
+    entry = {
+        "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+        "level": record.levelname.lower(),
+        "logger": record.name,
+        "message": record.getMessage().strip(),
+        **getattr(record, "fields", {}),
+    }
+    if request_id.get():
+        entry["request_id"] = request_id.get().decode()
+    if record.exc_info:
+        entry["traceback"] = _trace(record.exc_info[1])
+    return entry
+
+
+def _trace(error: BaseException | None) -> str:
+    """Where it happened and of what type. An exception's message may quote a cell, so it is left out."""
+    parts: list[str] = []
+    while error is not None and len(parts) < _MOST_CAUSES:
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        parts.append(f"{frames}{type(error).__module__}.{type(error).__qualname__}")
+        error = error.__cause__ or error.__context__
+    return "\nwhich came from\n".join(parts)

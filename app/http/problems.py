@@ -44,9 +44,11 @@ def problem_response(problem: Problem, headers: Mapping[str, str] | None = None)
         detail=problem.detail,
         errors=problem.errors,
     )
-    if isinstance(problem, Unauthorized):
-        headers = {"WWW-Authenticate": "Bearer"}
-    return Response(body.model_dump_json(), problem.status, headers, MEDIA_TYPE)
+    return Response(body.model_dump_json(), problem.status, problem_headers(problem) or headers, MEDIA_TYPE)
+
+
+def problem_headers(problem: Problem) -> Mapping[str, str]:
+    return {"WWW-Authenticate": "Bearer"} if isinstance(problem, Unauthorized) else {}
 
 
 def as_problem(error: BaseException) -> Problem:

@@ -19,15 +19,15 @@ class Shortcut:
     def __init__(self, app: ASGIApp, routes: Iterable[BaseRoute]) -> None:
         self._app = app
         self._routes = [
-            (route.methods or (), route.path_regex, route.get_route_handler())
+            (route.methods or (), route.path_regex, route, route.get_route_handler())
             for route in routes
             if isinstance(route, GuardedRoute)
         ]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        for methods, path, handle in self._routes:
+        for methods, path, route, handle in self._routes:
             if scope.get("method") in methods and (match := path.match(scope["path"])):
-                scope["path_params"] = match.groupdict()
+                scope["route"], scope["path_params"] = route, match.groupdict()
                 response = await handle(Request(scope, receive))
                 return await response(scope, receive, send)
         return await self._app(scope, receive, send)

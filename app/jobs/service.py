@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import or_, select
+from sqlalchemy import func, or_, select
 from sqlalchemy.orm import Session
 
 from app.db import Database, find, new_id
@@ -45,6 +45,13 @@ def list_jobs(db: Database, page: JobQuery) -> Page[Job]:
     query = select(JobRecord).filter_by(status=page.status) if page.status else select(JobRecord)
     with db.read() as session:
         return paginate(session, query, page, Job.model_validate)
+
+
+def count_jobs(db: Database) -> dict[str, int]:
+    """By status."""
+    query = select(JobRecord.status, func.count()).group_by(JobRecord.status)
+    with db.read() as session:
+        return {status: count for status, count in session.execute(query)}
 
 
 def get_job(db: Database, job_id: str) -> Job:

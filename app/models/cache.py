@@ -27,6 +27,7 @@ class ModelCache:
         self._resources = resources
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._loading: dict[str, asyncio.Task[Model]] = {}
+        self.n_loads = 0
 
     async def get(self, model_id: str) -> Model:
         if entry := self._entries.get(model_id):
@@ -35,6 +36,9 @@ class ModelCache:
         if model_id not in self._loading:
             self._loading[model_id] = asyncio.create_task(self._load(model_id))
         return await asyncio.shield(self._loading[model_id])  # others may be waiting for the same load
+
+    def sizes(self) -> list[int]:
+        return [entry.n_bytes for entry in self._entries.values()]
 
     def forget(self, model_id: str) -> None:
         self._entries.pop(model_id, None)
@@ -59,8 +63,9 @@ class ModelCache:
         finally:
             del self._loading[model_id]
         self._entries[model_id] = entry
+        self.n_loads += 1
         limit = self._resources.settings.model_cache_size
-        while len(self._entries) > 1 and sum(kept.n_bytes for kept in self._entries.values()) > limit:
+        while len(self._entries) > 1 and sum(self.sizes()) > limit:
             self._entries.popitem(last=False)
         return entry.model
 

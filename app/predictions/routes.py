@@ -64,8 +64,11 @@ async def create_predictions(model_id: str, body: PredictionRequest, request: Re
         _check_contributions(n_rows, model, settings)
         work += n_rows * model.trees.n_nodes // _NODES_A_PATH if model.has_explainer else _QUICK_WORK + 1
     if work <= _QUICK_WORK:
-        return _answer(model_id, model, body, settings)
-    return await run_in_threadpool(_answer, model_id, model, body, settings)
+        response = _answer(model_id, model, body, settings)
+    else:
+        response = await run_in_threadpool(_answer, model_id, model, body, settings)
+    state.metrics.rows_scored["predictions"] += n_rows
+    return response
 
 
 def _check_rows(n_rows: int, settings: Settings) -> None:
