@@ -2,7 +2,7 @@ FROM python:3.13-slim AS build
 COPY pyproject.toml requirements.lock README.md /source/
 COPY app /source/app
 RUN python -m venv /opt/leafpath \
-    && /opt/leafpath/bin/pip install --no-cache-dir --constraint /source/requirements.lock /source
+    && /opt/leafpath/bin/pip install --no-cache-dir --constraint /source/requirements.lock '/source[onnx]'
 
 FROM python:3.13-slim
 RUN useradd --uid 10001 --create-home leafpath \

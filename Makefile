@@ -31,7 +31,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml requirements.lock | $(BIN)/pip
-	$(INSTALL) --editable .
+	$(INSTALL) --editable '.[onnx]'
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml requirements.lock | $(BIN)/pip

@@ -1,0 +1,95 @@
+"""Trees with two children a split, as ONNX's TreeEnsemble."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import TensorProto, numpy_helper
+
+from app.engine.jit import Flags, Floats, Ints
+from app.engine.trees import NONE, Trees
+from app.interop.onnx.graph import ML_DOMAIN, Graph
+
+_BRANCH_LT, _BRANCH_MEMBER = 1, 6
+
+Positions = NDArray[np.intp]
+
+
+class _Sets(NamedTuple):
+    """What the categorical splits test."""
+
+    members: Floats  # each split's codes, in the order of the nodes, with NaN after each set
+    child: Positions  # per node: the child that takes the members
+
+
+def to_input_codes(codes: Floats, n_categories: int) -> Floats:
+    """From 1, where ONNX Runtime can test them as bits. A missing value is one past the last category."""
+    return np.where(np.isnan(codes), n_categories, codes) + 1
+
+
+def add_ensemble(graph: Graph, matrix: str, trees: Trees, n_categories: Ints) -> str:
+    """[row, tree]: the leaf that is reached, counting leaves alone.
+
+    An ONNX leaf holds one number, and ours one for each class. So it holds its position, to look them up by.
+    """
+    is_leaf = trees.n_children == 0
+    position = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
+    tree_of = np.repeat(np.arange(trees.n_trees), np.diff(trees.roots, append=trees.n_nodes))
+    sets = _find_sets(trees, n_categories)
+
+    # ONNX Runtime misreads a root that is a leaf, so such a tree gets a split between its leaf and a copy.
+    stumps = trees.roots[is_leaf[trees.roots]]
+    splits = np.concatenate([np.flatnonzero(~is_leaf), stumps])
+    leaves = np.concatenate([np.flatnonzero(is_leaf), stumps])
+    own_entry, copy_entry = position.copy(), position.copy()
+    own_entry[stumps] = np.arange(len(splits) - len(stumps), len(splits))
+    copy_entry[stumps] = np.arange(len(leaves) - len(stumps), len(leaves))
+    if_true = np.where(is_leaf[splits], splits, trees.first_child[splits] + sets.child[splits])
+    if_false = np.where(is_leaf[splits], splits, trees.first_child[splits] + 1 - sets.child[splits])
+
+    tests_set = trees.branch_start[splits] != NONE
+    modes = np.where(tests_set, _BRANCH_MEMBER, _BRANCH_LT).astype(np.uint8)
+    reached = graph.apply(
+        "TreeEnsemble",
+        matrix,
+        domain=ML_DOMAIN,
+        n_targets=trees.n_trees,
+        tree_roots=own_entry[trees.roots],
+        nodes_featureids=np.maximum(trees.feature[splits], 0),
+        nodes_modes=numpy_helper.from_array(modes),
+        nodes_splits=numpy_helper.from_array(
+            np.where(tests_set | is_leaf[splits], 0, trees.threshold[splits])
+        ),
+        nodes_missing_value_tracks_true=~tests_set & (trees.missing_child[splits] == 0),
+        nodes_trueleafs=is_leaf[if_true],
+        nodes_truenodeids=position[if_true],
+        nodes_falseleafs=is_leaf[if_false],
+        nodes_falsenodeids=copy_entry[if_false],
+        leaf_targetids=tree_of[leaves],
+        leaf_weights=numpy_helper.from_array(position[leaves].astype(np.float64)),
+        **({"membership_values": numpy_helper.from_array(sets.members)} if tests_set.any() else {}),
+    )
+    return graph.apply("Cast", reached, to=TensorProto.INT64)
+
+
+def _find_sets(trees: Trees, n_categories: Ints) -> _Sets:
+    """Each split lists the codes of the side that has fewer."""
+    child = np.zeros(trees.n_nodes, np.intp)
+    owners, members = [np.empty(0, np.intp)], [np.empty(0)]
+    for feature in np.flatnonzero(n_categories):
+        nodes = np.flatnonzero(trees.feature == feature)
+        goes_right = _sides(trees, nodes, n_categories[feature])
+        child[nodes] = 2 * goes_right.sum(axis=1) < goes_right.shape[1]
+        places, codes = np.nonzero(goes_right == child[nodes, None])
+        owners += [nodes[places], nodes]
+        members += [
+            to_input_codes(codes.astype(np.float64), n_categories[feature]),
+            np.full(len(nodes), np.nan),
+        ]
+    return _Sets(np.concatenate(members)[np.concatenate(owners).argsort(kind="stable")], child)
+
+
+def _sides(trees: Trees, nodes: Positions, n_categories: int) -> Flags:
+    """[node, code]: whether it goes to the second child. The last code is the missing value's."""
+    present = trees.branches[np.add.outer(trees.branch_start[nodes], np.arange(n_categories))]
+    return np.column_stack([present == 1, trees.missing_child[nodes] == 1])

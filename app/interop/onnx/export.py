@@ -1,0 +1,81 @@
+"""A model as one ONNX file that takes raw values."""
+
+from importlib.metadata import version
+
+import numpy as np
+import orjson
+from onnx import TensorProto, helper
+
+from app.errors import InvalidInput
+from app.interop.onnx.ensemble import add_ensemble
+from app.interop.onnx.features import add_inputs
+from app.interop.onnx.graph import ML_DOMAIN, Graph
+from app.models.model import Model, count_categories
+
+# The first versions whose tree operator gives float64 and tests sets.
+_IR_VERSION = 10
+_OPSETS = [helper.make_opsetid("", 21), helper.make_opsetid(ML_DOMAIN, 5)]
+# Protocol Buffers' limit is 2 GiB. This leaves room for the spellings of categories.
+_MOST_TREE_BYTES = 2**30
+_BYTES_A_NODE = 30
+
+
+def to_onnx(model_id: str, model: Model) -> bytes:
+    _check_exportable(model)
+    graph = Graph(model.encoder.names)
+    inputs = add_inputs(graph, model.encoder.features)
+    scores = _add_scores(graph, inputs.matrix, model)
+    if model.classes:
+        graph.output("probabilities", scores, TensorProto.DOUBLE, len(model.classes))
+        graph.output("prediction", _add_labels(graph, scores, model), TensorProto.STRING, 1)
+    else:
+        graph.output("prediction", scores, TensorProto.DOUBLE, 1)
+    if inputs.unmatched:
+        graph.output("unmatched_categories", inputs.unmatched, TensorProto.INT64, 1)
+
+    exported = helper.make_model(
+        graph.proto,
+        ir_version=_IR_VERSION,
+        opset_imports=_OPSETS,
+        producer_name="leafpath",
+        producer_version=version("leafpath"),
+    )
+    helper.set_model_props(exported, {"model_id": model_id, "classes": orjson.dumps(model.classes).decode()})
+    content: bytes = exported.SerializeToString()
+    return content
+
+
+def _check_exportable(model: Model) -> None:
+    trees = model.trees
+    if model.algorithm == "c50":
+        cause = (
+            "A rule set weighs every rule that fires"
+            if model.is_rule_set
+            else "C5.0 sends a missing value down every branch"
+        )
+        raise InvalidInput.at(
+            "format", f"{cause}, which ONNX's trees can't do. Export a `cart` or `random_forest` model."
+        )
+    # A split lists at most half of its categories, at 8 bytes each.
+    n_bytes = _BYTES_A_NODE * trees.n_nodes + trees.value[0].nbytes * trees.n_leaves + 4 * len(trees.branches)
+    if n_bytes > _MOST_TREE_BYTES:
+        raise InvalidInput.at(
+            "format", "The trees could take more than 1 GiB as ONNX. Train fewer or smaller trees."
+        )
+
+
+def _add_scores(graph: Graph, matrix: str, model: Model) -> str:
+    trees = model.trees
+    leaves = add_ensemble(graph, matrix, trees, count_categories(model.encoder))
+    values = graph.apply("Gather", graph.constant(model.predictor.values[trees.n_children == 0]), leaves)
+    return graph.apply("Div", graph.sum_rows(values), graph.constant(trees.n_trees))
+
+
+def _add_labels(graph: Graph, probabilities: str, model: Model) -> str:
+    if model.costs is None:
+        chosen = graph.apply("ArgMax", probabilities, axis=1)
+    else:
+        by_actual = graph.apply("Unsqueeze", probabilities, graph.constant([2], np.int64))
+        costs = graph.apply("Mul", by_actual, graph.constant(model.costs))  # a MatMul would round otherwise
+        chosen = graph.apply("ArgMin", graph.sum_rows(costs), axis=1)
+    return graph.apply("Gather", graph.constant(model.classes, object), chosen)

@@ -1,0 +1,115 @@
+"""The part of the graph that does the encoder's work: from raw values to what the trees see."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from onnx import TensorProto
+
+from app.engine.jit import Floats
+from app.errors import InvalidInput
+from app.interop.onnx.ensemble import to_input_codes
+from app.interop.onnx.graph import ML_DOMAIN, Graph
+from app.interop.raw_features import as_sent
+from app.tabular.feature import Feature
+from app.tabular.labels import quoted
+from app.tabular.missing import IN_ANY_COLUMN
+from app.tabular.preparation.operations import Blank, Draw, Fill, Operation, PreparedFeature, row_keys
+
+_DESCRIPTIONS = {
+    "numeric": "A number. NaN is missing.",
+    "date": "Days since 1970-01-01. NaN is missing.",
+    "categorical": "A category. The empty string is missing.",
+}
+
+
+class Inputs(NamedTuple):
+    matrix: str
+    unmatched: str | None
+    """[row, 1]: how many of the row's categories the graph has no spelling for. None without categories."""
+
+
+def add_inputs(graph: Graph, features: Sequence[Feature]) -> Inputs:
+    columns, misses = [], []
+    for feature in features:
+        _refuse_draws(feature)
+        if feature.kind == "categorical":
+            column, missed = _add_category(graph, feature)
+            misses.append(missed)
+        else:
+            column = _add_number(graph, feature)
+        columns.append(column)
+    return Inputs(graph.side_by_side(columns), _count_true(graph, misses) if misses else None)
+
+
+def _operations(feature: Feature) -> tuple[Operation, ...]:
+    return feature.operations if isinstance(feature, PreparedFeature) else ()
+
+
+def _refuse_draws(feature: Feature) -> None:
+    if any(isinstance(operation, Draw) for operation in _operations(feature)):
+        raise InvalidInput.at(
+            "format",
+            f"{quoted(feature.name)} is filled by a random draw that depends on a hash of the whole row, "
+            "which the export can't repeat. Train with another way to fill it, such as the mode.",
+        )
+
+
+def _add_number(graph: Graph, feature: Feature) -> str:
+    values = graph.input(feature.name, TensorProto.DOUBLE, _DESCRIPTIONS[feature.kind])
+    for operation in (Blank(tuple(as_sent(feature).declared_missing)), *_operations(feature)):
+        if isinstance(operation, Fill):
+            values = graph.apply(
+                "Where", graph.apply("IsNaN", values), graph.constant(operation.filler), values
+            )
+        elif not isinstance(operation, Blank):
+            raise TypeError(f"{type(operation).__name__} has no export for numbers")
+        elif operation.blanked:
+            n_equal = _count_true(graph, [graph.apply("Equal", values, graph.constant(operation.blanked))])
+            is_blanked = graph.apply("Cast", n_equal, to=TensorProto.BOOL)
+            values = graph.apply("Where", is_blanked, graph.constant(math.nan), values)
+    return values
+
+
+def _add_category(graph: Graph, feature: Feature) -> tuple[str, str]:
+    """The code that the trees see, and whether the text was none of the known spellings."""
+    raw = as_sent(feature)
+    spellings = _spellings(raw)
+    # A row of the table for each category as it is sent, then one for any other, and one for a missing value.
+    other, missing = len(raw.categories), len(raw.categories) + 1
+    row = graph.apply(
+        "LabelEncoder",
+        graph.input(feature.name, TensorProto.STRING, _DESCRIPTIONS[feature.kind]),
+        domain=ML_DOMAIN,
+        keys_strings=list(spellings),
+        values_int64s=np.nan_to_num(list(spellings.values()), nan=missing),
+        default_int64=other,
+    )
+    table = to_input_codes(_final_codes(feature), len(feature.categories))
+    codes = graph.apply("Gather", graph.constant(table), row)
+    return codes, graph.apply("Equal", row, graph.constant(other, np.int64))
+
+
+def _spellings(raw: Feature) -> dict[str, float]:
+    """ONNX matches text letter for letter. So ask the encoder about the likely ways to write each value."""
+    likely = dict.fromkeys(
+        padding.format(spelling)
+        for name in (*raw.categories, *raw.spelling.missing_values, *sorted(IN_ANY_COLUMN))
+        for spelling in (name, name.lower(), name.upper(), name.title(), name.capitalize(), f"{name}.0")
+        for padding in ("{}", " {}", "{} ")
+    )
+    return {text: code for text in likely if (code := raw.encode(text)) is not None}
+
+
+def _final_codes(feature: Feature) -> Floats:
+    """What becomes of each category as it is sent, of any other, and of a missing value."""
+    sent = np.append(np.arange(len(as_sent(feature).categories) + 1), math.nan)
+    if isinstance(feature, PreparedFeature):
+        return feature.prepare(sent, row_keys([sent], len(sent))).values
+    return np.where(sent < len(feature.categories), sent, math.nan)
+
+
+def _count_true(graph: Graph, flags: Sequence[str]) -> str:
+    ones = graph.apply("Cast", graph.side_by_side(flags), to=TensorProto.INT64)
+    return graph.sum_rows(ones, keepdims=True)

@@ -1,0 +1,41 @@
+from importlib.util import find_spec
+from typing import Annotated, Literal
+
+from fastapi import Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from app.auth.scopes import Scope
+from app.errors import Conflict, NotFound, Problem
+from app.http.routing import guarded_router, operation
+from app.models.model import Model
+
+MEDIA_TYPE = "application/octet-stream"
+
+
+class NotInstalled(Problem):
+    status, slug, title = 501, "not-installed", "An optional package is not installed"
+
+
+router = guarded_router("/v1/models", "Models")
+
+_EXPORT = operation(Scope.SCORE, NotFound, Conflict, NotInstalled)
+_EXPORT["responses"][200] = {"content": {MEDIA_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
+
+
+@router.get("/{model_id}/export", summary="Export a model as ONNX", response_class=Response, **_EXPORT)
+async def export_model(
+    model_id: str, request: Request, file_format: Annotated[Literal["onnx"], Query(alias="format")] = "onnx"
+) -> Response:
+    """For `cart` and `random_forest`. The file takes raw values, with one input for each feature."""
+    model = await request.app.state.models.get(model_id)
+    content = await run_in_threadpool(_export, model_id, model)
+    headers = {"Content-Disposition": f'attachment; filename="{model_id}.{file_format}"'}
+    return Response(content, media_type=MEDIA_TYPE, headers=headers)
+
+
+def _export(model_id: str, model: Model) -> bytes:
+    if find_spec("onnx") is None:
+        raise NotInstalled("The server lacks the package `onnx`. Install Leafpath with its extra `onnx`.")
+    from app.interop.onnx.export import to_onnx
+
+    return to_onnx(model_id, model)

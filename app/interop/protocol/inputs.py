@@ -1,0 +1,139 @@
+"""From the bytes of a request to rows for the encoder."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from app.errors import InvalidInput
+from app.http.routing import body_too_large
+from app.interop.protocol.schemas import InferenceRequest, InputTensor
+from app.interop.protocol.tensors import malformed, read_values
+from app.interop.raw_features import as_sent
+from app.schemas import invalid_input
+from app.settings import Settings
+from app.tabular.encoder import Encoder
+from app.tabular.feature import Feature
+from app.tabular.labels import quoted
+from app.tabular.names import name_key
+from app.tabular.numbers import parse_number
+
+JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
+
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_MOST_DIGITS = 20
+
+
+def parse_inference(body: bytes, headers: Mapping[str, str], settings: Settings) -> InferenceRequest:
+    """Whatever the Content-Type, which Triton's client doesn't send."""
+    body = _decompress(body, headers.get("content-encoding", "identity").lower(), settings)
+    end = _json_length(headers.get(JSON_LENGTH_HEADER), len(body))
+    try:
+        request = InferenceRequest.model_validate_json(body[:end])
+    except ValidationError as error:
+        raise invalid_input(error.errors(include_input=False)) from None
+    _check_inputs(request.inputs)
+    _share_out(memoryview(body)[end:], request.inputs)
+    return request
+
+
+def read_rows(request: InferenceRequest, encoder: Encoder) -> list[dict[str, Any]]:
+    """As in `/v1`, names match regardless of case, and inputs that are not features are ignored."""
+    wanted, inputs = set(map(name_key, encoder.names)), request.inputs
+    tensors = [tensor for tensor in inputs if name_key(tensor.name) in wanted]
+    if len(inputs) == 1 and (not tensors or _width(inputs[0]) > 1):
+        columns = _matrix_columns(inputs[0], encoder)
+    else:
+        _check_features(tensors, encoder)
+        columns = {tensor.name: read_values(tensor) for tensor in tensors}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _decompress(body: bytes, encoding: str, settings: Settings) -> bytes:
+    if encoding == "identity":
+        return body
+    if encoding not in ("gzip", "deflate"):
+        raise InvalidInput(f"The Content-Encoding {quoted(encoding)} is unknown. Use gzip, deflate or none.")
+    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+    damaged = InvalidInput(f"The body is not one whole {encoding} stream. Check its Content-Encoding.")
+    try:
+        body = inflater.decompress(body, settings.max_json_size + 1)
+    except zlib.error:
+        raise damaged from None
+    if len(body) > settings.max_json_size:
+        raise body_too_large("max_json_size", settings.max_json_size)
+    if not inflater.eof or inflater.unused_data:
+        raise damaged
+    return body
+
+
+def _json_length(stated: str | None, body_length: int) -> int:
+    if stated is None:
+        return body_length
+    if not stated.isdecimal() or len(stated) > _MOST_DIGITS or int(stated) > body_length:
+        raise InvalidInput(
+            f"{JSON_LENGTH_HEADER} must be the length of the JSON that starts the body, "
+            f"which has {body_length:,} bytes in all."
+        )
+    return int(stated)
+
+
+def _check_inputs(tensors: Sequence[InputTensor]) -> None:
+    names, n_rows = set(), tensors[0].shape[0]
+    for tensor in tensors:
+        if tensor.name in names:
+            raise malformed(tensor, "is given twice. Send it once.")
+        names.add(tensor.name)
+        if (tensor.data is None) == (tensor.n_bytes is None):
+            raise malformed(tensor, "needs either `data` or the parameter `binary_data_size`.")
+        if tensor.shape[0] != n_rows:
+            raise malformed(tensor, f"has {tensor.shape[0]:,} rows, but the first input has {n_rows:,}.")
+
+
+def _share_out(raw: memoryview, tensors: Sequence[InputTensor]) -> None:
+    end = 0
+    for tensor in tensors:
+        start, end = end, end + (tensor.n_bytes or 0)
+        tensor.raw = raw[start:end]
+    if end != len(raw):
+        raise InvalidInput(
+            f"The inputs' `binary_data_size` add up to {end:,} bytes, but {len(raw):,} follow the JSON. "
+            f"Check them, and the header {JSON_LENGTH_HEADER}."
+        )
+
+
+def _width(tensor: InputTensor) -> int:
+    return tensor.shape[1] if len(tensor.shape) == 2 else 1
+
+
+def _check_features(tensors: Sequence[InputTensor], encoder: Encoder) -> None:
+    given = {name_key(tensor.name) for tensor in tensors}
+    for name in encoder.names:
+        if name_key(name) not in given:
+            raise InvalidInput(f"There is no input {quoted(name)}. Send a tensor for every feature.")
+    for tensor in tensors:
+        if _width(tensor) != 1:
+            raise malformed(tensor, f"has the shape {tensor.shape}. A feature's is [rows] or [rows, 1].")
+
+
+def _matrix_columns(matrix: InputTensor, encoder: Encoder) -> dict[str, list[Any]]:
+    width = len(encoder.names)
+    if _width(matrix) != width:
+        raise malformed(
+            matrix,
+            f"has the shape {matrix.shape}. Send a tensor for every feature, under its name, "
+            f"or one matrix of the shape [rows, {width}].",
+        )
+    if matrix.datatype != "BYTES" and (worded := next(filter(_holds_words, encoder.features), None)):
+        # Its numbers would be the caller's own codes, and would all be scored as unseen categories.
+        raise malformed(
+            matrix, f"holds numbers, but {quoted(worded.name)} holds words. Send a tensor for every feature."
+        )
+    values = read_values(matrix)
+    return {name: values[position::width] for position, name in enumerate(encoder.names)}
+
+
+def _holds_words(feature: Feature) -> bool:
+    categories = as_sent(feature).categories
+    return bool(categories) and not any(parse_number(name, ".") for name in categories)

@@ -1,0 +1,138 @@
+"""The tensors that a model takes and gives, and the response that carries them."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from app.engine.jit import Floats
+from app.errors import InvalidInput, suggest
+from app.interop.protocol.schemas import Datatype, InferenceRequest, ModelMetadata, Parameters, TensorMetadata
+from app.interop.protocol.served import Served
+from app.interop.protocol.tensors import to_bytes
+from app.models.model import Model
+from app.predictions.scoring import choose_paths, find_absences, score_blocks
+from app.tabular.encoded import Encoded
+from app.tabular.feature import Feature
+from app.tabular.labels import quoted
+
+_TEXT: Parameters = {"content_type": "str"}  # makes MLServer's client decode the bytes
+
+
+class Scored:
+    """Rows, and what the model makes of them. Only what a request asks for is worked out."""
+
+    def __init__(self, model: Model, encoded: Encoded) -> None:
+        self._model, self._encoded = model, encoded
+        self.n_rows = len(encoded.matrix)
+
+    @cached_property
+    def scores(self) -> Floats:
+        return self._model.predictor.predict(self._encoded.matrix)
+
+    def labels(self) -> list[str]:
+        return [self._model.classes[code] for code in self._model.predictor.choose(self.scores).tolist()]
+
+    def rules(self) -> list[str]:
+        """Of each row's nearest path."""
+        return [
+            self._model.ways.to(leaf).rule(find_absences(self._encoded, row))
+            for block in score_blocks(self._model, self._encoded)
+            for row, [(_, leaf, _)] in zip(block.rows, choose_paths(self._model, block, 1), strict=True)
+        ]
+
+    def notices(self) -> list[str]:
+        by_row = map(self._encoded.notices, range(self.n_rows))
+        return [" ".join(f"{notice.field}: {notice.message}" for notice in notices) for notices in by_row]
+
+
+class Output(NamedTuple):
+    datatype: Datatype
+    compute: Callable[[Scored], Floats | Sequence[str]]
+    parameters: Parameters
+    row_shape: tuple[int, ...] = ()
+
+    def describe(self, name: str, n_rows: int) -> dict[str, Any]:
+        shape = [n_rows, *self.row_shape]
+        return {"name": name, "datatype": self.datatype, "shape": shape, "parameters": dict(self.parameters)}
+
+
+class Wanted(NamedTuple):
+    output: Output
+    as_bytes: bool
+
+
+def describe_model(served: Served) -> ModelMetadata:
+    outputs = _offered(served).items()
+    return ModelMetadata(
+        name=served.name,
+        versions=[served.version],
+        platform=f"leafpath_{served.model.algorithm}",
+        inputs=[_describe_input(feature) for feature in served.model.encoder.features],
+        outputs=[TensorMetadata(**output.describe(name, -1)) for name, output in outputs],
+    )
+
+
+def choose_outputs(served: Served, request: InferenceRequest) -> dict[str, Wanted]:
+    offered = _offered(served)
+    by_default = request.parameters is not None and request.parameters.binary_data_output
+    if not request.outputs:
+        return {name: Wanted(output, by_default) for name, output in offered.items()}
+    wanted = {}
+    for asked in request.outputs:
+        if asked.name not in offered:
+            raise InvalidInput(f"There is no output {quoted(asked.name)}. {suggest(asked.name, offered)}")
+        as_bytes = asked.parameters.binary_data if asked.parameters else None
+        wanted[asked.name] = Wanted(offered[asked.name], by_default if as_bytes is None else as_bytes)
+    return wanted
+
+
+def write_response(
+    served: Served, response_id: str, wanted: dict[str, Wanted], scored: Scored
+) -> tuple[bytes, list[bytes]]:
+    """The JSON, and the tensors that follow it as bytes."""
+    tensors, raw = [], []
+    for name, (output, as_bytes) in wanted.items():
+        tensor, values = output.describe(name, scored.n_rows), output.compute(scored)
+        if as_bytes:
+            raw.append(to_bytes(values))
+            tensor["parameters"]["binary_data_size"] = len(raw[-1])
+        else:
+            tensor["data"] = values.ravel() if isinstance(values, np.ndarray) else values
+        tensors.append(tensor)
+    response = {
+        "model_name": served.name,
+        "model_version": served.version,
+        "id": response_id,
+        "parameters": {"model_id": served.model_id},
+        "outputs": tensors,
+    }
+    return orjson.dumps(response, option=orjson.OPT_SERIALIZE_NUMPY), raw
+
+
+def _describe_input(feature: Feature) -> TensorMetadata:
+    if feature.kind == "numeric":
+        return TensorMetadata(name=feature.name, datatype="FP64", shape=[-1], parameters={})
+    return TensorMetadata(name=feature.name, datatype="BYTES", shape=[-1], parameters=_TEXT)
+
+
+def _offered(served: Served) -> dict[str, Output]:
+    if classes := served.model.classes:
+        about: Parameters = {"classes": orjson.dumps(classes).decode(), "calibrated": False}
+        outputs = {
+            "prediction": Output("BYTES", Scored.labels, _TEXT),
+            "probabilities": Output("FP64", lambda scored: scored.scores, about, (len(classes),)),
+        }
+    else:
+        outputs = {"prediction": Output("FP64", lambda scored: scored.scores, {})}
+    outputs["rule"] = Output("BYTES", Scored.rules, _TEXT)
+    outputs["notices"] = Output("BYTES", Scored.notices, _TEXT)
+    if assessor := served.assessor:
+        outputs["calibrated_probability"] = Output(
+            "FP64",
+            lambda scored: assessor.calibrate(scored.scores[:, assessor.bad]),
+            {"class": assessor.terms.bad_class, "calibration": assessor.terms.calibration.method},
+        )
+    return outputs

@@ -1,0 +1,147 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from app import logs
+from app.errors import Conflict, NotFound, Unavailable
+from app.http import health
+from app.http.routing import Shared
+from app.interop.protocol.inputs import JSON_LENGTH_HEADER, read_rows
+from app.interop.protocol.outputs import Scored, Wanted, choose_outputs, describe_model, write_response
+from app.interop.protocol.routing import (
+    InferenceRoute,
+    KeyedRoute,
+    OpenRoute,
+    documented_errors,
+    protocol_operation,
+)
+from app.interop.protocol.schemas import (
+    InferenceRequest,
+    InferenceResponse,
+    ModelMetadata,
+    ModelReady,
+    ServerLive,
+    ServerMetadata,
+    ServerReady,
+)
+from app.interop.protocol.served import Served, check_ready, find_served
+from app.predictions.routes import _NODES_A_PATH, _QUICK_WORK, _check_paths, _check_rows
+
+_TAG = "Open Inference Protocol"
+
+inferring = APIRouter(prefix="/v2/models", tags=[_TAG], route_class=InferenceRoute)
+_describing = APIRouter(prefix="/v2", tags=[_TAG], route_class=KeyedRoute)
+_checking = APIRouter(prefix="/v2", tags=[_TAG], route_class=OpenRoute)
+ROUTERS = [inferring, _describing, _checking]
+
+ModelName = Annotated[str, Path(description="A model's id or a deployment's name.")]
+ModelVersion = Annotated[str, Path(description="A deployment's version. A model has only version 1.")]
+
+_NOT_READY = documented_errors([NotFound, Conflict, Unavailable])
+
+
+@inferring.post(
+    "/{model_name}/infer", summary="Score tensors", response_model=InferenceResponse, **protocol_operation()
+)
+async def infer(model_name: ModelName, body: InferenceRequest, request: Request) -> Response:
+    """It only scores: no decision is made or recorded. The body may also hold binary tensors.
+
+    `probabilities` are the model's own. A deployment adds the `calibrated_probability` that it decides by.
+    """
+    return await _infer(await _find(request, model_name), body, request)
+
+
+@inferring.post(
+    "/{model_name}/versions/{model_version}/infer",
+    summary="Score tensors with one version",
+    response_model=InferenceResponse,
+    **protocol_operation(),
+)
+async def infer_with_version(
+    model_name: ModelName, model_version: ModelVersion, body: InferenceRequest, request: Request
+) -> Response:
+    return await _infer(await _find(request, model_name, model_version), body, request)
+
+
+@_describing.get("", summary="Describe the server", **protocol_operation())
+async def get_server_metadata(request: Request) -> ServerMetadata:
+    return ServerMetadata(name="leafpath", version=request.app.version, extensions=["binary_tensor_data"])
+
+
+@_describing.get("/models/{model_name}", summary="Describe a model's tensors", **protocol_operation())
+async def get_model_metadata(model_name: ModelName, request: Request) -> ModelMetadata:
+    return describe_model(await _find(request, model_name))
+
+
+@_describing.get(
+    "/models/{model_name}/versions/{model_version}",
+    summary="Describe one version's tensors",
+    **protocol_operation(),
+)
+async def get_version_metadata(
+    model_name: ModelName, model_version: ModelVersion, request: Request
+) -> ModelMetadata:
+    return describe_model(await _find(request, model_name, model_version))
+
+
+@_checking.get("/health/live", summary="Check that the server is live")
+async def check_server_live() -> ServerLive:
+    return ServerLive(live=True)
+
+
+@_checking.get(
+    "/health/ready", summary="Check that the server is ready", responses=documented_errors([Unavailable])
+)
+def check_server_ready(resources: Shared) -> ServerReady:
+    health.check_ready(resources)
+    return ServerReady(live=True, ready=True)
+
+
+@_checking.get("/models/{model_name}/ready", summary="Check that a model is ready", responses=_NOT_READY)
+def check_model_ready(model_name: ModelName, resources: Shared) -> ModelReady:
+    check_ready(resources.db, model_name, None)
+    return ModelReady(name=model_name, ready=True)
+
+
+@_checking.get(
+    "/models/{model_name}/versions/{model_version}/ready",
+    summary="Check that one version is ready",
+    responses=_NOT_READY,
+)
+def check_version_ready(model_name: ModelName, model_version: ModelVersion, resources: Shared) -> ModelReady:
+    check_ready(resources.db, model_name, model_version)
+    return ModelReady(name=model_name, ready=True)
+
+
+@_checking.api_route("/{rest:path}", methods=["GET", "POST", "PUT", "DELETE"], include_in_schema=False)
+async def refuse_other_operations() -> None:
+    raise NotFound("The protocol has no such operation here. /docs lists those that it has.")
+
+
+async def _find(request: Request, name: str, version: str | None = None) -> Served:
+    state = request.app.state
+    return await find_served(name, version, state.resources.db, state.models, state.versions)
+
+
+async def _infer(served: Served, body: InferenceRequest, request: Request) -> Response:
+    state, wanted, n_rows = request.app.state, choose_outputs(served, body), body.n_rows
+    _check_rows(n_rows, state.resources.settings)
+    _check_paths(n_rows if "rule" in wanted else 0, state.resources.settings)
+    if n_rows * (2 + served.model.most_paths // _NODES_A_PATH) <= _QUICK_WORK:
+        response = _answer(served, body, wanted)
+    else:
+        response = await run_in_threadpool(_answer, served, body, wanted)
+    state.metrics.rows_scored["inference_protocol"] += n_rows
+    return response
+
+
+def _answer(served: Served, body: InferenceRequest, wanted: dict[str, Wanted]) -> Response:
+    encoder = served.model.encoder
+    scored = Scored(served.model, encoder.encode_rows(read_rows(body, encoder)))
+    response_id = logs.request_id.get().decode() if body.id is None else body.id
+    head, raw = write_response(served, response_id, wanted, scored)
+    if not raw:
+        return Response(head, media_type="application/json")
+    headers = {JSON_LENGTH_HEADER: str(len(head))}
+    return Response(b"".join([head, *raw]), headers=headers, media_type="application/octet-stream")

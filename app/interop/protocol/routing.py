@@ -1,0 +1,84 @@
+"""Routes that word their errors as the protocol does, and read its bodies."""
+
+from collections.abc import Callable, Coroutine, Iterable
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.routing import APIRoute
+
+from app.auth.scopes import Scope
+from app.errors import Conflict, InvalidInput, NotFound, Problem, TooLarge, Unauthorized, Unavailable
+from app.http.problems import as_problem, problem_headers
+from app.http.routing import GuardedRoute, Operation, operation
+from app.interop.protocol.inputs import parse_inference
+from app.interop.protocol.schemas import ProtocolError
+
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
+# A body up to this size is parsed in less time than handing it to a thread would take.
+_QUICK_BYTES = 16_384
+
+
+def error_response(problem: Problem) -> Response:
+    body = ProtocolError(error=problem.detail).model_dump_json()
+    return Response(body, _status(type(problem)), problem_headers(problem), "application/json")
+
+
+def documented_errors(problems: Iterable[type[Problem]]) -> dict[int | str, dict[str, Any]]:
+    titles: dict[int | str, str] = {_status(problem): problem.title for problem in problems}
+    titles["default"] = "Any other error"
+    return {status: {"description": title, "model": ProtocolError} for status, title in titles.items()}
+
+
+def protocol_operation() -> Operation:
+    responses = documented_errors([InvalidInput, Unauthorized, NotFound, Conflict, TooLarge, Unavailable])
+    return Operation(responses=responses, openapi_extra=operation(Scope.SCORE)["openapi_extra"])
+
+
+def _status(problem: type[Problem]) -> int:
+    return HTTPStatus.BAD_REQUEST.value if issubclass(problem, InvalidInput) else problem.status
+
+
+class OpenRoute(APIRoute):
+    """Needs no key."""
+
+    def get_route_handler(self) -> Handler:
+        handle = super().get_route_handler()
+
+        async def answer(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except Exception as error:
+                return error_response(as_problem(error))
+
+        return answer
+
+
+class KeyedRoute(GuardedRoute):
+    refuse = staticmethod(error_response)
+
+
+class _TensorRoute(APIRoute):
+    """FastAPI can't read this body, where bytes may follow the JSON."""
+
+    def get_route_handler(self) -> Handler:
+        async def handle(request: Request) -> Response:
+            body, headers, settings = (
+                await request.body(),
+                request.headers,
+                request.app.state.resources.settings,
+            )
+            if len(body) <= _QUICK_BYTES and "content-encoding" not in headers:
+                inference = parse_inference(body, headers, settings)
+            else:
+                inference = await run_in_threadpool(parse_inference, body, headers, settings)
+            response: Response = await self.endpoint(**request.path_params, body=inference, request=request)
+            return response
+
+        return handle
+
+
+class InferenceRoute(KeyedRoute, _TensorRoute):
+    pass

@@ -1,0 +1,109 @@
+"""A tensor's values to and from JSON and bytes."""
+
+import math
+import struct
+from collections.abc import Sequence
+from itertools import chain
+from types import NoneType
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from app.errors import InvalidInput
+from app.interop.protocol.schemas import Datatype, InputTensor
+from app.tabular.labels import quoted
+
+_LENGTH = struct.Struct("<I")
+_DTYPES: dict[Datatype, np.dtype[Any]] = {
+    "BOOL": np.dtype("?"),
+    "UINT8": np.dtype("u1"),
+    "UINT16": np.dtype("<u2"),
+    "UINT32": np.dtype("<u4"),
+    "UINT64": np.dtype("<u8"),
+    "INT8": np.dtype("i1"),
+    "INT16": np.dtype("<i2"),
+    "INT32": np.dtype("<i4"),
+    "INT64": np.dtype("<i8"),
+    "FP16": np.dtype("<f2"),
+    "BF16": np.dtype("<u2"),  # the upper half of an FP32
+    "FP32": np.dtype("<f4"),
+    "FP64": np.dtype("<f8"),
+}
+
+
+def read_values(tensor: InputTensor) -> list[Any]:
+    """The values row by row, as `/v1` would take them. No memory is set aside on the word of the shape."""
+    if tensor.data is not None:
+        return _from_json(tensor)
+    return (_split_texts if tensor.datatype == "BYTES" else _unpack_numbers)(tensor, tensor.raw)
+
+
+def to_bytes(values: NDArray[np.float64] | Sequence[str]) -> bytes:
+    if isinstance(values, np.ndarray):
+        return values.astype(_DTYPES["FP64"]).tobytes()
+    return b"".join(_LENGTH.pack(len(text)) + text for text in map(str.encode, values))
+
+
+def malformed(tensor: InputTensor, fault: str) -> InvalidInput:
+    return InvalidInput(f"Input {quoted(tensor.name)} {fault}")
+
+
+def _from_json(tensor: InputTensor) -> list[Any]:
+    values = tensor.data or []
+    if len(tensor.shape) == 2 and all(type(row) is list and len(row) == tensor.shape[1] for row in values):
+        values = list(chain.from_iterable(values))
+    if len(values) != math.prod(tensor.shape):
+        raise malformed(tensor, f"has the shape {tensor.shape}, which its `data` doesn't fit. Correct one.")
+    if not set(map(type, values)) <= {NoneType, *_json_types(tensor.datatype)}:
+        raise malformed(tensor, f"holds a value that is not {tensor.datatype}. Correct it, or the datatype.")
+    return _restore_decimals(values) if tensor.datatype == "FP32" else values
+
+
+def _json_types(datatype: Datatype) -> tuple[type, ...]:
+    if datatype == "BYTES":
+        return str, float, int, bool  # what a pandas column of objects may mix
+    if datatype == "BOOL":
+        return (bool,)
+    return (int,) if "INT" in datatype else (float, int)
+
+
+def _unpack_numbers(tensor: InputTensor, raw: memoryview) -> list[Any]:
+    dtype = _DTYPES[tensor.datatype]
+    if len(raw) != (needed := math.prod(tensor.shape) * dtype.itemsize):
+        raise malformed(tensor, f"has {len(raw):,} bytes, but its shape and datatype take {needed:,}.")
+    numbers = np.frombuffer(raw, dtype)
+    if tensor.datatype == "BF16":
+        numbers = (numbers.astype(np.uint32) << 16).view(np.float32)
+    values: list[Any] = _shortest_decimals(numbers) if tensor.datatype == "FP32" else numbers.tolist()
+    return values
+
+
+def _split_texts(tensor: InputTensor, raw: memoryview) -> list[str]:
+    texts, end, count = list[str](), 0, math.prod(tensor.shape)
+    try:
+        while len(texts) < count and end + _LENGTH.size <= len(raw):
+            start = end + _LENGTH.size
+            end = start + _LENGTH.unpack_from(raw, end)[0]
+            texts.append(str(raw[start:end], "utf-8"))
+    except UnicodeDecodeError:
+        raise malformed(tensor, f"is not UTF-8 at element {len(texts)}. Encode the text as UTF-8.") from None
+    if len(texts) != count or end != len(raw):
+        raise malformed(tensor, f"must hold {count:,} texts, each after its length in 4 bytes, and no more.")
+    return texts
+
+
+def _shortest_decimals(numbers: NDArray[np.float32]) -> list[float]:
+    """Each FP32 as the decimal that it prints as. Widened, 0.35 would fall just below a threshold of 0.35."""
+    decimals: list[float] = pa.array(numbers).cast(pa.string()).cast(pa.float64()).to_pylist()
+    return decimals
+
+
+def _restore_decimals(values: list[Any]) -> list[Any]:
+    """Undo a client's widening of FP32 for JSON. A number that no FP32 holds stays as it was written."""
+    wide = np.array([value if type(value) is float else math.nan for value in values])
+    with np.errstate(over="ignore"):
+        narrow = wide.astype(np.float32)
+    choices = zip(values, _shortest_decimals(narrow), (narrow == wide).tolist(), strict=True)
+    return [decimal if was_widened else value for value, decimal, was_widened in choices]
