@@ -6,36 +6,62 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
-from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 
 from app.auth import routes as keys
 from app.auth.keyring import Keyring
 from app.datasets import routes as datasets
+from app.decisions import routes as decisions
+from app.decisions.desk import Desk
+from app.decisions.previews import routes as previews
+from app.deployments import routes as deployments
+from app.deployments.active import ActiveVersions
 from app.evaluations import routes as evaluations
 from app.http import health
+from app.http.metrics import Metrics
+from app.http.observer import Observer
 from app.http.problems import ProblemDetails, answer_errors_with_problems
 from app.http.routing import SECURITY_SCHEME
 from app.http.shortcut import Shortcut
+from app.interop import prometheus
+from app.interop.onnx import routes as onnx
+from app.interop.protocol import routes as protocol
 from app.jobs import routes as jobs
 from app.jobs.waiting import WaitingRoom
 from app.models import routes as models
 from app.models.cache import ModelCache
+from app.monitoring import routes as monitoring
 from app.predictions import routes as predictions
 from app.predictions.batches import routes as batches
 from app.resources import Resources
+from app.web import report
+from app.web.console.pages import add_console
+from app.web.pictures import routes as pictures
 
 # In the order of the docs page.
 ROUTERS = [
     datasets.router,
     models.router,
+    pictures.tree_router,
+    report.router,
+    onnx.router,
     predictions.router,
     batches.router,
     evaluations.router,
+    deployments.router,
+    previews.router,
+    decisions.deciding_router,
+    decisions.router,
+    monitoring.router,
+    pictures.router,
+    *protocol.ROUTERS,
     jobs.router,
     keys.router,
     health.router,
+    prometheus.router,
 ]
+# Their routes are called past FastAPI's own layers.
+_DIRECT_ROUTERS = [predictions.router, decisions.deciding_router, protocol.inferring]
 
 DESCRIPTION = """\
 Upload a table, train a decision tree or a random forest on it, and get predictions that show the path to
@@ -51,24 +77,37 @@ def create_app(resources: Resources) -> FastAPI:
         redoc_url=None,
         lifespan=_lifespan,
         generate_unique_id_function=lambda route: route.name,
-        swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
+        swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None, "defaultModelsExpandDepth": 0},
     )
     app.state.resources = resources
+    app.state.metrics = Metrics()
     app.state.keyring = Keyring(resources)
     app.state.waiting_room = WaitingRoom(resources.db)
     app.state.models = ModelCache(resources)
+    app.state.versions = ActiveVersions(resources.db, app.state.models)
+    app.state.desk = Desk(resources.db, app.state.versions)
     for router in ROUTERS:
         app.include_router(router)
-    app.add_api_route("/", lambda: RedirectResponse("docs"), include_in_schema=False)
-    app.add_middleware(Shortcut, routes=predictions.router.routes)
+    add_console(app)
     answer_errors_with_problems(app)
     _add_shared_components(app)
+    _wrap_middleware(app)
     return app
+
+
+def _wrap_middleware(app: FastAPI) -> None:
+    """`add_middleware` would put ours inside the layer that answers a crash, whose answer needs an id too."""
+    routes = [route for router in _DIRECT_ROUTERS for route in router.routes]
+    shortcut = Shortcut(app.build_middleware_stack(), routes)
+    app.middleware_stack = Observer(
+        shortcut, app.state.metrics, log_all=app.state.resources.settings.access_log
+    )
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    refreshing = [asyncio.create_task(cache.keep_fresh()) for cache in (app.state.keyring, app.state.models)]
+    caches = app.state.keyring, app.state.models, app.state.versions
+    refreshing = [asyncio.create_task(cache.keep_fresh()) for cache in caches]
     yield
     for task in refreshing:
         task.cancel()

@@ -102,8 +102,7 @@ def test_pages_give_each_item_once_newest_first(client):
 
 def test_the_docs_page_needs_no_key_and_no_internet(server):
     stranger = server.client_with(None)
-    page = stranger.get("/", follow_redirects=True)
-    assert page.url.path == "/docs"
+    page = stranger.get("/docs")
     assets = re.findall(r'(?:src|href)="([^"]+)"', page.text)
     assert assets
     for asset in [*assets, "/openapi.json", "/healthz", "/readyz"]:

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-OPEN_PATHS = {"/healthz", "/readyz"}
+OPEN_PATHS = re.compile(r"/healthz|/readyz|/v2/health/live|/v2/.*/ready")
 SCOPES = ["score", "train", "admin"]
 
 
@@ -27,7 +27,8 @@ def test_every_operation_has_a_summary_and_typed_responses(operations):
             content = response.get("content", {})
             assert content or status == "204", (method, path, status)
             assert all(media.get("schema") for media in content.values()), (method, path, status)
-            assert status < "400" or list(content) == ["application/problem+json"], (method, path, status)
+            errors = "application/json" if path.startswith("/v2") else "application/problem+json"
+            assert status < "400" or list(content) == [errors], (method, path, status)
 
 
 def test_every_reference_resolves(client, document):
@@ -41,7 +42,7 @@ def test_every_operation_refuses_no_key_and_a_lesser_scope(server, client_with_s
     stranger = server.client_with(None)
     holders = {scope: client_with_scope(scope) for scope in SCOPES}
     for method, path, spec in operations:
-        if path in OPEN_PATHS:
+        if OPEN_PATHS.fullmatch(path):
             continue
         url = re.sub(r"\{\w+\}", "0", path)
         assert stranger.request(method, url).status_code == 401, (method, path)
@@ -55,10 +56,11 @@ def test_every_operation_refuses_no_key_and_a_lesser_scope(server, client_with_s
             )
 
 
-def test_a_score_key_can_only_predict_and_read_a_model(operations):
+def test_a_score_key_can_only_predict_decide_and_read_by_id(operations):
     for method, path, spec in operations:
-        if spec.get("x-scope") == "score":
-            assert path.startswith("/v1/models/{"), (method, path)
-            assert method == "GET" or path.endswith("/predictions"), (method, path)
+        if spec.get("x-scope") == "score" and path.startswith("/v1"):
+            assert path.startswith(("/v1/models/{", "/v1/decisions/{")) or path.endswith("/decisions"), path
+            about_a_row = ("/predictions", "/decisions", "/pictures/path", "/pictures/contributions")
+            assert method == "GET" or path.endswith(about_a_row), (method, path)
         if path.startswith("/v1/keys"):
             assert spec["x-scope"] == "admin", (method, path)

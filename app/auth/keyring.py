@@ -33,7 +33,9 @@ class Keyring:
         scheme, _, key = header.partition(" ")
         if scheme.lower() != "bearer" or not key:
             raise Unauthorized("Send an API key in the header `Authorization: Bearer KEY`.")
-        key_digest = digest(key.strip())
+        return await self.admit(digest(key.strip()), needed)
+
+    async def admit(self, key_digest: str, needed: Scope) -> Caller:
         if key_digest not in self._scopes:
             await self.reload()  # another process may just have made it
         scope = self._scopes.get(key_digest)

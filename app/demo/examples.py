@@ -27,7 +27,7 @@ def fill_in_examples(openapi: Json, stock: Stock, model: Json) -> None:
     }
     to_cancel = usual | {"job_id": stock.cancelled_job_id("demo spare, to try cancelling")}
     rule_set = usual | {"model_id": stock.model("demo rules", "c50", rules=True)["id"]}
-    by_ending = {"cancel": to_cancel, "rules": rule_set}
+    by_ending = {"cancel": to_cancel, "rules": rule_set, "pruning": usual | {"model_id": model_ids[0]}}
     to_delete = usual | _spares(stock, model["id"])
     for address, operations in openapi["paths"].items():
         for method, operation in operations.items():

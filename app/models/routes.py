@@ -1,7 +1,7 @@
 from typing import Annotated, Literal
 
 import orjson
-from fastapi import Path, Query, Request, Response
+from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 
@@ -12,18 +12,15 @@ from app.models import service
 from app.models.model import Model
 from app.models.request import ModelRequest
 from app.models.rule_view import describe_rules, draw_rules
-from app.models.schemas import ModelDetails, ModelSummary, RuleSet, Tree
-from app.models.tree_view import describe_tree, draw_text
+from app.models.schemas import ModelDetails, ModelSummary, RuleSet
 from app.pagination import Page
 
 router = guarded_router("/v1/models", "Models")
 
-TreeNumber = Annotated[int, Path(description="From 0. A single tree is tree 0.")]
-TreeFormat = Literal["json", "text"]
 RulesFormat = Literal["json", "text"]
 
-_TREE_OPERATION = operation(Scope.SCORE, NotFound, Conflict)
-_TREE_OPERATION["responses"][200] = {"content": {"text/plain": {"schema": {"type": "string"}}}}
+_RULES_OPERATION = operation(Scope.SCORE, NotFound, Conflict)
+_RULES_OPERATION["responses"][200] = {"content": {"text/plain": {"schema": {"type": "string"}}}}
 
 
 @router.post("", summary="Train a model", status_code=202, **operation(Scope.TRAIN, NotFound))
@@ -44,18 +41,7 @@ def get_model(model_id: str, resources: Shared) -> ModelDetails:
     return service.get_model(resources.db, model_id)
 
 
-@router.get("/{model_id}/trees/{tree}", summary="Get one tree", response_model=Tree, **_TREE_OPERATION)
-async def get_tree(
-    model_id: str,
-    tree: TreeNumber,
-    request: Request,
-    tree_format: Annotated[TreeFormat, Query(alias="format")] = "json",
-) -> Response:
-    model = await request.app.state.models.get(model_id)
-    return await run_in_threadpool(_render_tree, model, tree, tree_format)
-
-
-@router.get("/{model_id}/rules", summary="Get a rule set", response_model=RuleSet, **_TREE_OPERATION)
+@router.get("/{model_id}/rules", summary="Get a rule set", response_model=RuleSet, **_RULES_OPERATION)
 async def get_rules(
     model_id: str, request: Request, rules_format: Annotated[RulesFormat, Query(alias="format")] = "json"
 ) -> Response:
@@ -71,12 +57,6 @@ async def delete_model(model_id: str, request: Request, resources: Shared) -> No
     """This process stops scoring with it at once, and every other within 2 seconds."""
     await run_in_threadpool(service.delete_model, resources, model_id)
     request.app.state.models.forget(model_id)
-
-
-def _render_tree(model: Model, tree: int, tree_format: TreeFormat) -> Response:
-    if tree_format == "text":
-        return PlainTextResponse(draw_text(model, tree))
-    return Response(orjson.dumps(describe_tree(model, tree)), media_type="application/json")
 
 
 def _render_rules(model: Model, rules_format: RulesFormat) -> Response:

@@ -1,6 +1,6 @@
 """One tree of a model, as a list of nodes and as text."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ _COUNT_DIGITS = 12
 Json = dict[str, Any]
 
 
-class _Visit(NamedTuple):
+class Visit(NamedTuple):
     node: int
     id: int
     parent_id: int | None
@@ -52,33 +52,39 @@ def list_nodes(model: Model, tree: int) -> list[Json]:
             "gain_ratio": _ratio(model.contest.ratios, visit.node) if model.contest else None,
             "competing_splits": rivals.at(visit) if rivals else None,
         }
-        for visit in _walk(model, tree)
+        for visit in walk(model, tree)
     ]
 
 
 def draw_text(model: Model, tree: int) -> str:
     """A line for each node, indented by its depth. A star marks a leaf."""
-    return "".join(f"{'  ' * visit.depth}{_line(model, tree, visit)}\n" for visit in _walk(model, tree))
+    return "".join(f"{'  ' * visit.depth}{_line(model, tree, visit)}\n" for visit in walk(model, tree))
 
 
 def round_count(count: float) -> float:
     return plain_number(float(f"{count:.{_COUNT_DIGITS}g}"))
 
 
-def _walk(model: Model, tree: int) -> Iterator[_Visit]:
-    """Each node, followed by all below it."""
+def check_tree(model: Model, tree: int) -> None:
     trees = model.trees
     if model.is_rule_set:
         raise Conflict("The model is a rule set, and has no trees. Get /v1/models/{model_id}/rules.")
     if not 0 <= tree < trees.n_trees:
         raise NotFound(f"The model has no tree {tree}. Choose from 0 to {trees.n_trees - 1}.")
-    root = trees.roots.item(tree)
-    pending = [_Visit(root, 0, None, 0, None, {})]
+
+
+def walk(model: Model, tree: int, is_open: Callable[[int], bool] = lambda _: True) -> Iterator[Visit]:
+    """Each node, followed by all below it if it `is_open`."""
+    check_tree(model, tree)
+    trees, root = model.trees, model.trees.roots.item(tree)
+    pending = [Visit(root, 0, None, 0, None, {})]
     while pending:
         yield (visit := pending.pop())
+        if not is_open(visit.node):
+            continue
         for child, condition, reach in reversed(_branches(trees, model.wording, visit.node, visit.reaches)):
             reaches = {**visit.reaches, reach.feature: reach}
-            pending.append(_Visit(child, child - root, visit.id, visit.depth + 1, condition, reaches))
+            pending.append(Visit(child, child - root, visit.id, visit.depth + 1, condition, reaches))
 
 
 def _branches(
@@ -98,7 +104,7 @@ class _RivalLister:
         self._starts = np.searchsorted(nodes, np.arange(model.trees.n_nodes + 1)).tolist()
         self._wording, self._gains = Wording(self._stumps, model.encoder.features), self._stumps.gains()
 
-    def at(self, visit: _Visit) -> list[Json]:
+    def at(self, visit: Visit) -> list[Json]:
         start, end = self._starts[visit.node : visit.node + 2]
         return [self._describe(rival, visit.reaches) for rival in range(start, end)]
 
@@ -129,7 +135,7 @@ def _class_counts(classes: list[str], trees: Trees, node: int) -> dict[str, floa
     return dict(zip(classes, map(round_count, trees.class_weights(node).tolist()), strict=True))
 
 
-def _line(model: Model, tree: int, visit: _Visit) -> str:
+def _line(model: Model, tree: int, visit: Visit) -> str:
     node, value = visit.node, model.trees.value[visit.node]
     if model.classes:
         label = model.node_classes.item(node)
@@ -137,10 +143,10 @@ def _line(model: Model, tree: int, visit: _Visit) -> str:
     else:
         outcome = f"{value[0]:.7g}"
     star = "" if model.trees.n_children[node] else " *"
-    return f"{visit.id}) {_test(model.trees, tree, visit)}: {model.trees.samples[node]} rows, {outcome}{star}"
+    return f"{visit.id}) {branch_text(model.trees, tree, visit)}: {model.trees.samples[node]} rows, {outcome}{star}"
 
 
-def _test(trees: Trees, tree: int, visit: _Visit) -> str:
+def branch_text(trees: Trees, tree: int, visit: Visit) -> str:
     """Where missing values go down every branch, no line singles them out."""
     if visit.condition is None or visit.parent_id is None:
         return "root"

@@ -1,0 +1,1 @@
+"""What people look at: pictures, the model report and the console."""

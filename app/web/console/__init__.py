@@ -1,0 +1,1 @@
+"""The console: pages over the same services as the API."""

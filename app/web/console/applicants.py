@@ -1,0 +1,119 @@
+"""Trying an applicant on a model or a deployment. Nothing here is stored."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated, Any
+
+import orjson
+from fastapi import Depends, Request, Response
+from starlette.datastructures import FormData
+
+from app.auth.scopes import Scope
+from app.decisions.deciding import assess
+from app.deployments.active import LoadedVersion
+from app.errors import InvalidInput
+from app.http.routing import Shared
+from app.models.model import Model
+from app.models.service import get_model
+from app.predictions.scoring import predict
+from app.resources import Resources
+from app.tabular.encoded import Encoded
+from app.tabular.feature import Feature
+from app.tabular.preparation.operations import PreparedFeature
+from app.web.console.forms import BLANK, Submitted, text_of
+from app.web.console.routing import may_train, needs, page_router, show
+from app.web.loading import Loaded
+from app.web.pictures.bars import draw_contributions
+from app.web.pictures.outline import outline_tree
+from app.web.pictures.service import typical_row
+from app.web.pictures.tree import draw_tree
+from app.web.wording import cell
+
+_MOST_PATHS = 3
+
+router = page_router()
+
+
+async def _active_version(name: str, request: Request) -> LoadedVersion:
+    version: LoadedVersion = await request.app.state.versions.get(name)
+    return version
+
+
+Active = Annotated[LoadedVersion, Depends(_active_version)]
+
+
+@router.get("/console/models/{model_id}/try", **needs(Scope.SCORE))
+def model_form(model_id: str, request: Request, model: Loaded, resources: Shared) -> Response:
+    form = _typical_form(resources, model_id, model) if may_train(request) else BLANK
+    return _show(request, "try_model", model, form, details=get_model(resources.db, model_id))
+
+
+@router.post("/console/models/{model_id}/try", **needs(Scope.SCORE))
+def try_model(model_id: str, request: Request, form: Submitted, model: Loaded, resources: Shared) -> Response:
+    details = get_model(resources.db, model_id)
+    try:
+        row = _encode(model, form)
+    except InvalidInput as problem:
+        return _show(request, "try_model", model, form, problem=problem, details=details)
+    [prediction] = predict(model, row, _MOST_PATHS)
+    return _show(request, "try_model", model, form, details=details, **explain(model, row, prediction))
+
+
+@router.get("/console/deployments/{name}/try", **needs(Scope.TRAIN))
+def deployment_form(request: Request, version: Active, resources: Shared) -> Response:
+    model = version.assessor.model
+    form = _typical_form(resources, version.assessor.terms.model_id, model)
+    return _show(request, "try_deployment", model, form, version=version)
+
+
+@router.post("/console/deployments/{name}/try", **needs(Scope.TRAIN))
+def try_deployment(request: Request, form: Submitted, version: Active) -> Response:
+    assessor, model = version.assessor, version.assessor.model
+    try:
+        row = _encode(model, form)
+    except InvalidInput as problem:
+        return _show(request, "try_deployment", model, form, problem=problem, version=version)
+    explained = explain(model, row, assess(assessor, row), assessor.terms.bad_class)
+    return _show(request, "try_deployment", model, form, version=version, **explained)
+
+
+def explain(model: Model, row: Encoded, answer: Any, explained_class: str | None = None) -> dict[str, Any]:
+    """What a page shows of an answer that is ready for orjson. A rule set has neither picture."""
+    has_trees = not model.is_rule_set
+    return {
+        "answer": json.loads(orjson.dumps(answer)),
+        "lit_tree": draw_tree(outline_tree(model, None, 1, row)) if has_trees else None,
+        "contributions": draw_contributions(model, row, explained_class) if has_trees else None,
+    }
+
+
+def _show(request: Request, template: str, model: Model, form: FormData, **context: Any) -> Response:
+    return show(request, template, features=_as_sent(model), form=form, **({"answer": None} | context))
+
+
+def _as_sent(model: Model) -> Sequence[Feature]:
+    return [each.raw if isinstance(each, PreparedFeature) else each for each in model.encoder.features]
+
+
+def _typical_form(resources: Resources, model_id: str, model: Model) -> FormData:
+    """Fields are named by position, since browsers rewrite some characters in a field's name."""
+    row = typical_row(resources, model_id, model)
+    values = (row.observed(0, position) for position in range(len(row.features)))
+    return FormData({f"f{place}": cell(value) for place, value in enumerate(values) if value is not None})
+
+
+def _encode(model: Model, form: FormData) -> Encoded:
+    row = {each.name: _value(each, text_of(form, f"f{place}")) for place, each in enumerate(_as_sent(model))}
+    try:
+        return model.encoder.encode_rows([row])
+    except InvalidInput as problem:
+        raise InvalidInput("Some values can't be scored. They are marked below.", problem.errors) from None
+
+
+def _value(feature: Feature, typed: str) -> str | float | None:
+    """A browser sends a number with a decimal point, however the training file wrote it."""
+    if feature.kind == "numeric":
+        with suppress(ValueError):
+            return float(typed)
+    return typed.strip() or None

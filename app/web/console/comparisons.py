@@ -1,0 +1,78 @@
+"""Comparing models on a dataset."""
+
+from contextlib import suppress
+
+from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
+from starlette.datastructures import FormData
+
+from app.auth.scopes import Scope
+from app.datasets.service import list_datasets
+from app.errors import Conflict, InvalidInput, Problem
+from app.evaluations import service
+from app.evaluations.schemas import MAX_MODELS, EvaluationRequest
+from app.http.routing import Paging, Shared
+from app.jobs.service import get_job
+from app.models.service import list_models
+from app.pagination import PageQuery
+from app.resources import Resources
+from app.web.console.forms import BLANK, Submitted, read_settings, settings_of, text_of, validate
+from app.web.console.routing import go_to, needs, page_router, show
+from app.web.loading import load
+from app.web.pictures.curves import draw_calibration, draw_roc
+from app.web.pictures.service import compared_curves
+
+_OPTIONS = settings_of(EvaluationRequest, only=["positive_class", "cutoff"])
+_ON_OFFER = PageQuery(limit=200)
+
+router = page_router()
+
+
+@router.get("/console/comparisons", **needs(Scope.TRAIN))
+def list_comparisons(request: Request, page: Paging, resources: Shared) -> Response:
+    return _show_list(request, resources, page, BLANK)
+
+
+@router.post("/console/comparisons", **needs(Scope.TRAIN))
+async def compare(request: Request, form: Submitted, resources: Shared) -> Response:
+    try:
+        body = _read_request(form)
+        models = [await load(model_id, request) for model_id in body.model_ids]
+        evaluation = await run_in_threadpool(service.create_evaluation, resources, body, models)
+    except Problem as problem:
+        return await run_in_threadpool(_show_list, request, resources, PageQuery(), form, problem)
+    return go_to(f"/console/comparisons/{evaluation.id}")
+
+
+@router.get("/console/comparisons/{evaluation_id}", **needs(Scope.TRAIN))
+def show_comparison(evaluation_id: str, request: Request, resources: Shared) -> Response:
+    evaluation, charts = service.get_evaluation(resources.db, evaluation_id), []
+    for draw in draw_roc, draw_calibration:
+        with suppress(Conflict):  # there are no results yet, or none of this kind
+            charts.append(compared_curves(draw, evaluation))
+    job = get_job(resources.db, evaluation.job_id)
+    return show(request, "comparison", evaluation=evaluation, job=job, charts=charts)
+
+
+def _read_request(form: FormData) -> EvaluationRequest:
+    """The form lists the newest model first, and the oldest is the baseline."""
+    model_ids = form.getlist("model_ids")[::-1]
+    if not 1 <= len(model_ids) <= MAX_MODELS:
+        raise InvalidInput.at("model_ids", f"Tick from 1 to {MAX_MODELS} models.")
+    fields = {"model_ids": model_ids, "dataset_id": text_of(form, "dataset_id")}
+    return validate(EvaluationRequest, fields | read_settings(form, _OPTIONS))
+
+
+def _show_list(
+    request: Request, resources: Resources, page: PageQuery, form: FormData, problem: Problem | None = None
+) -> Response:
+    return show(
+        request,
+        "comparisons",
+        problem,
+        page=service.list_evaluations(resources.db, page),
+        models=[each for each in list_models(resources.db, _ON_OFFER).items if each.status == "ready"],
+        datasets=list_datasets(resources.db, _ON_OFFER).items,
+        form=form,
+        options=_OPTIONS,
+    )

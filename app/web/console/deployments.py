@@ -1,0 +1,83 @@
+"""A deployment's decisions and drift."""
+
+import json
+from typing import Annotated
+
+import orjson
+from fastapi import Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from app.auth.scopes import Scope
+from app.decisions.schemas import SearchQuery
+from app.decisions.service import get_decision, search_decisions
+from app.deployments import service
+from app.deployments.schemas import DeploymentQuery
+from app.http.routing import Shared
+from app.models.model import Model
+from app.models.service import get_model
+from app.monitoring.routes import get_monitoring
+from app.monitoring.schemas import Drift, MonitoringQuery
+from app.predictions.scoring import Json
+from app.resources import Resources
+from app.web.console.applicants import explain
+from app.web.console.forms import validate
+from app.web.console.routing import needs, page_router, show
+from app.web.loading import load
+from app.web.pictures.bars import draw_drift
+from app.web.pictures.service import feature_shift, score_shift
+from app.web.pictures.svg import Picture
+
+_DECISIONS_A_PAGE = 25
+_MOST_SHIFTED = 4
+
+router = page_router()
+
+
+@router.get("/console/deployments", **needs(Scope.TRAIN))
+def list_deployments(
+    request: Request, page: Annotated[DeploymentQuery, Query()], resources: Shared
+) -> Response:
+    return show(request, "deployments", page=service.list_deployments(resources.db, page))
+
+
+@router.get("/console/deployments/{name}", **needs(Scope.TRAIN))
+def list_decisions(name: str, request: Request, resources: Shared) -> Response:
+    deployment = service.get_deployment(resources.db, name)
+    search = validate(SearchQuery, {**_filled_in(request), "deployment": name, "limit": _DECISIONS_A_PAGE})
+    page, details = search_decisions(resources.db, search), get_model(resources.db, deployment.model_id)
+    return show(
+        request, "decisions", deployment=deployment, details=details, page=page, form=request.query_params
+    )
+
+
+@router.get("/console/deployments/{name}/drift", **needs(Scope.TRAIN))
+async def show_drift(name: str, request: Request, resources: Shared) -> Response:
+    report = await get_monitoring(name, validate(MonitoringQuery, _filled_in(request)), request, resources)
+    return show(
+        request, "drift", report=report, charts=_drift_charts(report.drift), form=request.query_params
+    )
+
+
+@router.get("/console/decisions/{decision_id}", **needs(Scope.TRAIN))
+async def show_decision(decision_id: str, request: Request, resources: Shared) -> Response:
+    decision = await run_in_threadpool(get_decision, resources.db, decision_id, None)
+    model = await load(decision["model_id"], request)
+    return await run_in_threadpool(_show_decision, request, resources, model, decision)
+
+
+def _filled_in(request: Request) -> dict[str, str]:
+    return {name: value for name, value in request.query_params.items() if value}
+
+
+def _drift_charts(drift: Drift) -> list[Picture]:
+    if not drift.decisions:
+        return []
+    shifts = [feature_shift(drift, name) for name in list(drift.features)[:_MOST_SHIFTED]]
+    return [draw_drift(drift), *([score_shift(drift)] if drift.score else []), *shifts]
+
+
+def _show_decision(request: Request, resources: Resources, model: Model, decision: Json) -> Response:
+    """The answer is the recorded one. Only the pictures are drawn anew, by the model that gave it."""
+    version = service.get_version(resources.db, decision["deployment"], decision["version"])
+    row = model.encoder.encode_rows([json.loads(orjson.dumps(decision["applicant"]))])
+    return show(request, "decision", terms=version, **explain(model, row, decision, version.bad_class))

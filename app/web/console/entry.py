@@ -1,0 +1,80 @@
+"""Signing in and out, and the first page."""
+
+import re
+
+from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from app.auth.scopes import Scope
+from app.auth.service import digest
+from app.datasets.service import list_datasets
+from app.deployments.schemas import DeploymentQuery
+from app.deployments.service import list_deployments
+from app.errors import NotFound, Unauthorized
+from app.http.routing import Shared
+from app.models.service import list_models
+from app.pagination import PageQuery
+from app.web.console.forms import Submitted, text_of
+from app.web.console.routing import COOKIE, SIGN_IN, go_to, may_train, needs, page_router, show
+from app.web.console.sessions import LIFETIME, close_session, open_session
+
+_OWN_PAGE = re.compile(r"/console/[\w./-]*", re.ASCII)
+_LATEST = 6
+
+router = page_router()
+fallback_router = page_router()
+
+
+@router.get("/", **needs(Scope.SCORE))
+def home(request: Request, resources: Shared) -> Response:
+    if not may_train(request):
+        return show(request, "open_model", model_id="")
+    return show(
+        request,
+        "home",
+        datasets=list_datasets(resources.db, PageQuery(limit=_LATEST)).items,
+        models=list_models(resources.db, PageQuery(limit=_LATEST)).items,
+        deployments=list_deployments(resources.db, DeploymentQuery(limit=_LATEST, model_id=None)).items,
+    )
+
+
+@router.get(SIGN_IN, **needs(None))
+def sign_in_form(request: Request, then: str = "") -> Response:
+    return show(request, "sign_in", then=then)
+
+
+@router.post(SIGN_IN, **needs(None, limit="max_decision_size"))  # the smallest limit, since anyone may post
+async def sign_in(request: Request, form: Submitted, resources: Shared) -> Response:
+    then = text_of(form, "then")
+    try:
+        caller = await request.app.state.keyring.admit(digest(text_of(form, "key").strip()), Scope.SCORE)
+    except Unauthorized as problem:
+        return show(request, "sign_in", problem, then=then)
+    response = go_to(then if _OWN_PAGE.fullmatch(then) else "/")
+    response.set_cookie(
+        COOKIE,
+        await run_in_threadpool(open_session, resources.db, caller.digest),
+        max_age=int(LIFETIME.total_seconds()),
+        secure=_is_https(request),
+        httponly=True,
+        samesite="strict",
+    )
+    return response
+
+
+@router.post("/console/sign-out", **needs(Scope.SCORE))
+def sign_out(request: Request, resources: Shared) -> Response:
+    close_session(resources.db, request.cookies[COOKIE])
+    response = go_to(SIGN_IN)
+    response.delete_cookie(COOKIE)
+    return response
+
+
+@fallback_router.get("/console/{address:path}", **needs(Scope.SCORE))
+def no_such_page() -> Response:
+    raise NotFound("The console has no page at this address.")
+
+
+def _is_https(request: Request) -> bool:
+    """Behind a proxy that ends TLS, the browser's `Origin` may be the only sign."""
+    return request.url.scheme == "https" or request.headers.get("origin", "").startswith("https://")

@@ -1,0 +1,60 @@
+"""Listing models, and reading about one."""
+
+from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from app.auth.scopes import Scope
+from app.errors import InvalidInput, NotFound
+from app.http.routing import Paging, Shared
+from app.jobs.service import get_job
+from app.models import service
+from app.web.console.routing import go_to, may_train, needs, page_router, show
+from app.web.dossier import gather
+from app.web.loading import Loaded, load
+from app.web.pictures.outline import outline_tree
+from app.web.pictures.schemas import Depth
+from app.web.pictures.tree import draw_tree
+from app.web.report import get_report
+
+_MOST_LISTED = 15
+
+router = page_router()
+router.add_api_route("/console/models/{model_id}/report", get_report, **needs(Scope.TRAIN))
+
+
+@router.get("/console/models", **needs(Scope.TRAIN))
+def list_models(request: Request, page: Paging, resources: Shared) -> Response:
+    return show(request, "models", page=service.list_models(resources.db, page))
+
+
+@router.get("/console/open", **needs(Scope.SCORE))
+def open_model(model_id: str, request: Request, resources: Shared) -> Response:
+    try:
+        return go_to(f"/console/models/{service.get_model(resources.db, model_id.strip()).id}")
+    except NotFound as problem:
+        return show(request, "open_model", problem, model_id=model_id)
+
+
+@router.get("/console/models/{model_id}", **needs(Scope.SCORE))
+async def show_model(model_id: str, request: Request, resources: Shared) -> Response:
+    details, with_data = (
+        await run_in_threadpool(service.get_model, resources.db, model_id),
+        may_train(request),
+    )
+    if details.status != "ready":
+        job = await run_in_threadpool(get_job, resources.db, details.job_id) if with_data else None
+        return show(request, "untrained", details=details, job=job)
+    model = await load(model_id, request)
+    dossier = await run_in_threadpool(gather, resources, model_id, model, _MOST_LISTED, with_data=with_data)
+    return await run_in_threadpool(show, request, "model", details=details, dossier=dossier)
+
+
+@router.get("/console/models/{model_id}/tree", **needs(Scope.SCORE))
+def show_tree(
+    model_id: str, request: Request, model: Loaded, resources: Shared, tree: int = 0, depth: Depth = 4
+) -> Response:
+    chosen = {"details": service.get_model(resources.db, model_id), "form": {"tree": tree, "depth": depth}}
+    try:
+        return show(request, "tree", None, picture=draw_tree(outline_tree(model, tree, depth)), **chosen)
+    except (InvalidInput, NotFound) as problem:
+        return show(request, "tree", problem, picture=None, **chosen)

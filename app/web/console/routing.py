@@ -1,0 +1,104 @@
+"""Pages that check where a request is from, and whose it is, before they read its body."""
+
+from collections.abc import Callable, Coroutine
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.routing import APIRoute
+
+from app.auth.scopes import Scope
+from app.errors import Forbidden, Problem, Unauthorized
+from app.http.problems import as_problem
+from app.http.routing import LimitedRequest
+from app.web.console.sessions import find_key_digest
+from app.web.rendering import render
+from app.web.responses import locked_down
+
+COOKIE = "leafpath_session"
+SIGN_IN = "/console/sign-in"
+
+_HEADERS = locked_down(
+    "style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'"
+)
+
+
+def needs(scope: Scope | None, limit: str = "max_json_size") -> dict[str, Any]:
+    """Arguments for a page's decorator. It takes the scope that the API asks for the same thing."""
+    return {"openapi_extra": {"x-scope": scope, "x-limit": limit}}
+
+
+def may_train(request: Request) -> bool:
+    return "auth" in request.scope and request.auth.scope.covers(Scope.TRAIN)
+
+
+def show(request: Request, template: str, problem: Problem | None = None, **context: Any) -> Response:
+    page = render(
+        f"console/{template}.html",
+        path=request.url.path,
+        caller_scope=request.auth.scope if "auth" in request.scope else None,
+        may_train=may_train(request),
+        problem=problem,
+        **context,
+    )
+    return HTMLResponse(page, problem.status if problem else HTTPStatus.OK, _HEADERS)
+
+
+def go_to(address: str) -> Response:
+    return RedirectResponse(address, HTTPStatus.SEE_OTHER)
+
+
+class PageRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        if not self.openapi_extra:
+            raise TypeError(f"{self.path} names no scope: pass **needs(...) to its decorator")
+        scope, limit_setting = self.openapi_extra["x-scope"], self.openapi_extra["x-limit"]
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            try:
+                if request.method != "GET":
+                    _refuse_other_origins(request)
+                if scope:
+                    await _admit(request, scope)
+                return await handle(LimitedRequest(request, limit_setting))
+            except Unauthorized:
+                wanted = request.method == "GET" and request.url.path != "/"
+                return go_to(f"{SIGN_IN}?{urlencode({'then': request.url.path})}" if wanted else SIGN_IN)
+            except Exception as error:
+                return show(request, "problem", as_problem(error))
+
+        return guarded
+
+
+def page_router() -> APIRouter:
+    return APIRouter(route_class=PageRoute, include_in_schema=False)
+
+
+def _refuse_other_origins(request: Request) -> None:
+    """The guard against forged requests. No page can set these headers.
+
+    Unlike a token in the form, they come before the body. Over plain HTTP, browsers send only `Origin`.
+    """
+    if site := request.headers.get("sec-fetch-site"):
+        is_ours = site == "same-origin"
+    else:
+        is_ours = request.headers.get("origin", "").partition("://")[2] == request.url.netloc
+    if not is_ours:
+        raise Forbidden(
+            "The form was not sent from this console, so nothing was done. Open the page and send it again. "
+            "A proxy in between must pass the Host header on."
+        )
+
+
+async def _admit(request: Request, needed: Scope) -> None:
+    state, token = request.app.state, request.cookies.get(COOKIE)
+    key_digest = token and await run_in_threadpool(find_key_digest, state.resources.db, token)
+    if not key_digest:
+        raise Unauthorized("Sign in.")
+    # Known first, so that the page that refuses a lesser scope still has its menu.
+    request.scope["auth"] = await state.keyring.admit(key_digest, Scope.SCORE)
+    await state.keyring.admit(key_digest, needed)

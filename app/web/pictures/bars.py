@@ -1,0 +1,174 @@
+"""Bar charts: importance, one prediction's contributions, and drift."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from markupsafe import Markup
+
+from app.errors import Conflict
+from app.models.model import Model
+from app.models.schemas import ModelDetails
+from app.monitoring.schemas import Drift, Stability
+from app.predictions.contributions import choose_explained_class, find_contributions
+from app.tabular.encoded import Encoded
+from app.tabular.labels import Scalar
+from app.web.pictures.axes import axis_between
+from app.web.pictures.lettering import measure, shorten
+from app.web.pictures.palette import BLUE, GRID, INK, LINE, MUTED, ORANGE, VERMILION
+from app.web.pictures.svg import WIDTH, Key, Picture, line, rect, text, with_tooltip
+from app.web.wording import BASES, cell, counted, number, percent
+
+Measure = Literal["permutation", "impurity"]
+
+_MOST_BARS = 20
+_MOST_STEPS = 12
+_ROW, _THICKNESS, _LONGEST_LABEL = 24, 14, 180
+_STATUS_COLOURS = {"too_few": LINE, "stable": BLUE, "moderate": ORANGE, "major": VERMILION}
+
+
+class _Bar(NamedTuple):
+    start: float
+    end: float
+    colour: str
+
+
+class _Row(NamedTuple):
+    label: str
+    note: str
+    bars: Sequence[_Bar]
+    whisker: tuple[float, float] | None = None
+
+
+def draw_importance(model: ModelDetails, wanted: Measure | None = None) -> Picture:
+    """By default by permutation, which unlike impurity doesn't flatter features with many values."""
+    importance = model.importance
+    assert importance is not None
+    if wanted == "permutation" and not importance.permutation:
+        raise Conflict("The model has no permutation importance. Train it with a `holdout`.")
+    if importance.permutation and importance.permutation_basis and wanted != "impurity":
+        errors = importance.permutation_standard_error or {}
+        rows = [
+            _rise(name, rise or 0, errors.get(name) or 0) for name, rise in importance.permutation.items()
+        ]
+        basis = BASES[importance.permutation_basis]
+        caption = f"The rise in {basis} squared error when a feature is shuffled, ± 1 s.e."
+    else:
+        rows = [
+            _Row(name, percent(share), [_Bar(0, share, BLUE)]) for name, share in importance.impurity.items()
+        ]
+        caption = "Each feature's share of the impurity that all splits removed."
+    return _chart("Feature importance", caption, rows[:_MOST_BARS], footnote=_left_out(rows))
+
+
+def draw_contributions(model: Model, encoded: Encoded, asked_class: Scalar | None = None) -> Picture:
+    """A waterfall from the baseline to the prediction for the one row in `encoded`."""
+    found = find_contributions(model, encoded.matrix, choose_explained_class(model, asked_class))
+    show = percent if model.classes else number
+    level = found.baselines.item()
+    rows = [_Row("Average", show(level), [_Bar(level, level, INK)])]
+    for label, change in _steps(model, encoded, found.values[0].tolist()):
+        note = f"{change * 100:+.2f} pp" if model.classes else number(change, "+")
+        rows.append(_Row(label, note, [_Bar(level, level + change, VERMILION if change > 0 else BLUE)]))
+        level += change
+    rows.append(_Row("This prediction", show(round(level, 12)), [_Bar(level, level, INK)]))
+    what = "the predicted value"
+    if model.classes:
+        what = f"the probability of “{shorten(model.classes[found.outputs.item()], 160)}”"
+    legend = [Key("Raises it", VERMILION), Key("Lowers it", BLUE)]
+    return _chart("Contributions", f"How each value moves {what}: exact Shapley values.", rows, legend)
+
+
+def draw_drift(drift: Drift) -> Picture:
+    _check_decisions(drift)
+    named: list[tuple[str, Stability | None]] = [("The score", drift.score), *drift.features.items()]
+    rows = [
+        _Row(name, _verdict(each), [_Bar(0, each.psi or 0, _STATUS_COLOURS[each.status])])
+        for name, each in named
+        if each
+    ]
+    caption = (
+        f"The population stability index of {counted(drift.decisions, 'decision')} against training. "
+        "From 0.10 a shift is moderate, and from 0.25 major."
+    )
+    return _chart("Drift", caption, rows[:_MOST_BARS], footnote=_left_out(rows), reach=0.25)
+
+
+def draw_shift(drift: Drift, name: str, stability: Stability) -> Picture:
+    _check_decisions(drift)
+    rows = [
+        _Row(
+            label, f"{percent(before)} → {percent(after)}", [_Bar(0, before, LINE), _Bar(0, after or 0, BLUE)]
+        )
+        for label, before, after in zip(stability.bins, stability.expected, stability.observed, strict=True)
+        if before or after
+    ]
+    legend = [Key("Training", LINE), Key(counted(drift.decisions, "decision"), BLUE)]
+    return _chart(f"Drift of {shorten(name, 260)}", f"PSI {_verdict(stability)}.", rows, legend)
+
+
+def _rise(name: str, rise: float, error: float) -> _Row:
+    return _Row(name, number(float(f"{rise:.3g}")), [_Bar(0, rise, BLUE)], (rise - error, rise + error))
+
+
+def _steps(model: Model, encoded: Encoded, changes: list[float]) -> list[tuple[str, float]]:
+    """The largest changes, and then the others as one."""
+    moved = sorted(
+        (place for place, change in enumerate(changes) if change), key=lambda at: -abs(changes[at])
+    )
+    steps = [
+        (f"{shorten(model.encoder.names[place], 110)} = {cell(encoded.sent(0, place))}", changes[place])
+        for place in moved[:_MOST_STEPS]
+    ]
+    if others := moved[_MOST_STEPS:]:
+        steps.append((counted(len(others), "other feature"), sum(changes[place] for place in others)))
+    return steps
+
+
+def _check_decisions(drift: Drift) -> None:
+    if not drift.decisions:
+        raise Conflict("There are no decisions to measure drift on. Make some, or widen the window.")
+
+
+def _verdict(stability: Stability) -> str:
+    return f"{stability.psi or 0:.2f}, {stability.status.replace('_', ' ')}"
+
+
+def _left_out(rows: Sequence[_Row]) -> str:
+    return f"Not shown: {counted(len(rows) - _MOST_BARS, 'lesser feature')}." if rows[_MOST_BARS:] else ""
+
+
+def _chart(
+    title: str,
+    caption: str,
+    rows: Sequence[_Row],
+    legend: Sequence[Key] = (),
+    footnote: str = "",
+    reach: float | None = None,
+) -> Picture:
+    """Labels on the left, figures on the right. The scale goes at least as far as `reach`."""
+    values = [value for row in rows for bar in row.bars for value in (*bar[:2], *(row.whisker or ()))]
+    axis = axis_between("", min(values), max(values if reach is None else [*values, reach]))
+    left = min(max(measure(row.label) for row in rows), _LONGEST_LABEL) + 10
+    room = WIDTH - left - max(measure(row.note) for row in rows) - 12
+    shapes = [
+        _draw_row(row, place * _ROW, left, lambda value: left + room * axis.share(value))
+        for place, row in enumerate(rows)
+    ]
+    findings = " ".join(f"{row.label}: {row.note}." for row in rows)
+    return Picture(title, caption, findings, shapes, len(rows) * _ROW, legend=legend, footnote=footnote)
+
+
+def _draw_row(row: _Row, top: float, left: float, x_of: Callable[[float], float]) -> Markup:
+    middle, thickness = top + _ROW / 2, _THICKNESS / len(row.bars)
+    shapes = [
+        line([(0, top), (WIDTH, top)], GRID),
+        text(left - 10, middle, shorten(row.label, _LONGEST_LABEL), "end"),
+        text(WIDTH, middle, row.note, "end", fill=MUTED),
+    ]
+    for place, bar in enumerate(row.bars):
+        start, end = sorted((x_of(bar.start), x_of(bar.end)))
+        y = middle - _THICKNESS / 2 + place * thickness
+        shapes.append(rect(start, y, max(end - start, 1.5), thickness, bar.colour, rx=1.5))
+    if row.whisker:
+        shapes.append(line([(x_of(value), middle) for value in row.whisker], INK, stroke_width=1.5))
+    return with_tooltip(f"{row.label}: {row.note}", *shapes)

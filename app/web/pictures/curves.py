@@ -1,0 +1,139 @@
+"""Line charts: out-of-bag error, error against cp, ROC and calibration."""
+
+from collections.abc import Iterator, Sequence
+from itertools import cycle
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from app.errors import Conflict
+from app.evaluations.schemas import Report
+from app.models.report import ClassificationMetrics
+from app.models.schemas import ModelDetails
+from app.web.pictures.axes import Axis, Plot, axis_around, axis_between, percent_tick, plain_tick
+from app.web.pictures.lettering import shorten
+from app.web.pictures.palette import BLUE, INK, LINE, SERIES, VERMILION, tint
+from app.web.pictures.svg import Key, Picture, Point, element, line
+from app.web.wording import counted, number, percent
+
+Named = Sequence[tuple[str, Report]]
+"""Each model's name, and its report."""
+
+_LOSSES = {"errors": "Error", "brier": "Brier score", "squared_error": "Squared error"}
+_SOLID, _DASHED = "none", "6 3"
+_DASHES = (_SOLID, _DASHED, "2 2", "9 3 2 3")
+
+
+class _Series(NamedTuple):
+    key: Key
+    points: Sequence[Point]
+    dotted: bool = False
+
+
+def draw_oob_error(model: ModelDetails) -> Picture:
+    points = [(each.trees, each.error) for each in model.oob_curve or [] if each.error is not None]
+    if not points:
+        raise Conflict("The model has no out-of-bag error. Only a forest whose trees leave rows out has one.")
+    what, show = ("Rows misclassified", percent) if model.classes else ("Mean squared error", number)
+    trees, error = points[-1]
+    plot = Plot(
+        axis_between("Trees", 0, max(trees, 5)),
+        axis_around(what, [y for _, y in points], percent_tick if model.classes else plain_tick),
+    )
+    shapes = _draw(plot, [_Series(Key(what, BLUE, _SOLID), points, len(points) < 10)])
+    caption = f"{show(error)} with {counted(trees, 'tree')}. A flat end means that more would not help."
+    return Picture("Out-of-bag error", caption, f"It starts at {show(points[0][1])}.", shapes, plot.height)
+
+
+def draw_pruning(model: ModelDetails) -> Picture:
+    table = model.pruning.table if model.pruning else model.cp_table
+    if not table:
+        raise Conflict('The model has no cp table. Only a "cart" tree has one.')
+    chosen = model.pruning.chosen if model.pruning else len(table) - 1
+    trained = [(x, row.relative_error) for x, row in enumerate(table) if row.relative_error is not None]
+    tested = [(x, row.cv_error, row.cv_std or 0) for x, row in enumerate(table) if row.cv_error is not None]
+    band = [(x, y + std) for x, y, std in tested] + [(x, y - std) for x, y, std in reversed(tested)]
+    ticks = [(x, f"{table[x].cp:.2g}") for x in range(0, len(table), len(table) // 6 + 1)]
+    loss = _LOSSES[model.pruning.loss] if model.pruning else "Error"
+    plot = Plot(
+        Axis("cp (the tree grows to the right)", -0.5, len(table) - 0.5, ticks),
+        axis_around(f"{loss}, relative to no split", [1, *(y for _, y in trained + band)]),
+    )
+    series = [
+        _Series(Key("Training", BLUE, _DASHED), trained, len(table) < 30),
+        _Series(
+            Key("Cross-validated ± 1 s.e.", VERMILION, _SOLID), [each[:2] for each in tested], len(table) < 30
+        ),
+        _Series(Key("Served", INK, "2 2"), [(chosen, plot.y.low), (chosen, plot.y.high)]),
+    ]
+    outline = " ".join("{:.1f},{:.1f}".format(*plot.at(*point)) for point in band)
+    shapes = [element("polygon", points=outline, fill=tint(VERMILION, 0.16)), *_draw(plot, series)]
+    served = table[chosen]
+    caption = f"The served tree has {counted(served.splits, 'split')}, at cp {served.cp:.3g}."
+    findings = f"Its cross-validated error is {number(served.cv_error)}."
+    legend = [each.key for each in series if each.points]
+    return Picture("Error against cp", caption, findings, shapes, plot.height, legend=legend)
+
+
+def draw_roc(reports: Named, positive_class: str | None, rows: str) -> Picture:
+    series = []
+    for (name, report), key in zip(reports, _keys(), strict=False):
+        if not report.roc or not isinstance(report.metrics, ClassificationMetrics):
+            raise Conflict("A ROC curve needs classes and, with more than two, a `positive_class`.")
+        auc = next(each.auc for each in report.per_class or [] if each.label == positive_class)
+        if auc is None:
+            raise Conflict("A ROC curve needs rows both of the positive class and of another.")
+        points = [(each.false_positive_rate or 0, each.true_positive_rate or 0) for each in report.roc]
+        series.append(_Series(key._replace(label=f"{shorten(name, 300)}: AUC {auc:.3f}"), points))
+    plot = Plot(
+        axis_between("False positive rate", 0, 1, percent_tick),
+        axis_between("True positive rate", 0, 1, percent_tick),
+    )
+    caption = f"Finding {_shown(positive_class)} among {rows}. The diagonal is chance."
+    findings = " ".join(f"{each.key.label}." for each in series)
+    shapes = [_diagonal(plot), *_draw(plot, series)]
+    return Picture("ROC curve", caption, findings, shapes, plot.height, legend=[each.key for each in series])
+
+
+def draw_calibration(reports: Named, positive_class: str | None, rows: str) -> Picture:
+    series = []
+    for (name, report), key in zip(reports, _keys(), strict=False):
+        if not report.bands:
+            raise Conflict("With more than two classes, calibration needs a `positive_class`.")
+        points = [(band.predicted, band.observed) for band in report.bands if band.observed is not None]
+        series.append(_Series(key._replace(label=name), points, dotted=True))
+    values = [value for each in series for point in each.points for value in point]
+    if positive_class is None:
+        axis, observed = axis_around("Mean prediction", values), "Mean observed"
+    else:
+        axis = axis_around("Mean predicted probability", [0, *values], percent_tick)
+        observed = f"Observed share of {_shown(positive_class)}"
+    plot = Plot(axis, axis._replace(label=observed))
+    caption = f"{rows}, in bands of score. The diagonal is perfect."
+    gaps = ((each.key.label, max(abs(x - y) for x, y in each.points)) for each in series)
+    findings = " ".join(f"{name} is off by at most {number(gap)}." for name, gap in gaps)
+    shapes = [_diagonal(plot), *_draw(plot, series)]
+    return Picture(
+        "Calibration", caption, findings, shapes, plot.height, legend=[each.key for each in series]
+    )
+
+
+def _keys() -> Iterator[Key]:
+    return (Key("", colour, dashes) for colour, dashes in zip(cycle(SERIES), cycle(_DASHES)))
+
+
+def _shown(label: str | None) -> str:
+    return f"“{shorten(str(label), 160)}”"
+
+
+def _diagonal(plot: Plot) -> Markup:
+    return line([(plot.left, plot.bottom), (plot.right, plot.top)], LINE)
+
+
+def _draw(plot: Plot, series: Sequence[_Series]) -> list[Markup]:
+    shapes = plot.grid() + plot.labels()
+    for (_, colour, dashes), points, dotted in series:
+        placed = [plot.at(*point) for point in points]
+        shapes.append(line(placed, colour, stroke_width=2, stroke_dasharray=dashes, stroke_linejoin="round"))
+        shapes += (element("circle", cx=x, cy=y, r=3, fill=colour) for x, y in placed if dotted)
+    return shapes

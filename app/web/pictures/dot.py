@@ -1,0 +1,33 @@
+"""A tree in Graphviz's DOT language."""
+
+from app.web.pictures.lettering import printable, shorten
+from app.web.pictures.outline import LABEL_WIDTH, Node, Outline
+from app.web.pictures.palette import LINE, LIT
+
+# Graphviz reads entities and backslash codes even inside quotes.
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+
+
+def write_dot(outline: Outline) -> str:
+    lines = [
+        f'graph [rankdir=LR, fontname="Arial", labelloc=t, label={_quoted(outline.title, outline.caption)}]',
+        'node [shape=box, style="rounded,filled", fontname="Arial", fontsize=12]',
+        'edge [fontname="Arial", fontsize=12]',
+    ]
+    for node in outline.nodes:
+        outcome = f"{shorten(node.prediction, 2 * LABEL_WIDTH)} {node.probability}".strip()
+        label = _quoted(outcome, node.rows, node.more)
+        lines.append(f'{node.id} [label={label}, fillcolor="{node.fill}", {_pen(node)}]')
+        lines += (
+            f"{node.id} -> {child.id} [label={_quoted(*child.label, child.observed)}, {_pen(child)}]"
+            for child in node.children
+        )
+    return "digraph tree {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
+
+
+def _pen(node: Node) -> str:
+    return f'color="{LIT}", penwidth=3' if node.lit else f'color="{LINE}"'
+
+
+def _quoted(*lines: str) -> str:
+    return '"' + "\\n".join(printable(line).translate(_ESCAPES) for line in lines if line) + '"'

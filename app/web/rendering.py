@@ -1,0 +1,72 @@
+"""The templates. They escape all that isn't a picture."""
+
+import json
+import re
+from datetime import datetime
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from pydantic_core import to_jsonable_python
+
+from app.web import wording
+from app.web.pictures.service import name_of
+
+STATIC = Path(__file__).with_name("static")
+
+
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(context)
+
+
+def _with_code(message: str) -> Markup:
+    """Messages put the names of fields between backticks."""
+    parts = re.split(r"`([^`]+)`", message)
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if odd % 2 else part for odd, part in enumerate(parts)
+    )
+
+
+def _moment(moment: datetime | str) -> str:
+    return f"{datetime.fromisoformat(str(moment)):%Y-%m-%d %H:%M} UTC"
+
+
+def _setting(value: object) -> str:
+    """As it would be written in a request, but for the quotes around a lone word."""
+    if isinstance(value, str) and value.strip():
+        return value
+    return json.dumps(to_jsonable_python(value, exclude_none=True), ensure_ascii=False)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("app.web"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {
+        "number": wording.number,
+        "figure": wording.figure,
+        "percent": wording.percent,
+        "counted": wording.counted,
+        "cell": wording.cell,
+        "whole": "{:,}".format,
+        "moment": _moment,
+        "setting": _setting,
+        "with_code": _with_code,
+        "name": name_of,
+    }
+    environment.globals |= {
+        "VERSION": version("leafpath"),
+        "ALGORITHMS": wording.ALGORITHMS,
+        "BASES": wording.BASES,
+        "FIGURES": wording.FIGURES,
+    }
+    return environment
