@@ -24,6 +24,14 @@ _EARLY_STOPS = {
     "too_accurate": "the last made no errors to learn from",
     "too_inaccurate": "another was hardly better than a guess",
 }
+_TO_SPLIT = {
+    CartParams: "For more splits, set `params.cp` to 0 or lower `min_samples_split`, or try a forest.",
+    C50Params: (
+        "Very uneven weights or costs make them count as fewer. For more splits, even those out, "
+        "raise `params.confidence` or lower `min_cases`, or try a forest."
+    ),
+    ForestParams: "For more splits, lower `params.min_samples_split` or `min_samples_leaf`.",
+}
 
 
 class Fitted(NamedTuple):
@@ -63,11 +71,28 @@ def find_contest(fitted: Fitted, data: TrainingSet, control: Control) -> Contest
 
 def list_notices(fitted: Fitted, names: Sequence[str]) -> list[Notice]:
     """What the learner decided by itself."""
-    grown, notices = fitted.of_c50, []
-    if grown and grown.early_stop:
+    notices = _c50_notices(fitted.of_c50, names) if fitted.of_c50 else []
+    if not fitted.trees.n_children.any():
+        message = (
+            "No split was worth keeping, so every row gets the same prediction. The features may tell "
+            f"little about the target, or the rows may be too few. {_TO_SPLIT[type(fitted.params)]}"
+        )
+        notices.append(Notice("no_split", None, message))
+    return notices
+
+
+def _c50_notices(grown: c50.C50, names: Sequence[str]) -> list[Notice]:
+    notices = []
+    if grown.is_rebalanced:
+        message = (
+            "One class is so common that pruning by errors left the others nearly all in one leaf, so the "
+            "splits were chosen with those weighing as much as it does. The probabilities are not shifted."
+        )
+        notices.append(Notice("rebalanced", None, message))
+    if grown.early_stop:
         message = f"Boosting stopped after trial {grown.trials}: {_EARLY_STOPS[grown.early_stop]}."
         notices.append(Notice("boosting_stopped", "params.trials", message))
-    if grown and (dropped := [quoted(names[feature]) for feature in grown.winnowed]):
+    if dropped := [quoted(names[feature]) for feature in grown.winnowed]:
         more = f" and {len(dropped) - _MOST_NAMES:,} more" if len(dropped) > _MOST_NAMES else ""
         message = (
             f"Winnowing dropped {', '.join(dropped[:_MOST_NAMES])}{more}. "

@@ -12,7 +12,6 @@ from app.engine.distribution import describe
 from app.engine.fingerprints import Fingerprints, SeenRows, chance_of_coincidence, fingerprint
 from app.engine.jit import Floats
 from app.engine.out_of_bag import score_out_of_bag
-from app.engine.trees import Trees
 from app.errors import Notice
 from app.models.cross_validation import cross_validate
 from app.models.evidence import Evidence, Scored
@@ -74,7 +73,6 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
         *plan.notices,
         *leakage_notices(rows.training, model.encoder.names),
         *list_notices(fitted, model.encoder.names),
-        *_no_split_notice(model.trees),
         *importance_notices(importance),
         *likeness_notices(findings.likeness, plan.target),
     ]
@@ -154,13 +152,3 @@ def _overlap_notice(seen: SeenRows) -> list[Notice]:
         "rows, so its metrics flatter the model. Take those rows out of one of the two datasets."
     )
     return [Notice("holdout_overlaps_training", "holdout", message)]
-
-
-def _no_split_notice(trees: Trees) -> list[Notice]:
-    if trees.n_nodes > trees.n_trees:
-        return []
-    message = (
-        "No split was worth keeping, so every row gets the same prediction. The features may tell little "
-        "about the target, or the rows may be too few for `params` such as `min_samples_split` or `cp`."
-    )
-    return [Notice("no_split", None, message)]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.api import Api, answer, notice_codes
+from tests.api import Api, answer, notice_codes, to_rows
 
 JOBS = {"job": ["baker"] * 40 + ["clerk"] * 30 + ["smith"] * 30, "y": ["A"] * 40 + ["B"] * 30 + ["C"] * 30}
 
@@ -72,6 +72,36 @@ def test_boosting_weighs_its_trees_and_says_when_it_stops_early(api, noisy):
     assert sum(weights) == pytest.approx(1) and len(set(weights)) == 3
     assert ("boosting_stopped", "params.trials") in notice_codes(perfect) - notice_codes(boosted)
     assert perfect["size"]["trees"] == 1
+
+
+def rare_bad_loans(signal):
+    """7% go bad, and hardly any loan is more likely bad than good."""
+    rng, n = np.random.default_rng(0), 6000
+    debt, income, noise = rng.normal(size=(3, n))
+    risk = signal * (debt - income) + rng.logistic(size=n)
+    y = np.where(risk > np.quantile(risk, 0.93), "bad", "good")
+    return {"debt": debt, "income": income, "noise": noise, "y": y}
+
+
+@pytest.mark.parametrize("params", [{}, {"rules": True}, {"winnow": True}])
+def test_a_rare_class_is_still_ranked_and_its_probability_is_not_shifted(api, params):
+    columns = rare_bad_loans(signal=0.6)
+    model = train(api, columns, params, holdout={"fraction": 0.3})
+    risks = [each["probabilities"]["bad"] for each in api.predict(model, to_rows(columns), explain=[])]
+    assert ("rebalanced", None) in notice_codes(model)
+    assert model["metrics"]["holdout"]["auc"] > 0.62
+    assert np.mean(risks) == pytest.approx(0.07, abs=0.01)
+
+
+def test_a_rare_class_that_nothing_predicts_gets_no_split(api):
+    model = train(api, rare_bad_loans(signal=0), holdout={"fraction": 0.3})
+    [notice] = model["notices"]
+    assert notice["code"] == "no_split" and "`params.confidence`" in notice["message"]
+
+
+def test_a_rare_class_that_a_split_finds_needs_no_rebalancing(api):
+    model = train(api, {"late": [0] * 190 + [1] * 10, "y": ["good"] * 190 + ["bad"] * 10})
+    assert model["size"]["leaves"] == 2 and ("rebalanced", None) not in notice_codes(model)
 
 
 def test_winnowing_names_what_it_dropped(api, noisy):

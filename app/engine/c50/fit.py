@@ -11,6 +11,7 @@ from app.engine.c50.candidates import Settings
 from app.engine.c50.counting import as_cases
 from app.engine.c50.growing import Grower
 from app.engine.c50.pruning import at_confidence
+from app.engine.c50.rebalancing import rebalance
 from app.engine.c50.rivals import Contest, hold_contest
 from app.engine.c50.ruleset import fit_rules
 from app.engine.c50.tree import TreeLearner, find_mistakes
@@ -40,22 +41,35 @@ class C50(NamedTuple):
     early_stop: EarlyStop | None  # why fewer were kept than asked for
     winnowed: Ints  # the features that winnowing dropped
     contest: Contest | None  # for a single tree
+    is_rebalanced: bool = False  # whether it was grown again, because it overlooked the rare classes
 
 
 def fit_c50(data: TrainingSet, params: C50Params, seed: int, control: Control) -> C50:
     """`data` must have classes. Only winnowing uses the seed."""
     data = replace(data, target=np.require(data.target, np.float64, ["C", "W"]))
     settings = Settings(data.n_classes, float(params.min_cases), bool(params.group_categories))
-    cases, features = as_cases(_steering_weights(data)), np.arange(data.n_features, dtype=np.int32)
+    cases = as_cases(_steering_weights(data))
     with ThreadPoolExecutor(control.threads) as pool:
         grower = Grower(data, settings, pool, control.part(0, 0.05))
-        learner, control = TreeLearner(data, grower, at_confidence(params.confidence)), control.part(0.05, 1)
-        kept = features
-        if params.winnow:
-            share = 1 / (1 + params.trials)
-            kept, control = winnow(learner, cases, seed, control.part(0, share)), control.part(share, 1)
-        model = _fit(learner, params, cases, kept, control)
+        learner = TreeLearner(data, grower, at_confidence(params.confidence))
+        model = _winnow_and_fit(learner, params, cases, seed, control.part(0.05, 0.9))
+        if model.trials == 1 and (balanced := rebalance(model.trees, cases, data)) is not None:
+            again = _winnow_and_fit(learner, params, balanced, seed, control.part(0.9, 1))
+            if again.trees.n_children.any():
+                model = again._replace(is_rebalanced=True)
     control.on_progress(1.0)
+    return model
+
+
+def _winnow_and_fit(
+    learner: TreeLearner, params: C50Params, cases: Floats, seed: int, control: Control
+) -> C50:
+    features = np.arange(learner.data.n_features, dtype=np.int32)
+    if not params.winnow:
+        return _fit(learner, params, cases, features, control)
+    share = 1 / (1 + params.trials)
+    kept = winnow(learner, cases, seed, control.part(0, share))
+    model = _fit(learner, params, cases, kept, control.part(share, 1))
     return model._replace(winnowed=np.delete(features, kept))
 
 
