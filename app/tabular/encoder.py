@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import starmap
 from typing import Annotated, Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from app.tabular.encoded import Encoded, Flags, Markers, Original
 from app.tabular.feature import Feature
 from app.tabular.labels import label, quoted
 from app.tabular.names import group_names, name_key, resolve_column
-from app.tabular.preparation.fitting import fit_steps, widen
-from app.tabular.preparation.operations import PreparedFeature, RowKeys, row_keys
+from app.tabular.preparation.fitting import find_blanked, fit_steps, widen
+from app.tabular.preparation.operations import PreparedFeature, RowKeys, as_missing, row_keys
 from app.tabular.preparation.steps import FittedStep, Step, by_column
 from app.tabular.profile import ColumnProfile
 from app.tabular.spelling import BadValue
@@ -43,6 +44,7 @@ class Encoder:
             position: each for position, each in enumerate(self.features) if isinstance(each, PreparedFeature)
         }
         self._raw = [each.raw if isinstance(each, PreparedFeature) else each for each in self.features]
+        self._blanked = [each.blanked if isinstance(each, PreparedFeature) else () for each in self.features]
         self._shortcuts = [_shortcut(feature) for feature in self._raw]
 
     @classmethod
@@ -60,6 +62,7 @@ class Encoder:
             return cls(features)
         raw = cls((widen(each, steps_of.get(each.name, [])) for each in features), unkeyed)
         columns = raw.training_columns(table)
+        raw._blanked = [find_blanked(each, steps_of.get(each.name, [])) for each in raw.features]
         keys = raw._row_keys(columns)
         for position, each in enumerate(raw.features):
             if each.name in steps_of:
@@ -146,10 +149,10 @@ class Encoder:
         return Encoded(self.features, matrix, flags, originals, markers)
 
     def _row_keys(self, columns: Sequence[Numbers]) -> RowKeys:
-        keyed = [
-            column for name, column in zip(self.names, columns, strict=True) if name not in self._unkeyed
-        ]
-        return row_keys(keyed, len(columns[0]))
+        """A value that a step blanks counts as missing, so that -9 draws as null does."""
+        parts = zip(self.names, columns, self._blanked, strict=True)
+        keyed = [(column, blanked) for name, column, blanked in parts if name not in self._unkeyed]
+        return row_keys(starmap(as_missing, keyed), len(columns[0]))
 
     def _encode_field(
         self,

@@ -167,6 +167,22 @@ def test_a_file_gets_the_same_draws_in_the_workers_process(api, columns, model):
         assert line["notices"] == " ".join(f"{n['field']}: {n['message']}" for n in prediction["notices"])
 
 
+def test_a_value_that_a_step_blanks_draws_as_null_does(api, model):
+    rows = [{**ROW, "income": 10 + number, "age": -9, "job": "withheld"} for number in range(60)]
+    nulls = [{**row, "age": None, "job": None} for row in rows]
+    risks = [each["probabilities"]["bad"] for each in api.predict(model, rows)]
+    assert [each["probabilities"]["bad"] for each in api.predict(model, nulls)] == risks
+
+    file = api.upload({name: [row[name] for row in rows] for name in FEATURES}, missing_values=["-9"])
+    lines = csv.DictReader(io.StringIO(api.score_batch(model, file).decode("utf-8-sig")))
+    assert [float(line["probability_bad"]) for line in lines] == risks
+
+
+def test_one_value_needs_no_list(train):
+    [step] = train([{"step": "missing", "columns": "age", "values": -9}])["prepare"]
+    assert step["values"] == [-9]
+
+
 def test_training_rows_are_scored_with_the_draws_that_they_trained_with(api, columns, train):
     tree = train(STEPS, params=DEEP)
     leaves = Counter(each["paths"][0]["leaf"] for each in api.predict(tree, to_rows(columns)))
@@ -268,7 +284,10 @@ def test_a_filled_value_is_never_a_reason_as_if_it_had_been_given(api, client, t
 @pytest.mark.parametrize(
     ("step", "words"),
     [
-        ({"step": "impute", "columns": "age"}, "'missing', 'fill', 'map', 'pool'"),
+        ({"step": "impute", "columns": "age"}, '"missing", "fill", "map" or "pool"'),
+        ({"type": "fill", "columns": "age"}, "whose `step` is"),
+        ("fill", "Give an object"),
+        ({"step": "map", "columns": "job", "map": {"clerk": None}}, "use a `missing` step"),
         ({"step": "fill", "columns": "agee", "method": "mode"}, "Did you mean 'age'?"),
         ({"step": "fill", "column": "age", "method": "mode"}, "Did you mean 'columns'?"),
         ({"step": "fill", "columns": "y", "method": "mode"}, "not a feature"),

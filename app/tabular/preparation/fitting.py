@@ -31,10 +31,15 @@ def widen(feature: Feature, steps: Sequence[Step]) -> Feature:
     if feature.kind == "categorical":
         named = {label(value) for step in steps for value in _named_categories(feature, step)}
         return replace(feature, categories=(*feature.categories, *sorted(named - set(feature.categories))))
-    markers = (value for step in steps if isinstance(step, MissingStep) for value in step.values)
-    words = [label(value) for value in markers if _number(feature, value) is None]
+    words = [label(value) for value in _markers(steps) if _number(feature, value) is None]
     spelling = feature.spelling.model_dump() | {"missing_values": (*feature.spelling.missing_values, *words)}
     return replace(feature, spelling=Spelling.model_validate(spelling))
+
+
+def find_blanked(raw: Feature, steps: Sequence[Step]) -> tuple[float, ...]:
+    """The values that the steps treat as missing, in the encoding of `raw`."""
+    numbers = (_number(raw, value) for value in _markers(steps))
+    return tuple(each for each in numbers if each is not None and not math.isnan(each))
 
 
 def fit_steps(
@@ -56,6 +61,10 @@ def fit_steps(
         raw.name, raw.kind, spelling=raw.spelling, raw=raw, operations=tuple(operations), fitted=tuple(fitted)
     )
     return _with_range(feature, values[~np.isnan(values)])
+
+
+def _markers(steps: Sequence[Step]) -> list[Scalar]:
+    return [value for step in steps if isinstance(step, MissingStep) for value in step.values]
 
 
 def _with_range(feature: PreparedFeature, known: Floats) -> PreparedFeature:
@@ -90,8 +99,7 @@ def _number(feature: Feature, value: Scalar) -> float | None:
 def _learn(step: Step, raw: Feature, known: Floats, salt: int) -> _Learned:
     match step:
         case MissingStep():
-            numbers = (_number(raw, value) for value in step.values)
-            return _Learned(Blank(tuple(each for each in numbers if each is not None and each == each)))
+            return _Learned(Blank(find_blanked(raw, [step])))
         case FillStep():
             return _learn_fill(step, raw, known, salt)
         case MapStep():

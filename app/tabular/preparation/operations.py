@@ -1,7 +1,7 @@
 """Fitted steps. They work on a column of numbers, days or category codes, with NaN for missing."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -19,12 +19,18 @@ RowKeys = Callable[[], Floats]
 """Gives a number for each row that depends on that row's values alone."""
 
 
-def row_keys(columns: Sequence[Column], n_rows: int) -> RowKeys:
+def row_keys(columns: Iterable[Column], n_rows: int) -> RowKeys:
     """They are worked out only if a value has to be drawn, and then once."""
     return cache(lambda: _hash_to_fractions(columns, n_rows))
 
 
-def _hash_to_fractions(columns: Sequence[Column], n_rows: int) -> Floats:
+def as_missing(column: Column, blanked: Sequence[float]) -> Column:
+    if not blanked:
+        return column
+    return np.where(np.isin(column, blanked), -1 if column.dtype == np.int32 else np.nan, column)
+
+
+def _hash_to_fractions(columns: Iterable[Column], n_rows: int) -> Floats:
     return (fingerprint(columns, np.zeros(n_rows)) >> np.uint64(11)) * 2.0**-53
 
 
@@ -102,6 +108,10 @@ class PreparedFeature(Feature):
 
     def reads_like(self, column: ColumnProfile) -> bool:
         return self.raw.reads_like(column)
+
+    @property
+    def blanked(self) -> tuple[float, ...]:
+        return tuple(value for each in self.operations if isinstance(each, Blank) for value in each.blanked)
 
     def prepare(self, values: Floats, keys: RowKeys) -> Prepared:
         """From the encoding of `raw` to this feature's own."""

@@ -1,18 +1,22 @@
 """The steps as a caller asks for them, and what fitting them found."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from app.schemas import RequestBody, ResponseBody, one_of
 from app.tabular.labels import Scalar
 
+Kind = Literal["missing", "fill", "map", "pool"]
 Value = Annotated[Scalar, one_of("one word or one finite number")]
+NewName = Annotated[
+    Scalar, one_of("one new name, as in {old: new}. To blank a category, use a `missing` step")
+]
 
 
-def _listed(columns: Any) -> Any:
-    return [columns] if isinstance(columns, str) else columns
+def _listed(given: Any) -> Any:
+    return [given] if isinstance(given, Scalar) else given
 
 
 class _Step(RequestBody):
@@ -34,8 +38,12 @@ class MissingStep(_Step):
     model_config = _example(step="missing", columns=["income", "age"], values=[-9, "refused"])
 
     step: Literal["missing"]
-    values: list[Value] = Field(min_length=1, max_length=1000)
-    """They need not occur in training. A number column may be given words too."""
+    values: Annotated[
+        list[Value],
+        Field(min_length=1, max_length=1000),
+        BeforeValidator(_listed, json_schema_input_type=Scalar | list[Scalar]),
+    ]
+    """One or a list. They need not occur in training. A number column may be given words too."""
 
 
 class FillStep(_Step):
@@ -62,7 +70,7 @@ class MapStep(_Step):
     model_config = _example(step="map", columns="purpose", map={"car": "vehicle", "boat": "vehicle"})
 
     step: Literal["map"]
-    map: dict[str, Value] = Field(min_length=1, max_length=10_000)
+    map: dict[str, NewName] = Field(min_length=1, max_length=10_000)
     """`{old: new}`."""
 
 
@@ -77,7 +85,18 @@ class PoolStep(_Step):
     into: Value = "Other"
 
 
-Step = Annotated[MissingStep | FillStep | MapStep | PoolStep, Field(discriminator="step")]
+def _names_its_kind(step: Any) -> Any:
+    if isinstance(step, _Step) or (isinstance(step, dict) and step.get("step") in get_args(Kind)):
+        return step
+    raise ValueError(
+        'Give an object whose `step` is "missing", "fill", "map" or "pool", '
+        'as in {"step": "fill", "columns": ["income"], "method": "median"}.'
+    )
+
+
+Step = Annotated[
+    MissingStep | FillStep | MapStep | PoolStep, Field(discriminator="step"), BeforeValidator(_names_its_kind)
+]
 
 
 def by_column(steps: Iterable[Step]) -> dict[str, list[Step]]:
@@ -91,7 +110,7 @@ def by_column(steps: Iterable[Step]) -> dict[str, list[Step]]:
 class FittedStep(ResponseBody):
     """What one step did to one column of the training rows."""
 
-    step: Literal["missing", "fill", "map", "pool"]
+    step: Kind
     column: str
     rows_changed: int
     value: float | str | None = None
