@@ -7,8 +7,9 @@ from app.errors import Notice
 from app.jobs.tables import Status
 from app.models.evidence import Basis
 from app.models.model import Algorithm
+from app.models.options import Options
 from app.models.report import Interval, Measure, MetricsBlock, Rates
-from app.schemas import RequestBody, ResponseBody, one_of
+from app.schemas import ResponseBody, one_of
 from app.tabular.labels import Scalar
 
 MAX_MODELS = 10
@@ -28,7 +29,7 @@ class PerformanceQuery(BaseModel):
     bands: BandCount = DEFAULT_BANDS
 
 
-class EvaluationRequest(RequestBody):
+class EvaluationRequest(Options):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [

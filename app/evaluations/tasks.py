@@ -22,8 +22,6 @@ from app.models.source import Source
 from app.models.tables import ModelRecord
 from app.resources import Resources
 
-_CHUNK_CELLS = 1 << 20
-
 
 def _run(context: JobContext, evaluation_id: str) -> JobResult:
     resources = context.resources
@@ -64,17 +62,10 @@ def _run(context: JobContext, evaluation_id: str) -> JobResult:
 
 def _score(model: Model, source: Source, target: Floats, control: Control) -> tuple[Scored, Fingerprints]:
     """Of the rows whose target is known."""
-    features, done = model.encoder.features, 0
     scores, prints = np.empty((len(target), max(len(model.classes), 1))), np.empty(len(target), np.uint64)
-    for chunk, _ in source.chunks_for(features, [], _CHUNK_CELLS // len(features)):
-        control.check()
-        rows = slice(done, done + chunk.num_rows)
-        matrix = model.encoder.encode_table(chunk, first_row=done).matrix
-        scores[rows] = model.predictor.predict(
-            matrix, control.part(done / len(target), rows.stop / len(target))
-        )
-        prints[rows] = fingerprint(matrix.T, target[rows])
-        done = rows.stop
+    for rows, encoded, _, part in source.encode_for(model, [], control):
+        scores[rows] = model.predictor.predict(encoded.matrix, part)
+        prints[rows] = fingerprint(encoded.matrix.T, target[rows])
     return Scored(target, scores).known(), prints[~np.isnan(target)]
 
 

@@ -10,7 +10,8 @@ from app.engine.c50 import fit as c50
 from app.engine.trees import MAX_DEPTH
 from app.errors import InvalidInput
 from app.models.model import Algorithm, Task
-from app.schemas import RequestBody, one_of
+from app.models.options import Options
+from app.schemas import one_of
 
 MAX_TREES = 5000
 MAX_TRIALS = 100
@@ -29,7 +30,7 @@ ONLY_CLASSES = 'c50 predicts only classes: for regression, set `algorithm` to "c
 _FEATURE_COUNTS = 'a count, a fraction up to 1.0, "sqrt", "log2" or "all"'
 
 
-class _GrowingParams(RequestBody):
+class _GrowingParams(Options):
     criterion: Criterion | None = None
     """The impurity that splits reduce. By default `gini`, or `variance` for regression."""
     min_impurity_decrease: float = Field(0.0, ge=0, strict=True)
@@ -126,7 +127,7 @@ class ForestParams(_GrowingParams):
         return per_tree, "tune" if self.max_features == "tune" else per_split(per_tree)
 
 
-class C50Params(RequestBody):
+class C50Params(Options):
     """For `c50`: a classification tree or a rule set, alone or boosted."""
 
     trials: int = Field(c50.C50Params.trials, ge=1, le=MAX_TRIALS, strict=True)

@@ -158,6 +158,7 @@ def _plan_classes(plan: Plan, request: ModelRequest, training: pa.Table) -> None
     if request.class_weight is not None:
         totals = np.bincount(codes, row_weights(plan, training)).astype(np.float64)
         plan.class_weight = resolve_class_weights(plan.classes, totals, request.class_weight)
+    if plan.class_weight and len(set(plan.class_weight.values())) > 1:
         message = (
             "Class weights shift the probabilities, which no longer estimate how often a class occurs. "
             "To change only the predicted label, use `costs`."

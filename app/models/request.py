@@ -7,8 +7,9 @@ from pydantic import ConfigDict, Field, StrictFloat, ValidationInfo, field_valid
 from app.errors import suggest
 from app.models.model import Algorithm, Task
 from app.models.monotone import Monotone
+from app.models.options import Options
 from app.models.params import Params, parse_params
-from app.schemas import Name, RequestBody, one_of
+from app.schemas import Name, one_of
 from app.tabular.labels import Scalar, quoted
 from app.tabular.preparation.steps import Step
 
@@ -21,7 +22,7 @@ ClassWeights = Literal["balanced"] | dict[str, ClassWeight]
 Costs = dict[str, dict[str, Cost]] | list[list[Cost]]
 
 
-class Holdout(RequestBody):
+class Holdout(Options):
     """The rows that measure the model: `{fraction}`, `{dataset_id}` or `{column, from}`."""
 
     model_config = ConfigDict(serialize_by_alias=True)
@@ -43,12 +44,12 @@ class Holdout(RequestBody):
         return self
 
 
-class CrossValidation(RequestBody):
+class CrossValidation(Options):
     folds: int = Field(10, ge=2, le=100, strict=True)
     """Each has an even share of every class, and costs about one more training."""
 
 
-class WithParams(RequestBody):
+class WithParams(Options):
     """An algorithm, and the parameters that belong to it."""
 
     algorithm: Algorithm

@@ -1,6 +1,7 @@
 """A stored dataset, as training and scoring read it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -8,11 +9,27 @@ import pyarrow.parquet as pq
 from app.datasets.files import table_key
 from app.datasets.loading import load_columns, load_for
 from app.datasets.service import get_dataset
+from app.engine.control import Control
 from app.errors import InvalidInput
+from app.models.model import Model
 from app.resources import Resources
+from app.tabular.encoded import Encoded
 from app.tabular.encoder import Encoder
 from app.tabular.feature import Feature
 from app.tabular.names import resolve_column
+
+_CHUNK_CELLS = 1 << 20
+_MOST_CHUNK_ROWS = 16_384
+
+
+class Chunk(NamedTuple):
+    """Some of a dataset's rows, ready to score."""
+
+    rows: slice
+    encoded: Encoded
+    kept: pa.Table
+    control: Control
+    """For these rows' share of the work."""
 
 
 class Source:
@@ -28,6 +45,18 @@ class Source:
         """The columns for features from another dataset, under their names."""
         table = load_for(self._resources, self._dataset, features)
         return pa.table({feature.name: table[self._column_of(feature)] for feature in features})
+
+    def encode_for(self, model: Model, kept: Sequence[str], control: Control) -> Iterator[Chunk]:
+        """All the rows, in chunks whose scores and explanations take little memory."""
+        encoder, start = model.encoder, 0
+        width = 2 * len(encoder.features) + len(kept) + len(model.classes)
+        chunk_rows = min(_CHUNK_CELLS // width, _MOST_CHUNK_ROWS)
+        for table, others in self.chunks_for(encoder.features, kept, chunk_rows):
+            control.check()
+            end = start + table.num_rows
+            part = control.part(start / self.n_rows, end / self.n_rows)
+            yield Chunk(slice(start, end), encoder.encode_table(table, first_row=start), others, part)
+            start = end
 
     def chunks_for(
         self, features: Sequence[Feature], kept: Sequence[str], chunk_rows: int

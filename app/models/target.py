@@ -17,7 +17,7 @@ from app.tabular.table import Column, column_labels, column_numbers
 MAX_CLASSES = 200
 _MOST_GRADES = 20
 # Pruning sums fourth powers of the target.
-_LARGEST_TARGET = 1e50
+_LARGEST_TARGET, _NARROWEST_TARGET = 1e50, 1e-50
 
 Value = TypeVar("Value")
 
@@ -61,15 +61,22 @@ def _infer_task(profile: ColumnProfile, column: Column) -> Task:
 def find_classes(name: str, column: Column, task: Task) -> list[str]:
     """The sorted classes of the training rows; none for regression."""
     if task == "regression":
-        if np.ptp(column_numbers(column)) == 0:
-            message = f"The target {quoted(name)} has the same value in every training row."
-            raise InvalidInput.at("target", f"{message} Add rows with others, or choose another column.")
+        _check_spread(name, float(np.ptp(column_numbers(column))))
         return []
     classes = column_labels(column)[0]
     if len(classes) < 2:
         message = f"The target {quoted(name)} has only one class in the training rows, {quoted(classes[0])}."
         raise InvalidInput.at("target", f"{message} Add rows of another class, or choose another column.")
     return classes
+
+
+def _check_spread(name: str, spread: float) -> None:
+    if spread == 0:
+        message = f"The target {quoted(name)} has the same value in every training row."
+        raise InvalidInput.at("target", f"{message} Add rows with others, or choose another column.")
+    if spread < _NARROWEST_TARGET:
+        message = f"The target {quoted(name)} varies by less than {_NARROWEST_TARGET:g}. Rescale it."
+        raise InvalidInput.at("target", message)
 
 
 def encode_target(column: Column, classes: list[str]) -> Floats:

@@ -1,10 +1,11 @@
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, SkipValidation
+from pydantic import ConfigDict, Field, SkipValidation, model_validator
 
 from app.errors import Notice
+from app.models.options import Options
 from app.models.schemas import Test
-from app.schemas import RequestBody, ResponseBody, one_of
+from app.schemas import ResponseBody, one_of
 from app.tabular.labels import Scalar
 
 Explanation = Literal["paths", "contributions"]
@@ -22,7 +23,7 @@ EXAMPLE_APPLICANT: dict[str, Any] = {
 }
 
 
-class Explaining(RequestBody):
+class Explaining(Options):
     explain: tuple[Explanation, ...] = ("paths",)
     """`paths` shows the way to each leaf, and `contributions` each feature's part. `[]` gives bare scores."""
     explain_class: Annotated[Scalar | None, one_of("one class label")] = None
@@ -37,6 +38,13 @@ class PredictionRequest(Explaining):
     """Each needs a field for every feature, with null for a missing value. Other fields are ignored."""
     max_paths: int | None = Field(3, ge=1, strict=True)
     """How many paths to give for each row, nearest to its answer first. Null gives all, in tree order."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_no_bare_row(cls, body: Any) -> Any:
+        if isinstance(body, dict) and len(body) > 1 and body.keys().isdisjoint(cls.model_fields):
+            raise ValueError('Put the row in `rows`, as in {"rows": [{"age": 41}]}.')
+        return body
 
     @property
     def paths_wanted(self) -> int | None:

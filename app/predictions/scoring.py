@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
+from app.engine.control import Control
 from app.engine.jit import Floats, Ints
 from app.models.model import Model
 from app.tabular.encoded import Encoded
@@ -44,6 +45,25 @@ def predict(model: Model, encoded: Encoded, max_paths: int | None) -> Iterator[J
         for row, answer, ends in zip(block.rows, answers, choose_paths(model, block, max_paths), strict=True):
             observations = _Observations(encoded, row)
             yield {**answer, "paths": [_path(model, end, observations) for end in ends]}
+
+
+def nearest_rules(model: Model, encoded: Encoded, control: Control | None = None) -> list[str]:
+    """The rule of each row's first path."""
+    rules = []
+    for block in score_blocks(model, encoded):
+        if control:
+            control.check()
+        for row, [(_, leaf, _)] in zip(block.rows, choose_paths(model, block, 1), strict=True):
+            rules.append(model.ways.to(leaf).rule(find_absences(encoded, row)))
+    return rules
+
+
+def notice_texts(encoded: Encoded) -> list[str | None]:
+    """Each row's notices as one text, or None if it has none."""
+    texts: list[str | None] = [None] * len(encoded.matrix)
+    for row in encoded.rows_with_notices():
+        texts[row] = " ".join(f"{notice.field}: {notice.message}" for notice in encoded.notices(row))
+    return texts
 
 
 def score_blocks(model: Model, encoded: Encoded) -> Iterator[Block]:

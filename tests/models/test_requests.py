@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.api import answer
+from tests.api import answer, notice_codes
 
 N = 300
 COLUMNS = {
@@ -15,6 +15,7 @@ COLUMNS = {
     "signed": [row % 4 - 1 for row in range(N)],
     "gappy": [None if row == 7 else 1 + row % 2 for row in range(N)],
     "zero": [0] * N,
+    "tiny": [row * 1e-200 for row in range(N)],
     "y": ["bad" if row % 4 == 0 else "good" for row in range(N)],
 }
 
@@ -56,6 +57,11 @@ def dataset(api):
         ({**forest(voting="majority"), "target": "gappy", "task": "regression"}, "params.voting", "averages"),
         ({"target": "same"}, "target", "only one class"),
         ({"target": "zero", "task": "regression"}, "target", "the same value"),
+        ({"target": "tiny"}, "target", "Rescale it"),
+        ({"target": None}, "target", "string"),
+        ({"params": {"max_depth": 2.5}}, "params.max_depth", "integer"),
+        ({"holdout": 0.2}, "holdout", "`fraction`"),
+        ({"cross_validation": 5}, "cross_validation", "`folds`"),
         ({"target": "empty"}, "target", "blank in every row"),
         ({"target": "opened"}, "target", "dates"),
         ({"target": "grade"}, "task", "5 different whole numbers"),
@@ -104,6 +110,40 @@ def test_a_request_that_cannot_train_is_refused(api, dataset, request_, field, w
 def test_a_holdout_dataset_that_cannot_be_scored_is_refused(api, dataset, holdout, words):
     response = api.post_model(dataset, features=["income"], holdout={"dataset_id": api.upload(holdout)})
     assert words in answer(response, 422)["detail"]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "plain", "spelled"),
+    [
+        ("cart", {"min_samples_leaf": 5}, {"min_samples_leaf": 5.0, "max_depth": None, "cv_folds": None}),
+        ("c50", {"trials": 2}, {"trials": 2.0, "rules": None, "confidence": None}),
+        ("random_forest", {"n_trees": 3, "max_features": 2}, {"n_trees": 3.0, "max_features": 2.0}),
+    ],
+)
+def test_null_asks_for_the_default_and_a_whole_number_may_have_a_point(
+    api, dataset, algorithm, plain, spelled
+):
+    wanted = api.train(dataset, algorithm=algorithm, params=plain)
+    model = api.train(dataset, algorithm=algorithm, params=spelled, seed=None)
+    assert [model[name] for name in ("params", "seed", "checksum")] == [
+        wanted[name] for name in ("params", "seed", "checksum")
+    ]
+
+
+def test_rows_to_score_are_read_as_generously(api, client, dataset):
+    model, row = api.train(dataset, features=["income", "region"]), {"income": 1000, "region": "east"}
+    assert api.predict(model, [row], explain=None, max_paths=3.0) == api.predict(model, [row])
+    answer(api.post_batch(model, dataset, explain=None, keep_columns=None, format=None), 202)
+    bare = client.post(f"/v1/models/{model['id']}/predictions", json=row)
+    assert "Put the row in `rows`" in answer(bare, 422)["detail"]
+
+
+def test_equal_class_weights_shift_nothing(api, dataset):
+    def is_shifted(weights):
+        started = answer(api.post_model(dataset, class_weight=weights), 202)
+        return ("shifted_probabilities", "class_weight") in notice_codes(started)
+
+    assert is_shifted({"bad": 2}) and not is_shifted({"bad": 2, "good": 2})
 
 
 def test_an_unknown_dataset_is_not_found(api, dataset):

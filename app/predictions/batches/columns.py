@@ -1,14 +1,12 @@
 """The columns of a batch's result."""
 
-from collections.abc import Iterator
-
 import pyarrow as pa
 
 from app.engine.control import Control
 from app.models.model import Model
 from app.predictions.batches.schemas import Batch
 from app.predictions.contributions import find_contributions
-from app.predictions.scoring import choose_paths, find_absences, score_blocks
+from app.predictions.scoring import nearest_rules, notice_texts
 from app.tabular.encoded import Encoded
 from app.tabular.names import name_key
 
@@ -23,10 +21,10 @@ def score_columns(model: Model, encoded: Encoded, batch: Batch, control: Control
     else:
         columns = {"prediction": pa.array(scores[:, 0])}
     if "paths" in batch.explain:
-        columns["rule"] = pa.array(list(_rules(model, encoded, control)), pa.string())
+        columns["rule"] = pa.array(nearest_rules(model, encoded, control), pa.string())
     if "contributions" in batch.explain:
         columns |= _contributions(model, encoded, batch.explain_class, control.part(share, 1))
-    return {**columns, "notices": _notices(encoded)}
+    return {**columns, "notices": pa.array(notice_texts(encoded), pa.string())}
 
 
 def join(kept: pa.Table, scores: dict[str, pa.Array]) -> pa.Table:
@@ -42,13 +40,6 @@ def join(kept: pa.Table, scores: dict[str, pa.Array]) -> pa.Table:
     return pa.table(columns | scores)
 
 
-def _rules(model: Model, encoded: Encoded, control: Control) -> Iterator[str]:
-    for block in score_blocks(model, encoded):
-        control.check()
-        for row, [(_, leaf, _)] in zip(block.rows, choose_paths(model, block, 1), strict=True):
-            yield model.ways.to(leaf).rule(find_absences(encoded, row))
-
-
 def _contributions(
     model: Model, encoded: Encoded, explained_class: str | None, control: Control
 ) -> dict[str, pa.Array]:
@@ -58,10 +49,3 @@ def _contributions(
     for name, values in zip(model.encoder.names, found.values.T, strict=True):
         columns[f"contribution_{name}"] = pa.array(values)
     return columns
-
-
-def _notices(encoded: Encoded) -> pa.Array:
-    texts: list[str | None] = [None] * len(encoded.matrix)
-    for row in encoded.rows_with_notices():
-        texts[row] = " ".join(f"{notice.field}: {notice.message}" for notice in encoded.notices(row))
-    return pa.array(texts, pa.string())

@@ -18,9 +18,6 @@ from app.predictions.batches.schemas import Batch
 from app.predictions.batches.tables import BatchRecord
 from app.tabular.writer import write_result
 
-_CHUNK_CELLS = 1 << 20
-_MOST_CHUNK_ROWS = 16_384
-
 
 def _run(context: JobContext, batch_id: str) -> JobResult:
     resources = context.resources
@@ -38,17 +35,8 @@ def _run(context: JobContext, batch_id: str) -> JobResult:
 
 
 def _score(model: Model, source: Source, batch: Batch, control: Control) -> Iterator[pa.Table]:
-    features, done = model.encoder.features, 0
-    width = 2 * len(features) + len(batch.keep_columns) + len(model.classes)
-    for chunk, kept in source.chunks_for(
-        features, batch.keep_columns, min(_CHUNK_CELLS // width, _MOST_CHUNK_ROWS)
-    ):
-        control.check()
-        part = control.part(done / source.n_rows, (done + chunk.num_rows) / source.n_rows)
-        encoded = model.encoder.encode_table(chunk, first_row=done)
-        scores = score_columns(model, encoded, batch, part)
-        yield join(kept, scores)
-        done += chunk.num_rows
+    for chunk in source.encode_for(model, batch.keep_columns, control):
+        yield join(chunk.kept, score_columns(model, chunk.encoded, batch, chunk.control))
 
 
 def _publish(session: Session, batch_id: str, result: JobResult) -> None:
