@@ -8,6 +8,7 @@ from app.decisions.deciding import Entry, Submission, decide, is_same_request, p
 from app.decisions.recorder import Recorder
 from app.decisions.service import find_by_key
 from app.deployments.active import ActiveVersions
+from app.deployments.schemas import Outcome
 from app.errors import Conflict, InvalidInput, Unavailable
 
 # The reasons of a larger model would hold up the event loop for more than a few milliseconds.
@@ -17,7 +18,8 @@ _QUICK_NODES = 300_000
 class Receipt(NamedTuple):
     id: str
     answer: bytes
-    is_repeat: bool
+    new_outcome: Outcome | None
+    """None if the decision was made for an earlier request."""
 
 
 class Desk:
@@ -35,7 +37,7 @@ class Desk:
                 return earlier
             raise
         if await self._recorder.record(entry):
-            return Receipt(entry.body["id"], entry.body["answer"], is_repeat=False)
+            return Receipt(entry.body["id"], entry.body["answer"], entry.decision["outcome"])
         if earlier := await self._earlier(submission):
             return earlier
         await self._versions.reload(name)  # a 404 if another process has deleted the deployment
@@ -58,4 +60,4 @@ class Desk:
                 "This Idempotency-Key was used with another body. "
                 "To retry, send the same body; for a new decision, use a new key."
             )
-        return Receipt(body.id, body.answer, is_repeat=True)
+        return Receipt(body.id, body.answer, None)

@@ -2,12 +2,12 @@
 
 import time
 
-from sqlalchemy import ColumnElement, delete, select
+from sqlalchemy import delete, select
 
 from app.db import find, now
 from app.decisions.previews.tables import PreviewRecord
 from app.decisions.schemas import ErasureRequest, Search
-from app.decisions.service import matching
+from app.decisions.service import Conditions, matching
 from app.decisions.tables import DecisionRecord
 from app.errors import Unavailable
 from app.jobs.service import job_folder
@@ -31,7 +31,7 @@ def erase_matching(resources: Resources, request: ErasureRequest) -> int:
     return _erase(resources, matching(search))
 
 
-def _erase(resources: Resources, conditions: list[ColumnElement[bool]]) -> int:
+def _erase(resources: Resources, conditions: Conditions) -> int:
     erased = n_rows = _erase_batch(resources, conditions)
     while n_rows == _BATCH_ROWS:
         time.sleep(_PAUSE_SECONDS)
@@ -45,7 +45,7 @@ def _erase(resources: Resources, conditions: list[ColumnElement[bool]]) -> int:
     return erased
 
 
-def _erase_batch(resources: Resources, conditions: list[ColumnElement[bool]]) -> int:
+def _erase_batch(resources: Resources, conditions: Conditions) -> int:
     """A preview of a deployment's record may name any of its decisions, so it goes too, even if running."""
     batch = select(DecisionRecord.id).where(*conditions).order_by(DecisionRecord.id).limit(_BATCH_ROWS)
     erasure = delete(DecisionRecord).where(DecisionRecord.id.in_(batch)).returning(DecisionRecord.deployment)

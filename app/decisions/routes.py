@@ -74,10 +74,10 @@ async def create_decision(
     submission = Submission(await request.body(), body, key_digest, _confined_key(request))
     receipt = await request.app.state.desk.submit(name, submission)
     headers = {"Location": f"{PREFIX}/{receipt.id}"}
-    if receipt.is_repeat:
+    if receipt.new_outcome is None:
         headers["Idempotent-Replayed"] = "true"
     else:
-        request.app.state.metrics.decisions[orjson.loads(receipt.answer)["outcome"]] += 1
+        request.app.state.metrics.decisions[receipt.new_outcome] += 1
     return Response(receipt.answer, 201, headers, "application/json")
 
 

@@ -12,9 +12,20 @@ from app.tabular.labels import Scalar
 
 PREFIX = "/v1/decisions"
 
+
+def _refuse_numbers(value: Any) -> Any:
+    if not isinstance(value, datetime) and str(value)[4:5] != "-":  # 20240131 would be seconds since 1970
+        raise ValueError("Give a date such as 2024-01-31, or a moment such as 2024-01-31T12:00:00Z")
+    return value
+
+
+def _assume_utc(moment: datetime) -> datetime:
+    return moment.replace(tzinfo=moment.tzinfo or UTC)
+
+
 ExportFormat = Literal["csv", "jsonl"]
 Reference = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
-Moment = Annotated[datetime, AfterValidator(lambda moment: moment.replace(tzinfo=moment.tzinfo or UTC))]
+Moment = Annotated[datetime, BeforeValidator(_refuse_numbers), AfterValidator(_assume_utc)]
 
 
 class DecisionRequest(RequestBody):

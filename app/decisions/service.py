@@ -14,6 +14,7 @@ from app.deployments.tables import VersionRecord
 from app.errors import NotFound
 from app.predictions.scoring import Json
 
+Conditions = Sequence[ColumnElement[bool]]
 Stored = Row[*tuple[Any, ...]]
 """The columns of `WITH_BODIES`."""
 

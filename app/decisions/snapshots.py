@@ -32,4 +32,5 @@ def read_snapshots(snapshots: Iterable[bytes], n_features: int) -> Snapshots:
     rows = np.frombuffer(
         b"".join(snapshots), [("values", "<f8", (n_features,)), ("marks", "u1", (n_features,))]
     )
-    return Snapshots(rows["values"], rows["marks"] == _MARKS["missing"], rows["marks"] == _MARKS["unseen"])
+    by_column = np.asfortranarray(rows["values"])
+    return Snapshots(by_column, rows["marks"] == _MARKS["missing"], rows["marks"] == _MARKS["unseen"])

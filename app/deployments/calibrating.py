@@ -79,9 +79,7 @@ def _cause_of_shift(plan: Plan) -> str | None:
         return "majority voting"
     if getattr(plan.params, "trials", 1) > 1:
         return "boosting"
-    if plan.costs and plan.algorithm == "c50":
-        return "costs"
-    return "class weights" if plan.class_weight else None
+    return "class weights" if len(set((plan.class_weight or {}).values())) > 1 else None
 
 
 def _can_divide_out(plan: Plan) -> bool:

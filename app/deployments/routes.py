@@ -23,6 +23,8 @@ from app.pagination import Page
 
 router = guarded_router("/v1", "Deployments")
 
+_ONE_STEP_BACK = RollbackRequest()
+
 NewName = Annotated[str, Path(pattern=NAME_PATTERN, description="Letters, digits, `.`, `_` and `-`.")]
 
 
@@ -95,11 +97,10 @@ def get_deployment_cutoffs(name: str, resources: Shared) -> Cutoffs:
     **operation(Scope.ADMIN, NotFound, Conflict),
 )
 async def roll_back(
-    name: str, request: Request, resources: Shared, body: RollbackRequest | None = None
+    name: str, request: Request, resources: Shared, body: RollbackRequest = _ONE_STEP_BACK
 ) -> Deployment:
     """It makes no new version. Name the `version`, and the call is safe to repeat."""
-    number = body.version if body else None
-    active, target = await run_in_threadpool(service.find_rollback, resources.db, name, number)
+    active, target = await run_in_threadpool(service.find_rollback, resources.db, name, body.version)
     await request.app.state.versions.load(target)  # a model that can't be loaded is never switched to
     deployment = await run_in_threadpool(service.switch, resources.db, name, active, target.version)
     await request.app.state.versions.follow(name)

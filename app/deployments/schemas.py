@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field, StringConstraints, model_validator
 from app.errors import Notice
 from app.models.evidence import Basis
 from app.pagination import PageQuery
-from app.schemas import Name, RequestBody, ResponseBody
+from app.schemas import Name, RequestBody, ResponseBody, one_of
 from app.tabular.labels import Scalar
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
@@ -88,7 +88,7 @@ class VersionRequest(RequestBody):
     model_config = ConfigDict(json_schema_extra={"examples": [EXAMPLE_DEPLOYMENT]})
 
     model_id: str
-    bad_class: Scalar
+    bad_class: Annotated[Scalar, one_of("one of the model's classes")]
     policy: Policy
     calibration: Method | None = "auto"
     """`auto` leaves the probabilities alone, unless the way that the model was trained shifts them."""
@@ -142,7 +142,7 @@ class DeploymentQuery(PageQuery):
 class RollbackRequest(RequestBody):
     model_config = ConfigDict(json_schema_extra={"examples": [{"version": 1}]})
 
-    version: VersionNumber | None = None
+    version: Annotated[VersionNumber, Field(strict=True)] | None = None
     """Any version, earlier or later. By default, the one that the active version replaced."""
 
 

@@ -16,6 +16,7 @@ from app.resources import Resources
 
 # With fewer training rows, a leaf's bad rate is mostly chance.
 _TINY_LEAF = 30
+_SUSPECT_BAD_RATE = 0.6
 
 
 def draft_version(resources: Resources, request: VersionRequest, model: Model) -> Assessor:
@@ -37,7 +38,7 @@ def draft_version(resources: Resources, request: VersionRequest, model: Model) -
         notices=notices + _leaf_notices(model) + wording_notices(codes, _used_features(model)),
     )
     assessor = Assessor(terms, model)
-    terms.notices += _policy_notices(assessor)
+    terms.notices += _average_notices(assessor)
     return assessor
 
 
@@ -71,12 +72,16 @@ def _leaf_notices(model: Model) -> list[Notice]:
     return [Notice("tiny_leaves", "model_id", message)]
 
 
-def _policy_notices(assessor: Assessor) -> list[Notice]:
+def _average_notices(assessor: Assessor) -> list[Notice]:
     average = assessor.calibrate(assessor.model.explainer.baseline).item(assessor.bad)
-    if assessor.outcome(average) == "approve":
-        return []
-    message = (
-        f"The average applicant, with a probability of {average:.3g}, is not approved. Someone who is below "
-        "average on no factor may therefore be referred or declined, with no reasons."
-    )
-    return [Notice("average_not_approved", "policy", message)]
+    notices = []
+    if average > _SUSPECT_BAD_RATE:
+        message = f"The average applicant is {average:.0%} likely to be of the bad class. Is it the good one?"
+        notices.append(Notice("bad_class_is_common", "bad_class", message))
+    if assessor.outcome(average) != "approve":
+        message = (
+            f"The average applicant, with a probability of {average:.3g}, is not approved. Someone who is "
+            "below average on no factor may therefore be referred or declined, with no reasons."
+        )
+        notices.append(Notice("average_not_approved", "policy", message))
+    return notices

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import select
 
 from app.db import Database
-from app.decisions.service import in_chunks
+from app.decisions.service import Conditions, in_chunks
 from app.decisions.snapshots import Snapshots, read_snapshots
 from app.decisions.tables import DecisionRecord
 from app.engine.distribution import Distribution
@@ -48,7 +48,7 @@ class _Tally:
 
 def measure_drift(
     db: Database,
-    conditions: Sequence[ColumnElement[bool]],
+    conditions: Conditions,
     features: Sequence[Feature],
     training: Sequence[Distribution],
     scores: ScoreReference | None,

@@ -1,12 +1,12 @@
 """Predicted against observed, for loans whose repayment is known. The database does the sorting."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Double, Integer, Select, Subquery, cast, func, select
+from sqlalchemy import Double, Integer, Select, Subquery, cast, func, select
 from sqlalchemy.orm import Session
 
+from app.decisions.service import Conditions
 from app.decisions.tables import DecisionRecord
 from app.engine.calibration import LEAST_PROBABILITY
 from app.engine.tails import NORMAL_REACH, binomial_tail
@@ -24,9 +24,7 @@ _LOANS = func.count()
 _BAD = func.sum(cast(DecisionRecord.went_bad, Integer))
 
 
-def measure_performance(
-    session: Session, conditions: Sequence[ColumnElement[bool]], model: Model
-) -> Realised | None:
+def measure_performance(session: Session, conditions: Conditions, model: Model) -> Realised | None:
     known = [*conditions, DecisionRecord.went_bad.is_not(None)]
     bands, pairs_won, widest_gaps = [], 0.0, 0.0
     for band in session.execute(_by_band(_ladder(known))):
@@ -61,7 +59,7 @@ def performance_notices(realised: Realised) -> list[Notice]:
     return notices
 
 
-def _ladder(known: Sequence[ColumnElement[bool]]) -> Subquery:
+def _ladder(known: Conditions) -> Subquery:
     """A rung for each distinct probability, with running totals up to it and the grand totals."""
     probability = DecisionRecord.probability
     bad, good = cast(_BAD, Double), cast(_LOANS - _BAD, Double)
@@ -101,7 +99,7 @@ def _by_band(ladder: Subquery) -> Select[*tuple[Any, ...]]:
     )
 
 
-def _by_leaf(session: Session, known: Sequence[ColumnElement[bool]], model: Model) -> list[LeafRate]:
+def _by_leaf(session: Session, known: Conditions, model: Model) -> list[LeafRate]:
     leaf = DecisionRecord.leaf
     query = select(leaf, _LOANS, _BAD, func.sum(DecisionRecord.probability)).where(*known).group_by(leaf)
     return [

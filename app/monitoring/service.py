@@ -1,13 +1,12 @@
 """Put together the report on a deployment's decisions in a time window."""
 
-from collections.abc import Sequence
 from typing import get_args
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from app.decisions.schemas import Search
-from app.decisions.service import matching
+from app.decisions.service import Conditions, matching
 from app.decisions.tables import DecisionRecord
 from app.deployments.calibrating import load_sample
 from app.deployments.schemas import Outcome, Version
@@ -21,8 +20,6 @@ from app.monitoring.performance import measure_performance, performance_notices
 from app.monitoring.schemas import Day, Drift, Monitoring, MonitoringQuery
 from app.monitoring.scores import ScoreReference
 from app.resources import Resources
-
-Conditions = Sequence[ColumnElement[bool]]
 
 
 def monitor(resources: Resources, query: MonitoringQuery, version: Version, model: Model) -> Monitoring:

@@ -71,6 +71,12 @@ def test_a_shift_that_the_caller_keeps_gets_a_notice(api, lender, loans):
     assert ("shifted_probabilities", "calibration") in notice_codes(lender.version)
 
 
+def test_naming_the_good_class_as_bad_gets_a_notice(lender, tree):
+    suspect = ("bad_class_is_common", "bad_class")
+    assert suspect in notice_codes(lender.deploy(tree, bad_class="good").version)
+    assert suspect not in notice_codes(lender.deploy(tree).version)
+
+
 def test_one_class_of_several_is_held_against_the_rest(api, lender):
     data = book()
     data["y"] = np.where((data["y"] == "good") & (data["debt"] < 0.3), "prepaid", data["y"])

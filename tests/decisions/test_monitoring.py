@@ -35,6 +35,13 @@ def test_on_hmeq_a_shifted_debt_to_income_is_flagged_and_an_unshifted_sample_is_
     assert len(drift["bins"]) == len(expected)
 
 
+def test_a_shifted_income_is_flagged_with_the_score(lender, forest):
+    lender.deploy(forest)
+    for row in to_rows(book(200, seed=5)):
+        lender.decide(row | {"income": row["income"] and row["income"] * 0.7})
+    assert flagged(lender.monitor()) == {"income", None}
+
+
 def test_few_decisions_raise_no_alarm(lender, forest):
     empty = lender.deploy(forest).monitor()
     assert (empty["decisions"], empty["drift"]["score"]["psi"], empty["performance"]) == (0, None, None)
@@ -46,6 +53,19 @@ def test_few_decisions_raise_no_alarm(lender, forest):
         "psi"
     ] > 1
     assert notice_codes(report) == {("few_outcomes", "performance")} and report["performance"]["auc"] is None
+
+
+def test_small_samples_of_unchanged_applicants_are_not_flagged_whatever_their_psi(api, lender, loans):
+    lender.deploy(api.train(loans, algorithm="random_forest", params={"n_trees": 30, "min_samples_split": 2}))
+    statuses = set()
+    for seed in range(10, 14):
+        first, *_ = map(lender.decide, to_rows(book(100, seed)))
+        drift = lender.monitor(since=first["created_at"])["drift"]
+        statuses |= {
+            (each["psi"] >= 0.1, each["status"]) for each in (drift["score"], *drift["features"].values())
+        }
+    assert statuses == {(False, "stable"), (True, "too_few")}
+    assert lender.monitor()["drift"]["score"]["status"] == "stable"
 
 
 def test_realised_performance_agrees_with_scikit_learn(lender, tree):

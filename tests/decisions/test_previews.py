@@ -69,5 +69,6 @@ def test_applicants_that_the_candidate_would_refuse_are_counted(api, client, len
     assert (report["rows"], report["unscorable"]) == (1, 2)
     assert {("unscorable", "job"), ("unscorable", "debt")} <= notice_codes(report)
     assert lender.preview(forest, since=made[1]["created_at"])["report"]["unscorable"] == 1
+    assert lender.preview(forest, since="2999-01-01")["report"]["rows"] == 0
     narrow = terms(forest, dataset_id=api.upload({"income": [1, 2]}))
     assert "no column 'debt'" in answer(client.post(f"{lender.url}/preview", json=narrow), 422)["detail"]

@@ -153,7 +153,7 @@ def test_erasure_takes_only_what_it_names_and_frees_the_key(client, lender, tree
     bystander = Lender(client).deploy(tree)
     bystander.decide(SAFE, reference=3)
     made = [lender.deploy(tree).decide(SAFE, f"k{n}", reference=n) for n in range(5)]
-    assert erase().status_code == 422
+    assert erase().status_code == erase(before=20240131).status_code == 422
     assert answer(erase(before=made[2]["created_at"])) == {"erased": 2}
     assert answer(erase(reference=3)) == {"erased": 1}
     assert client.delete(f"/v1/decisions/{made[4]['id']}").status_code == 204

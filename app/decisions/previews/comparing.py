@@ -10,8 +10,7 @@ from sqlalchemy import func, select
 from app.db import Database
 from app.decisions.deciding import parse_request
 from app.decisions.previews.schemas import Verdict
-from app.decisions.schemas import Search
-from app.decisions.service import WITH_BODIES, Stored, in_chunks, matching
+from app.decisions.service import WITH_BODIES, Conditions, Stored, in_chunks
 from app.decisions.tables import DecisionRecord
 from app.deployments.assessor import Assessor
 from app.deployments.reasons import Reason
@@ -54,10 +53,12 @@ def pair_dataset(
         control.on_progress(done / source.n_rows)
 
 
-def pair_record(db: Database, search: Search, candidate: Assessor, control: Control) -> Iterator[list[Pair]]:
+def pair_record(
+    db: Database, conditions: Conditions, candidate: Assessor, control: Control
+) -> Iterator[list[Pair]]:
     with db.read() as session:
-        total = session.scalar(select(func.count(DecisionRecord.id)).where(*matching(search))) or 1
-    for number, chunk in enumerate(in_chunks(db, WITH_BODIES.where(*matching(search)), _CHUNK_ROWS), 1):
+        total = session.scalar(select(func.count(DecisionRecord.id)).where(*conditions)) or 1
+    for number, chunk in enumerate(in_chunks(db, WITH_BODIES.where(*conditions), _CHUNK_ROWS), 1):
         applicants = [parse_request(stored.request).applicant for stored in chunk]
         yield list(map(_pair_stored, chunk, _judge_applicants(candidate, applicants, control)))
         control.on_progress(number * _CHUNK_ROWS / total)

@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Self
+from typing import Any, Self
 
 from pydantic import ConfigDict, Field, computed_field, model_validator
 
@@ -7,10 +7,12 @@ from app.decisions.schemas import Window
 from app.deployments.schemas import EXAMPLE_DEPLOYMENT, Outcome, Terms, VersionRequest
 from app.errors import Notice
 from app.jobs.tables import Status
-from app.schemas import ResponseBody
+from app.schemas import Name, ResponseBody
 
 PREFIX = "/v1/previews"
-EXAMPLE_CANDIDATE = EXAMPLE_DEPLOYMENT | {"policy": {"approve_below": 0.12, "decline_from": 0.25}}
+EXAMPLE_CANDIDATE: dict[str, Any] = EXAMPLE_DEPLOYMENT | {
+    "policy": {"approve_below": 0.12, "decline_from": 0.25}
+}
 
 
 class PreviewRequest(Window, VersionRequest):
@@ -18,7 +20,7 @@ class PreviewRequest(Window, VersionRequest):
 
     model_config = ConfigDict(json_schema_extra={"examples": [EXAMPLE_CANDIDATE]})
 
-    dataset_id: str | None = None
+    dataset_id: Name | None = None
     """Its rows get both versions. Without it, the candidate is held against the decisions on record."""
     reference_column: str | None = None
     """The dataset's column that says who a row is."""

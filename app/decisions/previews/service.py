@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sqlalchemy import select
 
 from app.datasets.tables import DatasetRecord
-from app.db import Database, find, new_id, now
+from app.db import Database, find, new_id
 from app.decisions.previews.schemas import Preview, PreviewPlan, PreviewRequest, PreviewSummary
 from app.decisions.previews.tables import PreviewRecord
 from app.decisions.previews.tasks import PREVIEW
@@ -29,7 +29,7 @@ def create_preview(
         active_version=active.number if active else None,
         reference_column=None,
         since=request.since,
-        until=None if request.dataset_id else request.until or now(),
+        until=request.until,
     )
     if request.dataset_id:
         source = Source(resources, request.dataset_id)

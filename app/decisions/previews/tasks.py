@@ -14,6 +14,7 @@ from app.decisions.previews.schemas import Change, PreviewPlan
 from app.decisions.previews.tables import PreviewRecord
 from app.decisions.previews.tally import Tally
 from app.decisions.schemas import Search
+from app.decisions.service import matching
 from app.deployments.assessor import Assessor
 from app.deployments.schemas import Terms
 from app.deployments.service import get_version
@@ -57,7 +58,8 @@ def _pairs(context: JobContext, record: PreviewRecord, plan: PreviewPlan) -> Ite
     candidate = _load(resources, plan.candidate)
     if record.dataset_id is None:
         search = Search(deployment=record.deployment, since=plan.since, until=plan.until)
-        return pair_record(resources.db, search, candidate, control)
+        asked_for = matching(search) + matching(Search(until=record.created_at))
+        return pair_record(resources.db, asked_for, candidate, control)
     active = None
     if plan.active_version:
         active = _load(resources, get_version(resources.db, record.deployment, plan.active_version))
