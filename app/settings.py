@@ -10,6 +10,7 @@ from sqlalchemy.exc import ArgumentError
 
 from app.engine.control import available_cores
 from app.errors import CannotStart
+from app.layout import DEFAULT_DATA_DIR
 
 PREFIX = "LEAFPATH_"
 MIN_KEY_LENGTH = 16
@@ -19,18 +20,21 @@ DATABASE_DRIVERS = ("sqlite", "postgres", "postgresql", "postgresql+psycopg")
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
 
-    data_dir: Path = Path("leafpath-data")
+    data_dir: Path = DEFAULT_DATA_DIR
     database_url: str | None = Field(default=None, repr=False)
     storage_url: str | None = None
     admin_key: SecretStr | None = None
     threads: PositiveInt = Field(default_factory=available_cores)
     concurrent_jobs: PositiveInt = 2
+    concurrent_uploads: PositiveInt = 2
+    access_log: bool = False
 
     max_json_size: ByteSize = ByteSize(32 * 2**20)
+    max_decision_size: ByteSize = ByteSize(2**18)
     max_upload_size: ByteSize = ByteSize(2 * 2**30)
-    max_unpacked_size: ByteSize = ByteSize(8 * 2**30)
+    max_unpacked_size: ByteSize = ByteSize(2 * 2**30)
     max_columns: PositiveInt = 5_000
-    max_cells: PositiveInt = 500_000_000
+    max_cells: PositiveInt = 200_000_000
     max_cell_size: ByteSize = ByteSize(2**20)
     max_prediction_rows: PositiveInt = 25_000
     max_prediction_paths: PositiveInt = 100_000

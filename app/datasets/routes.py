@@ -1,3 +1,6 @@
+import asyncio
+from collections.abc import AsyncIterator
+from functools import cache
 from typing import Annotated
 from urllib.parse import quote
 
@@ -40,15 +43,30 @@ async def _refuse_other_fields(request: Request) -> None:
             raise InvalidInput(f"The form field {quoted(name)} is unknown or repeated. {message}")
 
 
+@cache
+def _turns(count: int) -> asyncio.Semaphore:
+    return asyncio.Semaphore(count)
+
+
+async def _take_turn(resources: Shared) -> AsyncIterator[None]:
+    """Reading a file takes memory. An upload that waits lies on disk, and holds no thread."""
+    async with _turns(resources.settings.concurrent_uploads):
+        yield
+
+
+UploadTurn = Annotated[None, Depends(_take_turn, scope="function")]
+
+
 @router.post(
     "",
     summary="Upload a table",
     status_code=201,
     dependencies=[Depends(_refuse_other_fields)],
-    **operation(Scope.TRAIN, upload=True),
+    **operation(Scope.TRAIN, limit="max_upload_size"),
 )
 def create_dataset(
     resources: Shared,
+    _: UploadTurn,
     response: Response,
     file: Annotated[
         UploadFile,

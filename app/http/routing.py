@@ -32,15 +32,13 @@ class Operation(TypedDict):
     openapi_extra: dict[str, Any]
 
 
-def operation(scope: Scope, *problems: type[Problem], upload: bool = False) -> Operation:
+def operation(scope: Scope, *problems: type[Problem], limit: str = "max_json_size") -> Operation:
     """Arguments for a route's decorator: the scope that it needs, and the problems particular to it.
 
-    The body of an `upload` is held to the limit for files instead of the one for JSON.
+    `limit` names the setting that limits the size of its body.
     """
     usual = (Unauthorized, Forbidden, TooLarge, InvalidInput, Unavailable)
-    extra: dict[str, Any] = {"security": [{SECURITY_SCHEME: []}], "x-scope": scope.value}
-    if upload:
-        extra["x-upload"] = True
+    extra: dict[str, Any] = {"security": [{SECURITY_SCHEME: []}], "x-scope": scope.value, "x-limit": limit}
     return Operation(responses=documented([*usual, *problems]), openapi_extra=extra)
 
 
@@ -54,30 +52,33 @@ class LimitedRequest(Request):
     async def stream(self) -> AsyncGenerator[bytes, None]:
         limit = getattr(self.app.state.resources.settings, self._limit_setting)
         if int(self.headers.get("content-length", 0)) > limit:
-            raise self._too_large(limit)
+            raise body_too_large(self._limit_setting, limit)
         received = 0
         async for chunk in super().stream():
             received += len(chunk)
             if received > limit:
-                raise self._too_large(limit)
+                raise body_too_large(self._limit_setting, limit)
             yield chunk
 
     async def json(self) -> Any:
         return orjson.loads(await self.body())
 
-    def _too_large(self, limit: int) -> TooLarge:
-        setting = PREFIX + self._limit_setting.upper()
-        return TooLarge(f"The body is larger than {limit:,} bytes. Send less at once, or raise {setting}.")
+
+def body_too_large(limit_setting: str, limit: int) -> TooLarge:
+    setting = PREFIX + limit_setting.upper()
+    return TooLarge(f"The body is larger than {limit:,} bytes. Send less at once, or raise {setting}.")
 
 
 class GuardedRoute(APIRoute):
     """The check is here because FastAPI runs dependencies only after it has read the body."""
 
+    refuse: Callable[[Problem], Response] = staticmethod(problem_response)
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         if not self.openapi_extra:
             raise TypeError(f"{self.path} names no scope: pass **operation(...) to its decorator")
         scope = Scope(self.openapi_extra["x-scope"])
-        limit_setting = "max_upload_size" if "x-upload" in self.openapi_extra else "max_json_size"
+        limit_setting = self.openapi_extra["x-limit"]
         fields = get_flat_params(self.dependant)
         known = [
             field.alias for field in fields if not isinstance(field.field_info, params.Path | params.Header)
@@ -86,12 +87,13 @@ class GuardedRoute(APIRoute):
 
         async def guarded(request: Request) -> Response:
             try:
-                await request.app.state.keyring.authorize(request.headers.get("authorization", ""), scope)
+                header = request.headers.get("authorization", "")
+                request.scope["auth"] = await request.app.state.keyring.authorize(header, scope)
                 if request.scope["query_string"]:
                     _refuse_unknown_parameters(request, known)
                 return await handle(LimitedRequest(request, limit_setting))
             except Exception as error:
-                return problem_response(as_problem(error))
+                return self.refuse(as_problem(error))
 
         return guarded
 
