@@ -7,10 +7,12 @@ import pyarrow as pa
 from app.datasets.files import original_key, table_key
 from app.datasets.schemas import Dataset
 from app.datasets.service import read_limits
-from app.errors import Conflict
+from app.errors import Conflict, InvalidInput
 from app.resources import Resources
 from app.tabular.feature import Feature
+from app.tabular.labels import quoted
 from app.tabular.names import resolve_column
+from app.tabular.profile import ColumnProfile
 from app.tabular.reading.reader import read_as_written
 from app.tabular.table import read_table
 
@@ -32,15 +34,27 @@ def load_for(resources: Resources, dataset: Dataset, features: Iterable[Feature]
     """
     profiles = dataset.profiles
     by_column = {resolve_column(feature.name, profiles): feature for feature in features}
+    if dataset.read_as.format == "workbook":
+        _refuse_percent_cells(by_column, profiles)
     doubtful = [name for name, feature in by_column.items() if not feature.reads_like(profiles[name])]
     stored = load_columns(resources, dataset, [name for name in by_column if name not in doubtful])
     written = _load_as_written(resources, dataset, doubtful) if doubtful else stored
     return pa.table({name: (written if name in doubtful else stored)[name] for name in by_column})
 
 
+def _refuse_percent_cells(features: dict[str, Feature], profiles: dict[str, ColumnProfile]) -> None:
+    for name, feature in features.items():
+        if feature.seems_in_hundredths(profiles[name]):
+            raise InvalidInput.at(
+                name,
+                f"The training file wrote {quoted(name)} with percent signs, as in 53.9%, "
+                "but a workbook stores such a cell as 0.539. Save the sheet as CSV, and upload that.",
+            )
+
+
 def _load_as_written(resources: Resources, dataset: Dataset, names: Sequence[str]) -> pa.Table:
-    with resources.storage.local_path(original_key(dataset.id)) as path:
-        table = read_as_written(path, dataset.options, read_limits(resources.settings), names)
+    with resources.storage.local_path(original_key(dataset.id)) as path, path.open("rb") as file:
+        table = read_as_written(file, dataset.options, read_limits(resources.settings), names)
     if table.num_rows != dataset.rows or table.column_names != list(dataset.profiles):
         raise Conflict(f"The file of {dataset.id} no longer reads as it did when it came. Upload it again.")
     return table.select(names)

@@ -1,12 +1,10 @@
 """Storing, finding and deleting datasets. `loading.py` reads their columns for jobs."""
 
 import hashlib
+import os
 import re
-import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO
 
 from pydantic_core import to_jsonable_python
@@ -16,6 +14,7 @@ from app.datasets.files import folder, original_key, table_key
 from app.datasets.schemas import Dataset, DatasetSummary, RowQuery
 from app.datasets.tables import DatasetRecord
 from app.db import Database, find, new_id
+from app.jobs.memory import release_memory
 from app.jobs.service import refuse_if_in_use
 from app.pagination import Page, PageQuery, paginate
 from app.resources import Resources
@@ -23,7 +22,7 @@ from app.settings import Settings
 from app.storage import CHUNK_BYTES, Storage
 from app.tabular.reading.options import Limits, ReadOptions
 from app.tabular.reading.reader import read_file
-from app.tabular.table import Cell, read_rows, write_table
+from app.tabular.table import Cell, read_rows, table_blocks
 
 _MOST_PAGE_CELLS = 1_000_000
 
@@ -43,6 +42,8 @@ def create_dataset(
     except BaseException:
         resources.storage.delete_folder(folder(record.id))
         raise
+    finally:
+        release_memory()
     with resources.db.write() as session:
         session.add(record)
     return _describe(record)
@@ -51,15 +52,13 @@ def create_dataset(
 def _store_files(
     resources: Resources, record: DatasetRecord, content: IO[bytes], options: ReadOptions
 ) -> None:
-    with TemporaryDirectory(prefix="leafpath-") as scratch, ThreadPoolExecutor(1) as background:
-        original, table = Path(scratch, "original"), Path(scratch, "table")
-        with original.open("wb") as file:
-            shutil.copyfileobj(content, file, CHUNK_BYTES)
-        checksum = background.submit(_keep_original, resources.storage, record.id, original)
-        reading = read_file(original, options, read_limits(resources.settings))
-        write_table(reading.table, table)
-        resources.storage.put(table_key(record.id), table)
-        record.bytes, record.sha256 = original.stat().st_size, checksum.result()
+    descriptor = content.fileno()  # moves a small upload from memory to a file
+    record.bytes = content.seek(0, os.SEEK_END)
+    with ThreadPoolExecutor(1) as background:
+        checksum = background.submit(_keep_original, resources.storage, record.id, descriptor)
+        reading = read_file(content, options, read_limits(resources.settings))
+        resources.storage.put(table_key(record.id), table_blocks(reading.table))
+        record.sha256 = checksum.result()
     record.rows = reading.table.num_rows
     record.reading = to_jsonable_python(
         {
@@ -71,10 +70,17 @@ def _store_files(
     )
 
 
-def _keep_original(storage: Storage, dataset_id: str, path: Path) -> str:
-    storage.put(original_key(dataset_id), path)
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _keep_original(storage: Storage, dataset_id: str, descriptor: int) -> str:
+    """Store the file and give its checksum, in one pass that leaves the file's position alone."""
+    digest = hashlib.sha256()
+
+    def blocks() -> Iterator[bytes]:
+        for start in range(0, os.fstat(descriptor).st_size, CHUNK_BYTES):
+            digest.update(block := os.pread(descriptor, CHUNK_BYTES, start))
+            yield block
+
+    storage.put(original_key(dataset_id), blocks())
+    return digest.hexdigest()
 
 
 def read_limits(settings: Settings) -> Limits:

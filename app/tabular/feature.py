@@ -60,12 +60,18 @@ class Feature:
         if column.type != self.kind or column.open_question:
             return False
         if self.kind == "numeric":
-            return column.spelling.unit in ("", self.spelling.unit)
+            return column.spelling.unit in ("", self.spelling.unit) and not self.seems_in_hundredths(column)
         if self.kind == "date":
             return column.spelling.last_year == self.spelling.last_year
         keeps_spellings_apart = len(set(map(match_key, self.categories))) < len(self.categories)
         knows_a_marker = any(self.vocabulary.find(marker) is not None for marker in column.missing_markers)
         return not keeps_spellings_apart and not knows_a_marker
+
+    def seems_in_hundredths(self, column: ColumnProfile) -> bool:
+        """Whether the column holds values such as 0.539 where the training file had 53.9%."""
+        if self.spelling.unit != "%" or column.spelling.unit or not column.quartiles:
+            return False
+        return 0 < max(map(abs, column.quartiles)) <= 1 < (self.max or 0)
 
     def display(self, encoded: float) -> float | str | None:
         """An encoded value or a threshold in the user's terms: a number, an ISO date or a category."""

@@ -3,18 +3,8 @@
 SPREADSHEET_ERRORS = frozenset(
     {
         *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"),
-        *(
-            "#NV",
-            "#WERT!",
-            "#BEZUG!",
-            "#ZAHL!",
-            "#VALEUR!",
-            "#NOM?",
-            "#NOMBRE!",
-            "#N/D",
-            "#¡DIV/0!",
-            "#¡VALOR!",
-        ),
+        *("#NV", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!", "#NOM?", "#NOMBRE!"),
+        *("#N/D", "#¡DIV/0!", "#¡VALOR!"),
     }
 )
 
@@ -28,7 +18,8 @@ AMONG_QUANTITIES = frozenset(
     {
         *(marker.lower() for marker in IN_ANY_COLUMN),
         *("none", "nil", "missing", "unknown", "blank", "(blank)", "n.a.", "n.a", "n/d", "k.a.", "-nan"),
-        *(".", "..", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "0000-00-00", "0000-00-00 00:00:00"),
+        *(".", "..", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}"),
+        *("0000-00-00", "0000-00-00 00:00:00", "00.00.0000", "00/00/0000"),
     }
 )
 

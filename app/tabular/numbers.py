@@ -42,6 +42,11 @@ def is_currency(unit: str) -> bool:
     return _CURRENCY.fullmatch(unit) is not None
 
 
+def is_number(text: str) -> bool:
+    """With either decimal mark."""
+    return bool(parse_number(text, ".") or parse_number(text, ","))
+
+
 def parse_number(text: str, decimal: DecimalMark) -> Quantity | None:
     """The number in tidy `text`, or None. 53.9% is 53.9. An exponent can make the value infinite."""
     if len(text) > _LONGEST_NUMBER:

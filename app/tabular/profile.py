@@ -1,5 +1,6 @@
 """What each column of a typed table holds."""
 
+import math
 import re
 from typing import Literal
 
@@ -16,8 +17,8 @@ from app.tabular.table import ColumnType, column_numbers, column_type
 _TOP_CATEGORIES = 10
 _FEWEST_IDS = 10
 ID_NAME = re.compile(
-    r"(?i:^id[\W_]|(?:^|[\W_])(?:id|key|no|nr|num|number|ref|index|row)\.?$|^unnamed: 0$|^__index_level)"
-    r"|[a-z](?:I[dD]|No|Number)$"
+    r"(?i:(?:^|[\W_])id[\W_]|(?:^|[\W_])(?:id|key|no|nr|num|number|ref|index|row)\.?$"
+    r"|^unnamed: 0$|^__index_level)|[a-z](?:I[dD]|No|Number)$"
 )
 
 
@@ -52,7 +53,7 @@ def profile_column(name: str, column: pa.Array) -> ColumnProfile:
     """The counts and summary figures of a typed column."""
     profile = ColumnProfile(name=name, type=column_type(column), missing=column.null_count, distinct=0)
     if column.null_count < len(column):
-        _DESCRIBE[profile.type](profile, column.drop_null())
+        _DESCRIBE[profile.type](profile, column.drop_null() if column.null_count else column)
     return profile
 
 
@@ -60,7 +61,8 @@ def _describe_numbers(profile: ColumnProfile, column: pa.Array) -> None:
     ordered = np.sort(column_numbers(column))
     profile.distinct = _count_distinct(ordered)
     profile.min, profile.max = float(ordered[0]), float(ordered[-1])
-    profile.mean = float((ordered / len(ordered)).sum())  # dividing first can't overflow
+    could_overflow = math.isinf(max(-profile.min, profile.max) * len(ordered))
+    profile.mean = float((ordered / len(ordered)).sum() if could_overflow else ordered.mean())
     profile.quartiles = [_quantile(ordered, share) for share in (0.25, 0.5, 0.75)]
     profile.identifier = _numbers_identify_rows(profile, ordered)
 
@@ -109,7 +111,12 @@ def _are_codes(texts: pa.Array) -> bool:
 def _numbers_identify_rows(profile: ColumnProfile, ordered: NDArray[np.float64]) -> bool:
     """Being all different is not enough, since incomes often are: it takes a count, or an id's name."""
     rows = len(ordered)
-    if rows < _FEWEST_IDS or profile.distinct < 0.9 * rows or (ordered != np.floor(ordered)).any():
+    if (
+        rows < _FEWEST_IDS
+        or profile.distinct < 0.9 * rows
+        or ordered[0] < 0
+        or (ordered != np.floor(ordered)).any()
+    ):
         return False
     counts_up = profile.distinct == rows and ordered[-1] == ordered[0] + rows - 1
     return bool(ID_NAME.search(profile.name) or (counts_up and (ordered[0] in (0, 1) or rows > 100)))

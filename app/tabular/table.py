@@ -10,7 +10,8 @@
 A missing value is null in all of them.
 """
 
-from collections.abc import Sequence
+import io
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import IO, Any, Literal, TypeAlias
@@ -97,16 +98,41 @@ def json_cells(column: Column) -> list[Cell]:
     return list(values)
 
 
-def write_table(table: pa.Table, path: Path) -> None:
+def table_blocks(table: pa.Table) -> Iterator[bytes]:
+    """The table's Parquet file, a row group at a time, so that storing it overlaps with encoding it."""
     types = {name: column_type(table[name]) for name in table.column_names}
-    pq.write_table(
-        table.replace_schema_metadata({"leafpath.table": str(FORMAT_VERSION)}),
-        path,
-        row_group_size=_ROWS_A_GROUP,
+    # A column declared free of nulls is written without a flag for each row.
+    fields = [field.with_nullable(table[field.name].null_count > 0) for field in table.schema]
+    schema, sink = pa.schema(fields, {"leafpath.table": str(FORMAT_VERSION)}), _Sink()
+    table = pa.Table.from_arrays(table.columns, schema=schema)
+    with pq.ParquetWriter(
+        sink,
+        schema,
         use_dictionary=[name for name in types if types[name] == "categorical"],
         compression={name: "lz4" for name in types if types[name] == "text"} or None,
         write_statistics=False,
-    )
+        write_batch_size=_ROWS_A_GROUP // 4,
+    ) as writer:
+        for start in range(0, table.num_rows, _ROWS_A_GROUP):
+            writer.write_table(table.slice(start, _ROWS_A_GROUP))
+            yield from sink.drain()
+    yield from sink.drain()
+
+
+class _Sink(io.RawIOBase):
+    def __init__(self) -> None:
+        self._blocks: list[bytes] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, block: Any) -> int:
+        self._blocks.append(block)
+        return len(block)
+
+    def drain(self) -> list[bytes]:
+        blocks, self._blocks = self._blocks, []
+        return blocks
 
 
 def read_table(source: Source, columns: Sequence[str] | None = None) -> pa.Table:

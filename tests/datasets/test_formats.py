@@ -86,6 +86,31 @@ def test_a_workbook_with_errors_and_numbers_kept_as_text(uploads):
     assert dataset["codes"] == ["spreadsheet_errors"]
 
 
+def test_a_cover_sheet_is_passed_over(uploads):
+    content = workbook(Cover=[["Author", "Risk"], ["Made", "today"]], Loans=[ROWS[0], *ROWS[1:] * 4])
+    assert uploads.accepted(content)["read_as"]["sheet"] == "Loans"
+
+
+def test_merged_cells_and_formulas_that_were_never_calculated(uploads):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    rows = [["region", "Loan", None], [None, "amount", "twice"], ["north", 5, "=C4*2"], [None, 7], [None, 9]]
+    for row in [[], *rows]:
+        book.active.append([None, *row])
+    for cells in "B2:B3", "C2:D2", "B4:B5":
+        book.active.merge_cells(cells)
+    book.save(file)
+    dataset = uploads.accepted(file.getvalue())
+    assert dataset["values"] == {"region": ["north", "north", None], "amount": [5, 7, 9], "twice": [None] * 3}
+    assert dataset["codes"][-1] == "empty_column"
+
+
+@pytest.mark.parametrize("decimal", ".,")
+def test_typed_numbers_keep_every_digit(uploads, decimal):
+    numbers = [1.234, -0.125, 13.0, 12345678901.5, 123456789012345.0, 1e-7, 5e-324, 1.234e300, 0.1 + 0.2, 7]
+    content = json.dumps([{"x": number} for number in numbers], indent=1)
+    assert uploads.accepted(content, decimal=decimal)["values"]["x"] == numbers
+
+
 def test_a_stray_cell_in_the_far_corner_of_a_sheet(uploads):
     book, file = openpyxl.Workbook(), io.BytesIO()
     book.active["A1"] = book.active["XFD1048576"] = "x"
@@ -106,6 +131,7 @@ def test_parquet_types(uploads):
         "ratio": pa.array([0.5, float("nan")], pa.float32()),
         "at": [datetime(2024, 1, 2, 3, 4, tzinfo=UTC), None],
         "tags": [[1], [2, 3]],
+        "photo": [b"\xff", None],
         "a.b": [None, None],
     }
     dataset = uploads.accepted(parquet(columns))
@@ -149,6 +175,13 @@ REFUSALS = {
     "empty": [gzip.compress(b""), workbook(Empty=[])],
     "no data rows": [parquet({"a": pa.array([], pa.float64())}), b"{}"],
     "Line 2 is not valid JSON": [b'{"a": 1}\n{"a": }\n'],
+    "Line 2 is not valid JSON (Expecting ','": [
+        b'[{"a": 1},\n{"a": 2}\n{"a": 3}]',
+        b'[{"a": 1},\n{"a": 2}',
+        b'[\n{"a": 1}][]',
+    ],
+    "nested under 'data'": [b'{"count": 2, "data": [{"a": 1}, {"a": 2}]}'],
+    "not a JSON object": [b"[[1, 2], [3, 4]]"],
     "nested too deeply": [b'{"a": ' + b"[" * 100_000],
     "line 2: 'inf'": [parquet({"a": [1.0, float("inf")]}), b'{"a": 1}\n{"a": Infinity}'],
 }

@@ -3,6 +3,7 @@
 import csv
 import io
 
+import openpyxl
 import pytest
 
 
@@ -74,3 +75,16 @@ def test_another_unit_is_refused(client, train, values, sent):
     answer = client.post(f"{train(values)}/predictions", json={"rows": [{"x": sent}]})
     assert answer.status_code == 422
     assert "on their scale" in answer.json()["detail"]
+
+
+@pytest.mark.parametrize(("stored", "is_refused"), [(0.837, True), (83.7, False)])
+def test_percent_cells_of_a_workbook_are_not_scored_as_hundredths(uploads, client, train, stored, is_refused):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in ["x", "y"], [stored, "later"]:
+        book.active.append(row)
+    book.save(file)
+    model, second = train(["8.5%", "83.7%"]), uploads.accepted(file.getvalue())
+    batch = client.post(f"{model}/batch-predictions", json={"dataset_id": second["id"]})
+    if batch.status_code == 202:
+        batch = client.get(f"/v1/jobs/{batch.json()['job_id']}", params={"wait": 60})
+    assert ("Save the sheet as CSV" in batch.text, "succeeded" in batch.text) == (is_refused, not is_refused)

@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -81,6 +82,15 @@ def test_the_key_is_checked_before_the_body_is_read(server):
             b"Content-Type: multipart/form-data; boundary=x\r\n\r\n"
         )
         assert connection.recv(100).startswith(b"HTTP/1.1 401")
+
+
+def test_uploads_take_turns_and_a_refusal_gives_its_turn_back(start_server):
+    client = start_server("--no-worker", concurrent_uploads=1).client
+    with ThreadPoolExecutor(6) as pool:
+        responses = pool.map(
+            lambda content: client.post("/v1/datasets", files={"file": content}), [b"a\n", LOANS] * 3
+        )
+    assert [response.status_code for response in responses] == [422, 201] * 3
 
 
 def test_each_limit_is_named(start_server):

@@ -35,6 +35,7 @@ SAME_TABLE = {
     "subtotals by name": HEADER + ROWS.replace("cy", "North total,30.5,\ncy") + "South total,75,\n",
     "subtotals": HEADER + ROWS.replace("cy", "Subtotal,30.5,\ncy") + "Subtotal,75,\nTotal,105.5,\n",
     "totals and notes": CLEAN + "Total,105.5,\n,,\nSource: core system,,\nConfidential,,\n",
+    "R's spaces and quotes": '"name" "income" "home"\n' + ROWS.replace(",", " "),
     "a row count": CLEAN + "(4 rows)\n",
     "an end-of-file mark": CLEAN + "\x1a",
 }
@@ -58,6 +59,14 @@ OTHER_TABLES = {
     "a,b\nx,y\n": {"a": ["x"], "b": ["y"]},
     ",x\n0,5\n1,7\n": {"row_index": [0, 1], "x": [5, 7]},
     '"x","y"\n"1",5,6\n"2",7,8\n': {"row_index": [1, 2], "x": [5, 7], "y": [6, 8]},
+    '"x" "y"\n"1" 5 "a b"\n"2" 7 "c"\n': {"row_index": [1, 2], "x": [5, 7], "y": ["a b", "c"]},
+    "k,2024-01-31,2024-02-29\nx,5,9\ny,1,3\n": {"k": ["x", "y"], "2024-01-31": [5, 1], "2024-02-29": [9, 3]},
+    "x,1,2,3\nx,5,1,9\n": {
+        "column_1": ["x", "x"],
+        "column_2": [1, 5],
+        "column_3": [2, 1],
+        "column_4": [3, 9],
+    },
     "a,a,a_2,a\n1,5,3,9\n": {"a": [1], "a_3": [5], "a_2": [3], "a_4": [9]},
     "#,x\n1,5\n2,7\n": {"#": [1, 2], "x": [5, 7]},
     "a,,c\n1,5,x\n2,7,y\n": {"a": [1, 2], "column_2": [5, 7], "c": ["x", "y"]},
@@ -128,11 +137,41 @@ def test_rows_of_data_that_look_like_something_else_are_kept(uploads, content):
         (CLEAN.replace("10.5,rent", '10.5,"rent').replace("45,own", '45,own"'), "quote on line 2"),
         (CLEAN.replace("10.5", "refused"), "line 2: 'refused'"),
         (CLEAN + "\nbranch,staff,city\nnorth,3,Leeds\n", "line 7"),
+        ("n,k\n" + "1,x\n2,y\n" * 3 + "\nfrom,to\n" + "p,q\n" * 9, "second table seems to start on line 9"),
         (" \n,,\n", "file is empty"),
     ],
 )
 def test_a_broken_row_is_refused_by_its_line(uploads, content, cause):
     assert cause in uploads.refused(content)
+
+
+@pytest.mark.parametrize("first", ["7", ""], ids=["ids", "ids withheld"])
+@pytest.mark.parametrize("padding", ["", ",,,"])
+def test_titles_and_totals_between_sections_are_left_out(uploads, first, padding):
+    section = f"{first},10.5,rent,36\n{first},20,own,60\n" * 3
+    notes = each_line(
+        "Total amount funded in policy code 1: 183\nLoans that do not meet the policy", "{}" + padding
+    )
+    dataset = uploads.accepted("id,income,home,term\n" + section + notes + section)
+    assert dataset["values"]["income"] == [10.5, 20] * 6
+    assert "lines 8, 9" in dataset["notices"][0]["message"]
+
+
+def test_a_last_row_that_repeats_a_rare_flag_is_no_total(uploads):
+    rows = "".join(f"{int(n == 3)},{n * 7},5\n" for n in range(20))
+    assert uploads.accepted("flag,income,age\n" + rows + "1,40,\n")["rows"] == 21
+
+
+def test_a_row_of_words_that_equals_the_header_is_kept_if_they_are_values(uploads):
+    assert uploads.accepted("a,b\na,c\nd,b\na,b\n", header_row=1)["rows"] == 3
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_lines_are_counted_through_cells_that_hold_line_breaks(uploads, end):
+    content = 'note,n\n"a\nb\n\nc",1\nd,2\n"e\nf",3\ng,4\nh,5\n'.replace("\n", end)
+    dataset = uploads.accepted(content)
+    assert (dataset["values"]["n"], dataset["codes"]) == ([1, 2, 3, 4, 5], ["line_breaks"])
+    assert "line 10: 'five'" in uploads.refused(content.replace("5", "five"))
 
 
 def test_each_decision_is_reported_and_has_an_option(uploads):

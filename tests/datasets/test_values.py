@@ -34,6 +34,7 @@ DATES = {
         *("2024-01-31", "2024-03-01", "2024-02-02", "2024-01-31", "2024-03-03")
     ],
     "Dec-2011|2012-01|NaT": ["2011-12-01", "2012-01-01", None],
+    "JAN2020|02/2021|00.00.0000": ["2020-01-01", "2021-02-01", None],
     "20240131|19991201": ["2024-01-31", "1999-12-01"],
     "2024-01-31 00:00:00|9999-12-31": ["2024-01-31", "9999-12-31"],
     "2024-01-31T14:05:00+02:00|2024-01-31 09:00|1/31/2024 12:30 AM": [
@@ -101,6 +102,17 @@ def test_a_word_in_many_cells_of_amounts_is_refused_until_it_is_declared_missing
     assert dataset["values"]["x"][:6] == [0, None, 10.5, None, None, None]
 
 
+def test_nobody_is_born_in_the_future(uploads):
+    values = uploads.accepted("DateOfBirth,matures\n13/05/45,13/05/45\n14/06/01,14/06/01\n")["values"]
+    assert values == {"DateOfBirth": ["1945-05-13", "2001-06-14"], "matures": ["2045-05-13", "2001-06-14"]}
+
+
+def test_markers_among_plain_numbers_are_counted(uploads):
+    dataset = uploads.accepted(file_of(["1.5", "", "NA", "2"] * 1001))
+    assert (dataset["columns"][0]["missing"], dataset["columns"][0]["missing_markers"]) == (2002, ["NA"])
+    assert "in 1,001 of the rows, first on line 4" in dataset["notices"][0]["message"]
+
+
 def test_the_last_row_can_decide_the_type(uploads):
     assert uploads.accepted(file_of(["1,234"] * 3000 + ["1,5"]))["values"]["x"][0] == 1.234
     assert uploads.accepted(file_of(["1/2/2024"] * 3000 + ["1/13/2024"]))["values"]["x"][0] == "2024-01-02"
@@ -149,6 +161,8 @@ def test_an_option_settles_it(uploads, cells, options, values):
         ("n", range(1, 201), "numeric", True),
         ("customerId", range(5000, 9000, 20), "numeric", True),
         ("loan", [f"L-{n}" for n in range(200)], "text", True),
+        ("SK_ID_CURR", range(5000, 9000, 20), "numeric", True),
+        ("DAYS_ID_PUBLISH", range(-9000, -5000, 20), "numeric", False),
         ("income", range(30_000, 90_000, 300), "numeric", False),
         ("age", range(20, 60), "numeric", False),
         ("weight", [f"{n}.5 kg" for n in range(200)], "numeric", False),

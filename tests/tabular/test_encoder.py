@@ -10,7 +10,7 @@ from app.errors import InvalidInput
 from app.tabular.encoder import Encoder
 from app.tabular.profile import profile_column
 from app.tabular.spelling import Spelling
-from app.tabular.table import column_labels, read_rows, read_table, write_table
+from app.tabular.table import column_labels, read_rows, read_table, table_blocks
 
 TABLE = pa.table(
     {
@@ -125,7 +125,7 @@ def test_any_column_can_be_a_target():
 
 def test_a_stored_table_is_read_by_column_and_by_page(tmp_path):
     table = pa.concat_tables([TABLE] * 20_000).combine_chunks()
-    write_table(table, tmp_path / "table")
+    (tmp_path / "table").write_bytes(b"".join(table_blocks(table)))
     names = ["applied.on", "home"]
     assert read_table(tmp_path / "table", names).to_pydict() == table.select(names).to_pydict()
     across_groups = read_rows(tmp_path / "table", 65_533, 5)

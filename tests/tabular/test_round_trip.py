@@ -15,7 +15,7 @@ from openpyxl import Workbook
 from app.errors import Problem
 from app.tabular.reading.options import Limits, ReadOptions
 from app.tabular.reading.reader import read_file
-from app.tabular.table import json_cells, read_rows, write_table
+from app.tabular.table import json_cells, read_rows, table_blocks
 
 LIMITS = Limits(max_unpacked_size=10**7, max_columns=1000, max_cells=10**6, max_cell_size=10**5)
 WORDS = [
@@ -99,7 +99,8 @@ def save_as_csv(rng, rows):
 
 def read(folder, content):
     (folder / "upload").write_bytes(content)
-    return read_file(folder / "upload", ReadOptions(), LIMITS)
+    with (folder / "upload").open("rb") as file:
+        return read_file(file, ReadOptions(), LIMITS)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -163,7 +164,7 @@ def test_damaged_files_are_read_or_refused(tmp_path, seed):
             assert problem.detail.encode()
             refusals += 1
         else:
-            write_table(reading.table, tmp_path / "table")
+            (tmp_path / "table").write_bytes(b"".join(table_blocks(reading.table)))
             assert len(read_rows(tmp_path / "table", 0, 1000)) == reading.table.num_rows > 0
             json.dumps([column.model_dump() for column in reading.columns], allow_nan=False)
     assert 0 < refusals < 150

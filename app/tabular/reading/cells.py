@@ -1,6 +1,6 @@
 """One column's cells, reduced to their distinct values, and what reading them gives."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -51,7 +51,13 @@ class Cells:
             numbers = in_one_piece(self.raw.dictionary_encode(null_encoding="encode"))
             texts = ["" if number is None else label(number) for number in numbers.dictionary.to_pylist()]
             return pa.DictionaryArray.from_arrays(numbers.indices, pa.array(texts, pa.large_string()))
-        return in_one_piece(self.raw.cast(pa.large_string()).fill_null("").dictionary_encode())
+        fits_small_offsets = self.raw.get_total_buffer_size() < 2**31
+        encoded = in_one_piece(
+            (self.raw if fits_small_offsets else self.raw.cast(pa.large_string())).dictionary_encode()
+        )
+        return pa.DictionaryArray.from_arrays(
+            encoded.indices, encoded.dictionary.cast(pa.large_string()), safe=False
+        )
 
     @cached_property
     def texts(self) -> pa.Array:
@@ -89,9 +95,14 @@ class Cells:
         missing = self.declared_missing | among(self.texts, [""])
         return pa.DictionaryArray.from_arrays(pa.array(self.codes, mask=missing[self.codes]), self.texts)
 
+    def only(self, rows: pa.ChunkedArray) -> "Cells":
+        """The cells where `rows` is true. Their notices are this column's."""
+        return replace(self, raw=self.raw.filter(rows), lines=self.lines[np.asarray(rows)])
+
     def sample(self, size: int = 100) -> list[str]:
         """Present texts from all over the column: `size` by row, and as many by distinct value."""
-        by_row = spread(self.codes[self.present[self.codes]], size)
+        codes = spread(self.codes, 100 * size)
+        by_row = spread(codes[self.present[codes]], size)
         by_value = spread(np.flatnonzero(self.present), size)
         return list(self.texts.take(np.concatenate([by_row, by_value])).to_pylist())
 

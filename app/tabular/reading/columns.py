@@ -10,7 +10,7 @@ import pyarrow as pa
 from app.errors import Notice
 from app.tabular.dates import date_readings
 from app.tabular.names import resolve_column
-from app.tabular.numbers import OTHER_MARK, DecimalMark, parse_number
+from app.tabular.numbers import OTHER_MARK, DecimalMark, is_number
 from app.tabular.profile import ColumnProfile, profile_column
 from app.tabular.reading import date_columns, number_columns
 from app.tabular.reading.cells import Cells, Mask, Question, Typed
@@ -20,6 +20,7 @@ from app.tabular.reading.word_columns import read_words
 from app.tabular.spelling import Spelling
 from app.tabular.table import ColumnType
 
+_ROWS_FOR_THREADS = 10_000
 _IS_AMBIGUOUS: dict[Question, Callable[[str], bool]] = {
     "decimal": number_columns.is_ambiguous,
     "day_first": date_columns.is_ambiguous,
@@ -28,6 +29,10 @@ _DOUBTS: dict[Question, str] = {
     "decimal": "whether its mark is the decimal mark or separates thousands",
     "day_first": "whether the day or the month comes first",
 }
+_NO_STORED_VALUES = (
+    "It has no values. If it holds formulas, their results are not in the file: "
+    "open it in a spreadsheet and save it again."
+)
 _ANSWERS = {".": "a decimal point", ",": "a decimal comma", True: "the day first", False: "the month first"}
 
 
@@ -36,29 +41,36 @@ class _Read:
     typed: Typed
     profile: ColumnProfile
     notices: list[Notice]
+    unsettled: Cells | None = None
+    """Kept only while they depend on an open question."""
 
 
 def type_columns(grid: Grid, context: Context) -> tuple[pa.Table, list[ColumnProfile]]:
-    wanted = _wanted_types(grid, context)
+    """This empties the grid, so that each column's text is freed as soon as it is read."""
+    wanted, unread = _wanted_types(grid, context), dict(zip(grid.names, grid.columns, strict=True))
+    grid.columns.clear()
 
-    def cells_at(position: int) -> Cells:
-        name = grid.names[position]
-        return Cells(name, grid.columns[position], grid.lines, context.options, wanted.get(name))
+    def read(name: str) -> _Read:
+        return _read(Cells(name, unread.pop(name), grid.lines, context.options, wanted.get(name)))
 
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        columns = list(pool.map(lambda position: _read(cells_at(position)), range(len(grid.names))))
+    # On short columns, threads would only contend for the interpreter.
+    with ThreadPoolExecutor(pa.cpu_count() if len(grid) >= _ROWS_FOR_THREADS else 1) as pool:
+        columns = list(pool.map(read, grid.names))
         read_as, options = context.read_as, context.options
         read_as.decimal = _agreed(columns, "decimal", options.decimal)
         read_as.day_first = _agreed(columns, "day_first", options.day_first)
         settling = {
-            position: pool.submit(_settle, cells_at(position), question, context)
+            position: pool.submit(_settle, column.unsettled, question, context)
             for position, column in enumerate(columns)
-            if (question := column.typed.open_question)
+            if column.unsettled and (question := column.typed.open_question)
         }
         for position, settled in settling.items():
             columns[position] = settled.result()
     for column in columns:
         context.notices.extend(column.notices)
+        is_blank = not column.profile.distinct and not column.profile.missing_markers
+        if is_blank and context.read_as.format == "workbook":
+            context.notice("empty_column", _NO_STORED_VALUES, column.profile.name)
         column.profile.spelling = _spelling(column, context)
     table = pa.table([column.typed.values for column in columns], names=grid.names)
     return table, [column.profile for column in columns]
@@ -72,7 +84,8 @@ def _wanted_types(grid: Grid, context: Context) -> dict[str, ColumnType]:
 
 
 def _read(cells: Cells) -> _Read:
-    return _profiled(cells, _read_values(cells))
+    read = _profiled(cells, _read_values(cells))
+    return replace(read, unsettled=replace(cells, notices=[])) if read.typed.open_question else read
 
 
 def _profiled(cells: Cells, typed: Typed) -> _Read:
@@ -101,7 +114,7 @@ def _read_if_numbers(cells: Cells, decimal: DecimalMark) -> Typed | None:
         return number_columns.read_floats(cells)
     if typed := number_columns.read_plain_numbers(cells):
         return typed
-    if cells.wanted or _looks_like(cells, _is_number):
+    if cells.wanted or _looks_like(cells, is_number):
         return number_columns.read_numbers(cells, decimal)
     return None
 
@@ -111,10 +124,6 @@ def _looks_like(cells: Cells, test: Callable[[str], bool]) -> bool:
     sample = cells.sample()
     passes = {text: test(text) for text in set(sample)}
     return 4 * sum(passes[text] for text in sample) >= len(sample) > 0
-
-
-def _is_number(text: str) -> bool:
-    return bool(parse_number(text, ".") or parse_number(text, ","))
 
 
 def _is_date(text: str) -> bool:
@@ -178,5 +187,8 @@ def _spelling(column: _Read, context: Context) -> Spelling:
     if column.profile.type == "numeric":
         fields["decimal"] = context.read_as.decimal or "."
     if column.profile.type == "date":
-        fields |= {"day_first": context.read_as.day_first, "last_year": context.options.last_year}
+        fields |= {
+            "day_first": context.read_as.day_first,
+            "last_year": date_columns.last_year(column.profile.name, context.options),
+        }
     return Spelling.model_validate(fields | column.typed.spelling)

@@ -5,13 +5,15 @@ import lzma
 import re
 import zipfile
 import zlib
-from pathlib import Path
+from collections.abc import Iterator
 from typing import IO
 
 from app.errors import InvalidInput
+from app.tabular.reading.content import map_blocks, open_bytes
 from app.tabular.reading.options import Context, FileFormat
 
 _BLOCK = 2**20
+_ZIP = b"PK\x03\x04"
 _FORMATS = "CSV, TSV, xlsx, xls, Parquet or JSON Lines"
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _DAMAGE = (
@@ -35,35 +37,36 @@ _NOT_TABLES = {
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|(html|head|body|table|meta)[\s>][^,;]*<|!--)": "HTML",
     rb"(\xef\xbb\xbf)?\s*<\?xml": "XML",
 }
-_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*((```|//|#).*\n)*(\[\s*)?\{\s*["}]')
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*((```|//|#).*\n)*((\[\s*)?\{\s*["}]|\[\s*\[)')
 
 
-def unpack(path: Path, scratch: Path, context: Context) -> Path:
+def unpack(content: memoryview, context: Context) -> memoryview:
     """The file itself, or the one file inside a gzip or zip archive."""
-    target = scratch / "unpacked"
+    start = bytes(content[:4])
     try:
-        if _start_of(path).startswith(b"\x1f\x8b"):
+        if start.startswith(b"\x1f\x8b"):
             context.read_as.compression = "gzip"
-            with gzip.open(path) as packed:
-                return _copy(packed, target, context)
-        if _start_of(path).startswith(b"PK\x03\x04") and not _is_workbook(path, context):
+            with gzip.open(open_bytes(content)) as packed:
+                return map_blocks(_blocks(packed, context))
+        if start.startswith(_ZIP) and not _is_workbook(content, context):
             context.read_as.compression = "zip"
-            with zipfile.ZipFile(path) as archive, archive.open(_only_member(archive)) as member:
-                return _copy(member, target, context)
+            with (
+                zipfile.ZipFile(open_bytes(content)) as archive,
+                archive.open(_only_member(archive)) as member,
+            ):
+                return map_blocks(_blocks(member, context))
     except _DAMAGE:
         raise _damaged() from None
-    return path
+    return content
 
 
-def detect_format(path: Path, context: Context) -> FileFormat:
-    start = _start_of(path)
+def detect_format(content: memoryview, context: Context) -> FileFormat:
+    start = bytes(content[:1024])
     if not start:
         raise InvalidInput("The file is empty. Export the table again.")
     if start.startswith(b"PAR1\x15"):
         return "parquet"
-    if start.startswith(b"\xd0\xcf\x11\xe0") or (
-        start.startswith(b"PK\x03\x04") and _is_workbook(path, context)
-    ):
+    if start.startswith(b"\xd0\xcf\x11\xe0") or (start.startswith(_ZIP) and _is_workbook(content, context)):
         return "workbook"
     for signature, what in _NOT_TABLES.items():
         if re.match(signature, start):
@@ -71,14 +74,9 @@ def detect_format(path: Path, context: Context) -> FileFormat:
     return "json" if _JSON.match(start.replace(b"\0", b"").lstrip(b"\xff\xfe")) else "csv"
 
 
-def _start_of(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(1024)
-
-
-def _is_workbook(path: Path, context: Context) -> bool:
+def _is_workbook(content: memoryview, context: Context) -> bool:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(open_bytes(content)) as archive:
             context.limits.check_unpacked(sum(member.file_size for member in archive.infolist()))
             return not _WORKBOOK_PARTS.isdisjoint(archive.namelist())
     except _DAMAGE:
@@ -92,12 +90,10 @@ def _only_member(archive: zipfile.ZipFile) -> str:
     return names[0]
 
 
-def _copy(packed: IO[bytes] | gzip.GzipFile, target: Path, context: Context) -> Path:
-    with target.open("wb") as unpacked:
-        while block := packed.read(_BLOCK):
-            context.limits.check_unpacked(unpacked.tell() + len(block))
-            unpacked.write(block)
-    return target
+def _blocks(packed: IO[bytes] | gzip.GzipFile, context: Context) -> Iterator[bytes]:
+    while block := packed.read(_BLOCK):
+        context.limits.check_unpacked(packed.tell())
+        yield block
 
 
 def _damaged() -> InvalidInput:

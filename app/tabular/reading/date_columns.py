@@ -1,16 +1,17 @@
 """Reading a column of dates."""
 
 import re
-from datetime import datetime
+from datetime import date, datetime
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from app.tabular.dates import date_readings, from_serial, has_short_year, is_dotted
+from app.tabular.dates import DEFAULT_LAST_YEAR, date_readings, from_serial, has_short_year, is_dotted
 from app.tabular.numbers import parse_number
 from app.tabular.reading.cells import Cells, Typed
+from app.tabular.reading.options import ReadOptions
 from app.tabular.table import MILLISECONDS_A_DAY
 
 Moments = NDArray[np.datetime64]
@@ -19,6 +20,9 @@ _ISO = r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\
 _COMPACT_DATES = (19_000_101, 20_991_231)
 _LIKELY_SERIALS = (36_526, 51_136)  # 2000 to 2039
 _POSSIBLE_SERIALS = (7_306, 73_051)  # 1920 to 2099
+_BIRTH_NAME = re.compile(
+    r"birth|(?<![a-z])(?:dob|born)(?![a-z])|geb(?:urt|oorte)|naissance|nacimiento|nasci", re.IGNORECASE
+)
 _DATE_NAME = re.compile(r"date|datum|fecha|dob|birth|(?:^|[\W_])(?:dt|on|at|day)$", re.IGNORECASE)
 
 
@@ -46,7 +50,7 @@ def read_dates(cells: Cells, assumed_day_first: bool) -> Typed | None:
     if not cells.accepts_misfits(cells.present & np.isnat(moments), "date"):
         return None
     if any(map(has_short_year, cells.sample())):
-        last = cells.options.last_year
+        last = last_year(cells.name, cells.options)
         cells.notice(
             "short_years", f"Two-digit years were read as {last - 99} to {last}. `last_year` moves that."
         )
@@ -56,6 +60,11 @@ def read_dates(cells: Cells, assumed_day_first: bool) -> Typed | None:
     if shown is None and depends.any():
         typed.open_question = "day_first"
     return typed
+
+
+def last_year(name: str, options: ReadOptions) -> int:
+    """The latest year that two digits can mean in the column of this name. Nobody is born in the future."""
+    return options.last_year or (date.today().year if _BIRTH_NAME.search(name) else DEFAULT_LAST_YEAR)
 
 
 def is_ambiguous(text: str) -> bool:
@@ -100,9 +109,8 @@ def _read_both_ways(cells: Cells) -> tuple[Moments, Moments]:
     except pa.ArrowInvalid:  # such as 30 February, which the rule below finds
         is_iso[:] = False
     by_month, others = by_day.copy(), cells.present & ~is_iso
-    readings = [
-        date_readings(text, cells.options.last_year) for text in cells.texts.filter(others).to_pylist()
-    ]
+    last = last_year(cells.name, cells.options)
+    readings = [date_readings(text, last) for text in cells.texts.filter(others).to_pylist()]
     by_day[others] = _as_moments([reading[0] for reading in readings])
     by_month[others] = _as_moments([reading[1] for reading in readings])
     return by_day, by_month

@@ -3,17 +3,19 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
+from numpy.typing import NDArray
 
-from app.errors import TooLarge
+from app.errors import InvalidInput, TooLarge
+from app.tabular.reading.content import open_bytes, open_text
 from app.tabular.reading.dialect import Dialect, detect_dialect
-from app.tabular.reading.encoding import wrong_encoding
-from app.tabular.reading.grid import Grid, Record, build_grid
+from app.tabular.reading.grid import Grid, Record, build_grid, letters_of
 from app.tabular.reading.options import Context, refusal_at
 
 _HEAD_CHARACTERS = 2**18
@@ -26,47 +28,42 @@ class _Scan(NamedTuple):
     """The kinds of quote that occur at all."""
 
 
-def read_delimited(path: Path, context: Context) -> Grid:
-    """Read a UTF-8 file."""
-    scan = _scan(path)
-    try:
-        head = _read_head(path)
-        dialect = detect_dialect(head, context.options)
-        context.read_as.separator, context.read_as.quote = dialect.separator, dialect.quote
-        if grid := _read_line_for_row(path, head, scan, dialect, context):
-            return grid
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            return build_grid(_records(file, dialect, context), context)
-    except UnicodeDecodeError:
-        raise wrong_encoding(context) from None
+def read_delimited(content: memoryview, context: Context) -> Grid:
+    """Read UTF-8 text."""
+    scan, text = _scan(content), open_text(content)
+    head = text.read(_HEAD_CHARACTERS) + text.readline()
+    dialect = detect_dialect(head, context.options)
+    context.read_as.separator, context.read_as.quote = dialect.separator, dialect.quote
+    grid = _split_quickly(content, head, scan, dialect, context) or build_grid(
+        _records(open_text(content), dialect, context), context
+    )
+    if len(spanning := grid.lines[np.diff(grid.lines, append=scan.lines + 1) > 1]):
+        message = f"Quoted cells hold line breaks, first on line {spanning[0]}. Each was kept as one cell."
+        context.notice("line_breaks", message)
+    return grid
 
 
-def _scan(path: Path) -> _Scan:
+def _scan(content: memoryview) -> _Scan:
     """Lines may end in LF, CRLF or CR. It refuses a line so long that splitting it would exhaust memory."""
     lines, last, quotes = 0, b"\n", set[str]()
-    with path.open("rb") as file:
-        while block := file.read(_BLOCK):
-            codes = np.frombuffer(block, dtype=np.uint8)
-            ends = np.count_nonzero(codes == ord("\n")) - (last == b"\r" and block[:1] == b"\n")
-            if b"\r" in block:
-                ends += np.count_nonzero((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n")))
-                ends += block.endswith(b"\r")
-            if not ends and len(block) == _BLOCK:
-                raise TooLarge(
-                    f"Line {lines + 1} is over {_BLOCK:,} bytes long. Put each row on its own line."
-                )
-            lines, last = lines + int(ends), block[-1:]
-            quotes.update(quote for quote in "\"'" if ord(quote) in block)
+    file = open_bytes(content)
+    while block := file.read(_BLOCK):
+        codes = np.frombuffer(block, dtype=np.uint8)
+        ends = np.count_nonzero(codes == ord("\n")) - (last == b"\r" and block[:1] == b"\n")
+        if b"\r" in block:
+            ends += np.count_nonzero((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n")))
+            ends += block.endswith(b"\r")
+        if not ends and len(block) == _BLOCK:
+            raise TooLarge(f"Line {lines + 1} is over {_BLOCK:,} bytes long. Put each row on its own line.")
+        lines, last = lines + int(ends), block[-1:]
+        quotes.update(quote for quote in "\"'" if ord(quote) in block)
     return _Scan(lines + (last not in b"\r\n"), quotes)
 
 
-def _read_head(path: Path) -> str:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return file.read(_HEAD_CHARACTERS) + file.readline()
-
-
-def _read_line_for_row(path: Path, head: str, scan: _Scan, dialect: Dialect, context: Context) -> Grid | None:
-    """The fast way, for the usual file in which each line is one row. None for any other."""
+def _split_quickly(
+    content: memoryview, head: str, scan: _Scan, dialect: Dialect, context: Context
+) -> Grid | None:
+    """What `_records` gives, through pyarrow. None for a file that it can't split."""
     if dialect.separator == " " or (dialect.quote and f"{dialect.separator} {dialect.quote}" in head):
         return None  # pyarrow can't skip the spaces after a separator
     width = max(map(len, dialect.split(head)), default=1)
@@ -74,8 +71,8 @@ def _read_line_for_row(path: Path, head: str, scan: _Scan, dialect: Dialect, con
     names = [str(position) for position in range(width)]
     try:
         table = arrow_csv.read_csv(
-            pa.OSFile(str(path)),
-            arrow_csv.ReadOptions(column_names=names),
+            open_bytes(content),
+            arrow_csv.ReadOptions(column_names=names, block_size=_BLOCK),
             arrow_csv.ParseOptions(
                 delimiter=dialect.separator,
                 quote_char=dialect.quote or False,
@@ -83,11 +80,28 @@ def _read_line_for_row(path: Path, head: str, scan: _Scan, dialect: Dialect, con
                 ignore_empty_lines=False,
                 pad_short_rows=True,
             ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
-    return Grid(table.columns, np.arange(1, scan.lines + 1)) if table.num_rows == scan.lines else None
+    spans = np.ones(table.num_rows, dtype=np.int64)
+    if table.num_rows != scan.lines:
+        spans += sum(map(_line_breaks, table.columns))
+        if spans.sum() != scan.lines:
+            return None
+    lines = spans.cumsum() - spans + 1
+    text, position = open_text(content), 1
+    for line, span in zip(lines[spans > 1].tolist(), spans[spans > 1].tolist(), strict=True):
+        _check_spanning_row(list(islice(text, line - position, line - position + span)), line, dialect)
+        position = line + span
+    return Grid(table.columns, lines)
+
+
+def _line_breaks(column: pa.ChunkedArray) -> NDArray[np.int32] | int:
+    if all(letters_of(chunk).min(initial=ord(" ")) > ord("\r") for chunk in column.chunks):
+        return 0
+    counts = [np.asarray(pc.count_substring(column, end).fill_null(0)) for end in ("\n", "\r", "\r\n")]
+    return np.asarray(counts[0] + counts[1] - counts[2])
 
 
 def _records(file: Iterable[str], dialect: Dialect, context: Context) -> Iterator[Record]:
@@ -98,35 +112,34 @@ def _records(file: Iterable[str], dialect: Dialect, context: Context) -> Iterato
             pending.append(text)
             yield text
 
-    line, spanning = 1, []
+    line = 1
     try:
         for cells in csv.reader(lines(), **dialect.csv_arguments()):
             context.limits.check_size(1, len(cells))
             if len(pending) > 1:
-                list(csv.reader(pending, strict=True, **dialect.csv_arguments()))
-                _refuse_swallowed_rows(cells, dialect)
-                spanning.append(line)
+                _check_spanning_row(pending, line, dialect)
             yield line, cells
             line += len(pending)
             pending.clear()
     except csv.Error:
-        message = (
-            f"A quote on line {line} is not closed where its cell ends, so the rows after it would be lost. "
-            'Close it, or set `quote` to "" to read quotes as ordinary text.'
-        )
-        raise refusal_at(line, message) from None
-    if spanning:
-        message = f"Quoted cells hold line breaks, first on line {spanning[0]}. Each was kept as one cell."
-        context.notice("line_breaks", message)
+        raise _unclosed_quote(line) from None
 
 
-def _refuse_swallowed_rows(cells: list[str], dialect: Dialect) -> None:
-    """Two stray quotes make one valid cell of all the rows between them."""
-    for cell in cells:
+def _check_spanning_row(texts: list[str], line: int, dialect: Dialect) -> None:
+    """A row of several lines must close its quotes properly, and hold no other rows."""
+    try:
+        cells = next(csv.reader(texts, strict=True, **dialect.csv_arguments()))
+    except csv.Error:
+        raise _unclosed_quote(line) from None
+    for cell in cells:  # two stray quotes make one valid cell of all the rows between them
         inner_lines = re.split(r"\r\n|\r|\n", cell)[1:-1]
-        if (
-            len(cells) > 2
-            and inner_lines
-            and {text.count(dialect.separator) for text in inner_lines} == {len(cells) - 1}
-        ):
-            raise csv.Error
+        if len(cells) > 2 and {text.count(dialect.separator) for text in inner_lines} == {len(cells) - 1}:
+            raise _unclosed_quote(line)
+
+
+def _unclosed_quote(line: int) -> InvalidInput:
+    return refusal_at(
+        line,
+        f"A quote on line {line} is not closed where its cell ends, so the rows after it would be lost. "
+        'Close it, or set `quote` to "" to read quotes as ordinary text.',
+    )

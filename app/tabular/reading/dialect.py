@@ -77,6 +77,8 @@ def _is_one_column_of_numbers(head: str) -> bool:
 
 def _is_spaced_table(rows: list[list[str]]) -> bool:
     """Spaces are common in text, so they count only if every row splits alike and holds a number."""
-    widths = {len([cell for cell in row if cell]) for row in rows}
+    names, *widths = [len([cell for cell in row if cell]) for row in rows] or [0]
     has_numbers = all(any(parse_number(cell, ".") for cell in row) for row in rows[1:])
-    return len(rows) > 1 and len(widths) == 1 and min(widths) > 1 and has_numbers
+    has_row_numbers = all(row[0] == str(number) for number, row in enumerate(rows[1:], 1))  # as R writes them
+    is_even = set(widths) == {names} or (has_row_numbers and set(widths) == {names + 1})
+    return is_even and names > 1 and has_numbers

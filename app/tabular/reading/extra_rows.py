@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from app.tabular.labels import tidy
 from app.tabular.numbers import OTHER_MARK, DecimalMark, parse_number
-from app.tabular.reading.grid import Grid, Row
+from app.tabular.reading.grid import Grid, Row, letters_of
 from app.tabular.reading.sample import TOTAL, Sample, is_quantity
 
 _SPACES = " \t\r\n\x00\x1a\u00a0\u200b\u3000\ufeff"
-_BARE_TOTAL = re.compile(
-    r"(?:(?:grand|sub)[- ])?\w+:?", re.IGNORECASE
-)  # unlike a firm's name, Total Energies
+# Unlike a firm's name, such as Total Energies.
+_BARE_TOTAL = re.compile(r"(?:(?:grand|sub)[- ])?\w+:?", re.IGNORECASE)
+_SENTENCE = r"\pL{2,} \pL+ \pL{2,}"
 _LAST_ROWS = 12
 _FEW_ROWS = 10  # among fewer, a number may be the sum of the others by chance
 _MANY_ROWS = 5_000
@@ -32,9 +32,10 @@ def empty_rows(grid: Grid) -> NDArray[np.intp]:
     return _rows_where(grid, lambda _, column: blank_cells(column))
 
 
-def repeated_headers(grid: Grid, header: Row) -> NDArray[np.intp]:
+def repeated_headers(grid: Grid, header: Row, sample: Sample) -> NDArray[np.intp]:
     """As when files are joined, or each page of a report starts with the names."""
-    if len(header.filled) < 2 or any(map(is_quantity, header.filled)):
+    are_also_values = not sample.quantities and sample.recurring(header) == len(header.filled)
+    if len(header.filled) < 2 or are_also_values or any(map(is_quantity, header.filled)):
         return np.array([], dtype=np.intp)
     return _rows_where(
         grid,
@@ -42,15 +43,24 @@ def repeated_headers(grid: Grid, header: Row) -> NDArray[np.intp]:
     )
 
 
+def section_notes(grid: Grid, sample: Sample) -> NDArray[np.intp]:
+    """A sentence alone on its line among the data, where the first column holds no words."""
+    if len(sample.used) < 3 or (0 in sample.used and 0 not in sample.quantities):
+        return np.array([], dtype=np.intp)
+    return _rows_where(grid, lambda at, column: blank_cells(column) if at else _matches(column, _SENTENCE))
+
+
 def _rows_where(grid: Grid, test: Callable[[int, pa.ChunkedArray], NDArray[np.bool_]]) -> NDArray[np.intp]:
     """The rows that pass in every column. The first column usually leaves few to look at."""
     rows = np.arange(len(grid))
     for position, column in enumerate(grid.columns):
+        if not len(rows):
+            break
         if len(rows) == len(grid):
             rows = rows[test(position, column)]
         elif len(rows) > 100:
             rows = rows[test(position, column.take(rows))]
-        elif len(rows):  # `take` would first join all the column's chunks
+        else:  # `take` would first join all the column's chunks
             rows = rows[test(position, pa.array([column[row] for row in rows], column.type))]
     return rows
 
@@ -71,7 +81,7 @@ def subtotal_rows(grid: Grid, sample: Sample) -> list[Row]:
     if not sample.used or not sample.full_words - {sample.used[0]}:
         return []
     first = sample.used[0]
-    matches = np.flatnonzero(_mentions_a_total(grid.columns[first])).tolist()
+    matches = np.flatnonzero(_matches(grid.columns[first], TOTAL)).tolist()
     rows = [grid.row(index) for index in matches] if len(matches) <= _MOST_SUBTOTALS else []
     categories = {row.cell(first) for row in rows if not _total_label(row)}
     totals: list[Row] = []
@@ -84,12 +94,12 @@ def subtotal_rows(grid: Grid, sample: Sample) -> list[Row]:
     return totals
 
 
-def _mentions_a_total(column: pa.ChunkedArray) -> NDArray[np.bool_]:
-    """A chunk with no letter in it, as in a column of numbers, is passed over at once."""
+def _matches(column: pa.ChunkedArray, words: str) -> NDArray[np.bool_]:
+    """Which cells hold a pattern of `words`. A chunk with no letter in it is passed over at once."""
     return np.concatenate(
         [
-            np.asarray(pc.match_substring_regex(chunk, TOTAL).fill_null(False))
-            if np.frombuffer(chunk.buffers()[2] or b"", np.uint8).max(initial=0) >= ord("A")
+            np.asarray(pc.match_substring_regex(chunk, words).fill_null(False))
+            if letters_of(chunk).max(initial=0) >= ord("A")
             else np.zeros(len(chunk), dtype=np.bool_)
             for chunk in column.chunks
         ]
@@ -159,7 +169,8 @@ def _is_sum(cell: str, above: pa.ChunkedArray) -> bool:
     for decimal in OTHER_MARK:
         if total := _number(cell, decimal):
             terms = [number for text in texts if (number := _number(text, decimal))]
-            if math.isclose(sum(terms), total, rel_tol=1e-4):
+            is_just_a_repeat = len(terms) == 1 < len(texts)  # such as the second 1 in a column of flags
+            if math.isclose(sum(terms), total, rel_tol=1e-4) and not is_just_a_repeat:
                 return True
     return False
 

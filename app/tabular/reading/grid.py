@@ -1,24 +1,30 @@
 """A file's cells as text, before anything is known about their meaning."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, time
+from functools import cached_property
 from itertools import islice, zip_longest
+from types import NoneType
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
+from python_calamine import CellError
 
-from app.tabular.labels import plain_number, tidy
+from app.tabular.labels import LARGEST_EXACT_INTEGER, tidy
 from app.tabular.reading.options import Context
 
-Record = tuple[int, Sequence[str]]
-"""A row's line in the file, and its cells."""
+Record = tuple[int, Sequence[object]]
+"""A row's line in the file, and its cells: text, or the typed values of a workbook or of JSON."""
 
-_ROWS_A_CHUNK = 4096
+_ROWS_A_CHUNK = 2048
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Row:
     index: int
     line: int
@@ -28,7 +34,7 @@ class Row:
     def cell(self, position: int) -> str:
         return self.cells[position] if position < len(self.cells) else ""
 
-    @property
+    @cached_property
     def filled(self) -> list[str]:
         return [cell for cell in self.cells if cell]
 
@@ -58,9 +64,11 @@ class Grid:
         return self.rows(index, 1)[0]
 
     def without(self, indices: Sequence[int] | NDArray[np.intp]) -> "Grid":
+        if not len(indices):
+            return self
         keep = np.ones(len(self), dtype=np.bool_)
         keep[indices] = False
-        start, count = int(keep.argmax()) if len(self) else 0, int(keep.sum())
+        start, count = int(keep.argmax()), int(keep.sum())
         if keep[start : start + count].all():  # a slice copies nothing
             return Grid([column.slice(start, count) for column in self.columns], self.lines[keep])
         mask = pa.array(keep)
@@ -77,17 +85,51 @@ def build_grid(records: Iterable[Record], context: Context) -> Grid:
         context.limits.check_size(len(lines) + len(batch), width)
         chunks.extend([pa.nulls(len(lines), pa.string())] for _ in range(width - len(chunks)))
         for column, cells in zip_longest(chunks, zip_longest(*(cells for _, cells in batch))):
-            column.append(pa.array(cells or [None] * len(batch), pa.string()))
+            column.append(_as_text(cells or [None] * len(batch), context))
         lines.extend(line for line, _ in batch)
     return Grid([pa.chunked_array(column, pa.string()) for column in chunks], np.array(lines, dtype=np.int64))
 
 
-def cell_text(value: object, context: Context) -> str:
-    """A typed cell of a workbook or a JSON record, spelled so that it can be read in only one way."""
-    if isinstance(value, float):
-        whole, point, fraction = str(plain_number(value)).partition(".")
-        unlike_thousands = "0" if len(fraction) == 3 else ""
-        return whole + (point and (context.options.decimal or ".")) + fraction + unlike_thousands
-    if isinstance(value, date | time):
-        return value.isoformat()
-    return "" if value is None else str(value)
+def letters_of(chunk: pa.Array) -> NDArray[np.uint8]:
+    """The bytes of an array of strings, for a quick look. A slice shows those of the whole array."""
+    return np.frombuffer(chunk.buffers()[2] or b"", np.uint8)
+
+
+def _as_text(cells: Sequence[Any], context: Context) -> pa.Array:
+    kinds = set(map(type, cells))
+    if kinds <= {str, NoneType}:
+        return pa.array(cells, pa.string())
+    if kinds <= {float, NoneType}:
+        return _floats_as_text(cells, context)
+    texts = pa.array([None if type(cell) is float else _text(cell) for cell in cells], pa.string())
+    if float not in kinds:
+        return texts
+    return pc.coalesce(
+        texts, _floats_as_text([cell if type(cell) is float else None for cell in cells], context)
+    )
+
+
+def _text(cell: object) -> str | None:
+    if cell is None or isinstance(cell, str):
+        return cell
+    if isinstance(cell, int):
+        return str(cell)
+    if isinstance(cell, date | time):
+        return cell.isoformat()
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False)
+    return cell.value if isinstance(cell, CellError) else str(cell)
+
+
+def _floats_as_text(cells: Sequence[float | None], context: Context) -> pa.Array:
+    """Spelled so that each can be read in only one way: 13 for 13.0, and 1.2340 lest it pass for 1,234."""
+    numbers = pa.array(cells, pa.float64())
+    is_whole = pc.and_(
+        pc.equal(numbers, pc.floor(numbers)), pc.less_equal(pc.abs(numbers), float(LARGEST_EXACT_INTEGER))
+    )
+    texts = pc.if_else(
+        is_whole, numbers.cast(pa.int64(), safe=False).cast(pa.string()), numbers.cast(pa.string())
+    )
+    if pc.any(like_thousands := pc.equal(pc.utf8_slice_codeunits(texts, -4, -3), ".")).as_py():
+        texts = pc.if_else(like_thousands, pc.binary_join_element_wise(texts, "0", ""), texts)
+    return pc.replace_substring(texts, ".", ",") if context.options.decimal == "," else texts

@@ -5,8 +5,9 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
+from app.tabular.numbers import is_number
 from app.tabular.reading.grid import Row
-from app.tabular.reading.sample import Sample
+from app.tabular.reading.sample import Sample, is_quantity
 
 _MARKUP = re.compile(r"```|sep=.?$", re.IGNORECASE)
 _REMARK = re.compile(r"#.|//|.*:$")
@@ -53,17 +54,17 @@ def _is_preamble(row: Row, sample: Sample) -> bool:
 def _after_export_details(start: int, sample: Sample) -> int:
     """Details nearly as wide as the table look like its rows, until a break and a row of names follow."""
     rows = sample.rows[start:]
-    if _could_be_names(rows[0], sample) and any(map(sample.values_in, rows[1:2])):
+    if could_be_names(rows[0], sample) and any(map(sample.values_in, rows[1:2])):
         return start
     for at, (above, row) in enumerate(pairwise(rows), start + 1):
         changes_width = len(above.cells) != len(row.cells) and len(above.filled) != len(row.filled)
         is_break = changes_width or row.line > above.line + 1
-        if is_break and _could_be_names(row, sample) and not sample.is_units(row):
+        if is_break and could_be_names(row, sample) and not sample.is_units(row):
             return at
     return start
 
 
-def _could_be_names(row: Row, sample: Sample) -> bool:
+def could_be_names(row: Row, sample: Sample) -> bool:
     names_every_quantity = 0 < len(sample.quantities) == len(sample.words_in(row))
     return len(row.cells) == sample.width and names_every_quantity and not sample.recurring(row)
 
@@ -74,9 +75,17 @@ def _is_data(row: Row, below: list[Row], sample: Sample) -> bool:
     if not sample.quantities:
         return 2 * sample.recurring(row) > len(row.filled)
     values = sample.values_in(row)
-    if not values:
+    if not values or sample.recurring(row):
         return sample.recurring(row) > 0
+    if _are_dates_above_numbers(row, below[0], sample):
+        return False
     return not _are_numbered_names(values) or _are_numbered_names(sample.values_in(below[0]))
+
+
+def _are_dates_above_numbers(row: Row, below: Row, sample: Sample) -> bool:
+    """As in a table with a column of balances for each month."""
+    pairs = ((row.cell(at), below.cell(at)) for at in sample.quantities)
+    return any(is_quantity(upper) and not is_number(upper) and is_number(lower) for upper, lower in pairs)
 
 
 def _are_numbered_names(values: list[str]) -> bool:

@@ -14,39 +14,63 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.tabular.labels import quoted
+from app.tabular.missing import is_missing_quantity
 from app.tabular.numbers import OTHER_MARK, DecimalMark, Quantity, is_currency, parse_number
 from app.tabular.reading.cells import FEW_VALUES, Cells, Mask, Typed, among
 from app.tabular.spelling import Spelling
 from app.tabular.table import in_one_piece
 
 _MOST_EXACT_DIGITS = 15
+_SAMPLE_ROWS = 50
 _BARE_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?")
 _INFINITY = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 
 
 def read_plain_numbers(cells: Cells) -> Typed | None:
-    """The fast way, for a column of bare numbers and blanks that needs no decision. None for any other."""
-    step = max(1, len(cells.raw) // 50)
-    sample = [text for row in range(0, len(cells.raw), step) if (text := cells.raw[row].as_py())]
-    if not sample or not all(map(_BARE_NUMBER.fullmatch, sample)):
+    """The fast way, for bare numbers and missing values that need no decision. None for any other column."""
+    sample = {cells.raw[row].as_py() for row in range(0, len(cells.raw), len(cells.raw) // _SAMPLE_ROWS + 1)}
+    markers = {text for text in sample if is_missing_quantity(text)} - {""}
+    sample -= {"", *markers}
+    if not sample or not all(map(_BARE_NUMBER.fullmatch, sample)) or (markers and cells.options.keep_values):
         return None
-    lengths = pc.binary_length(cells.raw)
-    texts = cells.raw if pc.min(lengths).as_py() else pc.if_else(pc.equal(lengths, 0), None, cells.raw)
-    marks = [mark for mark in OTHER_MARK if any(_only_with(text, mark) for text in sample)]
+    marks = [mark for mark in OTHER_MARK if any(_only_with(text, mark) for text in sample if mark in text)]
     if len(marks) > 1 or (marks and cells.options.decimal not in (None, marks[0])):
         return None
+    texts = _with_nulls(cells.raw, markers)
     try:
-        numbers = _cast_fractions(texts, marks[0]) if marks else _cast_whole(texts, lengths)
+        numbers = _cast_fractions(texts, marks[0]) if marks else _cast_whole(texts)
     except pa.ArrowInvalid:
         return None
     if numbers is None:
         return None
     numbers = _without_declared(in_one_piece(numbers), cells, marks[0] if marks else ".")
-    return Typed(numbers, {"decimal": marks[0]} if marks else {})
+    typed = Typed(numbers, {"decimal": marks[0]} if marks else {})
+    if markers:
+        missing = cells.only(texts.is_null())
+        typed.missing_markers = missing.report_missing(~missing.present)
+    return typed
 
 
-def _cast_whole(texts: pa.ChunkedArray, lengths: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    is_padded = pc.any(pc.and_(pc.starts_with(texts, "0"), pc.greater(lengths, 1))).as_py()
+def _with_nulls(texts: pa.ChunkedArray, markers: set[str]) -> pa.ChunkedArray:
+    """Null for blanks and markers. Only the flags are new: the letters are not copied."""
+    chunks = []
+    for chunk in texts.chunks:
+        is_value = np.zeros(chunk.offset + len(chunk), dtype=np.bool_)
+        is_value[chunk.offset :] = (
+            ~among(chunk, ["", *markers]) if markers else np.asarray(pc.binary_length(chunk))
+        )
+        flags = pa.py_buffer(np.packbits(is_value, bitorder="little"))
+        chunks.append(
+            pa.Array.from_buffers(chunk.type, len(chunk), [flags, *chunk.buffers()[1:]], offset=chunk.offset)
+        )
+    return pa.chunked_array(chunks, texts.type)
+
+
+def _cast_whole(texts: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    lengths = pc.binary_length(texts)
+    is_padded = pc.any(
+        pc.and_(pc.starts_with(texts, "0"), pc.greater(lengths, pa.scalar(1, lengths.type)))
+    ).as_py()
     if is_padded or pc.max(lengths).as_py() > _MOST_EXACT_DIGITS:
         return None
     return texts.cast(pa.int64()).cast(pa.float64())

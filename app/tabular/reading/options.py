@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from app.errors import Fault, InvalidInput, Notice, TooLarge
-from app.tabular.dates import DEFAULT_LAST_YEAR
 from app.tabular.labels import label
 from app.tabular.numbers import DecimalMark
 from app.tabular.table import ColumnType
@@ -41,7 +40,7 @@ class ReadOptions(BaseModel):
     """The decimal mark. The other one then separates thousands."""
     day_first: bool | None = None
     """Whether 01/02/2024 is 1 February."""
-    last_year: int = Field(default=DEFAULT_LAST_YEAR, ge=1900, le=2200)
+    last_year: Annotated[int, Field(ge=1900, le=2200)] | None = None
     """The latest year that two digits can mean."""
     missing_values: Markers = []
     """More values that mean "missing", in every column."""

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,12 +13,14 @@ from app.tabular.profile import ColumnProfile
 from app.tabular.reading.cells import Cells
 from app.tabular.reading.columns import type_columns
 from app.tabular.reading.container import detect_format, unpack
+from app.tabular.reading.content import map_file
 from app.tabular.reading.delimited import read_delimited
 from app.tabular.reading.encoding import as_utf8
 from app.tabular.reading.grid import Grid
 from app.tabular.reading.number_columns import read_floats
 from app.tabular.reading.options import Context, Limits, ReadAs, ReadOptions, past_limit
-from app.tabular.reading.records import read_json, read_parquet
+from app.tabular.reading.parquet import read_parquet
+from app.tabular.reading.records import read_json
 from app.tabular.reading.shape import cut_table, require_rows, settle_names
 from app.tabular.reading.workbook import read_workbook
 
@@ -32,19 +33,21 @@ class Reading:
     notices: list[Notice]
 
 
-def read_file(path: Path, options: ReadOptions, limits: Limits) -> Reading:
+def read_file(file: IO[bytes], options: ReadOptions, limits: Limits) -> Reading:
     """The typed table in a file of any supported format, or a refusal that says what to mend."""
     context = Context(options, limits)
-    table, columns = type_columns(_read_grid(path, context), context)
+    table, columns = type_columns(_read_grid(file, context), context)
     return Reading(table, columns, context.read_as, context.notices)
 
 
-def read_as_written(path: Path, options: ReadOptions, limits: Limits, wanted: Collection[str]) -> pa.Table:
+def read_as_written(
+    file: IO[bytes], options: ReadOptions, limits: Limits, wanted: Collection[str]
+) -> pa.Table:
     """The rows and names that `read_file` gives, with no type decided. Columns not `wanted` are all null.
 
     In the others, only blanks and the `missing_values` of the options are null.
     """
-    grid = _read_grid(path, Context(options, limits))
+    grid = _read_grid(file, Context(options, limits))
     columns = {name: pa.nulls(len(grid)) for name in grid.names}
     for name, raw in zip(grid.names, grid.columns, strict=True):
         if name in wanted:
@@ -55,14 +58,12 @@ def read_as_written(path: Path, options: ReadOptions, limits: Limits, wanted: Co
     return pa.table(columns)
 
 
-def _read_grid(path: Path, context: Context) -> Grid:
-    with TemporaryDirectory(prefix="leafpath-") as folder:
-        scratch = Path(folder)
-        path = unpack(path, scratch, context)
-        context.read_as.format = file_format = detect_format(path, context)
-        if file_format in ("csv", "json"):
-            path = as_utf8(path, scratch, context)
-        grid = _READERS[file_format](path, context)
+def _read_grid(file: IO[bytes], context: Context) -> Grid:
+    content = unpack(map_file(file), context)
+    context.read_as.format = file_format = detect_format(content, context)
+    if file_format in ("csv", "json"):
+        content = as_utf8(content, context)
+    grid = _READERS[file_format](content, context)
     _check_cell_lengths(grid, context.limits)
     if file_format in ("csv", "workbook"):
         grid = cut_table(grid, context)
@@ -78,9 +79,8 @@ def _check_cell_lengths(grid: Grid, limits: Limits) -> None:
     if long_name := next((name for name in grid.names if len(name) > limit), None):
         raise past_limit(f"The name {quoted(long_name)} is over {limit:,} bytes long", "CELL_SIZE")
     for position, column in enumerate(grid.columns, 1):
-        if (
-            not pa.types.is_floating(column.type)
-            and (pc.max(lengths := pc.binary_length(column)).as_py() or 0) > limit
-        ):
+        if pa.types.is_floating(column.type) or column.get_total_buffer_size() <= limit:
+            continue
+        if (pc.max(lengths := pc.binary_length(column)).as_py() or 0) > limit:
             line = grid.lines[pc.index(pc.greater(lengths, limit), True).as_py()]
             raise past_limit(f"Cell {position} on line {line} is over {limit:,} bytes long", "CELL_SIZE")

@@ -1,123 +1,89 @@
-"""Reading the formats whose columns come with their names: JSON and Parquet."""
+"""Reading JSON records into a grid."""
 
 import json
+import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import IO, Any
+from itertools import count
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from app.errors import InvalidInput
+from app.tabular.labels import quoted
+from app.tabular.reading.content import open_text
 from app.tabular.reading.encoding import wrong_encoding
-from app.tabular.reading.grid import Grid, Record, build_grid, cell_text
+from app.tabular.reading.grid import Grid, Record, build_grid
 from app.tabular.reading.options import Context, refusal_at
 
+_DECODER = json.JSONDecoder()
+_AFTER_ITEM = re.compile(r"\s*(?:,\s*|(?P<end>\]\s*\Z))")
 
-def read_json(path: Path, context: Context) -> Grid:
+
+def read_json(content: memoryview, context: Context) -> Grid:
     """Read UTF-8 JSON Lines, or one array of objects. A field that a record lacks is missing."""
-    positions: dict[str, int] = {}
+    names: dict[str, None] = {}
 
-    def records(file: IO[str]) -> Iterator[Record]:
-        for line, record in _json_values(file):
+    def records() -> Iterator[Record]:
+        is_array = open_text(content).read(1024).lstrip().startswith("[")
+        for line, record in _array_items(content) if is_array else _json_lines(content):
             if not isinstance(record, dict):
                 raise refusal_at(line, f"Record {line} is not a JSON object. Write each row as one object.")
-            for name in record:
-                positions.setdefault(name, len(positions))
-            context.limits.check_size(1, len(positions))
-            yield line, [_json_text(record.get(name), context) for name in positions]
+            if not record.keys() <= names.keys():
+                names.update(dict.fromkeys(record))
+                context.limits.check_size(1, len(names))
+            yield line, list(map(record.get, names))
 
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            grid = build_grid(records(file), context)
-        names = pa.array(positions, pa.string()).to_pylist()
-    except UnicodeError:
-        raise wrong_encoding(context) from None
-    return Grid([column.fill_null("") for column in grid.columns], grid.lines, names)
-
-
-def _json_values(file: IO[str]) -> Iterator[tuple[int, Any]]:
-    is_array = file.read(1024).lstrip().startswith("[")
-    file.seek(0)
-    if is_array:
-        yield from enumerate(_parse_json(file.read(), 1), 1)
-    else:
-        yield from (
-            (line, _parse_json(text.rstrip(), line)) for line, text in enumerate(file, 1) if text.strip()
+        grid = build_grid(records(), context)
+        grid = Grid(
+            [column.fill_null("") for column in grid.columns], grid.lines, pa.array(names).to_pylist()
         )
+    except UnicodeError:  # an escape for half a character
+        raise wrong_encoding(context) from None
+    if len(grid) == 1 and names:
+        _refuse_wrapped_table(grid)
+    return grid
 
 
-def _parse_json(text: str, line: int) -> Any:
+def _refuse_wrapped_table(grid: Grid) -> None:
+    """Such as {"data": [...]}, or an object for each column."""
+    for name, cell in zip(grid.names, grid.row(0).cells, strict=True):
+        if cell.startswith(("[", "{")):
+            raise InvalidInput(
+                f"The file is one JSON object, with more values nested under {quoted(name)}. "
+                "Write each row as one flat object on its own line, or all of them as one array."
+            )
+
+
+def _json_lines(content: memoryview) -> Iterator[tuple[int, Any]]:
+    line = 0
     try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
+        for line, text in enumerate(open_text(content), 1):
+            if text := text.strip():
+                yield line, _DECODER.decode(text)
+    except (RecursionError, ValueError) as error:
+        raise _invalid_json(error, line) from None
+
+
+def _array_items(content: memoryview) -> Iterator[tuple[int, Any]]:
+    """One at a time, since all at once they would take many times the file's size."""
+    text = str(content, "utf-8-sig")
+    position = len(text) - len(text.lstrip()[1:].lstrip())
+    try:
+        for row in count(1):
+            record, position = _DECODER.raw_decode(text, position)
+            yield row, record
+            if not (after := _AFTER_ITEM.match(text, position)):
+                raise json.JSONDecodeError("Expecting ',' or a final ']'", text, position)
+            if after["end"]:
+                return
+            position = after.end()
+    except (RecursionError, ValueError) as error:
+        raise _invalid_json(error, 1) from None
+
+
+def _invalid_json(error: Exception, line: int) -> InvalidInput:
+    cause = "is nested too deeply, or holds a number that is too long"
+    if isinstance(error, json.JSONDecodeError):
         line, cause = line + error.lineno - 1, f"is not valid JSON ({error.msg})"
-    except (RecursionError, ValueError):
-        cause = "is nested too deeply, or holds a number that is too long"
-    raise refusal_at(line, f"Line {line} {cause}. Write each row as one flat object on its own line.")
-
-
-def _json_text(value: Any, context: Context) -> str:
-    return (
-        json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else cell_text(value, context)
-    )
-
-
-def read_parquet(path: Path, context: Context) -> Grid:
-    try:
-        return _read_parquet(path, context)
-    except (pa.ArrowException, OSError, UnicodeError):
-        raise InvalidInput("The Parquet file is damaged or cut short. Export it again.") from None
-
-
-def _read_parquet(path: Path, context: Context) -> Grid:
-    with pq.ParquetFile(path) as file:
-        metadata, schema = file.metadata, file.schema_arrow
-    groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
-    context.limits.check_size(sum(group.num_rows for group in groups), len(schema))
-    unpacked = sum(group.total_byte_size for group in groups)
-    context.limits.check_unpacked(unpacked)
-    fields, columns = [], []
-    # Strings are read as dictionaries, so that their full size is known before they take it up.
-    with pq.ParquetFile(path, read_dictionary=range(metadata.num_columns)) as file:
-        for position, field in enumerate(schema):
-            if pa.types.is_nested(field.type):
-                context.notice("column_left_out", "It holds lists or records, and was left out.", field.name)
-                continue
-            column = file.reader.read_column(position)
-            column.validate(full=True)
-            unpacked += sum(map(_size_as_strings, column.chunks))
-            context.limits.check_unpacked(unpacked)
-            fields.append(field)
-            columns.append(_floats_or_text(column, field.name, context))
-    declared = frozenset(i for i, field in enumerate(fields) if pa.types.is_dictionary(field.type))
-    return Grid(
-        columns,
-        np.arange(1, pa.table(columns, names=[f.name for f in fields]).num_rows + 1),
-        [field.name for field in fields],
-        declared,
-    )
-
-
-def _size_as_strings(chunk: pa.Array) -> int:
-    if not pa.types.is_dictionary(chunk.type) or pa.types.is_primitive(chunk.type.value_type):
-        return 0
-    return int(pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices), min_count=0).as_py())
-
-
-def _floats_or_text(column: pa.ChunkedArray, name: str, context: Context) -> pa.ChunkedArray:
-    if pa.types.is_floating(column.type):
-        return column.cast(pa.float64())
-    if pa.types.is_decimal(column.type) and column.type.scale > 0:
-        return column.cast(pa.string()).cast(pa.float64())
-    if pa.types.is_timestamp(column.type):
-        column = column.cast(pa.timestamp("ms"), safe=False)
-    if isinstance(column.type, pa.UuidType):
-        return pa.chunked_array([[cell_text(value, context) for value in column.to_pylist()]], pa.string())
-    try:
-        return column.cast(pa.large_string()).fill_null("")
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        message = f"Column {name!r} holds neither numbers, dates nor text. Export the table without it."
-        raise InvalidInput.at(name, message) from None
+    return refusal_at(line, f"Line {line} {cause}. Write each row as one flat object on its own line.")

@@ -3,16 +3,18 @@
 import re
 from collections import Counter
 from functools import cache
+from itertools import filterfalse, islice, zip_longest
 
 from app.tabular.dates import date_readings
 from app.tabular.missing import is_missing_quantity
-from app.tabular.numbers import is_currency, parse_number
+from app.tabular.numbers import is_currency, is_number
 from app.tabular.reading.grid import Row
 
 TOTAL = (
     r"(?i)^(?:(?:grand|sub)[- ]?)?(?:totals?|totale|totaal|sum|summe|somme|suma|gesamt(?:summe)?|合計|合计)"
     r"(?:$|[ :(])|^(?:average|mean|count):?$| total$"
 )
+_PLAIN_NUMBER = re.compile(r"[0-9]{1,20}(?:\.[0-9]{1,20})?")  # most cells, told at once
 _RULE = re.compile(r"[-\u2013\u2014:=+]{2,}")
 _UNIT = re.compile(
     r"[-\u2013\u2014]|%|\(.*\)|\[.*\]|[dmy]{1,4}[-/.][dmy]{1,4}[-/.][dmy]{1,4}|[kmc]?[gm]|°[cf]|pct|percent"
@@ -24,7 +26,9 @@ _CELLS_FOR_A_TYPE = 15
 
 def is_quantity(cell: str) -> bool:
     """Whether the cell is a number or a date, in any convention."""
-    return bool(parse_number(cell, ".") or parse_number(cell, ",") or any(date_readings(cell)))
+    if _PLAIN_NUMBER.fullmatch(cell):
+        return True
+    return is_number(cell) or any(date_readings(cell))
 
 
 class Sample:
@@ -34,7 +38,8 @@ class Sample:
         self._is_quantity = cache(is_quantity)
         self.width = _table_width(rows)
         body = _likely_data(rows, self.width)
-        columns = [[row.cell(at) for row in body if row.cell(at)] for at in range(self.width)]
+        by_column = list(zip_longest(*(row.cells for row in body)))[: self.width]
+        columns = [list(filter(None, cells)) for cells in by_column]
         self.used = [at for at, cells in enumerate(columns) if cells]
         """The positions of the columns that hold anything."""
         self.quantities = [at for at in self.used if self._mostly_quantities(columns[at])]
@@ -43,7 +48,7 @@ class Sample:
         """Of those that hold a word in nearly every row."""
 
     def _mostly_quantities(self, cells: list[str]) -> bool:
-        present = [cell for cell in cells if not is_missing_quantity(cell)][-_CELLS_FOR_A_TYPE:]
+        present = list(islice(filterfalse(is_missing_quantity, reversed(cells)), _CELLS_FOR_A_TYPE))
         return 2 * sum(map(self._is_quantity, present)) > len(present)
 
     def values_in(self, row: Row) -> list[str]:
@@ -57,9 +62,10 @@ class Sample:
 
     def recurring(self, row: Row) -> int:
         """How many of the row's words come again further down their column, as categories do."""
-        below = [other for other in self.rows if other.index > row.index and other.cells != row.cells]
+        below = (other.cells for other in self.rows if other.index > row.index and other.cells != row.cells)
+        columns = list(zip_longest(*below))
         words = (at for at in self.used if row.cell(at) and not self._is_quantity(row.cell(at)))
-        return sum(any(other.cell(at) == row.cell(at) for other in below) for at in words)
+        return sum(at < len(columns) and row.cell(at) in columns[at] for at in words)
 
     def is_units(self, row: Row) -> bool:
         """Whether the row gives the columns' units or types, or is a rule of dashes."""

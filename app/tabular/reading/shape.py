@@ -16,14 +16,16 @@ from app.tabular.reading.extra_rows import (
     empty_rows,
     footer_rows,
     repeated_headers,
+    section_notes,
     subtotal_rows,
 )
 from app.tabular.reading.grid import Grid, Row
-from app.tabular.reading.header import Header, find_header, header_names
+from app.tabular.reading.header import Header, could_be_names, find_header, header_names
 from app.tabular.reading.options import Context, refusal_at
 from app.tabular.reading.sample import Sample
 
 _SAMPLE_ROWS = 100
+_MOST_GAPS = 10  # more empty lines than this are spacing, not breaks between tables
 
 
 def cut_table(grid: Grid, context: Context) -> Grid:
@@ -39,12 +41,10 @@ def cut_table(grid: Grid, context: Context) -> Grid:
     if len(grid) and not context.options.keep_all_rows:
         grid = _drop_extra_rows(grid, header, sample, context)
     require_rows(grid)
-    if len(
-        among_data := empty_lines[
-            (empty_lines > (context.read_as.header_row or grid.lines[0])) & (empty_lines < grid.lines[-1])
-        ]
-    ):
+    first_line = context.read_as.header_row or grid.lines[0]
+    if len(among_data := empty_lines[(empty_lines > first_line) & (empty_lines < grid.lines[-1])]):
         context.notice("empty_rows", f"Left out the empty {_name_lines(among_data)}.")
+        _refuse_second_table(grid, among_data, context)
     header = _with_row_names(header, grid, sample)
     width = _check_row_lengths(grid, header, context)
     columns = [column.fill_null("") if column.null_count else column for column in grid.columns]
@@ -123,11 +123,27 @@ def _drop_extra_rows(grid: Grid, header: Header, sample: Sample, context: Contex
     if header.names:
         if len(grid) > 1 and sample.is_units(grid.row(0)):
             grid = drop([0], "units_row", "a row of units")
-        grid = drop(repeated_headers(grid, header.names), "repeated_header", "a repeat of the header")
+        grid = drop(repeated_headers(grid, header.names, sample), "repeated_header", "a repeat of the header")
     grid = drop([row.index for row in subtotal_rows(grid, sample)], "totals_row", "totals")
-    return drop(
-        [row.index for row in footer_rows(grid, sample)], "totals_row", "totals or notes below the table"
+    footer = [row.index for row in footer_rows(grid, sample)]
+    grid = drop(footer, "totals_row", "totals or notes below the table")
+    return drop(section_notes(grid, sample), "notes_row", "notes among the rows")
+
+
+def _refuse_second_table(grid: Grid, empty_lines: NDArray[np.int64], context: Context) -> None:
+    """Its rows would be read under the first table's names."""
+    if context.options.keep_all_rows or len(empty_lines) > _MOST_GAPS:
+        return
+    first_table = Sample(
+        grid.rows(0, min(_SAMPLE_ROWS, max(1, int(np.searchsorted(grid.lines, empty_lines[0])))))
     )
+    for index in np.searchsorted(grid.lines, empty_lines).tolist():
+        if index and could_be_names(row := grid.row(index), first_table):
+            raise refusal_at(
+                row.line,
+                f"A second table seems to start on line {row.line}, with {quoted(row.filled[0])}. "
+                "Upload each table on its own, or set `keep_all_rows` if the line is data.",
+            )
 
 
 def _with_row_names(header: Header, grid: Grid, sample: Sample) -> Header:

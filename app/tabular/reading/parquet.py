@@ -1,0 +1,70 @@
+"""Reading a Parquet file into a grid."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from app.errors import InvalidInput
+from app.tabular.reading.content import open_bytes
+from app.tabular.reading.grid import Grid
+from app.tabular.reading.options import Context
+
+
+def read_parquet(content: memoryview, context: Context) -> Grid:
+    try:
+        return _read_parquet(content, context)
+    except (pa.ArrowException, OSError, UnicodeError):
+        raise InvalidInput("The Parquet file is damaged or cut short. Export it again.") from None
+
+
+def _read_parquet(content: memoryview, context: Context) -> Grid:
+    with pq.ParquetFile(open_bytes(content)) as file:
+        metadata, schema = file.metadata, file.schema_arrow
+    groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
+    context.limits.check_size(sum(group.num_rows for group in groups), len(schema))
+    unpacked = sum(group.total_byte_size for group in groups)
+    context.limits.check_unpacked(unpacked)
+    fields, columns = [], []
+    # Strings are read as dictionaries, so that their full size is known before they take it up.
+    with pq.ParquetFile(open_bytes(content), read_dictionary=range(metadata.num_columns)) as file:
+        for position, field in enumerate(schema):
+            column = None if pa.types.is_nested(field.type) else file.reader.read_column(position)
+            if column is not None:
+                column.validate(full=True)
+                unpacked += sum(map(_size_as_strings, column.chunks))
+                context.limits.check_unpacked(unpacked)
+                column = _floats_or_text(column)
+            if column is None:
+                context.notice(
+                    "column_left_out", "It holds lists, records or bytes, and was left out.", field.name
+                )
+            else:
+                fields.append(field)
+                columns.append(column)
+    declared = frozenset(i for i, field in enumerate(fields) if pa.types.is_dictionary(field.type))
+    if len(lengths := set(map(len, columns))) > 1:
+        raise pa.ArrowInvalid("columns of different lengths")
+    return Grid(columns, np.arange(max(lengths, default=0)) + 1, [field.name for field in fields], declared)
+
+
+def _size_as_strings(chunk: pa.Array) -> int:
+    if not pa.types.is_dictionary(chunk.type) or pa.types.is_primitive(chunk.type.value_type):
+        return 0
+    return int(pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices), min_count=0).as_py())
+
+
+def _floats_or_text(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """None for a column that is neither."""
+    if pa.types.is_floating(column.type):
+        return column.cast(pa.float64())
+    if pa.types.is_decimal(column.type) and column.type.scale > 0:
+        return column.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.timestamp("ms"), safe=False)
+    if isinstance(column.type, pa.UuidType):
+        return pa.chunked_array([[str(value or "") for value in column.to_pylist()]], pa.string())
+    try:
+        return column.cast(pa.large_string()).fill_null("")
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
