@@ -1,4 +1,4 @@
-"""Time an upload, from the request to the stored profile, beside `pandas.read_csv` at its defaults.
+"""Time an upload, from the request to the stored profile, beside reading the file with pandas.
 
 python -m benchmarks.upload [--rows 1000000] [--repeats 3] [--files clean floats ...]
 """
@@ -7,8 +7,10 @@ import argparse
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import httpx
 import numpy as np
@@ -35,11 +37,27 @@ def floats(rows: int) -> pd.DataFrame:
     return pd.DataFrame(np.random.default_rng(0).normal(size=(rows, COLUMNS))).add_prefix("x")
 
 
-# How to write each file, and what pandas must be told to read it right.
-FILES: dict[str, tuple[Callable[[int], pd.DataFrame], dict[str, str]]] = {
-    "clean": (loan_book, {}),
-    "floats": (floats, {}),
-    "decimal_commas": (loan_book, {"sep": ";", "decimal": ","}),
+class Format(NamedTuple):
+    write: Callable[[pd.DataFrame, Path], None]
+    read: Callable[[Path], pd.DataFrame]
+
+
+def csv(**dialect: str) -> Format:
+    """pandas is told the dialect. The service is not."""
+    return Format(partial(pd.DataFrame.to_csv, index=False, **dialect), partial(pd.read_csv, **dialect))
+
+
+JSON_LINES = Format(
+    partial(pd.DataFrame.to_json, orient="records", lines=True, date_format="iso"),
+    partial(pd.read_json, lines=True),
+)
+FILES = {
+    "clean": (loan_book, csv()),
+    "floats": (floats, csv()),
+    "decimal_commas": (loan_book, csv(sep=";", decimal=",")),
+    "gzip": (loan_book, csv(compression="gzip")),
+    "parquet": (loan_book, Format(pd.DataFrame.to_parquet, pd.read_parquet)),
+    "json_lines": (loan_book, JSON_LINES),
 }
 
 
@@ -53,9 +71,9 @@ def upload(client: httpx.Client, path: Path, rows: int) -> float:
     return seconds
 
 
-def read_with_pandas(path: Path, dialect: dict[str, str]) -> float:
+def read_with_pandas(path: Path, file_format: Format) -> float:
     start = time.perf_counter()
-    pd.read_csv(path, **dialect)
+    file_format.read(path)
     return time.perf_counter() - start
 
 
@@ -63,18 +81,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--files", nargs="+", choices=FILES, default=list(FILES))
+    parser.add_argument("--files", nargs="+", choices=FILES, default=["clean", "floats", "decimal_commas"])
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        server, path = Server(Path(scratch), "--no-worker"), Path(scratch, "table.csv")
+        server, path = Server(Path(scratch), "--no-worker"), Path(scratch, "table")
         try:
             server.start()
             print(f"{'file':16}{'MB':>6}{'upload, s':>11}{'pandas, s':>11}{'ratio':>7}")
             for name in arguments.files:
-                make, dialect = FILES[name]
-                make(arguments.rows).to_csv(path, index=False, **dialect)
+                make, file_format = FILES[name]
+                file_format.write(make(arguments.rows), path)
                 turns = [
-                    (upload(server.client, path, arguments.rows), read_with_pandas(path, dialect))
+                    (upload(server.client, path, arguments.rows), read_with_pandas(path, file_format))
                     for _ in range(arguments.repeats)
                 ]
                 ours, theirs = map(statistics.median, zip(*turns, strict=True))
