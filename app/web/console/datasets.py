@@ -5,6 +5,7 @@ from starlette.datastructures import FormData, UploadFile
 
 from app.auth.scopes import Scope
 from app.datasets import service
+from app.datasets.routes import UploadTurn
 from app.datasets.schemas import Dataset, RowQuery
 from app.errors import InvalidInput, Problem
 from app.http.routing import Paging, Shared
@@ -31,7 +32,7 @@ def list_datasets(request: Request, page: Paging, resources: Shared) -> Response
 
 
 @router.post("/console/datasets", **needs(Scope.TRAIN, limit="max_upload_size"))
-def upload(request: Request, form: Submitted, resources: Shared) -> Response:
+def upload(request: Request, form: Submitted, resources: Shared, _: UploadTurn) -> Response:
     try:
         return go_to(f"/console/datasets/{_create(resources, form).id}")
     except Problem as problem:
