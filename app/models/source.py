@@ -82,10 +82,12 @@ class Source:
                 start += len(chunk)
 
     def check_scorable(self, features: Iterable[Feature], field: str) -> None:
-        """A 422 unless each feature has a column, and those of another type can be read as the feature."""
+        """A 422 unless each feature has a column, and those written otherwise can be read as the feature."""
         profiles = [(each, self.columns[resolve_column(each.name, self.columns, field)]) for each in features]
         doubtful = [
-            each for each, own in profiles if own.distinct and each.kind not in ("categorical", own.type)
+            each
+            for each, own in profiles
+            if own.distinct and each.kind != "categorical" and not each.reads_like(own)
         ]
         if doubtful:
             try:

@@ -83,7 +83,6 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
 
 
 def _load(plan: Plan, source: Source, holdout_source: Source | None) -> _Rows:
-    """The holdout is encoded first, so that a value which can't be read fails the job before it trains."""
     table = source.read([*plan.features, *plan.deciding_columns])
     division = divide_rows(plan, table, source.columns)
     unencoded = take_rows(table, division.training)

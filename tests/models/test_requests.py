@@ -104,12 +104,25 @@ def test_a_request_that_cannot_train_is_refused(api, dataset, request_, field, w
         ({"incom": [1, 2], "y": ["bad", "good"]}, "no column 'income'. Did you mean 'incom'?"),
         ({"income": [1, 2]}, "no column 'y'"),
         ({"income": ["low", "high"], "y": ["bad", "good"]}, "can't be read"),
+        ({"income": ["1%", "2%"], "y": ["bad", "good"]}, "had no unit"),
         ({"income": [1, 2], "y": ["yes", "no"]}, "a class of the training rows"),
     ],
 )
 def test_a_holdout_dataset_that_cannot_be_scored_is_refused(api, dataset, holdout, words):
     response = api.post_model(dataset, features=["income"], holdout={"dataset_id": api.upload(holdout)})
     assert words in answer(response, 422)["detail"]
+
+
+@pytest.mark.parametrize(
+    ("column", "words"),
+    [({"income": ["1%", "2%"]}, "had no unit"), ({"opened": ["01/02/2024", "03/04/2024"]}, "day first")],
+)
+def test_a_dataset_written_otherwise_is_refused_before_any_job(api, client, dataset, column, words):
+    model = api.train(dataset, features=["income", "opened"])
+    other = api.upload({"income": [1, 2], "opened": ["2024-01-15"] * 2, "y": ["bad", "good"]} | column)
+    evaluation = client.post("/v1/evaluations", json={"model_ids": [model["id"]], "dataset_id": other})
+    for response in api.post_batch(model, other), evaluation:
+        assert words in answer(response, 422)["detail"]
 
 
 @pytest.mark.parametrize(
