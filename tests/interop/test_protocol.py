@@ -65,6 +65,15 @@ def test_a_data_frame_as_mlserver_encodes_it(api, client, forest):
     assert (result["outputs"][1]["shape"], result["outputs"][1]["data"]) == ([30, 2], expected)
 
 
+def test_a_column_of_mixed_objects_as_mlserver_encodes_it(post):
+    mixed = x(
+        shape=[3, 1], datatype="BYTES", data=["1", '"2"', "null"], parameters={"content_type": "pd_json"}
+    )
+    plain = x(shape=[3], data=[1, 2, None])
+    assert answer(post({"inputs": [mixed]}))["outputs"] == answer(post({"inputs": [plain]}))["outputs"]
+    assert "not JSON" in error(post({"inputs": [mixed | {"data": ["1", "two", "3"]}]}))
+
+
 def test_outputs_come_as_asked_and_an_outputs_own_choice_wins(post):
     outputs = [{"name": "probabilities"}, {"name": "prediction", "parameters": {"binary_data": False}}]
     inputs = [x(shape=[2, 1], data=[[1], [2]])]

@@ -8,15 +8,14 @@ from onnx import TensorProto, helper
 
 from app.errors import InvalidInput
 from app.interop.onnx.ensemble import add_ensemble
-from app.interop.onnx.features import add_inputs
+from app.interop.onnx.features import add_inputs, spelling_bytes
 from app.interop.onnx.graph import ML_DOMAIN, Graph
 from app.models.model import Model, count_categories
 
 # The first versions whose tree operator gives float64 and tests sets.
 _IR_VERSION = 10
 _OPSETS = [helper.make_opsetid("", 21), helper.make_opsetid(ML_DOMAIN, 5)]
-# Protocol Buffers' limit is 2 GiB. This leaves room for the spellings of categories.
-_MOST_TREE_BYTES = 2**30
+_LARGEST_FILE = 2_000_000_000
 _BYTES_A_NODE = 30
 
 
@@ -46,7 +45,6 @@ def to_onnx(model_id: str, model: Model) -> bytes:
 
 
 def _check_exportable(model: Model) -> None:
-    trees = model.trees
     if model.algorithm == "c50":
         cause = (
             "A rule set weighs every rule that fires"
@@ -56,12 +54,16 @@ def _check_exportable(model: Model) -> None:
         raise InvalidInput.at(
             "format", f"{cause}, which ONNX's trees can't do. Export a `cart` or `random_forest` model."
         )
-    # A split lists at most half of its categories, at 8 bytes each.
-    n_bytes = _BYTES_A_NODE * trees.n_nodes + trees.value[0].nbytes * trees.n_leaves + 4 * len(trees.branches)
-    if n_bytes > _MOST_TREE_BYTES:
-        raise InvalidInput.at(
-            "format", "The trees could take more than 1 GiB as ONNX. Train fewer or smaller trees."
-        )
+    if _most_bytes(model) > _LARGEST_FILE:
+        message = "The file could pass ONNX's limit of 2 GiB. Train fewer or smaller trees."
+        raise InvalidInput.at("format", message)
+
+
+def _most_bytes(model: Model) -> int:
+    trees = model.trees
+    nodes: int = _BYTES_A_NODE * trees.n_nodes + trees.value[0].nbytes * trees.n_leaves
+    sets = 4 * len(trees.branches)  # a split lists at most half of its categories, at 8 bytes each
+    return nodes + sets + sum(map(spelling_bytes, model.encoder.features))
 
 
 def _add_scores(graph: Graph, matrix: str, model: Model) -> str:

@@ -22,6 +22,9 @@ _DESCRIPTIONS = {
     "date": "Days since 1970-01-01. NaN is missing.",
     "categorical": "A category. The empty string is missing.",
 }
+_RESPELLINGS = (str, str.lower, str.upper, str.title, str.capitalize, "{}.0".format)
+_PADDINGS = ("{}", " {}", "{} ")
+_BYTES_AN_ENTRY = 12
 
 
 class Inputs(NamedTuple):
@@ -41,6 +44,12 @@ def add_inputs(graph: Graph, features: Sequence[Feature]) -> Inputs:
             column = _add_number(graph, feature)
         columns.append(column)
     return Inputs(graph.side_by_side(columns), _count_true(graph, misses) if misses else None)
+
+
+def spelling_bytes(feature: Feature) -> int:
+    """About the most that the spellings of its categories take in the file."""
+    once = sum(len(name.encode()) + _BYTES_AN_ENTRY for name in as_sent(feature).categories)
+    return once * len(_RESPELLINGS) * len(_PADDINGS)
 
 
 def _operations(feature: Feature) -> tuple[Operation, ...]:
@@ -94,10 +103,10 @@ def _add_category(graph: Graph, feature: Feature) -> tuple[str, str]:
 def _spellings(raw: Feature) -> dict[str, float]:
     """ONNX matches text letter for letter. So ask the encoder about the likely ways to write each value."""
     likely = dict.fromkeys(
-        padding.format(spelling)
+        padding.format(respell(name))
         for name in (*raw.categories, *raw.spelling.missing_values, *sorted(IN_ANY_COLUMN))
-        for spelling in (name, name.lower(), name.upper(), name.title(), name.capitalize(), f"{name}.0")
-        for padding in ("{}", " {}", "{} ")
+        for respell in _RESPELLINGS
+        for padding in _PADDINGS
     )
     return {text: code for text in likely if (code := raw.encode(text)) is not None}
 

@@ -26,7 +26,10 @@ _EXPORT["responses"][200] = {"content": {MEDIA_TYPE: {"schema": {"type": "string
 async def export_model(
     model_id: str, request: Request, file_format: Annotated[Literal["onnx"], Query(alias="format")] = "onnx"
 ) -> Response:
-    """For `cart` and `random_forest`. The file takes raw values, with one input for each feature."""
+    """For `cart` and `random_forest`. The file takes raw values, with one input for each feature.
+
+    Run it with ONNX Runtime 1.24 or later.
+    """
     model = await request.app.state.models.get(model_id)
     content = await run_in_threadpool(_export, model_id, model)
     headers = {"Content-Disposition": f'attachment; filename="{model_id}.{file_format}"'}

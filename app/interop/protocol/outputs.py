@@ -13,12 +13,12 @@ from app.interop.protocol.schemas import Datatype, InferenceRequest, ModelMetada
 from app.interop.protocol.served import Served
 from app.interop.protocol.tensors import to_bytes
 from app.models.model import Model
-from app.predictions.scoring import choose_paths, find_absences, score_blocks
+from app.predictions.scoring import nearest_rules, notice_texts
 from app.tabular.encoded import Encoded
 from app.tabular.feature import Feature
 from app.tabular.labels import quoted
 
-_TEXT: Parameters = {"content_type": "str"}  # makes MLServer's client decode the bytes
+_TEXT: Parameters = {"content_type": "str"}  # how MLServer marks bytes that are text
 
 
 class Scored:
@@ -36,16 +36,10 @@ class Scored:
         return [self._model.classes[code] for code in self._model.predictor.choose(self.scores).tolist()]
 
     def rules(self) -> list[str]:
-        """Of each row's nearest path."""
-        return [
-            self._model.ways.to(leaf).rule(find_absences(self._encoded, row))
-            for block in score_blocks(self._model, self._encoded)
-            for row, [(_, leaf, _)] in zip(block.rows, choose_paths(self._model, block, 1), strict=True)
-        ]
+        return nearest_rules(self._model, self._encoded)
 
     def notices(self) -> list[str]:
-        by_row = map(self._encoded.notices, range(self.n_rows))
-        return [" ".join(f"{notice.field}: {notice.message}" for notice in notices) for notices in by_row]
+        return [text or "" for text in notice_texts(self._encoded)]
 
 
 class Output(NamedTuple):

@@ -1,3 +1,4 @@
+from http import HTTPMethod
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Request, Response
@@ -114,7 +115,7 @@ def check_version_ready(model_name: ModelName, model_version: ModelVersion, reso
     return ModelReady(name=model_name, ready=True)
 
 
-@_checking.api_route("/{rest:path}", methods=["GET", "POST", "PUT", "DELETE"], include_in_schema=False)
+@_checking.api_route("/{rest:path}", methods=list(HTTPMethod), include_in_schema=False)
 async def refuse_other_operations() -> None:
     raise NotFound("The protocol has no such operation here. /docs lists those that it has.")
 

@@ -41,8 +41,8 @@ class _Lenient(BaseModel):
 class InputParameters(_Lenient):
     binary_data_size: Size | None = None
     """How many of the bytes after the JSON are this tensor's. They take the place of `data`."""
-    content_type: Literal["np", "pd", "str", "datetime"] | None = None
-    """MLServer's hint. These all mean the values as they stand."""
+    content_type: Literal["np", "pd", "str", "datetime", "pd_json"] | None = None
+    """MLServer's hint. With `pd_json` each value is JSON text; with the others it is as it stands."""
 
 
 class InputTensor(_Lenient):

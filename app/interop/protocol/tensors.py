@@ -8,6 +8,7 @@ from types import NoneType
 from typing import Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -36,8 +37,15 @@ _DTYPES: dict[Datatype, np.dtype[Any]] = {
 def read_values(tensor: InputTensor) -> list[Any]:
     """The values row by row, as `/v1` would take them. No memory is set aside on the word of the shape."""
     if tensor.data is not None:
-        return _from_json(tensor)
-    return (_split_texts if tensor.datatype == "BYTES" else _unpack_numbers)(tensor, tensor.raw)
+        values = _from_json(tensor)
+    else:
+        values = (_split_texts if tensor.datatype == "BYTES" else _unpack_numbers)(tensor, tensor.raw)
+    if tensor.parameters is None or tensor.parameters.content_type != "pd_json":
+        return values
+    try:
+        return list(map(orjson.loads, values))
+    except orjson.JSONDecodeError:
+        raise malformed(tensor, "holds a value that is not JSON text, which `pd_json` calls for.") from None
 
 
 def to_bytes(values: NDArray[np.float64] | Sequence[str]) -> bytes:
