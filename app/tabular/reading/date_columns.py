@@ -1,6 +1,7 @@
 """Reading a column of dates."""
 
 import re
+from collections.abc import Sequence
 from datetime import date, datetime
 
 import numpy as np
@@ -17,6 +18,8 @@ from app.tabular.table import MILLISECONDS_A_DAY
 Moments = NDArray[np.datetime64]
 
 _ISO = r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?)?$"
+_DAY_AND_TIME = r"(?is)^(?P<day>.*?)(?P<time>(?:t|,? |:)[0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?:[^:].*)?|)$"
+_ANY_DAY = "2000-01-01"
 _COMPACT_DATES = (19_000_101, 20_991_231)
 _LIKELY_SERIALS = (36_526, 51_136)  # 2000 to 2039
 _POSSIBLE_SERIALS = (7_306, 73_051)  # 1920 to 2099
@@ -109,14 +112,29 @@ def _read_both_ways(cells: Cells) -> tuple[Moments, Moments]:
     except pa.ArrowInvalid:  # such as 30 February, which the rule below finds
         is_iso[:] = False
     by_month, others = by_day.copy(), cells.present & ~is_iso
-    last = last_year(cells.name, cells.options)
-    readings = [date_readings(text, last) for text in cells.texts.filter(others).to_pylist()]
-    by_day[others] = _as_moments([reading[0] for reading in readings])
-    by_month[others] = _as_moments([reading[1] for reading in readings])
+    if others.any():
+        by_day[others], by_month[others] = read_in_parts(
+            cells.texts.filter(others), last_year(cells.name, cells.options)
+        )
     return by_day, by_month
 
 
-def _as_moments(moments: list[datetime | None]) -> Moments:
+def read_in_parts(texts: pa.Array, latest_year: int) -> tuple[Moments, Moments]:
+    """`date_readings` of each text. A million moments have few days and few times, so each is read once."""
+    parts = pc.extract_regex(texts, _DAY_AND_TIME)
+    days, times = parts.field("day").dictionary_encode(), parts.field("time").dictionary_encode()
+    clock = _as_moments([date_readings(_ANY_DAY + text)[0] for text in times.dictionary.to_pylist()])
+    since_midnight = (clock - np.datetime64(_ANY_DAY))[np.asarray(times.indices)]
+    readings = [date_readings(text, latest_year) for text in days.dictionary.to_pylist()]
+    both = np.array([_as_moments(each) for each in zip(*readings, strict=True)])
+    moments = both[:, np.asarray(days.indices)] + since_midnight
+    moments[(moments < np.datetime64(datetime.min)) | (moments > np.datetime64(datetime.max))] = (
+        np.datetime64("NaT")
+    )
+    return moments[0], moments[1]
+
+
+def _as_moments(moments: Sequence[datetime | None]) -> Moments:
     return np.asarray(pa.array(moments, pa.timestamp("ms")))
 
 

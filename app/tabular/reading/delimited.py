@@ -37,7 +37,8 @@ def read_delimited(content: memoryview, context: Context) -> Grid:
     grid = _split_quickly(content, head, scan, dialect, context) or build_grid(
         _records(open_text(content), dialect, context), context
     )
-    if len(spanning := grid.lines[np.diff(grid.lines, append=scan.lines + 1) > 1]):
+    if 0 < len(grid) < scan.lines:
+        spanning = grid.lines[np.diff(grid.lines, append=scan.lines + 1) > 1]
         message = f"Quoted cells hold line breaks, first on line {spanning[0]}. Each was kept as one cell."
         context.notice("line_breaks", message)
     return grid
@@ -84,11 +85,16 @@ def _split_quickly(
         )
     except pa.ArrowInvalid:
         return None
-    spans = np.ones(table.num_rows, dtype=np.int64)
-    if table.num_rows != scan.lines:
-        spans += sum(map(_line_breaks, table.columns))
-        if spans.sum() != scan.lines:
-            return None
+    if table.num_rows == scan.lines:
+        return Grid(table.columns, np.arange(1, scan.lines + 1))
+    return _with_spanning_rows(table, content, scan, dialect)
+
+
+def _with_spanning_rows(table: pa.Table, content: memoryview, scan: _Scan, dialect: Dialect) -> Grid | None:
+    """None unless the line breaks in the cells account for every line."""
+    spans = np.ones(table.num_rows, dtype=np.int64) + sum(map(_line_breaks, table.columns))
+    if spans.sum() != scan.lines:
+        return None
     lines = spans.cumsum() - spans + 1
     text, position = open_text(content), 1
     for line, span in zip(lines[spans > 1].tolist(), spans[spans > 1].tolist(), strict=True):
