@@ -14,6 +14,7 @@ from app.engine.jit import Bytes
 from app.engine.pruning import PruningTable
 from app.engine.trees import Trees
 from app.errors import Notice
+from app.models.leaf_size import fit_best_size
 from app.models.params import C50Params, CartParams, ForestParams, Params
 from app.models.report import Findings, NodeSize, Pruning, Subtree, TuningTrial
 from app.tabular.labels import quoted
@@ -43,6 +44,7 @@ class Fitted(NamedTuple):
     majority: bool = False
     in_bag: Bytes | None = None
     of_c50: c50.C50 | None = None
+    notices: Sequence[Notice] = ()
 
     @property
     def is_rule_set(self) -> bool:
@@ -71,7 +73,7 @@ def find_contest(fitted: Fitted, data: TrainingSet, control: Control) -> Contest
 
 def list_notices(fitted: Fitted, names: Sequence[str]) -> list[Notice]:
     """What the learner decided by itself."""
-    notices = _c50_notices(fitted.of_c50, names) if fitted.of_c50 else []
+    notices = _c50_notices(fitted.of_c50, names) if fitted.of_c50 else [*fitted.notices]
     if not fitted.trees.n_children.any():
         message = (
             "No split was worth keeping, so every row gets the same prediction. The features may tell "
@@ -103,13 +105,13 @@ def _c50_notices(grown: c50.C50, names: Sequence[str]) -> list[Notice]:
 
 
 def _fit_cart(data: TrainingSet, params: CartParams, seed: int, control: Control) -> Fitted:
-    grown = cart.fit_cart(data, cart.CartParams(**params.model_dump()), seed, control)
+    grown, params, notices = fit_best_size(data, params, seed, control)
     findings = Findings(cp_table=_subtrees(grown.cp_table, _thin(grown.cp_table)))
     if choice := grown.choice:
         shown = sorted({*_thin(choice.table), choice.chosen})
         table = _subtrees(choice.table, shown)
         findings.pruning = Pruning(loss=choice.loss, table=table, chosen=shown.index(choice.chosen))
-    return Fitted(grown.tree, params, findings)
+    return Fitted(grown.tree, params, findings, notices=notices)
 
 
 def _fit_forest(data: TrainingSet, params: ForestParams, seed: int, control: Control) -> Fitted:

@@ -53,7 +53,7 @@ class CartParams(_GrowingParams):
     min_samples_split: SplitRows | None = None
     """The fewest rows in a node that is split. By default 20, or 3 times `min_samples_leaf`."""
     min_samples_leaf: LeafRows | None = None
-    """The fewest rows in a leaf. By default a third of `min_samples_split`."""
+    """The fewest rows in a leaf. By default a third of `min_samples_split`; more may suit a rare class."""
     cp: float | None = Field(None, ge=0, le=1, strict=True)
     """As in rpart: a split must save this share of the root's errors. By default, cross-validation prunes."""
     cv_folds: int = Field(cart.CartParams.cv_folds, ge=0, le=100, strict=True)
@@ -63,14 +63,18 @@ class CartParams(_GrowingParams):
         if self.cv_folds == 1 or (self.cv_folds == 0 and self.cp is None):
             message = "Pruning needs 2 or more `cv_folds`. To skip the cross-validation, give 0 and a `cp`."
             raise InvalidInput.at("params.cv_folds", message)
-        leaf = self.min_samples_leaf
+        resolved = self.model_copy(update={"criterion": self._criterion_for(task)})
+        given = self.min_samples_split, self.min_samples_leaf, self.cp
+        if task == "classification" and given == (None, None, None):
+            return resolved  # training chooses the sizes
+        return resolved.with_sizes(self.min_samples_leaf)
+
+    def with_sizes(self, leaf: int | None) -> Self:
+        """With these rows in a leaf, or else the usual, and a `min_samples_split` to match."""
         split = self.min_samples_split or (3 * leaf if leaf else cart.CartParams.min_samples_split)
-        resolved = {
-            "criterion": self._criterion_for(task),
-            "min_samples_split": split,
-            "min_samples_leaf": leaf or round(split / 3),
-        }
-        return self.model_copy(update=resolved)
+        return self.model_copy(
+            update={"min_samples_split": split, "min_samples_leaf": leaf or round(split / 3)}
+        )
 
 
 class ForestParams(_GrowingParams):

@@ -272,3 +272,23 @@ def test_a_thousand_categories_that_predict_nothing_cost_no_accuracy(api, algori
         for features in (list(columns), ["a", "b", "c"])
     )
     assert with_shop >= without - 0.01
+
+
+def test_a_tree_ranks_a_small_book_with_few_bad_loans(api):
+    rng, n = np.random.default_rng(0), 3000
+    features = {f"x{number}": rng.normal(size=n) for number in range(8)}
+    risk = 0.7 * features["x0"] - 0.5 * features["x1"] + rng.logistic(size=n)
+    book = api.upload(features | {"y": np.where(risk > np.quantile(risk, 0.93), "bad", "good")})
+    holdout = {"fraction": 0.6}
+
+    model = api.train(book, holdout=holdout)
+    usual = api.train(book, holdout=holdout, params={"min_samples_split": 20})
+    assert notice_codes(model) == {("larger_leaves", "params.min_samples_leaf")}
+    assert model["params"]["min_samples_leaf"] == 100 and usual["params"]["min_samples_leaf"] == 7
+    assert model["metrics"]["holdout"]["auc"] > usual["metrics"]["holdout"]["auc"] + 0.02
+    assert api.train(book, holdout=holdout, params=model["params"])["checksum"] == model["checksum"]
+
+
+def test_a_small_group_that_is_all_bad_keeps_its_leaf(api):
+    model = api.train({"late": [0] * 290 + [1] * 10, "y": ["good"] * 290 + ["bad"] * 10}, holdout=None)
+    assert [node["samples"] for node in api.nodes(model)] == [300, 290, 10]
