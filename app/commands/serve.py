@@ -102,7 +102,7 @@ def _announce(resources: Resources, url: str, new_key: str | None) -> None:
         key = f"{new_key} (kept in {path})"
     else:
         key = f"in {path}" if path.exists() else "`leafpath keys create` makes one"
-    print(f"Leafpath is ready.\n  Docs: {url}/docs\n  Key:  {key}", flush=True)
+    print(f"Leafpath is ready.\n  Console: {url}/\n  Docs:    {url}/docs\n  Key:     {key}", flush=True)
 
 
 def _demo(resources: Resources, url: str, app: FastAPI) -> Callable[[], None]:

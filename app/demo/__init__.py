@@ -30,7 +30,7 @@ def run(base_url: str, key: str, openapi: Json) -> None:
         "\n".join(map(_describe_model, (tree, forest))),
         _describe_answer(answer),
         _describe_decision(decision),
-        f"  Docs: {base_url}/docs\n  Key:  {key}",
+        f"  Console: {base_url}/\n  Docs:    {base_url}/docs\n  Key:     {key}",
         f"Ask the forest about the same applicant:\n\n{_curl_line(base_url, key, forest['id'])}\n",
     ]
     print("\n\n".join(sections), flush=True)

@@ -109,7 +109,7 @@ def _leaf(model: Model, node: int) -> Leaf:
     way, prediction = model.ways.to(node), model.node_prediction(node)
     takes_missing = [feature for feature, reach in way.reaches.items() if reach.has_missing]
     rule = way.rule({} if model.algorithm == "c50" else dict.fromkeys(takes_missing, "missing"))
-    probability = (
-        model.node_probabilities(node)[model.positive_class or str(prediction)] if model.classes else None
-    )
+    probability = None
+    if isinstance(prediction, str):
+        probability = model.trees.value.item(node, model.classes.index(model.positive_class or prediction))
     return Leaf(node, rule, model.trees.samples.item(node), prediction, probability)

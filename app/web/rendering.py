@@ -35,8 +35,8 @@ def _moment(moment: datetime | str) -> str:
 
 
 def _setting(value: object) -> str:
-    """As it would be written in a request, but for the quotes around a lone word."""
-    if isinstance(value, str) and value.strip():
+    """As it would be written in a request, but for the quotes around words."""
+    if isinstance(value, str) and any(map(str.isalnum, value)):
         return value
     return json.dumps(to_jsonable_python(value, exclude_none=True), ensure_ascii=False)
 
@@ -56,6 +56,7 @@ def _environment() -> Environment:
         "figure": wording.figure,
         "percent": wording.percent,
         "counted": wording.counted,
+        "basis": wording.BASES.get,
         "cell": wording.cell,
         "whole": "{:,}".format,
         "moment": _moment,
@@ -66,7 +67,6 @@ def _environment() -> Environment:
     environment.globals |= {
         "VERSION": version("leafpath"),
         "ALGORITHMS": wording.ALGORITHMS,
-        "BASES": wording.BASES,
         "FIGURES": wording.FIGURES,
     }
     return environment

@@ -32,8 +32,10 @@ def number(value: float | None, sign: str = "") -> str:
 
 
 def figure(value: float | None) -> str:
-    """With three decimals where that suits it, so that a column of metrics lines up."""
-    return f"{value:.3f}" if value is not None and (value == 0 or 0.01 <= abs(value) < 100) else number(value)
+    """With three decimals unless it is tiny or large, so that a column of metrics lines up."""
+    if value is None or abs(value) >= 100:
+        return number(value)
+    return f"{value:#.2g}" if 0 < abs(value) < 0.01 else f"{value:.3f}"
 
 
 def percent(share: float | None) -> str:

@@ -98,9 +98,13 @@ def _as_sent(model: Model) -> Sequence[Feature]:
 
 def _typical_form(resources: Resources, model_id: str, model: Model) -> FormData:
     """Fields are named by position, since browsers rewrite some characters in a field's name."""
-    row = typical_row(resources, model_id, model)
-    values = (row.observed(0, position) for position in range(len(row.features)))
-    return FormData({f"f{place}": cell(value) for place, value in enumerate(values) if value is not None})
+    row, fields = typical_row(resources, model_id, model), dict[str, str]()
+    for place, feature in enumerate(_as_sent(model)):
+        value = row.observed(0, place)
+        # Preparation can make up a category that no applicant could send.
+        if value is not None and (feature.kind != "categorical" or value in feature.categories):
+            fields[f"f{place}"] = cell(value)
+    return FormData(fields)
 
 
 def _encode(model: Model, form: FormData) -> Encoded:

@@ -1,5 +1,7 @@
 """Comparing models on a dataset."""
 
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 
 from fastapi import Request, Response
@@ -8,7 +10,7 @@ from starlette.datastructures import FormData
 
 from app.auth.scopes import Scope
 from app.datasets.service import list_datasets
-from app.errors import Conflict, InvalidInput, Problem
+from app.errors import Conflict, InvalidInput, Notice, Problem
 from app.evaluations import service
 from app.evaluations.schemas import MAX_MODELS, EvaluationRequest
 from app.http.routing import Paging, Shared
@@ -20,7 +22,7 @@ from app.web.console.forms import BLANK, Submitted, read_settings, settings_of, 
 from app.web.console.routing import go_to, needs, page_router, show
 from app.web.loading import load
 from app.web.pictures.curves import draw_calibration, draw_roc
-from app.web.pictures.service import compared_curves
+from app.web.pictures.service import compared_curves, name_of
 
 _OPTIONS = settings_of(EvaluationRequest, only=["positive_class", "cutoff"])
 _ON_OFFER = PageQuery(limit=200)
@@ -51,7 +53,17 @@ def show_comparison(evaluation_id: str, request: Request, resources: Shared) -> 
         with suppress(Conflict):  # there are no results yet, or none of this kind
             charts.append(compared_curves(draw, evaluation))
     job = get_job(resources.db, evaluation.job_id)
-    return show(request, "comparison", evaluation=evaluation, job=job, charts=charts)
+    names = {model.model_id: name_of(model) for model in evaluation.models or []}
+    notices = [_by_name(notice, names) for notice in evaluation.notices]
+    return show(
+        request, "comparison", evaluation=evaluation, job=job, charts=charts, names=names, notices=notices
+    )
+
+
+def _by_name(notice: Notice, names: Mapping[str, str]) -> Notice:
+    """The API speaks of models by id."""
+    message = re.sub(r"model_\w+", lambda found: names.get(found[0], found[0]), notice.message)
+    return Notice(notice.code, None if notice.field in names else notice.field, message)
 
 
 def _read_request(form: FormData) -> EvaluationRequest:

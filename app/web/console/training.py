@@ -53,7 +53,7 @@ def cancel(job_id: str, resources: Shared) -> Response:
 
 def _read_request(dataset_id: str, form: FormData) -> ModelRequest:
     algorithm, held_out = text_of(form, "algorithm"), from_json(text_of(form, "holdout"))
-    fraction = held_out / 100 if held_out in range(100) else held_out
+    fraction = held_out / 100 if isinstance(held_out, int | float) and 0 <= held_out < 100 else held_out
     fields = {
         **read_settings(form, _FURTHER),
         "dataset_id": dataset_id,

@@ -19,6 +19,8 @@ class Axis(NamedTuple):
     low: float
     high: float
     ticks: Sequence[tuple[float, str]]
+    is_categorical: bool = False
+    """Then no tick can be guessed from its neighbours, so each must have its label."""
 
     def share(self, value: float) -> float:
         """From 0 at the low end to 1. Halving first keeps the widest range finite."""
@@ -43,7 +45,7 @@ def axis_between(label: str, low: float, high: float, show: Callable[[float], st
 
 def axis_around(label: str, values: Iterable[float], show: Callable[[float], str] = plain_tick) -> Axis:
     """It ends on round numbers."""
-    _, low, high, _ = axis_between(label, min(values := list(values)), max(values))
+    _, low, high, *_ = axis_between(label, min(values := list(values)), max(values))
     step = _round_step(high / _STEPS - low / _STEPS)
     return axis_between(label, math.floor(low / step) * step, math.ceil(high / step) * step, show)
 
@@ -59,7 +61,10 @@ class Plot:
     def __init__(self, x: Axis, y: Axis, height: float = 230) -> None:
         self.x, self.y, self.top, self.bottom = x, y, 24.0, 24 + height
         self.left = 8 + min(max(measure(label) for _, label in y.ticks), _LONGEST_TICK)
-        self.right, self.height = WIDTH - 12.0, self.bottom + 40
+        self.right = WIDTH - 12.0
+        widest = max(measure(label) for _, label in x.ticks)
+        self._turns_ticks = x.is_categorical and (widest + 4) * len(x.ticks) > self.right - self.left
+        self.height = self.bottom + 28 + (min(widest, _LONGEST_TICK) if self._turns_ticks else 12)
 
     def at(self, x: float, y: float) -> Point:
         return (
@@ -75,7 +80,7 @@ class Plot:
         shapes = [
             line([(self.left, self.bottom), (self.right, self.bottom)], LINE),
             text(0, 6, shorten(self.y.label, WIDTH)),
-            text((self.left + self.right) / 2, self.bottom + 34, shorten(self.x.label, 300), "middle"),
+            text((self.left + self.right) / 2, self.height - 6, shorten(self.x.label, 300), "middle"),
         ]
         for value, label in self.y.ticks:
             y = self.at(self.x.low, value)[1]
@@ -88,7 +93,11 @@ class Plot:
         for value, label in self.x.ticks:
             x, half = self.at(value, self.y.low)[0], measure(label) / 2
             shapes.append(line([(x, self.bottom), (x, self.bottom + 4)], LINE))
-            if taken <= x - half and x + half <= WIDTH + 14:
+            if self._turns_ticks:
+                turn = f"rotate(-90 {x:.1f} {self.bottom + 8:.1f})"
+                label = shorten(label, _LONGEST_TICK)
+                shapes.append(text(x, self.bottom + 8, label, "end", fill=MUTED, transform=turn))
+            elif taken <= x - half and x + half <= WIDTH + 14:
                 shapes.append(text(x, self.bottom + 14, label, "middle", fill=MUTED))
                 taken = x + half + 4
         return shapes

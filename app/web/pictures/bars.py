@@ -22,7 +22,7 @@ Measure = Literal["permutation", "impurity"]
 
 _MOST_BARS = 20
 _MOST_STEPS = 12
-_ROW, _THICKNESS, _LONGEST_LABEL = 24, 14, 180
+_ROW, _THICKNESS, _LONGEST_LABEL = 24, 14, 200
 _STATUS_COLOURS = {"too_few": LINE, "stable": BLUE, "moderate": ORANGE, "major": VERMILION}
 
 
@@ -66,7 +66,7 @@ def draw_contributions(model: Model, encoded: Encoded, asked_class: Scalar | Non
     show = percent if model.classes else number
     level = found.baselines.item()
     rows = [_Row("Average", show(level), [_Bar(level, level, INK)])]
-    for label, change in _steps(model, encoded, found.values[0].tolist()):
+    for label, change in _steps(encoded, found.values[0].tolist()):
         note = f"{change * 100:+.2f} pp" if model.classes else number(change, "+")
         rows.append(_Row(label, note, [_Bar(level, level + change, VERMILION if change > 0 else BLUE)]))
         level += change
@@ -110,18 +110,20 @@ def _rise(name: str, rise: float, error: float) -> _Row:
     return _Row(name, number(float(f"{rise:.3g}")), [_Bar(0, rise, BLUE)], (rise - error, rise + error))
 
 
-def _steps(model: Model, encoded: Encoded, changes: list[float]) -> list[tuple[str, float]]:
+def _steps(encoded: Encoded, changes: list[float]) -> list[tuple[str, float]]:
     """The largest changes, and then the others as one."""
     moved = sorted(
         (place for place, change in enumerate(changes) if change), key=lambda at: -abs(changes[at])
     )
-    steps = [
-        (f"{shorten(model.encoder.names[place], 110)} = {cell(encoded.sent(0, place))}", changes[place])
-        for place in moved[:_MOST_STEPS]
-    ]
+    steps = [(_name_value(encoded, place), changes[place]) for place in moved[:_MOST_STEPS]]
     if others := moved[_MOST_STEPS:]:
         steps.append((counted(len(others), "other feature"), sum(changes[place] for place in others)))
     return steps
+
+
+def _name_value(encoded: Encoded, position: int) -> str:
+    value = f" = {shorten(cell(encoded.sent(0, position)), _LONGEST_LABEL / 2)}"
+    return shorten(encoded.features[position].name, _LONGEST_LABEL - measure(value)) + value
 
 
 def _check_decisions(drift: Drift) -> None:

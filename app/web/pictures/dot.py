@@ -1,6 +1,6 @@
-"""A tree in Graphviz's DOT language."""
+"""A tree in Graphviz's DOT language. Other programs read it, so no name or list is shortened."""
 
-from app.web.pictures.lettering import printable, shorten
+from app.web.pictures.lettering import printable, wrap
 from app.web.pictures.outline import LABEL_WIDTH, Node, Outline
 from app.web.pictures.palette import LINE, LIT
 
@@ -15,14 +15,17 @@ def write_dot(outline: Outline) -> str:
         'edge [fontname="Arial", fontsize=12]',
     ]
     for node in outline.nodes:
-        outcome = f"{shorten(node.prediction, 2 * LABEL_WIDTH)} {node.probability}".strip()
+        outcome = f"{node.prediction} {node.probability}".strip()
         label = _quoted(outcome, node.rows, node.more)
         lines.append(f'{node.id} [label={label}, fillcolor="{node.fill}", {_pen(node)}]')
         lines += (
-            f"{node.id} -> {child.id} [label={_quoted(*child.label, child.observed)}, {_pen(child)}]"
-            for child in node.children
+            f"{node.id} -> {child.id} [label={_condition(child)}, {_pen(child)}]" for child in node.children
         )
     return "digraph tree {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
+
+
+def _condition(node: Node) -> str:
+    return _quoted(*wrap(node.branch, 2 * LABEL_WIDTH), node.observed)
 
 
 def _pen(node: Node) -> str:

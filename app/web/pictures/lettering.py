@@ -29,9 +29,12 @@ def measure(text: str, size: float = SIZE) -> float:
 
 
 def shorten(text: str, width: float, size: float = SIZE) -> str:
+    """The middle goes, since long names often differ only at their end."""
     if _fitting(text, width, size) == len(text):
         return text
-    return text[: _fitting(text, width - size, size)].rstrip() + "…"
+    head = text[: _fitting(text, (width - size) * 0.65, size)]
+    tail = text[len(text) - _fitting(text[::-1], width - size - measure(head, size), size) :]
+    return f"{head.rstrip()}…{tail.lstrip()}"
 
 
 def wrap(text: str, width: float, size: float = SIZE) -> list[str]:

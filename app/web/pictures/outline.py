@@ -1,5 +1,6 @@
 """The part of a tree that a picture shows, and what each of its nodes says."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -20,6 +21,7 @@ LABEL_WIDTH = 176
 MOST_NODES = 2000
 _USUAL_DEPTH, _USUAL_NODES = 4, 31
 _MOST_FOLLOWED = 8
+_BELONG_TOGETHER = re.compile(r"or missing$|(<|>=) \S+|… \S+ more")
 
 
 @dataclass
@@ -106,9 +108,9 @@ def _add_up(model: Model, ends: list[tuple[int, float]]) -> dict[int, float]:
 
 
 def _caption(model: Model, own: range, n_shown: int, n_paths: int) -> str:
-    what = "its class, that class's probability" if model.classes else "its mean"
+    what = "the class, its probability" if model.classes else "the mean"
     rows = counted(model.trees.samples.item(own.start), "training row")
-    sentences = [f"Each node has {what} and its share of {rows}."]
+    sentences = [f"Nodes show {what} and the share of {rows}."]
     if n_shown < len(own):
         sentences.append(f"{len(own) - n_shown:,} of {len(own):,} nodes are hidden.")
     if n_paths == 1:
@@ -161,7 +163,7 @@ class _Describer:
         if "values" in brief:
             brief["values"] = _first_few(brief["values"])
         words = branch_text(self._model.trees, self._tree, visit._replace(condition=brief))
-        return wrap(words.replace("or missing", unbroken("or missing")), LABEL_WIDTH)
+        return wrap(_BELONG_TOGETHER.sub(lambda phrase: unbroken(phrase[0]), words), LABEL_WIDTH)
 
     def _observed(self, visit: Visit) -> str:
         if self._row is None or visit.parent_id is None or visit.node not in self._lit:
@@ -179,6 +181,6 @@ def _first_few(categories: list[str]) -> list[str]:
     for category in categories:
         brief = shorten(category, LABEL_WIDTH - 20)
         if (room := room - measure(f"{brief}, ")) < 0:
-            return [*kept, unbroken(f"… {len(categories) - len(kept):,} more")]
+            return [*kept, f"… {len(categories) - len(kept):,} more"]
         kept.append(brief)
     return kept

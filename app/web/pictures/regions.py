@@ -35,11 +35,10 @@ class Sweep(NamedTuple):
     position: int
     axis: Axis
     values: Floats
-    is_categorical: bool
 
     def locate(self, value: float) -> float | None:
         """Where a value is on the axis, if it is."""
-        if self.is_categorical:
+        if self.axis.is_categorical:
             return self.values.tolist().index(value) + 0.5 if value in self.values else None
         return value if self.axis.low <= value <= self.axis.high else None
 
@@ -47,21 +46,18 @@ class Sweep(NamedTuple):
 def sweep(position: int, feature: Feature, distribution: Distribution) -> Sweep:
     """Over the training range, or over the commonest categories."""
     if codes := distribution.categories:
-        room = max(330 / len(codes), 30)
-        ticks = [(place + 0.5, shorten(feature.categories[code], room)) for place, code in enumerate(codes)]
-        return Sweep(position, Axis(feature.name, 0, len(codes), ticks), np.array(codes, np.float64), True)
+        ticks = [(place + 0.5, feature.categories[code]) for place, code in enumerate(codes)]
+        return Sweep(position, Axis(feature.name, 0, len(codes), ticks, True), np.array(codes, np.float64))
     show = (lambda days: str(feature.display(days))[:10]) if feature.kind == "date" else plain_tick
     axis = axis_between(feature.name, feature.min or 0, feature.max or 0, show)
     shares = (np.arange(_STEPS) + 0.5) / _STEPS
-    return Sweep(position, axis, axis.low * (1 - shares) + axis.high * shares, False)
+    return Sweep(position, axis, axis.low * (1 - shares) + axis.high * shares)
 
 
 def draw_regions(model: Model, x: Sweep, y: Sweep, held: Encoded, is_given: bool) -> Picture:
     """`held` is one row. If the caller gave it, it is marked."""
     scores = np.stack([_score_line(model, held, x, y.position, value) for value in y.values])
-    plot = Plot(
-        x.axis, _with_whole_labels(model, y), max(240, y.is_categorical * len(y.values) * _CATEGORY_ROOM)
-    )
+    plot = Plot(x.axis, y.axis, max(240, y.axis.is_categorical * len(y.values) * _CATEGORY_ROOM))
     winners = model.predictor.choose(scores)
     what, levels, legend = (
         _shade_amounts(model, scores) if scores.shape[2] <= 2 else _shade_classes(model, winners)
@@ -85,14 +81,6 @@ def draw_regions(model: Model, x: Sweep, y: Sweep, held: Encoded, is_given: bool
     return Picture(
         "Decision regions", caption, findings, shapes, plot.height, legend=legend, footnote=footnote
     )
-
-
-def _with_whole_labels(model: Model, y: Sweep) -> Axis:
-    """Categories have more room beside a plot than below it."""
-    if not y.is_categorical:
-        return y.axis
-    show = model.encoder.features[y.position].display
-    return y.axis._replace(ticks=[(place + 0.5, str(show(code))) for place, code in enumerate(y.values)])
 
 
 def _score_line(model: Model, held: Encoded, x: Sweep, y_position: int, y_value: float) -> Floats:

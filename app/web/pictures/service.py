@@ -1,6 +1,7 @@
 """Fetch what a picture needs, and draw it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,7 +46,12 @@ def compared_curves(draw: DrawCurves, evaluation: Evaluation) -> Picture:
     if not evaluation.models or evaluation.rows is None:
         raise Conflict(f"The evaluation is {evaluation.status}, so it has no results to draw.")
     named = [(name_of(model), model) for model in evaluation.models]
-    return draw(named, evaluation.positive_class, counted(evaluation.rows, "row"))
+    picture = draw(named, evaluation.positive_class, counted(evaluation.rows, "row"))
+    if flattered := [name for name, model in named if model.training_rows]:
+        return replace(
+            picture, footnote=f"Flattered by rows that they were trained on: {', '.join(flattered)}."
+        )
+    return picture
 
 
 def confusion(performance: Performance) -> Picture:

@@ -18,6 +18,7 @@ Point = tuple[float, float]
 
 _TITLE_SIZE = 15
 _SWATCH = 24
+_LONGEST_LINE = 1000
 
 
 def element(name: str, *children: str, **attributes: Attribute) -> Markup:
@@ -106,7 +107,7 @@ class _Sheet:
         self.width, self.bottom, self.shapes = width, float(MARGIN), list[Markup]()
 
     def write(self, paragraph: str, size: int = SIZE, **attributes: Attribute) -> None:
-        for each in wrap(paragraph, self.width, size):
+        for each in wrap(paragraph, min(self.width, _LONGEST_LINE), size):
             self.shapes.append(text(MARGIN, self.bottom + size / 2 + 1, each, None, **attributes))
             self.bottom += size + 5
 

@@ -1,0 +1,172 @@
+"""The console and the docs page, in a browser."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.api import answer, to_csv
+from tests.servers import ADMIN_KEY
+from tests.web.books import SCRIPT, plain_book
+
+expect.set_options(timeout=60_000)
+
+_UNLABELLED = """[...document.querySelectorAll("input:not([type=hidden]), select")]
+  .filter(each => !each.labels.length).map(each => each.name)"""
+
+
+def press(page, name):
+    with page.expect_navigation():
+        page.get_by_role("button", name=name, exact=True).click()
+
+
+def upload(page, content):
+    page.locator("#file").set_input_files({"name": "book.csv", "mimeType": "text/csv", "buffer": content})
+    press(page, "Upload")
+
+
+def tile(page, label):
+    return page.locator(".tiles > div", has=page.get_by_text(label, exact=True)).locator("dd")
+
+
+def test_from_a_file_to_an_explained_prediction_and_a_comparison(signed_in, api):
+    page = signed_in
+    page.get_by_role("link", name="Upload a table").first.click()
+    upload(page, to_csv(plain_book()).replace(b",", b";"))
+    expect(page.locator(".facts")).to_contain_text('";"')
+    dataset_id = page.url.rpartition("/")[2]
+    page.get_by_role("link", name="Train a model").click()
+    page.get_by_label("Target").select_option("y")
+    page.get_by_label("Name", exact=True).fill("from the console")
+    page.get_by_label("Holdout").fill("25")
+    press(page, "Train")
+    expect(tile(page, "AUC")).to_contain_text("100 holdout rows")
+    model = api.model({"id": page.url.rpartition("/")[2]})
+
+    page.get_by_role("link", name="Try an applicant").click()
+    page.get_by_label("income").fill("12.5")
+    page.get_by_label("debt").fill("90")
+    press(page, "Predict")
+    [path] = api.predict(model, [{"income": 12.5, "debt": 90, "housing": "rent"}])[0]["paths"]
+    expect(tile(page, "Prediction")).to_have_text("bad")
+    expect(page.locator(".rule")).to_contain_text(path["rule"])
+    expect(page.locator(f"[data-lit][data-node='{path['leaf']}']")).to_be_visible()
+    expect(page.get_by_label("income", exact=True)).to_have_value("12.5")
+    assert "12.5" not in page.url
+    page.get_by_role("link", name="Read the report").click()
+    expect(page.locator("main")).to_contain_text(model["checksum"])
+
+    rival = api.train(dataset_id, name="a stump", params={"max_depth": 1})
+    page.goto("/console/comparisons")
+    for each in model, rival:
+        page.locator(f"[value={each['id']}]").check()
+    page.get_by_label("Dataset").select_option(dataset_id)
+    press(page, "Compare")
+    expect(page.get_by_role("region", name="Differences")).to_contain_text(
+        re.compile(r"a stump\s*from the console\s*AUC\s*-")
+    )
+
+
+def test_a_refused_form_names_the_fault_and_keeps_what_was_typed(signed_in, hostile):
+    page = signed_in
+    page.goto("/console/datasets")
+    page.get_by_label("Name", exact=True).fill("my loans")
+    upload(page, b"")
+    expect(page.get_by_role("alert")).to_contain_text("empty")
+    expect(page.get_by_label("Name", exact=True)).to_have_value("my loans")
+
+    page.goto(f"/console/datasets/{hostile['dataset_id']}/train")
+    page.get_by_label("Target").select_option("<i>outcome")
+    page.get_by_role("radio", name="Random forest").check()
+    page.get_by_text("Random forest settings").click()
+    page.get_by_label("n_trees").fill("0")
+    page.get_by_text("Columns to leave out").click()
+    page.get_by_role("checkbox", name=SCRIPT).check()
+    press(page, "Train")
+    expect(page.locator("[aria-invalid]:visible")).to_have_value("0")
+    expect(page.get_by_label("Target")).to_have_value("<i>outcome")
+    expect(page.get_by_role("checkbox", name=SCRIPT)).to_be_checked()
+
+
+def test_the_progress_bar_moves_and_training_can_be_cancelled(signed_in, api):
+    page, book = signed_in, plain_book(20_000)
+    page.goto(f"/console/datasets/{api.upload(book)}/train")
+    page.get_by_label("Target").select_option("income")
+    page.get_by_role("radio", name="Random forest").check()
+    page.get_by_text("Further settings").click()
+    page.get_by_label("cross_validation").fill('{"folds": 100}')
+    press(page, "Train")
+    first = page.get_by_role("progressbar").get_attribute("value")
+    expect(page.get_by_role("progressbar")).not_to_have_attribute("value", re.compile(f"^({first}|0)$"))
+    press(page, "Cancel")
+    expect(page.locator("main")).to_contain_text("It was cancelled")
+
+
+def test_trying_a_deployment_gives_its_reasons_and_records_nothing(signed_in, client, hostile):
+    page, decision, row = signed_in, hostile["decision"], hostile["row"]
+    page.goto("/console/deployments/hostile/try")
+    for place, value in enumerate(list(row.values())[:2]):
+        page.locator(f"#f{place}").fill(str(value))
+    page.locator("#f2").select_option(list(row.values())[2])
+    press(page, "Assess")
+    expect(tile(page, "Outcome")).to_have_text("decline")
+    expect(tile(page, "Score")).to_contain_text(f"{decision['score']:.0f}")
+    expect(page.locator(".reasons li")).to_have_count(len(decision["reasons"]))
+    recorded = answer(client.get("/v1/decisions", params={"deployment": "hostile"}))["items"]
+    assert [each["id"] for each in recorded] == [decision["id"]]
+
+    page.get_by_role("link", name="Decisions").click()
+    page.get_by_label("Outcome").select_option("approve")
+    press(page, "Search")
+    expect(page.locator("main")).to_contain_text("No decision matches")
+
+
+def test_on_every_page_markup_stays_text_fields_have_labels_and_a_phone_fits_it(signed_in, hostile):
+    page = signed_in
+    page.set_viewport_size({"width": 390, "height": 800})
+    dataset, forest = f"datasets/{hostile['dataset_id']}", f"models/{hostile['forest']['id']}"
+    addresses = [
+        *("models", "comparisons", dataset, f"{dataset}/train", f"models/{hostile['rules']['id']}"),
+        *(forest + tab for tab in ("", "/tree", "/try", "/report")),
+        *(f"deployments/hostile{tab}" for tab in ("", "/drift", "/try")),
+        f"comparisons/{hostile['evaluation']['id']}",
+        f"decisions/{hostile['decision']['id']}",
+        f"models/{hostile['rules']['id']}/try",
+        "models/<script>alert(3)",
+    ]
+    for address in addresses:
+        response = page.goto(f"/console/{address}")
+        assert response.ok or address == addresses[-1], address
+        assert "unsafe" not in response.headers["content-security-policy"]
+        if address.endswith("/try"):
+            with page.expect_navigation():
+                page.locator("#f0").press("Enter")
+        assert "<script>alert(" in page.locator("main").text_content(), address
+        assert page.locator("main :is(script, img, i)").count() == 0, address
+        assert page.evaluate(_UNLABELLED) == [], address
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390, address
+
+
+def test_the_keyboard_skips_to_the_content_with_visible_focus_and_signs_out(signed_in):
+    page = signed_in
+    for key in "Tab", "Enter", "Tab":
+        page.keyboard.press(key)
+    expect(page.locator(":focus")).to_have_text("Upload a table")
+    expect(page.locator(":focus")).to_have_css("outline-style", "solid")
+    page.get_by_role("button", name="Sign out").press("Enter")
+    expect(page.get_by_label("API key")).to_be_focused()
+
+
+def test_try_it_out_on_the_docs_page(page, api):
+    model = api.train(plain_book())
+    page.goto("/docs")
+    expect(page.locator("section.models")).not_to_have_class(re.compile("is-open"))
+    page.get_by_role("button", name="Authorize", exact=True).click()
+    page.locator(".modal-ux input").fill(ADMIN_KEY)
+    page.locator(".modal-ux button.authorize").click()
+    page.locator(".modal-ux button.btn-done").click()
+    operation = page.locator("#operations-Predictions-create_predictions")
+    operation.locator(".opblock-summary-control").click()
+    operation.get_by_placeholder("model_id").fill(model["id"])
+    operation.locator("textarea").fill('{"rows": [{"income": 5, "debt": 95, "housing": "own"}]}')
+    operation.get_by_role("button", name="Execute").click()
+    expect(operation.locator(".live-responses-table")).to_contain_text('"prediction": "bad"')

@@ -1,0 +1,162 @@
+import re
+from string import ascii_uppercase
+
+import numpy as np
+import pytest
+
+from tests.api import answer, to_rows
+from tests.web.books import BAD, SCRIPT, Drawing, every_picture, plain_book
+
+_COLLISIONS = """() => {
+  const frame = document.querySelector("svg").getBoundingClientRect(), found = [];
+  const reaches = (a, b) => a.left < b.right - 1 && a.top < b.bottom - 2;
+  const juts = (a, b) => a.left < b.left || a.right > b.right || a.top < b.top || a.bottom > b.bottom;
+  for (const selector of ["text", "[data-node]"]) {
+    const boxes = [...document.querySelectorAll(selector)].filter(each => each.textContent)
+      .map(each => [each.getBoundingClientRect(), each.textContent]);
+    boxes.forEach(([box, words], place) => {
+      if (juts(box, frame)) found.push(["outside", words]);
+      for (const [other, otherWords] of boxes.slice(place + 1))
+        if (reaches(box, other) && reaches(other, box)) found.push([words, otherWords]);
+    });
+  }
+  return found;
+}"""
+_LEVEL_AT = """([across, up]) => [...document.querySelectorAll("path[shape-rendering]")]
+  .findIndex(cells => cells.isPointInFill(new DOMPoint(96 * across, 96 * up)))"""
+
+_RNG = np.random.default_rng(2)
+_X, _Z = _RNG.random((2, 200))
+_LETTERS = _RNG.integers(0, 26, 1000)
+ODD_MODELS = {
+    "no split": ({"x": _X, "z": _Z, "y": _RNG.choice(["a", "b"], 200)}, {"params": {"cp": 1}}),
+    "one feature, no holdout": ({"x": _X, "y": _X > 0.5}, {"holdout": None}),
+    "vast and minute": ({"x": (_X - 0.5) * 1.7e308 * 2, "z": 1 + _Z * 1e-9, "y": (_X + _Z) * 1e-9}, {}),
+    "blank or one": (
+        {"x": np.where(_X > 0.5, 1, None), "z": np.where(_Z > 0.5, "a", None), "y": _X * 1e9},
+        {},
+    ),
+    "dates": (
+        {"x": (np.datetime64("2020-01-01") + (_X * 900).astype(int)).astype(str), "z": _Z, "y": _X > 0.5},
+        {"features": ["x", "z"], "algorithm": "random_forest", "params": {"n_trees": 1}},
+    ),
+    "26 classes": (
+        {"x": _LETTERS % 5, "z": _LETTERS // 5, "y": [f"class {ascii_uppercase[each]}" for each in _LETTERS]},
+        {"algorithm": "c50", "params": {"trials": 2}},
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def pictures(client, hostile):
+    return every_picture(client, hostile)
+
+
+@pytest.fixture(scope="module")
+def plain(api):
+    return api.train(plain_book(), name="plain")
+
+
+def get(client, model, name, **query):
+    return client.get(f"/v1/models/{model['id']}/pictures/{name}", params=query)
+
+
+def post(client, model, name, **body):
+    return client.post(f"/v1/models/{model['id']}/pictures/{name}", json=body)
+
+
+def collisions(page, drawing):
+    page.set_content(drawing.source)
+    return page.evaluate(_COLLISIONS)
+
+
+def test_markup_in_a_name_stays_text_and_the_same_request_gives_the_same_bytes(client, hostile, pictures):
+    assert not any(re.search("<(script|img|b|i)[ >]", each.source) for each in pictures.values())
+    assert sum(SCRIPT in each.description for each in pictures.values()) >= 8
+    assert all(pictures[name].source == each.source for name, each in every_picture(client, hostile).items())
+
+
+def test_no_words_collide_or_leave_the_picture(page, pictures):
+    for name, drawing in pictures.items():
+        assert collisions(page, drawing) == [], name
+    page.set_content(pictures["path"].source.replace('font-size="12"', 'font-size="20"'))
+    assert page.evaluate(_COLLISIONS)
+
+
+@pytest.mark.parametrize("kind", ODD_MODELS)
+def test_an_odd_model_is_drawn_tidily_or_refused_with_a_reason(api, client, page, kind):
+    book, request = ODD_MODELS[kind]
+    model, row = api.train(book, **request), to_rows(book)[0]
+    responses = [
+        get(client, model, name) for name in ("oob-error", "pruning", "confusion", "roc", "calibration")
+    ]
+    responses.append(post(client, model, "regions"))
+    always = [
+        get(client, model, "importance"),
+        *(post(client, model, name, row=row) for name in ("path", "contributions")),
+    ]
+    for response in always + [each for each in responses if each.status_code != 409]:
+        assert collisions(page, Drawing(response)) == [], response.url
+    assert client.get(f"/v1/models/{model['id']}/report").status_code == 200
+
+
+def test_compared_curves_carry_each_models_auc_and_say_who_is_flattered(client, hostile):
+    address = f"/v1/evaluations/{hostile['evaluation']['id']}"
+    drawing = Drawing(client.get(f"{address}/pictures/roc"))
+    for model in answer(client.get(address))["models"]:
+        assert f"{model['name']}: AUC {model['metrics']['auc']:.3f}" in drawing.texts
+    assert "Flattered by rows" in drawing.words
+
+
+def test_the_confusion_matrix_has_the_counts_at_the_cutoff(client, hostile):
+    model = hostile["forest"]
+    performance = answer(client.get(f"/v1/models/{model['id']}/performance", params={"cutoff": 0.1}))
+    shown = [
+        int(text) for text in Drawing(get(client, model, "confusion", cutoff=0.1)).texts if text.isdigit()
+    ]
+    assert shown == np.ravel(performance["metrics"]["confusion"]["counts"]).tolist()
+    assert shown != np.ravel(model["metrics"]["holdout"]["confusion"]["counts"]).tolist()
+
+
+def test_contributions_lead_from_the_baseline_to_the_prediction(api, client, hostile):
+    [prediction] = api.predict(hostile["forest"], [hostile["row"]], explain=["contributions"])
+    words = Drawing(post(client, hostile["forest"], "contributions", row=hostile["row"])).words
+    baseline, *changes, end = (float(each) / 100 for each in re.findall(r"([-+\d.]+)(?:%| pp)", words))
+    assert changes == pytest.approx(list(prediction["contributions"]["values"].values()), abs=1e-4)
+    assert baseline == pytest.approx(prediction["contributions"]["baseline"], abs=1e-3)
+    assert end == pytest.approx(prediction["probabilities"][BAD], abs=1e-3)
+
+
+def test_importance_and_pruning_show_the_models_own_figures(client, plain):
+    by_impurity = Drawing(get(client, plain, "importance", measure="impurity")).texts
+    assert [text for text in by_impurity if text in plain["features"]] == list(
+        plain["importance"]["impurity"]
+    )
+    assert "shuffled" in Drawing(get(client, plain, "importance")).description
+    assert f"has {plain['size']['leaves'] - 1} splits" in Drawing(get(client, plain, "pruning")).description
+
+
+def test_regions_are_where_the_model_puts_them_and_say_what_is_held(client, page, plain):
+    drawing = Drawing(post(client, plain, "regions", x="income", y="debt"))
+    assert "Held at typical values: housing = rent." in drawing.words
+    page.set_content(drawing.source)
+    corners = [(0.25, 0.65), (0.35, 0.65), (0.25, 0.55), (0.9, 0.1)]
+    assert [page.evaluate(_LEVEL_AT, corner) for corner in corners] == [4, 0, 0, 0]
+
+    given = Drawing(
+        post(client, plain, "regions", y="housing", row={"income": 5, "debt": None, "housing": "own"})
+    )
+    assert re.search("Held at the given values: (debt = missing|income = 5)", given.words)
+
+
+def test_a_picture_that_a_model_lacks_is_refused_with_the_reason(client, hostile, plain):
+    assert "Only a forest" in answer(get(client, plain, "oob-error"), 409)["detail"]
+    assert "cart" in answer(get(client, hostile["forest"], "pruning"), 409)["detail"]
+    assert "Did you mean 'income'" in answer(post(client, plain, "regions", x="incme"), 422)["detail"]
+    assert "same feature" in answer(post(client, plain, "regions", x="debt", y="debt"), 422)["detail"]
+    assert (
+        "rule set"
+        in answer(post(client, hostile["rules"], "contributions", row=hostile["row"]), 422)["detail"]
+    )
+    empty = client.get("/v1/deployments/hostile/pictures/drift", params={"until": "2000-01-01"})
+    assert "no decisions" in answer(empty, 409)["detail"]

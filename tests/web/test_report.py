@@ -1,0 +1,53 @@
+import re
+
+import pytest
+
+from tests.api import answer
+from tests.web.books import SCRIPT, plain_book
+
+
+def open_saved(page, client, model, folder):
+    """The text of the report, saved to a file and opened from there. It must load nothing else."""
+    path, requests = folder / "report.html", []
+    path.write_bytes(client.get(f"/v1/models/{model['id']}/report").raise_for_status().content)
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(path.as_uri())
+    assert requests == [path.as_uri()]
+    assert page.locator("script, img, link, a").count() == 0
+    return page.locator("main").inner_text()
+
+
+@pytest.mark.parametrize("kind", ["cart", "forest", "c50", "rules"])
+def test_every_kind_of_model_has_a_report_that_stands_alone(page, client, hostile, tmp_path, kind):
+    model = hostile[kind]
+    text = open_saved(page, client, model, tmp_path)
+    dataset = answer(client.get(f"/v1/datasets/{hostile['dataset_id']}"))
+    for fact in dataset["sha256"], model["checksum"], f"{model['metrics']['holdout']['auc']:.3f}", SCRIPT:
+        assert fact in text
+    assert page.locator("svg").count() >= 5
+    assert page.locator("main").evaluate("main => getComputedStyle(main).maxWidth") != "none"
+    if kind != "forest":
+        listed = page.get_by_role("region", name=re.compile("Leaves|Rules")).locator("tbody tr").count()
+        assert listed == model["size"]["leaves"] + (kind == "rules")
+
+
+def test_it_states_the_preparation_the_notices_and_where_blanks_go(api, client, page, tmp_path):
+    book = plain_book()
+    book |= {"loan_id": range(1, 401), "debt": [None] * 7 + book["debt"][7:].tolist()}
+    steps = [
+        {"step": "fill", "columns": "debt", "value": 12345},
+        {"step": "map", "columns": "housing", "map": {"own": "owner"}},
+    ]
+    model = api.train(book, prepare=steps, holdout=None, cross_validation={"folds": 2})
+    text = open_saved(page, client, model, tmp_path)
+    assert re.search(r"debt\s+fill\s+.*12345\s+7\n", text) and '{"own": "owner"}' in text
+    assert "'loan_id' looks like an id" in text
+    assert re.search(r"\(income >= \S+ or missing\)", text)
+    assert "Cross-validation" in text
+
+
+def test_it_outlives_the_dataset_and_says_so(api, client, page, tmp_path):
+    model = api.train(plain_book(), target="income")
+    client.delete(f"/v1/datasets/{model['dataset_id']}").raise_for_status()
+    text = open_saved(page, client, model, tmp_path)
+    assert "has been deleted" in text and "RMSE" in text
