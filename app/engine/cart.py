@@ -107,7 +107,7 @@ class _Learner:
             Limits(params.max_depth, params.min_samples_split, min_decrease, _min_loss(data, params))
         )
         features = np.arange(data.n_features, dtype=np.int32)
-        n_folds = min(params.cv_folds, data.n_rows)
+        n_folds = min(params.cv_folds, data.n_rows) if data.n_rows > 1 else 0
         fold_of = (
             assign_folds(data.target, data.n_classes, n_folds, seed) if n_folds else np.zeros(data.n_rows)
         )

@@ -92,3 +92,10 @@ def test_costs_change_the_labels_and_leave_the_probabilities_true():
         rate = np.average(data.target[leaves == leaf], weights=data.weights[leaves == leaf])
         assert predictor.trees.value[leaf, 1] == pytest.approx(rate)
     assert np.array_equal(predictor.choose(scores), scores[:, 1] > 1 / 7)
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_row_is_a_leaf_with_no_cross_validation():
+    cart = fit_cart(table_of([[1]], [5], 0), CartParams(), 0, Control())
+    assert cart.tree.value.tolist() == [[5]]
+    assert np.isnan(cart.cp_table.cv_error).all()
