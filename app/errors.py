@@ -65,6 +65,14 @@ class InvalidInput(Problem):
         return cls(message, [Fault(None, field, message)])
 
 
+class TooBusy(Problem):
+    status, slug, title = 429, "too-busy", "Too many requests"
+
+    def __init__(self, detail: str, retry_after: int) -> None:
+        super().__init__(detail)
+        self.retry_after = retry_after
+
+
 class Unavailable(Problem):
     status, slug, title = 503, "unavailable", "Unavailable for now"
 
