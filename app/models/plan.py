@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from app.datasets.schemas import DatasetSummary
 from app.engine.jit import Floats, Ints
 from app.errors import InvalidInput, Notice
 from app.models.features import choose_features
@@ -36,6 +37,8 @@ from app.tabular.table import Column
 
 
 class Plan(RowPlan, WithParams):
+    dataset: DatasetSummary
+    holdout_dataset: DatasetSummary | None
     target_reading: Feature
     """How the target's column was read, so that another dataset's is read alike."""
     features: list[str]
@@ -63,6 +66,8 @@ def make_plan(request: ModelRequest, source: Source, holdout_source: Source | No
     division = divide_rows(rows, table, source.columns)
     plan = Plan(
         **dict(rows),
+        dataset=source.summary,
+        holdout_dataset=holdout_source.summary if holdout_source else None,
         algorithm=request.algorithm,
         params=params,
         target_reading=_unfitted(source.columns[rows.target]),

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from app.datasets.schemas import DatasetSummary
 from app.errors import Notice
 from app.models.model import Algorithm, Task
 from app.models.monotone import Monotone
@@ -33,6 +34,10 @@ class ModelSummary(ResponseBody):
 
 
 class ModelDetails(Findings, ModelSummary):
+    dataset: DatasetSummary
+    """The name and checksum of the training data. They stay after the dataset is deleted."""
+    holdout_dataset: DatasetSummary | None
+    """The same for `holdout.dataset_id`."""
     classes: list[str] | None
     """Numbers in order of value, then words in order of code point. Null for regression."""
     positive_class: str | None

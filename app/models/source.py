@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 
 from app.datasets.files import table_key
 from app.datasets.loading import load_columns, load_for
+from app.datasets.schemas import DatasetSummary
 from app.datasets.service import get_dataset
 from app.engine.control import Control
 from app.errors import InvalidInput
@@ -36,6 +37,10 @@ class Source:
     def __init__(self, resources: Resources, dataset_id: str) -> None:
         self._resources, self._dataset = resources, get_dataset(resources.db, dataset_id)
         self.dataset_id, self.columns, self.n_rows = dataset_id, self._dataset.profiles, self._dataset.rows
+
+    @property
+    def summary(self) -> DatasetSummary:
+        return DatasetSummary.model_validate(dict(self._dataset))
 
     def read(self, names: Iterable[str]) -> pa.Table:
         """The columns of these exact names, as the dataset has them."""

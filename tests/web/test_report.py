@@ -46,8 +46,16 @@ def test_it_states_the_preparation_the_notices_and_where_blanks_go(api, client, 
     assert "Cross-validation" in text
 
 
-def test_it_outlives_the_dataset_and_says_so(api, client, page, tmp_path):
-    model = api.train(plain_book(), target="income")
-    client.delete(f"/v1/datasets/{model['dataset_id']}").raise_for_status()
+def test_a_model_and_its_report_keep_the_checksums_of_deleted_datasets(api, client, page, tmp_path):
+    book = plain_book()
+    ids = api.upload(book), api.upload({name: values[:100] for name, values in book.items()})
+    model = api.train(ids[0], target="income", holdout={"dataset_id": ids[1]})
+    datasets = [answer(client.get(f"/v1/datasets/{each}")) for each in ids]
+    for each in ids:
+        client.delete(f"/v1/datasets/{each}").raise_for_status()
+    model = answer(client.get(f"/v1/models/{model['id']}"))
     text = open_saved(page, client, model, tmp_path)
-    assert "has been deleted" in text and "RMSE" in text
+    assert text.count("has since been deleted") == 2 and "RMSE" in text
+    for kept, dataset in zip((model["dataset"], model["holdout_dataset"]), datasets, strict=True):
+        for field in "sha256", "name":
+            assert kept[field] == dataset[field] and dataset[field] in text
