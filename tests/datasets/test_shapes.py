@@ -185,3 +185,14 @@ def test_each_decision_is_reported_and_has_an_option(uploads):
     assert uploads.accepted(CLEAN.replace(",", "~"), separator="~")["values"] == TABLE
     assert uploads.accepted(CLEAN + "eve,1", ragged_rows=True)["values"]["home"][-1] is None
     assert uploads.accepted(CLEAN.replace("ann", '"ann'), quote="")["values"]["name"][0] == '"ann'
+
+
+def test_quotes_may_be_escaped_by_backslashes(uploads):
+    dataset = uploads.accepted('shop,n\n"the \\"Oak, Ltd\\" inn",1\n"C:\\\\",\\N\n')
+    assert dataset["values"] == {"shop": ['the "Oak, Ltd" inn', "C:\\"], "n": [1, None]}
+    assert dataset["read_as"]["backslash_escapes"]
+
+
+def test_a_backslash_that_ends_a_cell_escapes_nothing(uploads):
+    dataset = uploads.accepted('"folder","note"\n"C:\\","a \\""b"\n"D:\\","c"\n')
+    assert dataset["values"] == {"folder": ["C:\\", "D:\\"], "note": ['a \\"b', "c"]}

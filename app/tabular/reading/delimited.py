@@ -13,13 +13,15 @@ import pyarrow.csv as arrow_csv
 from numpy.typing import NDArray
 
 from app.errors import InvalidInput, TooLarge
-from app.tabular.reading.content import open_bytes, open_text
+from app.tabular.reading.content import map_blocks, open_bytes, open_text
 from app.tabular.reading.dialect import Dialect, detect_dialect
 from app.tabular.reading.grid import Grid, Record, build_grid, letters_of
-from app.tabular.reading.options import Context, refusal_at
+from app.tabular.reading.options import Context, ReadOptions, refusal_at
 
 _HEAD_CHARACTERS = 2**18
 _BLOCK = 2**22
+# A quoted cell that goes on after \", which no file that doubles its quotes can hold.
+_ESCAPED_QUOTE = re.compile(r'(?:^|[,;\t|])"[^"\r\n,;\t|][^"\r\n]{0,999}\\"[^",;|\s]', re.MULTILINE)
 
 
 class _Scan(NamedTuple):
@@ -30,8 +32,10 @@ class _Scan(NamedTuple):
 
 def read_delimited(content: memoryview, context: Context) -> Grid:
     """Read UTF-8 text."""
-    scan, text = _scan(content), open_text(content)
-    head = text.read(_HEAD_CHARACTERS) + text.readline()
+    scan, head = _scan(content), _head(content)
+    if _has_backslash_escapes(head, context.options):
+        content = map_blocks(_double_quotes(line).encode() for line in open_text(content))
+        head, context.read_as.backslash_escapes = _head(content), True
     dialect = detect_dialect(head, context.options)
     context.read_as.separator, context.read_as.quote = dialect.separator, dialect.quote
     grid = _split_quickly(content, head, scan, dialect, context) or build_grid(
@@ -42,6 +46,22 @@ def read_delimited(content: memoryview, context: Context) -> Grid:
         message = f"Quoted cells hold line breaks, first on line {spanning[0]}. Each was kept as one cell."
         context.notice("line_breaks", message)
     return grid
+
+
+def _head(content: memoryview) -> str:
+    text = open_text(content)
+    return text.read(_HEAD_CHARACTERS) + text.readline()
+
+
+def _has_backslash_escapes(head: str, options: ReadOptions) -> bool:
+    if options.backslash_escapes is not None:
+        return options.backslash_escapes
+    return options.quote in (None, '"') and '\\"' in head and bool(_ESCAPED_QUOTE.search(head))
+
+
+def _double_quotes(line: str) -> str:
+    """Other escapes stay as they are, so that MySQL's null is still known as missing."""
+    return "\\".join(part.replace('\\"', '""') for part in line.split("\\\\"))
 
 
 def _scan(content: memoryview) -> _Scan:

@@ -28,6 +28,8 @@ class ReadOptions(BaseModel):
     """One character."""
     quote: Literal['"', "'", ""] | None = None
     """The mark around cells that hold a separator. An empty string reads quotes as ordinary text."""
+    backslash_escapes: bool | None = None
+    """Whether a quote inside a quoted cell has a backslash before it, as from Spark or MySQL."""
     sheet: str | Annotated[int, Field(ge=1)] | None = None
     """A workbook's sheet, by name or by position from 1."""
     header_row: Annotated[int, Field(ge=0, le=10**9)] | None = None
@@ -77,6 +79,7 @@ class ReadAs(BaseModel):
     encoding: str | None = None
     separator: str | None = None
     quote: str | None = None
+    backslash_escapes: bool | None = None
     sheet: str | None = None
     header_row: int | None = Field(default=None, description="The line of the names; 0 if there is none.")
     decimal: DecimalMark | None = None
