@@ -1,10 +1,12 @@
 """The database: SQLite or PostgreSQL, its transactions, and what all tables share."""
 
 import fcntl
+import logging
 import os
 import secrets
 import sqlite3
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -12,7 +14,7 @@ from typing import Any, ClassVar, TypeVar
 
 from sqlalchemy import URL, Connection, DateTime, Dialect, Engine, MetaData, TypeDecorator, event, make_url
 from sqlalchemy import create_engine as create_sqlalchemy_engine
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import InternalError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
 
@@ -21,8 +23,35 @@ from app.settings import Settings
 
 SQLITE_BUSY_SECONDS = 30
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-# The errors that may pass if one waits.
-DATABASE_AWAY = (OperationalError, PoolTimeout)
+# The errors that may pass if one waits. PostgreSQL's standby refuses a write with an InternalError.
+DATABASE_AWAY = (OperationalError, InternalError, PoolTimeout)
+_POSTGRESQL_TIMEOUTS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": 15_000,
+}
+
+Result = TypeVar("Result")
+
+log = logging.getLogger(__name__)
+
+
+def persist(transaction: Callable[[], Result]) -> Result:
+    """Repeat a transaction until the database is there to take it."""
+    while True:
+        try:
+            return transaction()
+        except DATABASE_AWAY:
+            log.warning("The database is away; trying again")
+            time.sleep(1)
+
+
+def is_database_full(error: BaseException) -> bool:
+    cause = getattr(error, "orig", None)
+    return (
+        getattr(cause, "sqlite_errorname", None) == "SQLITE_FULL" or getattr(cause, "sqlstate", "") == "53100"
+    )
 
 
 def now() -> datetime:
@@ -98,6 +127,8 @@ class Database:
         self.engine = create_engine(self.url)
         self._readers = sessionmaker(self.engine, expire_on_commit=False)
         self._writers = sessionmaker(self.engine.execution_options(writes=True), expire_on_commit=False)
+        if self.url.drivername != "sqlite":
+            event.listen(self._writers, "after_begin", _limit_pauses)
 
     def read(self) -> Session:
         """A session for `with`, which never commits."""
@@ -131,7 +162,7 @@ def _url(settings: Settings) -> URL:
 def create_engine(url: URL) -> Engine:
     if url.drivername != "sqlite":
         return create_sqlalchemy_engine(
-            url, hide_parameters=True, pool_pre_ping=True, connect_args={"connect_timeout": 5}
+            url, hide_parameters=True, pool_pre_ping=True, connect_args=_POSTGRESQL_TIMEOUTS
         )
     engine = create_sqlalchemy_engine(
         url, hide_parameters=True, connect_args={"timeout": SQLITE_BUSY_SECONDS}
@@ -140,6 +171,11 @@ def create_engine(url: URL) -> Engine:
     event.listen(engine, "begin", _begin_sqlite)
     _switch_to_wal(engine, Path(str(url.database)).parent)
     return engine
+
+
+def _limit_pauses(_session: Session, _transaction: object, connection: Connection) -> None:
+    # Or a machine that is lost in mid-transaction would hold its locks for hours.
+    connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '15s'")
 
 
 def _switch_to_wal(engine: Engine, folder: Path) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 request_id: ContextVar[bytes] = ContextVar("request_id", default=b"")
 
 _MOST_CAUSES = 10
+_QUIET_SECONDS = 30
 
 
 def fields(**values: object) -> dict[str, Any]:
@@ -21,11 +22,28 @@ def fields(**values: object) -> dict[str, Any]:
 def configure_logging() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_TextFormatter() if sys.stderr.isatty() else _JsonFormatter())
+    handler.addFilter(_Repeats())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
     logging.getLogger("app").setLevel(logging.INFO)
     # With no handler at all, DBOS would add one that has its own format and prints exceptions' messages.
     logging.getLogger("dbos").addHandler(logging.NullHandler())
+
+
+class _Repeats(logging.Filter):
+    """Drops a warning that was given a moment ago. In an outage, every poll would repeat its own."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._recent: dict[tuple[str, int, str], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno != logging.WARNING:
+            return True
+        since = record.created - _QUIET_SECONDS
+        self._recent = {warning: time for warning, time in self._recent.copy().items() if time > since}
+        warning = record.pathname, record.lineno, repr(record.args)
+        return self._recent.setdefault(warning, record.created) == record.created
 
 
 class _JsonFormatter(logging.Formatter):

@@ -1,20 +1,40 @@
 """Files, in a folder or on S3. A key is a path such as `datasets/ID/table.parquet`."""
 
+import errno
+import logging
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from obstore.exceptions import BaseError, GenericError
 from obstore.store import LocalStore, S3Store
 
+from app.errors import OutOfSpace, Unavailable
+from app.logs import fields
 from app.settings import Settings
 
 CHUNK_BYTES = 2**20
+DISK_FULL = "The server's disk is full. Free some space and try again."
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+
+log = logging.getLogger(__name__)
+
+
+class StorageAway(Unavailable):
+    """A failure that may pass if one waits."""
+
+
+def is_disk_full(error: BaseException) -> bool:
+    if isinstance(error, GenericError):  # it keeps only the text of the system's error
+        return any(f"(os error {number})" in str(error) for number in _NO_ROOM)
+    return isinstance(error, OSError) and error.errno in _NO_ROOM
 
 
 class Storage:
@@ -23,7 +43,11 @@ class Storage:
         self._store: LocalStore | S3Store
         self._folder: Path | None = None
         if url.startswith("s3://"):
-            self._store = S3Store.from_url(url)
+            self._store = S3Store.from_url(
+                url,
+                client_options={"timeout": timedelta(hours=1), "read_timeout": timedelta(seconds=20)},
+                retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=10)},
+            )
         else:
             self._folder = Path(url2pathname(urlsplit(url).path))
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -31,17 +55,20 @@ class Storage:
 
     def put(self, key: str, content: bytes | Path | IO[bytes] | Iterable[bytes]) -> None:
         """Write all of it or nothing. It is on disk when this returns, so a row may then name it."""
-        self._store.put(key, content, max_concurrency=2)
-        if self._folder:
-            for part in (Path(key), *Path(key).parents):
-                _flush(self._folder / part)
+        with _explained():
+            self._store.put(key, content, max_concurrency=2)
+            if self._folder:
+                for part in (Path(key), *Path(key).parents):
+                    _flush(self._folder / part)
 
     def get(self, key: str) -> bytes:
-        return self._store.get(key).bytes().to_bytes()
+        with _explained():
+            return self._store.get(key).bytes().to_bytes()
 
     def stream(self, key: str) -> Iterator[bytes]:
         """The file in chunks. A missing file raises here, before the first chunk is asked for."""
-        return map(bytes, self._store.get(key).stream(CHUNK_BYTES))
+        with _explained():
+            return map(bytes, self._store.get(key).stream(CHUNK_BYTES))
 
     @contextmanager
     def local_path(self, key: str) -> Iterator[Path]:
@@ -51,12 +78,20 @@ class Storage:
             return
         with TemporaryDirectory() as scratch:
             path = Path(scratch, "download")
-            with path.open("wb") as file:
+            with _explained(), path.open("wb") as file:
                 file.writelines(self.stream(key))
             yield path
 
-    def delete_folder(self, prefix: str) -> None:
-        """Delete every file below `prefix`. There may be none."""
+    def delete_folder(self, prefix: str) -> bool:
+        """Delete every file below `prefix`; there may be none. False if that has to be left to the sweep."""
+        try:
+            self._delete_folder(prefix)
+        except (BaseError, OSError):
+            log.warning("Files can't be deleted from storage just now, and will be swept later")
+            return False
+        return True
+
+    def _delete_folder(self, prefix: str) -> None:
         if self._folder:
             # The store's own listing hides half-written files, which must go too.
             with suppress(FileNotFoundError):
@@ -64,6 +99,24 @@ class Storage:
             return
         for files in self._store.list(prefix):
             self._store.delete([file["path"] for file in files])
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (BaseError, OSError) as error:
+        if is_disk_full(error):
+            raise OutOfSpace(DISK_FULL) from error
+        if isinstance(error, OSError):
+            raise
+        # Its text holds addresses and keys of files, but nothing of their content.
+        log.warning("The storage failed", extra=fields(cause=str(error).partition("\n")[0]))
+        if isinstance(error, GenericError):
+            raise StorageAway("The file storage can't be used just now. Try again shortly.") from error
+        raise Unavailable(
+            "The file storage refuses the service. Check LEAFPATH_STORAGE_URL and the AWS_* variables."
+        ) from error
 
 
 def _flush(path: Path) -> None:

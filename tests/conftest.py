@@ -1,11 +1,48 @@
-import os
 from functools import partial
 
 import pytest
 
 from tests import servers
 from tests.api import Api
+from tests.backends import PostgreSQL, SeaweedFS, unavailable
 from tests.servers import ROOT, Server
+
+SERVER_FIXTURES = {"server", "start_server", "private", "trial_server"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgresql", action="store_true", help="run the HTTP tests, on PostgreSQL")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "once: not repeated by --postgresql")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("postgresql"):
+        items[:] = [
+            item
+            for item in items
+            if SERVER_FIXTURES.intersection(item.fixturenames) and not item.get_closest_marker("once")
+        ]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def chosen_database(request):
+    if request.config.getoption("postgresql"):
+        Server.postgresql = request.getfixturevalue("postgresql")
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with PostgreSQL() as postgresql:
+        yield postgresql
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with SeaweedFS() as s3:
+        yield s3
 
 
 @pytest.fixture(scope="session")
@@ -63,5 +100,5 @@ def shared():
     """The folder of public data sets and reference results, beside the checkout."""
     folder = ROOT.parent / "shared"
     if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("the public data in ../shared is missing")
+        unavailable("the public data in ../shared is missing")
     return folder

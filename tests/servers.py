@@ -7,9 +7,11 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import httpx
+from sqlalchemy import text
 
 from app.db import Database
 from app.settings import Settings
@@ -50,12 +52,18 @@ def environment(**settings):
 class Server:
     """Keeps its port and its data in `folder` from one start to the next."""
 
+    postgresql = None
+    """If set, the server whose databases take the place of SQLite: one for each data folder."""
+
     def __init__(self, folder, *options, command=LEAFPATH, **settings):
         self.data_dir = folder / "data"
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.client = self.client_with(ADMIN_KEY)
-        self.env = environment(**{"data_dir": self.data_dir, "admin_key": ADMIN_KEY, **settings})
+        settings = {"data_dir": self.data_dir, "admin_key": ADMIN_KEY, **settings}
+        if self.postgresql and "database_url" not in settings:
+            settings["database_url"] = self.postgresql.database_for(settings["data_dir"])
+        self.env = environment(**settings)
         self.process = None
         self._command = command
         self._options = options
@@ -66,7 +74,15 @@ class Server:
         return self._log_path.read_text()
 
     def database(self):
+        return self._database
+
+    @cached_property
+    def _database(self):
         return Database(Settings(data_dir=self.data_dir, database_url=self.env.get("LEAFPATH_DATABASE_URL")))
+
+    def query(self, sql):
+        with self.database().read() as session:
+            return session.execute(text(sql)).all()
 
     def client_with(self, key):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
@@ -102,6 +118,8 @@ class Server:
                 self.signal_all(signal.SIGKILL)
             self.process.wait()
             self.process = None
+        if "_database" in vars(self):
+            self._database.engine.dispose()
 
     def restart(self):
         self.stop()

@@ -9,8 +9,9 @@ from app.decisions.previews.tables import PreviewRecord
 from app.decisions.schemas import ErasureRequest, Search
 from app.decisions.service import Conditions, matching
 from app.decisions.tables import DecisionRecord
+from app.deployments.service import get_deployment
 from app.errors import Unavailable
-from app.jobs.service import job_folder
+from app.jobs.tables import job_folder
 from app.resources import Resources
 
 _BATCH_ROWS = 500
@@ -26,6 +27,8 @@ def erase_decision(resources: Resources, decision_id: str) -> None:
 
 def erase_matching(resources: Resources, request: ErasureRequest) -> int:
     """What is decided while it runs is kept."""
+    if request.deployment:
+        get_deployment(resources.db, request.deployment)  # a misspelt name must not pass for an erasure
     until = min(request.before or now(), now())
     search = Search(deployment=request.deployment, reference=request.reference, until=until)
     return _erase(resources, matching(search))
@@ -55,6 +58,7 @@ def _erase_batch(resources: Resources, conditions: Conditions) -> int:
         previews = session.scalars(of_record.where(PreviewRecord.deployment.in_(set(names)))).all()
         for preview in previews:
             session.delete(preview)
-    for preview in previews:
-        resources.storage.delete_folder(job_folder(preview.job_id))
+            session.flush()
+            # Before the commit, so that an erasure which is cut short finds the file again.
+            resources.storage.delete_folder(job_folder(preview.job_id))
     return len(names)

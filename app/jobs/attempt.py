@@ -1,25 +1,24 @@
 """One try at one job: claim it, run it, and publish the result if the job is still ours."""
 
 import logging
-import threading
 import time
-from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 from sqlalchemy.orm import Session
 
-from app.db import DATABASE_AWAY, new_id, now
-from app.engine.control import Control
+from app.db import DATABASE_AWAY, new_id, now, persist
+from app.engine.control import Control, Stopped
 from app.errors import Problem
+from app.jobs import orphans
 from app.jobs.kinds import JobContext, JobKind, JobResult
-from app.jobs.service import job_folder
-from app.jobs.tables import JobRecord, Status
+from app.jobs.tables import JobRecord, Status, job_folder
+from app.jobs.tasks import Crew, drop_tasks
+from app.jobs.watching import stop_unless
 from app.resources import Resources
+from app.storage import DISK_FULL, StorageAway, is_disk_full
 
-REPORT_SECONDS = 0.1
-
-Result = TypeVar("Result")
+OUTAGE_SECONDS = 15 * 60
+RETRY_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
@@ -28,33 +27,24 @@ def attempt_folder(job_id: str, attempt_id: str) -> str:
     return f"{job_folder(job_id)}/{attempt_id}"
 
 
-def persist(transaction: Callable[[], Result]) -> Result:
-    """Repeat a transaction until the database is there to take it."""
-    while True:
-        try:
-            return transaction()
-        except DATABASE_AWAY:
-            log.warning("The database is away; trying again")
-            time.sleep(1)
-
-
 class Attempt:
-    def __init__(self, resources: Resources, job: JobRecord) -> None:
+    def __init__(self, resources: Resources, job: JobRecord, worker_id: str) -> None:
         self._resources = resources
         self._db = resources.db
         self._job = job
+        self._worker_id = worker_id
         self._id = new_id("attempt")
         self._folder = attempt_folder(job.id, self._id)
         self._control = Control(resources.settings.threads, self._set_progress)
         self._progress = 0.0
         self._stage: str | None = None
 
-    def claim(self, worker_id: str) -> bool:
+    def claim(self) -> bool:
         with self._db.write() as session:
             job = session.get(JobRecord, self._job.id, with_for_update=True)
             if job and job.status == Status.QUEUED:
                 job.status, job.started_at = Status.RUNNING, now()
-                job.attempt_id, job.worker_id = self._id, worker_id
+                job.attempt_id, job.worker_id = self._id, self._worker_id
             return self._holds(job)
 
     def run(self, kind: JobKind | None) -> None:
@@ -66,19 +56,24 @@ class Attempt:
             cause = None
         except BaseException as error:  # a panic in a Rust library is no Exception
             cause = self._explain(error)
-        try:
-            self._resources.storage.delete_folder(self._folder)
-        finally:
-            persist(partial(self._give_up, cause))
+        self._resources.storage.delete_folder(self._folder)
+        persist(partial(self._give_up, cause))
 
     def _work(self, kind: JobKind) -> JobResult:
-        done = threading.Event()
-        threading.Thread(target=self._report_until, args=[done], daemon=True).start()
-        try:
-            context = JobContext(self._resources, self._control, self._set_stage, self._folder)
-            return kind.run(context, self._job.subject_id)
-        finally:
-            done.set()
+        """Start over whenever the database or the storage fails the work, unless the outage lasts."""
+        crew = Crew(self._resources, self._job.id, self._id, self._worker_id)
+        context = JobContext(self._resources, self._control, self._set_stage, self._folder, crew)
+        deadline = None
+        with stop_unless(self._report, self._control):
+            while True:
+                try:
+                    return kind.run(context, self._job.subject_id)
+                except (StorageAway, *DATABASE_AWAY):
+                    deadline = deadline or time.monotonic() + OUTAGE_SECONDS
+                    if time.monotonic() > deadline:
+                        raise
+                self._set_stage("waiting for storage")
+                time.sleep(RETRY_SECONDS)
 
     def _publish(self, kind: JobKind, result: JobResult) -> bool:
         with self._db.write() as session:
@@ -87,20 +82,25 @@ class Attempt:
                 kind.publish(session, job.subject_id, result)
                 job.end(Status.SUCCEEDED)
                 job.worker_id = None
+                drop_tasks(session, job.id)
             # Also true when this is a repeat of a commit whose answer was lost.
             return job is not None and job.status == Status.SUCCEEDED
 
     def _give_up(self, cause: str | None) -> None:
         with self._db.write() as session:
+            orphans.discard(session, self._folder)
             if job := self._locked_job(session):
                 job.worker_id = None
                 if job.status == Status.RUNNING:
                     job.end(Status.FAILED, cause)
+                    drop_tasks(session, job.id)
 
     def _explain(self, error: BaseException) -> str:
         if isinstance(error, Problem):
             return error.detail
-        if not self._control.stop_flag[0]:
+        if is_disk_full(error):
+            return DISK_FULL
+        if not (self._control.stop_flag[0] or isinstance(error, Stopped)):
             log.error("Job %s failed", self._job.id, exc_info=error)
         if isinstance(error, MemoryError):
             return "The job ran out of memory. Use fewer rows, columns or trees, or a larger machine."
@@ -113,14 +113,8 @@ class Attempt:
         self._control.check()
         self._stage = stage
 
-    def _report_until(self, done: threading.Event) -> None:
-        """Store the progress now and then, and stop the work once the job is cancelled or taken away."""
-        while not done.wait(REPORT_SECONDS):
-            if not persist(self._report):
-                self._control.stop()
-                return
-
     def _report(self) -> bool:
+        """Store the progress. False once the job is cancelled or taken away."""
         with self._db.write() as session:
             job = self._locked_job(session)
             if job is None or job.status != Status.RUNNING:

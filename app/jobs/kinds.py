@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from app.engine.control import Control
+from app.jobs.tasks import Crew, TaskRunner
 from app.resources import Resources
 
 JobResult = dict[str, Any]
@@ -20,6 +21,7 @@ class JobContext:
     set_stage: Callable[[str], None]
     folder: str
     """The storage prefix for the files of this attempt. They are kept only if it succeeds."""
+    crew: Crew
 
 
 @dataclass(frozen=True)
@@ -29,3 +31,5 @@ class JobKind:
     """Does the work for a subject's id, and writes no rows. A `Problem` becomes the job's error."""
     publish: Callable[[Session, str, JobResult], None]
     """Records the result, in the transaction that marks the job as succeeded."""
+    open_tasks: Callable[[Resources, str, Control], TaskRunner] | None = None
+    """For a job that divides its work: loads what another worker needs in order to take its tasks."""

@@ -18,6 +18,7 @@ APPLICATION = "leafpath"
 APPLICATION_VERSION = "1"
 QUEUE = "jobs"
 WORKFLOW = "run_job"
+_MOST_PRUNED = 1000
 
 
 def migrate_queue(db: Database) -> None:
@@ -68,10 +69,20 @@ def look_now() -> None:
     DBOS.wake_queue(QUEUE)
 
 
-def busy_workers() -> set[str]:
+def busy_workers(db: Database) -> set[str]:
     """The workers that took something from the queue and have not finished it."""
-    pending = DBOS.list_workflows(status="PENDING", load_input=False, load_output=False)
+    pending = _client(db.engine).list_workflows(status="PENDING", load_input=False, load_output=False)
     return {workflow.executor_id for workflow in pending if workflow.executor_id}
+
+
+def prune(db: Database) -> None:
+    """Delete the queue's records of finished work. The jobs' own rows stay."""
+    client = _client(db.engine)
+    finished = client.list_workflows(
+        status=["SUCCESS", "ERROR"], limit=_MOST_PRUNED, load_input=False, load_output=False
+    )
+    if finished:
+        client.delete_workflows([workflow.workflow_id for workflow in finished])
 
 
 def take_back_from(worker_id: str) -> None:

@@ -6,11 +6,13 @@ from datetime import datetime
 from pathlib import Path
 
 from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
 
 from app.db import now
-from app.jobs import queue
+from app.jobs import orphans, queue
 from app.jobs.attempt import attempt_folder
-from app.jobs.tables import JobRecord, Status, WorkerRecord
+from app.jobs.tables import JobRecord, Status, TaskRecord, WorkerRecord
+from app.jobs.tasks import drop_tasks, release_tasks
 from app.resources import Resources
 
 BEAT_SECONDS = 2.0
@@ -51,11 +53,10 @@ class Heartbeat:
 
     def _dead_workers(self) -> set[str]:
         # A worker beats before it takes work. Read in this order, one that just started can't seem dead.
-        busy = queue.busy_workers()
+        busy = queue.busy_workers(self._resources.db)
         with self._resources.db.read() as session:
-            busy.update(
-                filter(None, session.scalars(select(JobRecord.worker_id).where(JobRecord.worker_id > "")))
-            )
+            for holder in (JobRecord.worker_id, TaskRecord.worker_id):
+                busy.update(filter(None, session.scalars(select(holder).where(holder > ""))))
             beats = [(worker.id, worker.heartbeat_at) for worker in session.scalars(select(WorkerRecord))]
         self._missed = {beat: self._missed.get(beat, -1) + 1 for beat in beats}
         alive = {
@@ -66,29 +67,27 @@ class Heartbeat:
         return busy.union(worker_id for worker_id, _ in beats) - alive - {self._worker_id}
 
     def _retire(self, worker_id: str, *, crashed: bool) -> None:
-        folders = []
         with self._resources.db.write() as session:
             for job in session.scalars(
                 select(JobRecord).filter_by(worker_id=worker_id).with_for_update()
             ).all():
-                folders.append(attempt_folder(job.id, str(job.attempt_id)))
-                _release(job, crashed=crashed)
-                if job.status == Status.QUEUED:
-                    queue.dispatch(session, job.id)
+                _release(session, job, crashed=crashed)
+            release_tasks(session, TaskRecord.worker_id == worker_id)
             session.execute(delete(WorkerRecord).filter_by(id=worker_id))
         (self._locks / worker_id).unlink(missing_ok=True)
-        for folder in folders:
-            self._resources.storage.delete_folder(folder)
 
 
-def _release(job: JobRecord, *, crashed: bool) -> None:
+def _release(session: Session, job: JobRecord, *, crashed: bool) -> None:
+    orphans.discard(session, attempt_folder(job.id, str(job.attempt_id)))
     job.worker_id = job.attempt_id = None
     if job.ended:
         return
     job.crashes += crashed
     if job.crashes < MAX_CRASHES:
         job.status, job.progress, job.stage, job.started_at = Status.QUEUED, 0.0, None, None
+        queue.dispatch(session, job.id)
     else:
+        drop_tasks(session, job.id)
         job.end(
             Status.FAILED,
             f"The worker died on each of {MAX_CRASHES} tries at this job, most likely for lack of memory. "

@@ -11,6 +11,7 @@ from app.jobs.kinds import JobKind
 from app.jobs.queue import dispatch
 from app.jobs.schemas import Job, JobQuery
 from app.jobs.tables import UNFINISHED, JobInput, JobRecord, Status
+from app.jobs.tasks import drop_tasks
 from app.pagination import Page, paginate
 
 
@@ -36,11 +37,6 @@ def refuse_if_in_use(session: Session, resource_id: str) -> None:
         raise Conflict(f"Job {job_id} is using {resource_id}. Wait for the job to end, or cancel it.")
 
 
-def job_folder(job_id: str) -> str:
-    """The storage prefix of every file that the job made."""
-    return f"jobs/{job_id}"
-
-
 def list_jobs(db: Database, page: JobQuery) -> Page[Job]:
     query = select(JobRecord).filter_by(status=page.status) if page.status else select(JobRecord)
     with db.read() as session:
@@ -51,7 +47,7 @@ def count_jobs(db: Database) -> dict[str, int]:
     """By status."""
     query = select(JobRecord.status, func.count()).group_by(JobRecord.status)
     with db.read() as session:
-        return {status: count for status, count in session.execute(query)}
+        return dict(session.execute(query).all())
 
 
 def get_job(db: Database, job_id: str) -> Job:
@@ -70,6 +66,7 @@ def cancel_job(db: Database, job_id: str) -> Job:
         job = find(session, JobRecord, job_id, lock=True)
         if not job.ended:
             job.end(Status.CANCELLED)
+            drop_tasks(session, job_id)
         elif job.status != Status.CANCELLED:
             raise Conflict(f"The job has already {job.status}, so there is nothing to cancel.")
         return Job.model_validate(job)

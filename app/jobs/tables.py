@@ -1,7 +1,8 @@
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
-from sqlalchemy import ForeignKey
+from sqlalchemy import JSON, ForeignKey
 from sqlalchemy.orm import Mapped, declared_attr, mapped_column, relationship
 
 from app.db import Base, Record, now
@@ -16,6 +17,13 @@ class Status(StrEnum):
 
 
 UNFINISHED = (Status.QUEUED, Status.RUNNING)
+
+Terms = dict[str, Any]
+
+
+def job_folder(job_id: str) -> str:
+    """The storage prefix of every file that the job made."""
+    return f"jobs/{job_id}"
 
 
 class JobRecord(Record):
@@ -55,6 +63,34 @@ class JobInput(Base):
 
     job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
     resource_id: Mapped[str] = mapped_column(primary_key=True)
+
+
+class TaskRecord(Base):
+    """A range of a job's items, such as trees, that any worker may work on."""
+
+    __tablename__ = "tasks"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    start: Mapped[int] = mapped_column(primary_key=True)
+    stop: Mapped[int]
+    # What the job's own worker has settled for all the tasks.
+    terms: Mapped[Terms] = mapped_column(JSON)
+    tries: Mapped[int] = mapped_column(default=0)
+    worker_id: Mapped[str | None]
+    # The attempt that has the task in hand, or whose file is its result.
+    attempt_id: Mapped[str | None]
+    done: Mapped[bool] = mapped_column(default=False)
+
+
+class OrphanRecord(Base):
+    """A folder in storage that is to be swept."""
+
+    __tablename__ = "orphans"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    folder: Mapped[str]
+    # Set while the folder is being written, and may yet be kept.
+    due_at: Mapped[datetime | None]
 
 
 class WorkerRecord(Base):

@@ -2,12 +2,13 @@
 
 import logging
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-from app.db import DATABASE_AWAY, new_id
-from app.jobs import queue
-from app.jobs.attempt import Attempt, persist
+from app.db import DATABASE_AWAY, new_id, persist
+from app.jobs import orphans, queue
+from app.jobs.assisting import Assistant
+from app.jobs.attempt import Attempt
 from app.jobs.kinds import JobKind
 from app.jobs.memory import release_memory
 from app.jobs.recovery import BEAT_SECONDS, MAX_CRASHES, Heartbeat
@@ -15,6 +16,8 @@ from app.jobs.tables import JobRecord, Status
 from app.resources import Resources
 
 LOOK_SECONDS = 0.025
+ASSIST_SECONDS = 0.25
+TIDY_SECONDS = 3.0
 ANY_QUEUED = f"SELECT 1 FROM jobs WHERE status = '{Status.QUEUED}' LIMIT 1"
 
 log = logging.getLogger(__name__)
@@ -30,6 +33,7 @@ class Worker:
         self._slots = threading.Semaphore(self._capacity)
         self._next_in_line = threading.Lock()
         self._claiming = threading.Lock()
+        self._attempts: set[Attempt] = set()
 
     def start(self) -> None:
         self._heartbeat.beat()
@@ -39,16 +43,23 @@ class Worker:
         """Work, then hand back the jobs in hand. Their threads live on, so the process must exit next."""
         lookout = threading.Thread(target=self._look_for_jobs, args=[stop], daemon=True)
         lookout.start()
-        while not stop.is_set():
-            try:
-                self._heartbeat.beat()
-                self._heartbeat.recover_lost_jobs()
-            except Exception:
-                log.exception("A heartbeat failed")
-            stop.wait(BEAT_SECONDS)
+        assistant = Assistant(
+            self._resources, self._kinds, self._id, lambda: not (self._attempts or stop.is_set())
+        )
+        for chore, seconds in ((assistant.assist, ASSIST_SECONDS), (self._tidy, TIDY_SECONDS)):
+            threading.Thread(target=_repeat, args=[chore, seconds, stop], daemon=True).start()
+        _repeat(self._beat, BEAT_SECONDS, stop)
         self._claiming.acquire()  # for good: what is taken from the queue after this is recovered by another
         lookout.join()
         self._heartbeat.sign_off()
+
+    def _beat(self) -> None:
+        self._heartbeat.beat()
+        self._heartbeat.recover_lost_jobs()
+
+    def _tidy(self) -> None:
+        orphans.sweep(self._resources)
+        queue.prune(self._resources.db)
 
     def _look_for_jobs(self, stop: threading.Event) -> None:
         """Start jobs promptly. This query costs a small part of what a poll by DBOS does."""
@@ -66,11 +77,15 @@ class Worker:
             return
         # A last try runs alone, so that no job fails for the crashes of its neighbour.
         with self._occupy(self._capacity if job.crashes == MAX_CRASHES - 1 else 1):
-            attempt = Attempt(self._resources, job)
+            attempt = Attempt(self._resources, job, self._id)
             with self._claiming:
-                claimed = persist(lambda: attempt.claim(self._id))
+                claimed = persist(attempt.claim)
             if claimed:
-                attempt.run(self._kinds.get(job.kind))
+                self._attempts.add(attempt)
+                try:
+                    attempt.run(self._kinds.get(job.kind))
+                finally:
+                    self._attempts.remove(attempt)
         release_memory()
 
     def _load(self, job_id: str) -> JobRecord | None:
@@ -86,3 +101,14 @@ class Worker:
             yield
         finally:
             self._slots.release(slots)
+
+
+def _repeat(chore: Callable[[], None], seconds: float, stop: threading.Event) -> None:
+    while not stop.is_set():
+        try:
+            chore()
+        except DATABASE_AWAY:
+            log.warning("The database is away; trying again")
+        except Exception:
+            log.exception("A chore of the worker failed")
+        stop.wait(seconds)

@@ -9,8 +9,8 @@ from sqlalchemy.orm import Session
 from app.datasets.tables import DatasetRecord
 from app.db import Database, find, new_id
 from app.errors import Conflict
-from app.jobs.service import enqueue, job_folder, refuse_if_in_use
-from app.jobs.tables import Status
+from app.jobs.service import enqueue, refuse_if_in_use
+from app.jobs.tables import Status, job_folder
 from app.models.file import UnreadableModel, read_model
 from app.models.model import Model
 from app.models.plan import Plan, make_plan

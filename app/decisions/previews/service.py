@@ -12,7 +12,8 @@ from app.decisions.previews.tasks import PREVIEW
 from app.deployments.active import LoadedVersion
 from app.deployments.terms import draft_version
 from app.errors import Conflict
-from app.jobs.service import enqueue, job_folder, refuse_if_in_use
+from app.jobs.service import enqueue, refuse_if_in_use
+from app.jobs.tables import job_folder
 from app.models.model import Model
 from app.models.service import find_ready
 from app.models.source import Source

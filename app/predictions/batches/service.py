@@ -7,7 +7,8 @@ from sqlalchemy import select
 from app.datasets.tables import DatasetRecord
 from app.db import Database, find, new_id
 from app.errors import Conflict
-from app.jobs.service import enqueue, job_folder, refuse_if_in_use
+from app.jobs.service import enqueue, refuse_if_in_use
+from app.jobs.tables import job_folder
 from app.models.model import Model
 from app.models.service import find_ready
 from app.models.source import Source

@@ -1,0 +1,52 @@
+"""Deletes the files that a crash or an outage left behind.
+
+A folder is swept only if a row here says so, never because no row names it. So a database that is empty, or
+is not the one that belongs with the storage, sweeps nothing.
+"""
+
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Connection, delete, event, insert, select, update
+from sqlalchemy.orm import Session
+
+from app.db import Database, new_id, now
+from app.errors import Unavailable
+from app.jobs.tables import JobRecord, OrphanRecord, job_folder
+from app.resources import Resources
+
+WRITING_TIME = timedelta(hours=1)
+_MOST_IN_A_SWEEP = 500
+
+
+def discard(session: Session | Connection, folder: str) -> None:
+    """Have the folder swept, if the caller's transaction commits."""
+    session.execute(insert(OrphanRecord).values(id=new_id("orphan"), folder=folder))
+
+
+@event.listens_for(JobRecord, "after_delete")
+def _discard_with_job(_: Any, connection: Connection, job: JobRecord) -> None:
+    discard(connection, job_folder(job.id))
+
+
+def reserve(db: Database, folder: str) -> None:
+    """Call this before writing to a folder that no row names yet. It is swept unless `keep` follows."""
+    with db.write() as session:
+        session.add(OrphanRecord(id=new_id("orphan"), folder=folder, due_at=now() + WRITING_TIME))
+
+
+def keep(session: Session, folder: str) -> None:
+    """Call this in the transaction that writes the row which names a reserved folder."""
+    reserved = delete(OrphanRecord).filter_by(folder=folder).where(OrphanRecord.due_at.is_not(None))
+    if not session.scalar(reserved.returning(OrphanRecord.id)):
+        raise Unavailable("Storing the file took so long that it was given up. Send it again.")
+
+
+def sweep(resources: Resources) -> None:
+    with resources.db.write() as session:
+        # Once this commits, `keep` refuses these folders.
+        session.execute(update(OrphanRecord).where(OrphanRecord.due_at < now()).values(due_at=None))
+        orphans = session.scalars(select(OrphanRecord).filter_by(due_at=None).limit(_MOST_IN_A_SWEEP)).all()
+    if swept := [orphan.id for orphan in orphans if resources.storage.delete_folder(orphan.folder)]:
+        with resources.db.write() as session:
+            session.execute(delete(OrphanRecord).where(OrphanRecord.id.in_(swept)))
