@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
-from pydantic import ValidationError
 
 from app.db import new_id, time_of_id
 from app.decisions.schemas import DecisionRequest
@@ -15,7 +14,6 @@ from app.deployments.active import LoadedVersion
 from app.deployments.assessor import Assessor, to_points
 from app.errors import Fault, InvalidInput, Notice
 from app.predictions.scoring import Json, predict
-from app.schemas import invalid_input
 from app.tabular.encoded import Encoded
 from app.tabular.labels import plain_number
 
@@ -42,11 +40,8 @@ class Entry(NamedTuple):
     body: Json
 
 
-def parse_request(content: bytes) -> DecisionRequest:
-    try:
-        return DecisionRequest.model_validate_json(content)
-    except ValidationError as error:
-        raise invalid_input(error.errors(include_input=False)) from None
+def parse_request(stored: bytes) -> DecisionRequest:
+    return DecisionRequest.model_validate_json(stored)
 
 
 def is_same_request(first: DecisionRequest, second: DecisionRequest) -> bool:

@@ -1,15 +1,13 @@
-from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+from typing import Annotated
 
 import orjson
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
-from fastapi.routing import APIRoute
 
 from app.auth.scopes import Scope
 from app.decisions import erasing, exporting, service
-from app.decisions.deciding import Submission, parse_request
+from app.decisions.deciding import Submission
 from app.decisions.replaying import replay
 from app.decisions.schemas import (
     PREFIX,
@@ -24,7 +22,8 @@ from app.decisions.schemas import (
 )
 from app.decisions.tables import index_digest
 from app.errors import Conflict, InvalidInput, NotFound
-from app.http.routing import GuardedRoute, Shared, guarded_router, operation
+from app.http.direct import DirectRoute
+from app.http.routing import Shared, guarded_router, operation
 from app.pagination import Page
 
 _LONGEST_KEY = 255
@@ -34,23 +33,7 @@ IdempotencyKey = Annotated[
 ]
 
 
-class _DirectRoute(APIRoute):
-    """Calls the endpoint at once: FastAPI's own handling of parameters takes as long as an approval."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        async def handle(request: Request) -> Response:
-            body, key = parse_request(await request.body()), request.headers.get("idempotency-key")
-            response: Response = await self.endpoint(request.path_params["name"], body, request, key)
-            return response
-
-        return handle
-
-
-class _DecidingRoute(GuardedRoute, _DirectRoute):
-    pass
-
-
-deciding_router = APIRouter(tags=["Decisions"], route_class=_DecidingRoute)
+deciding_router = APIRouter(tags=["Decisions"], route_class=DirectRoute)
 router = guarded_router(PREFIX, "Decisions")
 
 _EXPORT = operation(Scope.TRAIN)
@@ -125,7 +108,7 @@ def erase_decision(decision_id: str, resources: Shared) -> None:
     erasing.erase_decision(resources, decision_id)
 
 
-@router.post("/erase", summary="Erase decisions by date or reference", **operation(Scope.ADMIN))
+@router.post("/erase", summary="Erase decisions by date or reference", **operation(Scope.ADMIN, NotFound))
 def erase_decisions(body: ErasureRequest, resources: Shared) -> Erasure:
     """It can't be undone. If it is cut short, send it again."""
     return Erasure(erased=erasing.erase_matching(resources, body))

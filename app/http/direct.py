@@ -1,0 +1,40 @@
+"""Routes that call their endpoint at once: FastAPI's handling of parameters is slower than scoring a row."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, ValidationError
+
+from app.http.json_shape import check_nesting
+from app.http.routing import GuardedRoute
+from app.schemas import invalid_input
+
+
+class _UnguardedRoute(APIRoute):
+    async def read_body(self, request: Request) -> BaseModel:
+        schema: type[BaseModel] = self.endpoint.__annotations__["body"]
+        body = await request.body()
+        check_nesting(body, request.app.state.resources.settings)
+        try:
+            return schema.model_validate_json(body)
+        except ValidationError as error:
+            raise invalid_input(error.errors(include_input=False)) from None
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        aliases = {field.name: field.alias for field in self.dependant.header_params}
+
+        async def handle(request: Request) -> Response:
+            body = await self.read_body(request)
+            headers = {name: request.headers.get(alias) for name, alias in aliases.items()}
+            response: Response = await self.endpoint(
+                **request.path_params, **headers, body=body, request=request
+            )
+            return response
+
+        return handle
+
+
+class DirectRoute(GuardedRoute, _UnguardedRoute):
+    """Its endpoint takes `body`, `request`, and the path's parameters and any headers as unchecked text."""
