@@ -10,6 +10,7 @@ import os
 import random
 import sys
 import time
+import uuid
 from typing import Any
 
 import httpx
@@ -27,7 +28,8 @@ class NoDecision(Exception):
 
 def decide(api: httpx.Client, deployment: str, reference: str, applicant: Json) -> Json:
     """The key comes from the application, so even a retry after our own crash can't decide it twice."""
-    body, headers = {"reference": reference, "applicant": applicant}, {"Idempotency-Key": reference}
+    body = {"reference": reference, "applicant": applicant}
+    headers = {"Idempotency-Key": str(uuid.uuid5(uuid.NAMESPACE_URL, reference))}  # a header must be ASCII
     for attempt in range(TRIES):
         if attempt:
             time.sleep(FIRST_PAUSE_SECONDS * 2 ** (attempt - 1) * random.uniform(0.5, 1))

@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, SkipValidation, model_validator
 
-from app.deployments.schemas import Outcome
+from app.deployments.schemas import Identifier, Outcome
 from app.errors import Notice
 from app.pagination import PageQuery
 from app.predictions.schemas import EXAMPLE_APPLICANT, Path
@@ -24,7 +24,6 @@ def _assume_utc(moment: datetime) -> datetime:
 
 
 ExportFormat = Literal["csv", "jsonl"]
-Reference = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 Moment = Annotated[datetime, BeforeValidator(_refuse_numbers), AfterValidator(_assume_utc)]
 
 
@@ -33,7 +32,7 @@ class DecisionRequest(RequestBody):
         json_schema_extra={"examples": [{"reference": "A-1001", "applicant": EXAMPLE_APPLICANT}]}
     )
 
-    reference: Reference | None = None
+    reference: Identifier | None = None
     """Your own id of the application, to search and to report its repayment by."""
     # The encoder checks the values, and only those of features.
     applicant: dict[str, SkipValidation[Scalar | None]]
@@ -107,7 +106,7 @@ class Window(RequestBody):
 
 class Search(Window):
     deployment: Name | None = None
-    reference: Reference | None = None
+    reference: Identifier | None = None
     outcome: Outcome | None = None
 
 
@@ -124,7 +123,7 @@ class ErasureRequest(RequestBody):
 
     before: Moment | None = None
     """Erase what was decided before this moment. Without a time zone, it is in UTC."""
-    reference: Reference | None = None
+    reference: Identifier | None = None
     deployment: Name | None = None
     """Only within this deployment."""
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from app.deployments.average import explainer_of_average
 from app.deployments.calibrating import as_function
 from app.deployments.reasons import Reason, Reasoner
 from app.deployments.schemas import Outcome, Points, Terms
@@ -33,8 +34,13 @@ class Assessor:
         self.terms, self.model = terms, model
         self.bad = model.classes.index(terms.bad_class)
         self.calibrate = as_function(terms.calibration)
-        self._explainer = model.explainer
+        self._explainer = explainer_of_average(model, terms.class_weight)
         self._reasoner = Reasoner(terms.reasons, model.encoder.names)
+
+    @property
+    def average_probability(self) -> float:
+        """Calibrated, of an applicant of whom nothing is known."""
+        return self.calibrate(self._explainer.baseline).item(self.bad)
 
     def outcome(self, probability: float) -> Outcome:
         if probability < self.terms.policy.approve_below:

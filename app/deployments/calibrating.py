@@ -58,7 +58,7 @@ def calibrate(
         raise _no_sample(shift)
     else:
         calibration = _fit(method, sample)
-    notices = _doubts(plan, sample) if sample and calibration.fitted_on else []
+    notices = _doubts(plan, sample, calibration) if sample and calibration.fitted_on else []
     if method == "auto":
         message = f"The shift from {shift} is undone by the calibration {calibration.method!r}."
         notices.insert(0, Notice("calibrated", "calibration", message))
@@ -73,13 +73,17 @@ def as_function(calibration: Calibration) -> Callable[[Floats], Floats]:
     return lambda raw: raw
 
 
+def uneven_class_weights(plan: Plan) -> dict[str, float] | None:
+    return plan.class_weight if len(set((plan.class_weight or {}).values())) > 1 else None
+
+
 def _cause_of_shift(plan: Plan) -> str | None:
     """Why the model's probabilities are not estimates of a rate, if they aren't."""
     if getattr(plan.params, "voting", None) == "majority":
         return "majority voting"
     if getattr(plan.params, "trials", 1) > 1:
         return "boosting"
-    return "class weights" if len(set((plan.class_weight or {}).values())) > 1 else None
+    return "class weights" if uneven_class_weights(plan) else None
 
 
 def _can_divide_out(plan: Plan) -> bool:
@@ -101,8 +105,14 @@ def _fit(method: Method, sample: Sample) -> Calibration:
     return Calibration(method="platt", fitted_on=basis, rows=rows, line=fit_platt(sample.raw, sample.is_bad))
 
 
-def _doubts(plan: Plan, sample: Sample) -> list[Notice]:
+def _doubts(plan: Plan, sample: Sample, calibration: Calibration) -> list[Notice]:
     notices = []
+    if np.ptp(as_function(calibration)(np.array([0.0, 1.0]))) == 0:
+        message = (
+            "The model doesn't tell bad from good among rows that it never saw, so every applicant gets the "
+            "same probability and outcome, whatever their reasons say. Train a better model."
+        )
+        notices.append(Notice("flat_calibration", "calibration", message))
     if sample.n_rarer < _ENOUGH_OF_EACH:
         message = f"The calibration rests on only {sample.n_rarer} rows of one class. {HOW_TO_GET_SCORES}"
         notices.append(Notice("few_calibration_rows", "calibration", message))

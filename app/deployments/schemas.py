@@ -1,7 +1,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from app.errors import Notice
 from app.models.evidence import Basis
@@ -11,10 +11,28 @@ from app.tabular.labels import Scalar
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
 
+
+def _check_probability(cutoff: float) -> float:
+    if not 0 <= cutoff <= 1:
+        raise ValueError("Give a probability of the bad class from 0 to 1, not points or a percentage")
+    return cutoff
+
+
+def _unwrap_method(value: Any) -> Any:
+    """An answer has the method in an object, so a request may too."""
+    return value["method"] if isinstance(value, dict) and value.keys() == {"method"} else value
+
+
 Outcome = Literal["approve", "refer", "decline"]
 Method = Literal["auto", "platt", "isotonic", "none"]
 VersionNumber = Annotated[int, Field(ge=1, lt=2**31)]
-_Probability = Annotated[float, Field(ge=0, le=1, strict=True)]
+Identifier = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+"""A lender's own name for something. A whole number stands for its digits."""
+_Probability = Annotated[
+    float,
+    Field(strict=True, json_schema_extra={"minimum": 0, "maximum": 1}),
+    AfterValidator(_check_probability),
+]
 _Sentence = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000, pattern=r"^[^\x00-\x1f]*$")
 ]
@@ -76,7 +94,7 @@ class Points(RequestBody):
 
 
 class ReasonCode(RequestBody):
-    code: Name
+    code: Identifier
     text: _Sentence
     """Used only if the applicant gave a usable value for each of `features`."""
     missing_text: _Sentence | None = None
@@ -90,7 +108,7 @@ class VersionRequest(RequestBody):
     model_id: str
     bad_class: Annotated[Scalar, one_of("one of the model's classes")]
     policy: Policy
-    calibration: Method | None = "auto"
+    calibration: Annotated[Method | None, BeforeValidator(_unwrap_method)] = "auto"
     """`auto` leaves the probabilities alone, unless the way that the model was trained shifts them."""
     points: Points | None = None
     """By default, 600 points at odds of 50:1, and 20 more for twice the odds."""
@@ -118,6 +136,8 @@ class Terms(ResponseBody):
     calibration: Calibration
     points: Points
     reasons: list[ReasonCode]
+    class_weight: dict[str, float] | None = None
+    """The model's, if they differ. They are divided out of the average applicant behind the reasons."""
     notices: list[Notice]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from app.deployments.assessor import Assessor
-from app.deployments.calibrating import calibrate, load_sample
+from app.deployments.calibrating import calibrate, load_sample, uneven_class_weights
 from app.deployments.reasons import resolve_codes, wording_notices
 from app.deployments.schemas import Points, Terms, VersionRequest
 from app.errors import InvalidInput, Notice
@@ -35,6 +35,7 @@ def draft_version(resources: Resources, request: VersionRequest, model: Model) -
         calibration=calibration,
         points=request.points or Points.model_validate({}),
         reasons=codes,
+        class_weight=uneven_class_weights(plan),
         notices=notices + _leaf_notices(model) + wording_notices(codes, _used_features(model)),
     )
     assessor = Assessor(terms, model)
@@ -59,8 +60,11 @@ def _used_features(model: Model) -> list[str]:
 
 
 def _leaf_notices(model: Model) -> list[Notice]:
-    """A forest averages its leaves, so only a lone tree's matter."""
+    """A forest averages its leaves, so only a lone tree's sizes matter."""
     trees = model.trees
+    if trees.n_nodes == trees.n_trees:
+        message = "The model has no split, so every applicant gets the same outcome, and no reasons."
+        return [Notice("no_split", "model_id", f"{message} Train it with less pruning or other features.")]
     sizes = trees.samples[trees.n_children == 0]
     if trees.n_trees > 1 or sizes.min() >= _TINY_LEAF:
         return []
@@ -73,7 +77,7 @@ def _leaf_notices(model: Model) -> list[Notice]:
 
 
 def _average_notices(assessor: Assessor) -> list[Notice]:
-    average = assessor.calibrate(assessor.model.explainer.baseline).item(assessor.bad)
+    average = assessor.average_probability
     notices = []
     if average > _SUSPECT_BAD_RATE:
         message = f"The average applicant is {average:.0%} likely to be of the bad class. Is it the good one?"

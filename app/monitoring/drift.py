@@ -39,7 +39,8 @@ class _Tally:
         self.n_rows += len(raw)
         self.missing += snapshots.missing.sum(axis=0)
         self.unseen += snapshots.unseen.sum(axis=0)
-        for counts, bins, values in zip(self.by_feature, self._training, snapshots.values.T, strict=True):
+        unfilled = np.where(snapshots.missing.T, np.nan, snapshots.values.T)
+        for counts, bins, values in zip(self.by_feature, self._training, unfilled, strict=True):
             counts += bins.count(values)
         if self._scores:
             self.by_score += self._scores.bins.count(raw)

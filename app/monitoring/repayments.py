@@ -27,14 +27,20 @@ def record_repayments(db: Database, name: str, repayments: Sequence[Repayment]) 
 
 
 def _find_decisions(session: Session, name: str, repayments: Sequence[Repayment]) -> list[str | None]:
-    keys = [each.decision_id or index_digest(each.reference or "") for each in repayments]
-    found: dict[str | bytes, str] = {}
-    for column, kind in ((DecisionRecord.id, str), (DecisionRecord.reference_digest, bytes)):
-        wanted = column.in_({key for key in keys if isinstance(key, kind)})
-        rows = session.execute(select(DecisionRecord.id, column, DecisionRecord.deployment).where(wanted))
-        found |= {
-            key: decision_id for decision_id, key, deployment in sorted(rows) if key and deployment == name
-        }
+    """For each, the latest of the deployment's decisions that has all that it names."""
+    keys = [
+        (each.decision_id, index_digest(each.reference) if each.reference else None) for each in repayments
+    ]
+    by_id = DecisionRecord.id.in_({decision_id for decision_id, _ in keys if decision_id})
+    by_reference = DecisionRecord.reference_digest.in_(
+        {digest for decision_id, digest in keys if not decision_id}
+    )
+    # The deployment is not in the query, where SQLite would take its index over the far better ones.
+    query = select(DecisionRecord.id, DecisionRecord.reference_digest, DecisionRecord.deployment)
+    found: dict[tuple[str | None, bytes | None], str] = {}
+    for decision_id, digest, deployment in sorted(session.execute(query.where(by_id | by_reference))):
+        if deployment == name:
+            found |= dict.fromkeys([(decision_id, digest), (decision_id, None), (None, digest)], decision_id)
     return [found.get(key) for key in keys]
 
 
@@ -43,8 +49,11 @@ def _by_decision(repayments: Sequence[Repayment], ids: Sequence[str | None]) -> 
     faults = []
     for row, (repayment, decision_id) in enumerate(zip(repayments, ids, strict=True)):
         if decision_id is None:
-            field = "decision_id" if repayment.decision_id else "reference"
-            faults.append(Fault(row, field, "The deployment has no such decision; it may have been erased."))
+            fields = [field for field in ("decision_id", "reference") if getattr(repayment, field)]
+            message = (
+                f"The deployment has no decision with this {' and '.join(fields)}; it may have been erased."
+            )
+            faults.append(Fault(row, fields[0], message))
         elif went_bad.setdefault(decision_id, repayment.went_bad) != repayment.went_bad:
             faults.append(Fault(row, "went_bad", "An earlier row says otherwise of the same decision."))
     if faults:

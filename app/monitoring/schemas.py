@@ -3,8 +3,8 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from app.decisions.schemas import Reference, Window
-from app.deployments.schemas import Outcome, VersionNumber
+from app.decisions.schemas import Window
+from app.deployments.schemas import Identifier, Outcome, VersionNumber
 from app.errors import Notice
 from app.schemas import Name, RequestBody, ResponseBody
 
@@ -15,20 +15,20 @@ Status = Literal["too_few", "stable", "moderate", "major"]
 
 class Repayment(RequestBody):
     decision_id: Name | None = None
-    reference: Reference | None = None
-    """Stands for the deployment's latest decision with this reference."""
+    reference: Identifier | None = None
+    """Stands for the deployment's latest decision with this reference, unless `decision_id` is given too."""
     went_bad: bool | None
     """Whether the loan turned out to be of the bad class. Null withdraws an earlier report."""
 
     @model_validator(mode="after")
     def _names_one_decision(self) -> Self:
-        if (self.decision_id is None) == (self.reference is None):
-            raise ValueError("Give either `decision_id` or `reference`")
+        if self.decision_id is None and self.reference is None:
+            raise ValueError("Give `decision_id` or `reference`")
         return self
 
 
 class Repayments(RequestBody):
-    """One repayment may also be sent alone, as the whole body."""
+    """The list, or one repayment alone, may also be the whole body."""
 
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"outcomes": [{"reference": "A-1001", "went_bad": False}]}]}
@@ -38,9 +38,10 @@ class Repayments(RequestBody):
 
     @model_validator(mode="before")
     @classmethod
-    def _list_a_lone_one(cls, body: Any) -> Any:
-        is_lone = isinstance(body, dict) and not body.keys().isdisjoint(Repayment.model_fields)
-        return {"outcomes": [body]} if is_lone else body
+    def _wrap(cls, body: Any) -> Any:
+        if isinstance(body, dict) and not body.keys().isdisjoint(Repayment.model_fields):
+            body = [body]
+        return {"outcomes": body} if isinstance(body, list) else body
 
 
 class Recorded(ResponseBody):
@@ -67,7 +68,7 @@ class Stability(ResponseBody):
     status: Status
     """`moderate` from a PSI of 0.10 and `major` from 0.25; `too_few` if chance could explain the PSI."""
     expected: list[float]
-    """The share of each bin in training. The last bin holds what the trees take as missing."""
+    """The share of each bin in training. The last holds missing values, even if filled, and unseen ones."""
     observed: list[float | None]
     bins: list[str]
 

@@ -15,6 +15,7 @@ from app.deployments.terms import read_plan
 from app.errors import Notice
 from app.models.evidence import load_distributions, load_seen_rows, load_training_scores
 from app.models.model import Model
+from app.monitoring.blanks import with_blanks_restored
 from app.monitoring.drift import drift_notices, measure_drift
 from app.monitoring.performance import measure_performance, performance_notices
 from app.monitoring.schemas import Day, Drift, Monitoring, MonitoringQuery
@@ -77,11 +78,12 @@ def _count_days(session: Session, conditions: Conditions) -> list[Day]:
 
 def _drift(resources: Resources, conditions: Conditions, version: Version, model: Model) -> Drift:
     storage, (record, _) = resources.storage, read_plan(resources, version.model_id)
-    training = list(load_distributions(storage, record).values())
+    features = model.encoder.features
+    training = list(map(with_blanks_restored, load_distributions(storage, record).values(), features))
     scores = None
     if sample := load_sample(storage, record, version.bad_class):
         trained_on = load_training_scores(storage, record)[:, model.classes.index(version.bad_class)]
         scores = ScoreReference(
             sample.raw, trained_on, load_seen_rows(storage, record).training, len(model.classes)
         )
-    return measure_drift(resources.db, conditions, model.encoder.features, training, scores)
+    return measure_drift(resources.db, conditions, features, training, scores)

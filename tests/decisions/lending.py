@@ -1,6 +1,7 @@
 """Short ways to deploy and decide through HTTP, and a small generated book of loans."""
 
 import secrets
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -31,6 +32,12 @@ def terms(model, **changes):
     return {"model_id": model["id"], "bad_class": model["positive_class"], "policy": POLICY, **changes}
 
 
+def at_once(call, items):
+    """Several at a time, so that decisions share their commits."""
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(call, items))
+
+
 class Lender:
     """One deployment, under a name that no other test uses."""
 
@@ -53,6 +60,10 @@ class Lender:
 
     def decide(self, applicant, key=None, **body):
         return answer(self.post(applicant, key, **body), 201)
+
+    def decide_all(self, applicants):
+        """Each one's position is its reference."""
+        return at_once(lambda n: self.decide(applicants[n], reference=n), range(len(applicants)))
 
     def search(self, **query):
         query = {"deployment": self.name, "limit": 1000, **query}

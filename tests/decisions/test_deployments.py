@@ -43,7 +43,7 @@ def test_points_follow_the_odds_and_stay_finite_on_a_pure_leaf(api, lender, fore
     ("training", "calibration", "method"),
     [
         ({}, {}, "platt"),
-        ({}, {"calibration": "isotonic"}, "isotonic"),
+        ({}, {"calibration": {"method": "isotonic"}}, "isotonic"),
         ({"holdout": None}, {"calibration": None}, "prior"),
         ({"holdout": None, "algorithm": "random_forest", "params": {"n_trees": 30}}, {}, "platt"),
     ],
@@ -55,7 +55,7 @@ def test_class_weights_do_not_shift_a_decisions_probability(
     lender.deploy(api.train(loans, **request), **calibration)
     assert lender.version["calibration"]["method"] == method
     fresh = book(250, seed=1)
-    decisions, bad_rate = [lender.decide(row) for row in to_rows(fresh)], np.mean(book(50_000)["y"] == "bad")
+    decisions, bad_rate = lender.decide_all(to_rows(fresh)), np.mean(book(50_000)["y"] == "bad")
     assert np.mean([each["raw_probability"] for each in decisions]) > bad_rate + 0.1
     assert np.mean([each["probability"] for each in decisions]) == pytest.approx(bad_rate, abs=0.04)
 
@@ -69,6 +69,19 @@ def test_calibration_never_uses_the_training_rows(api, lender, loans):
 def test_a_shift_that_the_caller_keeps_gets_a_notice(api, lender, loans):
     lender.deploy(api.train(loans, class_weight="balanced"), calibration="none")
     assert ("shifted_probabilities", "calibration") in notice_codes(lender.version)
+
+
+@pytest.mark.parametrize("calibration", ["platt", "isotonic"])
+def test_a_calibration_that_treats_everyone_alike_gets_a_notice(api, lender, tree, calibration):
+    flat = ("flat_calibration", "calibration")
+    model = api.train(PURE, holdout={"dataset_id": api.upload(PURE | {"x": PURE["x"][::-1]})})
+    assert flat in notice_codes(lender.deploy(model, calibration=calibration).version)
+    assert flat not in notice_codes(lender.deploy(tree, calibration=calibration).version)
+
+
+def test_a_model_without_a_split_gets_a_notice(api, lender, loans):
+    lender.deploy(api.train(loans, params={"min_samples_leaf": 2000}))
+    assert ("no_split", "model_id") in notice_codes(lender.version)
 
 
 def test_naming_the_good_class_as_bad_gets_a_notice(lender, tree):
@@ -95,7 +108,8 @@ def code(name, *features):
     [
         ({"bad_class": "bda"}, "Did you mean 'bad'"),
         ({"policy": {"approve_below": 0.6, "decline_from": 0.5}}, "can't be above"),
-        ({"policy": {"approve_below": 600, "decline_from": 700}}, "less than or equal to 1"),
+        ({"policy": {"approve_below": 600, "decline_from": 700}}, "not points or a percentage"),
+        ({"calibration": {"method": "platt", "line": [1, 0]}}, "'platt'"),
         ({"points": {"to_double_odds": 0}}, "greater than 0"),
         ({"calibration": "sigmoid"}, "'platt'"),
         ({"reasons": [code("a", "incom")]}, "Did you mean 'income'"),
@@ -183,7 +197,7 @@ def test_the_cutoff_table_counts_what_a_policy_would_approve(api, client, loans)
         client.get(f"/v1/models/{model['id']}/cutoffs", params={"calibration": "isotonic"})
     )
     assert (table["measured_on"], table["rows"], table["items"][-1]["approval_rate"]) == ("holdout", 400, 1)
-    probabilities = np.array([lender.decide(row)["probability"] for row in to_rows(holdout)])
+    probabilities = np.array([each["probability"] for each in lender.decide_all(to_rows(holdout))])
     assert len(table["items"]) > 5
     for item in table["items"]:
         approved = probabilities < item["approve_below"]

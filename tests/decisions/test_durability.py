@@ -11,7 +11,7 @@ import pytest
 from sqlalchemy import text
 
 from tests.api import Api, answer
-from tests.decisions.lending import RISKY, SAFE, Lender, book
+from tests.decisions.lending import RISKY, SAFE, Lender, at_once, book
 from tests.servers import ADMIN_KEY, ROOT, Server, environment, wait_until
 
 
@@ -34,13 +34,12 @@ def test_1000_decisions_on_hmeq_replay_after_a_restart_and_a_switch(private, sha
     dataset = api.upload((shared / "data/hmeq.csv").read_bytes())
     forest = api.train(dataset, target="BAD", algorithm="random_forest", params={"n_trees": 20})
     lender, rows = Lender(private.client).deploy(forest, calibration="isotonic"), hmeq_rows[:5000:5]
-    decisions = [lender.decide(row, f"k{n}") for n, row in enumerate(rows)]
+    decisions = at_once(lambda n: lender.decide(rows[n], f"k{n}"), range(1000))
     assert {decision["outcome"] for decision in decisions} == {"approve", "refer", "decline"}
     lender.deploy(api.train(dataset, target="BAD"), calibration="platt")
     private.restart()
     assert lender.decide(rows[0])["version"] == 2 and lender.decide(rows[0], "k0") == decisions[0]
-    for decision in decisions:
-        replay = lender.replay(decision)
+    for decision, replay in zip(decisions, at_once(lender.replay, decisions), strict=True):
         assert replay["matches"] and replay["replayed"].items() <= decision.items()
 
 
@@ -60,18 +59,18 @@ def test_kill_9_loses_no_acknowledged_decision_and_the_example_backend_rides_it_
         senders = [pool.submit(decide_until_it_dies) for _ in range(8)]
         wait_until(lambda: len(acknowledged) > 150)
         private.kill()
-    with start_backend(private, lender.name, "A-7", RISKY) as backend:
+    with start_backend(private, lender.name, "Ü-7", RISKY) as backend:
         assert "Try 1 failed" in backend.stderr.readline()
         private.start()
         letter = backend.stdout.read()
     assert "unable to approve" in letter and "1. Income is too low" in letter
-    with start_backend(private, lender.name, "A-7", RISKY) as backend:
+    with start_backend(private, lender.name, "Ü-7", RISKY) as backend:
         assert backend.stdout.read() == letter
 
     for sender in senders:  # these may or may not have been stored
         acknowledged[sender.result()] = lender.decide(RISKY, sender.result(), reference=sender.result())
     stored = lender.search()
-    assert sorted(each["reference"] for each in stored) == sorted([*acknowledged, "A-7"])
+    assert sorted(each["reference"] for each in stored) == sorted([*acknowledged, "Ü-7"])
     by_reference = {each["reference"]: each for each in stored}
     assert all(decision.items() <= by_reference[key].items() for key, decision in acknowledged.items())
 
@@ -109,8 +108,7 @@ def test_two_processes_share_keys_and_follow_each_others_switches(private, model
     second = start_server("--no-worker", data_dir=private.data_dir, database_url=database)
     here = Lender(private.client).deploy(model)
     there = Lender(second.client, here.name)
-    with ThreadPoolExecutor(8) as pool:
-        decisions = list(pool.map(lambda n: (here, there)[n % 2].decide(SAFE, f"k{n // 4}"), range(80)))
+    decisions = at_once(lambda n: (here, there)[n % 2].decide(SAFE, f"k{n // 4}"), range(80))
     assert len({decision["id"] for decision in decisions}) == len(here.search()) == 20
     here.deploy(model)
     wait_until(lambda: there.decide(SAFE)["version"] == 2, seconds=10)

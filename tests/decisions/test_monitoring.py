@@ -1,4 +1,5 @@
 from collections import Counter
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -13,15 +14,20 @@ def flagged(report):
     return {field for code, field in notice_codes(report) if code == "drift"}
 
 
+def start_of(decisions):
+    return min(datetime.fromisoformat(each["created_at"]) for each in decisions).isoformat()
+
+
 def test_on_hmeq_a_shifted_debt_to_income_is_flagged_and_an_unshifted_sample_is_not(
     api, lender, hmeq, hmeq_rows
 ):
     lender.deploy(api.train(hmeq, target="BAD", algorithm="random_forest", params={"n_trees": 30}))
     sample = np.random.default_rng(0).choice(hmeq_rows, 400, replace=False)
-    for row in sample:
-        lender.decide(row)
-    shifted = [lender.decide(row | {"DEBTINC": row["DEBTINC"] and row["DEBTINC"] * 1.3}) for row in sample]
-    before, after = (lender.monitor(**{side: shifted[0]["created_at"]}) for side in ("until", "since"))
+    lender.decide_all(sample)
+    shifted = lender.decide_all(
+        [row | {"DEBTINC": row["DEBTINC"] and row["DEBTINC"] * 1.3} for row in sample]
+    )
+    before, after = (lender.monitor(**{side: start_of(shifted)}) for side in ("until", "since"))
     assert before["decisions"] == after["decisions"] == 400
     assert {each["status"] for each in before["drift"]["features"].values()} == {"stable"}
     assert flagged(before) == set() and flagged(after) == {"DEBTINC", None}
@@ -37,9 +43,32 @@ def test_on_hmeq_a_shifted_debt_to_income_is_flagged_and_an_unshifted_sample_is_
 
 def test_a_shifted_income_is_flagged_with_the_score(lender, forest):
     lender.deploy(forest)
-    for row in to_rows(book(200, seed=5)):
-        lender.decide(row | {"income": row["income"] and row["income"] * 0.7})
+    lender.decide_all(
+        [row | {"income": row["income"] and row["income"] * 0.7} for row in to_rows(book(200, seed=5))]
+    )
     assert flagged(lender.monitor()) == {"income", None}
+
+
+@pytest.mark.parametrize("method", ["median", "random"])
+def test_a_rise_in_blanks_is_flagged_though_they_are_filled(api, lender, method):
+    data = book()
+    data["job"] = np.where(np.arange(3000) % 20, data["job"], None)
+    prepare = [
+        {"step": "fill", "columns": "income", "method": method},
+        {"step": "fill", "columns": "job", "value": "unknown"},
+        {"step": "map", "columns": "job", "map": {"unknown": "temp"}},
+    ]
+    lender.deploy(api.train(data, prepare=prepare, holdout=None))
+    rows = to_rows(data)[:120]
+    lender.decide_all(rows)
+    report = lender.monitor()
+    assert flagged(report) == set()
+    income, job = (report["drift"]["features"][name] for name in ("income", "job"))
+    assert income["expected"][-1] == pytest.approx(np.mean(np.equal(data["income"], None)), abs=0.003)
+    shares = [np.mean(data["job"] == name) for name in ("clerk", "smith", "temp")]
+    assert job["expected"] == pytest.approx([*shares, 0, 0.05])
+    lender.decide_all([row | {"income": None, "job": None} for row in rows[:60]])
+    assert flagged(lender.monitor()) == {"income", "job"}
 
 
 def test_few_decisions_raise_no_alarm(lender, forest):
@@ -59,8 +88,8 @@ def test_small_samples_of_unchanged_applicants_are_not_flagged_whatever_their_ps
     lender.deploy(api.train(loans, algorithm="random_forest", params={"n_trees": 30, "min_samples_split": 2}))
     statuses = set()
     for seed in range(10, 14):
-        first, *_ = map(lender.decide, to_rows(book(100, seed)))
-        drift = lender.monitor(since=first["created_at"])["drift"]
+        decisions = lender.decide_all(to_rows(book(100, seed)))
+        drift = lender.monitor(since=start_of(decisions))["drift"]
         statuses |= {
             (each["psi"] >= 0.1, each["status"]) for each in (drift["score"], *drift["features"].values())
         }
@@ -72,7 +101,7 @@ def test_realised_performance_agrees_with_scikit_learn(lender, tree):
     loans = book(400, seed=4)
     is_bad = loans["y"] == "bad"
     lender.deploy(tree, calibration="platt")
-    decisions = [lender.decide(row, reference=n) for n, row in enumerate(to_rows(loans))]
+    decisions = lender.decide_all(to_rows(loans))
     lender.decide(SAFE)
     outcomes = [{"reference": n, "went_bad": bad} for n, bad in enumerate(is_bad.tolist())]
     assert answer(lender.report(*outcomes)) == {"recorded": 400}
@@ -134,6 +163,17 @@ def test_repayments_are_recorded_all_or_none_and_can_be_corrected(client, lender
         )
     )
     assert reported() == [None, False]
+
+
+def test_repayments_may_be_a_bare_list_and_name_both_id_and_reference(client, lender, tree):
+    first, _, other = (
+        lender.deploy(tree).decide(SAFE, reference=name) for name in ("twice", "twice", "other")
+    )
+    both = {"decision_id": first["id"], "reference": "twice", "went_bad": True}
+    assert answer(client.post(f"{lender.url}/outcomes", json=[both])) == {"recorded": 1}
+    refused = answer(lender.report(both | {"decision_id": other["id"]}), 422)
+    assert "decision_id and reference" in refused["detail"]
+    assert [each["went_bad"] for each in lender.search()] == [None, None, True]
 
 
 def test_drift_and_performance_never_mix_models(lender, tree, forest):

@@ -10,18 +10,21 @@ NEVER_APPROVE = {"approve_below": 0, "decline_from": 0}
 LOW_INCOME = {"code": "R1", "text": "Income is too low", "features": ["income"]}
 
 
-def expected_risk(nodes, row, known, node=0):
+def nest(nodes):
+    """The root, with each node's `children` filled in."""
+    for node in nodes:
+        node["children"] = [each for each in nodes if each["parent"] == node["id"]]
+    return nodes[0]
+
+
+def expected_risk(node, row, known):
     """One tree's answer when only `known` features are, and the others follow the training rows."""
-    children = [each for each in nodes.values() if each["parent"] == node]
-    if not children:
-        return nodes[node]["probabilities"]["1"]
+    if not (children := node["children"]):
+        return node["probabilities"]["1"]
     if children[0]["condition"]["feature"] in known:
         [taken] = [each for each in children if holds(each["condition"], row)]
-        return expected_risk(nodes, row, known, taken["id"])
-    return (
-        sum(each["weight"] * expected_risk(nodes, row, known, each["id"]) for each in children)
-        / nodes[node]["weight"]
-    )
+        return expected_risk(taken, row, known)
+    return sum(each["weight"] * expected_risk(each, row, known) for each in children) / node["weight"]
 
 
 def holds(condition, row):
@@ -36,9 +39,7 @@ def holds(condition, row):
 def brute_force_shapley(trees, row, features):
     n = len(features)
     subsets = [frozenset(each) for size in range(n + 1) for each in combinations(features, size)]
-    worth = {
-        known: sum(expected_risk(nodes, row, known) for nodes in trees) / len(trees) for known in subsets
-    }
+    worth = {known: sum(expected_risk(root, row, known) for root in trees) / len(trees) for known in subsets}
     return {
         feature: sum(
             (worth[known | {feature}] - worth[known]) / (n * math.comb(n - 1, len(known)))
@@ -56,7 +57,7 @@ def test_reasons_on_hmeq_agree_with_a_brute_force_oracle(api, lender, hmeq, hmeq
     }
     params = {"n_trees": 4, "max_depth": 4}
     model = api.train(hmeq, target="BAD", algorithm="random_forest", features=features, params=params)
-    trees = [{node["id"]: node for node in api.nodes(model, tree)} for tree in range(4)]
+    trees = [nest(api.nodes(model, tree)) for tree in range(4)]
     past = {"code": "past", "text": "Past credit", "features": groups["past"]}
     lender.deploy(model, bad_class=1, policy=NEVER_APPROVE, reasons=[past])
     lengths = set()
@@ -73,6 +74,24 @@ def test_reasons_on_hmeq_agree_with_a_brute_force_oracle(api, lender, hmeq, hmeq
         )
         lengths.add(len(adverse))
     assert min(lengths) < 3 and max(lengths) > 4
+
+
+@pytest.mark.parametrize(
+    "training",
+    [
+        {},
+        {"costs": {"bad": {"good": 3}}},
+        {"algorithm": "c50"},
+        {"algorithm": "random_forest", "params": {"n_trees": 3, "replace": False, "sample_fraction": 1}},
+    ],
+)
+def test_class_weights_do_not_shift_the_average_applicant(api, lender, training):
+    data = {"debt": [0] * 900 + [1] * 100, "y": ["good"] * 880 + ["bad"] * 80 + ["good"] * 40}
+    lender.deploy(api.train(data, class_weight="balanced", holdout=None, **training))
+    safe, risky = lender.decide({"debt": 0}), lender.decide({"debt": 1})
+    average = 0.9 * safe["raw_probability"] + 0.1 * risky["raw_probability"]
+    assert risky["reasons"][0]["contribution"] == pytest.approx(risky["raw_probability"] - average)
+    assert lender.replay(risky)["matches"]
 
 
 def texts(decision):
@@ -107,6 +126,11 @@ def test_a_missing_income_is_never_worded_as_a_low_one(lender, forest):
         == texts(lender.decide(RISKY | {"income": "n/a"}))["R1"]
         == "No income was stated"
     )
+
+
+def test_a_reason_code_may_be_a_number(lender, forest):
+    lender.deploy(forest, reasons=[LOW_INCOME | {"code": 14}])
+    assert texts(lender.decide(RISKY))["14"] == "Income is too low"
 
 
 def test_a_code_of_several_features_words_what_counted_most(lender, forest):

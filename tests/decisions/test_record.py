@@ -8,7 +8,7 @@ from sqlalchemy import update
 
 from app.decisions.tables import BodyRecord
 from tests.api import answer
-from tests.decisions.lending import RISKY, SAFE, Lender
+from tests.decisions.lending import RISKY, SAFE, Lender, at_once
 
 
 def ids(decisions):
@@ -154,6 +154,7 @@ def test_erasure_takes_only_what_it_names_and_frees_the_key(client, lender, tree
     bystander.decide(SAFE, reference=3)
     made = [lender.deploy(tree).decide(SAFE, f"k{n}", reference=n) for n in range(5)]
     assert erase().status_code == erase(before=20240131).status_code == 422
+    assert erase(reference=3, deployment="misspelt").status_code == 404
     assert answer(erase(before=made[2]["created_at"])) == {"erased": 2}
     assert answer(erase(reference=3)) == {"erased": 1}
     assert client.delete(f"/v1/decisions/{made[4]['id']}").status_code == 204
@@ -168,19 +169,16 @@ def test_erasure_leaves_no_trace_in_the_data_folder(server, client, lender, tree
         return {path.name for path in files if b"to-be-forgotten" in path.read_bytes()}
 
     lender.deploy(tree)
-    for n in range(520):
-        lender.decide(
-            RISKY | {"name": f"to-be-forgotten-{n}" * (n % 7)},
-            f"to-be-forgotten-{n}",
-            reference=f"to-be-forgotten-{n}",
-        )
-    answer(
-        lender.report(*({"reference": f"to-be-forgotten-{n}", "went_bad": True} for n in range(0, 520, 3)))
+    names = [f"to-be-forgotten-{n}" for n in range(520)]
+    at_once(
+        lambda n: lender.decide(RISKY | {"name": names[n] * (n % 7)}, names[n], reference=names[n]),
+        range(520),
     )
+    answer(lender.report(*({"reference": name, "went_bad": True} for name in names[::3])))
     preview = lender.preview(forest, policy={"approve_below": 1, "decline_from": 1})
     assert "changes.csv" in traces()
-    for n in range(0, 520, 26):
-        answer(client.post("/v1/decisions/erase", json={"reference": f"to-be-forgotten-{n}"}))
+    for name in names[::26]:
+        answer(client.post("/v1/decisions/erase", json={"reference": name}))
     assert answer(
         client.post("/v1/decisions/erase", json={"before": "2999-01-01", "deployment": lender.name})
     ) == {"erased": 500}
