@@ -33,7 +33,8 @@ class Settings(BaseSettings):
     max_json_size: ByteSize = ByteSize(32 * 2**20)
     max_json_depth: int = Field(32, ge=8, le=200)  # requests need the one, and the parser stops at the other
     max_json_objects: PositiveInt = 1_000_000
-    max_json_values: PositiveInt = 100_000
+    max_json_values: PositiveInt = 5_000_000
+    max_option_values: PositiveInt = 100_000
     max_decision_size: ByteSize = ByteSize(2**18)
     max_upload_size: ByteSize = ByteSize(2 * 2**30)
     max_unpacked_size: ByteSize = ByteSize(2 * 2**30)

@@ -44,8 +44,8 @@ def test_a_misspelt_query_parameter_is_refused_with_the_nearest_name(client):
 
 @pytest.mark.parametrize(
     "content",
-    [b'{"name": ', b'{"name": NaN}', b'{"name": "\xff"}', b'{"name": "\\ud800"}', b"[" * 100_000],
-    ids=["cut short", "NaN", "not UTF-8", "half a character", "nested too deeply"],
+    [b'{"name": ', b'{"name": NaN}', b'{"name": "\xff"}', b'{"name": "\\ud800"}'],
+    ids=["cut short", "NaN", "not UTF-8", "half a character"],
 )
 def test_malformed_json_is_a_problem(client, content):
     assert "not valid JSON" in problem(client.post("/v1/keys", content=content, headers=JSON), 422)["detail"]
@@ -108,3 +108,8 @@ def test_the_docs_page_needs_no_key_and_no_internet(server):
     for asset in [*assets, "/openapi.json", "/healthz", "/readyz"]:
         assert re.match("/[a-z]", asset)
         assert stranger.get(asset).status_code == 200
+
+
+def test_a_value_of_the_wrong_form_is_told_the_form_in_words(client):
+    assert "control characters" in client.post("/v1/keys", json={"name": "two\nlines"}).json()["detail"]
+    assert "`next_cursor`" in client.get("/v1/models", params={"cursor": "2"}).json()["detail"]

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from typing import NamedTuple
 
+from app.auth.rates import RateLimit
 from app.auth.scopes import Scope
 from app.auth.service import digest, live_scopes
 from app.db import DATABASE_AWAY
@@ -27,13 +28,16 @@ class Keyring:
         self._from_settings = {digest(admin_key.get_secret_value()): Scope.ADMIN} if admin_key else {}
         self._scopes = self._from_settings
         self._reloading = asyncio.Lock()
+        self.rate_limit = RateLimit(resources.settings.max_request_rate)
 
     async def authorize(self, header: str, needed: Scope) -> Caller:
-        """Raise unless the `Authorization` header holds a key that covers `needed`."""
+        """Raise unless the `Authorization` header holds a key that covers `needed` and is within its rate."""
         scheme, _, key = header.partition(" ")
         if scheme.lower() != "bearer" or not key:
             raise Unauthorized("Send an API key in the header `Authorization: Bearer KEY`.")
-        return await self.admit(digest(key.strip()), needed)
+        caller = await self.admit(digest(key.strip()), needed)
+        self.rate_limit.spend(caller.digest)
+        return caller
 
     async def admit(self, key_digest: str, needed: Scope) -> Caller:
         if key_digest not in self._scopes:

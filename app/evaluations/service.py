@@ -18,6 +18,7 @@ from app.evaluations.schemas import (
 )
 from app.evaluations.tables import EvaluationRecord
 from app.evaluations.tasks import EVALUATION
+from app.jobs.backlog import refuse_if_queue_is_full
 from app.jobs.service import enqueue, refuse_if_in_use
 from app.models.evidence import load_scores
 from app.models.model import Model
@@ -57,6 +58,7 @@ def get_performance(
 
 
 def create_evaluation(resources: Resources, request: EvaluationRequest, models: list[Model]) -> Evaluation:
+    refuse_if_queue_is_full(resources)
     source = Source(resources, request.dataset_id)
     with resources.db.read() as session:
         plans = {each: Plan.model_validate(find_ready(session, each).plan) for each in request.model_ids}

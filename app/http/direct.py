@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 
-from app.http.json_shape import check_nesting
+from app.http.json_shape import check_shape
 from app.http.routing import GuardedRoute
 from app.schemas import invalid_input
 
@@ -16,7 +16,7 @@ class _UnguardedRoute(APIRoute):
     async def read_body(self, request: Request) -> BaseModel:
         schema: type[BaseModel] = self.endpoint.__annotations__["body"]
         body = await request.body()
-        check_nesting(body, request.app.state.resources.settings)
+        check_shape(body, request.app.state.resources.settings)
         try:
             return schema.model_validate_json(body)
         except ValidationError as error:

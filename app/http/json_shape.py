@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.errors import TooLarge
+from app.errors import InvalidInput, TooLarge
 from app.settings import PREFIX, Settings
 
 _QUOTE = ord('"')
@@ -11,9 +11,15 @@ _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
 _ALL_BUT = {marks: bytes(set(range(256)) - {_QUOTE, *marks}) for marks in (b"[]{}", b",")}
 
 
-def check_nesting(body: bytes, settings: Settings) -> None:
-    if _count_openings(body) <= min(settings.max_json_depth, settings.max_json_objects):
-        return
+def check_shape(body: bytes, settings: Settings, values_setting: str = "max_json_values") -> None:
+    """A small body costs only a count of its brackets."""
+    if _count_openings(body) > min(settings.max_json_depth, settings.max_json_objects):
+        _check_nesting(body, settings)
+    if len(body) > (limit := getattr(settings, values_setting)):
+        _check_values(body, values_setting, limit)
+
+
+def _check_nesting(body: bytes, settings: Settings) -> None:
     brackets = _outside_strings(body, b"[]{}")
     if _count_openings(brackets) > settings.max_json_objects:
         raise TooLarge(
@@ -22,19 +28,16 @@ def check_nesting(body: bytes, settings: Settings) -> None:
         )
     steps = _STEPS[np.frombuffer(brackets[: 2 * settings.max_json_objects], np.uint8)]
     if steps.cumsum(dtype=np.int32).max(initial=0) > settings.max_json_depth:
-        raise TooLarge(
+        raise InvalidInput(
             f"The JSON is nested more than {settings.max_json_depth} levels deep. "
             f"Flatten it, or raise {PREFIX}MAX_JSON_DEPTH."
         )
 
 
-def check_values(body: bytes, settings: Settings) -> None:
-    """For a body whose every value is validated, at a cost of a kilobyte for each that is wrong."""
-    limit = settings.max_json_values
+def _check_values(body: bytes, limit_setting: str, limit: int) -> None:
     if body.count(b",") >= limit and len(_outside_strings(body, b",")) >= limit:
-        raise TooLarge(
-            f"The JSON holds more than {limit:,} values. Send less at once, or raise {PREFIX}MAX_JSON_VALUES."
-        )
+        setting = PREFIX + limit_setting.upper()
+        raise TooLarge(f"The JSON holds more than {limit:,} values. Send less at once, or raise {setting}.")
 
 
 def _count_openings(text: bytes) -> int:

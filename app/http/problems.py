@@ -1,6 +1,5 @@
 """Every error leaves as an RFC 9457 problem."""
 
-import errno
 import logging
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
@@ -12,9 +11,10 @@ from sqlalchemy.exc import DataError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from app.db import DATABASE_AWAY
-from app.errors import Fault, InvalidInput, NotFound, OutOfSpace, Problem, Unauthorized, Unavailable
+from app.db import DATABASE_AWAY, is_database_full
+from app.errors import Fault, InvalidInput, NotFound, OutOfSpace, Problem, TooBusy, Unauthorized, Unavailable
 from app.schemas import ResponseBody, invalid_input
+from app.storage import DISK_FULL, is_disk_full
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -48,6 +48,8 @@ def problem_response(problem: Problem, headers: Mapping[str, str] | None = None)
 
 
 def problem_headers(problem: Problem) -> Mapping[str, str]:
+    if isinstance(problem, TooBusy):
+        return {"Retry-After": str(problem.retry_after)}
     return {"WWW-Authenticate": "Bearer"} if isinstance(problem, Unauthorized) else {}
 
 
@@ -67,8 +69,8 @@ def as_problem(error: BaseException) -> Problem:
                 "The request holds a NUL character or a number too large to store. Remove it."
             )
     log.error("A request failed", exc_info=error)
-    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
-        return OutOfSpace("The server's disk is full. Free some space and try again.")
+    if is_disk_full(error) or is_database_full(error):
+        return OutOfSpace(DISK_FULL)
     if isinstance(error, DATABASE_AWAY):
         return Unavailable("The database can't be used just now. Try again shortly.")
     return Problem("The service failed, through no fault of the request. The server's log says where.")

@@ -9,7 +9,8 @@ from fastapi.dependencies.utils import get_flat_params
 from fastapi.routing import APIRoute
 
 from app.auth.scopes import Scope
-from app.errors import Forbidden, InvalidInput, Problem, TooLarge, Unauthorized, Unavailable, suggest
+from app.errors import Forbidden, InvalidInput, Problem, TooBusy, TooLarge, Unauthorized, Unavailable, suggest
+from app.http.json_shape import check_shape
 from app.http.problems import as_problem, documented, problem_response
 from app.pagination import PageQuery
 from app.resources import Resources
@@ -37,7 +38,7 @@ def operation(scope: Scope, *problems: type[Problem], limit: str = "max_json_siz
 
     `limit` names the setting that limits the size of its body.
     """
-    usual = (Unauthorized, Forbidden, TooLarge, InvalidInput, Unavailable)
+    usual = (Unauthorized, Forbidden, TooLarge, InvalidInput, TooBusy, Unavailable)
     extra: dict[str, Any] = {"security": [{SECURITY_SCHEME: []}], "x-scope": scope.value, "x-limit": limit}
     return Operation(responses=documented([*usual, *problems]), openapi_extra=extra)
 
@@ -61,7 +62,10 @@ class LimitedRequest(Request):
             yield chunk
 
     async def json(self) -> Any:
-        return orjson.loads(await self.body())
+        body = await self.body()
+        # FastAPI validates every value, and spends a kilobyte on each that is wrong.
+        check_shape(body, self.app.state.resources.settings, "max_option_values")
+        return orjson.loads(body)
 
 
 def body_too_large(limit_setting: str, limit: int) -> TooLarge:

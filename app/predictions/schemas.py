@@ -24,7 +24,7 @@ EXAMPLE_APPLICANT: dict[str, Any] = {
 
 
 class Explaining(Options):
-    explain: tuple[Explanation, ...] = ("paths",)
+    explain: tuple[Explanation, ...] = Field(("paths",), fail_fast=True)
     """`paths` shows the way to each leaf, and `contributions` each feature's part. `[]` gives bare scores."""
     explain_class: Annotated[Scalar | None, one_of("one class label")] = None
     """Whose probability the contributions add up to. By default the positive class, or else the predicted."""
@@ -34,7 +34,7 @@ class PredictionRequest(Explaining):
     model_config = ConfigDict(json_schema_extra={"examples": [{"rows": [EXAMPLE_APPLICANT]}]})
 
     # The encoder checks the values, and only those of features.
-    rows: list[dict[str, SkipValidation[Scalar | None]]]
+    rows: list[dict[str, SkipValidation[Scalar | None]]] = Field(fail_fast=True)
     """Each needs a field for every feature, with null for a missing value. Other fields are ignored."""
     max_paths: int | None = Field(3, ge=1, strict=True)
     """How many paths to give for each row, nearest to its answer first. Null gives all, in tree order."""

@@ -140,7 +140,7 @@ def test_a_malformed_tensor_is_a_400_that_names_the_cause(post, tensor, raw, cau
     ("body", "cause"),
     [
         (b"", "Invalid JSON"),
-        (b"[" * 100_000, "Invalid JSON"),
+        (b"[" * 100_000, "LEAFPATH_MAX_JSON_DEPTH"),
         (b'{"id": "\\ud800"}', "Invalid JSON"),
         ({"inputs": []}, "inputs"),
         ({"inputs": [x(), x()]}, "twice"),

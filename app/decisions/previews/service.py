@@ -12,6 +12,7 @@ from app.decisions.previews.tasks import PREVIEW
 from app.deployments.active import LoadedVersion
 from app.deployments.terms import draft_version
 from app.errors import Conflict
+from app.jobs.backlog import refuse_if_queue_is_full
 from app.jobs.service import enqueue, refuse_if_in_use
 from app.jobs.tables import job_folder
 from app.models.model import Model
@@ -25,6 +26,7 @@ from app.tabular.names import resolve_column
 def create_preview(
     resources: Resources, name: str, request: PreviewRequest, model: Model, active: LoadedVersion | None
 ) -> Preview:
+    refuse_if_queue_is_full(resources)
     plan = PreviewPlan(
         candidate=draft_version(resources, request, model).terms,
         active_version=active.number if active else None,

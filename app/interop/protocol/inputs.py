@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from app.errors import InvalidInput
+from app.http.json_shape import check_shape
 from app.http.routing import body_too_large
 from app.interop.protocol.schemas import InferenceRequest, InputTensor
 from app.interop.protocol.tensors import malformed, read_values
@@ -29,8 +30,10 @@ def parse_inference(body: bytes, headers: Mapping[str, str], settings: Settings)
     """Whatever the Content-Type, which Triton's client doesn't send."""
     body = _decompress(body, headers.get("content-encoding", "identity").lower(), settings)
     end = _json_length(headers.get(JSON_LENGTH_HEADER), len(body))
+    head = body[:end]
+    check_shape(head, settings)
     try:
-        request = InferenceRequest.model_validate_json(body[:end])
+        request = InferenceRequest.model_validate_json(head)
     except ValidationError as error:
         raise invalid_input(error.errors(include_input=False)) from None
     _check_inputs(request.inputs)

@@ -27,7 +27,7 @@ from app.interop.protocol.schemas import (
     ServerReady,
 )
 from app.interop.protocol.served import Served, check_ready, find_served
-from app.predictions.routes import _NODES_A_PATH, _QUICK_WORK, _check_paths, _check_rows
+from app.predictions.workload import NODES_A_PATH, QUICK_WORK, check_paths, check_rows
 
 _TAG = "Open Inference Protocol"
 
@@ -127,9 +127,9 @@ async def _find(request: Request, name: str, version: str | None = None) -> Serv
 
 async def _infer(served: Served, body: InferenceRequest, request: Request) -> Response:
     state, wanted, n_rows = request.app.state, choose_outputs(served, body), body.n_rows
-    _check_rows(n_rows, state.resources.settings)
-    _check_paths(n_rows if "rule" in wanted else 0, state.resources.settings)
-    if n_rows * (2 + served.model.most_paths // _NODES_A_PATH) <= _QUICK_WORK:
+    check_rows(n_rows, state.resources.settings)
+    check_paths(n_rows if "rule" in wanted else 0, state.resources.settings)
+    if n_rows * (2 + served.model.most_paths // NODES_A_PATH) <= QUICK_WORK:
         response = _answer(served, body, wanted)
     else:
         response = await run_in_threadpool(_answer, served, body, wanted)

@@ -9,11 +9,12 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 
 from app.auth.scopes import Scope
-from app.errors import Conflict, InvalidInput, NotFound, Problem, TooLarge, Unauthorized, Unavailable
+from app.errors import Conflict, InvalidInput, NotFound, Problem, TooBusy, TooLarge, Unauthorized, Unavailable
+from app.http.direct import DirectRoute
 from app.http.problems import as_problem, problem_headers
 from app.http.routing import GuardedRoute, Operation, operation
 from app.interop.protocol.inputs import parse_inference
-from app.interop.protocol.schemas import ProtocolError
+from app.interop.protocol.schemas import InferenceRequest, ProtocolError
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
@@ -33,7 +34,9 @@ def documented_errors(problems: Iterable[type[Problem]]) -> dict[int | str, dict
 
 
 def protocol_operation() -> Operation:
-    responses = documented_errors([InvalidInput, Unauthorized, NotFound, Conflict, TooLarge, Unavailable])
+    responses = documented_errors(
+        [InvalidInput, Unauthorized, NotFound, Conflict, TooLarge, TooBusy, Unavailable]
+    )
     return Operation(responses=responses, openapi_extra=operation(Scope.SCORE)["openapi_extra"])
 
 
@@ -60,25 +63,10 @@ class KeyedRoute(GuardedRoute):
     refuse = staticmethod(error_response)
 
 
-class _TensorRoute(APIRoute):
-    """FastAPI can't read this body, where bytes may follow the JSON."""
-
-    def get_route_handler(self) -> Handler:
-        async def handle(request: Request) -> Response:
-            body, headers, settings = (
-                await request.body(),
-                request.headers,
-                request.app.state.resources.settings,
-            )
-            if len(body) <= _QUICK_BYTES and "content-encoding" not in headers:
-                inference = parse_inference(body, headers, settings)
-            else:
-                inference = await run_in_threadpool(parse_inference, body, headers, settings)
-            response: Response = await self.endpoint(**request.path_params, body=inference, request=request)
-            return response
-
-        return handle
-
-
-class InferenceRoute(KeyedRoute, _TensorRoute):
-    pass
+class InferenceRoute(KeyedRoute, DirectRoute):
+    async def read_body(self, request: Request) -> InferenceRequest:
+        """Bytes may follow the JSON, and all may be compressed."""
+        body, headers, settings = await request.body(), request.headers, request.app.state.resources.settings
+        if len(body) <= _QUICK_BYTES and "content-encoding" not in headers:
+            return parse_inference(body, headers, settings)
+        return await run_in_threadpool(parse_inference, body, headers, settings)

@@ -7,6 +7,7 @@ from sqlalchemy import select
 from app.datasets.tables import DatasetRecord
 from app.db import Database, find, new_id
 from app.errors import Conflict
+from app.jobs.backlog import refuse_if_queue_is_full
 from app.jobs.service import enqueue, refuse_if_in_use
 from app.jobs.tables import job_folder
 from app.models.model import Model
@@ -22,6 +23,7 @@ from app.tabular.names import resolve_column
 
 
 def create_batch(resources: Resources, model_id: str, model: Model, request: BatchRequest) -> Batch:
+    refuse_if_queue_is_full(resources)
     source = Source(resources, request.dataset_id)
     source.check_scorable(model.encoder.features, "dataset_id")
     kept = (resolve_column(name, source.columns, "keep_columns") for name in request.keep_columns)

@@ -12,7 +12,7 @@ from fastapi.routing import APIRoute
 
 from app.auth.scopes import Scope
 from app.errors import Forbidden, Problem, Unauthorized
-from app.http.problems import as_problem
+from app.http.problems import as_problem, problem_headers
 from app.http.routing import LimitedRequest
 from app.web.console.sessions import find_key_digest
 from app.web.rendering import render
@@ -44,7 +44,9 @@ def show(request: Request, template: str, problem: Problem | None = None, **cont
         problem=problem,
         **context,
     )
-    return HTMLResponse(page, problem.status if problem else HTTPStatus.OK, _HEADERS)
+    if problem:
+        return HTMLResponse(page, problem.status, {**_HEADERS, **problem_headers(problem)})
+    return HTMLResponse(page, headers=_HEADERS)
 
 
 def go_to(address: str) -> Response:
@@ -102,3 +104,4 @@ async def _admit(request: Request, needed: Scope) -> None:
     # Known first, so that the page that refuses a lesser scope still has its menu.
     request.scope["auth"] = await state.keyring.admit(key_digest, Scope.SCORE)
     await state.keyring.admit(key_digest, needed)
+    state.keyring.rate_limit.spend(key_digest)

@@ -1,0 +1,105 @@
+"""How much memory a training needs at its peak. benchmarks/memory.py sets the estimate beside real peaks."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from app.engine.control import Control
+from app.engine.forest import count_pilot_trees
+from app.errors import TooLarge
+from app.models.capacity import memory_capacity
+from app.models.fitting import encode_training_rows
+from app.models.learners import fit
+from app.models.params import ForestParams
+from app.models.plan import Plan
+from app.models.rows import row_weights
+from app.models.source import Source
+from app.models.target import encode_target
+from app.settings import PREFIX, Settings
+
+# All in bytes, and measured.
+_WORKER = 320 * 2**20
+_A_CELL = {"random_forest": 18, "cart": 28, "c50": 24}
+_A_ROW, _A_ROW_A_THREAD, _A_ROW_AN_OUTPUT = 60, 40, 16
+# Each node is held twice while the trees are joined.
+_A_NODE, _A_NODE_AN_OUTPUT = 2 * 47, 2 * 8
+
+_SAMPLE_ROWS, _SAMPLE_CELLS, _SAMPLE_TREES = 2**16, 2**22, 6
+
+
+class Bushiness(NamedTuple):
+    """A tree's nodes for each training row."""
+
+    in_full: float
+    at_node_size: float
+
+
+_BUSHIEST = Bushiness(2, 2)
+
+
+def refuse_if_too_large(plan: Plan, source: Source, holdout: Source | None, settings: Settings) -> None:
+    limit = settings.max_job_memory or memory_capacity()
+    if (needed := estimate_memory(plan, source, holdout, settings.threads, limit)) > limit:
+        raise TooLarge(
+            f"This training would need about {_in_words(needed)} of memory; the limit is {_in_words(limit)}. "
+            f"{_remedy(plan)}, or give the workers more memory and set {PREFIX}MAX_JOB_MEMORY to match."
+        )
+
+
+def estimate_memory(plan: Plan, source: Source, holdout: Source | None, threads: int, limit: int) -> int:
+    """A forest's size depends on its data. Where that decides whether it fits `limit`, a sample tells."""
+    n_rows, n_outputs = source.n_rows + (holdout.n_rows if holdout else 0), max(len(plan.classes), 1)
+    a_row = _A_ROW + _A_ROW_A_THREAD * threads + _A_ROW_AN_OUTPUT * n_outputs
+    for_rows = _WORKER + n_rows * (a_row + _A_CELL[plan.algorithm] * len(plan.features))
+    if for_rows > limit or not isinstance(params := plan.params, ForestParams):
+        return for_rows
+    n_training = round(source.n_rows * (1 - ((plan.holdout and plan.holdout.fraction) or 0))) or 1
+    at_most = for_rows + _for_forest(params, n_training, n_outputs, _BUSHIEST)
+    if at_most <= limit:
+        return at_most
+    return for_rows + _for_forest(params, n_training, n_outputs, _try_sample(plan, params, source, threads))
+
+
+def _for_forest(params: ForestParams, n_rows: int, n_outputs: int, bushiness: Bushiness) -> int:
+    most = 2 ** (params.max_depth + 1)
+    in_full, at_node_size = (min(share * n_rows, most) for share in bushiness)
+    n_nodes = max(count_pilot_trees(params.n_trees, n_rows) * in_full, params.n_trees * at_node_size)
+    in_bag = params.n_trees * n_rows // 4
+    return round(n_nodes * (_A_NODE + _A_NODE_AN_OUTPUT * n_outputs)) + in_bag
+
+
+def _try_sample(plan: Plan, params: ForestParams, source: Source, threads: int) -> Bushiness:
+    sample = _draw_sample(plan, source)
+    if not sample.num_rows:
+        return Bushiness(0, 0)
+    _, data = encode_training_rows(plan, sample, source.columns)
+    max_features = None if params.max_features == "tune" else params.max_features
+
+    def nodes_a_row(n_trees: int, node_size: int | None) -> float:
+        changes = {"n_trees": n_trees, "min_samples_split": node_size, "max_features": max_features}
+        trees = fit(data, params.model_copy(update=changes), plan.seed, Control(threads)).trees
+        return trees.n_nodes / (n_trees * data.n_rows)
+
+    in_full = nodes_a_row(1, params.min_samples_split or 2)
+    return Bushiness(in_full, in_full if params.min_samples_split else nodes_a_row(_SAMPLE_TREES, None))
+
+
+def _draw_sample(plan: Plan, source: Source) -> pa.Table:
+    """Rows at even steps through the dataset, if they have a target and a weight."""
+    n_rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // (len(plan.features) + 2 * len(plan.classes)))
+    step = max(source.n_rows // n_rows, 1)
+    chunks = source.chunks_for([], [*plan.features, *plan.deciding_columns], n_rows)
+    sample = pa.concat_tables(chunk.take(np.arange(0, len(chunk), step)) for _, chunk in chunks)
+    known = ~np.isnan(encode_target(sample[plan.target], plan.classes))
+    return sample.filter(known & (row_weights(plan, sample) > 0))
+
+
+def _remedy(plan: Plan) -> str:
+    fewer = "Train on fewer rows or features"
+    is_forest = isinstance(plan.params, ForestParams)
+    return f"{fewer}, lower `n_trees`, raise `min_samples_split`" if is_forest else fewer
+
+
+def _in_words(size: int) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.0f} MiB"
