@@ -8,7 +8,9 @@ from sqlalchemy import Select
 from sqlalchemy.orm import Session
 
 from app.db import RecordT
-from app.schemas import ResponseBody
+from app.schemas import ResponseBody, worded_pattern
+
+BAD_CURSOR = "Give the `next_cursor` of the page before, or leave it out."
 
 Item = TypeVar("Item")
 
@@ -16,7 +18,9 @@ Item = TypeVar("Item")
 class PageQuery(BaseModel):
     limit: int = Field(default=50, ge=1, le=1000, description="The most items to return.")
     cursor: str | None = Field(
-        default=None, pattern=r"^([a-z]+_[0-9a-f]{24})?$", description="The `next_cursor` of the page before."
+        default=None,
+        pattern=worded_pattern(r"^([a-z]+_[0-9a-f]{24})?$", BAD_CURSOR),
+        description="The `next_cursor` of the page before.",
     )
 
 

@@ -18,7 +18,17 @@ from app.errors import Fault, InvalidInput, suggest
 
 MAX_FAULTS = 20
 
-Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
+_PATTERN_MESSAGES: dict[str, str] = {}
+
+
+def worded_pattern(pattern: str, message: str) -> str:
+    """The pattern. A value that fails it is answered with `message`, not with the regular expression."""
+    _PATTERN_MESSAGES[pattern] = message
+    return pattern
+
+
+ONE_LINE = worded_pattern(r"^[^\x00-\x1f]*$", "Leave out line breaks, tabs and other control characters.")
+Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=ONE_LINE)]
 
 
 class RequestBody(BaseModel):
@@ -72,5 +82,6 @@ def invalid_input(errors: Sequence[Mapping[str, Any]]) -> InvalidInput:
 
 
 def _message(error: Mapping[str, Any]) -> str:
-    message: str = error["msg"].removeprefix("Value error, ")
+    worded = _PATTERN_MESSAGES.get(error.get("ctx", {}).get("pattern"))
+    message: str = worded or error["msg"].removeprefix("Value error, ")
     return message if message.endswith((".", "?")) else f"{message}."

@@ -3,7 +3,8 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from app.errors import Notice
-from app.schemas import ResponseBody
+from app.pagination import BAD_CURSOR
+from app.schemas import ResponseBody, worded_pattern
 from app.tabular.profile import ColumnProfile
 from app.tabular.reading.options import ReadAs, ReadOptions
 
@@ -36,5 +37,7 @@ class Dataset(DatasetSummary):
 class RowQuery(BaseModel):
     limit: int = Field(default=50, ge=1, le=10_000, description="The most rows to return.")
     cursor: str | None = Field(
-        default=None, pattern=r"^[0-9]{1,12}$", description="The `next_cursor` of the page before."
+        default=None,
+        pattern=worded_pattern(r"^[0-9]{1,12}$", BAD_CURSOR),
+        description="The `next_cursor` of the page before.",
     )

@@ -6,10 +6,13 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringC
 from app.errors import Notice
 from app.models.evidence import Basis
 from app.pagination import PageQuery
-from app.schemas import Name, RequestBody, ResponseBody, one_of
+from app.schemas import ONE_LINE, Name, RequestBody, ResponseBody, one_of, worded_pattern
 from app.tabular.labels import Scalar
 
-NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
+NAME_PATTERN = worded_pattern(
+    r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$",
+    "Use up to 100 letters, digits, `.`, `_` and `-`, and start with a letter or a digit.",
+)
 
 
 def _check_probability(cutoff: float) -> float:
@@ -34,7 +37,7 @@ _Probability = Annotated[
     AfterValidator(_check_probability),
 ]
 _Sentence = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000, pattern=r"^[^\x00-\x1f]*$")
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000, pattern=ONE_LINE)
 ]
 
 EXAMPLE_DEPLOYMENT: dict[str, Any] = {

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from app.errors import Fault, InvalidInput, Notice, TooLarge
+from app.schemas import worded_pattern
 from app.tabular.labels import label
 from app.tabular.numbers import DecimalMark
 from app.tabular.table import ColumnType
@@ -15,6 +16,9 @@ FileFormat = Literal["csv", "workbook", "parquet", "json"]
 Markers = Annotated[list[str], Field(max_length=100)]
 
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
+_SEPARATOR = worded_pattern(
+    r"^[\t\x01\x1f !#-~]$", "Give one ASCII character, such as `;` or a tab, but no double quote."
+)
 
 
 class ReadOptions(BaseModel):
@@ -24,7 +28,7 @@ class ReadOptions(BaseModel):
 
     encoding: str | None = None
     """Such as "utf-8", "cp1250" or "shift_jis"."""
-    separator: Annotated[str, Field(pattern=r"^[\t\x01\x1f !#-~]$")] | None = None
+    separator: Annotated[str, Field(pattern=_SEPARATOR)] | None = None
     """One character."""
     quote: Literal['"', "'", ""] | None = None
     """The mark around cells that hold a separator. An empty string reads quotes as ordinary text."""
