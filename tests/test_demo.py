@@ -70,6 +70,13 @@ def test_the_curl_line_works_when_pasted(demo):
     assert sum(prediction["votes"].values()) == 100 and prediction["paths"][0]["steps"]
 
 
+@pytest.mark.parametrize("kind", ["datasets", "models", "deployments", "decisions"])
+def test_the_spares_are_listed_below_the_real_things(demo, kind):
+    items = answer(demo.client.get(f"/v1/{kind}", params={"limit": 1000}))["items"]
+    is_spare = ["spare" in (item.get("name") or item["reference"]) for item in items]
+    assert is_spare == sorted(is_spare) and is_spare[-1] and not is_spare[0]
+
+
 def test_a_later_start_reuses_everything(demo):
     def stock():
         return [answer(demo.client.get(f"/v1/{kind}")) for kind in ("datasets", "models", "jobs", "keys")]

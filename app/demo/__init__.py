@@ -5,7 +5,7 @@ import shlex
 
 import httpx
 
-from app.demo.examples import fill_in_examples
+from app.demo.examples import fill_in_examples, make_spares
 from app.demo.stock import DEPLOYMENT, DemoFailed, Json, Stock, call
 from app.predictions.schemas import EXAMPLE_APPLICANT
 
@@ -16,10 +16,10 @@ def run(base_url: str, key: str, openapi: Json) -> None:
     try:
         with httpx.Client(base_url=base_url, headers=headers, timeout=None, trust_env=False) as client:
             stock = Stock(client)
-            tree, forest = stock.model("demo tree", "cart"), stock.model("demo forest", "random_forest")
-            stock.history(stock.deployment(DEPLOYMENT, forest["id"])["name"])
+            spares, tree, forest = make_spares(stock), stock.tree, stock.forest
+            stock.history(DEPLOYMENT)
             decision = stock.decision(DEPLOYMENT, "A-1001", EXAMPLE_APPLICANT)
-            fill_in_examples(openapi, stock, forest)
+            fill_in_examples(openapi, stock, spares, decision)
             address = f"/v1/models/{tree['id']}/predictions"
             [answer] = call(client, "POST", address, json={"rows": [EXAMPLE_APPLICANT]})["predictions"]
     except (DemoFailed, httpx.TransportError) as error:

@@ -1,37 +1,41 @@
 """Put the demo's ids into the OpenAPI document, so that "Try it out" works as it stands."""
 
-from app.demo.stock import DEPLOYMENT, Json, Stock
+from app.demo.stock import DEPLOYMENT, SPARE, Json, Stock
 from app.predictions.schemas import EXAMPLE_APPLICANT
 
-_SPARE = "demo spare, to try deleting"
+_TO_DELETE = "demo spare, to try deleting"
+_TO_CANCEL = "demo spare, to try cancelling"
 
 
-def fill_in_examples(openapi: Json, stock: Stock, model: Json) -> None:
-    """What deletes or cancels gets spares of its own, so that trying it breaks no other example."""
-    model_ids = [stock.model("demo tree", "cart")["id"], model["id"]]
-    usual = {
-        "model_ids": model_ids,
-        "evaluation_id": stock.evaluation(model_ids, stock.loans["id"])["id"],
-        "dataset_id": stock.loans["id"],
-        "model_id": model["id"],
-        "model_name": model["id"],
-        "model_version": "1",
-        "tree": 0,
-        "job_id": model["job_id"],
-        "batch_id": stock.batch(model["id"], stock.loans["id"])["id"],
-        "key_id": stock.key(_SPARE)["id"],
-        "name": DEPLOYMENT,
-        "version": 1,
-        "decision_id": stock.decision(DEPLOYMENT, "A-1001", EXAMPLE_APPLICANT)["id"],
-        "preview_id": stock.preview(DEPLOYMENT, model["id"], stock.loans["id"])["id"],
+def make_spares(stock: Stock) -> dict[str, Json]:
+    """What deletes or cancels gets spares of its own, so that trying it breaks no other example.
+
+    Lists show the newest first, so each spare is made before the real things of its kind.
+    """
+    dataset_id = stock.dataset(_TO_DELETE)["id"]
+    to_cancel = {"job_id": stock.cancelled_job_id(_TO_CANCEL)}
+    job_id, model_id = stock.cancelled_job_id(_TO_DELETE), stock.model(_TO_DELETE, "cart")["id"]
+    name = stock.deployment(SPARE, stock.tree["id"])["name"]
+    stock.deployment(DEPLOYMENT, stock.forest["id"])
+    to_delete = {
+        "dataset_id": dataset_id,
+        "model_id": model_id,
+        "job_id": job_id,
+        "batch_id": stock.batch(model_id, dataset_id)["id"],
+        "name": name,
+        "decision_id": stock.decision(DEPLOYMENT, SPARE, EXAMPLE_APPLICANT)["id"],
+        "preview_id": stock.preview(DEPLOYMENT, model_id, dataset_id)["id"],
+        "evaluation_id": stock.evaluation([model_id], dataset_id)["id"],
     }
-    to_cancel = usual | {"job_id": stock.cancelled_job_id("demo spare, to try cancelling")}
-    rule_set = usual | {"model_id": stock.model("demo rules", "c50", rules=True)["id"]}
-    by_ending = {"cancel": to_cancel, "rules": rule_set, "pruning": usual | {"model_id": model_ids[0]}}
-    to_delete = usual | _spares(stock, model["id"])
+    return {"cancel": to_cancel, "delete": to_delete}
+
+
+def fill_in_examples(openapi: Json, stock: Stock, spares: dict[str, Json], decision: Json) -> None:
+    usual = _usual_values(stock) | {"decision_id": decision["id"]}
+    special = spares | {"rules": {"model_id": stock.rules["id"]}, "pruning": {"model_id": stock.tree["id"]}}
     for address, operations in openapi["paths"].items():
         for method, operation in operations.items():
-            values = to_delete if method == "delete" else by_ending.get(address.rpartition("/")[2], usual)
+            values = usual | special.get(method, special.get(address.rpartition("/")[2], {}))
             for parameter in operation.get("parameters", []):
                 if parameter["in"] == "path":
                     parameter["example"] = values[parameter["name"]]
@@ -40,15 +44,21 @@ def fill_in_examples(openapi: Json, stock: Stock, model: Json) -> None:
             example.update({field: usual[field] for field in example.keys() & usual})
 
 
-def _spares(stock: Stock, lasting_model_id: str) -> Json:
-    dataset_id, model_id = stock.dataset(_SPARE)["id"], stock.model(_SPARE, "cart")["id"]
+def _usual_values(stock: Stock) -> Json:
+    dataset_id, model_id = stock.loans["id"], stock.forest["id"]
+    model_ids = [stock.tree["id"], model_id]
     return {
+        "model_ids": model_ids,
+        "evaluation_id": stock.evaluation(model_ids, dataset_id)["id"],
         "dataset_id": dataset_id,
         "model_id": model_id,
-        "job_id": stock.cancelled_job_id(_SPARE),
+        "model_name": model_id,
+        "model_version": "1",
+        "tree": 0,
+        "job_id": stock.forest["job_id"],
         "batch_id": stock.batch(model_id, dataset_id)["id"],
-        "name": stock.deployment("spare", lasting_model_id)["name"],
-        "decision_id": stock.decision(DEPLOYMENT, "spare", EXAMPLE_APPLICANT)["id"],
+        "key_id": stock.key(_TO_DELETE)["id"],
+        "name": DEPLOYMENT,
+        "version": 1,
         "preview_id": stock.preview(DEPLOYMENT, model_id, dataset_id)["id"],
-        "evaluation_id": stock.evaluation([model_id], dataset_id)["id"],
     }

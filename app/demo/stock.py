@@ -1,6 +1,7 @@
 """The demo's resources. Each is made only if no earlier start left one."""
 
 from collections.abc import Collection
+from functools import cached_property
 from typing import Any
 
 import httpx
@@ -8,12 +9,13 @@ import httpx
 from app.decisions.previews.schemas import EXAMPLE_CANDIDATE
 from app.demo.loans import later_loans, loans_csv
 from app.deployments.schemas import EXAMPLE_DEPLOYMENT
-from app.models.params import MAX_TREES
 
 Json = dict[str, Any]
 
 DEPLOYMENT = "loans"
+SPARE = "spare"
 
+_SLOW_FOREST = {"n_trees": 5000}
 _LIVE = ("queued", "running", "ready", "succeeded")
 
 
@@ -32,7 +34,22 @@ def call(client: httpx.Client, method: str, address: str, **arguments: Any) -> J
 class Stock:
     def __init__(self, client: httpx.Client) -> None:
         self._client = client
-        self.loans = self.dataset("demo loans")
+
+    @cached_property
+    def loans(self) -> Json:
+        return self.dataset("demo loans")
+
+    @cached_property
+    def rules(self) -> Json:
+        return self.model("demo rules", "c50", rules=True)
+
+    @cached_property
+    def tree(self) -> Json:
+        return self.model("demo tree", "cart")
+
+    @cached_property
+    def forest(self) -> Json:
+        return self.model("demo forest", "random_forest")
 
     def dataset(self, name: str) -> Json:
         if found := self._find("/v1/datasets", name=name):
@@ -48,7 +65,7 @@ class Stock:
     def cancelled_job_id(self, name: str) -> str:
         model = self._find("/v1/models", ["cancelled"], name=name)
         if model is None:
-            model = self._start_training(name, "random_forest", {"n_trees": MAX_TREES})
+            model = self._start_training(name, "random_forest", _SLOW_FOREST)
             call(self._client, "POST", f"/v1/jobs/{model['job_id']}/cancel")
         return str(model["job_id"])
 
@@ -78,7 +95,8 @@ class Stock:
 
     def history(self, name: str) -> None:
         """Decisions on later applicants, and how the approved loans were repaid."""
-        if call(self._client, "GET", "/v1/decisions", params={"deployment": name, "limit": 1})["items"]:
+        made = call(self._client, "GET", "/v1/decisions", params={"deployment": name, "limit": 2})["items"]
+        if any(decision["reference"] != SPARE for decision in made):
             return
         repayments = []
         for applicant in later_loans():
