@@ -54,6 +54,7 @@ def _environment() -> Environment:
     environment.filters |= {
         "number": wording.number,
         "figure": wording.figure,
+        "probability": wording.probability,
         "percent": wording.percent,
         "counted": wording.counted,
         "basis": wording.BASES.get,

@@ -115,6 +115,7 @@ def test_trying_a_deployment_gives_its_reasons_and_records_nothing(signed_in, cl
     assert [each["id"] for each in recorded] == [decision["id"]]
 
     page.get_by_role("link", name="Decisions").click()
+    expect(page.locator("td.number").first).to_have_text(re.compile(r"^[01]\.\d{4}$"))
     page.get_by_label("Outcome").select_option("approve")
     press(page, "Search")
     expect(page.locator("main")).to_contain_text("No decision matches")

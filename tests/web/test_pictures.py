@@ -136,6 +136,38 @@ def test_importance_and_pruning_show_the_models_own_figures(client, plain):
     assert f"has {plain['size']['leaves'] - 1} splits" in Drawing(get(client, plain, "pruning")).description
 
 
+def test_pruning_shows_no_cp_but_those_that_a_request_takes(api, client, hostile):
+    model = hostile["cart"]
+    by_size = Drawing(get(client, model, "pruning"))
+    assert "Served" in by_size.texts and "cp" not in by_size.words
+    by_cp = Drawing(get(client, model, "pruning", against="cp")).texts
+    assert f"{model['cp_table'][0]['cp']:.2g}" in by_cp and "Served" not in by_cp
+    given = Drawing(get(client, api.train(plain_book(), params={"cp": 0.02}), "pruning")).texts
+    assert {"Error against cp", "Served"} <= set(given)
+
+
+def test_calibration_draws_no_spike_for_a_band_of_one_row(api, client):
+    training = {"x": [0] * 50 + [1] * 50 + [2] * 50, "y": list("a" * 50 + "b" * 70 + "a" * 30)}
+    holdout = {"x": [0] + [1] * 50 + [2] * 50, "y": list("b" * 71 + "a" * 30)}
+    model = api.train(
+        training, holdout={"dataset_id": api.upload(holdout)}, params={"cp": 0}, positive_class="b"
+    )
+    drawing = Drawing(get(client, model, "calibration"))
+    assert "Not drawn: 1 band" in drawing.description and drawing.source.count("<circle") == 2
+
+
+def test_regions_tell_times_apart_and_say_why_a_row_has_no_dot(api, client):
+    times = (np.datetime64("2020-01-01T08:00") + (_X * 600).astype(int)).astype(str)
+    model = api.train({"x": times, "z": _Z, "y": _X > 0.5}, features=["x", "z"])
+    drawing = Drawing(post(client, model, "regions", x="z", y="x", row={"x": None, "z": 0.5}))
+    assert {"09:36:00", "12:00:00"} <= set(drawing.texts) and "has no dot" in drawing.description
+
+
+def test_scores_are_drawn_beside_held_out_rows_and_features_beside_training(pictures):
+    assert "Held-out rows" in pictures["/v1/deployments/hostile/pictures/scores"].texts
+    assert "Training" in pictures["shift"].texts
+
+
 def test_regions_are_where_the_model_puts_them_and_say_what_is_held(client, page, plain):
     drawing = Drawing(post(client, plain, "regions", x="income", y="debt"))
     assert "Held at typical values: housing = rent." in drawing.words

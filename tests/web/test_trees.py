@@ -41,6 +41,11 @@ def test_each_node_says_its_condition_class_probability_and_share(api, client):
     ]
 
 
+def test_a_tree_says_when_costs_choose_its_classes(api, client):
+    model = api.train(plain_book(), costs={"bad": {"good": 5}})
+    assert "least cost" in Drawing(draw(client, model)).description
+
+
 def test_a_majority_forests_nodes_show_their_own_probability_and_not_their_vote(api, client):
     model = api.train(plain_book(), algorithm="random_forest", params={"n_trees": 2, "voting": "majority"})
     root = api.nodes(model)[0]

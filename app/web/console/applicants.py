@@ -14,13 +14,13 @@ from app.decisions.deciding import assess
 from app.deployments.active import LoadedVersion
 from app.errors import InvalidInput
 from app.http.routing import Shared
+from app.interop.raw_features import as_sent
 from app.models.model import Model
 from app.models.service import get_model
 from app.predictions.scoring import predict
 from app.resources import Resources
 from app.tabular.encoded import Encoded
 from app.tabular.feature import Feature
-from app.tabular.preparation.operations import PreparedFeature
 from app.web.console.forms import BLANK, Submitted, text_of
 from app.web.console.routing import may_train, needs, page_router, show
 from app.web.loading import Loaded
@@ -93,7 +93,7 @@ def _show(request: Request, template: str, model: Model, form: FormData, **conte
 
 
 def _as_sent(model: Model) -> Sequence[Feature]:
-    return [each.raw if isinstance(each, PreparedFeature) else each for each in model.encoder.features]
+    return list(map(as_sent, model.encoder.features))
 
 
 def _typical_form(resources: Resources, model_id: str, model: Model) -> FormData:

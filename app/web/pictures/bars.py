@@ -16,7 +16,7 @@ from app.web.pictures.axes import axis_between
 from app.web.pictures.lettering import measure, shorten
 from app.web.pictures.palette import BLUE, GRID, INK, LINE, MUTED, ORANGE, VERMILION
 from app.web.pictures.svg import WIDTH, Key, Picture, line, rect, text, with_tooltip
-from app.web.wording import BASES, cell, counted, number, percent
+from app.web.wording import BASES, cell, counted, number, percent, rounded_down
 
 Measure = Literal["permutation", "impurity"]
 
@@ -50,8 +50,10 @@ def draw_importance(model: ModelDetails, wanted: Measure | None = None) -> Pictu
         rows = [
             _rise(name, rise or 0, errors.get(name) or 0) for name, rise in importance.permutation.items()
         ]
-        basis = BASES[importance.permutation_basis]
-        caption = f"The rise in {basis} squared error when a feature is shuffled, ± 1 s.e."
+        loss = "Brier score" if model.classes else "mean squared error"
+        caption = (
+            f"The rise in {BASES[importance.permutation_basis]} {loss} when a feature is shuffled, ± 1 s.e."
+        )
     else:
         rows = [
             _Row(name, percent(share), [_Bar(0, share, BLUE)]) for name, share in importance.impurity.items()
@@ -93,7 +95,7 @@ def draw_drift(drift: Drift) -> Picture:
     return _chart("Drift", caption, rows[:_MOST_BARS], footnote=_left_out(rows), reach=0.25)
 
 
-def draw_shift(drift: Drift, name: str, stability: Stability) -> Picture:
+def draw_shift(drift: Drift, name: str, stability: Stability, baseline: str = "Training") -> Picture:
     _check_decisions(drift)
     rows = [
         _Row(
@@ -102,7 +104,7 @@ def draw_shift(drift: Drift, name: str, stability: Stability) -> Picture:
         for label, before, after in zip(stability.bins, stability.expected, stability.observed, strict=True)
         if before or after
     ]
-    legend = [Key("Training", LINE), Key(counted(drift.decisions, "decision"), BLUE)]
+    legend = [Key(baseline, LINE), Key(counted(drift.decisions, "decision"), BLUE)]
     return _chart(f"Drift of {shorten(name, 260)}", f"PSI {_verdict(stability)}.", rows, legend)
 
 
@@ -132,7 +134,7 @@ def _check_decisions(drift: Drift) -> None:
 
 
 def _verdict(stability: Stability) -> str:
-    return f"{stability.psi or 0:.2f}, {stability.status.replace('_', ' ')}"
+    return f"{rounded_down(stability.psi or 0, 2)}, {stability.status.replace('_', ' ')}"
 
 
 def _left_out(rows: Sequence[_Row]) -> str:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import cycle
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from markupsafe import Markup
 
 from app.errors import Conflict
 from app.evaluations.schemas import Report
-from app.models.report import ClassificationMetrics
+from app.models.report import ClassificationMetrics, Subtree
 from app.models.schemas import ModelDetails
 from app.web.pictures.axes import Axis, Plot, axis_around, axis_between, percent_tick, plain_tick
 from app.web.pictures.lettering import shorten
@@ -18,7 +18,9 @@ from app.web.wording import counted, number, percent
 
 Named = Sequence[tuple[str, Report]]
 """Each model's name, and its report."""
+Against = Literal["size", "cp"]
 
+_ENOUGH_ROWS = 30
 _LOSSES = {"errors": "Error", "brier": "Brier score", "squared_error": "Squared error"}
 _SOLID, _DASHED = "none", "6 3"
 _DASHES = (_SOLID, _DASHED, "2 2", "9 3 2 3")
@@ -45,34 +47,21 @@ def draw_oob_error(model: ModelDetails) -> Picture:
     return Picture("Out-of-bag error", caption, f"It starts at {show(points[0][1])}.", shapes, plot.height)
 
 
-def draw_pruning(model: ModelDetails) -> Picture:
-    table = model.pruning.table if model.pruning else model.cp_table
-    if not table:
+def draw_pruning(model: ModelDetails, against: Against | None = None) -> Picture:
+    """By default against what chose the tree. Only `cp_table` has values of cp that a request takes."""
+    if not model.cp_table:
         raise Conflict('The model has no cp table. Only a "cart" tree has one.')
-    chosen = model.pruning.chosen if model.pruning else len(table) - 1
-    trained = [(x, row.relative_error) for x, row in enumerate(table) if row.relative_error is not None]
-    tested = [(x, row.cv_error, row.cv_std or 0) for x, row in enumerate(table) if row.cv_error is not None]
-    band = [(x, y + std) for x, y, std in tested] + [(x, y - std) for x, y, std in reversed(tested)]
-    ticks = [(x, f"{table[x].cp:.2g}") for x in range(0, len(table), len(table) // 6 + 1)]
-    loss = _LOSSES[model.pruning.loss] if model.pruning else "Error"
-    plot = Plot(
-        Axis("cp (the tree grows to the right)", -0.5, len(table) - 0.5, ticks),
-        axis_around(f"{loss}, relative to no split", [1, *(y for _, y in trained + band)]),
-    )
-    series = [
-        _Series(Key("Training", BLUE, _DASHED), trained, len(table) < 30),
-        _Series(
-            Key("Cross-validated ± 1 s.e.", VERMILION, _SOLID), [each[:2] for each in tested], len(table) < 30
-        ),
-        _Series(Key("Served", INK, "2 2"), [(chosen, plot.y.low), (chosen, plot.y.high)]),
-    ]
-    outline = " ".join("{:.1f},{:.1f}".format(*plot.at(*point)) for point in band)
-    shapes = [element("polygon", points=outline, fill=tint(VERMILION, 0.16)), *_draw(plot, series)]
-    served = table[chosen]
-    caption = f"The served tree has {counted(served.splits, 'split')}, at cp {served.cp:.3g}."
-    findings = f"Its cross-validated error is {number(served.cv_error)}."
-    legend = [each.key for each in series if each.points]
-    return Picture("Error against cp", caption, findings, shapes, plot.height, legend=legend)
+    if model.pruning and against != "cp":
+        loss, table, served = _LOSSES[model.pruning.loss], model.pruning.table, model.pruning.chosen
+        caption = (
+            f"Cross-validation chose the served tree, which has {counted(table[served].splits, 'split')}."
+        )
+        return _draw_subtrees(table, "size", loss, served, caption)
+    if model.pruning:
+        caption = "The trees that a given cp would give. Cross-validation chose the served one, without a cp."
+        return _draw_subtrees(model.cp_table, "cp", "Error", None, caption)
+    caption = f"The served tree has {counted(model.cp_table[-1].splits, 'split')}."
+    return _draw_subtrees(model.cp_table, against or "cp", "Error", len(model.cp_table) - 1, caption)
 
 
 def draw_roc(reports: Named, positive_class: str | None, rows: str) -> Picture:
@@ -96,11 +85,15 @@ def draw_roc(reports: Named, positive_class: str | None, rows: str) -> Picture:
 
 
 def draw_calibration(reports: Named, positive_class: str | None, rows: str) -> Picture:
-    series = []
+    series, n_scraps = [], 0
     for (name, report), key in zip(reports, _keys(), strict=False):
         if not report.bands:
             raise Conflict("With more than two classes, calibration needs a `positive_class`.")
-        points = [(band.predicted, band.observed) for band in report.bands if band.observed is not None]
+        # Tied scores can leave a band of a row or two, whose share is mere chance.
+        fewest = min(report.metrics.rows / len(report.bands) / 5, _ENOUGH_ROWS)
+        bands = [band for band in report.bands if band.rows >= fewest]
+        n_scraps += len(report.bands) - len(bands)
+        points = [(band.predicted, band.observed) for band in bands if band.observed is not None]
         series.append(_Series(key._replace(label=name), points, dotted=True))
     values = [value for each in series for point in each.points for value in point]
     if positive_class is None:
@@ -110,12 +103,42 @@ def draw_calibration(reports: Named, positive_class: str | None, rows: str) -> P
         observed = f"Observed share of {_shown(positive_class)}"
     plot = Plot(axis, axis._replace(label=observed))
     caption = f"{rows}, in bands of score. The diagonal is perfect."
+    if n_scraps:
+        caption += f" Not drawn: {counted(n_scraps, 'band')} of too few rows."
     gaps = ((each.key.label, max(abs(x - y) for x, y in each.points)) for each in series)
     findings = " ".join(f"{name} is off by at most {number(gap)}." for name, gap in gaps)
     shapes = [_diagonal(plot), *_draw(plot, series)]
     return Picture(
         "Calibration", caption, findings, shapes, plot.height, legend=[each.key for each in series]
     )
+
+
+def _draw_subtrees(
+    table: Sequence[Subtree], against: Against, loss: str, served: int | None, caption: str
+) -> Picture:
+    trained = [(x, row.relative_error) for x, row in enumerate(table) if row.relative_error is not None]
+    tested = [(x, row.cv_error, row.cv_std or 0) for x, row in enumerate(table) if row.cv_error is not None]
+    band = [(x, y + std) for x, y, std in tested] + [(x, y - std) for x, y, std in reversed(tested)]
+    label = "cp (the tree grows to the right)" if against == "cp" else "Splits"
+    names = [f"{row.cp:.2g}" if against == "cp" else f"{row.splits:,}" for row in table]
+    plot = Plot(
+        Axis(label, -0.5, len(table) - 0.5, list(enumerate(names))[:: len(table) // 6 + 1]),
+        axis_around(f"{loss}, relative to no split", [1, *(y for _, y in trained + band)]),
+    )
+    dotted = len(table) < 30
+    series = [
+        _Series(Key("Training", BLUE, _DASHED), trained, dotted),
+        _Series(Key("Cross-validated ± 1 s.e.", VERMILION, _SOLID), [each[:2] for each in tested], dotted),
+    ]
+    if served is not None:
+        series.append(_Series(Key("Served", INK, "2 2"), [(served, plot.y.low), (served, plot.y.high)]))
+    outline = " ".join("{:.1f},{:.1f}".format(*plot.at(*point)) for point in band)
+    shapes = [element("polygon", points=outline, fill=tint(VERMILION, 0.16)), *_draw(plot, series)]
+    findings = (
+        f"The lowest cross-validated error is {number(min(y for _, y, _ in tested))}." if tested else ""
+    )
+    legend = [each.key for each in series if each.points]
+    return Picture(f"Error against {against}", caption, findings, shapes, plot.height, legend=legend)
 
 
 def _keys() -> Iterator[Key]:

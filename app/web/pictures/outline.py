@@ -111,6 +111,8 @@ def _caption(model: Model, own: range, n_shown: int, n_paths: int) -> str:
     what = "the class, its probability" if model.classes else "the mean"
     rows = counted(model.trees.samples.item(own.start), "training row")
     sentences = [f"Nodes show {what} and the share of {rows}."]
+    if model.costs is not None:
+        sentences.append("The class is the one of least cost, which may not be the likeliest.")
     if n_shown < len(own):
         sentences.append(f"{len(own) - n_shown:,} of {len(own):,} nodes are hidden.")
     if n_paths == 1:

@@ -24,6 +24,7 @@ from app.web.wording import cell, counted
 _STEPS = 96
 _MOST_HELD = 24
 _CATEGORY_ROOM = 16
+_FEW_DAYS = 4
 
 Levels = NDArray[np.intp]
 """[y, x]: each cell's position in the legend."""
@@ -48,8 +49,9 @@ def sweep(position: int, feature: Feature, distribution: Distribution) -> Sweep:
     if codes := distribution.categories:
         ticks = [(place + 0.5, feature.categories[code]) for place, code in enumerate(codes)]
         return Sweep(position, Axis(feature.name, 0, len(codes), ticks, True), np.array(codes, np.float64))
-    show = (lambda days: str(feature.display(days))[:10]) if feature.kind == "date" else plain_tick
-    axis = axis_between(feature.name, feature.min or 0, feature.max or 0, show)
+    axis = axis_between(feature.name, feature.min or 0, feature.max or 0)
+    if feature.kind == "date":
+        axis = axis._replace(ticks=[(days, _date_tick(feature, days, axis)) for days, _ in axis.ticks])
     shares = (np.arange(_STEPS) + 0.5) / _STEPS
     return Sweep(position, axis, axis.low * (1 - shares) + axis.high * shares)
 
@@ -71,6 +73,8 @@ def draw_regions(model: Model, x: Sweep, y: Sweep, held: Encoded, is_given: bool
         cx, cy = plot.at(across, up)
         shapes.append(element("circle", cx=cx, cy=cy, r=6, fill=INK, stroke=PAPER, stroke_width=2))
         caption += " The dot is the given row."
+    elif is_given:
+        caption += " The given row has no dot: its value is missing or off an axis."
     others = [
         unbroken(f"{shorten(name, 200)} = {shorten(cell(held.observed(0, position)), 200)}")
         for position, name in enumerate(model.encoder.names)
@@ -81,6 +85,12 @@ def draw_regions(model: Model, x: Sweep, y: Sweep, held: Encoded, is_given: bool
     return Picture(
         "Decision regions", caption, findings, shapes, plot.height, legend=legend, footnote=footnote
     )
+
+
+def _date_tick(feature: Feature, days: float, axis: Axis) -> str:
+    """Within a day, only the time tells the ticks apart."""
+    day, _, time = str(feature.display(days)).partition("T")
+    return time[:8] if time and axis.high - axis.low < _FEW_DAYS else day
 
 
 def _score_line(model: Model, held: Encoded, x: Sweep, y_position: int, y_value: float) -> Floats:

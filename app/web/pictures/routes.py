@@ -104,9 +104,12 @@ def draw_oob_error(model_id: str, _: Loaded, resources: Shared) -> Response:
     return _svg(curves.draw_oob_error(get_model(resources.db, model_id)))
 
 
-@router.get(f"{_MODEL}/pruning", summary="Draw a CART tree's error against cp", **_drawing(Scope.SCORE))
-def draw_pruning(model_id: str, _: Loaded, resources: Shared) -> Response:
-    return _svg(curves.draw_pruning(get_model(resources.db, model_id)))
+@router.get(f"{_MODEL}/pruning", summary="Draw a CART tree's error by size or cp", **_drawing(Scope.SCORE))
+def draw_pruning(
+    model_id: str, _: Loaded, resources: Shared, against: curves.Against | None = None
+) -> Response:
+    """By default against size if cross-validation chose the tree, and otherwise against cp."""
+    return _svg(curves.draw_pruning(get_model(resources.db, model_id), against))
 
 
 @router.get(f"{_MODEL}/confusion", summary="Draw the confusion matrix", **_drawing(Scope.TRAIN))

@@ -69,7 +69,7 @@ def feature_shift(drift: Drift, feature: str) -> Picture:
 def score_shift(drift: Drift) -> Picture:
     if drift.score is None:
         raise Conflict("The model has no held-out scores to compare with. Train it with a `holdout`.")
-    return draw_shift(drift, "the score", drift.score)
+    return draw_shift(drift, "the score", drift.score, "Held-out rows")
 
 
 def regions(resources: Resources, model_id: str, model: Model, request: RegionsRequest) -> Picture:
