@@ -146,7 +146,7 @@ def test_a_malformed_tensor_is_a_400_that_names_the_cause(post, tensor, raw, cau
         ({"inputs": [x(), x()]}, "twice"),
         ({"inputs": [x(), x(name="z", shape=[3])]}, "3 rows"),
         ({"inputs": [x(name="a"), x(name="b")]}, "no input 'x'"),
-        ({"inputs": [x()], "outputs": [{"name": "probability"}]}, "Did you mean 'probabilities'?"),
+        ({"inputs": [x()], "outputs": [{"name": "probability"}]}, "from prediction, probabilities"),
         (
             {"inputs": [x()], "outputs": [{"name": "rule", "parameters": {"classification": 2}}]},
             "classification",
@@ -195,3 +195,9 @@ def test_every_error_has_the_protocols_form(start_server):
 
 def test_the_limit_on_rows_is_checked_before_any_is_read(post):
     assert "LEAFPATH_MAX_PREDICTION_ROWS" in error(post({"inputs": [x(shape=[2**63])]}), 413)
+
+
+def test_a_length_left_over_from_another_request_is_named_as_the_cause(client, model):
+    body = {"inputs": [{"name": "x", "shape": [1], "datatype": "FP64", "data": [1]}]}
+    response = client.post(f"/v2/models/{model['id']}/infer", json=body, headers={LENGTH: "20"})
+    assert response.status_code == 400 and LENGTH in response.json()["error"]

@@ -35,6 +35,8 @@ def parse_inference(body: bytes, headers: Mapping[str, str], settings: Settings)
     try:
         request = InferenceRequest.model_validate_json(head)
     except ValidationError as error:
+        if end < len(body) and error.errors()[0]["type"] == "json_invalid":
+            raise _wrong_json_length(len(body)) from None
         raise invalid_input(error.errors(include_input=False)) from None
     _check_inputs(request.inputs)
     _share_out(memoryview(body)[end:], request.inputs)
@@ -75,11 +77,15 @@ def _json_length(stated: str | None, body_length: int) -> int:
     if stated is None:
         return body_length
     if not stated.isdecimal() or len(stated) > _MOST_DIGITS or int(stated) > body_length:
-        raise InvalidInput(
-            f"{JSON_LENGTH_HEADER} must be the length of the JSON that starts the body, "
-            f"which has {body_length:,} bytes in all."
-        )
+        raise _wrong_json_length(body_length)
     return int(stated)
+
+
+def _wrong_json_length(body_length: int) -> InvalidInput:
+    return InvalidInput(
+        f"{JSON_LENGTH_HEADER} must be the length of the valid JSON that starts the body, which has "
+        f"{body_length:,} bytes in all. tritonclient leaves it in `headers`, so give each call a new dict."
+    )
 
 
 def _check_inputs(tensors: Sequence[InputTensor]) -> None:

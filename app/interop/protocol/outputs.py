@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 
 from app.engine.jit import Floats
-from app.errors import InvalidInput, suggest
+from app.errors import InvalidInput
 from app.interop.protocol.schemas import Datatype, InferenceRequest, ModelMetadata, Parameters, TensorMetadata
 from app.interop.protocol.served import Served
 from app.interop.protocol.tensors import to_bytes
@@ -77,7 +77,7 @@ def choose_outputs(served: Served, request: InferenceRequest) -> dict[str, Wante
     wanted = {}
     for asked in request.outputs:
         if asked.name not in offered:
-            raise InvalidInput(f"There is no output {quoted(asked.name)}. {suggest(asked.name, offered)}")
+            raise InvalidInput(f"There is no output {quoted(asked.name)}. Choose from {', '.join(offered)}.")
         as_bytes = asked.parameters.binary_data if asked.parameters else None
         wanted[asked.name] = Wanted(offered[asked.name], by_default if as_bytes is None else as_bytes)
     return wanted
