@@ -81,6 +81,20 @@ class OutOfSpace(Problem):
     status, slug, title = 507, "out-of-space", "No room to store it"
 
 
+class LaterFormat(Problem):
+    """A 503, because during an upgrade another process may be able to answer."""
+
+    status, slug, title = 503, "later-format", "Stored by a later release"
+
+
+def check_format(what: str, stored: int, known: int) -> None:
+    if stored > known:
+        raise LaterFormat(
+            f"A later release stored the {what}, in format {stored}; this one reads up to format {known}. "
+            "Upgrade Leafpath."
+        )
+
+
 class CannotStart(Exception):
     """The process can't run as it is set up. The message is one line, for whoever runs it."""
 

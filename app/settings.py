@@ -26,12 +26,12 @@ class Settings(BaseSettings):
     admin_key: SecretStr | None = None
     threads: PositiveInt = Field(default_factory=available_cores)
     concurrent_jobs: PositiveInt = 2
-    task_seconds: PositiveFloat = 5.0
+    task_seconds: PositiveFloat = 2.0
     concurrent_uploads: PositiveInt = 2
     access_log: bool = False
 
     max_json_size: ByteSize = ByteSize(32 * 2**20)
-    max_json_depth: int = Field(32, ge=8, le=200)  # requests need the one, and the parser stops at the other
+    max_json_depth: int = Field(default=32, ge=8, le=200)  # the parser stops at 200
     max_json_objects: PositiveInt = 1_000_000
     max_json_values: PositiveInt = 5_000_000
     max_option_values: PositiveInt = 100_000
@@ -44,11 +44,11 @@ class Settings(BaseSettings):
     max_prediction_rows: PositiveInt = 25_000
     max_prediction_paths: PositiveInt = 100_000
     max_explained_nodes: PositiveInt = 1_000_000_000
-    max_classes: int = Field(200, ge=2, le=2000)
+    max_classes: int = Field(default=200, ge=2, le=2000)
     max_trees: PositiveInt = 5_000
     max_job_memory: ByteSize | None = None
     max_queued_jobs: PositiveInt = 1_000
-    max_request_rate: float = Field(50_000, gt=0, allow_inf_nan=False)
+    max_request_rate: float = Field(default=50_000, gt=0, allow_inf_nan=False)
     model_cache_size: ByteSize = ByteSize(2**30)
 
     @field_validator("database_url")

@@ -18,9 +18,9 @@ Conditions = Sequence[ColumnElement[bool]]
 Stored = Row[*tuple[Any, ...]]
 """The columns of `WITH_BODIES`."""
 
-WITH_BODIES = select(DecisionRecord.id, DecisionRecord.went_bad, BodyRecord.request, BodyRecord.answer).join(
-    BodyRecord
-)
+WITH_BODIES = select(
+    DecisionRecord.id, DecisionRecord.format, DecisionRecord.went_bad, BodyRecord.request, BodyRecord.answer
+).join(BodyRecord)
 
 
 def matching(search: Search) -> list[ColumnElement[bool]]:

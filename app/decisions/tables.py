@@ -2,11 +2,12 @@
 
 import hashlib
 
-from sqlalchemy import Double, ForeignKey, ForeignKeyConstraint, Index
+from sqlalchemy import Dialect, Double, ForeignKey, ForeignKeyConstraint, Index, Integer, TypeDecorator
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.db import Base, Record
 from app.deployments.tables import VersionRecord
+from app.errors import check_format
 
 ID_PREFIX = "decision"
 FORMAT_VERSION = 1
@@ -15,6 +16,17 @@ FORMAT_VERSION = 1
 def index_digest(text: str) -> bytes:
     """What an index holds in place of a caller's text. An index leaves old copies of its entries behind."""
     return hashlib.sha256(text.encode()).digest()[:16]
+
+
+class _KnownFormat(TypeDecorator[int]):
+    """A query that selects it refuses the decisions of a later release."""
+
+    impl = Integer
+    cache_ok = True
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> int | None:
+        check_format("decision", value or FORMAT_VERSION, FORMAT_VERSION)
+        return value
 
 
 class DecisionRecord(Record):
@@ -29,7 +41,7 @@ class DecisionRecord(Record):
     )
     noun = "decision"
 
-    format: Mapped[int] = mapped_column(default=FORMAT_VERSION)
+    format: Mapped[int] = mapped_column(_KnownFormat, default=FORMAT_VERSION)
     deployment: Mapped[str]
     version_id: Mapped[str]
     reference_digest: Mapped[bytes | None]

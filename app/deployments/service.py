@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from app.db import Database, new_id, now
 from app.deployments.schemas import Deployment, DeploymentQuery, Terms, Version
 from app.deployments.tables import DeploymentRecord, VersionRecord
-from app.errors import Conflict, NotFound
+from app.errors import Conflict, NotFound, check_format
 from app.models.service import find_ready
 from app.pagination import Page, PageQuery, paginate
 
@@ -113,6 +113,7 @@ def active_version_ids(db: Database) -> dict[str, str]:
 
 
 def describe_version(record: VersionRecord) -> Version:
+    check_format("deployment's version", record.terms["format"], FORMAT_VERSION)
     own = {"version": record.version, "replaces": record.replaces, "created_at": record.created_at}
     return Version.model_validate({**record.terms, **own, "name": record.deployment})
 

@@ -50,4 +50,4 @@ def _outside_strings(body: bytes, marks: bytes) -> bytes:
         body = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     kept = np.frombuffer(body.translate(None, _ALL_BUT[marks]), np.uint8)
     is_quote = kept == _QUOTE
-    return kept[~(is_quote | np.logical_xor.accumulate(is_quote))].tobytes()
+    return bytes(kept[~(is_quote | np.logical_xor.accumulate(is_quote))])

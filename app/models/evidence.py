@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from app.engine.distribution import Distribution
 from app.engine.fingerprints import SeenRows
 from app.engine.jit import Floats
+from app.errors import check_format
 from app.models.file import UnreadableModel
 from app.models.tables import ModelRecord
 from app.storage import Storage
@@ -108,8 +109,7 @@ def _open(storage: Storage, record: ModelRecord) -> Iterator["NpzFile[Any]"]:
     assert record.file_key is not None
     try:
         with storage.local_path(_key_beside(record.file_key)) as path, np.load(path) as file:
-            if _header(file)["version"] > FORMAT_VERSION:
-                raise UnreadableModel("The model was trained by a later release. Upgrade Leafpath.")
+            check_format("model's scores", _header(file)["version"], FORMAT_VERSION)
             yield file
     except (FileNotFoundError, BadZipFile):
         raise UnreadableModel(

@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 from app.engine.c50.rivals import Contest
 from app.engine.rivals import Rivals
 from app.engine.trees import Trees
-from app.errors import Problem
+from app.errors import Problem, check_format
 from app.models.model import Model
 from app.tabular.encoder import Encoder
 
-_FIRST_LINE = b"leafpath model 1\n"
+FORMAT_VERSION = 1
+_MAGIC = b"leafpath model "
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -42,7 +43,7 @@ def write_model(model: Model, path: Path) -> str:
         "arrays": Trees._fields,
     }
     with path.open("w+b") as file:
-        file.write(_FIRST_LINE + orjson.dumps(header) + b"\n")
+        file.write(b"%b%d\n%b\n" % (_MAGIC, FORMAT_VERSION, orjson.dumps(header)))
         for array in _arrays(model):
             write_array(file, array, allow_pickle=False)
         file.seek(0)
@@ -58,8 +59,7 @@ def read_model(content: bytes) -> Model:
             "Restore it from a backup, or train the model again."
         )
     file = io.BytesIO(content)
-    if file.readline() != _FIRST_LINE:
-        raise UnreadableModel("The model's file is in the format of a later release. Upgrade Leafpath.")
+    check_format("model", int(file.readline().removeprefix(_MAGIC)), FORMAT_VERSION)
     header = orjson.loads(file.readline())
     return Model(
         algorithm=header["algorithm"],

@@ -1,16 +1,17 @@
 """How much memory a training needs at its peak. benchmarks/memory.py sets the estimate beside real peaks."""
 
+from functools import partial
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from app.engine import forest
 from app.engine.control import Control
-from app.engine.forest import count_pilot_trees
 from app.errors import TooLarge
 from app.models.capacity import memory_capacity
 from app.models.fitting import encode_training_rows
-from app.models.learners import fit
 from app.models.params import ForestParams
 from app.models.plan import Plan
 from app.models.rows import row_weights
@@ -40,31 +41,33 @@ _BUSHIEST = Bushiness(2, 2)
 
 def refuse_if_too_large(plan: Plan, source: Source, holdout: Source | None, settings: Settings) -> None:
     limit = settings.max_job_memory or memory_capacity()
-    if (needed := estimate_memory(plan, source, holdout, settings.threads, limit)) > limit:
+    estimate = partial(estimate_memory, plan, source, holdout, settings.threads)
+    if estimate(_BUSHIEST) > limit and (needed := estimate()) > limit:
         raise TooLarge(
             f"This training would need about {_in_words(needed)} of memory; the limit is {_in_words(limit)}. "
             f"{_remedy(plan)}, or give the workers more memory and set {PREFIX}MAX_JOB_MEMORY to match."
         )
 
 
-def estimate_memory(plan: Plan, source: Source, holdout: Source | None, threads: int, limit: int) -> int:
-    """A forest's size depends on its data. Where that decides whether it fits `limit`, a sample tells."""
+def estimate_memory(
+    plan: Plan, source: Source, holdout: Source | None, threads: int, bushiness: Bushiness | None = None
+) -> int:
+    """A forest's size depends on its data. Without a `bushiness`, a few trees on a sample tell it."""
     n_rows, n_outputs = source.n_rows + (holdout.n_rows if holdout else 0), max(len(plan.classes), 1)
     a_row = _A_ROW + _A_ROW_A_THREAD * threads + _A_ROW_AN_OUTPUT * n_outputs
     for_rows = _WORKER + n_rows * (a_row + _A_CELL[plan.algorithm] * len(plan.features))
-    if for_rows > limit or not isinstance(params := plan.params, ForestParams):
+    if not isinstance(params := plan.params, ForestParams):
         return for_rows
-    n_training = round(source.n_rows * (1 - ((plan.holdout and plan.holdout.fraction) or 0))) or 1
-    at_most = for_rows + _for_forest(params, n_training, n_outputs, _BUSHIEST)
-    if at_most <= limit:
-        return at_most
-    return for_rows + _for_forest(params, n_training, n_outputs, _try_sample(plan, params, source, threads))
+    held_out = plan.holdout.fraction if plan.holdout else None
+    n_training = ceil(source.n_rows * (1 - (held_out or 0)))
+    bushiness = bushiness or _try_sample(plan, params, source, threads)
+    return for_rows + _for_forest(params, n_training, n_outputs, bushiness)
 
 
 def _for_forest(params: ForestParams, n_rows: int, n_outputs: int, bushiness: Bushiness) -> int:
     most = 2 ** (params.max_depth + 1)
     in_full, at_node_size = (min(share * n_rows, most) for share in bushiness)
-    n_nodes = max(count_pilot_trees(params.n_trees, n_rows) * in_full, params.n_trees * at_node_size)
+    n_nodes = max(forest.count_pilot_trees(params.n_trees, n_rows) * in_full, params.n_trees * at_node_size)
     in_bag = params.n_trees * n_rows // 4
     return round(n_nodes * (_A_NODE + _A_NODE_AN_OUTPUT * n_outputs)) + in_bag
 
@@ -78,7 +81,8 @@ def _try_sample(plan: Plan, params: ForestParams, source: Source, threads: int) 
 
     def nodes_a_row(n_trees: int, node_size: int | None) -> float:
         changes = {"n_trees": n_trees, "min_samples_split": node_size, "max_features": max_features}
-        trees = fit(data, params.model_copy(update=changes), plan.seed, Control(threads)).trees
+        tried = forest.ForestParams(**params.model_copy(update=changes).model_dump())
+        trees = forest.fit_forest(data, tried, plan.seed, Control(threads)).trees
         return trees.n_nodes / (n_trees * data.n_rows)
 
     in_full = nodes_a_row(1, params.min_samples_split or 2)

@@ -55,9 +55,11 @@ def measure_drift(
     scores: ScoreReference | None,
 ) -> Drift:
     tally, n_tests = _Tally(training, scores), len(features) + 1
-    query = select(DecisionRecord.id, DecisionRecord.raw_probability, DecisionRecord.features)
+    query = select(
+        DecisionRecord.id, DecisionRecord.format, DecisionRecord.raw_probability, DecisionRecord.features
+    )
     for chunk in in_chunks(db, query.where(*conditions), _CHUNK_CELLS // (len(features) + 16)):
-        _, raw, stored = zip(*chunk, strict=True)
+        _, _, raw, stored = zip(*chunk, strict=True)
         tally.add(np.array(raw), read_snapshots(stored, len(features)))
 
     missing, unseen = ratio(tally.missing, tally.n_rows), ratio(tally.unseen, tally.n_rows)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import Field, TypeAdapter
 
-from app.errors import Fault, InvalidInput
+from app.errors import Fault, InvalidInput, check_format
 from app.tabular.encoded import Encoded, Flags, Markers, Original
 from app.tabular.feature import Feature
 from app.tabular.labels import label, quoted
@@ -82,6 +82,7 @@ class Encoder:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Encoder":
+        check_format("model's features", stored["version"], FORMAT_VERSION)
         return cls(_FEATURES.validate_python(stored["features"]), stored["unkeyed"])
 
     def training_columns(self, table: pa.Table) -> list[Numbers]:

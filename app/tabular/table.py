@@ -12,6 +12,7 @@ A missing value is null in all of them.
 
 import io
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import IO, Any, Literal, TypeAlias
@@ -22,6 +23,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from app.errors import check_format
 from app.tabular.dates import iso_text
 from app.tabular.labels import Vocabulary, label, plain_number, sort_labels
 
@@ -31,6 +33,7 @@ Source = Path | IO[bytes]
 Cell = float | str | None
 
 FORMAT_VERSION = 1
+_VERSION_KEY = b"leafpath.table"
 MILLISECONDS_A_DAY = 86_400_000
 _ROWS_A_GROUP = 65_536
 
@@ -103,7 +106,7 @@ def table_blocks(table: pa.Table) -> Iterator[bytes]:
     types = {name: column_type(table[name]) for name in table.column_names}
     # A column declared free of nulls is written without a flag for each row.
     fields = [field.with_nullable(table[field.name].null_count > 0) for field in table.schema]
-    schema, sink = pa.schema(fields, {"leafpath.table": str(FORMAT_VERSION)}), _Sink()
+    schema, sink = pa.schema(fields, {_VERSION_KEY: str(FORMAT_VERSION)}), _Sink()
     table = pa.Table.from_arrays(table.columns, schema=schema)
     with pq.ParquetWriter(
         sink,
@@ -135,9 +138,16 @@ class _Sink(io.RawIOBase):
         return blocks
 
 
+@contextmanager
+def open_table(source: Source) -> Iterator[pq.ParquetFile]:
+    with pq.ParquetFile(source) as file:
+        check_format("dataset", int(file.metadata.metadata[_VERSION_KEY]), FORMAT_VERSION)
+        yield file
+
+
 def read_table(source: Source, columns: Sequence[str] | None = None) -> pa.Table:
     """The named columns, each in one piece. They are read one at a time, to keep the peak of memory low."""
-    with pq.ParquetFile(source) as file:
+    with open_table(source) as file:
         # By position, since pyarrow takes a dot in a name for a path into a nested column.
         positions = {name: position for position, name in enumerate(file.schema_arrow.names)}
         return pa.table(
@@ -151,7 +161,7 @@ def read_table(source: Source, columns: Sequence[str] | None = None) -> pa.Table
 def read_rows(source: Source, start: int, count: int) -> list[dict[str, Cell]]:
     """Up to `count` rows from `start` on, as JSON objects. Only the row groups that hold them are read."""
     rows: list[dict[str, Cell]] = []
-    with pq.ParquetFile(source) as file:
+    with open_table(source) as file:
         for group in range(file.num_row_groups):
             size = file.metadata.row_group(group).num_rows
             if start < size and len(rows) < count:
