@@ -30,6 +30,7 @@ from app.interop.protocol.served import Served, check_ready, find_served
 from app.predictions.workload import NODES_A_PATH, QUICK_WORK, check_paths, check_rows
 
 _TAG = "Open Inference Protocol"
+_BINARY = "application/octet-stream"
 
 inferring = APIRouter(prefix="/v2/models", tags=[_TAG], route_class=InferenceRoute)
 _describing = APIRouter(prefix="/v2", tags=[_TAG], route_class=KeyedRoute)
@@ -40,10 +41,12 @@ ModelName = Annotated[str, Path(description="A model's id or a deployment's name
 ModelVersion = Annotated[str, Path(description="A deployment's version. A model has only version 1.")]
 
 _NOT_READY = documented_errors([NotFound, Conflict, Unavailable])
+_INFERENCE = protocol_operation()
+_INFERENCE["responses"][200] = {"content": {_BINARY: {"schema": {"type": "string", "format": "binary"}}}}
 
 
 @inferring.post(
-    "/{model_name}/infer", summary="Score tensors", response_model=InferenceResponse, **protocol_operation()
+    "/{model_name}/infer", summary="Score tensors", response_model=InferenceResponse, **_INFERENCE
 )
 async def infer(model_name: ModelName, body: InferenceRequest, request: Request) -> Response:
     """It only scores: no decision is made or recorded. The body may also hold binary tensors.
@@ -57,7 +60,7 @@ async def infer(model_name: ModelName, body: InferenceRequest, request: Request)
     "/{model_name}/versions/{model_version}/infer",
     summary="Score tensors with one version",
     response_model=InferenceResponse,
-    **protocol_operation(),
+    **_INFERENCE,
 )
 async def infer_with_version(
     model_name: ModelName, model_version: ModelVersion, body: InferenceRequest, request: Request
@@ -145,4 +148,4 @@ def _answer(served: Served, body: InferenceRequest, wanted: dict[str, Wanted]) -
     if not raw:
         return Response(head, media_type="application/json")
     headers = {JSON_LENGTH_HEADER: str(len(head))}
-    return Response(b"".join([head, *raw]), headers=headers, media_type="application/octet-stream")
+    return Response(b"".join([head, *raw]), headers=headers, media_type=_BINARY)
