@@ -6,7 +6,7 @@ RUN python -m venv /opt/leafpath \
 
 FROM python:3.13-slim
 RUN useradd --uid 10001 --create-home leafpath \
-    && install --directory --owner leafpath --mode 700 /data /var/cache/leafpath
+    && install --directory --owner leafpath --mode 700 /data /files /var/cache/leafpath
 COPY --from=build /opt/leafpath /opt/leafpath
 ENV PATH=/opt/leafpath/bin:$PATH \
     LEAFPATH_DATA_DIR=/data \

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: run test lint format lock
+.PHONY: run test test-postgresql lint format lock
 
 # Pass options like this: make run ARGS="--port 9000"
 run: .venv/.installed
@@ -10,6 +10,9 @@ run: .venv/.installed
 
 test: .venv/.installed-dev
 	$(BIN)/pytest $(ARGS)
+
+test-postgresql: .venv/.installed-dev
+	$(BIN)/pytest --postgresql $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

@@ -1,16 +1,61 @@
+# PostgreSQL, the API and two workers. Set POSTGRES_PASSWORD first: see docs/scaling.md.
+
+x-leafpath: &leafpath
+  build: .
+  init: true
+  restart: unless-stopped
+  stop_grace_period: 30s
+  depends_on:
+    postgres:
+      condition: service_healthy
+  environment:
+    LEAFPATH_DATABASE_URL: postgresql://leafpath@postgres/leafpath
+    PGPASSWORD: &password ${POSTGRES_PASSWORD:?choose a password for the database}
+    LEAFPATH_STORAGE_URL: ${LEAFPATH_STORAGE_URL:-file:///files}
+    # These are passed on only if they are set.
+    LEAFPATH_ADMIN_KEY:
+    AWS_ACCESS_KEY_ID:
+    AWS_SECRET_ACCESS_KEY:
+    AWS_REGION:
+    AWS_ENDPOINT_URL:
+    AWS_ALLOW_HTTP:
+
 services:
-  leafpath:
-    build: .  # the image brings its health check
-    init: true
-    restart: unless-stopped
-    stop_grace_period: 30s
+  api:
+    <<: *leafpath  # the image brings its health check
     ports:
       - "127.0.0.1:8000:8000"
-    environment:
-      # Without it, the first start makes a key: docker compose exec leafpath cat admin.key
-      LEAFPATH_ADMIN_KEY: ${LEAFPATH_ADMIN_KEY:-}
     volumes:
       - data:/data
+      - files:/files
+
+  worker:
+    <<: *leafpath
+    command: worker
+    deploy:
+      replicas: 2
+    volumes:
+      - files:/files
+    healthcheck:
+      # A worker touches its file at each heartbeat.
+      test: find /data/workers -type f -mmin -1 | grep -q .
+      interval: 10s
+      start_period: 120s
+
+  postgres:
+    image: postgres:15
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: leafpath
+      POSTGRES_PASSWORD: *password
+    volumes:
+      - database:/var/lib/postgresql/data
+    healthcheck:
+      test: pg_isready --host 127.0.0.1 --username leafpath
+      interval: 5s
+      start_period: 60s
 
 volumes:
   data:
+  database:
+  files:

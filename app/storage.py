@@ -43,11 +43,7 @@ class Storage:
         self._store: LocalStore | S3Store
         self._folder: Path | None = None
         if url.startswith("s3://"):
-            self._store = S3Store.from_url(
-                url,
-                client_options={"timeout": timedelta(hours=1), "read_timeout": timedelta(seconds=20)},
-                retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=10)},
-            )
+            self._store = _open_s3(url)
         else:
             self._folder = Path(url2pathname(urlsplit(url).path))
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -99,6 +95,13 @@ class Storage:
             return
         for files in self._store.list(prefix):
             self._store.delete([file["path"] for file in files])
+
+
+def _open_s3(url: str) -> S3Store:
+    # A large download may take long, so long as it moves. `client_options` would hide the user's settings.
+    os.environ.setdefault("AWS_TIMEOUT", "1h")
+    os.environ.setdefault("AWS_READ_TIMEOUT", "20s")
+    return S3Store.from_url(url, retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=10)})
 
 
 @contextmanager

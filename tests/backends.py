@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -60,6 +60,14 @@ class Backend:
             self.process.send_signal(self.stop_signal)
             self.process.wait(60)
             self.process = None
+
+    @contextmanager
+    def away(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
 
     def _is_up(self):
         assert self.process.poll() is None, (self.folder / "log").read_text()

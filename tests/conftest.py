@@ -8,6 +8,15 @@ from tests.backends import PostgreSQL, SeaweedFS, unavailable
 from tests.servers import ROOT, Server
 
 SERVER_FIXTURES = {"server", "start_server", "private", "trial_server"}
+NOT_ABOUT_THE_DATABASE = (
+    "tests/datasets/test_formats.py",
+    "tests/datasets/test_saved_files.py",
+    "tests/datasets/test_shapes.py",
+    "tests/datasets/test_values.py",
+    "tests/models/test_references.py",
+    "tests/test_packaging.py",
+    "tests/web/test_console.py",
+)
 
 
 def pytest_addoption(parser):
@@ -21,10 +30,12 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("postgresql"):
         items[:] = [
-            item
-            for item in items
-            if SERVER_FIXTURES.intersection(item.fixturenames) and not item.get_closest_marker("once")
+            item for item in items if SERVER_FIXTURES.intersection(item.fixturenames) and not _runs_once(item)
         ]
+
+
+def _runs_once(item):
+    return item.get_closest_marker("once") or item.nodeid.startswith(NOT_ABOUT_THE_DATABASE)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -100,7 +100,13 @@ class Server:
         return subprocess.run(command, env=self.env, cwd=ROOT, capture_output=True, text=True, timeout=120)
 
     def start(self):
+        self.launch()
+        return self.await_ready()
+
+    def launch(self):
         self.process = self.spawn("serve", "--port", str(self.port), *self._options)
+
+    def await_ready(self):
         wait_until(self._is_ready, seconds=300)  # the very first start compiles the kernels
         return self
 

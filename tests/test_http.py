@@ -74,6 +74,7 @@ def test_a_body_past_the_limit_is_refused_whether_or_not_it_gives_its_length(sta
         assert "LEAFPATH_MAX_JSON_SIZE" in detail
 
 
+@pytest.mark.once
 def test_a_broken_database_is_a_problem_and_logs_no_data(start_server):
     server = start_server("--no-worker")
     with server.database().write() as session:

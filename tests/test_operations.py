@@ -81,6 +81,7 @@ def test_a_sane_request_id_is_echoed_and_any_other_replaced(client, address):
     assert len(set(made)) == 4 and all(re.fullmatch("[0-9a-f]{32}", each) for each in made)
 
 
+@pytest.mark.once
 def test_a_problem_is_logged_with_its_request_id_and_without_the_callers_text(start_server):
     server = start_server("--no-worker")
     with server.database().write() as session:

@@ -1,18 +1,18 @@
 """A random forest (Breiman, 2001), whose node size is chosen by out-of-bag loss."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
-from app.engine.binning import Binned, bin_columns
+from app.engine.binning import bin_columns
 from app.engine.control import Control
 from app.engine.cuts import Criterion
 from app.engine.data import TrainingSet
 from app.engine.growing import Grower, Limits
-from app.engine.jit import Bits, Bytes, Floats, Ints
+from app.engine.jit import Bytes, Floats, Ints
 from app.engine.monotone import make_monotone
 from app.engine.out_of_bag import losses_by_node_size
 from app.engine.predicting import Predictor
@@ -72,19 +72,72 @@ class Forest(NamedTuple):
     trials: Sequence[Trial] = ()
 
 
+class Stand(NamedTuple):
+    """Some of a forest's trees, and the rows that each saw."""
+
+    trees: Trees
+    in_bag: Bytes
+
+
+def join_stands(stands: Sequence[Stand]) -> Stand:
+    trees, in_bag = zip(*stands, strict=True)
+    return Stand(concatenate(trees), np.concatenate(in_bag))
+
+
+class Planter:
+    """Grows any of a forest's trees. A tree depends on its number alone, so it may be grown anywhere."""
+
+    def __init__(self, data: TrainingSet, params: ForestParams, seed: int, control: Control) -> None:
+        self.data = data
+        self._binned = bin_columns(data, params.max_bins, control)
+        self._seeds = tree_seeds(seed, params.n_trees)
+
+    def grow(self, params: ForestParams, numbers: range, control: Control) -> list[Stand]:
+        """`params` must leave nothing open."""
+        assert isinstance(params.max_features, int) and params.features_per_tree and params.min_samples_split
+        data, seeds = self.data, self._seeds
+        criterion = Criterion(params.criterion == "entropy", data.n_classes, params.min_samples_leaf)
+        search = Search(
+            criterion, data.directions, params.max_features, True, MANY_CATEGORIES, _MAX_EXHAUSTIVE
+        )
+        limits = Limits(params.max_depth, params.min_samples_split, float(params.min_impurity_decrease), 0.0)
+        grower = Grower(self._binned, data.target, search, limits, control.stop_flag)
+        n_draws, per_tree = max(round(params.sample_fraction * data.n_rows), 1), params.features_per_tree
+
+        def grow_tree(number: int) -> Stand:
+            weights = draw_rows(data.weights, n_draws, params.replace, seeds[number])
+            tree = grower.grow(
+                weights, draw_features(data.n_features, per_tree, seeds[number]), seeds[number]
+            )
+            return Stand(tree, np.packbits(weights > 0, bitorder="little")[None])
+
+        return list(control.map(grow_tree, numbers))
+
+
+Grow = Callable[[Planter, ForestParams, range, Control], list[Stand]]
+"""`Planter.grow`, or another way to get the same trees."""
+
+
 def default_max_features(n_features: int, n_classes: int) -> int:
     return round(math.sqrt(n_features)) if n_classes else math.ceil(n_features / 2)
 
 
-def fit_forest(data: TrainingSet, params: ForestParams, seed: int, control: Control) -> Forest:
+def count_pilot_trees(n_trees: int, n_rows: int) -> int:
+    return min(max(_PILOT_ROWS // n_rows, _PILOT_TREES), n_trees)
+
+
+def fit_forest(
+    data: TrainingSet, params: ForestParams, seed: int, control: Control, grow: Grow = Planter.grow
+) -> Forest:
+    """`grow` grows the trees that follow the tuning."""
     params = replace(params, features_per_tree=params.features_per_tree or data.n_features)
-    binned = bin_columns(data, params.max_bins, control.part(0, 0.05))
-    planter, control = _Planter(data, binned, tree_seeds(seed, params.n_trees)), control.part(0.05, 1)
+    planter, control = Planter(data, params, seed, control.part(0, 0.05)), control.part(0.05, 1)
     candidates = [replace(params, max_features=count) for count in _feature_counts(params, data.n_classes)]
     if len(candidates) == 1 and params.min_samples_split is not None:
-        forest = Forest(*planter.grow(candidates[0], range(params.n_trees), control), candidates[0])
+        stands = grow(planter, candidates[0], range(params.n_trees), control)
+        forest = Forest(*join_stands(stands), candidates[0])
     else:
-        forest = _tune_and_grow(planter, candidates, control)
+        forest = _tune_and_grow(planter, candidates, grow, control)
     if params.min_samples_split is not None:
         forest = forest._replace(node_sizes=None)
     return forest._replace(trees=make_monotone(forest.trees, data.directions))
@@ -100,14 +153,14 @@ def _feature_counts(params: ForestParams, n_classes: int) -> list[int]:
     return list(dict.fromkeys([default, *spread]))
 
 
-def _tune_and_grow(planter: "_Planter", candidates: list[ForestParams], control: Control) -> Forest:
+def _tune_and_grow(planter: Planter, candidates: list[ForestParams], grow: Grow, control: Control) -> Forest:
     """Judge each candidate by its first trees. The best one's stay, and the rest are grown to match."""
     n_trees = candidates[0].n_trees
-    n_pilot = min(max(_PILOT_ROWS // planter.data.n_rows, _PILOT_TREES), n_trees)
+    n_pilot = count_pilot_trees(n_trees, planter.data.n_rows)
     share = n_pilot / (n_pilot * len(candidates) + n_trees - n_pilot)
     best, least_loss, trials = None, math.inf, []
     for number, params in enumerate(candidates):
-        pilot = _grow_pilot(planter, params, n_pilot, control.part(number * share, (number + 1) * share))
+        pilot = grow_pilot(planter, params, n_pilot, control.part(number * share, (number + 1) * share))
         loss = float(pilot.node_sizes.losses.min()) if pilot.node_sizes else math.nan
         trials.append(Trial(cast(int, params.max_features), cast(int, pilot.params.min_samples_split), loss))
         if best is None or loss < least_loss:
@@ -117,17 +170,16 @@ def _tune_and_grow(planter: "_Planter", candidates: list[ForestParams], control:
         best = best._replace(trials=sorted(trials))
     if n_pilot == n_trees:
         return best
-    rest, in_bag = planter.grow(
-        best.params, range(n_pilot, n_trees), control.part(len(candidates) * share, 1), best.trees
-    )
-    return best._replace(trees=rest, in_bag=np.concatenate([best.in_bag, in_bag]))
+    rest = grow(planter, best.params, range(n_pilot, n_trees), control.part(len(candidates) * share, 1))
+    trees, in_bag = join_stands([Stand(best.trees, best.in_bag), *rest])
+    return best._replace(trees=trees, in_bag=in_bag)
 
 
-def _grow_pilot(planter: "_Planter", params: ForestParams, n_trees: int, control: Control) -> Forest:
+def grow_pilot(planter: Planter, params: ForestParams, n_trees: int, control: Control) -> Forest:
     """The first trees, grown in full and cut back to the node size of least out-of-bag loss."""
     data, given = planter.data, params.min_samples_split
-    trees, in_bag = planter.grow(
-        replace(params, min_samples_split=given or 2), range(n_trees), control.part(0, 0.8)
+    trees, in_bag = join_stands(
+        planter.grow(replace(params, min_samples_split=given or 2), range(n_trees), control.part(0, 0.8))
     )
     n_sizes = max(np.searchsorted(_NODE_SIZES, trees.samples[0] / 2), 1)
     sizes = np.array([given], np.int32) if given else _NODE_SIZES[:n_sizes]
@@ -146,33 +198,3 @@ def _choose_node_size(tried: NodeSizes, n_rows: int) -> int:
         return int(tried.sizes[np.argmin(tried.losses)])
     least = tried.losses.min()
     return int(tried.sizes[tried.losses <= least + abs(least) * _LOSS_FOR_SIZE].max())
-
-
-class _Planter(NamedTuple):
-    data: TrainingSet
-    binned: Binned
-    seeds: Bits
-
-    def grow(
-        self, params: ForestParams, numbers: range, control: Control, *earlier: Trees
-    ) -> tuple[Trees, Bytes]:
-        """The trees of these numbers, after any `earlier` ones, and the rows that each new one saw."""
-        assert isinstance(params.max_features, int) and params.features_per_tree and params.min_samples_split
-        data, seeds = self.data, self.seeds
-        criterion = Criterion(params.criterion == "entropy", data.n_classes, params.min_samples_leaf)
-        search = Search(
-            criterion, data.directions, params.max_features, True, MANY_CATEGORIES, _MAX_EXHAUSTIVE
-        )
-        limits = Limits(params.max_depth, params.min_samples_split, float(params.min_impurity_decrease), 0.0)
-        grower = Grower(self.binned, data.target, search, limits, control.stop_flag)
-        n_draws, per_tree = max(round(params.sample_fraction * data.n_rows), 1), params.features_per_tree
-
-        def grow_tree(number: int) -> tuple[Trees, Bytes]:
-            weights = draw_rows(data.weights, n_draws, params.replace, seeds[number])
-            tree = grower.grow(
-                weights, draw_features(data.n_features, per_tree, seeds[number]), seeds[number]
-            )
-            return tree, np.packbits(weights > 0, bitorder="little")
-
-        trees, in_bag = zip(*control.map(grow_tree, numbers), strict=True)
-        return concatenate(earlier + trees), np.array(in_bag)

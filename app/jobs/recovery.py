@@ -2,6 +2,7 @@
 
 import fcntl
 import logging
+import os
 from datetime import datetime
 from pathlib import Path
 
@@ -41,6 +42,7 @@ class Heartbeat:
     def beat(self) -> None:
         with self._resources.db.write() as session:
             session.merge(WorkerRecord(id=self._worker_id, heartbeat_at=now()))
+        os.utime(self._lock.fileno())  # for a container's health check
 
     def recover_lost_jobs(self) -> None:
         for worker_id in self._dead_workers():

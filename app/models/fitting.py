@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from app.engine.control import Control
 from app.engine.data import TrainingSet
+from app.engine.forest import Grow, Planter
 from app.engine.jit import Floats
 from app.engine.trees import Trees
 from app.models import learners
@@ -38,10 +39,10 @@ def encode_training_rows(
 
 
 def grow_model(
-    plan: Plan, encoder: Encoder, data: TrainingSet, control: Control
+    plan: Plan, encoder: Encoder, data: TrainingSet, control: Control, grow: Grow = Planter.grow
 ) -> tuple[Model, learners.Fitted]:
     started = time.perf_counter()
-    fitted = learners.fit(data, plan.params, plan.seed, control)
+    fitted = learners.fit(data, plan.params, plan.seed, control, grow)
     fitted.findings.fit_seconds = round(time.perf_counter() - started, 4)
     _round_date_thresholds(fitted.trees, encoder, data)
     model = Model(

@@ -51,7 +51,9 @@ class Fitted(NamedTuple):
         return isinstance(self.params, C50Params) and self.params.rules
 
 
-def fit(data: TrainingSet, params: Params, seed: int, control: Control) -> Fitted:
+def fit(
+    data: TrainingSet, params: Params, seed: int, control: Control, grow: forest.Grow = forest.Planter.grow
+) -> Fitted:
     """`params` must be resolved."""
     match params:
         case CartParams():
@@ -60,7 +62,7 @@ def fit(data: TrainingSet, params: Params, seed: int, control: Control) -> Fitte
             grown = c50.fit_c50(data, c50.C50Params(**params.model_dump()), seed, control)
             return Fitted(grown.trees, params, Findings(), of_c50=grown)
         case ForestParams():
-            return _fit_forest(data, params, seed, control)
+            return _fit_forest(data, params, seed, control, grow)
 
 
 def find_contest(fitted: Fitted, data: TrainingSet, control: Control) -> Contest | None:
@@ -114,8 +116,10 @@ def _fit_cart(data: TrainingSet, params: CartParams, seed: int, control: Control
     return Fitted(grown.tree, params, findings, notices=notices)
 
 
-def _fit_forest(data: TrainingSet, params: ForestParams, seed: int, control: Control) -> Fitted:
-    grown = forest.fit_forest(data, forest.ForestParams(**params.model_dump()), seed, control)
+def _fit_forest(
+    data: TrainingSet, params: ForestParams, seed: int, control: Control, grow: forest.Grow
+) -> Fitted:
+    grown = forest.fit_forest(data, forest.ForestParams(**params.model_dump()), seed, control, grow)
     findings = Findings()
     if tried := grown.node_sizes:
         pairs = zip(tried.sizes.tolist(), tried.losses.tolist(), strict=True)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from app.datasets.files import table_key
 from app.datasets.loading import load_columns, load_for
@@ -18,9 +17,10 @@ from app.tabular.encoded import Encoded
 from app.tabular.encoder import Encoder
 from app.tabular.feature import Feature
 from app.tabular.names import resolve_column
+from app.tabular.table import open_table
 
 _CHUNK_CELLS = 1 << 20
-_MOST_CHUNK_ROWS = 16_384
+MOST_CHUNK_ROWS = 16_384
 
 
 class Chunk(NamedTuple):
@@ -51,11 +51,13 @@ class Source:
         table = load_for(self._resources, self._dataset, features)
         return pa.table({feature.name: table[self._column_of(feature)] for feature in features})
 
-    def encode_for(self, model: Model, kept: Sequence[str], control: Control) -> Iterator[Chunk]:
+    def encode_for(
+        self, model: Model, kept: Sequence[str], control: Control, most_rows: int = MOST_CHUNK_ROWS
+    ) -> Iterator[Chunk]:
         """All the rows, in chunks whose scores and explanations take little memory."""
         encoder, start = model.encoder, 0
         width = 2 * len(encoder.features) + len(kept) + len(model.classes)
-        chunk_rows = min(_CHUNK_CELLS // width, _MOST_CHUNK_ROWS)
+        chunk_rows = min(_CHUNK_CELLS // width, most_rows)
         for table, others in self.chunks_for(encoder.features, kept, chunk_rows):
             control.check()
             end = start + table.num_rows
@@ -78,7 +80,7 @@ class Source:
         start = 0
         with (
             self._resources.storage.local_path(table_key(self._dataset.id)) as path,
-            pq.ParquetFile(path) as file,
+            open_table(path) as file,
         ):
             for chunk in file.iter_batches(chunk_rows, columns=list({*own_names.values(), *kept})):
                 columns = {name: chunk[own] for name, own in stored.items()}

@@ -1,31 +1,31 @@
 """The job that trains a model."""
 
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sqlalchemy.orm import Session
 
 from app.db import find
+from app.engine.control import Control
 from app.jobs.kinds import JobContext, JobKind, JobResult
+from app.jobs.tasks import TaskRunner
 from app.models.evidence import save_evidence
 from app.models.file import write_model
+from app.models.footprint import refuse_if_too_large
 from app.models.plan import Plan
+from app.models.sharing import grow_with, open_planter
 from app.models.source import Source
 from app.models.tables import ModelRecord
 from app.models.training import train
+from app.resources import Resources
 
 
 def _run(context: JobContext, model_id: str) -> JobResult:
     resources = context.resources
-    with resources.db.read() as session:
-        record = find(session, ModelRecord, model_id)
-        plan = Plan.model_validate(record.plan)
-    holdout_id = plan.holdout.dataset_id if plan.holdout else None
-    holdout_source = Source(resources, holdout_id) if holdout_id else None
-
     context.set_stage("training")
-    source = Source(resources, record.dataset_id)
-    model, plan, findings, evidence = train(plan, source, holdout_source, context.control.part(0, 0.97))
+    control, grow = context.control.part(0, 0.97), partial(grow_with, context.crew)
+    model, plan, findings, evidence = train(*_open(resources, model_id), control, grow)
 
     context.set_stage("saving")
     key = f"{context.folder}/model.leafpath"
@@ -41,9 +41,26 @@ def _run(context: JobContext, model_id: str) -> JobResult:
     }
 
 
+def _open(resources: Resources, model_id: str) -> tuple[Plan, Source, Source | None]:
+    """The plan, the dataset and any separate holdout, if this machine can hold them."""
+    with resources.db.read() as session:
+        record = find(session, ModelRecord, model_id)
+        plan = Plan.model_validate(record.plan)
+    source = Source(resources, record.dataset_id)
+    holdout_id = plan.holdout.dataset_id if plan.holdout else None
+    holdout_source = Source(resources, holdout_id) if holdout_id else None
+    refuse_if_too_large(plan, source, holdout_source, resources.settings)
+    return plan, source, holdout_source
+
+
+def _open_tasks(resources: Resources, model_id: str, control: Control) -> TaskRunner:
+    plan, source, _ = _open(resources, model_id)
+    return open_planter(plan, source, control)
+
+
 def _publish(session: Session, model_id: str, result: JobResult) -> None:
     record = find(session, ModelRecord, model_id)
     record.file_key, record.plan, record.findings = result["file_key"], result["plan"], result["findings"]
 
 
-TRAINING = JobKind("training", _run, _publish)
+TRAINING = JobKind("training", _run, _publish, _open_tasks)

@@ -10,6 +10,7 @@ from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.distribution import describe
 from app.engine.fingerprints import Fingerprints, SeenRows, chance_of_coincidence, fingerprint
+from app.engine.forest import Grow
 from app.engine.jit import Floats
 from app.engine.out_of_bag import score_out_of_bag
 from app.errors import Notice
@@ -48,11 +49,11 @@ class _Rows(NamedTuple):
     """The training rows, kept only for cross-validation."""
 
 
-def train(plan: Plan, source: Source, holdout_source: Source | None, control: Control) -> Trained:
-    rows = _load(plan, source, holdout_source)
+def train(plan: Plan, source: Source, holdout_source: Source | None, control: Control, grow: Grow) -> Trained:
+    rows = load_rows(plan, source, holdout_source)
     n_folds = plan.cross_validation.folds if plan.cross_validation else 0
     own_part = control.part(0, 1 / (1 + n_folds))
-    model, fitted = grow_model(plan, rows.encoder, rows.training, own_part.part(0, 0.7))
+    model, fitted = grow_model(plan, rows.encoder, rows.training, own_part.part(0, 0.7), grow)
     model = with_contest(model, fitted, rows.training, own_part.part(0.7, 0.8))
     evidence = _describe_rows(rows, model)
     metrics = _judge(model, fitted, rows, evidence, own_part.part(0.8, 0.9))
@@ -82,7 +83,7 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
     return Trained(model, plan, findings, evidence)
 
 
-def _load(plan: Plan, source: Source, holdout_source: Source | None) -> _Rows:
+def load_rows(plan: Plan, source: Source, holdout_source: Source | None) -> _Rows:
     table = source.read([*plan.features, *plan.deciding_columns])
     division = divide_rows(plan, table, source.columns)
     unencoded = take_rows(table, division.training)

@@ -33,6 +33,7 @@ def test_a_key_works_until_it_is_revoked(server, client):
     assert client.get(f"/v1/keys/{created['id']}").json()["revoked_at"].endswith("Z")
 
 
+@pytest.mark.once
 def test_a_key_is_shown_once_and_kept_nowhere(server, client):
     key = create_key(client)["key"]
     assert key not in server.client_with(key).get("/v1/keys").text

@@ -81,7 +81,8 @@ def test_a_model_outlives_its_dataset_and_goes_with_its_file(api, client, server
 
 
 def test_a_deleted_model_stops_scoring_in_another_process(api, client, server, loans, start_server):
-    other = Api(start_server("--no-worker", data_dir=server.data_dir).client)
+    database, files = server.database().url, (server.data_dir / "files").as_uri()
+    other = Api(start_server("--no-worker", database_url=database, storage_url=files).client)
     model = api.train(loans, target="outcome")
     assert other.predict(model, ROWS) == api.predict(model, ROWS)
 

@@ -1,0 +1,83 @@
+"""Scores a batch: alone, or with other workers. A task is a range of blocks of rows."""
+
+import math
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+import pyarrow as pa
+
+from app.db import find
+from app.engine.control import Control
+from app.jobs.tables import Terms
+from app.jobs.tasks import Crew
+from app.models.service import load_model
+from app.models.source import MOST_CHUNK_ROWS, Chunk, Source
+from app.predictions.batches.columns import join, score_columns
+from app.predictions.batches.schemas import Batch
+from app.predictions.batches.tables import BatchRecord
+from app.resources import Resources
+
+# Contributions are slow, so their chunks are small enough to share out evenly.
+_EXPLAINED_CHUNK_ROWS = 1024
+# A row's time on one core. It need only be rough.
+_SECONDS_A_TREE, _SECONDS_AN_EXPLAINED_NODE, _SECONDS_A_RULE = 3e-8, 1e-8, 5e-6
+
+
+class Scorer:
+    def __init__(self, resources: Resources, batch_id: str, control: Control) -> None:
+        with resources.db.read() as session:
+            self.batch = Batch.model_validate(find(session, BatchRecord, batch_id))
+        self._model = load_model(resources, self.batch.model_id)
+        self._source = Source(resources, self.batch.dataset_id)
+        self._control = control
+        self._block = _EXPLAINED_CHUNK_ROWS if "contributions" in self.batch.explain else MOST_CHUNK_ROWS
+        self._unread: Iterator[Chunk] | None = None
+        self._next_row = self._last_stop = 0
+
+    def score_all(self, crew: Crew) -> Iterator[pa.Table]:
+        blocks = range(math.ceil(self._source.n_rows / self._block))
+        if crew.divide(blocks, self._block * self._seconds_a_row(), {"block": self._block}):
+            return chain.from_iterable(map(_read_tables, crew.gather(self, self._control)))
+        return (self._score(chunk, chunk.control) for chunk in self._chunks(self._control))
+
+    def __call__(self, terms: Terms, blocks: range, path: Path, control: Control) -> None:
+        """Carry out one task. It has the chunks that start in its blocks."""
+        rows = range(blocks.start * terms["block"], min(blocks.stop * terms["block"], self._source.n_rows))
+        with pa.OSFile(str(path), "wb") as file:
+            for chunk in self._chunks_in(rows):
+                start, end = ((row - rows.start) / len(rows) for row in (chunk.rows.start, chunk.rows.stop))
+                table = self._score(chunk, control.part(start, min(end, 1)))
+                with pa.ipc.new_stream(file, table.schema) as writer:
+                    writer.write_table(table)
+
+    def _chunks_in(self, rows: range) -> Iterator[Chunk]:
+        """A worker's tasks mostly come in order, so it reads on from where the last one ended."""
+        if self._unread is None or rows.start < self._last_stop:
+            self._unread, self._next_row = self._chunks(Control(stop_flag=self._control.stop_flag)), 0
+        self._last_stop = rows.stop
+        while self._next_row < rows.stop:
+            chunk = next(self._unread)
+            self._next_row = chunk.rows.stop
+            if chunk.rows.start in rows:
+                yield chunk
+
+    def _chunks(self, control: Control) -> Iterator[Chunk]:
+        return self._source.encode_for(self._model, self.batch.keep_columns, control, self._block)
+
+    def _score(self, chunk: Chunk, control: Control) -> pa.Table:
+        return join(chunk.kept, score_columns(self._model, chunk.encoded, self.batch, control))
+
+    def _seconds_a_row(self) -> float:
+        trees, explain = self._model.trees, self.batch.explain
+        return (
+            _SECONDS_A_TREE * trees.n_trees
+            + _SECONDS_AN_EXPLAINED_NODE * trees.n_nodes * ("contributions" in explain)
+            + _SECONDS_A_RULE * ("paths" in explain)
+        )
+
+
+def _read_tables(path: Path) -> Iterator[pa.Table]:
+    with pa.OSFile(str(path)) as file:
+        while file.tell() < file.size():
+            yield pa.ipc.open_stream(file).read_all()

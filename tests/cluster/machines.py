@@ -1,0 +1,81 @@
+"""Processes that share a database and a bucket, and no disk."""
+
+import sys
+
+from tests.api import Api
+from tests.servers import Server, wait_until
+
+COMMAND = [sys.executable, "-m", "tests.cluster"]
+
+
+class Worker(Server):
+    def launch(self):
+        self._greetings = self.log.count("ready for jobs") if self._log_path.exists() else 0
+        self.process = self.spawn("worker")
+
+    def _is_ready(self):
+        assert self.process.poll() is None, self.log
+        return self.log.count("ready for jobs") > self._greetings
+
+    def hold_after(self, n_tasks):
+        (self.data_dir / "hold").write_text(str(n_tasks))
+
+    def release(self):
+        (self.data_dir / "hold").unlink(missing_ok=True)
+
+    def taken(self):
+        """The first item of each task that it has begun."""
+        path = self.data_dir / "taken"
+        return path.read_text().split() if path.exists() else []
+
+    def await_tasks(self, n_tasks):
+        wait_until(lambda: len(self.taken()) >= n_tasks)
+
+    def reset(self):
+        for name in ("hold", "fail", "taken", "stopped"):
+            (self.data_dir / name).unlink(missing_ok=True)
+        if self.process is None or self.process.poll() is not None:
+            self.start()
+
+
+class Cluster:
+    """Two API processes and two workers, each with a data folder of its own."""
+
+    def __init__(self, folders, postgresql, s3):
+        self.s3, self.storage_url = s3, s3.new_url()
+        settings = {
+            "database_url": postgresql.database_for(self.storage_url),
+            "storage_url": self.storage_url,
+            "task_seconds": 0.002,
+        }
+        self.servers = [Server(folders.mktemp("api"), "--no-worker", **settings) for _ in range(2)]
+        self.workers = [
+            Worker(folders.mktemp("worker"), command=COMMAND, threads=threads, **settings)
+            for threads in (1, 2)
+        ]
+        self.api, self.other_api = (Api(server.client) for server in self.servers)
+        self.query = self.servers[0].query
+        self._machines = self.servers + self.workers
+
+    def start(self):
+        """All at once, on an empty database."""
+        for machine in self._machines:
+            machine.env |= self.s3.variables
+            machine.launch()
+        for machine in self._machines:
+            machine.await_ready()
+        return self
+
+    def kill(self):
+        for machine in self._machines:
+            machine.kill()
+
+    def roles(self, job_id):
+        """The worker that runs the job, and the other."""
+        [(worker_id,)] = wait_until(
+            lambda: self.query(f"SELECT worker_id FROM jobs WHERE id = '{job_id}' AND worker_id > ''")
+        )
+        return sorted(self.workers, key=lambda worker: not (worker.data_dir / "workers" / worker_id).exists())
+
+    def files_of(self, job_id):
+        return sorted(key.rpartition("/")[2] for key in self.s3.keys(self.storage_url) if job_id in key)

@@ -1,0 +1,65 @@
+"""What the sweep removes, and what it never does."""
+
+import pytest
+from sqlalchemy import update
+
+from app.db import now
+from app.errors import Unavailable
+from app.jobs import orphans
+from app.jobs.tables import OrphanRecord
+from app.migrations import migrate
+from app.resources import Resources
+from app.settings import Settings
+from tests.decisions.lending import book
+from tests.servers import wait_until
+
+FOLDER = "datasets/new"
+
+
+@pytest.fixture
+def resources(tmp_path):
+    """With an upload under way."""
+    resources = Resources.open(Settings(data_dir=tmp_path, database_url=None, storage_url=None))
+    migrate(resources.db)
+    orphans.reserve(resources.db, FOLDER)
+    resources.storage.put(f"{FOLDER}/file", b"rows")
+    return resources
+
+
+def sweep_much_later(resources):
+    with resources.db.write() as session:
+        session.execute(update(OrphanRecord).values(due_at=now()))
+    orphans.sweep(resources)
+
+
+def test_a_file_is_spared_while_it_is_written_and_once_a_row_names_it(resources):
+    orphans.sweep(resources)
+    with resources.db.write() as session:
+        orphans.keep(session, FOLDER)
+    sweep_much_later(resources)
+    assert resources.storage.get(f"{FOLDER}/file") == b"rows"
+
+
+def test_no_row_can_come_to_name_a_file_that_was_swept(resources):
+    sweep_much_later(resources)
+    with pytest.raises(FileNotFoundError):
+        resources.storage.get(f"{FOLDER}/file")
+    with pytest.raises(Unavailable), resources.db.write() as session:
+        orphans.keep(session, FOLDER)
+
+
+@pytest.mark.once
+def test_a_wrong_database_beside_the_right_storage_sweeps_only_its_own(server, api, start_server):
+    model = api.train(book(200))
+    files = server.data_dir / "files"
+    theirs = [*files.glob(f"jobs/{model['job_id']}/*/*"), *files.glob(f"datasets/{model['dataset_id']}/*")]
+    stray = files / FOLDER / "file"
+    stray.parent.mkdir()
+    stray.touch()
+
+    mistaken = start_server(storage_url=files.as_uri())
+    with mistaken.database().write() as session:
+        orphans.discard(session, FOLDER)
+    wait_until(lambda: not mistaken.query("SELECT 1 FROM orphans"))
+    assert not stray.exists()
+    assert len(theirs) == 4 and all(path.exists() for path in theirs)
