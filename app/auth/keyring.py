@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from time import monotonic
 from typing import NamedTuple
 
 from app.auth.rates import RateLimit
@@ -28,6 +29,7 @@ class Keyring:
         self._from_settings = {digest(admin_key.get_secret_value()): Scope.ADMIN} if admin_key else {}
         self._scopes = self._from_settings
         self._reloading = asyncio.Lock()
+        self._read_at = 0.0
         self.rate_limit = RateLimit(resources.settings.max_request_rate)
 
     async def authorize(self, header: str, needed: Scope) -> Caller:
@@ -50,8 +52,13 @@ class Keyring:
         return Caller(key_digest, scope)
 
     async def reload(self) -> None:
+        """Callers that wait together share one query, so unknown keys can't hold up a revocation."""
+        asked_at = monotonic()
         async with self._reloading:  # or a slow reload could bring back a key that a later one dropped
-            self._scopes = await asyncio.to_thread(live_scopes, self._db) | self._from_settings
+            if self._read_at <= asked_at:
+                started = monotonic()
+                self._scopes = await asyncio.to_thread(live_scopes, self._db) | self._from_settings
+                self._read_at = started
 
     async def keep_fresh(self) -> None:
         while True:

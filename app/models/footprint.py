@@ -1,5 +1,6 @@
 """How much memory a training needs at its peak. benchmarks/memory.py sets the estimate beside real peaks."""
 
+from dataclasses import replace
 from functools import partial
 from math import ceil
 from typing import NamedTuple
@@ -26,7 +27,9 @@ _A_ROW, _A_ROW_A_THREAD, _A_ROW_AN_OUTPUT = 60, 40, 16
 # Each node is held twice while the trees are joined.
 _A_NODE, _A_NODE_AN_OUTPUT = 2 * 47, 2 * 8
 
-_SAMPLE_ROWS, _SAMPLE_CELLS, _SAMPLE_TREES = 2**16, 2**22, 6
+_SAMPLE_ROWS, _SAMPLE_CELLS, _SAMPLE_TREES = 2**16, 2**22, 12
+# The node size that a forest chooses grows about as this power of its rows.
+_NODE_SIZE_GROWTH = 0.2
 
 
 class Bushiness(NamedTuple):
@@ -77,16 +80,23 @@ def _try_sample(plan: Plan, params: ForestParams, source: Source, threads: int) 
     if not sample.num_rows:
         return Bushiness(0, 0)
     _, data = encode_training_rows(plan, sample, source.columns)
-    max_features = None if params.max_features == "tune" else params.max_features
+    tried, control = _without_tuning(params, data.n_classes), Control(threads)
+    planter = forest.Planter(data, tried, plan.seed, control)
+    [first] = planter.grow(replace(tried, min_samples_split=tried.min_samples_split or 2), range(1), control)
+    in_full = first.trees.n_nodes / data.n_rows
+    if tried.min_samples_split:
+        return Bushiness(in_full, in_full)
+    trees = forest.grow_pilot(planter, tried, min(_SAMPLE_TREES, tried.n_trees), control).trees
+    thinning = (data.n_rows / source.n_rows) ** _NODE_SIZE_GROWTH
+    return Bushiness(in_full, thinning * trees.n_nodes / (trees.n_trees * data.n_rows))
 
-    def nodes_a_row(n_trees: int, node_size: int | None) -> float:
-        changes = {"n_trees": n_trees, "min_samples_split": node_size, "max_features": max_features}
-        tried = forest.ForestParams(**params.model_copy(update=changes).model_dump())
-        trees = forest.fit_forest(data, tried, plan.seed, Control(threads)).trees
-        return trees.n_nodes / (n_trees * data.n_rows)
 
-    in_full = nodes_a_row(1, params.min_samples_split or 2)
-    return Bushiness(in_full, in_full if params.min_samples_split else nodes_a_row(_SAMPLE_TREES, None))
+def _without_tuning(params: ForestParams, n_classes: int) -> forest.ForestParams:
+    tried = forest.ForestParams(**params.model_dump())
+    if tried.max_features != "tune":
+        return tried
+    assert tried.features_per_tree
+    return replace(tried, max_features=forest.default_max_features(tried.features_per_tree, n_classes))
 
 
 def _draw_sample(plan: Plan, source: Source) -> pa.Table:

@@ -13,7 +13,6 @@ from app.models.model import Algorithm, Task
 from app.models.options import Options
 from app.schemas import one_of
 
-MAX_TREES = 5000
 MAX_TRIALS = 100
 _MOST_ROWS = 10**8
 # A bootstrap sample holds this share of the rows, on average.
@@ -80,7 +79,7 @@ class CartParams(_GrowingParams):
 class ForestParams(_GrowingParams):
     """For `random_forest`: many trees, each on a sample of the rows."""
 
-    n_trees: int = Field(forest.ForestParams.n_trees, ge=1, le=MAX_TREES, strict=True)
+    n_trees: int = Field(forest.ForestParams.n_trees, ge=1, strict=True)
     max_depth: Depth = forest.ForestParams.max_depth
     """The most steps from the root to a leaf."""
     min_samples_split: SplitRows | None = None

@@ -12,7 +12,7 @@ from app.errors import InvalidInput, Notice
 from app.models.features import choose_features
 from app.models.model import Task
 from app.models.monotone import Monotone, as_directions, resolve_monotone
-from app.models.params import ONLY_CLASSES
+from app.models.params import ONLY_CLASSES, ForestParams, Params
 from app.models.preparing import resolve_steps
 from app.models.request import ModelRequest, WithParams
 from app.models.rows import RowPlan, divide_rows, left_out, row_weights, take_rows
@@ -26,6 +26,7 @@ from app.models.target import (
     resolve_class_weights,
     resolve_costs,
 )
+from app.settings import PREFIX, Settings
 from app.tabular.encoder import Encoder
 from app.tabular.feature import Feature
 from app.tabular.labels import quoted
@@ -56,9 +57,12 @@ class Plan(RowPlan, WithParams):
         return as_directions(self.monotone or {}, self.features, self.positive_class in self.classes[:1])
 
 
-def make_plan(request: ModelRequest, source: Source, holdout_source: Source | None) -> Plan:
+def make_plan(
+    request: ModelRequest, source: Source, holdout_source: Source | None, settings: Settings
+) -> Plan:
     """It reads only the few columns that decide which rows train."""
-    rows, table = _plan_rows(request, source)
+    _check_trees(request.params, settings.max_trees)
+    rows, table = _plan_rows(request, source, settings.max_classes)
     features, notices = choose_features(
         source.columns, request.features, request.exclude or [], _reserved_columns(request, rows)
     )
@@ -105,7 +109,13 @@ def _target_feature(plan: Plan) -> Feature:
     return replace(feature, categories=tuple(plan.classes)) if feature.kind == "categorical" else feature
 
 
-def _plan_rows(request: ModelRequest, source: Source) -> tuple[RowPlan, pa.Table]:
+def _check_trees(params: Params, limit: int) -> None:
+    if isinstance(params, ForestParams) and params.n_trees > limit:
+        message = f"A forest may have {limit:,} trees. Ask for fewer, or raise {PREFIX}MAX_TREES."
+        raise InvalidInput.at("params.n_trees", message)
+
+
+def _plan_rows(request: ModelRequest, source: Source, max_classes: int) -> tuple[RowPlan, pa.Table]:
     def resolve(name: str | None, field: str) -> str | None:
         column = None if name is None else resolve_column(name, source.columns, field)
         if column == target:
@@ -120,7 +130,7 @@ def _plan_rows(request: ModelRequest, source: Source) -> tuple[RowPlan, pa.Table
     table = source.read(filter(None, (target, weights, clock)))
     rows = RowPlan(
         target=target,
-        task=_choose_task(request, source.columns[target], table[target]),
+        task=_choose_task(request, source.columns[target], table[target], max_classes),
         weight_column=weights,
         holdout=holdout and holdout.model_copy(update={"column": clock}),
         cross_validation=request.cross_validation,
@@ -129,14 +139,14 @@ def _plan_rows(request: ModelRequest, source: Source) -> tuple[RowPlan, pa.Table
     return rows, table
 
 
-def _choose_task(request: ModelRequest, profile: ColumnProfile, column: Column) -> Task:
+def _choose_task(request: ModelRequest, profile: ColumnProfile, column: Column, max_classes: int) -> Task:
     if request.algorithm == "c50" and request.task is None and could_be_either(profile, column):
         message = (
             f"The target {quoted(profile.name)} holds {profile.distinct} different whole numbers. "
             f'If they are classes, set `task` to "classification". {ONLY_CLASSES}'
         )
         raise InvalidInput.at("task", message)
-    return choose_task(profile, column, request.task)
+    return choose_task(profile, column, request.task, max_classes)
 
 
 def _reserved_columns(request: ModelRequest, rows: RowPlan) -> dict[str, str]:

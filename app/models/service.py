@@ -9,9 +9,11 @@ from sqlalchemy.orm import Session
 from app.datasets.tables import DatasetRecord
 from app.db import Database, find, new_id
 from app.errors import Conflict
+from app.jobs.backlog import refuse_if_queue_is_full
 from app.jobs.service import enqueue, refuse_if_in_use
 from app.jobs.tables import Status, job_folder
 from app.models.file import UnreadableModel, read_model
+from app.models.footprint import refuse_if_too_large
 from app.models.model import Model
 from app.models.plan import Plan, make_plan
 from app.models.request import ModelRequest
@@ -24,9 +26,14 @@ from app.resources import Resources
 
 
 def create_model(resources: Resources, request: ModelRequest) -> ModelDetails:
+    refuse_if_queue_is_full(resources)
     holdout_id = request.holdout.dataset_id if request.holdout else None
     source = Source(resources, request.dataset_id)
-    plan = make_plan(request, source, None if holdout_id is None else Source(resources, holdout_id))
+    holdout, settings = None if holdout_id is None else Source(resources, holdout_id), resources.settings
+    plan = make_plan(request, source, holdout, settings)
+    # On PostgreSQL the workers may be larger machines than this one, so each judges by its own memory.
+    if settings.max_job_memory or resources.db.engine.dialect.name == "sqlite":
+        refuse_if_too_large(plan, source, holdout, settings)
     record = ModelRecord(
         id=new_id("model"),
         name=request.name,

@@ -10,11 +10,11 @@ from app.engine.metrics import Counts
 from app.errors import InvalidInput, suggest
 from app.models.model import Task
 from app.models.request import ClassWeights, Costs
+from app.settings import PREFIX
 from app.tabular.labels import Scalar, Vocabulary, quoted
 from app.tabular.profile import ColumnProfile
 from app.tabular.table import Column, column_labels, column_numbers
 
-MAX_CLASSES = 200
 _MOST_GRADES = 20
 # Pruning sums fourth powers of the target.
 _LARGEST_TARGET, _NARROWEST_TARGET = 1e50, 1e-50
@@ -22,17 +22,18 @@ _LARGEST_TARGET, _NARROWEST_TARGET = 1e50, 1e-50
 Value = TypeVar("Value")
 
 
-def choose_task(profile: ColumnProfile, column: Column, asked: Task | None) -> Task:
+def choose_task(profile: ColumnProfile, column: Column, asked: Task | None, max_classes: int) -> Task:
     name = quoted(profile.name)
     if profile.distinct == 0:
         raise InvalidInput.at("target", f"The target {name} is blank in every row. Choose another column.")
     if profile.type == "date":
         raise InvalidInput.at("target", f"The target {name} holds dates. Choose a number or a category.")
     task = asked or _infer_task(profile, column)
-    if task == "classification" and profile.distinct > MAX_CLASSES:
+    if task == "classification" and profile.distinct > max_classes:
         remedy = 'Set `task` to "regression"' if profile.type == "numeric" else "Group them"
-        message = f"The target {name} has {profile.distinct:,} classes; the limit is {MAX_CLASSES}."
-        raise InvalidInput.at("target", f"{message} {remedy}, or choose another column.")
+        message = f"The target {name} has {profile.distinct:,} classes; the limit is {max_classes:,}."
+        remedy = f"{remedy}, choose another column, or raise {PREFIX}MAX_CLASSES."
+        raise InvalidInput.at("target", f"{message} {remedy}")
     if task == "regression" and profile.type != "numeric":
         raise InvalidInput.at("task", f'The target {name} is not numeric. Set `task` to "classification".')
     if task == "regression" and np.nanmax(np.abs(column_numbers(column))) > _LARGEST_TARGET:

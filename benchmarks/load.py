@@ -1,0 +1,181 @@
+"""Mixed load on one server: errors and memory over time, and what training does to a one-row prediction.
+
+python -m benchmarks.load [--minutes 10] [--rows 200000] [--database-url URL]
+
+It exits with 1 if a target is missed. It needs Linux.
+"""
+
+import argparse
+import http.client
+import json
+import re
+import sys
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from app.demo.loans import later_loans, loans_csv
+from app.demo.stock import DEPLOYMENT, Stock
+from app.predictions.schemas import EXAMPLE_APPLICANT
+from benchmarks.memory import generate_table
+from tests.api import Api, answer
+from tests.servers import ADMIN_KEY, Server, wait_until
+
+MOST_SLOWDOWN, MOST_GROWTH = 3, 1.1
+PROBE_SECONDS, PROBE_PAUSE = 10, 0.001
+N_READINGS = 20
+ALGORITHMS = ["cart", "c50", "random_forest"]
+
+
+class Users:
+    """What the service's callers do. Whatever they store they delete again, but for decisions."""
+
+    def __init__(self, server: Server) -> None:
+        self._client, self._api, self._stock = server.client, Api(server.client), Stock(server.client)
+        self._rows, self._csv, self._random = later_loans(), loans_csv(), np.random.default_rng(0)
+        self.model = self._stock.model("load", "random_forest")
+        self._stock.deployment(DEPLOYMENT, self.model["id"])
+
+    def habits(self) -> dict[Callable[[], object], float]:
+        """Each with the pause after it, in seconds."""
+        return {
+            self.predict_one: 0.005,
+            self.predict_many: 0.5,
+            self.decide: 0.02,
+            self.send_a_wrong_row: 0.1,
+            self.browse: 2,
+            self.upload_train_and_score: 2,
+        }
+
+    def predict_one(self) -> None:
+        self._api.predict(self.model, [self._random.choice(self._rows)])
+
+    def predict_many(self) -> None:
+        self._api.predict(self.model, self._rows, explain=["paths", "contributions"])
+
+    def decide(self) -> None:
+        self._stock.decision(DEPLOYMENT, str(uuid.uuid4()), self._random.choice(self._rows))
+
+    def send_a_wrong_row(self) -> None:
+        answer(self._api.post_rows(self.model, [{"income": "much"}]), 422)
+
+    def browse(self) -> None:
+        report, monitoring = f"models/{self.model['id']}/report", f"deployments/{DEPLOYMENT}/monitoring"
+        for address in ("models", "jobs", "decisions", report, monitoring):
+            self._client.get(f"/v1/{address}").raise_for_status()
+
+    def upload_train_and_score(self) -> None:
+        dataset_id = self._api.upload(self._csv)
+        model = self._api.train(dataset_id, target="outcome", algorithm=self._random.choice(ALGORITHMS))
+        self._api.predict(model, self._rows[:1])
+        batch = self._stock.batch(model["id"], dataset_id)
+        for address in (
+            f"batch-predictions/{batch['id']}",
+            f"models/{model['id']}",
+            f"datasets/{dataset_id}",
+        ):
+            self._client.delete(f"/v1/{address}").raise_for_status()
+
+
+def one_row_p99(server: Server, model_id: str) -> float:
+    """In milliseconds. httpx would take a good part of them itself."""
+    body, headers = (
+        json.dumps({"rows": [EXAMPLE_APPLICANT]}).encode(),
+        {"Authorization": f"Bearer {ADMIN_KEY}"},
+    )
+    seconds, end = [], time.monotonic() + PROBE_SECONDS
+    with closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
+        while time.monotonic() < end:
+            start = time.perf_counter()
+            connection.request("POST", f"/v1/models/{model_id}/predictions", body, headers)
+            response = connection.getresponse()
+            content = response.read()
+            seconds.append(time.perf_counter() - start)
+            assert response.status == 200, content
+            time.sleep(PROBE_PAUSE)
+    return 1000 * float(np.percentile(seconds, 99))
+
+
+def measure_slowdown(server: Server, model_id: str, n_rows: int) -> bool:
+    api = Api(server.client)
+    dataset_id = api.upload(generate_table(n_rows))
+    idle = one_row_p99(server, model_id)
+    params = {"n_trees": 2000, "min_samples_split": 500, "max_features": "all"}
+    request = {"target": "two", "exclude": ["many", "amount"], "algorithm": "random_forest", "params": params}
+    job = f"/v1/jobs/{answer(api.post_model(dataset_id, **request), 202)['job_id']}"
+    wait_until(lambda: answer(server.client.get(job))["progress"] > 0)
+    busy = one_row_p99(server, model_id)
+    assert answer(server.client.get(job))["status"] == "running", "the training ended early: raise --rows"
+    answer(server.client.post(f"{job}/cancel"))
+    print(f"One-row p99: {idle:.2f} ms idle, {busy:.2f} ms during training: {busy / idle:.1f} times")
+    return busy <= MOST_SLOWDOWN * idle
+
+
+def resident_megabytes(server: Server) -> tuple[float, float]:
+    """Of the API, and of the processes that it started."""
+    own, children = 0.0, 0.0
+    for path in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError):
+            status = dict(re.findall(r"^(Pid|PPid|VmRSS):\s+(\d+)", path.read_text(), re.MULTILINE))
+            size = int(status.get("VmRSS", 0)) / 1024
+            own += size * (int(status["Pid"]) == server.process.pid)
+            children += size * (int(status["PPid"]) == server.process.pid)
+    return own, children
+
+
+def keep_doing(habit: Callable[[], object], pause: float, end: float, done: Counter, errors: list) -> None:
+    while time.monotonic() < end:
+        try:
+            habit()
+            done[habit.__name__] += 1
+        except Exception as error:
+            errors.append(f"{habit.__name__}: {error!r:.200}")
+        time.sleep(pause)
+
+
+def run_mixed_load(server: Server, users: Users, seconds: float) -> bool:
+    habits, done, errors, readings = users.habits(), Counter(), [], []
+    start = time.monotonic()
+    print(f"{'seconds':>8} {'actions':>9} {'errors':>7} {'API MiB':>8} {'worker MiB':>11}")
+    with ThreadPoolExecutor(len(habits)) as pool:
+        for habit, pause in habits.items():
+            pool.submit(keep_doing, habit, pause, start + seconds, done, errors)
+        for _ in range(N_READINGS):
+            time.sleep(seconds / N_READINGS)
+            readings.append(resident_megabytes(server))
+            counts = f"{time.monotonic() - start:8.0f} {done.total():9,} {len(errors):7,}"
+            print(counts, "{:8.0f} {:11.0f}".format(*readings[-1]), flush=True)
+    _, second, _, last = (np.median(quarter, axis=0) for quarter in np.array_split(readings, 4))
+    growth = last / second  # the first quarter fills the caches
+    print(", ".join(f"{name} {count:,}" for name, count in done.items()), *errors[:10], sep="\n")
+    print(f"{len(errors):,} errors. Memory from the second quarter to the last: ", end="")
+    print("API {:+.1%}, worker {:+.1%}".format(*growth - 1))
+    return not errors and growth.max() <= MOST_GROWTH
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--rows", type=int, default=200_000, help="to train on while one row is timed")
+    parser.add_argument("--database-url", help="of an empty PostgreSQL database; by default SQLite")
+    options = parser.parse_args()
+    with TemporaryDirectory() as folder:
+        server = Server(Path(folder), database_url=options.database_url)
+        try:
+            users = Users(server.start())
+            is_steady = run_mixed_load(server, users, 60 * options.minutes)
+            is_responsive = measure_slowdown(server, users.model["id"], options.rows)
+        finally:
+            server.kill()
+    sys.exit(not (is_steady and is_responsive))
+
+
+if __name__ == "__main__":
+    main()
