@@ -1,0 +1,148 @@
+"""What earlier releases stored, what later ones may store, and the steps of docs/backup.md."""
+
+import hashlib
+import json
+import re
+import shutil
+import sqlite3
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import count
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from app.demo.stock import DEPLOYMENT, Stock
+from app.predictions.schemas import EXAMPLE_APPLICANT
+from tests.api import Api, answer
+from tests.fixtures.make import FOLDER, ask
+from tests.servers import ROOT, Server, environment, wait_until
+
+pytestmark = pytest.mark.once
+
+ARCHIVES = sorted(FOLDER.glob("*.zip"))
+
+
+@pytest.fixture
+def open_archive(tmp_path):
+    """Gives a server that is not yet started, on the archive's data, and the answers that it once gave."""
+    server = Server(tmp_path)
+
+    def unpack(archive):
+        shutil.unpack_archive(archive, tmp_path)
+        return server, json.loads((tmp_path / "answers.json").read_text())
+
+    yield unpack
+    server.kill()
+
+
+def assert_holds(now, then, where):
+    """An answer may gain fields, and another processor may round its last digits differently."""
+    if isinstance(then, dict):
+        for name, value in then.items():
+            assert_holds(now[name], value, f"{where}.{name}")
+    elif isinstance(then, list):
+        for position, pair in enumerate(zip(now, then, strict=True)):
+            assert_holds(*pair, f"{where}[{position}]")
+    else:
+        assert now == (pytest.approx(then, rel=1e-9, abs=1e-11) if isinstance(then, float) else then), where
+
+
+def assert_same_answers(client, answers):
+    for each in answers:
+        assert_holds(ask(client, each["request"]), each["answer"], each["request"]["url"])
+
+
+def run_block(number, **variables):
+    script = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/backup.md").read_text(), re.DOTALL)[number]
+    subprocess.run(["sh", "-euc", script], env=environment() | variables, check=True)
+
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda archive: archive.stem)
+def test_an_earlier_data_folder_answers_the_same_and_takes_new_work(open_archive, archive):
+    server, answers = open_archive(archive)
+    client = server.start().client
+    assert_same_answers(client, answers)
+    answer(client.get(f"/v1/deployments/{DEPLOYMENT}/monitoring"))
+    [dataset] = answer(client.get("/v1/datasets"))["items"]
+    Api(client).train(dataset["id"], target="outcome")
+
+
+def test_a_backup_taken_under_load_restores_all_that_came_before_it(open_archive, tmp_path):
+    server, answers = open_archive(ARCHIVES[-1])
+    stock, made, done = Stock(server.start().client), [], threading.Event()
+    folders = {"DATA": str(server.data_dir), "BACKUP": str(tmp_path / "the backup")}
+
+    def decide():
+        for number in count():
+            made.append(stock.decision(DEPLOYMENT, f"live-{number}", EXAMPLE_APPLICANT))
+            if done.is_set():
+                return
+
+    with ThreadPoolExecutor(1) as pool:
+        deciding = pool.submit(decide)
+        try:
+            wait_until(lambda: len(made) > 5 or deciding.done())
+            acknowledged = list(made)
+            run_block(0, **folders)
+        finally:
+            done.set()
+        deciding.result()
+    later = stock.decision(DEPLOYMENT, "after the backup", EXAMPLE_APPLICANT)
+    server.kill()
+    run_block(1, **folders)
+
+    assert_same_answers(server.start().client, answers)
+    for decision in acknowledged:
+        assert_holds(answer(server.client.get(f"/v1/decisions/{decision['id']}")), decision, decision["id"])
+    answer(server.client.get(f"/v1/decisions/{later['id']}"), 404)
+
+
+def rewrite_model(path, old, new):
+    content = path.read_bytes()[:-32].replace(old, new, 1)
+    path.write_bytes(content + hashlib.sha256(content).digest())
+
+
+def rewrite_evidence(path):
+    with np.load(path) as file:
+        arrays = dict(file)
+    np.savez(path, **arrays | {"header": np.frombuffer(b'{"version": 99}', np.uint8)})
+
+
+def execute(server, *statements):
+    with closing(sqlite3.connect(server.data_dir / "leafpath.db")) as database, database:
+        return [database.execute(statement).fetchall() for statement in statements]
+
+
+def test_each_later_format_is_refused_by_name(open_archive):
+    server, _ = open_archive(ARCHIVES[-1])
+    models, [(dataset_id,)], [(decision_id,)], *_ = execute(
+        server,
+        "SELECT id, file_key FROM models ORDER BY id",
+        "SELECT id FROM datasets",
+        "SELECT id FROM decisions LIMIT 1",
+        "UPDATE decisions SET format = 99",
+    )
+    files = server.data_dir / "files"
+    rewrite_model(files / models[1][1], b"leafpath model 1", b"leafpath model 99")
+    rewrite_model(files / models[2][1], b'"version":1', b'"version":99')
+    rewrite_evidence((files / models[3][1]).with_name("evidence.npz"))
+    table = files / f"datasets/{dataset_id}/table.parquet"
+    pq.write_table(pq.read_table(table).replace_schema_metadata({"leafpath.table": "99"}), table)
+
+    def assert_refused(what, address):
+        problem = answer(server.client.get(address), 503)
+        assert f"A later release stored the {what}, in format 99" in problem["detail"]
+
+    server.start()
+    assert_refused("model", f"/v1/models/{models[1][0]}/trees/0")
+    assert_refused("model's features", f"/v1/models/{models[2][0]}/trees/0")
+    assert_refused("model's scores", f"/v1/models/{models[3][0]}/performance")
+    assert_refused("dataset", f"/v1/datasets/{dataset_id}/rows")
+    assert_refused("decision", f"/v1/decisions/{decision_id}")
+    assert_refused("decision", f"/v1/deployments/{DEPLOYMENT}/monitoring")
+    execute(server, "UPDATE deployment_versions SET terms = json_set(terms, '$.format', 99)")
+    assert_refused("deployment's version", f"/v1/deployments/{DEPLOYMENT}")
