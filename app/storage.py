@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -18,10 +17,12 @@ from obstore.store import LocalStore, S3Store
 
 from app.errors import OutOfSpace, Unavailable
 from app.logs import fields
+from app.scratch import scratch_path
 from app.settings import Settings
 
 CHUNK_BYTES = 2**20
 DISK_FULL = "The server's disk is full. Free some space and try again."
+_REFUSED = "The file storage refuses the service. Check LEAFPATH_STORAGE_URL and the AWS_* variables."
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,10 @@ class Storage:
     def put(self, key: str, content: bytes | Path | IO[bytes] | Iterable[bytes]) -> None:
         """Write all of it or nothing. It is on disk when this returns, so a row may then name it."""
         with _explained():
-            self._store.put(key, content, max_concurrency=2)
+            try:
+                self._store.put(key, content, max_concurrency=2)
+            except FileNotFoundError as error:  # no such bucket
+                raise Unavailable(_REFUSED) from error
             if self._folder:
                 for part in (Path(key), *Path(key).parents):
                     _flush(self._folder / part)
@@ -72,8 +76,7 @@ class Storage:
         if self._folder:
             yield self._folder / key
             return
-        with TemporaryDirectory() as scratch:
-            path = Path(scratch, "download")
+        with scratch_path() as path:
             with _explained(), path.open("wb") as file:
                 file.writelines(self.stream(key))
             yield path
@@ -117,9 +120,7 @@ def _explained() -> Iterator[None]:
         log.warning("The storage failed", extra=fields(cause=str(error).partition("\n")[0]))
         if isinstance(error, GenericError):
             raise StorageAway("The file storage can't be used just now. Try again shortly.") from error
-        raise Unavailable(
-            "The file storage refuses the service. Check LEAFPATH_STORAGE_URL and the AWS_* variables."
-        ) from error
+        raise Unavailable(_REFUSED) from error
 
 
 def _flush(path: Path) -> None:

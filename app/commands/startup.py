@@ -8,6 +8,7 @@ from sqlalchemy.exc import DBAPIError
 from app.errors import CannotStart
 from app.migrations import migrate
 from app.resources import Resources
+from app.scratch import sweep_scratch
 from app.settings import load_settings
 
 
@@ -15,6 +16,7 @@ def open_resources() -> Resources:
     """The resources that the settings name, with the database up to date."""
     os.umask(0o077)  # what is stored stays private even in a folder that others can open
     try:
+        sweep_scratch()
         resources = Resources.open(load_settings())
         migrate(resources.db)
     except OSError as error:

@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from sqlalchemy import ColumnElement, Select, delete, func, select, update
 from sqlalchemy.orm import Session
@@ -19,6 +18,7 @@ from app.engine.control import Control, Stopped
 from app.jobs import orphans
 from app.jobs.tables import JobRecord, Status, TaskRecord, Terms, WorkerRecord, job_folder
 from app.resources import Resources
+from app.scratch import scratch_path
 
 MAX_TASKS = 200
 WAIT_SECONDS = 0.1
@@ -101,8 +101,7 @@ def take(session: Session, candidates: Select[TaskRecord], worker_id: str) -> Ta
 
 def perform(resources: Resources, task: TaskRecord, run: TaskRunner, control: Control) -> None:
     """Carry out a claimed task, and store its result."""
-    with TemporaryDirectory() as scratch:
-        path = Path(scratch, "result")
+    with scratch_path() as path:
         run(task.terms, range(task.start, task.stop), path, control)
         resources.storage.put(_result_key(task), path)
     persist(partial(_finish, resources, task))

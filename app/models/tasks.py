@@ -1,8 +1,6 @@
 """The job that trains a model."""
 
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from sqlalchemy.orm import Session
 
@@ -19,6 +17,7 @@ from app.models.source import Source
 from app.models.tables import ModelRecord
 from app.models.training import train
 from app.resources import Resources
+from app.scratch import scratch_path
 
 
 def _run(context: JobContext, model_id: str) -> JobResult:
@@ -29,8 +28,7 @@ def _run(context: JobContext, model_id: str) -> JobResult:
 
     context.set_stage("saving")
     key = f"{context.folder}/model.leafpath"
-    with TemporaryDirectory() as scratch:
-        path = Path(scratch, "model")
+    with scratch_path() as path:
         findings.checksum = write_model(model, path)
         resources.storage.put(key, path)
     save_evidence(resources.storage, key, evidence)

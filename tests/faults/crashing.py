@@ -39,6 +39,8 @@ class Customers:
         for customer in customers:
             customer.result()
         self._server.start()
+        for job in answer(self._client.get("/v1/jobs", params={"limit": 1}))["items"]:
+            wait_for_job(self._client, job["id"])  # or it could be killed three times, and rightly fail
 
     def check(self):
         self._check_datasets()
@@ -75,7 +77,6 @@ class Customers:
         assert {model["id"] for model in self.models} <= {model["id"] for model in stored}
         assert len(self._list("/v1/jobs")) == len(stored)
         for model in stored:
-            wait_for_job(self._client, model["job_id"])
             assert self._api.model(model)["checksum"] == self._model["checksum"]
             assert self._api.predict(model, [RISKY]) == self._api.predict(self._model, [RISKY])
 

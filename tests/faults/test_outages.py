@@ -110,3 +110,11 @@ def test_the_disk_fills_and_is_freed(cramped):
     assert sorted(decision["id"] for decision in lender.search()) == given
     assert len(answer(client.get("/v1/datasets"))["items"]) == 1
     api.train(answer(post_file(client), 201)["id"])
+
+
+def test_a_bucket_that_refuses_the_service_is_named_as_the_cause(start_server, s3, monkeypatch):
+    for name, value in {**s3.variables, "AWS_SECRET_ACCESS_KEY": "mistyped"}.items():
+        monkeypatch.setenv(name, value)
+    server = start_server("--no-worker", storage_url=s3.new_url())
+    assert "AWS_*" in answer(post_file(server.client), 503)["detail"]
+    assert "mistyped" not in server.log

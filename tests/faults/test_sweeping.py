@@ -1,5 +1,9 @@
 """What the sweep removes, and what it never does."""
 
+import subprocess
+import sys
+import tempfile
+
 import pytest
 from sqlalchemy import update
 
@@ -9,9 +13,10 @@ from app.jobs import orphans
 from app.jobs.tables import OrphanRecord
 from app.migrations import migrate
 from app.resources import Resources
+from app.scratch import scratch_path
 from app.settings import Settings
 from tests.decisions.lending import book
-from tests.servers import wait_until
+from tests.servers import Server, wait_until
 
 FOLDER = "datasets/new"
 
@@ -63,3 +68,16 @@ def test_a_wrong_database_beside_the_right_storage_sweeps_only_its_own(server, a
     wait_until(lambda: not mistaken.query("SELECT 1 FROM orphans"))
     assert not stray.exists()
     assert len(theirs) == 4 and all(path.exists() for path in theirs)
+
+
+def test_a_start_sweeps_the_temporary_files_of_the_dead_and_not_of_the_living(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    dying = "import os, app.scratch\nwith app.scratch.scratch_path() as path: path.touch(); os._exit(0)"
+    subprocess.run([sys.executable, "-c", dying], check=True)
+    with scratch_path() as in_use:
+        in_use.touch()
+        assert len(list(tmp_path.glob("*/file"))) == 2
+        assert Server(tmp_path).run("keys", "list").returncode == 0
+        assert list(tmp_path.glob("*/file")) == [in_use]
+    assert not in_use.parent.exists()

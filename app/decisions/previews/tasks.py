@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import chain
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 from sqlalchemy.orm import Session
@@ -23,6 +21,7 @@ from app.models.service import load_model
 from app.models.source import Source
 from app.predictions.scoring import Json
 from app.resources import Resources
+from app.scratch import scratch_path
 from app.tabular.writer import write_result
 
 _SIDES = ("before", "after")
@@ -45,8 +44,7 @@ def _run(context: JobContext, preview_id: str) -> JobResult:
     tally = Tally(plan.candidate.notices)
     changes = (list(map(_flat, tally.add(pairs))) for pairs in _pairs(context, record, plan))
     key = f"{context.folder}/changes.csv"
-    with TemporaryDirectory() as scratch:
-        path = Path(scratch, "changes")
+    with scratch_path() as path:
         write_result((pa.Table.from_pylist(rows, _COLUMNS) for rows in chain([[]], changes)), path, "csv")
         context.set_stage("saving")
         context.resources.storage.put(key, path)

@@ -1,14 +1,12 @@
 """The job that scores a dataset, a chunk at a time."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 from sqlalchemy.orm import Session
 
 from app.db import find
 from app.jobs.kinds import JobContext, JobKind, JobResult
 from app.predictions.batches.scorer import Scorer
 from app.predictions.batches.tables import BatchRecord
+from app.scratch import scratch_path
 from app.tabular.writer import write_result
 
 
@@ -16,8 +14,7 @@ def _run(context: JobContext, batch_id: str) -> JobResult:
     context.set_stage("scoring")
     scorer = Scorer(context.resources, batch_id, context.control.part(0, 0.97))
     key = f"{context.folder}/predictions.{scorer.batch.format}"
-    with TemporaryDirectory() as scratch:
-        path = Path(scratch, "predictions")
+    with scratch_path() as path:
         rows = write_result(scorer.score_all(context.crew), path, scorer.batch.format)
         context.set_stage("saving")
         context.resources.storage.put(key, path)
