@@ -174,3 +174,8 @@ def test_commas_in_strings_are_no_values():
     check_shape(body, Settings(max_json_values=3))
     with pytest.raises(TooLarge):
         check_shape(body, Settings(max_json_values=2))
+
+
+def test_the_smallest_sample_fraction_trains(strict):
+    params = {"sample_fraction": 5e-324, "min_samples_split": 2}
+    assert strict.train(SMALL, algorithm="random_forest", params=params)["size"]["nodes"] == 100

@@ -22,7 +22,7 @@ def grow_with(
     crew: Crew, planter: Planter, params: ForestParams, numbers: range, control: Control
 ) -> list[Stand]:
     assert isinstance(params.max_features, int)
-    seconds = _SECONDS_A_CELL * planter.data.n_rows * params.sample_fraction * params.max_features
+    seconds = _SECONDS_A_CELL * max(planter.data.n_rows * params.sample_fraction, 1) * params.max_features
     if not crew.divide(numbers, seconds, asdict(params)):
         return planter.grow(params, numbers, control)
     return [_read_stand(path) for path in crew.gather(_runner(planter), control)]
