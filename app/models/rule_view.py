@@ -41,7 +41,7 @@ def draw_rules(model: Model) -> str:
 def _rules_of(model: Model) -> Rules:
     if model.rules is None:
         raise Conflict(
-            "The model is made of trees: get them from /v1/models/{model_id}/trees/{tree}. "
+            "The model is made of trees: get them from /v1/models/{id}/trees/{tree}. "
             'For a rule set, train "c50" with `params.rules` true.'
         )
     return model.rules

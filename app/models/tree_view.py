@@ -68,7 +68,7 @@ def round_count(count: float) -> float:
 def check_tree(model: Model, tree: int) -> None:
     trees = model.trees
     if model.is_rule_set:
-        raise Conflict("The model is a rule set, and has no trees. Get /v1/models/{model_id}/rules.")
+        raise Conflict("The model is a rule set, and has no trees. Get /v1/models/{id}/rules.")
     if not 0 <= tree < trees.n_trees:
         raise NotFound(f"The model has no tree {tree}. Choose from 0 to {trees.n_trees - 1}.")
 
@@ -143,7 +143,8 @@ def _line(model: Model, tree: int, visit: Visit) -> str:
     else:
         outcome = f"{value[0]:.7g}"
     star = "" if model.trees.n_children[node] else " *"
-    return f"{visit.id}) {branch_text(model.trees, tree, visit)}: {model.trees.samples[node]} rows, {outcome}{star}"
+    condition = branch_text(model.trees, tree, visit)
+    return f"{visit.id}) {condition}: {model.trees.samples[node]} rows, {outcome}{star}"
 
 
 def branch_text(trees: Trees, tree: int, visit: Visit) -> str:

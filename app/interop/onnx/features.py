@@ -11,11 +11,18 @@ from app.engine.jit import Floats
 from app.errors import InvalidInput
 from app.interop.onnx.ensemble import to_input_codes
 from app.interop.onnx.graph import ML_DOMAIN, Graph
-from app.interop.raw_features import as_sent
 from app.tabular.feature import Feature
 from app.tabular.labels import quoted
 from app.tabular.missing import IN_ANY_COLUMN
-from app.tabular.preparation.operations import Blank, Draw, Fill, Operation, PreparedFeature, row_keys
+from app.tabular.preparation.operations import (
+    Blank,
+    Draw,
+    Fill,
+    Operation,
+    PreparedFeature,
+    as_sent,
+    row_keys,
+)
 
 _DESCRIPTIONS = {
     "numeric": "A number. NaN is missing.",

@@ -11,7 +11,6 @@ from app.http.json_shape import check_shape
 from app.http.routing import body_too_large
 from app.interop.protocol.schemas import InferenceRequest, InputTensor
 from app.interop.protocol.tensors import malformed, read_values
-from app.interop.raw_features import as_sent
 from app.schemas import invalid_input
 from app.settings import Settings
 from app.tabular.encoder import Encoder
@@ -19,6 +18,7 @@ from app.tabular.feature import Feature
 from app.tabular.labels import quoted
 from app.tabular.names import name_key
 from app.tabular.numbers import parse_number
+from app.tabular.preparation.operations import as_sent
 
 JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
 

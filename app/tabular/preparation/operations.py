@@ -127,3 +127,8 @@ class PreparedFeature(Feature):
     def _own_codes(self) -> Floats:
         codes = self.vocabulary.codes
         return np.array([*(codes.get(name, math.nan) for name in self.raw.categories), math.nan, math.nan])
+
+
+def as_sent(feature: Feature) -> Feature:
+    """The feature as callers send it, before any `prepare` steps."""
+    return feature.raw if isinstance(feature, PreparedFeature) else feature

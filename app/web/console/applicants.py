@@ -14,13 +14,13 @@ from app.decisions.deciding import assess
 from app.deployments.active import LoadedVersion
 from app.errors import InvalidInput
 from app.http.routing import Shared
-from app.interop.raw_features import as_sent
 from app.models.model import Model
 from app.models.service import get_model
 from app.predictions.scoring import predict
 from app.resources import Resources
 from app.tabular.encoded import Encoded
 from app.tabular.feature import Feature
+from app.tabular.preparation.operations import as_sent
 from app.web.console.forms import BLANK, Submitted, text_of
 from app.web.console.routing import may_train, needs, page_router, show
 from app.web.loading import Loaded
