@@ -113,6 +113,7 @@ def test_a_score_key_predicts_but_cannot_train(api, client_with_scope, loans):
     assert scorer.client.delete(f"/v1/models/{model['id']}").status_code == 403
 
 
+@pytest.mark.once
 def test_one_thread_and_two_give_the_same_bytes(start_server):
     files = []
     for threads in (1, 2):
