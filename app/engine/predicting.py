@@ -1,5 +1,6 @@
 """Turn the leaves that a row reaches into its prediction."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from app.engine.trees import NONE, SPREAD, Trees
 
 # A block of rows stays in cache while every tree passes over it.
 _BLOCK_CELLS = 1 << 15
+_PREDICTED_CELLS, _SHORTEST_BLOCK, _LONGEST_BLOCK = 1 << 17, 256, 4096
 
 
 class WeightedLeaves(NamedTuple):
@@ -66,14 +68,17 @@ class Predictor:
 
     def predict(self, matrix: Floats, control: Control | None = None) -> Floats:
         """`average` of `leaves`, a block at a time and on the threads of `control`."""
-
-        def score(rows: slice) -> Floats:
-            return self.average(self.leaves(matrix[rows]), matrix[rows])
-
-        blocks = list(row_blocks(*matrix.shape))
-        if len(blocks) <= 1:
-            return score(slice(None))
-        return np.concatenate(list((control or Control(threads=1)).map(score, blocks)))
+        if len(matrix) <= _SHORTEST_BLOCK:
+            return self.average(self.leaves(matrix), matrix)
+        control = control or Control(threads=1)
+        # Long blocks use each tree many times while it is in cache. Every thread gets as many as the others.
+        longest = max(_PREDICTED_CELLS // max(matrix.shape[1], self.trees.n_trees // 4), _SHORTEST_BLOCK)
+        rounds = math.ceil(len(matrix) / (min(longest, _LONGEST_BLOCK) * control.threads))
+        size = max(math.ceil(len(matrix) / (rounds * control.threads)), _SHORTEST_BLOCK)
+        blocks = [matrix[start : start + size] for start in range(0, len(matrix), size)]
+        return np.concatenate(
+            list(control.map(lambda block: self.average(self.leaves(block), block), blocks))
+        )
 
     def choose(self, probabilities: Floats) -> NDArray[np.intp]:
         """For each row, the class of least expected cost: without costs, the most probable."""
@@ -91,7 +96,7 @@ def choose_classes(probabilities: Floats, costs: Floats | None) -> NDArray[np.in
 
 def row_blocks(n_rows: int, n_features: int) -> Iterator[slice]:
     """Blocks that start on multiples of 8, to line up with rows packed as bits."""
-    size = min(max(_BLOCK_CELLS // n_features // 8 * 8, 256), 2048)
+    size = min(max(_BLOCK_CELLS // n_features // 8 * 8, _SHORTEST_BLOCK), 2048)
     return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
 
 
