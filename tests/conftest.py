@@ -13,7 +13,13 @@ NOT_ABOUT_THE_DATABASE = (
     "tests/datasets/test_saved_files.py",
     "tests/datasets/test_shapes.py",
     "tests/datasets/test_values.py",
+    "tests/interop/test_onnx.py",
+    "tests/models/test_c50.py",
+    "tests/models/test_monotone.py",
     "tests/models/test_references.py",
+    "tests/predictions/test_c50_invariants.py",
+    "tests/predictions/test_contributions.py",
+    "tests/predictions/test_invariants.py",
     "tests/test_packaging.py",
     "tests/web/test_console.py",
 )
