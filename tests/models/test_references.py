@@ -80,28 +80,30 @@ def upload(api, shared):
     return cache(lambda name: api.upload((shared / "data" / name).read_bytes()))
 
 
-@pytest.fixture(scope="module")
-def train_on(api, shared, upload):
-    """Adult comes divided. In the others, every fifth row is held out."""
-
-    @cache
-    def divide(name):
-        if name == "adult":
-            return upload("adult_prepared_train.csv"), upload("adult_prepared_test.csv")
+def reference_request(api, shared, name):
+    """A training set's id and its request. Adult comes divided; in others, every fifth row is held out."""
+    if name == "adult":
+        files = [(shared / "data" / f"adult_prepared_{part}.csv").read_bytes() for part in ("train", "test")]
+    else:
         header, *rows = (shared / "data" / f"{name}.csv").read_bytes().splitlines()
-        training = [row for index, row in enumerate(rows) if index % 5 != 4]
-        return [api.upload(b"\n".join([header, *part])) for part in (training, rows[4::5])]
+        kept = [row for index, row in enumerate(rows) if index % 5 != 4]
+        files = [b"\n".join([header, *part]) for part in (kept, rows[4::5])]
+    (training, holdout), (target, measure, *_) = map(api.upload, files), ACCURACY[name]
+    return training, {
+        "target": target,
+        "task": "regression" if measure == "rmse" else None,
+        "features": ADULT_FEATURES if name == "adult" else None,
+        "holdout": {"dataset_id": holdout},
+    }
 
-    def train(name, **request):
-        (training, holdout), (target, measure, *_) = divide(name), ACCURACY[name]
-        return api.train(
-            training,
-            target=target,
-            task="regression" if measure == "rmse" else None,
-            features=ADULT_FEATURES if name == "adult" else None,
-            holdout={"dataset_id": holdout},
-            **request,
-        )
+
+@pytest.fixture(scope="module")
+def train_on(api, shared):
+    prepared = cache(lambda name: reference_request(api, shared, name))
+
+    def train(name, **options):
+        training, request = prepared(name)
+        return api.train(training, **request, **options)
 
     return train
 

@@ -1,0 +1,42 @@
+"""What each algorithm gets at its defaults on the public tables, through HTTP.
+
+python -m benchmarks.accuracy [--seeds 3]
+"""
+
+import argparse
+from pathlib import Path
+from statistics import mean
+from tempfile import TemporaryDirectory
+
+from tests.api import Api
+from tests.models.test_references import ACCURACY, reference_request
+from tests.servers import ROOT, Server
+
+
+def report(api: Api, name: str, n_seeds: int) -> None:
+    (training, request), measure = reference_request(api, ROOT.parent / "shared", name), ACCURACY[name][1]
+
+    def result(algorithm: str, seed: int = 0) -> float:
+        return api.train(training, **request, algorithm=algorithm, seed=seed)["metrics"]["holdout"][measure]
+
+    forest = mean(result("random_forest", seed) for seed in range(n_seeds))
+    c50 = "" if measure == "rmse" else f", C5.0 {result('c50'):.5g}"
+    print(f"{name:14} {measure:9} forest {forest:.5g}, CART {result('cart'):.5g}{c50}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=3, help="how many forests to average")
+    arguments = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        server = Server(Path(scratch))
+        try:
+            api = Api(server.start().client)
+            for name in ACCURACY:
+                report(api, name, arguments.seeds)
+        finally:
+            server.kill()
+
+
+if __name__ == "__main__":
+    main()
