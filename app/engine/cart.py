@@ -54,15 +54,17 @@ class Cart(NamedTuple):
 def fit_cart(data: TrainingSet, params: CartParams, seed: int, control: Control) -> Cart:
     learner = _Learner(data, params, control.part(0, 0.1))
     tree, folds = learner.grow_with_folds(seed, control.part(0.1, 1))
-    pruner = Pruner(tree, "errors" if data.n_classes else "squared_error", data.costs)
-    cp_table = pruner.table(params.cp or 0.0, folds)
+    loss: Loss = "errors" if data.n_classes else "squared_error"
+    pruner = Pruner(tree, loss, data.costs)
+    table = cp_table = pruner.table(params.cp or 0.0, folds)
     if params.cp is not None:
         return Cart(_finish(tree, pruner.keeps(params.cp), data), cp_table, None)
 
-    # Counting errors would prune a book with few bad loans to its root: no split there changes a label.
-    loss: Loss = "brier" if data.n_classes else "squared_error"
-    pruner = Pruner(tree, loss, None)
-    table = pruner.table(0.0, folds)
+    if data.n_classes:
+        # Counting errors would prune a book with few bad loans to its root: no split there changes a label.
+        loss = "brier"
+        pruner = Pruner(tree, loss, None)
+        table = pruner.table(0.0, folds)
     chosen = int(np.argmin(table.cv_error))
     return Cart(_finish(tree, pruner.keeps(table.cp[chosen]), data), cp_table, Choice(loss, table, chosen))
 
