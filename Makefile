@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: run test test-postgresql lint format lock
+.PHONY: run test test-postgresql lint format lock peers benchmark
 
 # Pass options like this: make run ARGS="--port 9000"
 run: .venv/.installed
@@ -23,6 +23,12 @@ lint: .venv/.installed-dev
 format: .venv/.installed-dev
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
+
+peers:
+	PYTHON=$(PYTHON) benchmarks/install-peers
+
+benchmark:
+	.peers/python/bin/python -m benchmarks $(ARGS)
 
 # Needs uv. Keeps the pins that still fit; ARGS=--upgrade moves them all.
 lock:
