@@ -1,0 +1,15 @@
+"""Every other feature through HTTP, at its usual size and at ten times that.
+
+Its cases: the files of `uploads.FILES`, `batch`, `evaluation`, `importance`, `report`, `onnx`, `preview`,
+`lists`, `record` and `memory`.
+"""
+
+from collections.abc import Iterator
+
+from benchmarks.features import lists, models, record, uploads
+from benchmarks.harness import Options, Row
+
+
+def run(options: Options) -> Iterator[Row]:
+    for part in uploads, models, lists, record:
+        yield from part.run(options)

@@ -1,0 +1,91 @@
+"""The tables to upload, and the ways to save them."""
+
+import gzip
+import io
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
+
+def loan_book(rows: int) -> pa.Table:
+    """Amounts with some blanks, counts, categories and a date."""
+    random = np.random.default_rng(0)
+    columns = {f"amount_{n}": random.lognormal(9, 1, rows).round(2) for n in range(16)}
+    for n in range(4):
+        columns[f"amount_{n}"] = pa.array(columns[f"amount_{n}"], mask=random.random(rows) < 0.1)
+    columns |= {f"count_{n}": random.poisson(5 * (n + 1), rows) for n in range(7)}
+    columns |= {f"kind_{n}": _drawn([f"kind {k}" for k in range(3**n + 1)], rows, n) for n in range(6)}
+    columns["applied"] = np.datetime64("2020-01-01") + random.integers(0, 1500, rows)
+    return pa.table(columns)
+
+
+def floats(rows: int, columns: int = 10) -> pa.Table:
+    """With all their digits."""
+    return pa.table({f"x{n}": np.random.default_rng(n).normal(size=rows) for n in range(columns)})
+
+
+def categories(rows: int) -> pa.Table:
+    return pa.table({f"x{n}": _drawn([f"kind {k}" for k in range(2 + n**3)], rows, n) for n in range(10)})
+
+
+def dates(rows: int) -> pa.Table:
+    days = pd.date_range("1990-01-01", "2025-01-01")
+    styles = ["%Y-%m-%d", "%d/%m/%Y", "%d %b %Y", "%d.%m.%Y"]
+    columns = {f"day_{n}": _drawn(list(days.strftime(style)), rows, n) for n, style in enumerate(styles)}
+    moments = np.datetime64("2020-01-01T00:00:00") + np.random.default_rng(0).integers(0, 10**8, rows)
+    return pa.table(columns | {"moment": moments})
+
+
+def texts(rows: int) -> pa.Table:
+    """Ids, names with accents, and amounts with a currency: hardly any of them repeats."""
+    numbers = np.random.default_rng(0).permutation(rows).tolist()
+    styles = {"id": "LN-{:09}", "name": "Zoë Müller {}", "amount": "${}.50"}
+    return pa.table({name: list(map(style.format, numbers)) for name, style in styles.items()})
+
+
+def _drawn(words: list[str], rows: int, seed: int) -> pa.Array:
+    return pa.array(words).take(np.random.default_rng(seed).integers(0, len(words), rows))
+
+
+def to_csv(table: pa.Table) -> bytes:
+    file = io.BytesIO()
+    arrow_csv.write_csv(table, file, arrow_csv.WriteOptions(quoting_style="none", quoting_header="none"))
+    return file.getvalue()
+
+
+def _to_json(table: pa.Table, lines: bool) -> bytes:
+    frame = table.to_pandas(date_as_object=False)
+    return frame.to_json(orient="records", lines=lines, date_format="iso").encode()
+
+
+def _to_excel(table: pa.Table) -> bytes:
+    table.to_pandas().to_excel(file := io.BytesIO(), index=False)
+    return file.getvalue()
+
+
+class Format(NamedTuple):
+    name: str
+    save: Callable[[pa.Table], bytes]
+    read: Callable[[Path], pd.DataFrame]
+    """pandas is told the dialect, and leaves dates as text. The service is told nothing."""
+
+
+CSV = Format("CSV", to_csv, pd.read_csv)
+DECIMAL_COMMAS = Format(
+    "CSV with decimal commas",
+    lambda table: to_csv(table).translate(bytes.maketrans(b",.", b";,")),
+    partial(pd.read_csv, sep=";", decimal=","),
+)
+GZIP = Format(
+    "gzipped CSV", lambda table: gzip.compress(to_csv(table), 1), partial(pd.read_csv, compression="gzip")
+)
+PARQUET = Format("Parquet", lambda table: table.to_pandas().to_parquet(), pd.read_parquet)
+EXCEL = Format("xlsx", _to_excel, partial(pd.read_excel, engine="calamine"))
+JSON_LINES = Format("JSON Lines", partial(_to_json, lines=True), partial(pd.read_json, lines=True))
+JSON_ARRAY = Format("a JSON array", partial(_to_json, lines=False), pd.read_json)

@@ -1,0 +1,134 @@
+"""Searching, monitoring and exporting a record of 100,000 and of 1,000,000 decisions."""
+
+import json
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from sqlalchemy import insert, select
+
+from app.db import first_id_at, now
+from app.decisions.tables import ID_PREFIX, BodyRecord, DecisionRecord, index_digest
+from benchmarks.features.timing import (
+    MOST_GROWTH,
+    NO_GROWTH,
+    Bystander,
+    Timed,
+    Work,
+    download,
+    growth_row,
+    timed,
+)
+from benchmarks.harness import Options, Row, running_server
+from benchmarks.shapes import adult
+from tests.api import Api
+from tests.servers import Server
+
+_NAME = "adult"
+_USUAL_SIZE, _SAMPLES, _CHUNK_ROWS = 100_000, 500, 10_000
+
+
+class Call(NamedTuple):
+    work: Work
+    most_growth: float = MOST_GROWTH
+
+
+def run(options: Options) -> Iterator[Row]:
+    if not options.wants("record"):
+        return
+    with running_server() as server:
+        calls, samples = _calls(server, decide(server)), read_samples(server)
+
+        def at_size(size: int, numbers: range) -> list[Timed]:
+            add_copies(server, samples, numbers)
+            repeats = {NO_GROWTH: 10 * options.repeats, MOST_GROWTH: options.repeats}
+            return [timed(f"{size:,} decisions", work, repeats[most]) for work, most in calls.values()]
+
+        usual = at_size(_USUAL_SIZE, range(_USUAL_SIZE))
+        tenfold = at_size(10 * _USUAL_SIZE, range(_USUAL_SIZE, 10 * _USUAL_SIZE))
+        for (name, call), *times in zip(calls.items(), usual, tenfold, strict=True):
+            yield growth_row(name, *times, call.most_growth)
+        bystander = Bystander(server)
+        for name in "Search, a page of 1,000", "Monitor them all", "Export a tenth as CSV":
+            yield bystander.row(name, tenfold[0].data, calls[name].work)
+
+
+def deploy(server: Server, model: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The deployment's address, and its terms."""
+    terms = {
+        "model_id": model["id"],
+        "bad_class": model["positive_class"],
+        "calibration": "platt",
+        "policy": {"approve_below": 0.3, "decline_from": 0.5},
+    }
+    server.client.put(address := f"/v1/deployments/{_NAME}", json=terms).raise_for_status()
+    return address, terms
+
+
+def decide(server: Server) -> str:
+    """Make some real decisions with the default adult forest. Returns the deployment's address."""
+    api, shape = Api(server.client), adult()
+    request = shape.upload(api)
+    address, _ = deploy(server, api.train(request["dataset_id"], **request, algorithm="random_forest"))
+    for applicant in shape.test[:_SAMPLES].to_dict("records"):
+        server.client.post(f"{address}/decisions", json={"applicant": applicant}).raise_for_status()
+    return address
+
+
+def read_samples(server: Server) -> list[dict[str, Any]]:
+    """Their paths are left out, to spare the disk."""
+    both = select(DecisionRecord.__table__, BodyRecord.request, BodyRecord.answer).join(BodyRecord)
+    with server.database().engine.connect() as connection:
+        return [
+            {**row, "answer": json.dumps(json.loads(row["answer"]) | {"paths": []}).encode()}
+            for row in connection.execute(both).mappings()
+        ]
+
+
+def add_copies(server: Server, samples: list[dict[str, Any]], numbers: range) -> None:
+    """A million of them fill the past year. The repayment of each approved loan is known."""
+    random, year = np.random.default_rng(numbers.start), timedelta(days=365)
+    start = now() - year - timedelta(days=1)
+
+    def copy(number: int) -> dict[str, Any]:
+        sample, moment = samples[number % len(samples)], start + year * (number / 1e6)
+        return sample | {
+            "id": first_id_at(ID_PREFIX, moment) + f"{number:010x}",
+            "created_at": moment,
+            "reference_digest": index_digest(f"copy-{number}"),
+            "probability": sample["probability"] * (1 - random.random() / 100),
+            "went_bad": random.random() < sample["probability"] if sample["outcome"] == "approve" else None,
+        }
+
+    for first in range(0, len(numbers), _CHUNK_ROWS):
+        rows = list(map(copy, numbers[first : first + _CHUNK_ROWS]))
+        with server.database().engine.begin() as connection:
+            connection.execute(insert(DecisionRecord), rows)
+            connection.execute(insert(BodyRecord), rows)
+
+
+def _calls(server: Server, address: str) -> dict[str, Call]:
+    repayments = [{"reference": f"copy-{number}", "went_bad": False} for number in range(0, _USUAL_SIZE, 100)]
+    long_ago = (now() - timedelta(days=350)).isoformat()
+
+    def search(**query: Any) -> Call:
+        return Call(partial(download, server, "/v1/decisions", **query), NO_GROWTH)
+
+    def export(file_format: str) -> Call:
+        return Call(partial(download, server, "/v1/decisions/export", format=file_format, outcome="refer"))
+
+    def report_repayments() -> None:
+        server.client.post(f"{address}/outcomes", json={"outcomes": repayments}).raise_for_status()
+
+    return {
+        "Search by reference": search(reference="copy-7", deployment=_NAME),
+        "Search by outcome": search(outcome="refer"),
+        "Search by deployment, outcome and time": search(deployment=_NAME, outcome="refer", until=long_ago),
+        "Search, a page of 1,000": search(limit=1000),
+        "Report 1,000 repayments": Call(report_repayments, NO_GROWTH),
+        "Monitor them all": Call(partial(download, server, f"{address}/monitoring")),
+        "Export a tenth as CSV": export("csv"),
+        "Export a tenth as JSON Lines": export("jsonl"),
+    }
