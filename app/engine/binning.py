@@ -8,6 +8,7 @@ from app.engine.control import Control
 from app.engine.data import Column, TrainingSet
 from app.engine.jit import Bits, Bytes, Flags, Floats, Indices, Ints, inline, kernel, unsigned
 from app.engine.machine import load_word
+from app.engine.ranking import count_at_most, search_tree
 
 # Past this, one feature's histogram no longer shares the fastest cache with those of others.
 NARROW_BINS = 2048
@@ -117,8 +118,8 @@ def _bin_column(column: Column, n_categories: int, max_bins: int | None) -> _Bin
     else:
         values = np.require(column, np.float64, ["C", "W"])
         lowest, highest = _bin_edges(values, max_bins)
-        codes = np.empty(len(values), np.uint32)
-        _find_bins(values, lowest, codes)
+        codes = np.empty(len(values), np.uint64)
+        _find_bins(values, search_tree(lowest[1:]), len(lowest), codes)
     missing_bin = n_categories or len(lowest)
     narrowed = codes.astype(np.min_scalar_type(missing_bin).newbyteorder("<"))
     return _BinnedColumn(narrowed.view(np.uint8).reshape(len(codes), -1), missing_bin + 1, lowest, highest)
@@ -153,18 +154,10 @@ def _rounding(column: _BinnedColumn) -> float:
 
 
 @kernel
-def _find_bins(values: Floats, lowest: Floats, codes: Indices) -> None:
-    """A binary search with no branch, for a block of values at a time so that their loads overlap."""
+def _find_bins(values: Floats, edges: Floats, missing_bin: int, codes: Bits) -> None:
+    """`edges` is the search tree of the lowest values of the bins but the first."""
     for start in range(0, len(values), _SEARCH_BLOCK):
-        block, found = values[start : start + _SEARCH_BLOCK], codes[start : start + _SEARCH_BLOCK]
+        block, found = values[start : start + _SEARCH_BLOCK], codes[start:]
+        count_at_most(edges, max(missing_bin - 1, 0), block, found)
         for row in range(len(block)):
-            found[row] = 0
-        span = len(lowest)
-        while span > 1:
-            half = span // 2
-            for row in range(len(block)):
-                found[row] += half * (lowest[found[row] + unsigned(half)] <= block[row])
-            span -= half
-        for row in range(len(block)):
-            if np.isnan(block[row]):
-                found[row] = len(lowest)
+            found[row] = unsigned(missing_bin) if np.isnan(block[row]) else found[row]

@@ -14,6 +14,12 @@ from app.engine.jit import Bytes, Floats
 Four = tuple[float, float, float, float]
 
 _FOUR_FLOATS = ir.VectorType(ir.DoubleType(), 4)
+_SIXTEEN_FLOATS = ir.VectorType(ir.DoubleType(), 16)
+
+
+def in_every_lane(builder: Any, value: Any, vector: Any) -> Any:
+    first = builder.insert_element(vector(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, of: Any = _FOUR_FLOATS) -> Any:
@@ -46,6 +52,17 @@ def _load_word(typing_context: Any, array: Any, position: Any) -> Any:
     return types.uint32(array, types.uint64), generate
 
 
+def _count_of_sixteen(typing_context: Any, array: Any, position: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        run = builder.load(_address(context, builder, signature, arguments, _SIXTEEN_FLOATS), align=8)
+        at_most = builder.fcmp_ordered("<=", run, in_every_lane(builder, arguments[2], _SIXTEEN_FLOATS))
+        return builder.ctpop(builder.zext(builder.bitcast(at_most, ir.IntType(16)), ir.IntType(64)))
+
+    return types.uint64(array, types.uint64, types.float64), generate
+
+
+# How many of array[position : position + 16] are at most the value.
+count_of_sixteen = cast(Callable[[Floats, int, float], int], intrinsic(_count_of_sixteen))
 # The four bytes from array[position] on, wherever they start.
 load_word = cast(Callable[[Bytes, int], int], intrinsic(_load_word))
 # Each acts on array[position : position + 4] with one vector instruction.

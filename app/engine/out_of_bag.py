@@ -8,8 +8,9 @@ import numpy as np
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.jit import Bytes, Floats, Ints, inline, kernel
-from app.engine.predicting import Predictor, add_tree, row_blocks
+from app.engine.predicting import Predictor, row_blocks
 from app.engine.routing import find_leaves
+from app.engine.summing import LeafValues, add_tree
 from app.engine.trees import NONE
 
 _CURVE_POINTS = 100
@@ -36,7 +37,9 @@ def score_out_of_bag(predictor: Predictor, data: TrainingSet, in_bag: Bytes, con
     def score(rows: slice) -> Floats:
         leaves, totals = _leaves(predictor, data, in_bag, rows), np.zeros((len(checkpoints), 3))
         counts, target = np.zeros(leaves.shape[1]), data.target[rows].copy()
-        _trace_curve(predictor.values, leaves, target, costs, checkpoints, counts, predictions[rows], totals)
+        _trace_curve(
+            predictor.leaf_values, leaves, target, costs, checkpoints, counts, predictions[rows], totals
+        )
         predictions[rows] /= np.where(counts, counts, np.nan)[:, None]
         return totals
 
@@ -90,7 +93,7 @@ def _leaves(predictor: Predictor, data: TrainingSet, in_bag: Bytes, rows: slice)
 
 @kernel
 def _trace_curve(
-    values: Floats,
+    values: LeafValues,
     leaves: Ints,
     target: Floats,
     costs: Floats,

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.control import Control
-from app.engine.jit import Floats, Ints, inline, kernel, unsigned
+from app.engine.jit import Floats, Ints
 from app.engine.routing import find_leaves, lay_out
 from app.engine.spreading import list_leaves, plan_spread, weighted_average
-from app.engine.trees import NONE, SPREAD, Trees
+from app.engine.summing import list_values, mean_values
+from app.engine.trees import SPREAD, Trees
 
 # A block of rows stays in cache while every tree passes over it.
 _BLOCK_CELLS = 1 << 15
@@ -36,6 +37,7 @@ class Predictor:
         self.routes = lay_out(trees, n_categories)
         self.values = np.eye(trees.value.shape[1])[trees.value.argmax(axis=1)] if majority else trees.value
         """What each node gives to the average: its own value, or under majority voting one whole vote."""
+        self.leaf_values = list_values(self.values, trees.n_children == 0)
         is_plain = (trees.tree_weight == 1).all() and not (trees.missing_child == SPREAD).any()
         self._spread = None if is_plain else plan_spread(trees, self.routes)
 
@@ -51,9 +53,7 @@ class Predictor:
         if self._spread:
             assert matrix is not None
             return weighted_average(self._spread, self.values, leaves, _as_kernel_input(matrix))
-        means = np.zeros((leaves.shape[1], self.values.shape[1]))
-        _average(self.values, leaves, np.zeros(len(means)), means)
-        return means
+        return mean_values(self.leaf_values, leaves, self.values.shape[1])
 
     def weighted_leaves(self, row: Floats, leaves: Ints | None = None) -> WeightedLeaves:
         """Every leaf that one row reaches, tree by tree. Pass its `leaves` if they are at hand."""
@@ -107,28 +107,3 @@ def _as_kernel_input(matrix: Floats) -> Floats:
         if matrix.flags.carray and matrix.dtype == np.float64
         else np.array(matrix, np.float64, order="C")
     )
-
-
-@inline
-def add_tree(values: Floats, leaves: Ints, counts: Floats, sums: Floats) -> None:
-    """Add one tree's leaf values to each row's running sums."""
-    for row in range(len(leaves)):
-        present, leaf = leaves[row] != NONE, unsigned(max(leaves[row], 0))
-        counts[row] += present
-        if values.shape[1] == 2:  # the common case, spared the set-up of a vector loop
-            sums[row, 0] += present * values[leaf, 0]
-            sums[row, 1] += present * values[leaf, 1]
-        elif values.shape[1] == 1:
-            sums[row, 0] += present * values[leaf, 0]
-        elif present:
-            for output in range(values.shape[1]):
-                sums[row, output] += values[leaf, output]
-
-
-@kernel
-def _average(values: Floats, leaves: Ints, counts: Floats, means: Floats) -> None:
-    for tree in range(len(leaves)):
-        add_tree(values, leaves[tree], counts, means)
-    for row in range(len(means)):
-        for output in range(means.shape[1]):
-            means[row, output] /= counts[row]

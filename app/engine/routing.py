@@ -1,169 +1,263 @@
-"""Send rows down trees to their leaves, with no branch to mispredict.
+"""Send rows down trees to their leaves, in two loads and no branch a step.
 
-The splits are laid out as a program of 32-bit words. A split is its threshold (two words), its feature,
-and then where to go for each outcome: the position of the next split, or ~node where the walk ends.
-A cell's outcome is `code + (value >= threshold)`. A number's code is 0, or 2 when it is missing; a
-category's code is its own, or one past the last when it is missing, and its threshold is never reached.
-Where a missing value goes down every branch, the walk ends at that split.
+A node is a 64-bit word with three fields, from the top: a position, a rank and a column. A row is a 64-bit
+cell for each column. The sum of a node's word and its column's cell has the position of the next word on top.
+
+- A number's cell is how many of the feature's thresholds it reaches. The node's rank is set so that the sum
+  carries into the position, from the first child to the second, just when it reaches the node's own.
+- A category's cell adds its code to the position, which is that of a table with the word of each one's child.
+- A blank number's cell adds the count of nodes, and finds there a copy of the word that takes blanks.
+- Where a walk ends, a word leads back to itself, and its position is the number of its node.
+
+So the words are: one for each node; as many for blanks; the tables; and, if blanks go down every branch of
+some split, as many again for the walks that end at a split.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.jit import Bytes, Floats, Indices, Ints, inline, kernel, unsigned
+from app.engine.jit import Bits, Bytes, Floats, Ints, inline, kernel, unsigned
+from app.engine.machine import aligned_zeros
+from app.engine.ranking import count_at_most, search_tree
 from app.engine.trees import NONE, SPREAD, Trees
 
-_FEATURE, _TARGETS = 2, 3
-_MISSING_NUMBER = 2
+# A row's first two cells are the same in every row. They serve the words at which a walk ends.
+_AT_LEAF, _AT_SPLIT, _FIRST_FEATURE = range(3)
 # This many walks advance together, so that the processor overlaps their waits for memory.
-_WALKS = 256
+_WALKS = 128
+_PASSES = 3
 EVERY_ROW = np.zeros((0, 0), np.uint8)
 
 
 class Routes(NamedTuple):
-    words: Ints
-    thresholds: Floats  # the same memory as `words`
-    entries: Ints  # per tree: where its walk starts
-    n_categories: Ints
-
-
-def route_targets(trees: Trees, n_categories: Ints) -> tuple[Ints, int]:
-    """Per node: its position in the program, or ~node for a leaf. And the length of the program."""
-    n_outcomes = np.where(n_categories > 0, n_categories, _MISSING_NUMBER) + 1
-    even_sizes = np.append((_TARGETS + n_outcomes + 1) // 2 * 2, 0)  # a leaf's feature picks the 0
-    sizes = even_sizes[trees.feature]
-    ends = np.cumsum(sizes)
-    if ends[-1] >= 2**31:
-        raise MemoryError("The trees are too large to score.")
-    return np.where(sizes > 0, ends - sizes, ~np.arange(trees.n_nodes)).astype(np.int32), int(ends[-1])
+    words: Bits
+    thresholds: Floats  # a search tree for each feature
+    features: Ints  # [feature, (categories, where its thresholds start, how many they are)]
+    roots: Ints
+    n_nodes: int
+    rank_shift: int
+    position_shift: int
 
 
 def lay_out(trees: Trees, n_categories: Ints) -> Routes:
-    targets, n_words = route_targets(trees, n_categories)
-    thresholds = np.zeros(n_words // 2)
-    routes = Routes(thresholds.view(np.int32), thresholds, targets[trees.roots], n_categories)
-    _write_routes(trees, targets, routes)
+    n_splits = np.zeros(len(n_categories), np.int32)
+    _count_splits(trees.feature, n_splits)
+    thresholds = _list_thresholds(trees, n_splits * (n_categories == 0))
+    search_trees = [search_tree(each) for each in thresholds]
+    starts, counts = np.cumsum([0, *map(len, search_trees[:-1])]), list(map(len, thresholds))
+
+    n_words = trees.n_nodes * (3 if (trees.missing_child == SPREAD).any() else 2)
+    n_words += int(n_splits.astype(np.int64) @ (n_categories + (n_categories > 0)))
+    rank_shift, position_shift = (len(n_categories) + 1).bit_length(), 64 - n_words.bit_length()
+    if rank_shift + max(counts).bit_length() > position_shift:
+        raise MemoryError("The trees are too large to score.")
+    routes = Routes(
+        words=np.zeros(n_words, np.uint64),
+        thresholds=np.concatenate(search_trees, out=aligned_zeros(sum(map(len, search_trees)))),
+        features=np.stack([n_categories, starts, counts], axis=1, dtype=np.int32),
+        roots=trees.roots,
+        n_nodes=trees.n_nodes,
+        rank_shift=rank_shift,
+        position_shift=position_shift,
+    )
+    _write_words(trees, routes)
     return routes
 
 
+def code_rows(routes: Routes, matrix: Floats) -> Bits:
+    """[row, column]: the cells that `step` and `walk_alone` take."""
+    cells = np.empty((len(matrix), _FIRST_FEATURE + matrix.shape[1]), np.uint64)
+    _code_rows(routes, matrix, np.empty(_WALKS, np.uint64), cells.ravel())
+    return cells
+
+
 def find_leaves(routes: Routes, matrix: Floats, skipped: Bytes = EVERY_ROW) -> Ints:
-    """The leaf of each [tree, row], or NONE where bit `row` of `skipped[tree]` is set."""
-    leaves = np.empty((len(routes.entries), len(matrix)), np.int32)
-    _find_leaves(
-        *routes,
-        matrix,
-        skipped,
-        np.empty(matrix.size, np.uint32),
-        np.empty((3, 2 * _WALKS), np.int32),
-        leaves,
-    )
+    """The node where each [tree, row] ends, or NONE where bit `row` of `skipped[tree]` is set."""
+    leaves = np.empty((len(routes.roots), len(matrix)), np.int32)
+    scratch = np.empty(4 * _WALKS + matrix.size + _FIRST_FEATURE * len(matrix), np.uint64)
+    _find_leaves(*routes, matrix, skipped, scratch, leaves)
     return leaves
 
 
+def _list_thresholds(trees: Trees, n_cuts: Ints) -> list[Floats]:
+    """Each feature's distinct thresholds, in order."""
+    ends = np.cumsum(n_cuts)
+    grouped = np.empty(ends[-1])
+    _group_thresholds(trees, ends - n_cuts, grouped)
+    return [np.unique(group) for group in np.split(grouped, ends[:-1])]
+
+
 @kernel
-def _write_routes(trees: Trees, targets: Ints, routes: Routes) -> None:
-    for node in range(len(targets)):
-        if trees.n_children[node] == 0:
+def _count_splits(features: Ints, n_splits: Ints) -> None:
+    for feature in features:
+        n_splits[unsigned(max(feature, 0))] += feature != NONE
+
+
+@kernel
+def _group_thresholds(trees: Trees, places: Ints, grouped: Floats) -> None:
+    for node, feature in enumerate(trees.feature):
+        if feature != NONE and trees.branch_start[node] == NONE:
+            grouped[places[feature]] = trees.threshold[node]
+            places[feature] += 1
+
+
+@kernel
+def _write_words(trees: Trees, routes: Routes) -> None:
+    """From the last node to the first, so that a split finds its children's words written."""
+    words, n_nodes, table = routes.words, routes.n_nodes, 2 * routes.n_nodes
+    for node in range(n_nodes - 1, -1, -1):
+        feature, first_child = trees.feature[node], trees.first_child[node]
+        if feature == NONE:
+            words[node] = _word(routes, node, _AT_LEAF)
             continue
-        position, feature = targets[node], trees.feature[node]
-        children, outcomes = targets[trees.first_child[node] :], routes.words[position + _TARGETS :]
-        n_categories = routes.n_categories[feature]
-        routes.thresholds[position // 2] = np.inf if n_categories else trees.threshold[node]
-        routes.words[position + _FEATURE] = feature
-        n_present = n_categories if n_categories else _MISSING_NUMBER
-        for code in range(n_present):
-            outcomes[code] = children[
-                trees.branches[trees.branch_start[node] + code] if n_categories else code
-            ]
-        missing_child = trees.missing_child[node]
-        outcomes[n_present] = ~node if missing_child == SPREAD else children[missing_child]
+        if trees.missing_child[node] == SPREAD:
+            for_blank = stop_at(routes, node)
+            words[len(words) - n_nodes + node] = for_blank
+        else:
+            for_blank = words[first_child + trees.missing_child[node]]
+        n_categories = routes.features[feature, 0]
+        if n_categories:
+            words[node] = _word(routes, table, _FIRST_FEATURE + feature)
+            for code in range(n_categories):
+                words[table + code] = words[first_child + trees.branches[trees.branch_start[node] + code]]
+            words[table + n_categories] = for_blank
+            table += n_categories + 1
+        else:
+            _rank(routes, feature, trees.threshold[node : node + 1], words[node:])
+            to_second_child = _word(routes, first_child + 1, _FIRST_FEATURE + feature)
+            words[node] = to_second_child - (words[node] << unsigned(routes.rank_shift))
+            words[n_nodes + first_child] = for_blank
+
+
+@inline
+def _word(routes: Routes, position: int, column: int) -> int:
+    return unsigned(position) << unsigned(routes.position_shift) | unsigned(column)
+
+
+@inline
+def stop_at(routes: Routes, split: int) -> int:
+    """The word that a step from this split gives a row that goes down every branch."""
+    return _word(routes, split, _AT_SPLIT)
+
+
+@inline
+def _column_of(routes: Routes, word: int) -> int:
+    return word & unsigned((1 << routes.rank_shift) - 1)
+
+
+@inline
+def _position_of(routes: Routes, word: int) -> int:
+    return word >> unsigned(routes.position_shift)
+
+
+@inline
+def _goes_on(routes: Routes, word: int) -> bool:
+    return _column_of(routes, word) >= unsigned(_FIRST_FEATURE)
+
+
+@inline
+def step(routes: Routes, word: int, cells: Bits, first_cell: int) -> int:
+    """The word that follows this one, for the row whose cells start at `first_cell`."""
+    cell = cells[unsigned(first_cell) + _column_of(routes, word)]
+    return unsigned(routes.words[_position_of(routes, word + cell)])
+
+
+@inline
+def walk_alone(routes: Routes, cells: Bits, node: int) -> int:
+    """The node where one row's walk from `node` ends."""
+    word = routes.words[node]
+    while _goes_on(routes, word):
+        word = step(routes, word, cells, 0)
+    return int(np.int64(_position_of(routes, word)))
+
+
+@inline
+def _code_cells(routes: Routes, matrix: Floats, ranks: Bits, cells: Bits) -> None:
+    """A feature at a time, so that its thresholds stay in cache, of as many rows as `ranks` holds."""
+    width = _FIRST_FEATURE + matrix.shape[1]
+    for first in range(0, len(matrix), len(ranks)):
+        rows, coded = matrix[first : first + len(ranks)], cells[first * width :]
+        for row in range(len(rows)):
+            coded[row * width + _AT_LEAF] = 0
+            coded[row * width + _AT_SPLIT] = _word(routes, len(routes.words) - routes.n_nodes, 0)
+        for feature in range(rows.shape[1]):
+            n_categories, values = routes.features[feature, 0], rows[:, feature]
+            _rank(routes, feature, values, ranks)
+            for row, value in enumerate(values):
+                if n_categories:
+                    cell = _word(routes, int(value) if 0 <= value < n_categories else n_categories, 0)
+                else:
+                    cell = ranks[row] << unsigned(routes.rank_shift) | _word(
+                        routes, routes.n_nodes * np.isnan(value), 0
+                    )
+                coded[unsigned(row * width + _FIRST_FEATURE + feature)] = cell
+
+
+@inline
+def _rank(routes: Routes, feature: int, values: Floats, ranks: Bits) -> None:
+    count_at_most(
+        routes.thresholds[routes.features[feature, 1] :], routes.features[feature, 2], values, ranks
+    )
+
+
+@kernel
+def _code_rows(routes: Routes, matrix: Floats, ranks: Bits, cells: Bits) -> None:
+    _code_cells(routes, matrix, ranks, cells)
 
 
 @kernel
 def _find_leaves(
-    words: Ints,
+    words: Bits,
     thresholds: Floats,
-    entries: Ints,
-    n_categories: Ints,
+    features: Ints,
+    roots: Ints,
+    n_nodes: int,
+    rank_shift: int,
+    position_shift: int,
     matrix: Floats,
     skipped: Bytes,
-    codes: Indices,
-    walks: Ints,
+    scratch: Bits,
     leaves: Ints,
 ) -> None:
-    n_rows, n_features = matrix.shape
-    code_cells(matrix, n_categories, codes)
-    positions, first_cells, results = walks[0], walks[1], walks[2]
-    n_walks = 0
-    for tree in range(len(entries)):
-        for row in range(n_rows):
-            wanted = len(skipped) == 0 or not (skipped[tree, row >> 3] >> (row & 7)) & 1
-            leaves[tree, row] = ~entries[tree] if wanted else NONE
-            slot = unsigned(n_walks)
-            positions[slot], first_cells[slot], results[slot] = (
-                entries[tree],
-                row * n_features,
-                tree * n_rows + row,
-            )
-            n_walks += wanted & (entries[tree] >= 0)
-            if n_walks == len(positions):
-                while n_walks > _WALKS:
-                    n_walks = _advance(words, thresholds, matrix, codes, walks, n_walks, leaves)
+    """Takes Routes field by field, since numba is slow to unpack a tuple and one row is quick to score."""
+    routes = Routes(words, thresholds, features, roots, n_nodes, rank_shift, position_shift)
+    walks, cells = _Walks(scratch[: 2 * _WALKS], scratch[2 * _WALKS : 4 * _WALKS]), scratch[4 * _WALKS :]
+    n_rows, width, n_walks = len(matrix), _FIRST_FEATURE + matrix.shape[1], 0
+    _code_cells(routes, matrix, walks.word, cells)
+    for tree in range(len(roots)):
+        root = words[roots[tree]]
+        for first in range(0, n_rows, _WALKS):
+            for row in range(first, min(first + _WALKS, n_rows)):
+                walks.word[unsigned(n_walks)] = root
+                walks.errand[unsigned(n_walks)] = (tree * n_rows + row) << 32 | row * width
+                if len(skipped):
+                    leaves[tree, unsigned(row)] = NONE
+                    n_walks -= skipped[tree, unsigned(row >> 3)] >> (row & 7) & 1
+                n_walks += 1
+            while n_walks > _WALKS:
+                n_walks = _advance(routes, cells, walks, n_walks, leaves)
     while n_walks:
-        n_walks = _advance(words, thresholds, matrix, codes, walks, n_walks, leaves)
+        n_walks = _advance(routes, cells, walks, n_walks, leaves)
+
+
+class _Walks(NamedTuple):
+    word: Bits
+    errand: Bits  # where its result goes in the high half, and where its row's cells start in the low
 
 
 @inline
-def walk_alone(routes: Routes, row: Floats, target: int) -> int:
-    """The node where one walk from `target` ends."""
-    while target >= 0:
-        feature = routes.words[target + _FEATURE]
-        above = row[feature] >= routes.thresholds[target // 2]
-        target = routes.words[
-            target + _TARGETS + _code_of(row[feature], routes.n_categories[feature]) + above
-        ]
-    return ~target
-
-
-@inline
-def _code_of(value: float, n_categories: int) -> int:
-    if n_categories:
-        return int(value) if 0 <= value < n_categories else n_categories
-    return int(_MISSING_NUMBER * np.isnan(value))
-
-
-@inline
-def code_cells(matrix: Floats, n_categories: Ints, codes: Indices) -> None:
-    for row in range(len(matrix)):
-        for feature in range(len(n_categories)):
-            code = _code_of(matrix[row, feature], n_categories[feature])
-            codes[unsigned(row * len(n_categories) + feature)] = code
-
-
-@inline
-def step(words: Ints, thresholds: Floats, values: Any, codes: Indices, split: int, first_cell: int) -> int:
-    """Where the split at this position sends the row whose `values` and `codes` start at `first_cell`."""
-    position = np.uint32(split)
-    cell = np.uint32(first_cell) + np.uint32(words[position + unsigned(_FEATURE)])
-    outcome = codes[cell] + unsigned(values[cell] >= thresholds[position >> unsigned(1)])
-    return int(words[position + unsigned(_TARGETS) + outcome])
-
-
-@inline
-def _advance(
-    words: Ints, thresholds: Floats, matrix: Floats, codes: Indices, walks: Ints, n_walks: int, leaves: Ints
-) -> int:
-    """Move every walk one step, and keep those that have not arrived."""
-    positions, first_cells, results = walks[0], walks[1], walks[2]
-    values, found, n_kept = matrix.flat, leaves.flat, 0
+def _advance(routes: Routes, cells: Bits, walks: _Walks, n_walks: int, leaves: Ints) -> int:
+    """Move every walk a few steps, and keep those that have not ended."""
+    for _ in range(_PASSES):
+        for walk in range(n_walks):
+            first_cell = unsigned(np.uint32(walks.errand[walk]))
+            between = step(routes, walks.word[walk], cells, first_cell)
+            walks.word[walk] = step(routes, between, cells, first_cell)
+    found, n_kept = leaves.flat, 0
     for walk in range(n_walks):
-        positions[walk] = step(words, thresholds, values, codes, positions[walk], first_cells[walk])
-    # In one loop with the step, each walk's stores would wait for the loads of all before it.
-    for walk in range(n_walks):
-        target, first_cell, result = positions[walk], first_cells[walk], np.uint32(results[walk])
-        found[result] = ~target
-        slot = unsigned(n_kept)
-        positions[slot], first_cells[slot], results[slot] = target, first_cell, result
-        n_kept += target >= 0
+        word, errand = walks.word[walk], walks.errand[walk]
+        found[errand >> unsigned(32)] = _position_of(routes, word)
+        walks.word[unsigned(n_kept)], walks.errand[unsigned(n_kept)] = word, errand
+        n_kept += _goes_on(routes, word)
     return n_kept

@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.control import Control
-from app.engine.jit import Bytes, Floats, Indices, Ints, inline, kernel, unsigned
+from app.engine.jit import Bits, Bytes, Floats, Indices, Ints, inline, kernel, unsigned
 from app.engine.lanes import N_LANES, Lanes, load_lanes, store_lanes
 from app.engine.machine import aligned_zeros
 from app.engine.predicting import Predictor
-from app.engine.routing import Routes, code_cells, route_targets, step
+from app.engine.routing import Routes, code_rows, step, stop_at
 from app.engine.spreading import branch_shares
 from app.engine.trees import NONE
 
@@ -32,7 +32,6 @@ class _Edges(NamedTuple):
     feature: Indices
     earlier: Indices  # the nearest edge above on the same feature, or the root
     share: Floats  # of the parent's training weight; for a root, its tree's share of the vote
-    target: Ints  # the node's place in the routes
     n_children: Bytes
 
 
@@ -40,7 +39,6 @@ class _Scratch(NamedTuple):
     lifts: Floats  # per node of one tree
     products: Floats  # Lanes per node of one tree
     sums: Floats  # Lanes per row and feature
-    codes: Indices
 
 
 class Explainer:
@@ -55,7 +53,6 @@ class Explainer:
             feature=np.where(parents == NONE, 0, trees.feature[parents]).astype(np.uint32),
             earlier=np.zeros(trees.n_nodes, np.uint32),
             share=branch_shares(trees),
-            target=route_targets(trees, self._routes.n_categories)[0],
             n_children=trees.n_children,
         )
         cover, n_distinct = np.empty(trees.n_nodes), np.zeros(trees.n_nodes, np.int32)
@@ -84,7 +81,7 @@ class Explainer:
             result = np.zeros(block.shape)
             _explain(
                 self._edges, self._bounds, self._routes, self._values, self._points, self._point_weights,
-                block, np.array(outputs[rows], np.int32), self._scratch(), result,
+                code_rows(self._routes, block), np.array(outputs[rows], np.int32), self._scratch(), result,
             )  # fmt: skip
             return result
 
@@ -93,9 +90,9 @@ class Explainer:
 
     def _scratch(self) -> _Scratch:
         if not hasattr(self._local, "scratch"):
-            n_nodes, n_cells = int(np.diff(self._bounds).max()), _BLOCK_ROWS * len(self._routes.n_categories)
+            n_nodes, n_cells = int(np.diff(self._bounds).max()), _BLOCK_ROWS * len(self._routes.features)
             products, sums = aligned_zeros(n_nodes * N_LANES), aligned_zeros(n_cells * N_LANES)
-            self._local.scratch = _Scratch(np.empty(n_nodes), products, sums, np.empty(n_cells, np.uint32))
+            self._local.scratch = _Scratch(np.empty(n_nodes), products, sums)
         scratch: _Scratch = self._local.scratch
         return scratch
 
@@ -107,7 +104,6 @@ def _edges_between(edges: _Edges, start: int, end: int) -> _Edges:
         edges.feature[start:end],
         edges.earlier[start:end],
         edges.share[start:end],
-        edges.target[start:end],
         edges.n_children[start:end],
     )
 
@@ -135,27 +131,24 @@ def _explain(
     values: Floats,
     points: Floats,
     point_weights: Floats,
-    matrix: Floats,
+    cells: Bits,
     outputs: Ints,
     scratch: _Scratch,
     result: Floats,
 ) -> None:
-    n_rows, n_features = matrix.shape
-    code_cells(matrix, routes.n_categories, scratch.codes)
+    n_rows, n_features = result.shape
     for group in range(len(points) // N_LANES):
         t, weights = load_lanes(points, group), load_lanes(point_weights, group)
-        scratch.sums[: matrix.size * N_LANES] = 0.0
+        scratch.sums[: result.size * N_LANES] = 0.0
         for tree in range(len(bounds) - 1):
             root, end = bounds[tree], bounds[tree + 1]
             edges = _edges_between(all_edges, root, end)
             for row in range(n_rows):
-                _find_lifts(
-                    edges, root, routes, matrix[row], scratch.codes[row * n_features :], scratch.lifts
-                )
+                _find_lifts(edges, root, routes, cells[row], scratch.lifts)
                 store_lanes(scratch.products, 0, weights * edges.share[0])
                 _multiply_down(edges, values[root:end, outputs[row]], t, scratch)
                 _hand_out(edges, t, scratch, row * n_features)
-        for cell in range(matrix.size):
+        for cell in range(result.size):
             for lane in range(N_LANES):
                 result.flat[cell] += scratch.sums[cell * N_LANES + lane]
 
@@ -166,12 +159,15 @@ def _factor(t: Lanes, lift: float) -> Lanes:
 
 
 @inline
-def _find_lifts(edges: _Edges, root: int, routes: Routes, row: Floats, codes: Indices, lifts: Floats) -> None:
+def _find_lifts(edges: _Edges, root: int, routes: Routes, cells: Bits, lifts: Floats) -> None:
     lifts[0] = 1.0
     for node in range(1, len(edges.parent)):
         parent = edges.parent[unsigned(node)]
-        goes_to = step(routes.words, routes.thresholds, row, codes, edges.target[parent], 0)
-        taken, spread = goes_to == edges.target[unsigned(node)], goes_to == ~(root + parent)
+        goes_to = step(routes, routes.words[unsigned(root + parent)], cells, 0)
+        taken, spread = (
+            goes_to == routes.words[unsigned(root + node)],
+            goes_to == stop_at(routes, root + parent),
+        )
         lifts[unsigned(node)] = lifts[edges.earlier[unsigned(node)]] * (
             taken / edges.share[unsigned(node)] + spread
         )

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.jit import Bytes, Floats, Ints, inline, kernel
-from app.engine.routing import Routes, route_targets, walk_alone
+from app.engine.jit import Bits, Bytes, Floats, Ints, inline, kernel
+from app.engine.routing import Routes, code_rows, walk_alone
 from app.engine.trees import NONE, Trees
 
 
@@ -13,11 +13,9 @@ class Spread(NamedTuple):
     routes: Routes
     n_leaves: int
     # The rest has an entry per node.
-    targets: Ints
     first_child: Ints
     n_children: Bytes
     share: Floats  # of its siblings' weight and its own; for a root, of all the trees' weight
-    roots: Ints  # per tree
 
 
 class _Reached(NamedTuple):
@@ -36,22 +34,20 @@ def branch_shares(trees: Trees) -> Floats:
 
 
 def plan_spread(trees: Trees, routes: Routes) -> Spread:
-    targets, _ = route_targets(trees, routes.n_categories)
-    shares = branch_shares(trees)
-    return Spread(routes, trees.n_leaves, targets, trees.first_child, trees.n_children, shares, trees.roots)
+    return Spread(routes, trees.n_leaves, trees.first_child, trees.n_children, branch_shares(trees))
 
 
 def weighted_average(spread: Spread, values: Floats, ends: Ints, matrix: Floats) -> Floats:
     """Each row's weighted mean of leaf values, given the node where each [tree, row] ended."""
     means = np.zeros((len(matrix), values.shape[1]))
-    _weighted_average(spread, values, ends, matrix, _room(spread), means)
+    _weighted_average(spread, values, ends, code_rows(spread.routes, matrix), _room(spread), means)
     return means
 
 
 def list_leaves(spread: Spread, ends: Ints, row: Floats) -> tuple[Ints, Floats]:
     """One row's leaves and their weights, given the node where it ended in each tree."""
     reached = _room(spread)
-    count = _list_leaves(spread, ends, row, reached)
+    count = _list_leaves(spread, ends, code_rows(spread.routes, row[None])[0], reached)
     return reached.nodes[:count].copy(), reached.weights[:count].copy()
 
 
@@ -62,29 +58,29 @@ def _room(spread: Spread) -> _Reached:
 
 @kernel
 def _weighted_average(
-    spread: Spread, values: Floats, ends: Ints, matrix: Floats, reached: _Reached, means: Floats
+    spread: Spread, values: Floats, ends: Ints, cells: Bits, reached: _Reached, means: Floats
 ) -> None:
     for tree in range(len(ends)):
-        for row in range(len(matrix)):
-            for entry in range(_follow(spread, tree, ends[tree, row], matrix[row], reached, 0)):
+        for row in range(len(cells)):
+            for entry in range(_follow(spread, tree, ends[tree, row], cells[row], reached, 0)):
                 for output in range(values.shape[1]):
                     means[row, output] += reached.weights[entry] * values[reached.nodes[entry], output]
 
 
 @kernel
-def _list_leaves(spread: Spread, ends: Ints, row: Floats, reached: _Reached) -> int:
+def _list_leaves(spread: Spread, ends: Ints, cells: Bits, reached: _Reached) -> int:
     count = 0
     for tree in range(len(ends)):
-        count = _follow(spread, tree, ends[tree], row, reached, count)
+        count = _follow(spread, tree, ends[tree], cells, reached, count)
     return count
 
 
 @inline
-def _follow(spread: Spread, tree: int, end: int, row: Floats, reached: _Reached, count: int) -> int:
+def _follow(spread: Spread, tree: int, end: int, cells: Bits, reached: _Reached, count: int) -> int:
     """Add the leaves that the row reaches from `end` to the `count` already listed, and count them all."""
     nodes, weights = reached
     top = len(nodes) - 1
-    nodes[top], weights[top] = end, spread.share[spread.roots[tree]]
+    nodes[top], weights[top] = end, spread.share[spread.routes.roots[tree]]
     while top < len(nodes):
         node, weight = nodes[top], weights[top]
         top += 1
@@ -94,6 +90,6 @@ def _follow(spread: Spread, tree: int, end: int, row: Floats, reached: _Reached,
         first = spread.first_child[node]
         for child in range(first + spread.n_children[node] - 1, first - 1, -1):
             top -= 1
-            nodes[top] = walk_alone(spread.routes, row, spread.targets[child])
+            nodes[top] = walk_alone(spread.routes, cells, child)
             weights[top] = weight * spread.share[child]
     return count

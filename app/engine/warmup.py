@@ -13,6 +13,7 @@ from app.engine.forest import ForestParams, fit_forest
 from app.engine.out_of_bag import score_out_of_bag
 from app.engine.predicting import Predictor
 from app.engine.shapley import Explainer
+from app.engine.summing import list_values
 from app.engine.trees import NONE, Trees, empty_tree
 
 
@@ -22,6 +23,7 @@ def warm_scoring() -> None:
     for tree_weight in (1.0, 2.0):  # the plain mean and the weighted one
         predictor = Predictor(trees._replace(tree_weight=np.full(1, tree_weight)), np.zeros(1, np.int32))
         predictor.predict(np.zeros((1, 1)))
+    list_values(np.eye(3), np.ones(3, np.bool_))
     predictor.weighted_leaves(np.zeros(1))
     RulePredictor(trees, np.zeros(1, np.int32)).predict(np.zeros((1, 1)))
     Explainer(predictor).contributions(np.zeros((1, 1)), np.zeros(1, np.intp))

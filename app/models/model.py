@@ -99,7 +99,10 @@ class Model:
 
     def prepare(self) -> int:
         """Work out now what a request would otherwise wait for. Returns the bytes that the model can hold."""
-        arrays: list[NDArray[Any]] = [*self.trees, self.predictor.routes.words, self.node_classes]
+        routes = self.predictor.routes
+        arrays: list[NDArray[Any]] = [*self.trees, routes.words, routes.thresholds, self.node_classes]
+        if len(self.classes) > 2:
+            arrays += self.predictor.leaf_values
         if self.majority:
             arrays.append(self.predictor.values)
         if self.contest:

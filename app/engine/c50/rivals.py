@@ -11,10 +11,10 @@ from app.engine.c50.partition import Pieces
 from app.engine.c50.tree import Pruned
 from app.engine.control import Control
 from app.engine.data import TrainingSet
-from app.engine.jit import Floats, Ints, kernel
+from app.engine.jit import Bits, Floats, Ints, kernel
 from app.engine.predicting import row_blocks
 from app.engine.rivals import Rivals, collect_rivals
-from app.engine.routing import Routes, lay_out, walk_alone
+from app.engine.routing import Routes, code_rows, lay_out, walk_alone
 from app.engine.trees import NONE, Trees, cut_back, sum_subtrees
 
 
@@ -59,7 +59,7 @@ def _tally(stumps: Trees, nodes: Ints, pruned: Pruned, data: TrainingSet, contro
         control.check()
         pieces = Pieces(*(array[block] for array in pruned.fractions))  # type: ignore[arg-type]
         rows = pieces.row.astype(np.intp)
-        inputs = data.matrix(rows), data.target[rows], data.weights[rows]
+        inputs = code_rows(routes, data.matrix(rows)), data.target[rows], data.weights[rows]
         _tally_block(routes, parents, first_rival, pieces, *inputs, tallies)
 
     # Rows that lack the value stopped at the root, and are shared among its children.
@@ -77,7 +77,7 @@ def _tally_block(
     parents: Ints,
     first_rival: Ints,
     pieces: Pieces,
-    matrix: Floats,
+    cells: Bits,
     target: Floats,
     weights: Floats,
     tallies: Floats,
@@ -86,7 +86,7 @@ def _tally_block(
         node = parents[pieces.leaf[piece]]
         while node != NONE:
             for rival in range(first_rival[node], first_rival[node + 1]):
-                end = walk_alone(routes, matrix[piece], routes.entries[rival])
+                end = walk_alone(routes, cells[piece], routes.roots[rival])
                 tallies[end, int(target[piece])] += fraction * weights[piece]
                 tallies[end, tallies.shape[1] - 1] += fraction
             node = parents[node]
