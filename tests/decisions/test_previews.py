@@ -45,6 +45,33 @@ def verdict(decision):
     return decision["outcome"], [reason["text"] for reason in decision["reasons"]]
 
 
+def test_a_change_of_cutoffs_or_wording_alone_shows_the_reasons_that_decisions_then_give(api, lender, forest):
+    applicants = book(60, seed=4)
+    dataset_id, rows = api.upload(applicants), to_rows(applicants)
+    wording = [{"code": "R1", "text": "Finances", "features": ["income", "debt"]}]
+    before = list(map(lender.deploy(forest).decide, rows))
+    candidates = {"policy": STRICTER}, {"reasons": wording}
+    previews = [
+        [lender.preview(forest, **candidate, **source) for source in ({}, {"dataset_id": dataset_id})]
+        for candidate in candidates
+    ]
+    for candidate, both in zip(candidates, previews, strict=True):
+        after = map(lender.deploy(forest, **candidate).decide, rows)
+        pairs = zip(map(as_shown, before), map(as_shown, after), strict=True)
+        changed = [(old, new) for old, new in pairs if old != new]
+        assert changed
+        for preview in both:
+            changes = preview["report"]["changes"]
+            assert [
+                tuple((each[side]["outcome"], each[side]["reasons"]) for side in ("before", "after"))
+                for each in changes
+            ] == changed
+
+
+def as_shown(decision):
+    return decision["outcome"], [f"{reason['code']}: {reason['text']}" for reason in decision["reasons"]]
+
+
 def test_the_same_terms_change_nothing(client, lender, loans, forest):
     preview = lender.deploy(forest).preview(forest, policy=POLICY, dataset_id=loans)
     assert (preview["report"]["rows"], preview["report"]["changes"]) == (3000, [])

@@ -1,6 +1,6 @@
 """Each applicant's verdict before and after, a chunk at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import orjson
@@ -14,6 +14,9 @@ from app.decisions.service import WITH_BODIES, Conditions, Stored, in_chunks
 from app.decisions.tables import DecisionRecord
 from app.deployments.assessor import Assessor
 from app.deployments.reasons import Reason
+from app.deployments.schemas import Terms
+from app.deployments.service import describe_version
+from app.deployments.tables import VersionRecord
 from app.engine.control import Control
 from app.errors import InvalidInput
 from app.models.source import Source
@@ -24,6 +27,7 @@ from app.tabular.labels import label
 from app.tabular.table import distinct_cells
 
 _CHUNK_ROWS = 1000
+_BEHIND_REASONS = ("model_id", "bad_class", "class_weight", "reasons")
 
 
 class Pair(NamedTuple):
@@ -34,6 +38,25 @@ class Pair(NamedTuple):
     after: Verdict | InvalidInput
 
 
+class _Judged:
+    """A chunk's verdicts. Reasons cost a hundred times as much as the rest, so they wait to be asked for."""
+
+    def __init__(self, assessor: Assessor, encoded: Encoded, control: Control) -> None:
+        control.check()
+        self._assessor, self._encoded, self._control = assessor, encoded, control.part(0, 0)
+        raw = assessor.model.predictor.predict(encoded.matrix)[:, assessor.bad]
+        self.verdicts = [
+            Verdict(outcome=assessor.outcome(probability), probability=probability, reasons=[])
+            for probability in assessor.calibrate(raw).tolist()
+        ]
+
+    def add_reasons(self, rows: Iterable[int]) -> None:
+        adverse = [row for row in rows if self.verdicts[row].outcome != "approve"]
+        found = self._assessor.reasons(self._encoded, adverse, self._control)
+        for row, reasons in zip(adverse, found, strict=True):
+            self.verdicts[row].reasons = _words(reasons)
+
+
 def pair_dataset(
     source: Source,
     active: Assessor | None,
@@ -41,54 +64,75 @@ def pair_dataset(
     reference_column: str | None,
     control: Control,
 ) -> Iterator[list[Pair]]:
+    """Only the verdicts that can differ have reasons."""
     kept = [reference_column] if reference_column else []
     befores = _judge_dataset(source, active, [], control) if active else None
-    done = 0
-    for afters, others in _judge_dataset(source, candidate, kept, control):
-        blanks = [None] * len(afters)
+    alike, done = active is not None and _reason_alike(active.terms, candidate.terms), 0
+    for after, others in _judge_dataset(source, candidate, kept, control):
+        blanks = [None] * len(after.verdicts)
         references = _labels(others[reference_column]) if reference_column else blanks
-        sides = zip(references, next(befores)[0] if befores else blanks, afters, strict=True)
+        if before := next(befores)[0] if befores else None:
+            outcomes = enumerate(zip(before.verdicts, after.verdicts, strict=True))
+            rows = [row for row, (old, new) in outcomes if not alike or old.outcome != new.outcome]
+            before.add_reasons(rows)
+            after.add_reasons(rows)
+        sides = zip(references, before.verdicts if before else blanks, after.verdicts, strict=True)
         yield [Pair(None, *each) for each in sides]
-        done += len(afters)
+        done += len(blanks)
         control.on_progress(done / source.n_rows)
 
 
 def pair_record(
-    db: Database, conditions: Conditions, candidate: Assessor, control: Control
+    db: Database, deployment: str, conditions: Conditions, candidate: Assessor, control: Control
 ) -> Iterator[list[Pair]]:
     with db.read() as session:
         total = session.scalar(select(func.count(DecisionRecord.id)).where(*conditions)) or 1
-    for number, chunk in enumerate(in_chunks(db, WITH_BODIES.where(*conditions), _CHUNK_ROWS), 1):
-        applicants = [parse_request(stored.request).applicant for stored in chunk]
-        yield list(map(_pair_stored, chunk, _judge_applicants(candidate, applicants, control)))
+        versions = session.scalars(select(VersionRecord).filter_by(deployment=deployment))
+        alike = [each.id for each in versions if _reason_alike(describe_version(each), candidate.terms)]
+    query = WITH_BODIES.add_columns(DecisionRecord.version_id.in_(alike).label("reasons_alike"))
+    for number, chunk in enumerate(in_chunks(db, query.where(*conditions), _CHUNK_ROWS), 1):
+        yield _pair_stored(chunk, candidate, control)
         control.on_progress(number * _CHUNK_ROWS / total)
 
 
-def _pair_stored(stored: Stored, after: Verdict | InvalidInput) -> Pair:
-    answer = orjson.loads(stored.answer)
-    before = Verdict(
-        outcome=answer["outcome"], probability=answer["probability"], reasons=_words(answer["reasons"])
-    )
-    return Pair(stored.id, answer["reference"], before, after)
+def _reason_alike(first: Terms, second: Terms) -> bool:
+    """Whether both give an applicant the same reasons, if any. Cutoffs and calibration don't bear on them."""
+    return all(getattr(first, name) == getattr(second, name) for name in _BEHIND_REASONS)
+
+
+def _pair_stored(chunk: Sequence[Stored], candidate: Assessor, control: Control) -> list[Pair]:
+    encoder, answers = candidate.model.encoder, [orjson.loads(stored.answer) for stored in chunk]
+    befores = list(map(_stored_verdict, answers))
+    applicants = [parse_request(stored.request).applicant for stored in chunk]
+    refusals = [_refusal(encoder, applicant) for applicant in applicants]
+    usable = [place for place, refusal in enumerate(refusals) if refusal is None]
+    judged = _Judged(candidate, encoder.encode_rows([applicants[place] for place in usable]), control)
+    unexplained = []
+    for row, (place, after) in enumerate(zip(usable, judged.verdicts, strict=True)):
+        if chunk[place].reasons_alike and befores[place].outcome == after.outcome:
+            after.reasons = befores[place].reasons
+        else:
+            unexplained.append(row)
+    judged.add_reasons(unexplained)
+    afters = iter(judged.verdicts)
+    return [
+        Pair(stored.id, answer["reference"], before, refusal or next(afters))
+        for stored, answer, before, refusal in zip(chunk, answers, befores, refusals, strict=True)
+    ]
+
+
+def _stored_verdict(answer: Json) -> Verdict:
+    reasons = _words(answer["reasons"])
+    return Verdict(outcome=answer["outcome"], probability=answer["probability"], reasons=reasons)
 
 
 def _judge_dataset(
     source: Source, assessor: Assessor, kept: list[str], control: Control
-) -> Iterator[tuple[list[Verdict], pa.Table]]:
+) -> Iterator[tuple[_Judged, pa.Table]]:
     encoder, done = assessor.model.encoder, 0
     for chunk, others in source.chunks_for(encoder.features, kept, _CHUNK_ROWS):
-        yield _judge(assessor, encoder.encode_table(chunk, first_row=done), control), others
+        yield _Judged(assessor, encoder.encode_table(chunk, first_row=done), control), others
         done += chunk.num_rows
-
-
-def _judge_applicants(
-    assessor: Assessor, applicants: list[Json], control: Control
-) -> list[Verdict | InvalidInput]:
-    encoder = assessor.model.encoder
-    refusals = [_refusal(encoder, applicant) for applicant in applicants]
-    usable = [applicant for applicant, refusal in zip(applicants, refusals, strict=True) if refusal is None]
-    verdicts = iter(_judge(assessor, encoder.encode_rows(usable), control) if usable else [])
-    return [refusal or next(verdicts) for refusal in refusals]
 
 
 def _refusal(encoder: Encoder, applicant: Json) -> InvalidInput | None:
@@ -97,20 +141,6 @@ def _refusal(encoder: Encoder, applicant: Json) -> InvalidInput | None:
     except InvalidInput as problem:
         return problem.with_traceback(None)
     return None
-
-
-def _judge(assessor: Assessor, encoded: Encoded, control: Control) -> list[Verdict]:
-    control.check()
-    probabilities = assessor.calibrate(
-        assessor.model.predictor.predict(encoded.matrix)[:, assessor.bad]
-    ).tolist()
-    outcomes = list(map(assessor.outcome, probabilities))
-    adverse = [row for row, outcome in enumerate(outcomes) if outcome != "approve"]
-    reasons = dict(zip(adverse, assessor.reasons(encoded, adverse, control.part(0, 0)), strict=True))
-    return [
-        Verdict(outcome=outcome, probability=probability, reasons=_words(reasons.get(row, [])))
-        for row, (outcome, probability) in enumerate(zip(outcomes, probabilities, strict=True))
-    ]
 
 
 def _words(reasons: Sequence[Reason]) -> list[str]:

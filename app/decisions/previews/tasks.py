@@ -57,7 +57,7 @@ def _pairs(context: JobContext, record: PreviewRecord, plan: PreviewPlan) -> Ite
     if record.dataset_id is None:
         search = Search(deployment=record.deployment, since=plan.since, until=plan.until)
         asked_for = matching(search) + matching(Search(until=record.created_at))
-        return pair_record(resources.db, asked_for, candidate, control)
+        return pair_record(resources.db, record.deployment, asked_for, candidate, control)
     active = None
     if plan.active_version:
         active = _load(resources, get_version(resources.db, record.deployment, plan.active_version))
