@@ -1,6 +1,8 @@
 """A decision is two rows: a narrow one for searches and monitoring to scan, and its two bodies."""
 
 import hashlib
+from collections.abc import Callable
+from functools import cache
 
 from sqlalchemy import Dialect, Double, ForeignKey, ForeignKeyConstraint, Index, Integer, TypeDecorator
 from sqlalchemy.orm import Mapped, mapped_column
@@ -24,9 +26,14 @@ class _KnownFormat(TypeDecorator[int]):
     impl = Integer
     cache_ok = True
 
-    def process_result_value(self, value: int | None, dialect: Dialect) -> int | None:
-        check_format("decision", value or FORMAT_VERSION, FORMAT_VERSION)
-        return value
+    def result_processor(self, dialect: Dialect, coltype: object) -> Callable[[int | None], int | None]:
+        return _checked_format
+
+
+@cache  # monitoring asks once for every decision
+def _checked_format(version: int | None) -> int | None:
+    check_format("decision", version or FORMAT_VERSION, FORMAT_VERSION)
+    return version
 
 
 class DecisionRecord(Record):

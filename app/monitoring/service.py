@@ -1,5 +1,6 @@
 """Put together the report on a deployment's decisions in a time window."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
 from sqlalchemy import func, select
@@ -25,12 +26,14 @@ from app.resources import Resources
 
 def monitor(resources: Resources, query: MonitoringQuery, version: Version, model: Model) -> Monitoring:
     window = matching(Search(deployment=version.name, since=query.since, until=query.until))
-    with resources.db.read() as session:
+    with resources.db.read() as session, ThreadPoolExecutor(1) as background:
         versions = _comparable_versions(session, version, alone=query.version is not None)
         covered = [*window, DecisionRecord.version_id.in_(versions)]
+        # Drift is mostly our own work, and the rest is the database's.
+        drifting = background.submit(_drift, resources, covered, version, model)
         days = _count_days(session, covered if query.version else window)
         performance = measure_performance(session, covered, model)
-    drift, decisions = _drift(resources, covered, version, model), sum(day.decisions for day in days)
+    drift, decisions = drifting.result(), sum(day.decisions for day in days)
     notices = drift_notices(drift) + (performance_notices(performance) if performance else [])
     if (others := decisions - drift.decisions) > 0:
         message = (
