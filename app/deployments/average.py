@@ -7,7 +7,7 @@ import numpy as np
 
 from app.engine.predicting import Predictor
 from app.engine.shapley import Explainer
-from app.models.model import Model, count_categories
+from app.models.model import Model
 
 # Each lasts as long as its model, so that a replay doesn't build it anew.
 _unweighted = WeakKeyDictionary[Predictor, Explainer]()
@@ -19,7 +19,6 @@ def explainer_of_average(model: Model, class_weight: Mapping[str, float] | None)
         return model.explainer
     if model.predictor not in _unweighted:
         factors = np.array([class_weight[name] for name in model.classes])
-        trees = model.trees._replace(weight=(model.trees.class_weights() / factors).sum(axis=1))
-        predictor = Predictor(trees, count_categories(model.encoder), model.majority)
-        _unweighted[model.predictor] = Explainer(predictor)
+        weights = (model.trees.class_weights() / factors).sum(axis=1)
+        _unweighted[model.predictor] = Explainer(model.predictor, weights)
     return _unweighted[model.predictor]

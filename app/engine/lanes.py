@@ -1,4 +1,4 @@
-"""Eight floats that kernels add, multiply and divide as one value, in vector registers."""
+"""Eight floats that kernels add, subtract, multiply and divide as one value, in vector registers."""
 
 import operator
 from collections.abc import Callable
@@ -55,6 +55,19 @@ def _in_every_lane(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), N_LANES)(None))
 
 
+def _either(typing_context: Any, condition: Any, lanes: Any, number: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        mask = builder.sext(arguments[0], ir.IntType(N_LANES))
+        mask = builder.bitcast(mask, ir.VectorType(ir.IntType(1), N_LANES))
+        return builder.select(mask, arguments[1], _in_every_lane(builder, arguments[2]))
+
+    return _TYPE(types.boolean, _TYPE, types.float64), generate
+
+
+# The Lanes if the condition holds, and else the number in every lane, with no branch.
+either = cast(Callable[[Any, Lanes, float], Lanes], intrinsic(_either))
+
+
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
     """Let `operation` take two Lanes, or Lanes and a number."""
 
@@ -73,5 +86,6 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
 
 
 _define(operator.add, "fadd")
+_define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")

@@ -25,7 +25,7 @@ class _Reached(NamedTuple):
     weights: Floats
 
 
-def branch_shares(trees: Trees) -> Floats:
+def _branch_shares(trees: Trees) -> Floats:
     """Each node's share of its family's weight; for a root, its tree's share of all the trees' weight."""
     parents, family_weight = trees.parents(), trees.sum_children(trees.weight)
     share = trees.weight / np.where((parents != NONE) & (trees.weight > 0), family_weight[parents], 1.0)
@@ -34,7 +34,7 @@ def branch_shares(trees: Trees) -> Floats:
 
 
 def plan_spread(trees: Trees, routes: Routes) -> Spread:
-    return Spread(routes, trees.n_leaves, trees.first_child, trees.n_children, branch_shares(trees))
+    return Spread(routes, trees.n_leaves, trees.first_child, trees.n_children, _branch_shares(trees))
 
 
 def weighted_average(spread: Spread, values: Floats, ends: Ints, matrix: Floats) -> Floats:

@@ -11,7 +11,7 @@ from app.engine.c50.rivals import Contest
 from app.engine.c50.rules import RulePredictor, Rules, list_rules
 from app.engine.jit import Floats, Ints
 from app.engine.predicting import Predictor
-from app.engine.shapley import Explainer
+from app.engine.shapley import Explainer, explainer_bytes
 from app.engine.trees import Trees
 from app.errors import InvalidInput
 from app.models.conditions import Wording
@@ -20,8 +20,6 @@ from app.tabular.encoder import Encoder
 
 Algorithm = Literal["cart", "c50", "random_forest"]
 Task = Literal["classification", "regression"]
-
-_EXPLAINER_BYTES_A_NODE = 25
 
 
 @dataclass(frozen=True)
@@ -108,7 +106,7 @@ class Model:
         if self.contest:
             arrays += self.contest.rivals.stumps
         arrays += self.rules or ()
-        later = self.ways.most_bytes + _EXPLAINER_BYTES_A_NODE * self.trees.n_nodes
+        later = self.ways.most_bytes + explainer_bytes(self.trees)
         return sum(array.nbytes for array in arrays) + later
 
 

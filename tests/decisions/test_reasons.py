@@ -94,6 +94,18 @@ def test_class_weights_do_not_shift_the_average_applicant(api, lender, training)
     assert lender.replay(risky)["matches"]
 
 
+def test_a_blank_that_c50_spreads_by_class_weights_is_explained_as_it_is_scored(api, lender):
+    data = {"debt": [0] * 900 + [1] * 100, "y": ["good"] * 880 + ["bad"] * 80 + ["good"] * 40}
+    model = api.train(data, algorithm="c50", class_weight="balanced", holdout=None)
+    lender.deploy(model, policy=NEVER_APPROVE)
+    safe, risky, blank = (lender.decide({"debt": debt}) for debt in (0, 1, None))
+    average = 0.9 * safe["raw_probability"] + 0.1 * risky["raw_probability"]
+    assert blank["raw_probability"] > average + 0.1
+    assert [(each["text"], each["contribution"]) for each in blank["reasons"]] == [
+        ("No value was given for debt", pytest.approx(blank["raw_probability"] - average))
+    ]
+
+
 def texts(decision):
     return {reason["code"]: reason["text"] for reason in decision["reasons"]}
 

@@ -4,6 +4,7 @@ from math import comb
 import numpy as np
 import pytest
 
+from app.engine.c50.fit import C50Params, fit_c50
 from app.engine.control import Control
 from app.engine.forest import ForestParams, fit_forest
 from app.engine.predicting import Predictor
@@ -13,23 +14,24 @@ from tests.engine.tables import child_for, random_table, table_of
 from tests.engine.test_growing import grow
 
 
-def expectation(predictor, node, row, known):
+def expectation(predictor, weights, node, row, known):
     trees = predictor.trees
     if not trees.n_children[node]:
         return predictor.values[node]
     spreads = np.isnan(row[trees.feature[node]]) and trees.missing_child[node] == SPREAD
     if trees.feature[node] in known and not spreads:
-        return expectation(predictor, child_for(trees, node, row), row, known)
+        return expectation(predictor, weights, child_for(trees, node, row), row, known)
     children = trees.first_child[node] + np.arange(trees.n_children[node])
-    return np.average([expectation(predictor, c, row, known) for c in children], 0, trees.weight[children])
+    shares = (trees.weight if trees.feature[node] in known else weights)[children]
+    return np.average([expectation(predictor, weights, c, row, known) for c in children], 0, shares)
 
 
-def brute_force(predictor, row):
+def brute_force(predictor, weights, row):
     """The baseline [output] and the Shapley values [feature, output], by their definition."""
     trees, n = predictor.trees, len(row)
     worth = {
         frozenset(known): np.average(
-            [expectation(predictor, r, row, known) for r in trees.roots], 0, trees.tree_weight
+            [expectation(predictor, weights, r, row, known) for r in trees.roots], 0, trees.tree_weight
         )
         for size in range(n + 1)
         for known in combinations(range(n), size)
@@ -45,11 +47,12 @@ def brute_force(predictor, row):
     return worth[frozenset()], np.array(values)
 
 
-def assert_matches_brute_force(predictor, matrix):
-    explainer = Explainer(predictor)
+def assert_matches_brute_force(predictor, matrix, weights=None):
+    explainer = Explainer(predictor, weights)
+    weights = predictor.trees.weight if weights is None else weights
     outputs = np.arange(len(matrix)) % predictor.values.shape[1]
     for row, output, found in zip(matrix, outputs, explainer.contributions(matrix, outputs), strict=True):
-        baseline, values = brute_force(predictor, row)
+        baseline, values = brute_force(predictor, weights, row)
         np.testing.assert_allclose(explainer.baseline, baseline, rtol=0, atol=1e-12)
         np.testing.assert_allclose(found, values[:, output], rtol=0, atol=1e-12)
 
@@ -67,6 +70,21 @@ def test_weighted_trees_that_spread_missing_values():
     trees.missing_child[trees.n_children > 0] = SPREAD
     trees.tree_weight[:] = [1, 0.3, 2]
     assert_matches_brute_force(Predictor(trees, data.n_categories), data.matrix(slice(6)))
+
+
+def test_splits_with_many_children_averaged_over_by_other_weights_than_those_that_spread_a_blank():
+    data = random_table(1, 3, 600, missing=0.25)
+    trees = fit_c50(data, C50Params(trials=2, group_categories=False), 0, Control()).trees
+    assert trees.n_children.max() == 6
+    weights = trees.weight * np.random.default_rng(0).lognormal(size=trees.n_nodes)
+    assert_matches_brute_force(Predictor(trees, data.n_categories), data.matrix(slice(12)), weights)
+
+
+def test_a_branch_of_next_to_no_weight():
+    data = table_of([[0, 1, 2, 3], [0, 1, 0, 1]], [1, 5, 2, 9], 0)
+    trees = grow(data)
+    trees.weight[2::2] *= 1e-30
+    assert_matches_brute_force(Predictor(trees, data.n_categories), data.matrix())
 
 
 @pytest.mark.parametrize("columns", [np.eye(120), [np.arange(120)]], ids=["many features", "one feature"])
