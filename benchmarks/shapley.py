@@ -1,0 +1,89 @@
+"""Exact Shapley values beside shapiq and shap, which get the very same forest and must agree with us."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from app.engine.control import Control
+from app.engine.data import TrainingSet
+from app.engine.forest import ForestParams, fit_forest
+from app.engine.predicting import Predictor
+from app.engine.shapley import Explainer
+from app.engine.trees import Trees
+from benchmarks.conversation import PROGRAMS, Ask, conversation
+from benchmarks.harness import OURS, THREADS, Options, Row, peer_program, seconds, take_turns
+from benchmarks.shapes import SHAPES, Shape
+
+_PEERS = ("shapiq", "shap")
+# On the larger tables, shap takes seconds a row.
+_SHAPES = ("adult", "german_credit", "small", "wide", "categories", "blanks", "skewed", "letter", "housing")
+_ALONE = 4  # rows explained one at a time, as in peers/shapley.py
+# A batch is sized to keep the peers busy for a second or so.
+_LEAVES_A_BATCH, _FEWEST_ROWS = 3_000_000, 8 * THREADS
+_TOLERANCE = 1e-7
+
+
+def run(options: Options) -> Iterator[Row]:
+    for name in filter(options.wants, SHAPES if options.only else _SHAPES):
+        yield from _compare(name, SHAPES[name](), options.repeats)
+
+
+def _compare(name: str, shape: Shape, repeats: int) -> Iterator[Row]:
+    trees, rows = _grow(shape)
+    rows = rows[: max(_LEAVES_A_BATCH // trees.n_leaves, _FEWEST_ROWS)]
+    explainer = Explainer(Predictor(trees, np.zeros(rows.shape[1], np.int32)))
+    outputs = np.zeros(len(rows), np.intp)
+    expected = explainer.contributions(rows, outputs)
+    ours = {
+        "one": lambda: [explainer.contributions(row[None], outputs[:1]) for row in rows[:_ALONE]],
+        "batch": lambda: explainer.contributions(rows, outputs, Control(THREADS)),
+    }
+    with TemporaryDirectory() as folder:
+        np.savez(Path(folder, "forest.npz"), rows=rows, expected=expected, **_as_peers_take(trees))
+        program = peer_program("shapley", "python"), PROGRAMS / "shapley.py", folder, str(THREADS)
+        with conversation(*program) as ask:
+            for way, work, count in ("one", "one row", _ALONE), ("batch", "a row of a batch", len(rows)):
+                turns = {OURS: lambda way=way, count=count: seconds(ours[way]) / count}
+                turns |= {
+                    peer: partial(_peer_seconds, ask, peer, way, np.abs(expected).max()) for peer in _PEERS
+                }
+                notes = f"{trees.n_leaves:,} leaves" + f", {count:,} rows" * (way == "batch")
+                figures = take_turns(turns, repeats)
+                yield Row(f"Shapley values, {work}", f"{name}, {shape.size}", figures, 3, notes=notes)
+
+
+def _grow(shape: Shape) -> tuple[Trees, np.ndarray]:
+    """100 trees with leaves of 5 rows, and the test rows. shap's trees take categories only as numbers."""
+    x, y, x_test, _ = (part.astype(np.float64) for part in shape.as_numbers())
+    n_classes = 0 if shape.is_regression else int(y.max()) + 1
+    data = TrainingSet(list(x.T.copy()), np.zeros(x.shape[1], np.int32), y, n_classes, np.ones(len(y)))
+    params = ForestParams(
+        criterion="gini" if n_classes else "variance", min_samples_split=2, min_samples_leaf=5
+    )
+    return fit_forest(data, params, 0, Control(THREADS)).trees, x_test
+
+
+def _as_peers_take(trees: Trees) -> dict[str, np.ndarray]:
+    """Their nodes count from each tree's root, and go left at `<=`."""
+    is_split = trees.n_children > 0
+    left = trees.first_child - np.repeat(trees.roots, np.diff(trees.roots, append=trees.n_nodes))
+    return {
+        "roots": trees.roots,
+        "children_left": np.where(is_split, left, -1),
+        "children_right": np.where(is_split, left + 1, -1),
+        "missing": np.where(is_split, left + trees.missing_child, -1),
+        "features": trees.feature,
+        "thresholds": np.nextafter(trees.threshold, -np.inf),
+        "values": trees.value[:, 0] / trees.n_trees,
+        "node_sample_weight": trees.weight,
+    }
+
+
+def _peer_seconds(ask: Ask, peer: str, way: str, largest_value: float) -> float:
+    taken, difference = ask(f"{peer} {way}")
+    if not difference <= _TOLERANCE * largest_value:
+        raise SystemExit(f"The values of {peer} differ from ours by {difference}.")
+    return taken
