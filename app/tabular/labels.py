@@ -4,14 +4,22 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 Scalar = str | int | float | bool
 
 _ODD_SPACES = dict.fromkeys(map(ord, "\u00a0\u2007\u2009\u202f"), " ")
 _INVISIBLE = dict.fromkeys(map(ord, "\x00\x1a\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 _TIDY = _ODD_SPACES | _INVISIBLE
 _DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)\.[0-9]+")
-_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
+_NUMBER = r"^-?[0-9]+(?:\.[0-9]+)?$"
 LARGEST_EXACT_INTEGER = 2**53
+TIDY_CHARACTERS = (
+    " -~\u00a1-\u00ac\u00ae-\u02ff\u0388-\u0481\u2010-\u2027\u20a0-\u20bf"
+    "\u3041-\u3096\u30a0-\u30ff\u4e00-\u9fff\uac00-\ud7a3"
+)
+"""Ranges for a pattern: the usual letters of many scripts. In text of these, `tidy` only strips spaces."""
 
 
 def tidy(text: str) -> str:
@@ -48,9 +56,11 @@ def match_key(name: str) -> str:
 
 def sort_labels(labels: Iterable[str]) -> list[str]:
     """Numbers by value, then words by code point."""
-    return sorted(
-        labels, key=lambda name: (0, float(name), name) if _NUMBER.fullmatch(name) else (1, 0, name)
-    )
+    # Python's sort would hold up every other thread, for a second on a million names.
+    names = pa.array(labels, pa.large_string())
+    is_number = pc.match_substring_regex(names, _NUMBER)
+    keys = pa.table({"value": pc.if_else(is_number, names, None).cast(pa.float64()), "name": names})
+    return list(keys.sort_by([("value", "ascending"), ("name", "ascending")])["name"].to_pylist())
 
 
 def quoted(value: object) -> str:

@@ -117,9 +117,17 @@ def table_blocks(table: pa.Table) -> Iterator[bytes]:
         write_batch_size=_ROWS_A_GROUP // 4,
     ) as writer:
         for start in range(0, table.num_rows, _ROWS_A_GROUP):
-            writer.write_table(table.slice(start, _ROWS_A_GROUP))
+            group = map(_without_unused_categories, table.slice(start, _ROWS_A_GROUP).columns)
+            writer.write_table(pa.Table.from_arrays(list(group), schema=schema))
             yield from sink.drain()
     yield from sink.drain()
+
+
+def _without_unused_categories(column: pa.ChunkedArray) -> Column:
+    """Each row group stores its own list of categories. Were it the whole list, files would grow squared."""
+    if column_type(column) != "categorical" or len(column.chunk(0).dictionary) <= _ROWS_A_GROUP // 8:
+        return column
+    return in_one_piece(column).dictionary_decode().dictionary_encode()
 
 
 class _Sink(io.RawIOBase):

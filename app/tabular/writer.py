@@ -60,7 +60,7 @@ def _defuse(column: Column) -> Column:
         return _defuse(column.dictionary).take(column.indices)
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column
-    risky = pc.and_not(
-        pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _HARMLESS)
-    )
+    if not pc.any(like_formula := pc.match_substring_regex(column, _FORMULA)).as_py():
+        return column
+    risky = pc.and_not(like_formula, pc.match_substring_regex(column, _HARMLESS))
     return pc.if_else(risky, pc.utf8_replace_slice(column, 0, 0, "'"), column)

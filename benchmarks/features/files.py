@@ -49,6 +49,11 @@ def texts(rows: int) -> pa.Table:
     return pa.table({name: list(map(style.format, numbers)) for name, style in styles.items()})
 
 
+def employers(rows: int) -> pa.Table:
+    """Categories that grow in number with the rows."""
+    return pa.table({"employer": _drawn([f"Firm {n} Ltd" for n in range(rows // 3)], rows, 0)})
+
+
 def _drawn(words: list[str], rows: int, seed: int) -> pa.Array:
     return pa.array(words).take(np.random.default_rng(seed).integers(0, len(words), rows))
 

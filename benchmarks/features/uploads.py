@@ -27,6 +27,7 @@ FILES = {
     "csv": File("a loan book", files.loan_book, files.CSV, target=1 / 1.5),
     "floats": File("floats", files.floats, files.CSV),
     "categories": File("categories", files.categories, files.CSV),
+    "employers": File("a category for every third row", files.employers, files.CSV),
     "dates": File("dates", files.dates, files.CSV),
     "texts": File("ids, names and dollars", files.texts, files.CSV),
     "wide": File("many columns", partial(files.floats, 2_000), files.CSV, 300),

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import random
+import re
 from datetime import date, timedelta
 
 import pyarrow as pa
@@ -13,9 +14,10 @@ import pytest
 from openpyxl import Workbook
 
 from app.errors import Problem
+from app.tabular.labels import TIDY_CHARACTERS, tidy
 from app.tabular.reading.options import Limits, ReadOptions
 from app.tabular.reading.reader import read_file
-from app.tabular.table import json_cells, read_rows, table_blocks
+from app.tabular.table import json_cells, read_rows, read_table, table_blocks
 
 LIMITS = Limits(max_unpacked_size=10**7, max_columns=1000, max_cells=10**6, max_cell_size=10**5)
 WORDS = [
@@ -168,3 +170,18 @@ def test_damaged_files_are_read_or_refused(tmp_path, seed):
             assert len(read_rows(tmp_path / "table", 0, 1000)) == reading.table.num_rows > 0
             json.dumps([column.model_dump() for column in reading.columns], allow_nan=False)
     assert 0 < refusals < 150
+
+
+def test_a_stored_table_holds_each_category_only_where_it_is_used():
+    rows = 300_000
+    names = pa.array([f"Firm {number} Ltd" for number in range(rows)]).dictionary_encode()
+    stored = b"".join(table_blocks(pa.table({"employer": names})))
+    assert len(stored) < 1.5 * names.nbytes
+    assert read_table(io.BytesIO(stored))["employer"].to_pylist() == names.to_pylist()
+
+
+def test_the_characters_that_skip_tidying_need_none():
+    letters = re.findall(f"[{TIDY_CHARACTERS}]", "".join(map(chr, range(0x10000))))
+    for text in (f"<{''.join(letters)}>", f"<{'e'.join(reversed(letters))}>"):
+        assert tidy(text) == text
+    assert [letter for letter in letters if tidy(letter) != letter] == [" "]

@@ -1,5 +1,6 @@
 """One column's cells, reduced to their distinct values, and what reading them gives."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.errors import Fault, InvalidInput, Notice
-from app.tabular.labels import label, quoted, tidy
+from app.tabular.labels import TIDY_CHARACTERS, label, quoted, tidy
 from app.tabular.missing import AMONG_QUANTITIES, SPREADSHEET_ERRORS
 from app.tabular.reading.options import ReadOptions
 from app.tabular.spelling import Spelling
@@ -19,6 +20,7 @@ from app.tabular.table import ColumnType, in_one_piece
 Mask = NDArray[np.bool_]
 Question = Literal["decimal", "day_first"]
 
+_PIECE = 10_000
 FEW_VALUES = 20
 """A column with no more different values than this may well hold codes."""
 
@@ -64,7 +66,9 @@ class Cells:
         """The distinct cells in order of first appearance, tidied, so that some may now be equal."""
         texts = pc.ascii_trim_whitespace(self._encoded.dictionary)
         unusual = pc.invert(pc.ascii_is_printable(texts))
-        tidied = pa.array([tidy(text) for text in texts.filter(unusual).to_pylist()], texts.type)
+        if pc.any(unusual).as_py():
+            unusual = pc.match_substring_regex(texts, f"[^{TIDY_CHARACTERS}]")
+        tidied = map_texts(tidy, texts.filter(unusual))
         return pc.replace_with_mask(texts, unusual, tidied) if len(tidied) else texts
 
     @cached_property
@@ -95,7 +99,7 @@ class Cells:
         missing = self.declared_missing | among(self.texts, [""])
         return pa.DictionaryArray.from_arrays(pa.array(self.codes, mask=missing[self.codes]), self.texts)
 
-    def only(self, rows: pa.ChunkedArray) -> "Cells":
+    def only(self, rows: pa.Array) -> "Cells":
         """The cells where `rows` is true. Their notices are this column's."""
         return replace(self, raw=self.raw.filter(rows), lines=self.lines[np.asarray(rows)])
 
@@ -181,6 +185,13 @@ class Cells:
 
 def among(texts: pa.Array, words: frozenset[str] | list[str]) -> Mask:
     return np.asarray(pc.is_in(texts, pa.array(list(words), texts.type)))
+
+
+def map_texts(change: Callable[[str], str], texts: pa.Array) -> pa.Array:
+    """A piece at a time, since turning a long array into a list holds up every other thread."""
+    pieces = (texts.slice(start, _PIECE).to_pylist() for start in range(0, len(texts), _PIECE))
+    changed = [pa.array(list(map(change, piece)), texts.type) for piece in pieces]
+    return in_one_piece(pa.chunked_array(changed, texts.type))
 
 
 def spread(positions: NDArray[np.integer], size: int) -> NDArray[np.integer]:

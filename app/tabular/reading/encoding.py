@@ -1,6 +1,7 @@
 """Turning a text file into UTF-8."""
 
 import codecs
+import sys
 
 import chardet
 import pyarrow as pa
@@ -41,9 +42,8 @@ def wrong_encoding(context: Context) -> InvalidInput:
 
 
 def _detect(content: memoryview) -> str:
-    found = chardet.detect(
-        open_bytes(content).read(), max_bytes=len(content) + 1, include_encodings=_CANDIDATES
-    )
+    # At any lower limit chardet copies the file twice, and holds up every other thread meanwhile.
+    found = chardet.detect(open_bytes(content).read(), max_bytes=sys.maxsize, include_encodings=_CANDIDATES)
     return found["encoding"] or "utf-8"
 
 

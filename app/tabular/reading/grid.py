@@ -42,7 +42,7 @@ class Row:
 @dataclass(frozen=True, slots=True)
 class Grid:
     columns: list[pa.ChunkedArray]
-    """Strings, with null where a row ended early. Only Parquet's float columns are not strings."""
+    """Strings, with null where a row ended early. Only Parquet's columns of numbers are not strings."""
     lines: NDArray[np.int64]
     """Where each row starts in the file, counting from 1."""
     names: list[str] = field(default_factory=list)
@@ -99,6 +99,8 @@ def _as_text(cells: Sequence[Any], context: Context) -> pa.Array:
     kinds = set(map(type, cells))
     if kinds <= {str, NoneType}:
         return pa.array(cells, pa.string())
+    if kinds == {int}:
+        return pa.array(list(map(str, cells)), pa.string())
     if kinds <= {float, NoneType}:
         return _floats_as_text(cells, context)
     texts = pa.array([None if type(cell) is float else _text(cell) for cell in cells], pa.string())

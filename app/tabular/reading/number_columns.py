@@ -20,7 +20,7 @@ from app.tabular.reading.cells import FEW_VALUES, Cells, Mask, Typed, among
 from app.tabular.spelling import Spelling
 from app.tabular.table import in_one_piece
 
-_MOST_EXACT_DIGITS = 15
+MOST_EXACT_DIGITS = 15
 _SAMPLE_ROWS = 50
 _BARE_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?")
 _INFINITY = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
@@ -36,14 +36,14 @@ def read_plain_numbers(cells: Cells) -> Typed | None:
     marks = [mark for mark in OTHER_MARK if any(_only_with(text, mark) for text in sample if mark in text)]
     if len(marks) > 1 or (marks and cells.options.decimal not in (None, marks[0])):
         return None
-    texts = _with_nulls(cells.raw, markers)
     try:
+        texts = _with_nulls(in_one_piece(cells.raw), markers)
         numbers = _cast_fractions(texts, marks[0]) if marks else _cast_whole(texts)
     except pa.ArrowInvalid:
         return None
     if numbers is None:
         return None
-    numbers = _without_declared(in_one_piece(numbers), cells, marks[0] if marks else ".")
+    numbers = _without_declared(numbers, cells, marks[0] if marks else ".")
     typed = Typed(numbers, {"decimal": marks[0]} if marks else {})
     if markers:
         missing = cells.only(texts.is_null())
@@ -51,53 +51,48 @@ def read_plain_numbers(cells: Cells) -> Typed | None:
     return typed
 
 
-def _with_nulls(texts: pa.ChunkedArray, markers: set[str]) -> pa.ChunkedArray:
+def _with_nulls(texts: pa.Array, markers: set[str]) -> pa.Array:
     """Null for blanks and markers. Only the flags are new: the letters are not copied."""
-    chunks = []
-    for chunk in texts.chunks:
-        is_value = np.zeros(chunk.offset + len(chunk), dtype=np.bool_)
-        is_value[chunk.offset :] = (
-            ~among(chunk, ["", *markers]) if markers else np.asarray(pc.binary_length(chunk))
-        )
-        flags = pa.py_buffer(np.packbits(is_value, bitorder="little"))
-        chunks.append(
-            pa.Array.from_buffers(chunk.type, len(chunk), [flags, *chunk.buffers()[1:]], offset=chunk.offset)
-        )
-    return pa.chunked_array(chunks, texts.type)
+    is_value = np.zeros(texts.offset + len(texts), dtype=np.bool_)
+    is_value[texts.offset :] = (
+        ~among(texts, ["", *markers]) if markers else np.asarray(pc.binary_length(texts))
+    )
+    flags = pa.py_buffer(np.packbits(is_value, bitorder="little"))
+    return pa.Array.from_buffers(texts.type, len(texts), [flags, *texts.buffers()[1:]], offset=texts.offset)
 
 
-def _cast_whole(texts: pa.ChunkedArray) -> pa.ChunkedArray | None:
+def _cast_whole(texts: pa.Array) -> pa.Array | None:
     lengths = pc.binary_length(texts)
     is_padded = pc.any(
         pc.and_(pc.starts_with(texts, "0"), pc.greater(lengths, pa.scalar(1, lengths.type)))
     ).as_py()
-    if is_padded or pc.max(lengths).as_py() > _MOST_EXACT_DIGITS:
+    if is_padded or pc.max(lengths).as_py() > MOST_EXACT_DIGITS:
         return None
     return texts.cast(pa.int64()).cast(pa.float64())
 
 
-def _cast_fractions(texts: pa.ChunkedArray, decimal: DecimalMark) -> pa.ChunkedArray | None:
-    if decimal == ",":
-        texts = pa.chunked_array(map(_swap_marks, texts.chunks))
-    numbers = texts.cast(pa.float64())
+def _cast_fractions(texts: pa.Array, decimal: DecimalMark) -> pa.Array | None:
+    numbers = (_swap_marks(texts) if decimal == "," else texts).cast(pa.float64())
     return numbers if pc.all(pc.is_finite(numbers)).as_py() else None
 
 
 def _swap_marks(texts: pa.Array) -> pa.Array:
     nulls, offsets, letters = texts.buffers()
-    swapped = pa.py_buffer(bytes(letters or b"").translate(bytes.maketrans(b".,", b",.")))
+    codes = np.frombuffer(letters or b"", np.uint8)
+    is_mark = (codes == ord(".")) | (codes == ord(","))
+    swapped = pa.py_buffer(codes ^ is_mark * np.uint8(ord(".") ^ ord(",")))
     return pa.Array.from_buffers(texts.type, len(texts), [nulls, offsets, swapped], offset=texts.offset)
 
 
 def read_floats(cells: Cells) -> Typed:
     """A column that the file stores as numbers."""
     numbers = in_one_piece(cells.raw)
-    if (
-        pc.any(pc.is_inf(numbers)).as_py()
-        and (infinite := among(cells.texts, _INFINITY) & cells.present).any()
-    ):
-        raise _infinite(cells, infinite)
-    return Typed(_without_declared(pc.if_else(pc.is_finite(numbers), numbers, None), cells, "."))
+    if not pc.all(is_finite := pc.is_finite(numbers)).as_py():
+        has_infinity = pc.any(pc.is_inf(numbers)).as_py()
+        if has_infinity and (infinite := among(cells.texts, _INFINITY) & cells.present).any():
+            raise _infinite(cells, infinite)
+        numbers = pc.if_else(is_finite, numbers, None)
+    return Typed(_without_declared(numbers, cells, "."))
 
 
 def read_numbers(cells: Cells, assumed: DecimalMark) -> Typed | None:
@@ -246,7 +241,7 @@ def _are_codes(cells: Cells, shapes: _Shapes, readings: list[Quantity | None]) -
 
 
 def _is_long(shape: str) -> bool:
-    return shape.removeprefix("-").isdigit() and len(shape.removeprefix("-")) > _MOST_EXACT_DIGITS
+    return shape.removeprefix("-").isdigit() and len(shape.removeprefix("-")) > MOST_EXACT_DIGITS
 
 
 def _are_padded_amounts(cells: Cells, padded: Mask) -> bool:

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 from app.errors import InvalidInput
 from app.tabular.reading.content import open_bytes
 from app.tabular.reading.grid import Grid
+from app.tabular.reading.number_columns import MOST_EXACT_DIGITS
 from app.tabular.reading.options import Context
 
 
@@ -54,9 +55,16 @@ def _size_as_strings(chunk: pa.Array) -> int:
     return int(pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices), min_count=0).as_py())
 
 
+def _holds_short_integers(column: pa.ChunkedArray) -> bool:
+    """Longer ones are codes, which must be kept digit for digit."""
+    if not pa.types.is_integer(column.type) or column.null_count == len(column):
+        return False
+    return all(len(str(end)) <= MOST_EXACT_DIGITS for end in pc.min_max(column).as_py().values())
+
+
 def _floats_or_text(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """None for a column that is neither."""
-    if pa.types.is_floating(column.type):
+    if pa.types.is_floating(column.type) or _holds_short_integers(column):
         return column.cast(pa.float64())
     if pa.types.is_decimal(column.type) and column.type.scale > 0:
         return column.cast(pa.string()).cast(pa.float64())

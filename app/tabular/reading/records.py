@@ -16,6 +16,7 @@ from app.tabular.reading.grid import Grid, Record, build_grid
 from app.tabular.reading.options import Context, refusal_at
 
 _DECODER = json.JSONDecoder()
+_BEFORE_ITEMS = re.compile(r"\s*\[\s*")
 _AFTER_ITEM = re.compile(r"\s*(?:,\s*|(?P<end>\]\s*\Z))")
 
 
@@ -68,7 +69,7 @@ def _json_lines(content: memoryview) -> Iterator[tuple[int, Any]]:
 def _array_items(content: memoryview) -> Iterator[tuple[int, Any]]:
     """One at a time, since all at once they would take many times the file's size."""
     text = str(content, "utf-8-sig")
-    position = len(text) - len(text.lstrip()[1:].lstrip())
+    position = opening.end() if (opening := _BEFORE_ITEMS.match(text)) else 0
     try:
         for row in count(1):
             record, position = _DECODER.raw_decode(text, position)

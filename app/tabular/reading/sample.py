@@ -14,7 +14,7 @@ TOTAL = (
     r"(?i)^(?:(?:grand|sub)[- ]?)?(?:totals?|totale|totaal|sum|summe|somme|suma|gesamt(?:summe)?|合計|合计)"
     r"(?:$|[ :(])|^(?:average|mean|count):?$| total$"
 )
-_PLAIN_NUMBER = re.compile(r"[0-9]{1,20}(?:\.[0-9]{1,20})?")  # most cells, told at once
+_PLAIN_NUMBER = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]{1,20})?")  # most cells, told at once
 _RULE = re.compile(r"[-\u2013\u2014:=+]{2,}")
 _UNIT = re.compile(
     r"[-\u2013\u2014]|%|\(.*\)|\[.*\]|[dmy]{1,4}[-/.][dmy]{1,4}[-/.][dmy]{1,4}|[kmc]?[gm]|°[cf]|pct|percent"

@@ -1,15 +1,15 @@
 """Reading a column of categories or of free text."""
 
 import re
-from collections import Counter, defaultdict
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from app.tabular.labels import label, match_key, quoted, sort_labels
 from app.tabular.missing import IN_ANY_COLUMN
-from app.tabular.reading.cells import FEW_VALUES, Cells, Mask, Typed, among
+from app.tabular.reading.cells import FEW_VALUES, Cells, Mask, Typed, among, map_texts
 
 _SENTENCE_LENGTH = 40
 
@@ -49,29 +49,25 @@ def _as_text(cells: Cells, missing: Mask) -> pa.Array:
 
 
 def _as_categories(cells: Cells, missing: Mask) -> pa.Array:
-    labels = [label(text) for text in cells.texts.filter(~missing).to_pylist()]
-    rows = Counter[str]()
-    for name, count in zip(labels, cells.counts[~missing].tolist(), strict=True):
-        rows[name] += count
-    spelled = _merge_spellings(cells, rows)
-    categories = sort_labels(set(spelled.values()))
-    positions = {name: code for code, name in enumerate(categories)}
+    labels = map_texts(label, cells.texts.filter(~missing)).dictionary_encode()
+    rows = np.bincount(np.asarray(labels.indices), cells.counts[~missing])
+    spelled = _merge_spellings(cells, labels.dictionary, np.argsort(-rows, kind="stable"))
+    categories = pa.array(sort_labels(spelled.unique().to_pylist()), pa.string())
     codes = np.zeros(len(missing), dtype=np.int32)
-    codes[~missing] = [positions[spelled[name]] for name in labels]
-    indices = pa.array(codes, mask=missing).take(cells.codes)
-    return pa.DictionaryArray.from_arrays(indices, pa.array(categories, pa.string()))
+    codes[~missing] = pc.index_in(spelled, categories.cast(spelled.type)).take(labels.indices)
+    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=missing).take(cells.codes), categories)
 
 
-def _merge_spellings(cells: Cells, rows: Counter[str]) -> dict[str, str]:
+def _merge_spellings(cells: Cells, labels: pa.Array, commonest_first: NDArray[np.intp]) -> pa.Array:
     """Each label's category: the commonest of the labels that match it."""
-    keep, groups = set(cells.options.keep_values), defaultdict(list)
-    for name, _ in rows.most_common():
-        groups[match_key(name)].append(name)
-    spelled = {name: name if name in keep else names[0] for names in groups.values() for name in names}
-    if merged := [f"{quoted(name)} as {quoted(into)}" for name, into in spelled.items() if name != into]:
+    keys = map_texts(match_key, labels)
+    commonest = commonest_first[np.asarray(pc.index_in(keys, keys.take(commonest_first)))]
+    spelled = pc.if_else(among(labels, cells.options.keep_values), labels, labels.take(commonest))
+    if len(merged := commonest_first[np.asarray(pc.not_equal(spelled, labels))[commonest_first]]):
+        examples = (f"{quoted(labels[at].as_py())} as {quoted(spelled[at].as_py())}" for at in merged[:5])
         more = f" and {len(merged) - 5:,} more" if len(merged) > 5 else ""
         cells.notice(
             "merged_categories",
-            f"Read {', '.join(merged[:5])}{more}, the commonest spelling. `keep_values` keeps one apart.",
+            f"Read {', '.join(examples)}{more}, the commonest spelling. `keep_values` keeps one apart.",
         )
     return spelled
