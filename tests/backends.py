@@ -69,6 +69,15 @@ class Backend:
         finally:
             self.start()
 
+    @contextmanager
+    def frozen(self):
+        """It takes connections, and answers none."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
     def _is_up(self):
         assert self.process.poll() is None, (self.folder / "log").read_text()
         return self._answers()

@@ -1,20 +1,16 @@
 """The keys in force, kept in memory so that checking one costs no query."""
 
 import asyncio
-import logging
+from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
 from app.auth.rates import RateLimit
 from app.auth.scopes import Scope
 from app.auth.service import digest, live_scopes
-from app.db import DATABASE_AWAY
 from app.errors import Forbidden, Unauthorized
+from app.following import keep_following, look_up
 from app.resources import Resources
-
-RELOAD_SECONDS = 1.0
-
-log = logging.getLogger(__name__)
 
 
 class Caller(NamedTuple):
@@ -57,13 +53,8 @@ class Keyring:
         async with self._reloading:  # or a slow reload could bring back a key that a later one dropped
             if self._read_at <= asked_at:
                 started = monotonic()
-                self._scopes = await asyncio.to_thread(live_scopes, self._db) | self._from_settings
+                self._scopes = await look_up(partial(live_scopes, self._db)) | self._from_settings
                 self._read_at = started
 
     async def keep_fresh(self) -> None:
-        while True:
-            try:
-                await self.reload()
-            except DATABASE_AWAY:
-                log.warning("The database is away, so the keys last read stay in force")
-            await asyncio.sleep(RELOAD_SECONDS)
+        await keep_following(self.reload, "the keys last read stay in force")

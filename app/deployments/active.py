@@ -2,16 +2,16 @@
 
 import asyncio
 import logging
+from functools import partial
 from typing import NamedTuple
 
-from app.db import DATABASE_AWAY, Database
+from app.db import Database
 from app.deployments import service
 from app.deployments.assessor import Assessor
 from app.deployments.tables import VersionRecord
 from app.errors import NotFound
+from app.following import keep_following, look_up
 from app.models.cache import ModelCache
-
-RELOAD_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class ActiveVersions:
         """Follow the database to the version that is active now, or raise a 404."""
         async with self._reloading:  # or a slow reload could bring back a version that a later one replaced
             try:
-                record = await asyncio.to_thread(self._read, name)
+                record = await look_up(partial(self._read, name))
             except NotFound:
                 self._active.pop(name, None)
                 raise
@@ -53,16 +53,11 @@ class ActiveVersions:
         return LoadedVersion(record.id, record.deployment, record.version, assessor)
 
     async def keep_fresh(self) -> None:
-        """Follow the switches that other processes make."""
-        while True:
-            await asyncio.sleep(RELOAD_SECONDS)
-            if not self._active:
-                continue
-            try:
-                current = await asyncio.to_thread(service.active_version_ids, self._db)
-            except DATABASE_AWAY:
-                log.warning("The database is away, so the versions last read stay active")
-                continue
+        await keep_following(self._follow_switches, "the versions last read stay active")
+
+    async def _follow_switches(self) -> None:
+        if self._active:
+            current = await look_up(partial(service.active_version_ids, self._db))
             for name in [name for name, version in self._active.items() if version.id != current.get(name)]:
                 await self.follow(name)
 

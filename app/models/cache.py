@@ -1,18 +1,15 @@
 """Loaded models, kept in memory so that scoring costs no query."""
 
 import asyncio
-import logging
 from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
-from app.db import DATABASE_AWAY
+from app.following import keep_following, look_up
 from app.models import service
 from app.models.model import Model
 from app.resources import Resources
-
-SWEEP_SECONDS = 1.0
-
-log = logging.getLogger(__name__)
 
 
 class _Entry(NamedTuple):
@@ -27,6 +24,8 @@ class ModelCache:
         self._resources = resources
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._loading: dict[str, asyncio.Task[Model]] = {}
+        # Its own threads, so that loads which wait for the storage hold up no decision.
+        self._loaders = ThreadPoolExecutor(thread_name_prefix="loader")
         self.n_loads = 0
 
     async def get(self, model_id: str) -> Model:
@@ -44,22 +43,17 @@ class ModelCache:
         self._entries.pop(model_id, None)
 
     async def keep_fresh(self) -> None:
-        """Forget the models that other processes delete."""
-        while True:
-            await asyncio.sleep(SWEEP_SECONDS)
-            if not (loaded := set(self._entries)):
-                continue
-            try:
-                existing = await asyncio.to_thread(service.existing_ids, self._resources.db, loaded)
-            except DATABASE_AWAY:
-                log.warning("The database is away, so the loaded models keep scoring")
-                continue
+        await keep_following(self._forget_deleted, "the loaded models keep scoring")
+
+    async def _forget_deleted(self) -> None:
+        if loaded := set(self._entries):
+            existing = await look_up(partial(service.existing_ids, self._resources.db, loaded))
             for model_id in loaded - existing:
                 self.forget(model_id)
 
     async def _load(self, model_id: str) -> Model:
         try:
-            entry = await asyncio.to_thread(self._read, model_id)
+            entry = await asyncio.get_running_loop().run_in_executor(self._loaders, self._read, model_id)
         finally:
             del self._loading[model_id]
         self._entries[model_id] = entry

@@ -1,13 +1,16 @@
 """Several machines on PostgreSQL and S3. The lone `server` gives the results that they must match."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from app.demo.loans import loans_csv
+from app.engine.control import available_cores
 from app.predictions.schemas import EXAMPLE_APPLICANT
 from tests.api import answer
 from tests.cluster.machines import Cluster
+from tests.decisions.lending import RISKY, Lender, book
 from tests.servers import wait_for_job, wait_until
 
 pytestmark = pytest.mark.once
@@ -162,3 +165,21 @@ def test_a_delete_and_a_revoked_key_reach_the_other_process(machines, loans):
     answer(holder.get("/v1/models"))
     here.client.delete(f"/v1/keys/{key['id']}")
     wait_until(lambda: holder.get("/v1/models").status_code == 401)
+
+
+def test_a_storage_that_hangs_holds_up_no_revocation_and_no_switch(machines):
+    here, there = machines.api, machines.other_api
+    dataset = here.upload(book(200))
+    deployed, *cold = (here.train(dataset) for _ in range(min(available_cores(), 28) + 6))
+    lender = Lender(here.client).deploy(deployed).deploy(deployed)
+    key = answer(here.client.post("/v1/keys", json={"name": "brief"}), 201)
+    holder = Lender(machines.servers[1].client_with(key["key"]), lender.name)
+    assert holder.decide(RISKY)["version"] == 2
+
+    with ThreadPoolExecutor(len(cold)) as pool, machines.s3.frozen():
+        loads = [pool.submit(there.post_rows, model, [RISKY]) for model in cold]  # more than it has threads
+        answer(here.client.post(f"{lender.url}/rollback", json={}))
+        wait_until(lambda: holder.decide(RISKY)["version"] == 1, seconds=10)
+        here.client.delete(f"/v1/keys/{key['id']}")
+        wait_until(lambda: holder.post(RISKY).status_code == 401, seconds=10)
+    assert all(load.result().is_success for load in loads)
