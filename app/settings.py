@@ -1,11 +1,14 @@
 """Settings, read from LEAFPATH_* environment variables."""
 
+import os
 from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
-from sqlalchemy import make_url
+from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from app.engine.control import available_cores
@@ -15,6 +18,8 @@ from app.layout import DEFAULT_DATA_DIR
 PREFIX = "LEAFPATH_"
 MIN_KEY_LENGTH = 16
 DATABASE_DRIVERS = ("sqlite", "postgres", "postgresql", "postgresql+psycopg")
+
+Size = Annotated[ByteSize, Field(gt=0)]
 
 
 class Settings(BaseSettings):
@@ -30,23 +35,23 @@ class Settings(BaseSettings):
     concurrent_uploads: PositiveInt = 2
     access_log: bool = False
 
-    max_json_size: ByteSize = ByteSize(32 * 2**20)
+    max_json_size: Size = ByteSize(32 * 2**20)
     max_json_depth: int = Field(default=32, ge=8, le=200)  # the parser stops at 200
     max_json_objects: PositiveInt = 1_000_000
     max_json_values: PositiveInt = 5_000_000
     max_option_values: PositiveInt = 100_000
-    max_decision_size: ByteSize = ByteSize(2**18)
-    max_upload_size: ByteSize = ByteSize(2 * 2**30)
-    max_unpacked_size: ByteSize = ByteSize(2 * 2**30)
+    max_decision_size: Size = ByteSize(2**18)
+    max_upload_size: Size = ByteSize(2 * 2**30)
+    max_unpacked_size: Size = ByteSize(2 * 2**30)
     max_columns: PositiveInt = 5_000
     max_cells: PositiveInt = 200_000_000
-    max_cell_size: ByteSize = ByteSize(2**20)
+    max_cell_size: Size = ByteSize(2**20)
     max_prediction_rows: PositiveInt = 25_000
     max_prediction_paths: PositiveInt = 100_000
     max_explained_nodes: PositiveInt = 1_000_000_000
     max_classes: int = Field(default=200, ge=2, le=2000)
     max_trees: PositiveInt = 5_000
-    max_job_memory: ByteSize | None = None
+    max_job_memory: Size | None = None
     max_queued_jobs: PositiveInt = 1_000
     max_request_rate: float = Field(default=50_000, gt=0, allow_inf_nan=False)
     model_cache_size: ByteSize = ByteSize(2**30)
@@ -55,7 +60,7 @@ class Settings(BaseSettings):
     @classmethod
     def _known_database(cls, url: str | None) -> str | None:
         with suppress(ArgumentError, ValueError):  # their messages may quote the password
-            if url is None or (make_url(url).drivername in DATABASE_DRIVERS and make_url(url).database):
+            if url is None or _names_a_database(make_url(url)):
                 return url
         raise ValueError("use postgresql://USER:PASSWORD@HOST:PORT/NAME or sqlite:///PATH")
 
@@ -79,7 +84,20 @@ class Settings(BaseSettings):
         return self.data_dir.resolve()
 
 
+def _names_a_database(url: URL) -> bool:
+    return url.drivername in DATABASE_DRIVERS and url.database not in (None, "", ":memory:")
+
+
+def _refuse_misspelt_variables() -> None:
+    """Other unknown ones pass: Kubernetes sets LEAFPATH_PORT and the like beside a service of that name."""
+    known = [name.upper() for name in Settings.model_fields]
+    for name in (name.removeprefix(PREFIX) for name in os.environ if name.startswith(PREFIX)):
+        if name.upper() not in known and (meant := get_close_matches(name.upper(), known, n=1, cutoff=0.85)):
+            raise CannotStart(f"{PREFIX}{name} is not a setting. Did you mean {PREFIX}{meant[0]}?")
+
+
 def load_settings() -> Settings:
+    _refuse_misspelt_variables()
     try:
         return Settings()
     except ValidationError as error:

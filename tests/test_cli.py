@@ -3,6 +3,7 @@ import socket
 
 import pytest
 
+from app.settings import load_settings
 from tests.servers import Server, free_port, wait_until
 
 
@@ -29,6 +30,10 @@ def test_a_port_in_use_gets_one_line(tmp_path):
         ("database_url", "postgresql://user:hunter2@127.0.0.1:port/leafpath"),
         ("database_url", f"postgresql://user:hunter2@127.0.0.1:{free_port()}/leafpath"),
         ("data_dir", __file__),
+        ("database_url", "sqlite:///:memory:"),
+        ("storage_url", "s3://"),
+        ("max_upload_size", "0"),
+        ("databse_url", "postgresql://user:hunter2@127.0.0.1/leafpath"),
     ],
     ids=[
         "number",
@@ -38,6 +43,10 @@ def test_a_port_in_use_gets_one_line(tmp_path):
         "bad address",
         "database down",
         "file as folder",
+        "database in memory",
+        "no bucket",
+        "no size",
+        "misspelt",
     ],
 )
 def test_a_bad_setting_gets_one_line_that_names_it_and_shows_no_secret(tmp_path, setting, value):
@@ -46,6 +55,18 @@ def test_a_bad_setting_gets_one_line_that_names_it_and_shows_no_secret(tmp_path,
     line = one_line_refusal(server.run("keys", "list"))
     assert f"LEAFPATH_{setting.upper()}" in line
     assert "hunter2" not in line
+
+
+def test_an_s3_address_without_a_scheme_gets_one_line(tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "127.0.0.1:8333")
+    assert "https://" in one_line_refusal(Server(tmp_path, storage_url="s3://bucket").run("keys", "list"))
+
+
+def test_the_variables_that_kubernetes_sets_are_not_taken_for_misspelt_ones(monkeypatch):
+    for name in ("PORT", "SERVICE_HOST", "DATABASE_PORT", "STORAGE_PORT"):
+        monkeypatch.setenv(f"LEAFPATH_{name}", "tcp://127.0.0.1:80")
+    monkeypatch.setenv("LEAFPATH_THREADS", "3")
+    assert load_settings().threads == 3
 
 
 def test_revoking_an_unknown_key_gets_one_line(tmp_path):
