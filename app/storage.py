@@ -8,28 +8,40 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import IO
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from obstore.exceptions import BaseError, GenericError
 from obstore.store import LocalStore, S3Store
 
-from app.errors import OutOfSpace, Unavailable
+from app.errors import CannotStart, OutOfSpace, Unavailable
 from app.logs import fields
 from app.scratch import scratch_path
 from app.settings import Settings
 
 CHUNK_BYTES = 2**20
 DISK_FULL = "The server's disk is full. Free some space and try again."
-_REFUSED = "The file storage refuses the service. Check LEAFPATH_STORAGE_URL and the AWS_* variables."
+_CHECK_SETTINGS = "Check LEAFPATH_STORAGE_URL and the AWS_* variables."
+_REFUSED = f"The file storage refuses the service. {_CHECK_SETTINGS}"
+_GONE = (
+    "A stored file is gone. Unless it was deleted just now, check that every process has the same "
+    "LEAFPATH_STORAGE_URL and can reach the same files, or restore the file from a backup."
+)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+
+Content = bytes | Path | Iterable[bytes]
 
 log = logging.getLogger(__name__)
 
 
 class StorageAway(Unavailable):
     """A failure that may pass if one waits."""
+
+
+class FileGone(Unavailable):
+    """A 503, because the cause may be this process's settings, or a delete that the next try will see."""
+
+    slug, title = "file-gone", "A stored file is gone"
 
 
 def is_disk_full(error: BaseException) -> bool:
@@ -50,7 +62,7 @@ class Storage:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._store = LocalStore(self._folder)
 
-    def put(self, key: str, content: bytes | Path | IO[bytes] | Iterable[bytes]) -> None:
+    def put(self, key: str, content: Content) -> None:
         """Write all of it or nothing. It is on disk when this returns, so a row may then name it."""
         with _explained():
             try:
@@ -74,11 +86,12 @@ class Storage:
     def local_path(self, key: str) -> Iterator[Path]:
         """A path to read the file from, for libraries that seek."""
         if self._folder:
-            yield self._folder / key
+            if not (path := self._folder / key).exists():
+                raise FileGone(_GONE)
+            yield path
             return
         with scratch_path() as path:
-            with _explained(), path.open("wb") as file:
-                file.writelines(self.stream(key))
+            self._download(key, path)
             yield path
 
     def delete_folder(self, prefix: str) -> bool:
@@ -89,6 +102,10 @@ class Storage:
             log.warning("Files can't be deleted from storage just now, and will be swept later")
             return False
         return True
+
+    def _download(self, key: str, path: Path) -> None:
+        with _explained(), path.open("wb") as file:
+            file.writelines(self.stream(key))
 
     def _delete_folder(self, prefix: str) -> None:
         if self._folder:
@@ -104,23 +121,36 @@ def _open_s3(url: str) -> S3Store:
     # A large download may take long, so long as it moves. `client_options` would hide the user's settings.
     os.environ.setdefault("AWS_TIMEOUT", "1h")
     os.environ.setdefault("AWS_READ_TIMEOUT", "20s")
-    return S3Store.from_url(url, retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=10)})
+    if endpoint := os.environ.get("AWS_ENDPOINT_URL"):
+        if not endpoint.startswith(("http://", "https://")):
+            raise CannotStart("AWS_ENDPOINT_URL must start with https:// or http://.")
+        os.environ.setdefault("AWS_ALLOW_HTTP", str(endpoint.startswith("http://")))
+    try:
+        return S3Store.from_url(url, retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=10)})
+    except BaseError as error:
+        raise CannotStart(f"Can't use the storage: {_first_line(error)}. {_CHECK_SETTINGS}") from None
 
 
 @contextmanager
 def _explained() -> Iterator[None]:
     try:
         yield
+    except FileNotFoundError as error:
+        raise FileGone(_GONE) from error
     except (BaseError, OSError) as error:
         if is_disk_full(error):
             raise OutOfSpace(DISK_FULL) from error
         if isinstance(error, OSError):
             raise
         # Its text holds addresses and keys of files, but nothing of their content.
-        log.warning("The storage failed", extra=fields(cause=str(error).partition("\n")[0]))
+        log.warning("The storage failed", extra=fields(cause=_first_line(error)))
         if isinstance(error, GenericError):
             raise StorageAway("The file storage can't be used just now. Try again shortly.") from error
         raise Unavailable(_REFUSED) from error
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]
 
 
 def _flush(path: Path) -> None:

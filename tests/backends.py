@@ -131,7 +131,6 @@ class SeaweedFS(Backend):
         self._ports["s3.port"] = self.port
         self.variables = {
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.port}",
-            "AWS_ALLOW_HTTP": "true",
             "AWS_ACCESS_KEY_ID": "made-up",
             "AWS_SECRET_ACCESS_KEY": "made-up-too",
             "AWS_REGION": "us-east-1",
@@ -143,6 +142,9 @@ class SeaweedFS(Backend):
 
     def keys(self, url):
         return {file["path"] for file in self._store(url).list().collect()}
+
+    def empty(self, url):
+        self._store(url).delete(list(self.keys(url)))
 
     def _store(self, url):
         return S3Store.from_url(

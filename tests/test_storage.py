@@ -1,7 +1,7 @@
 import pytest
 
 from app.settings import Settings
-from app.storage import CHUNK_BYTES, Storage
+from app.storage import CHUNK_BYTES, FileGone, Storage
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def test_a_write_that_fails_leaves_no_file(storage):
 
     with pytest.raises(ConnectionError):
         storage.put("a/file", chunks())
-    with pytest.raises(FileNotFoundError):
+    with pytest.raises(FileGone):
         storage.get("a/file")
 
 
@@ -36,5 +36,5 @@ def test_deleting_a_folder_spares_its_neighbours(storage):
     storage.delete_folder("jobs/1")
     storage.delete_folder("jobs/1")
     assert storage.get("jobs/10/file") == b"kept"
-    with pytest.raises(FileNotFoundError):
+    with pytest.raises(FileGone):
         storage.get("jobs/1/file")

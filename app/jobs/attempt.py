@@ -1,7 +1,7 @@
 """One try at one job: claim it, run it, and publish the result if the job is still ours."""
 
 import logging
-import time
+from dataclasses import replace
 from functools import partial
 
 from sqlalchemy.orm import Session
@@ -11,14 +11,12 @@ from app.engine.control import Control, Stopped
 from app.errors import Problem
 from app.jobs import orphans
 from app.jobs.kinds import JobContext, JobKind, JobResult
+from app.jobs.outages import PatientStorage, outlast
 from app.jobs.tables import JobRecord, Status, job_folder
 from app.jobs.tasks import Crew, drop_tasks
 from app.jobs.watching import stop_unless
 from app.resources import Resources
-from app.storage import DISK_FULL, StorageAway, is_disk_full
-
-OUTAGE_SECONDS = 15 * 60
-RETRY_SECONDS = 2
+from app.storage import DISK_FULL, is_disk_full
 
 log = logging.getLogger(__name__)
 
@@ -29,13 +27,14 @@ def attempt_folder(job_id: str, attempt_id: str) -> str:
 
 class Attempt:
     def __init__(self, resources: Resources, job: JobRecord, worker_id: str) -> None:
-        self._resources = resources
         self._db = resources.db
         self._job = job
         self._worker_id = worker_id
         self._id = new_id("attempt")
         self._folder = attempt_folder(job.id, self._id)
         self._control = Control(resources.settings.threads, self._set_progress)
+        self._storage = PatientStorage(resources.storage, self._control)
+        self._resources = replace(resources, storage=self._storage)
         self._progress = 0.0
         self._stage: str | None = None
 
@@ -56,24 +55,14 @@ class Attempt:
             cause = None
         except BaseException as error:  # a panic in a Rust library is no Exception
             cause = self._explain(error)
-        self._resources.storage.delete_folder(self._folder)
+        self._storage.delete_folder(self._folder)
         persist(partial(self._give_up, cause))
 
     def _work(self, kind: JobKind) -> JobResult:
-        """Start over whenever the database or the storage fails the work, unless the outage lasts."""
         crew = Crew(self._resources, self._job.id, self._id, self._worker_id)
         context = JobContext(self._resources, self._control, self._set_stage, self._folder, crew)
-        deadline = None
         with stop_unless(self._report, self._control):
-            while True:
-                try:
-                    return kind.run(context, self._job.subject_id)
-                except (StorageAway, *DATABASE_AWAY):
-                    deadline = deadline or time.monotonic() + OUTAGE_SECONDS
-                    if time.monotonic() > deadline:
-                        raise
-                self._set_stage("waiting for storage")
-                time.sleep(RETRY_SECONDS)
+            return outlast(DATABASE_AWAY, partial(kind.run, context, self._job.subject_id), self._control)
 
     def _publish(self, kind: JobKind, result: JobResult) -> bool:
         with self._db.write() as session:
@@ -119,7 +108,8 @@ class Attempt:
             job = self._locked_job(session)
             if job is None or job.status != Status.RUNNING:
                 return False
-            job.progress, job.stage = self._progress, self._stage
+            job.progress = self._progress
+            job.stage = "waiting for storage" if self._storage.is_away else self._stage
             return True
 
     def _locked_job(self, session: Session) -> JobRecord | None:

@@ -7,6 +7,7 @@ a free worker. A finished task is a file in storage, which outlives any worker, 
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from app.jobs import orphans
 from app.jobs.tables import JobRecord, Status, TaskRecord, Terms, WorkerRecord, job_folder
 from app.resources import Resources
 from app.scratch import scratch_path
+from app.storage import FileGone
 
 MAX_TASKS = 200
 WAIT_SECONDS = 0.1
@@ -56,7 +58,12 @@ class Crew:
             tasks = persist(self._list)
         for task in tasks:
             control.check()
-            with self._resources.storage.local_path(_result_key(task)) as path:
+            with ExitStack() as files:
+                try:
+                    path = files.enter_context(self._resources.storage.local_path(_result_key(task)))
+                except FileGone:  # a backup's database may name a result that was swept before it was copied
+                    path = files.enter_context(scratch_path())
+                    run(task.terms, range(task.start, task.stop), path, control.part(1, 1))
                 yield path
 
     def _offer(self, items: range, size: int, terms: Terms) -> bool:

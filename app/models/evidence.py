@@ -68,8 +68,7 @@ def save_evidence(storage: Storage, model_key: str, evidence: Evidence) -> None:
         arrays |= {f"{basis}_target": scored.target, f"{basis}_scores": scored.scores}
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, **arrays)
-    file.seek(0)
-    storage.put(_key_beside(model_key), file)
+    storage.put(_key_beside(model_key), file.getvalue())
 
 
 def load_scores(storage: Storage, record: ModelRecord) -> dict[Basis, Scored]:
@@ -111,9 +110,9 @@ def _open(storage: Storage, record: ModelRecord) -> Iterator["NpzFile[Any]"]:
         with storage.local_path(_key_beside(record.file_key)) as path, np.load(path) as file:
             check_format("model's scores", _header(file)["version"], FORMAT_VERSION)
             yield file
-    except (FileNotFoundError, BadZipFile):
+    except BadZipFile:
         raise UnreadableModel(
-            "The file of the model's scores is gone or damaged. Restore it from a backup, or train it again."
+            "The file of the model's scores is damaged. Restore it from a backup, or train it again."
         ) from None
 
 

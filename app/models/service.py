@@ -12,7 +12,7 @@ from app.errors import Conflict
 from app.jobs.backlog import refuse_if_queue_is_full
 from app.jobs.service import enqueue, refuse_if_in_use
 from app.jobs.tables import Status, job_folder
-from app.models.file import UnreadableModel, read_model
+from app.models.file import read_model
 from app.models.footprint import refuse_if_too_large
 from app.models.model import Model
 from app.models.plan import Plan, make_plan
@@ -23,6 +23,7 @@ from app.models.tables import ModelRecord
 from app.models.tasks import TRAINING
 from app.pagination import Page, PageQuery, paginate
 from app.resources import Resources
+from app.storage import FileGone
 
 
 def create_model(resources: Resources, request: ModelRequest) -> ModelDetails:
@@ -82,12 +83,10 @@ def load_model(resources: Resources, model_id: str) -> Model:
     assert key is not None
     try:
         return read_model(resources.storage.get(key))
-    except FileNotFoundError:
+    except FileGone:
         with resources.db.read() as session:
             find(session, ModelRecord, model_id)  # a 404 if it was deleted just now
-        raise UnreadableModel(
-            "The model's file is gone. Restore it from a backup, or train it again."
-        ) from None
+        raise
 
 
 def existing_ids(db: Database, model_ids: Collection[str]) -> set[str]:

@@ -118,6 +118,15 @@ def test_a_killed_worker_costs_only_its_own_task(cluster, loans, lone_forest, ro
     assert cluster.api.model(model)["checksum"] == lone_forest["checksum"]
 
 
+def test_a_finished_task_whose_file_is_gone_is_done_again(cluster, loans, lone_forest):
+    """As after a restore of a backup that was taken in mid-job."""
+    model, *_ = under_way(cluster, cluster.api.post_model(loans, **SETTLED))
+    cluster.s3.empty(f"{cluster.storage_url}/jobs/{model['job_id']}/tasks")
+    assert cluster.files_of(model["job_id"]) == []
+    finish(cluster, model)
+    assert cluster.api.model(model)["checksum"] == lone_forest["checksum"]
+
+
 def test_a_task_that_fails_on_one_worker_is_done_by_another(cluster, loans, lone_forest):
     model, _, assistant = under_way(cluster, cluster.api.post_model(loans, **SETTLED))
     (assistant.data_dir / "fail").touch()

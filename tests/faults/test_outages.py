@@ -9,7 +9,7 @@ import pytest
 from tests.api import Api, answer, to_csv
 from tests.backends import PostgreSQL, find_program, unavailable
 from tests.decisions.lending import RISKY, Lender, book
-from tests.jobs.trials import COMMAND, open_gate, published, submit, worker_of
+from tests.jobs.trials import COMMAND, await_stage, open_gate, published, submit, worker_of
 from tests.servers import LEAFPATH, Server, wait_for_job, wait_until
 
 pytestmark = pytest.mark.once
@@ -51,11 +51,13 @@ def test_the_storage_goes_away_and_comes_back(start_server, s3, monkeypatch):
     for name, value in s3.variables.items():
         monkeypatch.setenv(name, value)
     storage_url = s3.new_url()
-    client = start_server(storage_url=storage_url).client
-    api = Api(client)
+    server = start_server(command=COMMAND, storage_url=storage_url)
+    client, api = server.client, Api(server.client)
     dataset, unwanted = api.upload(book()), api.upload(book(50))
     loaded, cold = api.train(dataset), api.train(dataset)
     scores, lender = api.predict(loaded, [RISKY]), Lender(client).deploy(loaded)
+    half_done = submit(server, "wait")
+    await_stage(server, half_done, "working")
 
     with s3.away():
         for refused in (post_file(client), api.post_rows(cold, [RISKY])):
@@ -63,11 +65,13 @@ def test_the_storage_goes_away_and_comes_back(start_server, s3, monkeypatch):
         assert api.predict(loaded, [RISKY]) == scores and lender.decide(RISKY)["outcome"] == "decline"
         assert client.delete(f"/v1/datasets/{unwanted}").status_code == 204
         batch = answer(api.post_batch(loaded, dataset), 202)
-        wait_until(
-            lambda: answer(client.get(f"/v1/jobs/{batch['job_id']}"))["stage"] == "waiting for storage"
-        )
+        open_gate(server)
+        for job_id in (batch["job_id"], half_done):
+            await_stage(server, job_id, "waiting for storage")
 
-    wait_for_job(client, batch["job_id"])
+    for job_id in (batch["job_id"], half_done):
+        wait_for_job(client, job_id)
+    assert (server.data_dir / "begun").read_text().count(half_done) == 1
     assert api.predict(cold, [RISKY])
     answer(post_file(client), 201)
     wait_until(lambda: not any(unwanted in key for key in s3.keys(storage_url)))

@@ -15,6 +15,7 @@ from app.migrations import migrate
 from app.resources import Resources
 from app.scratch import scratch_path
 from app.settings import Settings
+from app.storage import FileGone
 from tests.decisions.lending import book
 from tests.servers import Server, wait_until
 
@@ -47,7 +48,7 @@ def test_a_file_is_spared_while_it_is_written_and_once_a_row_names_it(resources)
 
 def test_no_row_can_come_to_name_a_file_that_was_swept(resources):
     sweep_much_later(resources)
-    with pytest.raises(FileNotFoundError):
+    with pytest.raises(FileGone):
         resources.storage.get(f"{FOLDER}/file")
     with pytest.raises(Unavailable), resources.db.write() as session:
         orphans.keep(session, FOLDER)

@@ -19,10 +19,13 @@ APPLICANT = "applicant-4711"
 
 
 def run(context, behaviour):
-    context.resources.storage.put(f"{context.folder}/output", str(os.getpid()).encode())
+    storage, data_dir = context.resources.storage, context.resources.settings.data_dir
+    storage.put(f"{context.folder}/output", str(os.getpid()).encode())
+    with (data_dir / "begun").open("a") as marker:
+        print(context.folder, file=marker)
     context.set_stage("working")
     context.control.on_progress(0.5)
-    gate = context.resources.settings.data_dir / "gate"
+    gate = data_dir / "gate"
     while behaviour in ("wait", "ignore-cancel") and not gate.exists():
         if behaviour == "wait":
             context.control.check()
@@ -34,7 +37,8 @@ def run(context, behaviour):
     if behaviour == "crash":
         time.sleep(0.2)
         os.kill(os.getpid(), signal.SIGKILL)
-    return {"marker": str(context.resources.settings.data_dir / "published"), "folder": context.folder}
+    storage.put(f"{context.folder}/result", b"done")
+    return {"marker": str(data_dir / "published"), "folder": context.folder}
 
 
 def publish(session, behaviour, result):

@@ -19,9 +19,13 @@ def outputs(server, job_id):
     return list(server.data_dir.glob(f"files/jobs/{job_id}/*/output"))
 
 
+def await_stage(server, job_id, stage):
+    wait_until(lambda: get(server, job_id)["stage"] == stage)
+
+
 def worker_of(server, job_id):
     """The id of the process that runs the job, once it does."""
-    wait_until(lambda: get(server, job_id)["stage"] == "working")
+    await_stage(server, job_id, "working")
     return int(max(outputs(server, job_id)).read_text())
 
 

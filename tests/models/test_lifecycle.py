@@ -91,17 +91,13 @@ def test_a_deleted_model_stops_scoring_in_another_process(api, client, server, l
 
 
 @pytest.mark.parametrize(
-    ("damage", "words"),
-    [
-        (lambda path: path.write_bytes(path.read_bytes()[:-100]), "damaged"),
-        (lambda path: path.write_bytes(path.read_bytes().replace(b"rent", b"tent")), "damaged"),
-        (lambda path: path.unlink(), "gone"),
-    ],
+    "damage", [lambda content: content[:-100], lambda content: content.replace(b"rent", b"tent")]
 )
-def test_a_damaged_file_is_refused(api, server, loans, damage, words):
+def test_a_damaged_file_is_refused(api, server, loans, damage):
     model = api.train(loans, target="outcome")
-    damage(model_file(server, model))
-    assert words in answer(api.post_rows(model, ROWS), 500)["detail"]
+    path = model_file(server, model)
+    path.write_bytes(damage(path.read_bytes()))
+    assert "damaged" in answer(api.post_rows(model, ROWS), 500)["detail"]
 
 
 def test_a_score_key_predicts_but_cannot_train(api, client_with_scope, loans):

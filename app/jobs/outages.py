@@ -1,0 +1,56 @@
+"""How a job waits for a storage or a database that is away."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from app.db import Result
+from app.engine.control import Control
+from app.storage import Content, Storage, StorageAway
+
+OUTAGE_SECONDS = 15 * 60
+RETRY_SECONDS = 2
+
+
+def outlast(away: tuple[type[Exception], ...], work: Callable[[], Result], control: Control) -> Result:
+    """Do the work again whenever it raises one of `away`, unless that lasts or the job is stopped."""
+    deadline = None
+    while True:
+        try:
+            return work()
+        except away:
+            deadline = deadline or time.monotonic() + OUTAGE_SECONDS
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(RETRY_SECONDS)
+        control.check()
+
+
+class PatientStorage(Storage):
+    """Repeats each read and write through an outage, so that the job keeps the work that it has done."""
+
+    def __init__(self, storage: Storage, control: Control) -> None:
+        self._store, self._folder = storage._store, storage._folder
+        self._control = control
+        self.is_away = False
+
+    def put(self, key: str, content: Content) -> None:
+        assert isinstance(content, bytes | Path), "a stream can't be sent a second time"
+        self._repeat(partial(super().put, key, content))
+
+    def get(self, key: str) -> bytes:
+        return self._repeat(partial(super().get, key))
+
+    def _download(self, key: str, path: Path) -> None:
+        self._repeat(partial(super()._download, key, path))
+
+    def _repeat(self, call: Callable[[], Result]) -> Result:
+        try:
+            return call()
+        except StorageAway:
+            self.is_away = True
+        try:
+            return outlast((StorageAway,), call, self._control)
+        finally:
+            self.is_away = False
