@@ -87,6 +87,15 @@ class LaterFormat(Problem):
     status, slug, title = 503, "later-format", "Stored by a later release"
 
 
+class DamagedDataset(Problem):
+    slug, title = "damaged-dataset", "The dataset's file can't be used"
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The dataset's stored file is damaged. Restore it from a backup, or upload it again."
+        )
+
+
 def check_format(what: str, stored: int, known: int) -> None:
     if stored > known:
         raise LaterFormat(

@@ -1,5 +1,6 @@
 """Reading a stored dataset's columns, for training and for scoring."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
@@ -7,7 +8,7 @@ import pyarrow as pa
 from app.datasets.files import original_key, table_key
 from app.datasets.schemas import Dataset
 from app.datasets.service import read_limits
-from app.errors import Conflict, InvalidInput
+from app.errors import Conflict, DamagedDataset, InvalidInput
 from app.resources import Resources
 from app.tabular.feature import Feature
 from app.tabular.labels import quoted
@@ -54,6 +55,9 @@ def _refuse_percent_cells(features: dict[str, Feature], profiles: dict[str, Colu
 
 def _load_as_written(resources: Resources, dataset: Dataset, names: Sequence[str]) -> pa.Table:
     with resources.storage.local_path(original_key(dataset.id)) as path, path.open("rb") as file:
+        if hashlib.file_digest(file, "sha256").hexdigest() != dataset.sha256:
+            raise DamagedDataset
+        file.seek(0)
         table = read_as_written(file, dataset.options, read_limits(resources.settings), names)
     if table.num_rows != dataset.rows or table.column_names != list(dataset.profiles):
         raise Conflict(f"The file of {dataset.id} no longer reads as it did when it came. Upload it again.")

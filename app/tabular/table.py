@@ -23,7 +23,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from app.errors import check_format
+from app.errors import DamagedDataset, check_format
 from app.tabular.dates import iso_text
 from app.tabular.labels import Vocabulary, label, plain_number, sort_labels
 
@@ -114,6 +114,7 @@ def table_blocks(table: pa.Table) -> Iterator[bytes]:
         use_dictionary=[name for name in types if types[name] == "categorical"],
         compression={name: "lz4" for name in types if types[name] == "text"} or None,
         write_statistics=False,
+        write_page_checksum=True,
         write_batch_size=_ROWS_A_GROUP // 4,
     ) as writer:
         for start in range(0, table.num_rows, _ROWS_A_GROUP):
@@ -148,9 +149,14 @@ class _Sink(io.RawIOBase):
 
 @contextmanager
 def open_table(source: Source) -> Iterator[pq.ParquetFile]:
-    with pq.ParquetFile(source) as file:
-        check_format("dataset", int(file.metadata.metadata[_VERSION_KEY]), FORMAT_VERSION)
-        yield file
+    try:
+        with pq.ParquetFile(source, page_checksum_verification=True) as file:
+            check_format("dataset", int(file.metadata.metadata[_VERSION_KEY]), FORMAT_VERSION)
+            yield file
+    except (OSError, pa.ArrowInvalid) as error:
+        if getattr(error, "errno", None):  # the system's fault, and not the file's
+            raise
+        raise DamagedDataset from error
 
 
 def read_table(source: Source, columns: Sequence[str] | None = None) -> pa.Table:
