@@ -9,6 +9,7 @@ from app.commands.startup import open_resources
 from app.engine.warmup import warm_training
 from app.job_kinds import JOB_KINDS
 from app.jobs import supervisor
+from app.jobs.memory import release_large_arrays_at_once
 from app.jobs.queue import migrate_queue
 from app.jobs.worker import Worker
 
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 
 def work(*, supervised: bool) -> None:
     os.nice(NICENESS)  # scoring gets the cores first
+    release_large_arrays_at_once()
     if supervised:
         supervisor.stop_with_supervisor()
     resources = open_resources()

@@ -50,9 +50,12 @@ class TrainingSet:
 
     def matrix(self, rows: RowChoice = slice(None)) -> Floats:
         """These rows as scoring takes them: [row, feature], with NaN for missing."""
-        matrix = np.stack([column[rows] for column in self.columns], axis=1, dtype=np.float64)
-        matrix[(matrix < 0) & (self.n_categories > 0)] = np.nan
-        return matrix
+        by_feature = np.empty((self.n_features, len(self.target[rows])))
+        for values, column, n_categories in zip(by_feature, self.columns, self.n_categories, strict=True):
+            values[:] = column[rows]
+            if n_categories:
+                values[values < 0] = np.nan
+        return by_feature.T.copy()
 
 
 def assign_folds(target: Floats, n_classes: int, n_folds: int, seed: int) -> Ints:

@@ -1,6 +1,7 @@
 """Recognise rows that were seen before, from 64 bits of each."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ _UNLIKELY = 0.001
 def fingerprint(columns: Iterable[Column], target: Floats) -> Fingerprints:
     """One for each row. Models store them, so this function must never change."""
     prints = np.ones(len(target), np.uint64)
-    for column in (*columns, target):
+    for column in chain(columns, [target]):
         is_missing = column < 0 if column.dtype == np.int32 else np.isnan(column)
         prints += np.where(is_missing, _MISSING_BITS, (column + 0.0).view(np.uint64))  # -0.0 becomes 0.0
         for shift, factor in (32, 0xBF58476D1CE4E5B9), (29, 0x94D049BB133111EB):

@@ -1,8 +1,9 @@
 """A random forest (Breiman, 2001), whose node size is chosen by out-of-bag loss."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Literal, NamedTuple, cast
 
 import numpy as np
@@ -12,14 +13,15 @@ from app.engine.control import Control
 from app.engine.cuts import Criterion
 from app.engine.data import TrainingSet
 from app.engine.growing import Grower, Limits
-from app.engine.jit import Bytes, Floats, Ints
+from app.engine.jit import Bits, Bytes, Floats, Ints
+from app.engine.joining import in_parts, join
 from app.engine.monotone import make_monotone
 from app.engine.out_of_bag import losses_by_node_size
 from app.engine.predicting import Predictor
 from app.engine.random import tree_seeds
 from app.engine.sampling import draw_features, draw_rows
 from app.engine.splitting import Search
-from app.engine.trees import MAX_DEPTH, Trees, concatenate, cut_back
+from app.engine.trees import MAX_DEPTH, Trees, cut_back
 
 MANY_CATEGORIES = 24
 _MAX_EXHAUSTIVE = 5
@@ -27,6 +29,8 @@ _NODE_SIZES = np.array([2, 3, 5, 8, 12, 20, 30, 45, 70, 100, 150, 250, 400, 700,
 # The node size is chosen on the first trees: enough to see this many rows, and at least this many trees.
 _PILOT_ROWS, _PILOT_TREES = 600_000, 12
 _TUNING_STEPS = 8
+# Small trees are grown several to a call: as many as see this many rows.
+_STAND_ROWS = 1 << 15
 # On a large table, giving up this share of the loss often makes the forest several times smaller.
 _LARGE_TABLE, _LOSS_FOR_SIZE = 50_000, 0.005
 
@@ -79,9 +83,22 @@ class Stand(NamedTuple):
     in_bag: Bytes
 
 
-def join_stands(stands: Sequence[Stand]) -> Stand:
-    trees, in_bag = zip(*stands, strict=True)
-    return Stand(concatenate(trees), np.concatenate(in_bag))
+def join_stands(stands: Iterable[Stand], n_trees: int) -> Stand:
+    in_bag = []
+
+    def parts() -> Iterator[Trees]:
+        for stand in stands:
+            in_bag.append(stand.in_bag)
+            yield stand.trees
+
+    return Stand(join(parts(), n_trees), np.concatenate(in_bag))
+
+
+def _in_stands(forest: Forest) -> Iterator[Stand]:
+    first = 0
+    for part in in_parts(forest.trees):
+        yield Stand(part, forest.in_bag[first : first + part.n_trees])
+        first += part.n_trees
 
 
 class Planter:
@@ -92,10 +109,10 @@ class Planter:
         self._binned = bin_columns(data, params.max_bins, control)
         self._seeds = tree_seeds(seed, params.n_trees)
 
-    def grow(self, params: ForestParams, numbers: range, control: Control) -> list[Stand]:
+    def grow(self, params: ForestParams, numbers: range, control: Control) -> Iterator[Stand]:
         """`params` must leave nothing open."""
         assert isinstance(params.max_features, int) and params.features_per_tree and params.min_samples_split
-        data, seeds = self.data, self._seeds
+        data = self.data
         criterion = Criterion(params.criterion == "entropy", data.n_classes, params.min_samples_leaf)
         search = Search(
             criterion, data.directions, params.max_features, True, MANY_CATEGORIES, _MAX_EXHAUSTIVE
@@ -104,17 +121,20 @@ class Planter:
         grower = Grower(self._binned, data.target, search, limits, control.stop_flag)
         n_draws, per_tree = max(round(params.sample_fraction * data.n_rows), 1), params.features_per_tree
 
-        def grow_tree(number: int) -> Stand:
-            weights = draw_rows(data.weights, n_draws, params.replace, seeds[number])
-            tree = grower.grow(
-                weights, draw_features(data.n_features, per_tree, seeds[number]), seeds[number]
-            )
-            return Stand(tree, np.packbits(weights > 0, bitorder="little")[None])
+        def grow_stand(seeds: Bits) -> Stand:
+            weights = draw_rows(data.weights, n_draws, params.replace, seeds)
+            features = np.stack([draw_features(data.n_features, per_tree, seed) for seed in seeds])
+            in_bag = np.packbits(weights > 0, axis=1, bitorder="little")
+            return Stand(grower.grow_several(weights, features, seeds), in_bag)
 
-        return list(control.map(grow_tree, numbers))
+        seeds = self._seeds[numbers.start : numbers.stop]
+        n_stands = min(
+            math.ceil(len(seeds) * data.n_rows / _STAND_ROWS / control.threads) * control.threads, len(seeds)
+        )
+        return control.map(grow_stand, np.array_split(seeds, n_stands))
 
 
-Grow = Callable[[Planter, ForestParams, range, Control], list[Stand]]
+Grow = Callable[[Planter, ForestParams, range, Control], Iterator[Stand]]
 """`Planter.grow`, or another way to get the same trees."""
 
 
@@ -135,7 +155,7 @@ def fit_forest(
     candidates = [replace(params, max_features=count) for count in _feature_counts(params, data.n_classes)]
     if len(candidates) == 1 and params.min_samples_split is not None:
         stands = grow(planter, candidates[0], range(params.n_trees), control)
-        forest = Forest(*join_stands(stands), candidates[0])
+        forest = Forest(*join_stands(stands, params.n_trees), candidates[0])
     else:
         forest = _tune_and_grow(planter, candidates, grow, control)
     if params.min_samples_split is not None:
@@ -171,7 +191,7 @@ def _tune_and_grow(planter: Planter, candidates: list[ForestParams], grow: Grow,
     if n_pilot == n_trees:
         return best
     rest = grow(planter, best.params, range(n_pilot, n_trees), control.part(len(candidates) * share, 1))
-    trees, in_bag = join_stands([Stand(best.trees, best.in_bag), *rest])
+    trees, in_bag = join_stands(chain(_in_stands(best), rest), n_trees)
     return best._replace(trees=trees, in_bag=in_bag)
 
 
@@ -179,7 +199,8 @@ def grow_pilot(planter: Planter, params: ForestParams, n_trees: int, control: Co
     """The first trees, grown in full and cut back to the node size of least out-of-bag loss."""
     data, given = planter.data, params.min_samples_split
     trees, in_bag = join_stands(
-        planter.grow(replace(params, min_samples_split=given or 2), range(n_trees), control.part(0, 0.8))
+        planter.grow(replace(params, min_samples_split=given or 2), range(n_trees), control.part(0, 0.8)),
+        n_trees,
     )
     n_sizes = max(np.searchsorted(_NODE_SIZES, trees.samples[0] / 2), 1)
     sizes = np.array([given], np.int32) if given else _NODE_SIZES[:n_sizes]
@@ -189,7 +210,9 @@ def grow_pilot(planter: Planter, params: ForestParams, n_trees: int, control: Co
     tried = NodeSizes(sizes, losses) if np.isfinite(losses).all() else None
     size = _choose_node_size(tried, data.n_rows) if tried else int(sizes[0])
     if size > sizes[0]:
-        trees = cut_back(trees, trees.samples >= size, data.n_categories)
+        trees = join(
+            (cut_back(part, part.samples >= size, data.n_categories) for part in in_parts(trees)), n_trees
+        )
     return Forest(trees, in_bag, replace(params, min_samples_split=size), tried)
 
 

@@ -51,23 +51,36 @@ class Grower:
 
     def grow(self, weights: Floats, features: Ints, seed: int = 0, rows: Indices | None = None) -> Trees:
         """A tree on those `rows` that have a positive weight, split on `features` alone."""
+        return self.grow_several(weights[None], features[None], np.array([seed], np.uint64), rows)
+
+    def grow_several(
+        self, weights: Floats, features: Ints, seeds: Bits, rows: Indices | None = None
+    ) -> Trees:
+        """The first three have an entry per tree. A small tree takes less time than a call from Python."""
         local = self._local
         if not hasattr(local, "scratch"):
-            local.scratch, local.room = self._empty_scratch(), self._empty_tree(n_branches=1 << 16)
-        rows = self._all_rows if rows is None else rows
-        inputs = self._binned, rows, self._target, weights, features.copy(), np.uint64(seed)
+            local.scratch, local.room = self._empty_scratch(), self._empty_room(0, 0)
+        if local.room.n_trees < len(seeds):
+            local.room = self._empty_room(len(seeds), n_branches=1 << 16)
+        inputs = (
+            self._binned,
+            self._all_rows if rows is None else rows,
+            self._target,
+            weights,
+            features.copy(),
+        )
         while True:
-            n_nodes, n_branches = _grow(
-                *inputs, self._search, self._limits, local.scratch, local.room, self._stop_flag
+            n_nodes, n_branches = _grow_trees(
+                *inputs, seeds, self._search, self._limits, local.scratch, local.room, self._stop_flag
             )
             if n_nodes != _OUT_OF_ROOM:
-                return copy_written(local.room, n_nodes, n_branches)
-            local.room = self._empty_tree(n_branches=8 * n_branches)
+                return copy_written(local.room, n_nodes, n_branches, len(seeds))
+            local.room = self._empty_room(len(seeds), 8 * n_branches)
 
-    def _empty_tree(self, n_branches: int) -> Trees:
+    def _empty_room(self, n_trees: int, n_branches: int) -> Trees:
         criterion = self._search.criterion
         most_leaves = min(max(len(self._target) // criterion.min_leaf, 1), 2**self._limits.max_depth)
-        return empty_tree(2 * most_leaves, max(criterion.n_classes, 1), n_branches)
+        return empty_tree(2 * most_leaves * n_trees, max(criterion.n_classes, 1), n_branches, n_trees)
 
     def _empty_scratch(self) -> _Scratch:
         size, depth = 2 * len(self._target), MAX_DEPTH + 2
@@ -84,25 +97,47 @@ class Grower:
 
 
 @kernel
-def _grow(
+def _grow_trees(
     binned: Binned,
     candidates: Indices,
     target: Floats,
     weights: Floats,
     features: Ints,
-    seed: np.uint64,
+    seeds: Bits,
+    search: Search,
+    limits: Limits,
+    scratch: _Scratch,
+    trees: Trees,
+    stop_flag: Bytes,
+) -> tuple[int, int]:
+    """Write a tree for each seed into `trees`, and count their nodes and branches."""
+    n_nodes = n_branches = 0
+    for tree, seed in enumerate(seeds):
+        trees.roots[tree], scratch.constant[0, :] = n_nodes, False
+        _push(scratch, 0, n_nodes, 0, 0, _gather_rows(candidates, target, weights[tree], scratch.rows), seed)
+        n_nodes, n_branches = _grow(
+            binned, features[tree], search, limits, scratch, trees, n_branches, stop_flag
+        )
+        if n_nodes == _OUT_OF_ROOM:
+            break
+    return n_nodes, n_branches
+
+
+@inline
+def _grow(
+    binned: Binned,
+    features: Ints,
     search: Search,
     limits: Limits,
     scratch: _Scratch,
     tree: Trees,
+    n_branches: int,
     stop_flag: Bytes,
 ) -> tuple[int, int]:
-    """Write a tree into `tree`, and count its nodes and branches."""
+    """Grow the root that is on the stack."""
     criterion, total = search.criterion, scratch.total
-    n_rows = _gather_rows(candidates, target, weights, scratch.rows)
-    scratch.constant[0, :] = False
-    _push(scratch, 0, 0, 0, 0, n_rows, seed)
-    top, n_nodes, n_branches = 0, 1, 0
+    root, _, _, n_rows = scratch.pending[0]
+    top, n_nodes = 0, root + 1
     while top >= 0 and not stop_flag[0]:
         index, depth, start, end = scratch.pending[top]
         rows = rows_between(scratch.rows, start, end)
@@ -117,7 +152,7 @@ def _grow(
         if not _may_split(criterion, limits, node, depth, impurity):
             continue
         split = find_split(binned, search, features, node, scratch.splitting)
-        if split.gain <= _LEAST_GAIN * impurity or split.gain < limits.min_decrease * tree.weight[0]:
+        if split.gain <= _LEAST_GAIN * impurity or split.gain < limits.min_decrease * tree.weight[root]:
             continue
 
         n_categories = binned.n_bins[split.feature] - 1 if binned.categorical[split.feature] else 0

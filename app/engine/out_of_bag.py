@@ -1,6 +1,5 @@
 """Judge a forest by scoring each training row with only the trees that never saw it."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.jit import Bytes, Floats, Ints, inline, kernel
-from app.engine.predicting import Predictor, row_blocks
+from app.engine.predicting import Predictor
 from app.engine.routing import find_leaves
 from app.engine.summing import LeafValues, add_tree
 from app.engine.trees import NONE
@@ -16,6 +15,7 @@ from app.engine.trees import NONE
 _CURVE_POINTS = 100
 # Enough rows to tell node sizes apart; more would only take longer.
 _TUNING_ROWS = 40_000
+_BLOCK_CELLS, _SHORT_BLOCK, _FEWEST_BLOCKS = 1 << 19, 2048, 16
 
 
 class OutOfBag(NamedTuple):
@@ -43,9 +43,7 @@ def score_out_of_bag(predictor: Predictor, data: TrainingSet, in_bag: Bytes, con
         predictions[rows] /= np.where(counts, counts, np.nan)[:, None]
         return totals
 
-    rows, errors, squares = np.sum(
-        list(control.map(score, list(row_blocks(data.n_rows, data.n_features)))), axis=0
-    ).T
+    rows, errors, squares = np.sum(list(control.map(score, _blocks(data, n_trees))), axis=0).T
     judged = np.where(rows, rows, np.nan)
     return OutOfBag(predictions, checkpoints, rows.astype(np.int32), errors / judged, squares / judged)
 
@@ -76,14 +74,19 @@ def losses_by_node_size(
         _add_losses(ladder, leaves, target[rows].copy(), data.weights[rows].copy(), n_trees, changes, totals)
         return totals
 
-    totals = np.sum(list(control.map(score, list(_tuning_blocks(data)))), axis=0)
+    blocks = _blocks(data, trees.n_trees, _TUNING_ROWS)[:: max(data.n_rows // _TUNING_ROWS, 1)]
+    totals = np.sum(list(control.map(score, blocks)), axis=0)
     losses: Floats = totals[:-1] / (totals[-1] or np.nan)
     return losses
 
 
-def _tuning_blocks(data: TrainingSet) -> Iterator[slice]:
-    blocks = list(row_blocks(data.n_rows, data.n_features))
-    return iter(blocks[:: max(data.n_rows // _TUNING_ROWS, 1)])
+def _blocks(data: TrainingSet, n_trees: int, n_wanted: int | None = None) -> list[slice]:
+    """Long, so that a large tree serves many rows once in cache. They line up with rows packed as bits."""
+    longest = max(_BLOCK_CELLS // max(data.n_features, n_trees // 4), _SHORT_BLOCK)
+    size = (
+        min(max(min(n_wanted or data.n_rows, data.n_rows) // _FEWEST_BLOCKS, _SHORT_BLOCK), longest) // 8 * 8
+    )
+    return [slice(start, min(start + size, data.n_rows)) for start in range(0, data.n_rows, size)]
 
 
 def _leaves(predictor: Predictor, data: TrainingSet, in_bag: Bytes, rows: slice) -> Ints:

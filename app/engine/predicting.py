@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from app.engine.control import Control
 from app.engine.jit import Floats, Ints
 from app.engine.routing import find_leaves, lay_out
+from app.engine.spilling import release
 from app.engine.spreading import list_leaves, plan_spread, weighted_average
 from app.engine.summing import list_values, mean_values
 from app.engine.trees import SPREAD, Trees
@@ -34,10 +35,11 @@ class Predictor:
         self, trees: Trees, n_categories: Ints, majority: bool = False, costs: Floats | None = None
     ) -> None:
         self.trees, self.costs = trees, costs
-        self.routes = lay_out(trees, n_categories)
         self.values = np.eye(trees.value.shape[1])[trees.value.argmax(axis=1)] if majority else trees.value
         """What each node gives to the average: its own value, or under majority voting one whole vote."""
         self.leaf_values = list_values(self.values, trees.n_children == 0)
+        release(*trees)
+        self.routes = lay_out(trees, n_categories)
         is_plain = (trees.tree_weight == 1).all() and not (trees.missing_child == SPREAD).any()
         self._spread = None if is_plain else plan_spread(trees, self.routes)
 

@@ -7,7 +7,8 @@ import numpy as np
 from app.engine.control import Control
 from app.engine.growing import Grower
 from app.engine.jit import Floats, Indices, Ints
-from app.engine.trees import Trees, concatenate, copy_written, empty_tree
+from app.engine.joining import concatenate
+from app.engine.trees import Trees, copy_written, empty_tree
 
 MAX_RIVALS = 3
 

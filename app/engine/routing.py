@@ -16,8 +16,10 @@ some split, as many again for the walks that end at a split.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.engine.jit import Bits, Bytes, Floats, Ints, inline, kernel, unsigned
+from app.engine.joining import in_parts
 from app.engine.machine import aligned_zeros
 from app.engine.ranking import count_at_most, search_tree
 from app.engine.trees import NONE, SPREAD, Trees
@@ -41,14 +43,12 @@ class Routes(NamedTuple):
 
 
 def lay_out(trees: Trees, n_categories: Ints) -> Routes:
-    n_splits = np.zeros(len(n_categories), np.int32)
-    _count_splits(trees.feature, n_splits)
-    thresholds = _list_thresholds(trees, n_splits * (n_categories == 0))
+    n_splits, thresholds = _survey(trees, n_categories)
     search_trees = [search_tree(each) for each in thresholds]
     starts, counts = np.cumsum([0, *map(len, search_trees[:-1])]), list(map(len, thresholds))
 
     n_words = trees.n_nodes * (3 if (trees.missing_child == SPREAD).any() else 2)
-    n_words += int(n_splits.astype(np.int64) @ (n_categories + (n_categories > 0)))
+    n_words += int(n_splits @ (n_categories + (n_categories > 0)))
     rank_shift, position_shift = (len(n_categories) + 1).bit_length(), 64 - n_words.bit_length()
     if rank_shift + max(counts).bit_length() > position_shift:
         raise MemoryError("The trees are too large to score.")
@@ -61,7 +61,10 @@ def lay_out(trees: Trees, n_categories: Ints) -> Routes:
         rank_shift=rank_shift,
         position_shift=position_shift,
     )
-    _write_words(trees, routes)
+    first_node, table = 0, 2 * trees.n_nodes
+    for part in in_parts(trees):
+        table = _write_words(part, first_node, table, routes)
+        first_node += part.n_nodes
     return routes
 
 
@@ -80,22 +83,21 @@ def find_leaves(routes: Routes, matrix: Floats, skipped: Bytes = EVERY_ROW) -> I
     return leaves
 
 
-def _list_thresholds(trees: Trees, n_cuts: Ints) -> list[Floats]:
-    """Each feature's distinct thresholds, in order."""
-    ends = np.cumsum(n_cuts)
-    grouped = np.empty(ends[-1])
-    _group_thresholds(trees, ends - n_cuts, grouped)
-    return [np.unique(group) for group in np.split(grouped, ends[:-1])]
+def _survey(trees: Trees, n_categories: Ints) -> tuple[NDArray[np.intp], list[Floats]]:
+    """For each feature, how many splits it has, and its distinct thresholds in order."""
+    n_splits, found = np.zeros(len(n_categories), np.intp), []
+    for part in in_parts(trees):
+        counts = np.bincount(part.feature + 1, minlength=len(n_categories) + 1)[1:]
+        n_cuts = counts * (n_categories == 0)
+        ends, grouped = np.cumsum(n_cuts), np.empty(n_cuts.sum())
+        _group_thresholds(part, ends - n_cuts, grouped)
+        found.append([np.unique(group) for group in np.split(grouped, ends[:-1])])
+        n_splits += counts
+    return n_splits, [np.unique(np.concatenate(groups)) for groups in zip(*found, strict=True)]
 
 
 @kernel
-def _count_splits(features: Ints, n_splits: Ints) -> None:
-    for feature in features:
-        n_splits[unsigned(max(feature, 0))] += feature != NONE
-
-
-@kernel
-def _group_thresholds(trees: Trees, places: Ints, grouped: Floats) -> None:
+def _group_thresholds(trees: Trees, places: NDArray[np.intp], grouped: Floats) -> None:
     for node, feature in enumerate(trees.feature):
         if feature != NONE and trees.branch_start[node] == NONE:
             grouped[places[feature]] = trees.threshold[node]
@@ -103,31 +105,32 @@ def _group_thresholds(trees: Trees, places: Ints, grouped: Floats) -> None:
 
 
 @kernel
-def _write_words(trees: Trees, routes: Routes) -> None:
-    """From the last node to the first, so that a split finds its children's words written."""
-    words, n_nodes, table = routes.words, routes.n_nodes, 2 * routes.n_nodes
-    for node in range(n_nodes - 1, -1, -1):
-        feature, first_child = trees.feature[node], trees.first_child[node]
+def _write_words(part: Trees, first_node: int, table: int, routes: Routes) -> int:
+    """From the last node to the first, so that a split finds its children's words. Returns the next table."""
+    words, n_nodes = routes.words, routes.n_nodes
+    for own in range(len(part.feature) - 1, -1, -1):
+        node, feature, first_child = first_node + own, part.feature[own], first_node + part.first_child[own]
         if feature == NONE:
             words[node] = _word(routes, node, _AT_LEAF)
             continue
-        if trees.missing_child[node] == SPREAD:
+        if part.missing_child[own] == SPREAD:
             for_blank = stop_at(routes, node)
             words[len(words) - n_nodes + node] = for_blank
         else:
-            for_blank = words[first_child + trees.missing_child[node]]
+            for_blank = words[first_child + part.missing_child[own]]
         n_categories = routes.features[feature, 0]
         if n_categories:
             words[node] = _word(routes, table, _FIRST_FEATURE + feature)
             for code in range(n_categories):
-                words[table + code] = words[first_child + trees.branches[trees.branch_start[node] + code]]
+                words[table + code] = words[first_child + part.branches[part.branch_start[own] + code]]
             words[table + n_categories] = for_blank
             table += n_categories + 1
         else:
-            _rank(routes, feature, trees.threshold[node : node + 1], words[node:])
+            _rank(routes, feature, part.threshold[own : own + 1], words[node:])
             to_second_child = _word(routes, first_child + 1, _FIRST_FEATURE + feature)
             words[node] = to_second_child - (words[node] << unsigned(routes.rank_shift))
             words[n_nodes + first_child] = for_blank
+    return table
 
 
 @inline

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from app.engine.jit import Floats, Ints, kernel, unsigned
+from app.engine.jit import Bits, Floats, Ints, inline, kernel, unsigned
 from app.engine.random import random_below, random_bits
 
 
-def draw_rows(weights: Floats, n_draws: int, replace: bool, seed: np.uint64) -> Floats:
-    """Each row's weight times how often it was drawn."""
-    drawn = np.zeros(len(weights))
-    _count_draws(drawn, n_draws, replace, seed)
-    drawn *= weights
+def draw_rows(weights: Floats, n_draws: int, replace: bool, seeds: Bits) -> Floats:
+    """[tree, row]: each row's weight times how often it was drawn."""
+    drawn = np.empty((len(seeds), len(weights)))
+    _draw_rows(weights, n_draws, replace, seeds, drawn)
     return drawn
 
 
@@ -21,12 +20,26 @@ def draw_features(n_features: int, n_draws: int, seed: np.uint64) -> Ints:
 
 
 @kernel
-def _count_draws(counts: Floats, n_draws: int, replace: bool, tree_seed: np.uint64) -> None:
-    seed = random_bits(tree_seed, -4)  # a stream apart from the root's choice of features
-    if replace:
-        for draw in range(n_draws):
-            counts[unsigned(random_below(seed, draw, len(counts)))] += 1
-        return
+def _draw_rows(weights: Floats, n_draws: int, replace: bool, seeds: Bits, drawn: Floats) -> None:
+    for tree, counts in enumerate(drawn):
+        seed = random_bits(seeds[tree], -4)  # a stream apart from the root's choice of features
+        if replace:
+            _draw_with_replacement(counts, n_draws, seed)
+        else:
+            _draw_without_replacement(counts, n_draws, seed)
+        for row in range(len(counts)):
+            counts[row] *= weights[row]
+
+
+@inline
+def _draw_with_replacement(counts: Floats, n_draws: int, seed: np.uint64) -> None:
+    counts[:] = 0.0
+    for draw in range(n_draws):
+        counts[unsigned(random_below(seed, draw, len(counts)))] += 1
+
+
+@inline
+def _draw_without_replacement(counts: Floats, n_draws: int, seed: np.uint64) -> None:
     for row in range(len(counts)):
         taken = random_below(seed, row, len(counts) - row) < n_draws
         counts[row] = taken

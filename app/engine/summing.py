@@ -9,23 +9,32 @@ from app.engine.jit import Flags, Floats, Indices, Ints, inline, kernel, unsigne
 from app.engine.trees import NONE
 
 _GROUP = 4
+_BANDS = 1 << 16
 
 
 class LeafValues(NamedTuple):
-    """With three classes or more, a leaf lists only those that it holds, as most hold few."""
+    """The leaves' values in little memory, since reading them is much of a prediction's time.
 
-    amounts: Floats  # [node, output], or else [group, entry], padded with 0
-    classes: NDArray[np.uint16]  # [group, entry]
-    first_group: Indices  # per node, and one more
+    Numbers stay as they are, by node. With two classes, leaves of the same shares have one place in common.
+    With more, a leaf has a run of places that list only the classes that it holds, padded with 0.
+    """
+
+    amounts: Floats  # [place, entry]
+    classes: NDArray[np.uint16]  # [place, entry], with three classes or more
+    place: Indices  # per node, and one more
 
 
 def list_values(values: Floats, is_leaf: Flags) -> LeafValues:
-    if values.shape[1] <= 2:
-        return LeafValues(values, np.empty((0, _GROUP), np.uint16), np.empty(0, np.uint32))
-    first_group = np.zeros(len(values) + 1, np.uint32)
-    _count_groups(values, is_leaf, first_group)
-    shape = first_group[-1], _GROUP
-    listed = LeafValues(np.zeros(shape), np.zeros(shape, np.uint16), first_group)
+    no_classes = np.empty((0, _GROUP), np.uint16)
+    if values.shape[1] == 1:
+        return LeafValues(values, no_classes, np.empty(0, np.uint32))
+    place = np.zeros(len(values) + 1, np.uint32)
+    if values.shape[1] == 2:
+        amounts, recent = np.empty((np.count_nonzero(is_leaf), 2)), np.zeros(_BANDS, np.uint32)
+        n_places = _share_places(values, is_leaf, recent, LeafValues(amounts, no_classes, place))
+        return LeafValues(amounts[:n_places].copy(), no_classes, place)
+    _count_groups(values, is_leaf, place)
+    listed = LeafValues(np.zeros((place[-1], _GROUP)), np.zeros((place[-1], _GROUP), np.uint16), place)
     _write_groups(values, is_leaf, listed)
     return listed
 
@@ -38,19 +47,34 @@ def mean_values(listed: LeafValues, leaves: Ints, n_outputs: int) -> Floats:
 
 
 @kernel
-def _count_groups(values: Floats, is_leaf: Flags, first_group: Indices) -> None:
+def _share_places(values: Floats, is_leaf: Flags, recent: Indices, listed: LeafValues) -> int:
+    """Counts the places. `recent` has the last one made for each narrow band of shares."""
+    amounts, n_places = listed.amounts, 0
+    for node in range(len(values)):
+        if is_leaf[node]:
+            first, second = values[node, 0], values[node, 1]
+            slot = int(second * (_BANDS - 1)) & (_BANDS - 1)
+            if not n_places or amounts[recent[slot], 0] != first or amounts[recent[slot], 1] != second:
+                amounts[n_places, 0], amounts[n_places, 1], recent[slot] = first, second, n_places
+                n_places += 1
+            listed.place[node] = recent[slot]
+    return n_places
+
+
+@kernel
+def _count_groups(values: Floats, is_leaf: Flags, place: Indices) -> None:
     for node in range(len(values)):
         n_held = 0
         for label in range(values.shape[1] * is_leaf[node]):
             n_held += values[node, label] != 0
-        first_group[node + 1] = first_group[node] + (n_held + _GROUP - 1) // _GROUP
+        place[node + 1] = place[node] + (n_held + _GROUP - 1) // _GROUP
 
 
 @kernel
 def _write_groups(values: Floats, is_leaf: Flags, listed: LeafValues) -> None:
     amounts, classes = listed.amounts.flat, listed.classes.flat
     for node in range(len(values)):
-        entry = listed.first_group[node] * _GROUP
+        entry = listed.place[node] * _GROUP
         for label in range(values.shape[1] * is_leaf[node]):
             if values[node, label] != 0:
                 amounts[entry], classes[entry] = values[node, label], label
@@ -60,18 +84,18 @@ def _write_groups(values: Floats, is_leaf: Flags, listed: LeafValues) -> None:
 @inline
 def add_tree(listed: LeafValues, leaves: Ints, counts: Floats, sums: Floats) -> None:
     """Add one tree's leaf values to each row's running sums."""
-    amounts, classes, first_group = listed
+    amounts, classes, place = listed
     for row in range(len(leaves)):
         present, leaf = leaves[row] != NONE, unsigned(max(leaves[row], 0))
         counts[row] += present
         if sums.shape[1] == 2:
-            sums[row, 0] += present * amounts[leaf, 0]
-            sums[row, 1] += present * amounts[leaf, 1]
+            sums[row, 0] += present * amounts[place[leaf], 0]
+            sums[row, 1] += present * amounts[place[leaf], 1]
         elif sums.shape[1] == 1:
             sums[row, 0] += present * amounts[leaf, 0]
         elif present:
-            group = unsigned(first_group[leaf])
-            while group < first_group[leaf + unsigned(1)]:
+            group = unsigned(place[leaf])
+            while group < place[leaf + unsigned(1)]:
                 for entry in range(_GROUP):
                     sums[row, classes[group, entry]] += amounts[group, entry]
                 group += unsigned(1)
@@ -81,13 +105,13 @@ def add_tree(listed: LeafValues, leaves: Ints, counts: Floats, sums: Floats) -> 
 def _mean_values(
     amounts: Floats,
     classes: NDArray[np.uint16],
-    first_group: Indices,
+    place: Indices,
     leaves: Ints,
     counts: Floats,
     means: Floats,
 ) -> None:
     for tree in range(len(leaves)):
-        add_tree(LeafValues(amounts, classes, first_group), leaves[tree], counts, means)
+        add_tree(LeafValues(amounts, classes, place), leaves[tree], counts, means)
     for row in range(len(means)):
         for output in range(means.shape[1]):
             means[row, output] /= counts[row]

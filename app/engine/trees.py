@@ -1,6 +1,5 @@
 """The one format for trees: flat node arrays, with a node's children side by side and after it."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -77,21 +76,21 @@ class Trees(NamedTuple):
         gains = self.impurity - self.sum_children(self.weight * self.impurity) / weight
         return np.where(self.n_children > 0, np.maximum(gains, 0), 0.0)
 
-    def importance(self, n_features: int) -> Floats:
-        """Each feature's share of the impurity that all splits removed."""
+    def removed_impurity(self, n_features: int) -> Floats:
+        """For each feature, the impurity that its splits removed, times their weight and their tree's."""
         say = np.repeat(self.tree_weight, np.diff(self.roots, append=self.n_nodes))
-        removed = np.bincount(self.feature + 1, self.gains() * self.weight * say, n_features + 1)[1:]
-        return removed / (removed.sum() or 1.0)
+        removed = np.bincount(self.feature + 1, self.gains() * self.weight * say, n_features + 1)
+        return removed[1:].astype(np.float64, copy=False)
 
 
 NODE_FIELDS = Trees._fields[3:]
 
 
-def empty_tree(n_nodes: int, n_outputs: int, n_branches: int) -> Trees:
-    """Room for a kernel to write one tree."""
+def empty_tree(n_nodes: int, n_outputs: int, n_branches: int, n_trees: int = 1) -> Trees:
+    """Room for a kernel to write in."""
     return Trees(
-        roots=np.zeros(1, np.int32),
-        tree_weight=np.ones(1),
+        roots=np.zeros(n_trees, np.int32),
+        tree_weight=np.ones(n_trees),
         branches=np.empty(n_branches, np.uint8),
         feature=np.empty(n_nodes, np.int32),
         threshold=np.empty(n_nodes),
@@ -107,22 +106,15 @@ def empty_tree(n_nodes: int, n_outputs: int, n_branches: int) -> Trees:
     )
 
 
-def copy_written(tree: Trees, n_nodes: int, n_branches: int) -> Trees:
+def copy_written(tree: Trees, n_nodes: int, n_branches: int, n_trees: int = 1) -> Trees:
     """The part of an `empty_tree` that a kernel filled."""
     nodes = {name: getattr(tree, name)[:n_nodes].copy() for name in NODE_FIELDS}
-    return Trees(tree.roots.copy(), tree.tree_weight.copy(), tree.branches[:n_branches].copy(), **nodes)
-
-
-def concatenate(parts: Sequence[Trees]) -> Trees:
-    joined = Trees(*map(np.concatenate, zip(*parts, strict=True)))
-    tree = node = branch = 0
-    for part in parts:
-        nodes = slice(node, node + part.n_nodes)
-        joined.roots[tree : tree + part.n_trees] += node
-        joined.first_child[nodes] += (part.n_children > 0) * np.int32(node)
-        joined.branch_start[nodes] += (part.branch_start != NONE) * np.int32(branch)
-        tree, node, branch = tree + part.n_trees, nodes.stop, branch + len(part.branches)
-    return joined
+    return Trees(
+        tree.roots[:n_trees].copy(),
+        tree.tree_weight[:n_trees].copy(),
+        tree.branches[:n_branches].copy(),
+        **nodes,
+    )
 
 
 def cut_back(trees: Trees, keep_split: Flags, n_categories: Ints) -> Trees:

@@ -23,7 +23,8 @@ def warm_scoring() -> None:
     for tree_weight in (1.0, 2.0):  # the plain mean and the weighted one
         predictor = Predictor(trees._replace(tree_weight=np.full(1, tree_weight)), np.zeros(1, np.int32))
         predictor.predict(np.zeros((1, 1)))
-    list_values(np.eye(3), np.ones(3, np.bool_))
+    for n_classes in (2, 3):
+        list_values(np.eye(n_classes), np.ones(n_classes, np.bool_))
     predictor.weighted_leaves(np.zeros(1))
     RulePredictor(trees, np.zeros(1, np.int32)).predict(np.zeros((1, 1)))
     Explainer(predictor).contributions(np.zeros((1, 1)), np.zeros(1, np.intp))

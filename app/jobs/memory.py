@@ -5,9 +5,19 @@ import platform
 
 import pyarrow as pa
 
+_IS_GLIBC = platform.libc_ver()[0] == "glibc"
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def release_large_arrays_at_once() -> None:
+    """Left alone, glibc learns to keep freed blocks of up to 32 MiB, which adds a third to a job's peak."""
+    if _IS_GLIBC:
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 6 * 2**20)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 24 * 2**20)
+
 
 def release_memory() -> None:
     """glibc keeps freed memory for the thread that freed it, so an idle worker would hold every past peak."""
     pa.default_memory_pool().release_unused()
-    if platform.libc_ver()[0] == "glibc":
+    if _IS_GLIBC:
         ctypes.CDLL(None).malloc_trim(0)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from app.engine.c50.rivals import Contest
 from app.engine.rivals import Rivals
+from app.engine.spilling import release
 from app.engine.trees import Trees
 from app.errors import Problem, check_format
 from app.models.model import Model
@@ -46,6 +47,7 @@ def write_model(model: Model, path: Path) -> str:
         file.write(b"%b%d\n%b\n" % (_MAGIC, FORMAT_VERSION, orjson.dumps(header)))
         for array in _arrays(model):
             write_array(file, array, allow_pickle=False)
+            release(array)
         file.seek(0)
         checksum = hashlib.file_digest(file, "sha256")
         file.write(checksum.digest())

@@ -9,6 +9,7 @@ from app.engine import permutation
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.jit import Bytes, Floats
+from app.engine.joining import impurity_importance
 from app.errors import Notice
 from app.models.model import Model
 from app.models.report import Importance
@@ -25,7 +26,7 @@ def weigh_features(
     control: Control,
 ) -> Importance:
     names = model.encoder.names
-    importance = Importance(impurity=_largest_first(names, model.trees.importance(len(names))))
+    importance = Importance(impurity=_largest_first(names, impurity_importance(model.trees, len(names))))
     basis: Literal["holdout", "oob"]
     if holdout and holdout.n_rows >= _FEWEST_ROWS:
         basis, found = (

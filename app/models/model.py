@@ -99,7 +99,7 @@ class Model:
         """Work out now what a request would otherwise wait for. Returns the bytes that the model can hold."""
         routes = self.predictor.routes
         arrays: list[NDArray[Any]] = [*self.trees, routes.words, routes.thresholds, self.node_classes]
-        if len(self.classes) > 2:
+        if self.classes:
             arrays += self.predictor.leaf_values
         if self.majority:
             arrays.append(self.predictor.values)

@@ -1,5 +1,6 @@
 """Grows a large forest on several workers. A task is a range of its trees."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -20,12 +21,12 @@ _SECONDS_A_CELL = 3e-8
 
 def grow_with(
     crew: Crew, planter: Planter, params: ForestParams, numbers: range, control: Control
-) -> list[Stand]:
+) -> Iterator[Stand]:
     assert isinstance(params.max_features, int)
     seconds = _SECONDS_A_CELL * max(planter.data.n_rows * params.sample_fraction, 1) * params.max_features
     if not crew.divide(numbers, seconds, asdict(params)):
         return planter.grow(params, numbers, control)
-    return [_read_stand(path) for path in crew.gather(_runner(planter), control)]
+    return map(_read_stand, crew.gather(_runner(planter), control))
 
 
 def open_planter(plan: Plan, source: Source, control: Control) -> TaskRunner:
@@ -35,7 +36,7 @@ def open_planter(plan: Plan, source: Source, control: Control) -> TaskRunner:
 
 def _runner(planter: Planter) -> TaskRunner:
     def run(terms: Terms, numbers: range, path: Path, control: Control) -> None:
-        _write_stand(join_stands(planter.grow(ForestParams(**terms), numbers, control)), path)
+        _write_stand(join_stands(planter.grow(ForestParams(**terms), numbers, control), len(numbers)), path)
 
     return run
 

@@ -1,6 +1,7 @@
 """Carry out a plan: divide the rows, grow the model, and judge it."""
 
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from app.engine.fingerprints import Fingerprints, SeenRows, chance_of_coincidenc
 from app.engine.forest import Grow
 from app.engine.jit import Floats
 from app.engine.out_of_bag import score_out_of_bag
+from app.engine.spilling import SpilledColumns
 from app.errors import Notice
 from app.models.cross_validation import cross_validate
 from app.models.evidence import Evidence, Scored
@@ -31,6 +33,7 @@ from app.models.target import encode_target
 from app.tabular.encoder import Encoder
 
 _SCORED_TRAINING_ROWS = 5000
+_MOST_CELLS_IN_MEMORY = 1 << 24
 
 
 class Trained(NamedTuple):
@@ -51,6 +54,7 @@ class _Rows(NamedTuple):
 
 def train(plan: Plan, source: Source, holdout_source: Source | None, control: Control, grow: Grow) -> Trained:
     rows = load_rows(plan, source, holdout_source)
+    pa.default_memory_pool().release_unused()
     n_folds = plan.cross_validation.folds if plan.cross_validation else 0
     own_part = control.part(0, 1 / (1 + n_folds))
     model, fitted = grow_model(plan, rows.encoder, rows.training, own_part.part(0, 0.7), grow)
@@ -84,19 +88,34 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
 
 
 def load_rows(plan: Plan, source: Source, holdout_source: Source | None) -> _Rows:
+    rows = _load_own_rows(plan, source)
+    pa.default_memory_pool().release_unused()
+    if holdout_source:
+        matrix = rows.encoder.encode_table(holdout_source.read_for(rows.encoder.features)).matrix
+        holdout = _with_rows(rows.training, matrix, read_target(plan, holdout_source))
+        rows = rows._replace(holdout=_spill_if_large(plan, holdout))
+    return rows
+
+
+def _load_own_rows(plan: Plan, source: Source) -> _Rows:
     table = source.read([*plan.features, *plan.deciding_columns])
     division = divide_rows(plan, table, source.columns)
-    unencoded = take_rows(table, division.training)
-    encoder, training = encode_training_rows(plan, unencoded, source.columns)
-    holdout = None
-    if holdout_source:
-        matrix = encoder.encode_table(holdout_source.read_for(encoder.features)).matrix
-        holdout = _with_rows(training, matrix, read_target(plan, holdout_source))
-    elif division.holdout.any():
-        held = take_rows(table, division.holdout)
-        matrix = encoder.encode_table(held).matrix
-        holdout = _with_rows(training, matrix, encode_target(held[plan.target], plan.classes))
-    return _Rows(encoder, training, holdout, unencoded if plan.cross_validation else None)
+    held, table = table.filter(division.holdout), take_rows(table, division.training)
+    encoder, training = encode_training_rows(plan, table, source.columns)
+    rows = _Rows(encoder, _spill_if_large(plan, training), None, table if plan.cross_validation else None)
+    if not held.num_rows:
+        return rows
+    del table, training  # the holdout's copies can then take their memory
+    target = encode_target(held[plan.target], plan.classes)
+    holdout = _with_rows(rows.training, encoder.encode_table(held).matrix, target)
+    return rows._replace(holdout=_spill_if_large(plan, holdout))
+
+
+def _spill_if_large(plan: Plan, data: TrainingSet) -> TrainingSet:
+    """A forest grows from binned codes, and needs the values again only to be judged."""
+    if plan.algorithm != "random_forest" or data.n_rows * data.n_features <= _MOST_CELLS_IN_MEMORY:
+        return data
+    return replace(data, columns=SpilledColumns(data.columns))
 
 
 def _with_rows(like: TrainingSet, matrix: Floats, target: Floats) -> TrainingSet:
@@ -113,7 +132,7 @@ def _describe_rows(rows: _Rows, model: Model) -> Evidence:
     training = rows.training
     features = zip(rows.encoder.names, training.columns, training.n_categories, strict=True)
     distributions = {name: describe(column, n_categories > 0) for name, column, n_categories in features}
-    coincidence = chance_of_coincidence([*training.columns, training.target])
+    coincidence = chance_of_coincidence(chain(training.columns, [training.target]))
     seen = SeenRows(_fingerprints(training), _fingerprints(rows.holdout), coincidence)
     sample = training.matrix(slice(None, None, training.n_rows // _SCORED_TRAINING_ROWS + 1))
     return Evidence({}, distributions, seen, model.predictor.predict(sample))

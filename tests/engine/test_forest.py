@@ -6,6 +6,7 @@ import pytest
 from app.engine.cart import CartParams, fit_cart
 from app.engine.control import Control
 from app.engine.forest import ForestParams, fit_forest
+from app.engine.joining import impurity_importance
 from app.engine.out_of_bag import score_out_of_bag
 from app.engine.predicting import Predictor
 from tests.engine.tables import assert_same_trees, random_table, table_of, walk
@@ -106,7 +107,7 @@ def fit_and_score(learner, data):
     else:
         trees = fit_forest(train, ForestParams(n_trees=40, max_features=2), 0, Control()).trees
     scores = Predictor(trees, data.n_categories).predict(test.matrix())
-    return ((scores - truth_of(test)) ** 2).sum(axis=1).mean(), trees.importance(data.n_features)
+    return ((scores - truth_of(test)) ** 2).sum(axis=1).mean(), impurity_importance(trees, data.n_features)
 
 
 @pytest.mark.parametrize("learner", ["cart", "forest"])

@@ -3,9 +3,10 @@ import pytest
 
 from app.engine.control import Control
 from app.engine.forest import ForestParams, fit_forest
+from app.engine.joining import concatenate
 from app.engine.predicting import Predictor
 from app.engine.routing import find_leaves, lay_out
-from app.engine.trees import NONE, SPREAD, concatenate, empty_tree
+from app.engine.trees import NONE, SPREAD, empty_tree
 from tests.engine.tables import random_table, walk
 
 

@@ -19,8 +19,9 @@ from app.engine.c50.winnowing import winnow
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.jit import Floats, Ints
+from app.engine.joining import concatenate
 from app.engine.rivals import MAX_RIVALS
-from app.engine.trees import Trees, concatenate
+from app.engine.trees import Trees
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.engine.distribution import Distribution
+from app.engine.joining import impurity_importance
 from app.errors import Conflict, InvalidInput, suggest
 from app.evaluations.schemas import Evaluation, ModelReport, Performance
 from app.models.evidence import load_distributions
@@ -119,7 +120,7 @@ def _choose_axes(model: Model, request: RegionsRequest) -> tuple[int, int]:
     y = None if request.y is None else _position(request.y, names, "y")
     if x is not None and x == y:
         raise InvalidInput.at("y", "`x` and `y` are the same feature. Name two different ones.")
-    ranked = np.argsort(-model.trees.importance(len(names)), kind="stable").tolist()
+    ranked = np.argsort(-impurity_importance(model.trees, len(names)), kind="stable").tolist()
     spare = [position for position in ranked if position not in (x, y)][: (x, y).count(None)]
     spare.sort(key=lambda position: model.encoder.features[position].kind == "categorical")
     return spare[0] if x is None else x, spare[-1] if y is None else y

@@ -11,6 +11,7 @@ from app.engine.c50.rules import RulePredictor, list_rules
 from app.engine.c50.selecting import select_rules
 from app.engine.c50.simplifying import draft_rules
 from app.engine.control import Control
+from app.engine.joining import impurity_importance
 from app.engine.trees import NONE, SPREAD
 from tests.engine.tables import child_for, random_table, table_of, walk
 
@@ -130,7 +131,7 @@ def test_the_rules_that_fire_give_the_prediction_and_the_listed_figures(n_classe
     assert rules.errors == pytest.approx(data.weights @ (fires & (data.target[:, None] != rules.label)))
     shares = np.bincount(data.target.astype(int), data.weights) / data.weights.sum()
     assert rules.lift == pytest.approx(rules.confidence / shares[rules.label])
-    assert trees.importance(5).sum() == pytest.approx(1)
+    assert impurity_importance(trees, 5).sum() == pytest.approx(1)
 
 
 def test_either_of_two_pairs_becomes_two_short_rules_that_no_blank_can_fire():

@@ -7,6 +7,7 @@ from app.engine.c50.fit import C50Params, fit_c50
 from app.engine.c50.pruning import at_confidence, splits_to_keep
 from app.engine.c50.rules import RulePredictor
 from app.engine.control import Control, Stopped
+from app.engine.joining import impurity_importance
 from app.engine.predicting import Predictor
 from app.engine.trees import SPREAD, empty_tree
 from tests.engine.tables import assert_same_trees, child_for, random_table, table_of
@@ -154,7 +155,7 @@ def test_winnowing_drops_noise_and_keeps_what_predicts():
     columns = np.random.default_rng(0).normal(size=(8, 2000))
     model = fit(table_of(list(columns), (columns[2] > 0) & (columns[5] > -0.5), 2), winnow=True)
     assert model.winnowed.tolist() == [0, 1, 3, 4, 6, 7]
-    assert np.flatnonzero(model.trees.importance(8)).tolist() == [2, 5]
+    assert np.flatnonzero(impurity_importance(model.trees, 8)).tolist() == [2, 5]
 
 
 def test_rivals_are_other_features_splits_of_the_same_rows():
