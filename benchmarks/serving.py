@@ -1,0 +1,136 @@
+"""Scores and decisions over HTTP, beside FastAPI with ONNX Runtime and MLServer; and starting up.
+
+The cases are adult, wide, decisions, start and first_start.
+"""
+
+import statistics
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.harness import OURS, Options, Row, running_server, seconds, spell, take_turns
+from benchmarks.servers import FOREST, Ours, Peers
+from benchmarks.shapes import Shape, adult, generated
+from benchmarks.traffic import Outcome, Traffic
+from tests.servers import Server, wait_until
+
+CONNECTIONS = 16
+TURN_SECONDS = 1.0
+FASTAPI, MLSERVER = "FastAPI with ONNX Runtime", "MLServer"
+PATHS, CONTRIBUTIONS = "with paths", "with contributions"
+
+
+def run(options: Options) -> Iterator[Row]:
+    shapes = {"adult": adult, "wide": lambda: generated(20_000, 120)}
+    for name, shape in shapes.items():
+        if options.wants(name):
+            yield from _scoring(name, shape(), options.repeats)
+    if options.wants("decisions"):
+        yield from _deciding(options.repeats)
+    if options.wants("start"):
+        yield from _starting(options.repeats)
+    if options.wants("first_start"):
+        yield _first_start()
+
+
+def _scoring(name: str, shape: Shape, repeats: int) -> Iterator[Row]:
+    with running_server() as server, ExitStack() as stack:
+        ours, peers = Ours(server, shape, FOREST), Peers(shape, stack)
+        yield from _one_row(name, ours, peers, repeats)
+        yield from _many_rows(name, ours, peers, repeats)
+
+
+def _one_row(data: str, ours: Ours, peers: Peers, repeats: int) -> Iterator[Row]:
+    traffic = {
+        "bare": ours.predictions(1, []),
+        PATHS: ours.predictions(1, ["paths"]),
+        "protocol, JSON": ours.inference(1, binary=False),
+        "protocol, binary": ours.inference(1, binary=True),
+        FASTAPI: peers.fastapi(1),
+        MLSERVER: peers.mlserver(1),
+    }
+    outcomes = _measure(traffic, CONNECTIONS, repeats)
+    sizes = f"{ours.model['size']['nodes']:,} nodes against {peers.n_nodes:,}"
+    for work, peer, target in [
+        ("bare", FASTAPI, 1.5),
+        ("bare", MLSERVER, 30),
+        (PATHS, FASTAPI, 1),
+        ("protocol, JSON", MLSERVER, 2),
+        ("protocol, binary", MLSERVER, 2),
+    ]:
+        figures = {OURS: outcomes[work].rate, peer: outcomes[peer].rate}
+        notes = f"{sizes}; the client took {outcomes[work].client_load:.0%} of a core"
+        yield Row(f"One row, {work}", data, figures, target, "/s", notes)
+
+
+def _many_rows(data: str, ours: Ours, peers: Peers, repeats: int) -> Iterator[Row]:
+    for n_rows in (1_000, 10_000):
+        traffic = {
+            "bare": ours.predictions(n_rows, []),
+            PATHS: ours.predictions(n_rows, ["paths"]),
+            "protocol, JSON": ours.inference(n_rows, binary=False),
+            "protocol, binary": ours.inference(n_rows, binary=True),
+            FASTAPI: peers.fastapi(n_rows),
+            MLSERVER: peers.mlserver(n_rows),
+        }
+        if n_rows == 1_000:  # ten times as many would pass the limit on explained nodes
+            traffic[CONTRIBUTIONS] = ours.predictions(n_rows, ["contributions"])
+        medians = {name: outcome.median for name, outcome in _measure(traffic, 1, repeats, 0.3).items()}
+        theirs = {name: medians.pop(name) for name in (FASTAPI, MLSERVER)}
+        rivals = {"bare": theirs, PATHS: {}, CONTRIBUTIONS: {}}
+        for work, median in medians.items():
+            figures = rivals.get(work, {MLSERVER: theirs[MLSERVER]})
+            yield Row(f"{n_rows:,} rows, {work}", data, {OURS: median, **figures}, 2 if figures else None)
+
+
+def _deciding(repeats: int) -> Iterator[Row]:
+    with running_server() as server, ExitStack() as stack:
+        ours, peers = Ours(server, shape := adult(), {}), Peers(shape, stack)
+        traffic = {outcome: ours.decisions(outcome) for outcome in ("decline", "approve")}
+        alone = _measure(traffic | {MLSERVER: peers.mlserver(1)}, 1, repeats)
+        for outcome, together in _measure(traffic, CONNECTIONS, repeats).items():
+            figures = {OURS: alone[outcome].median, f"{MLSERVER}'s bare score": alone[MLSERVER].median}
+            slowest = statistics.quantiles(alone[outcome].latencies, n=100)[-1]
+            notes = f"99% within {spell(slowest)}; {spell(together.rate, '/s')} on {CONNECTIONS} connections"
+            yield Row(f"A whole decision: {outcome}", "adult", figures, 2, notes=notes)
+
+
+def _measure(
+    traffic: Mapping[str, Traffic], connections: int, repeats: int, turn_seconds: float = TURN_SECONDS
+) -> dict[str, Outcome]:
+    """Each one's median turn. They alternate, and the first round only warms up."""
+    rounds = [[each.run(connections, turn_seconds) for each in traffic.values()] for _ in range(1 + repeats)]
+    turns = zip(*rounds[1:], strict=True)
+    return dict(zip(traffic, map(statistics.median_low, turns), strict=True))
+
+
+def _starting(repeats: int) -> Iterator[Row]:
+    with running_server() as server:
+        ours = Ours(server, adult(), {})
+        one_row = ours.predictions(1, ["paths"])
+
+        def restart() -> float:
+            server.stop()
+            return seconds(server.start)
+
+        turns = {"start": restart, "first request": lambda: one_row.run(1, 0).median}
+        start, first_request = take_turns(turns, repeats).values()
+        yield Row("Start, until API and worker are ready", "", {OURS: start}, notes="the limit is 5 s")
+        notes = f"{ours.model['size']['nodes']:,} nodes, read from the disk's cache"
+        yield Row("The first request to a model", "adult", {OURS: first_request}, notes=notes)
+
+
+def _first_start() -> Row:
+    with TemporaryDirectory() as folder, ExitStack() as stack:
+        server = Server(Path(folder))
+        server.env["NUMBA_CACHE_DIR"] = str(Path(folder, "compiled"))
+        stack.callback(server.kill)
+        start = time.perf_counter()
+        server.launch()
+        silence = seconds(partial(wait_until, lambda: "Compiling" in server.log))
+        server.await_ready()
+        notes = f"says after {spell(silence)} that it is compiling"
+        return Row("The very first start", "", {OURS: time.perf_counter() - start}, notes=notes)
