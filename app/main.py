@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from types import SimpleNamespace
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
@@ -78,7 +79,10 @@ def create_app(resources: Resources) -> FastAPI:
         lifespan=_lifespan,
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None, "defaultModelsExpandDepth": 0},
+        # It would export query strings and exceptions' messages, and asks at each request whether it should.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
+    app.state = SimpleNamespace()  # type: ignore[assignment]  # Starlette's own is ten times as slow to read
     app.state.resources = resources
     app.state.metrics = Metrics()
     app.state.keyring = Keyring(resources)

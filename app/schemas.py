@@ -1,6 +1,7 @@
 """What the request and response bodies of every feature share."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import (
@@ -41,7 +42,7 @@ class RequestBody(BaseModel):
     def _refuse_unknown_fields(cls, body: Any) -> Any:
         if not isinstance(body, dict):
             return body
-        known = [field.alias or name for name, field in cls.model_fields.items()]
+        known = _field_names(cls)
         if unknown := [name for name in body if name not in known]:
             faults = [_unknown_field(name, known) for name in unknown[:MAX_FAULTS]]
             raise ValidationError.from_exception_data(cls.__name__, faults)
@@ -64,6 +65,11 @@ def one_of(forms: str) -> WrapValidator:
             raise ValueError(f"Give {forms}.") from None
 
     return WrapValidator(validate)
+
+
+@cache
+def _field_names(schema: type[BaseModel]) -> list[str]:
+    return [field.alias or name for name, field in schema.model_fields.items()]
 
 
 def _unknown_field(name: str, known: list[str]) -> InitErrorDetails:

@@ -1,5 +1,6 @@
 """`leafpath serve`."""
 
+import gc
 import signal
 import socket
 import sys
@@ -14,6 +15,7 @@ from app.auth.service import create_first_key, first_key_path
 from app.commands.startup import open_resources
 from app.engine.warmup import warm_scoring
 from app.errors import CannotStart
+from app.http.connection import Connection
 from app.jobs.queue import migrate_queue
 from app.jobs.supervisor import Supervisor
 from app.layout import ADDRESS_FILE
@@ -30,6 +32,7 @@ class Server(uvicorn.Server):
     def __init__(self, app: FastAPI, on_ready: Callable[[], None]) -> None:
         config = uvicorn.Config(
             app,
+            http=Connection,
             log_config=None,
             access_log=False,  # a query string may hold an applicant's reference
             server_header=False,
@@ -64,6 +67,7 @@ def serve(host: str, port: int, *, demo: bool, worker: bool) -> None:
             warm_scoring()
             if supervisor:
                 supervisor.await_worker()
+        gc.freeze()  # or every full collection would walk all the modules, for a tenth of a second
         Server(app, on_ready).run([listener])
 
 

@@ -1,11 +1,13 @@
 """Routes that call their endpoint at once: FastAPI's handling of parameters is slower than scoring a row."""
 
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
 
 from app.http.json_shape import check_shape
 from app.http.routing import GuardedRoute
@@ -17,6 +19,8 @@ class _UnguardedRoute(APIRoute):
         schema: type[BaseModel] = self.endpoint.__annotations__["body"]
         body = await request.body()
         check_shape(body, request.app.state.resources.settings)
+        with suppress(ValueError):  # up to twice as fast, but its complaints are in Python's terms
+            return schema.model_validate(from_json(body))
         try:
             return schema.model_validate_json(body)
         except ValidationError as error:

@@ -8,19 +8,29 @@ from app.settings import PREFIX, Settings
 _QUOTE = ord('"')
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
-_ALL_BUT = {marks: bytes(set(range(256)) - {_QUOTE, *marks}) for marks in (b"[]{}", b",")}
+_ALL_BUT_MARKS = bytes(set(range(256)) - set(b'"[]{},'))
+_SMALL_BODY = 1 << 14
 
 
 def check_shape(body: bytes, settings: Settings, values_setting: str = "max_json_values") -> None:
     """A small body costs only a count of its brackets."""
-    if _count_openings(body) > min(settings.max_json_depth, settings.max_json_objects):
-        _check_nesting(body, settings)
-    if len(body) > (limit := getattr(settings, values_setting)):
-        _check_values(body, values_setting, limit)
+    most_values, most_openings = (
+        getattr(settings, values_setting),
+        min(settings.max_json_depth, settings.max_json_objects),
+    )
+    if len(body) <= min(most_values, _SMALL_BODY) and _count_openings(body) <= most_openings:
+        return
+    marks = _marks_outside_strings(body)
+    brackets = marks.translate(None, b",")
+    _check_nesting(brackets, settings)
+    if len(marks) - len(brackets) >= most_values:
+        raise TooLarge(
+            f"The JSON holds more than {most_values:,} values. "
+            f"Send less at once, or raise {PREFIX}{values_setting.upper()}."
+        )
 
 
-def _check_nesting(body: bytes, settings: Settings) -> None:
-    brackets = _outside_strings(body, b"[]{}")
+def _check_nesting(brackets: bytes, settings: Settings) -> None:
     if _count_openings(brackets) > settings.max_json_objects:
         raise TooLarge(
             f"The JSON holds more than {settings.max_json_objects:,} objects and arrays. "
@@ -34,20 +44,14 @@ def _check_nesting(body: bytes, settings: Settings) -> None:
         )
 
 
-def _check_values(body: bytes, limit_setting: str, limit: int) -> None:
-    if body.count(b",") >= limit and len(_outside_strings(body, b",")) >= limit:
-        setting = PREFIX + limit_setting.upper()
-        raise TooLarge(f"The JSON holds more than {limit:,} values. Send less at once, or raise {setting}.")
-
-
 def _count_openings(text: bytes) -> int:
     return text.count(b"[") + text.count(b"{")
 
 
-def _outside_strings(body: bytes, marks: bytes) -> bytes:
-    """Those of the `marks` in `body` that are JSON's own, and no part of a string."""
+def _marks_outside_strings(body: bytes) -> bytes:
+    """The brackets and commas that are JSON's own, and no part of a string."""
     if b"\\" in body:
         body = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-    kept = np.frombuffer(body.translate(None, _ALL_BUT[marks]), np.uint8)
+    kept = np.frombuffer(body.translate(None, _ALL_BUT_MARKS), np.uint8)
     is_quote = kept == _QUOTE
     return bytes(kept[~(is_quote | np.logical_xor.accumulate(is_quote))])

@@ -7,6 +7,7 @@ import orjson
 from fastapi import APIRouter, Depends, Query, Request, Response, params
 from fastapi.dependencies.utils import get_flat_params
 from fastapi.routing import APIRoute
+from starlette.requests import ClientDisconnect
 
 from app.auth.scopes import Scope
 from app.errors import Forbidden, InvalidInput, Problem, TooBusy, TooLarge, Unauthorized, Unavailable, suggest
@@ -49,17 +50,38 @@ class LimitedRequest(Request):
     def __init__(self, request: Request, limit_setting: str) -> None:
         super().__init__(request.scope, request.receive)
         self._limit_setting = limit_setting
+        self._limit: int = getattr(request.app.state.resources.settings, limit_setting)
+        self._headers, self._received = request.headers, 0
 
     async def stream(self) -> AsyncGenerator[bytes, None]:
-        limit = getattr(self.app.state.resources.settings, self._limit_setting)
-        if int(self.headers.get("content-length", 0)) > limit:
-            raise body_too_large(self._limit_setting, limit)
-        received = 0
-        async for chunk in super().stream():
-            received += len(chunk)
-            if received > limit:
-                raise body_too_large(self._limit_setting, limit)
-            yield chunk
+        if hasattr(self, "_body"):
+            yield self._body
+        while not self._stream_consumed:
+            if chunk := await self._read_chunk():
+                yield chunk
+        yield b""
+
+    async def body(self) -> bytes:
+        """Not through `stream`: the event loop's care of a generator costs more than reading a small body."""
+        if not hasattr(self, "_body"):
+            chunks = []
+            while not self._stream_consumed:
+                chunks.append(await self._read_chunk())
+            self._body = b"".join(chunks)
+        return self._body
+
+    async def _read_chunk(self) -> bytes:
+        if not self._received and int(self._headers.get("content-length", 0)) > self._limit:
+            raise body_too_large(self._limit_setting, self._limit)
+        message = await self._receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunk: bytes = message.get("body", b"")
+        self._received += len(chunk)
+        if self._received > self._limit:
+            raise body_too_large(self._limit_setting, self._limit)
+        self._stream_consumed = not message.get("more_body")
+        return chunk
 
     async def json(self) -> Any:
         body = await self.body()
