@@ -15,6 +15,7 @@ from app.tabular.encoded import Encoded, Flags, Markers, Original
 from app.tabular.feature import Feature
 from app.tabular.labels import label, quoted
 from app.tabular.names import group_names, name_key, resolve_column
+from app.tabular.plain import Plain, Values
 from app.tabular.preparation.fitting import find_blanked, fit_steps, widen
 from app.tabular.preparation.operations import PreparedFeature, RowKeys, as_missing, row_keys
 from app.tabular.preparation.steps import FittedStep, Step, by_column
@@ -25,6 +26,7 @@ from app.tabular.table import Column, column_numbers, column_type, distinct_cell
 FORMAT_VERSION = 1
 _FEATURES = TypeAdapter(tuple[Annotated[PreparedFeature | Feature, Field(union_mode="left_to_right")], ...])
 _MOST_FAULTS = 20
+_FEW_ROWS = 64  # take less time one by one than as arrays
 _ABSENT = object()
 
 Numbers = NDArray[np.float64] | NDArray[np.int32]
@@ -40,12 +42,14 @@ class Encoder:
         """A row's random draws depend on all its features but the `unkeyed`."""
         self.features, self._unkeyed = tuple(features), frozenset(unkeyed)
         self.names = [feature.name for feature in self.features]
+        self.name_keys = group_names(self.names)
         self._prepared = {
             position: each for position, each in enumerate(self.features) if isinstance(each, PreparedFeature)
         }
         self._raw = [each.raw if isinstance(each, PreparedFeature) else each for each in self.features]
         self._blanked = [each.blanked if isinstance(each, PreparedFeature) else () for each in self.features]
-        self._shortcuts = [_shortcut(feature) for feature in self._raw]
+        self._plain = list(map(Plain.of, self._raw))
+        self._shortcuts = list(map(tuple, self._plain))  # a plain tuple unpacks faster
 
     @classmethod
     def fit(
@@ -134,7 +138,30 @@ class Encoder:
                 break
         if faults:
             raise _refusal(faults)
-        matrix = np.array(cells, dtype=np.float64).reshape(len(rows), len(self.features))
+        matrix = np.fromiter(cells, np.float64, len(cells)).reshape(len(rows), len(self.features))
+        return self._prepare(matrix, flags, markers)
+
+    def encode_columns(self, columns: Mapping[str, Values]) -> Encoded:
+        """Just as `encode_rows` does the rows that these columns hold."""
+        named, n_rows = self._with_our_names(columns), len(next(iter(columns.values())))
+        if n_rows <= _FEW_ROWS or not all(name in named for name in self.names):
+            lists = [each.tolist() if isinstance(each, np.ndarray) else each for each in columns.values()]
+            return self.encode_rows(
+                [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
+            )
+        matrix = np.array([plain.encode(named[plain.name]) for plain in self._plain]).T.copy()
+        flags: dict[int, Flags] = {}
+        markers: Markers = {}
+        faults: list[Fault] = []
+        for cell in np.flatnonzero(np.isnan(matrix)).data:
+            index, position = divmod(cell, len(self.names))
+            column = named[name := self.names[position]]
+            row = {name: column.item(index) if isinstance(column, np.ndarray) else column[index]}
+            matrix[index, position] = self._encode_field(row, index, position, flags, markers, faults)
+            if len(faults) >= _MOST_FAULTS:
+                break
+        if faults:
+            raise _refusal(faults)
         return self._prepare(matrix, flags, markers)
 
     def _prepare(self, raw: NDArray[np.float64], flags: dict[int, Flags], markers: Markers) -> Encoded:
@@ -184,7 +211,7 @@ class Encoder:
 
     def _with_our_names(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
         """The row with each feature under its own name, where just one other field spells that name."""
-        if isinstance(row, _Renamed):
+        if isinstance(row, _Renamed) or all(map(row.__contains__, self.names)):
             return row
         others = group_names(row.keys() - self.names)
         renamed = _Renamed(row)
@@ -196,14 +223,6 @@ class Encoder:
 
 class _Renamed(dict[str, Any]):
     """A row whose names were matched already."""
-
-
-def _shortcut(feature: Feature) -> tuple[str, Mapping[str, int], float, float]:
-    """The values that need no rule: a category spelled as in training, or a number in its range."""
-    low, high = feature.min, feature.max
-    if feature.kind != "numeric" or feature.spelling.missing_numbers or low is None or high is None:
-        low, high = math.inf, -math.inf
-    return feature.name, feature.vocabulary.codes, low, high
 
 
 def _field(row: Mapping[str, Any], name: str) -> Any:

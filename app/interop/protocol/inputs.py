@@ -1,8 +1,7 @@
-"""From the bytes of a request to rows for the encoder."""
+"""From the bytes of a request to columns for the encoder."""
 
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from pydantic import ValidationError
 
@@ -18,6 +17,7 @@ from app.tabular.feature import Feature
 from app.tabular.labels import quoted
 from app.tabular.names import name_key
 from app.tabular.numbers import parse_number
+from app.tabular.plain import Values
 from app.tabular.preparation.operations import as_sent
 
 JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
@@ -43,16 +43,14 @@ def parse_inference(body: bytes, headers: Mapping[str, str], settings: Settings)
     return request
 
 
-def read_rows(request: InferenceRequest, encoder: Encoder) -> list[dict[str, Any]]:
+def read_columns(request: InferenceRequest, encoder: Encoder) -> dict[str, Values]:
     """As in `/v1`, names match regardless of case, and inputs that are not features are ignored."""
-    wanted, inputs = set(map(name_key, encoder.names)), request.inputs
-    tensors = [tensor for tensor in inputs if name_key(tensor.name) in wanted]
+    inputs = request.inputs
+    tensors = [tensor for tensor in inputs if name_key(tensor.name) in encoder.name_keys]
     if len(inputs) == 1 and (not tensors or _width(inputs[0]) > 1):
-        columns = _matrix_columns(inputs[0], encoder)
-    else:
-        _check_features(tensors, encoder)
-        columns = {tensor.name: read_values(tensor) for tensor in tensors}
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return _matrix_columns(inputs[0], encoder)
+    _check_features(tensors, encoder)
+    return {tensor.name: read_values(tensor) for tensor in tensors}
 
 
 def _decompress(body: bytes, encoding: str, settings: Settings) -> bytes:
@@ -118,15 +116,15 @@ def _width(tensor: InputTensor) -> int:
 
 def _check_features(tensors: Sequence[InputTensor], encoder: Encoder) -> None:
     given = {name_key(tensor.name) for tensor in tensors}
-    for name in encoder.names:
-        if name_key(name) not in given:
+    for key, (name, *_) in encoder.name_keys.items():
+        if key not in given:
             raise InvalidInput(f"There is no input {quoted(name)}. Send a tensor for every feature.")
     for tensor in tensors:
         if _width(tensor) != 1:
             raise malformed(tensor, f"has the shape {tensor.shape}. A feature's is [rows] or [rows, 1].")
 
 
-def _matrix_columns(matrix: InputTensor, encoder: Encoder) -> dict[str, list[Any]]:
+def _matrix_columns(matrix: InputTensor, encoder: Encoder) -> dict[str, Values]:
     width = len(encoder.names)
     if _width(matrix) != width:
         raise malformed(

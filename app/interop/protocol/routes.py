@@ -8,7 +8,7 @@ from app import logs
 from app.errors import Conflict, NotFound, Unavailable
 from app.http import health
 from app.http.routing import Shared
-from app.interop.protocol.inputs import JSON_LENGTH_HEADER, read_rows
+from app.interop.protocol.inputs import JSON_LENGTH_HEADER, read_columns
 from app.interop.protocol.outputs import Scored, Wanted, choose_outputs, describe_model, write_response
 from app.interop.protocol.routing import (
     InferenceRoute,
@@ -142,7 +142,7 @@ async def _infer(served: Served, body: InferenceRequest, request: Request) -> Re
 
 def _answer(served: Served, body: InferenceRequest, wanted: dict[str, Wanted]) -> Response:
     encoder = served.model.encoder
-    scored = Scored(served.model, encoder.encode_rows(read_rows(body, encoder)))
+    scored = Scored(served.model, encoder.encode_columns(read_columns(body, encoder)))
     response_id = logs.request_id.get().decode() if body.id is None else body.id
     head, raw = write_response(served, response_id, wanted, scored)
     if not raw:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from app.errors import InvalidInput
 from app.interop.protocol.schemas import Datatype, InputTensor
 from app.tabular.labels import quoted
+from app.tabular.plain import Values
 
 _LENGTH = struct.Struct("<I")
 _DTYPES: dict[Datatype, np.dtype[Any]] = {
@@ -34,8 +35,9 @@ _DTYPES: dict[Datatype, np.dtype[Any]] = {
 }
 
 
-def read_values(tensor: InputTensor) -> list[Any]:
+def read_values(tensor: InputTensor) -> Values:
     """The values row by row, as `/v1` would take them. No memory is set aside on the word of the shape."""
+    values: Values
     if tensor.data is not None:
         values = _from_json(tensor)
     else:
@@ -58,15 +60,21 @@ def malformed(tensor: InputTensor, fault: str) -> InvalidInput:
     return InvalidInput(f"Input {quoted(tensor.name)} {fault}")
 
 
-def _from_json(tensor: InputTensor) -> list[Any]:
+def _from_json(tensor: InputTensor) -> Values:
     values = tensor.data or []
     if len(tensor.shape) == 2 and all(type(row) is list and len(row) == tensor.shape[1] for row in values):
         values = list(chain.from_iterable(values))
     if len(values) != math.prod(tensor.shape):
         raise malformed(tensor, f"has the shape {tensor.shape}, which its `data` doesn't fit. Correct one.")
-    if not set(map(type, values)) <= {NoneType, *_json_types(tensor.datatype)}:
+    if not (kinds := set(map(type, values))) <= {NoneType, *_json_types(tensor.datatype)}:
         raise malformed(tensor, f"holds a value that is not {tensor.datatype}. Correct it, or the datatype.")
-    return _restore_decimals(values) if tensor.datatype == "FP32" else values
+    if kinds == {float}:
+        numbers = np.fromiter(values, np.float64, len(values))
+        return _restore_decimals(numbers) if tensor.datatype == "FP32" else numbers
+    if tensor.datatype != "FP32":
+        return values
+    restored = _restore_decimals(np.array([value if type(value) is float else math.nan for value in values]))
+    return [new if type(old) is float else old for old, new in zip(values, restored.tolist(), strict=True)]
 
 
 def _json_types(datatype: Datatype) -> tuple[type, ...]:
@@ -77,24 +85,27 @@ def _json_types(datatype: Datatype) -> tuple[type, ...]:
     return (int,) if "INT" in datatype else (float, int)
 
 
-def _unpack_numbers(tensor: InputTensor, raw: memoryview) -> list[Any]:
+def _unpack_numbers(tensor: InputTensor, raw: memoryview) -> Values:
     dtype = _DTYPES[tensor.datatype]
     if len(raw) != (needed := math.prod(tensor.shape) * dtype.itemsize):
         raise malformed(tensor, f"has {len(raw):,} bytes, but its shape and datatype take {needed:,}.")
     numbers = np.frombuffer(raw, dtype)
     if tensor.datatype == "BF16":
         numbers = (numbers.astype(np.uint32) << 16).view(np.float32)
-    values: list[Any] = _shortest_decimals(numbers) if tensor.datatype == "FP32" else numbers.tolist()
+    if tensor.datatype == "FP32":
+        return _shortest_decimals(numbers)
+    values: Values = numbers if tensor.datatype == "FP64" else numbers.tolist()
     return values
 
 
 def _split_texts(tensor: InputTensor, raw: memoryview) -> list[str]:
     texts, end, count = list[str](), 0, math.prod(tensor.shape)
+    content, read_length, last_start = bytes(raw), _LENGTH.unpack_from, len(raw) - _LENGTH.size
     try:
-        while len(texts) < count and end + _LENGTH.size <= len(raw):
+        while end <= last_start and len(texts) < count:
             start = end + _LENGTH.size
-            end = start + _LENGTH.unpack_from(raw, end)[0]
-            texts.append(str(raw[start:end], "utf-8"))
+            end = start + read_length(content, end)[0]
+            texts.append(content[start:end].decode())
     except UnicodeDecodeError:
         raise malformed(tensor, f"is not UTF-8 at element {len(texts)}. Encode the text as UTF-8.") from None
     if len(texts) != count or end != len(raw):
@@ -102,16 +113,13 @@ def _split_texts(tensor: InputTensor, raw: memoryview) -> list[str]:
     return texts
 
 
-def _shortest_decimals(numbers: NDArray[np.float32]) -> list[float]:
+def _shortest_decimals(numbers: NDArray[np.float32]) -> NDArray[np.float64]:
     """Each FP32 as the decimal that it prints as. Widened, 0.35 would fall just below a threshold of 0.35."""
-    decimals: list[float] = pa.array(numbers).cast(pa.string()).cast(pa.float64()).to_pylist()
-    return decimals
+    return np.asarray(pa.array(numbers).cast(pa.string()).cast(pa.float64()))
 
 
-def _restore_decimals(values: list[Any]) -> list[Any]:
+def _restore_decimals(wide: NDArray[np.float64]) -> NDArray[np.float64]:
     """Undo a client's widening of FP32 for JSON. A number that no FP32 holds stays as it was written."""
-    wide = np.array([value if type(value) is float else math.nan for value in values])
     with np.errstate(over="ignore"):
         narrow = wide.astype(np.float32)
-    choices = zip(values, _shortest_decimals(narrow), (narrow == wide).tolist(), strict=True)
-    return [decimal if was_widened else value for value, decimal, was_widened in choices]
+    return np.where(narrow == wide, _shortest_decimals(narrow), wide)
