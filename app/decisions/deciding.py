@@ -3,7 +3,6 @@
 import json
 from typing import Any, NamedTuple
 
-import numpy as np
 import orjson
 
 from app.db import new_id, time_of_id
@@ -13,7 +12,8 @@ from app.decisions.tables import ID_PREFIX, index_digest
 from app.deployments.active import LoadedVersion
 from app.deployments.assessor import Assessor, to_points
 from app.errors import Fault, InvalidInput, Notice
-from app.predictions.scoring import Json, predict
+from app.predictions.paths import number_leaf, write_paths
+from app.predictions.scoring import Json, choose_paths, score_blocks
 from app.tabular.encoded import Encoded
 from app.tabular.labels import plain_number
 
@@ -40,6 +40,13 @@ class Entry(NamedTuple):
     body: Json
 
 
+class Assessed(NamedTuple):
+    fields: Json
+    """Those of an `Assessment`, ready for orjson."""
+    lone_leaf: int | None
+    """The leaf of the applicant's path, if there is just one."""
+
+
 def parse_request(stored: bytes) -> DecisionRequest:
     return DecisionRequest.model_validate_json(stored)
 
@@ -52,9 +59,9 @@ def is_same_request(first: DecisionRequest, second: DecisionRequest) -> bool:
 def decide(version: LoadedVersion, submission: Submission) -> Entry:
     assessor, reference = version.assessor, submission.request.reference
     encoded = encode_applicant(assessor, submission.request)
-    assessment = assess(assessor, encoded)
+    assessment, lone_leaf = assess(assessor, encoded)
     decision_id = new_id(ID_PREFIX)
-    created_at, paths = time_of_id(decision_id), assessment["paths"]
+    created_at = time_of_id(decision_id)
     answer = {
         "id": decision_id,
         "reference": reference,
@@ -74,7 +81,7 @@ def decide(version: LoadedVersion, submission: Submission) -> Entry:
         "outcome": assessment["outcome"],
         "probability": assessment["probability"],
         "raw_probability": assessment["raw_probability"],
-        "leaf": paths[0]["leaf"] if len(paths) == 1 else None,
+        "leaf": lone_leaf,
         "features": take_snapshot(encoded),
     }
     body = {
@@ -94,23 +101,26 @@ def encode_applicant(assessor: Assessor, request: DecisionRequest) -> Encoded:
         raise InvalidInput(problem.detail.replace("Row 0, field", "The applicant's", 1), faults) from None
 
 
-def assess(assessor: Assessor, encoded: Encoded) -> Json:
-    """The fields of an `Assessment` of the one row in `encoded`, ready for orjson."""
-    [prediction] = predict(assessor.model, encoded, _MOST_PATHS)
-    raw = prediction["probabilities"][assessor.terms.bad_class]
-    probability = assessor.calibrate(np.array([raw]))
+def assess(assessor: Assessor, encoded: Encoded) -> Assessed:
+    """Of the one row in `encoded`."""
+    model = assessor.model
+    [block] = score_blocks(model, encoded)
+    [ends] = choose_paths(model, block, _MOST_PATHS)
+    raw = block.scores[:, assessor.bad]
+    probability = assessor.calibrate(raw)
     outcome = assessor.outcome(probability.item())
     reasons = [] if outcome == "approve" else assessor.reasons(encoded, [0])[0]
     is_unexplained = outcome != "approve" and not reasons
-    return {
+    fields = {
         "outcome": outcome,
         "probability": probability.item(),
-        "raw_probability": raw,
+        "raw_probability": raw.item(),
         "score": to_points(assessor.terms.points, probability).item(),
         "reasons": reasons,
-        "paths": prediction["paths"],
-        "notices": prediction["notices"] + ([_NO_ADVERSE_FACTOR] if is_unexplained else []),
+        "paths": orjson.Fragment(write_paths(model, ends, encoded, 0)),
+        "notices": encoded.notices(0) + ([_NO_ADVERSE_FACTOR] if is_unexplained else []),
     }
+    return Assessed(fields, number_leaf(model, *ends[0][:2]) if len(ends) == 1 else None)
 
 
 def _canonical(request: DecisionRequest) -> str:

@@ -17,7 +17,7 @@ _TOLERANCE = 1e-11
 def replay(body: BodyRecord, version: LoadedVersion) -> Json:
     encoded = encode_applicant(version.assessor, parse_request(body.request))
     replayed, stored = (
-        orjson.loads(orjson.dumps(assess(version.assessor, encoded))),
+        orjson.loads(orjson.dumps(assess(version.assessor, encoded).fields)),
         orjson.loads(body.answer),
     )
     differences = [

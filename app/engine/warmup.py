@@ -15,6 +15,7 @@ from app.engine.predicting import Predictor
 from app.engine.shapley import Explainer
 from app.engine.summing import list_values
 from app.engine.trees import NONE, Trees, empty_tree
+from app.engine.voting import count_votes, nearest_trees
 
 
 def warm_scoring() -> None:
@@ -26,6 +27,8 @@ def warm_scoring() -> None:
     for n_classes in (2, 3):
         list_values(np.eye(n_classes), np.ones(n_classes, np.bool_))
     predictor.weighted_leaves(np.zeros(1))
+    count_votes(np.zeros(1, np.uint16), np.zeros((1, 1), np.int32), 1)
+    nearest_trees(trees.value, np.zeros((1, 1), np.int32), np.zeros((1, 1)), 1)
     RulePredictor(trees, np.zeros(1, np.int32)).predict(np.zeros((1, 1)))
     Explainer(predictor).contributions(np.zeros((1, 1)), np.zeros(1, np.intp))
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from app.engine.c50.rivals import Contest
@@ -13,6 +14,7 @@ from app.engine.jit import Floats, Ints
 from app.engine.predicting import Predictor
 from app.engine.shapley import Explainer, explainer_bytes
 from app.engine.trees import Trees
+from app.engine.voting import Labels
 from app.errors import InvalidInput
 from app.models.conditions import Wording
 from app.models.ways import Ways
@@ -85,9 +87,18 @@ class Model:
         return Ways(self.trees, self.wording, "otherwise" if self.is_rule_set else "always")
 
     @cached_property
-    def node_classes(self) -> NDArray[np.intp]:
+    def node_classes(self) -> Labels:
         """The class that each node predicts, which is its tree's vote."""
-        return self.predictor.choose(self.predictor.values)
+        return self.predictor.choose(self.predictor.values).astype(np.uint16)
+
+    @cached_property
+    def classes_as_json(self) -> list[bytes]:
+        return list(map(orjson.dumps, self.classes))
+
+    @cached_property
+    def by_class(self) -> bytes:
+        """A JSON object with a `%b` for each class's value."""
+        return b"{%b}" % b",".join(name.replace(b"%", b"%%") + b":%b" for name in self.classes_as_json)
 
     def node_prediction(self, node: int) -> str | float:
         return self.classes[self.node_classes.item(node)] if self.classes else self.trees.value.item(node, 0)

@@ -1,9 +1,10 @@
 """How much each feature moved a row's prediction: exact Shapley values."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from app.engine.control import Control
@@ -11,7 +12,6 @@ from app.engine.jit import Floats
 from app.errors import InvalidInput
 from app.models.model import Model
 from app.models.target import find_class
-from app.predictions.scoring import Json
 from app.tabular.labels import Scalar
 
 
@@ -43,14 +43,12 @@ def find_contributions(
     return Contributions(outputs, explainer.baseline[outputs], values)
 
 
-def add_contributions(
-    predictions: Iterable[Json], model: Model, matrix: Floats, asked: Scalar | None
-) -> Iterator[Json]:
+def write_contributions(model: Model, matrix: Floats, asked: Scalar | None) -> Iterator[bytes]:
+    """Each row's, as JSON."""
     found = find_contributions(model, matrix, choose_explained_class(model, asked))
-    for prediction, output, baseline, values in zip(predictions, *found, strict=True):
+    for output, baseline, values in zip(*found, strict=True):
         by_size = sorted(
             zip(model.encoder.names, values.tolist(), strict=True), key=lambda each: -abs(each[1])
         )
         label = model.classes[output] if model.classes else None
-        contributions = {"class": label, "baseline": baseline.item(), "values": dict(by_size)}
-        yield {**prediction, "contributions": contributions}
+        yield orjson.dumps({"class": label, "baseline": baseline.item(), "values": dict(by_size)})

@@ -7,10 +7,11 @@ from app.errors import Conflict, NotFound
 from app.http.direct import DirectRoute
 from app.http.routing import operation
 from app.models.model import Model
-from app.predictions.contributions import add_contributions
+from app.predictions.contributions import write_contributions
 from app.predictions.schemas import PredictionRequest, Predictions
-from app.predictions.scoring import count_paths, predict
+from app.predictions.scoring import count_paths
 from app.predictions.workload import NODES_A_PATH, QUICK_WORK, check_contributions, check_paths, check_rows
+from app.predictions.writing import write_predictions
 from app.settings import Settings
 
 router = APIRouter(prefix="/v1/models", tags=["Predictions"], route_class=DirectRoute)
@@ -44,13 +45,9 @@ async def create_predictions(model_id: str, body: PredictionRequest, request: Re
 
 def _answer(model_id: str, model: Model, body: PredictionRequest, settings: Settings) -> Response:
     encoded = model.encoder.encode_rows(body.rows)
-    predictions = predict(model, encoded, body.paths_wanted)
+    predictions = write_predictions(model, encoded, body.paths_wanted, settings)
     if "contributions" in body.explain:
-        predictions = add_contributions(predictions, model, encoded.matrix, body.explain_class)
-    rows, n_paths = [], 0
-    for prediction in predictions:
-        n_paths += len(prediction.get("paths", ()))  # with C5.0, only scoring tells how many there are
-        check_paths(n_paths, settings)
-        # Each row becomes bytes at once, which take a fraction of the memory of its objects.
-        rows.append(orjson.Fragment(orjson.dumps(prediction)))
-    return Response(orjson.dumps({"model_id": model_id, "predictions": rows}), media_type="application/json")
+        parts = zip(predictions, write_contributions(model, encoded.matrix, body.explain_class), strict=True)
+        predictions = [b'%b,"contributions":%b}' % (scores[:-1], more) for scores, more in parts]
+    content = b'{"model_id":%b,"predictions":[%b]}' % (orjson.dumps(model_id), b",".join(predictions))
+    return Response(content, media_type="application/json")

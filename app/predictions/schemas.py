@@ -1,6 +1,14 @@
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, SkipValidation, model_validator
+from pydantic import (
+    ConfigDict,
+    FailFast,
+    Field,
+    SkipValidation,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from app.errors import Notice
 from app.models.options import Options
@@ -23,6 +31,11 @@ EXAMPLE_APPLICANT: dict[str, Any] = {
 }
 
 
+def _uncopied(rows: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """Validation would copy every row. It is needed only to word what is wrong."""
+    return rows if type(rows) is list and set(map(type, rows)) == {dict} else validate(rows)
+
+
 class Explaining(Options):
     explain: tuple[Explanation, ...] = Field(("paths",), fail_fast=True)
     """`paths` shows the way to each leaf, and `contributions` each feature's part. `[]` gives bare scores."""
@@ -34,7 +47,7 @@ class PredictionRequest(Explaining):
     model_config = ConfigDict(json_schema_extra={"examples": [{"rows": [EXAMPLE_APPLICANT]}]})
 
     # The encoder checks the values, and only those of features.
-    rows: list[dict[str, SkipValidation[Scalar | None]]] = Field(fail_fast=True)
+    rows: Annotated[list[dict[str, SkipValidation[Scalar | None]]], FailFast(), WrapValidator(_uncopied)]
     """Each needs a field for every feature, with null for a missing value. Other fields are ignored."""
     max_paths: int | None = Field(3, ge=1, strict=True)
     """How many paths to give for each row, nearest to its answer first. Null gives all, in tree order."""
@@ -42,7 +55,12 @@ class PredictionRequest(Explaining):
     @model_validator(mode="before")
     @classmethod
     def _is_no_bare_row(cls, body: Any) -> Any:
-        if isinstance(body, dict) and len(body) > 1 and body.keys().isdisjoint(cls.model_fields):
+        if (
+            isinstance(body, dict)
+            and len(body) > 1
+            and "rows" not in body
+            and body.keys().isdisjoint(cls.model_fields)
+        ):
             raise ValueError('Put the row in `rows`, as in {"rows": [{"age": 41}]}.')
         return body
 

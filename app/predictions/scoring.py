@@ -1,13 +1,13 @@
-"""Encoded rows in; predictions and their paths out, ready for orjson."""
+"""Encoded rows in; their scores, and the paths to show for them, out."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 
 from app.engine.control import Control
 from app.engine.jit import Floats, Ints
+from app.engine.voting import nearest_trees
 from app.models.model import Model
 from app.tabular.encoded import Encoded
 
@@ -15,7 +15,7 @@ Json = dict[str, Any]
 End = tuple[int, int, float]
 """Where a path ends: its tree, its leaf, and its weight in the prediction."""
 
-# Choosing paths takes an array of [tree, row, class], so rows are scored a block at a time.
+# Leaves are an array of [tree, row], and scores one of [row, class], so rows are scored a block at a time.
 _BLOCK_CELLS = 1 << 19
 
 
@@ -33,18 +33,6 @@ def count_paths(model: Model, max_paths: int | None) -> tuple[int, int]:
     if max_paths is None:
         return model.n_voters, model.most_paths
     return min(max_paths, model.n_voters), min(max_paths, model.most_paths)
-
-
-def predict(model: Model, encoded: Encoded, max_paths: int | None) -> Iterator[Json]:
-    """A prediction for each row. `max_paths` is 0 for bare scores, and None for every path."""
-    for block in score_blocks(model, encoded):
-        answers = _answers(model, block, encoded)
-        if max_paths == 0:
-            yield from answers
-            continue
-        for row, answer, ends in zip(block.rows, answers, choose_paths(model, block, max_paths), strict=True):
-            observations = _Observations(encoded, row)
-            yield {**answer, "paths": [_path(model, end, observations) for end in ends]}
 
 
 def nearest_rules(model: Model, encoded: Encoded, control: Control | None = None) -> list[str]:
@@ -82,9 +70,7 @@ def choose_paths(model: Model, block: Block, max_paths: int | None) -> list[list
     by_row, weight = block.leaves.T, 1 / model.trees.n_trees
     if max_paths is None or model.trees.n_trees == 1:
         return [[(tree, leaf, weight) for tree, leaf in enumerate(leaves)] for leaves in by_row.tolist()]
-    gaps = model.predictor.values.take(by_row, axis=0) - block.scores[:, None]
-    distances = np.einsum("rtc,rtc->rt", gaps, gaps)
-    nearest = distances.argsort(kind="stable")[:, :max_paths]  # of equals, the earlier tree
+    nearest = nearest_trees(model.predictor.values, block.leaves, block.scores, max_paths)
     return [
         [(tree, by_row.item(row, tree), weight) for tree in trees]
         for row, trees in enumerate(nearest.tolist())
@@ -110,55 +96,3 @@ def find_absences(encoded: Encoded, row: int) -> dict[int, str]:
         for feature, value in enumerate(encoded.matrix[row].tolist())
         if value != value
     }
-
-
-def _answers(model: Model, block: Block, encoded: Encoded) -> list[Json]:
-    classes, scores = model.classes, block.scores.tolist()
-    answers: list[Json]
-    if classes:
-        answers = [
-            {"prediction": classes[label], "probabilities": dict(zip(classes, shares, strict=True))}
-            for label, shares in zip(model.predictor.choose(block.scores).tolist(), scores, strict=True)
-        ]
-    else:
-        answers = [{"prediction": value} for (value,) in scores]
-    if classes and model.algorithm == "random_forest":
-        for answer, votes in zip(answers, model.node_classes.take(block.leaves.T), strict=True):
-            counts = np.bincount(votes, minlength=len(classes)).tolist()
-            answer["votes"] = dict(zip(classes, counts, strict=True))
-    for row, answer in zip(block.rows, answers, strict=True):
-        answer["notices"] = encoded.notices(row) if encoded.flags else []
-    return answers
-
-
-class _Observations(dict[int, bytes]):
-    """For each feature that a path asks about, the end of a step's JSON: the row's value."""
-
-    def __init__(self, encoded: Encoded, row: int) -> None:
-        self._encoded, self._row = encoded, row
-        self.absences = find_absences(encoded, row)
-
-    def __missing__(self, feature: int) -> bytes:
-        value = orjson.dumps(self._encoded.observed(self._row, feature))
-        if feature in self._encoded.originals:
-            value += b',"sent":' + orjson.dumps(self._encoded.sent(self._row, feature))
-        self[feature] = ending = value + (b',"as_missing":true}' if feature in self.absences else b"}")
-        return ending
-
-
-def _path(model: Model, end: End, observations: _Observations) -> Json:
-    tree, leaf, weight = end
-    trees, way = model.trees, model.ways.to(leaf)
-    path: Json = {
-        "tree": model.rules.trial.item(tree) if model.rules else tree,
-        "leaf": tree if model.rules else leaf - trees.roots.item(tree),
-        "weight": weight,
-        "samples": trees.samples.item(leaf),
-        "prediction": model.node_prediction(leaf),
-    }
-    if model.classes:
-        path["probabilities"] = model.node_probabilities(leaf)
-    path["rule"] = way.rule(observations.absences)
-    steps = b",".join([opening + observations[feature] for feature, opening, _ in way.steps])
-    path["steps"] = orjson.Fragment(b"[%b]" % steps)
-    return path

@@ -16,7 +16,7 @@ from app.errors import InvalidInput
 from app.http.routing import Shared
 from app.models.model import Model
 from app.models.service import get_model
-from app.predictions.scoring import predict
+from app.predictions.writing import write_predictions
 from app.resources import Resources
 from app.tabular.encoded import Encoded
 from app.tabular.feature import Feature
@@ -56,7 +56,8 @@ def try_model(model_id: str, request: Request, form: Submitted, model: Loaded, r
         row = _encode(model, form)
     except InvalidInput as problem:
         return _show(request, "try_model", model, form, problem=problem, details=details)
-    [prediction] = predict(model, row, _MOST_PATHS)
+    [written] = write_predictions(model, row, _MOST_PATHS, resources.settings)
+    prediction = orjson.Fragment(written)
     return _show(request, "try_model", model, form, details=details, **explain(model, row, prediction))
 
 
@@ -74,7 +75,7 @@ def try_deployment(request: Request, form: Submitted, version: Active) -> Respon
         row = _encode(model, form)
     except InvalidInput as problem:
         return _show(request, "try_deployment", model, form, problem=problem, version=version)
-    explained = explain(model, row, assess(assessor, row), assessor.terms.bad_class)
+    explained = explain(model, row, assess(assessor, row).fields, assessor.terms.bad_class)
     return _show(request, "try_deployment", model, form, version=version, **explained)
 
 

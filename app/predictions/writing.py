@@ -1,0 +1,65 @@
+"""Predictions as JSON, written a field at a time for all rows: objects for each row would cost far more."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+from numpy.typing import NDArray
+
+from app.engine.voting import count_votes
+from app.models.model import Model
+from app.predictions.paths import write_paths
+from app.predictions.scoring import Block, choose_paths, score_blocks
+from app.predictions.workload import check_paths
+from app.settings import Settings
+from app.tabular.encoded import Encoded
+
+Fields = tuple[bytes, list[Iterable[bytes]]]
+"""Part of a JSON object with `%b` for its values, and for each `%b` what every row has there."""
+
+
+def write_predictions(
+    model: Model, encoded: Encoded, max_paths: int | None, settings: Settings
+) -> list[bytes]:
+    """A `Prediction` for each row. `max_paths` is 0 for bare scores, and None for every path."""
+    predictions: list[bytes] = []
+    notices, n_paths = _write_notices(encoded), 0
+    for block in score_blocks(model, encoded):
+        template, columns = _score_fields(model, block)
+        template += b',"notices":[%b]'
+        columns.append(notices[block.rows.start : block.rows.stop])
+        if max_paths != 0:
+            paths = []
+            for row, ends in zip(block.rows, choose_paths(model, block, max_paths), strict=True):
+                n_paths += len(ends)  # with C5.0, only scoring tells how many there are
+                check_paths(n_paths, settings)
+                paths.append(write_paths(model, ends, encoded, row))
+            template += b',"paths":%b'
+            columns.append(paths)
+        predictions += map((b"{%b}" % template).__mod__, zip(*columns, strict=True))
+    return predictions
+
+
+def _score_fields(model: Model, block: Block) -> Fields:
+    if not model.classes:
+        return b'"prediction":%b', _write_columns(block.scores)
+    labels = map(model.classes_as_json.__getitem__, model.predictor.choose(block.scores).tolist())
+    template, columns = b'"prediction":%b,"probabilities":' + model.by_class, _write_columns(block.scores)
+    if model.algorithm == "random_forest":
+        template += b',"votes":' + model.by_class
+        columns += _write_columns(count_votes(model.node_classes, block.leaves, len(model.classes)))
+    return template, [labels, *columns]
+
+
+def _write_columns(numbers: NDArray[Any]) -> list[Iterable[bytes]]:
+    """For `zip`, which takes a row's cells from the one iterator in turn."""
+    cells = orjson.dumps(numbers.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+    return [iter(cells)] * numbers.shape[1]
+
+
+def _write_notices(encoded: Encoded) -> list[bytes]:
+    notices = [b""] * len(encoded.matrix)
+    if encoded.flags:
+        for row in encoded.rows_with_notices():
+            notices[row] = orjson.dumps(encoded.notices(row))[1:-1]
+    return notices
