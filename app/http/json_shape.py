@@ -14,10 +14,8 @@ _SMALL_BODY = 1 << 14
 
 def check_shape(body: bytes, settings: Settings, values_setting: str = "max_json_values") -> None:
     """A small body costs only a count of its brackets."""
-    most_values, most_openings = (
-        getattr(settings, values_setting),
-        min(settings.max_json_depth, settings.max_json_objects),
-    )
+    most_values = getattr(settings, values_setting)
+    most_openings = min(settings.max_json_depth, settings.max_json_objects)
     if len(body) <= min(most_values, _SMALL_BODY) and _count_openings(body) <= most_openings:
         return
     marks = _marks_outside_strings(body)

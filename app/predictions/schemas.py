@@ -55,12 +55,8 @@ class PredictionRequest(Explaining):
     @model_validator(mode="before")
     @classmethod
     def _is_no_bare_row(cls, body: Any) -> Any:
-        if (
-            isinstance(body, dict)
-            and len(body) > 1
-            and "rows" not in body
-            and body.keys().isdisjoint(cls.model_fields)
-        ):
+        lacks_rows = isinstance(body, dict) and "rows" not in body
+        if lacks_rows and len(body) > 1 and body.keys().isdisjoint(cls.model_fields):
             raise ValueError('Put the row in `rows`, as in {"rows": [{"age": 41}]}.')
         return body
 

@@ -49,7 +49,7 @@ class Encoder:
         self._raw = [each.raw if isinstance(each, PreparedFeature) else each for each in self.features]
         self._blanked = [each.blanked if isinstance(each, PreparedFeature) else () for each in self.features]
         self._plain = list(map(Plain.of, self._raw))
-        self._shortcuts = list(map(tuple, self._plain))  # a plain tuple unpacks faster
+        self._shortcuts: list[Any] = list(map(tuple, self._plain))  # unnamed tuples unpack faster
 
     @classmethod
     def fit(
