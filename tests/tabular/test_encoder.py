@@ -1,10 +1,13 @@
 import json
 import math
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from app.errors import InvalidInput
 from app.tabular.encoder import Encoder
@@ -131,3 +134,44 @@ def test_a_stored_table_is_read_by_column_and_by_page(tmp_path):
     across_groups = read_rows(tmp_path / "table", 65_533, 5)
     assert [row["rate"] for row in across_groups] == [83.7, None, 20, 10.5, 83.7]
     assert across_groups[0] == ROW
+
+
+ODD_VALUES = [
+    None,
+    math.nan,
+    math.inf,
+    True,
+    2,
+    2.0,
+    -9,
+    1e9,
+    10**400,
+    "own",
+    " OWN",
+    "boat",
+    "20%",
+    "NA",
+    [1],
+]
+ODD_CELLS = st.tuples(st.integers(0, 99), st.sampled_from(list(ROW)), st.sampled_from(ODD_VALUES))
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(st.lists(ODD_CELLS, max_size=4), st.booleans(), st.sampled_from([str, str.upper]))
+def test_many_rows_encode_alike_as_columns(encoder, odd_cells, as_array, spell):
+    encoder = Encoder([replace(encoder.features[0], spelling=Spelling()), *encoder.features[1:]])
+    rows = [ROW | {"rate": 10.5 + row / 2} for row in range(100)]
+    for row, name, value in odd_cells:
+        rows[row][name] = value
+    columns = {spell(name): [row[name] for row in rows] for name in ROW}
+    if as_array and all(type(row["rate"]) is float for row in rows):
+        columns[spell("rate")] = np.array(columns[spell("rate")])
+
+    def outcome(encode, values):
+        try:
+            encoded = encode(values)
+        except InvalidInput as problem:
+            return problem.detail, problem.errors
+        return encoded.matrix.tobytes(), encoded.flags
+
+    assert outcome(encoder.encode_columns, columns) == outcome(encoder.encode_rows, rows)
