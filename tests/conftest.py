@@ -2,6 +2,7 @@ from functools import partial
 
 import pytest
 
+from app.commands.compiling import LATE_KERNEL
 from tests import servers
 from tests.api import Api
 from tests.backends import PostgreSQL, SeaweedFS, unavailable
@@ -70,6 +71,7 @@ def server(tmp_path_factory):
         yield server.start()
     finally:
         server.kill()
+    _check_nothing_was_compiled_late(server)
 
 
 @pytest.fixture(scope="session")
@@ -110,6 +112,13 @@ def start_server(tmp_path_factory):
     yield start
     for server in started:
         server.kill()
+    for server in started:
+        _check_nothing_was_compiled_late(server)
+
+
+def _check_nothing_was_compiled_late(server):
+    """So every test of a feature also shows that `app.engine.warmup` covers it."""
+    assert not [line for line in server.log.splitlines() if LATE_KERNEL in line]
 
 
 @pytest.fixture(scope="session")

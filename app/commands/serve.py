@@ -5,27 +5,24 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 
 import uvicorn
 from fastapi import FastAPI
 
 from app.auth.service import create_first_key, first_key_path
 from app.commands.startup import open_resources
-from app.engine.warmup import warm_scoring
 from app.errors import CannotStart
 from app.http.connection import Connection
 from app.jobs.queue import migrate_queue
 from app.jobs.supervisor import Supervisor
 from app.layout import ADDRESS_FILE
-from app.main import create_app
 from app.resources import Resources
 
 SHUTDOWN_SECONDS = 20
 # Longer than load balancers keep an idle connection, so that they never reuse one as it closes.
 KEEP_ALIVE_SECONDS = 75
-SLOW_START_SECONDS = 4
 
 
 class Server(uvicorn.Server):
@@ -61,14 +58,22 @@ def serve(host: str, port: int, *, demo: bool, worker: bool) -> None:
     url = _address(listener)
     (resources.settings.make_data_dir() / ADDRESS_FILE).write_text(url)
     with Supervisor() if worker else nullcontext() as supervisor:
-        app = create_app(resources)
+        app = _prepare_app(resources)
         on_ready = _demo(resources, url, app) if demo else lambda: _announce(resources, url, new_key)
-        with _explain_if_slow():
-            warm_scoring()
-            if supervisor:
-                supervisor.await_worker()
+        if supervisor:
+            supervisor.await_worker()
         gc.freeze()  # or every full collection would walk all the modules, for a tenth of a second
         Server(app, on_ready).run([listener])
+
+
+def _prepare_app(resources: Resources) -> FastAPI:
+    """The imports take a second, so they wait until the worker has been started and is doing its own."""
+    from app.commands.compiling import warm_up
+    from app.engine.warmup import warm_scoring
+    from app.main import create_app
+
+    warm_up("scoring", warm_scoring)
+    return create_app(resources)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -85,17 +90,6 @@ def _address(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-@contextmanager
-def _explain_if_slow() -> Iterator[None]:
-    message = "Compiling the engine for this machine. Later starts reuse the result."
-    timer = threading.Timer(SLOW_START_SECONDS, lambda: print(message, flush=True))
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
 
 
 def _announce(resources: Resources, url: str, new_key: str | None) -> None:

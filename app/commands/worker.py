@@ -5,8 +5,9 @@ import os
 import signal
 import threading
 
+from app.commands.compiling import warm_up
 from app.commands.startup import open_resources
-from app.engine.warmup import warm_training
+from app.engine.warmup import warm_scoring, warm_training
 from app.job_kinds import JOB_KINDS
 from app.jobs import supervisor
 from app.jobs.memory import release_large_arrays_at_once
@@ -25,7 +26,7 @@ def work(*, supervised: bool) -> None:
         supervisor.stop_with_supervisor()
     resources = open_resources()
     migrate_queue(resources.db)
-    warm_training()
+    warm_up("training", warm_training, warm_scoring)
 
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):

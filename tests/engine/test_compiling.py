@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import app.engine.jit
+from app.commands.compiling import LATE_KERNEL
 
 KERNEL = """
 from app.engine.jit import kernel
@@ -32,3 +33,33 @@ def test_a_cached_kernel_is_compiled_again_when_a_piece_from_another_file_change
         return subprocess.check_output([sys.executable, "-Bc", script], cwd=tmp_path, env=environment).split()
 
     assert [run_with(1), run_with(1), run_with(2)] == [[b"1", b"0"], [b"1", b"1"], [b"2", b"0"]]
+
+
+LATE = """
+import numba
+import numpy as np
+from app.commands.compiling import warm_up
+from app.engine.predicting import Predictor
+from app.engine.shapley import Explainer
+from app.engine.warmup import _lone_leaf, warm_scoring
+
+first = numba.njit(lambda value: value)
+warm_up("a test", warm_scoring, lambda: first(1), lambda: first(1.5))
+
+predictor, frozen = Predictor(_lone_leaf(), np.zeros(1, np.int32)), np.zeros((4, 1))
+frozen.flags.writeable = False
+for matrix in frozen, np.zeros((4, 2))[:, :1], np.zeros((4, 1), np.float32):
+    predictor.predict(matrix)
+    predictor.weighted_leaves(matrix[0])
+    Explainer(predictor).contributions(matrix, np.zeros(4, np.intp))
+print("Nothing so far", flush=True)
+first(True)
+"""
+
+
+def test_compiling_is_announced_once_and_reported_if_it_comes_late():
+    output = subprocess.check_output([sys.executable, "-c", LATE], stderr=subprocess.STDOUT, text=True)
+    announcement, marker, report, *_ = output.splitlines()
+    assert announcement.startswith("Compiling the engine for a test")
+    assert marker == "Nothing so far"
+    assert report.startswith(LATE_KERNEL)

@@ -1,0 +1,45 @@
+"""Get the engine ready, and say so whenever that, or anything later, waits for the compiler."""
+
+import logging
+import traceback
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from numba.core import event
+
+from app import engine
+
+LATE_KERNEL = "A kernel was not ready at the start, so work waited for it"
+
+log = logging.getLogger(__name__)
+
+
+def warm_up(purpose: str, *steps: Callable[[], None]) -> None:
+    @cache
+    def explain_once() -> None:
+        print(f"Compiling the engine for {purpose}. Later starts reuse the result.", flush=True)
+
+    with event.install_listener("numba:compile", _Listener(explain_once)):
+        for step in steps:
+            step()
+    # Loading from the cache takes the lock too, and there might have been no cache.
+    event.register("numba:compiler_lock", _Listener(_report_late_kernel))
+
+
+def _report_late_kernel() -> None:
+    folder = str(Path(engine.__file__).parent)
+    stack = [frame.f_code for frame, _ in traceback.walk_stack(None)]
+    callers = [code.co_name for code in stack if code.co_filename.startswith(folder)]
+    log.warning("%s, in %s", LATE_KERNEL, " < ".join(callers))
+
+
+class _Listener(event.Listener):  # type: ignore[misc]
+    def __init__(self, react: Callable[[], None]) -> None:
+        self._react = react
+
+    def on_start(self, _: object) -> None:
+        self._react()
+
+    def on_end(self, _: object) -> None:
+        pass
