@@ -20,6 +20,17 @@ def explain(api, model, *values):
     return [row["paths"][0] for row in api.predict(model, [{name: value} for value in values])]
 
 
+def test_names_that_look_like_formats_stay_text(api):
+    classes, name = ["100%", '%b, "%s"'], "rate %d"
+    model = train(api, ["%a", "%s"], classes, name=name, algorithm="random_forest")
+    for _ in ("written", "remembered"):
+        [answer] = api.predict(model, [{name: "%a"}], explain=["paths", "contributions"])
+        assert answer["probabilities"] == {classes[0]: 1, classes[1]: 0}
+        assert answer["votes"] == {classes[0]: 100, classes[1]: 0}
+        assert [path["rule"] for path in answer["paths"]] == ["rate %d is %a"] * 3
+        assert answer["paths"][0]["steps"][0]["observed"] == "%a"
+
+
 def test_a_prediction_has_the_documented_shape(api):
     model = train(api, [12, 13, 13, 13], ["low", "high", "high", "low"], name="education.num")
     shares = {"high": 2 / 3, "low": 1 / 3}
