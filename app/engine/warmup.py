@@ -14,13 +14,14 @@ from app.engine.out_of_bag import score_out_of_bag
 from app.engine.predicting import Predictor
 from app.engine.shapley import Explainer
 from app.engine.summing import list_values
-from app.engine.trees import NONE, Trees, empty_tree
+from app.engine.trees import NONE, Trees, empty_tree, sum_subtrees
 from app.engine.voting import count_votes, nearest_trees
 
 
 def warm_scoring() -> None:
     trees = _lone_leaf()
     trees.depths()
+    sum_subtrees(trees, trees.value)
     for tree_weight in (1.0, 2.0):  # the plain mean and the weighted one
         predictor = Predictor(trees._replace(tree_weight=np.full(1, tree_weight)), np.zeros(1, np.int32))
         predictor.predict(np.zeros((1, 1)))
