@@ -21,9 +21,9 @@ from app.tabular.spelling import Spelling
 from app.tabular.table import ColumnType
 
 _ROWS_FOR_THREADS = 10_000
-_IS_AMBIGUOUS: dict[Question, Callable[[str], bool]] = {
-    "decimal": number_columns.is_ambiguous,
-    "day_first": date_columns.is_ambiguous,
+_FIND_AMBIGUOUS: dict[Question, Callable[[Cells], Mask]] = {
+    "decimal": number_columns.find_ambiguous,
+    "day_first": date_columns.find_ambiguous,
 }
 _DOUBTS: dict[Question, str] = {
     "decimal": "whether its mark is the decimal mark or separates thousands",
@@ -138,7 +138,7 @@ def _agreed(columns: Iterable[_Read], question: Question, option: Any) -> Any:
 
 def _settle(cells: Cells, question: Question, context: Context) -> _Read:
     """Read a column of values like 1,234 or 01/02/2024 as the rest of the file suggests, or not at all."""
-    ambiguous = cells.present & [_IS_AMBIGUOUS[question](text) for text in cells.texts.to_pylist()]
+    ambiguous = _FIND_AMBIGUOUS[question](cells)
     text = cells.first(ambiguous)[1]
     answer = elsewhere = getattr(context.read_as, question)
     if answer is None and question == "decimal":

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date, datetime
 
 import numpy as np
@@ -11,13 +12,18 @@ from numpy.typing import NDArray
 
 from app.tabular.dates import DEFAULT_LAST_YEAR, date_readings, from_serial, has_short_year, is_dotted
 from app.tabular.numbers import parse_number
-from app.tabular.reading.cells import Cells, Typed
+from app.tabular.reading.cells import Cells, Mask, Typed
 from app.tabular.reading.options import ReadOptions
 from app.tabular.table import MILLISECONDS_A_DAY
 
 Moments = NDArray[np.datetime64]
 
-_ISO = r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?)?$"
+_ISO_DAY = r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}"
+_ISO_TIME = r"[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?"
+_ISO_FORMS = {
+    f"^{_ISO_DAY}(?:{_ISO_TIME})?$": pa.timestamp("us"),
+    f"^{_ISO_DAY}{_ISO_TIME}(?:Z|[-+][0-9]{{2}}(?::?[0-9]{{2}})?)$": pa.timestamp("us", "UTC"),
+}
 _DAY_AND_TIME = r"(?is)^(?P<day>.*?)(?P<time>(?:t|,? |:)[0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?:[^:].*)?|)$"
 _ANY_DAY = "2000-01-01"
 _COMPACT_DATES = (19_000_101, 20_991_231)
@@ -36,7 +42,7 @@ def read_dates(cells: Cells, assumed_day_first: bool) -> Typed | None:
         np.isnat(by_month) & ~np.isnat(by_day),
         np.isnat(by_day) & ~np.isnat(by_month),
     )
-    depends = ~np.isnat(by_day) & ~np.isnat(by_month) & (by_day != by_month)
+    depends = _differ(by_day, by_month)
     shown = cells.options.day_first
     if shown is None and (only_by_day.any() or only_by_month.any()):
         shown = bool(cells.counts[only_by_day].sum() >= cells.counts[only_by_month].sum())
@@ -70,10 +76,9 @@ def last_year(name: str, options: ReadOptions) -> int:
     return options.last_year or (date.today().year if _BIRTH_NAME.search(name) else DEFAULT_LAST_YEAR)
 
 
-def is_ambiguous(text: str) -> bool:
-    """Such as 01/02/2024."""
-    by_day, by_month = date_readings(text)
-    return by_day is not None and by_month is not None and by_day != by_month
+def find_ambiguous(cells: Cells) -> Mask:
+    """The texts such as 01/02/2024."""
+    return _differ(*_read_both_ways(cells))
 
 
 def are_compact_dates(cells: Cells, numbers: pa.Array) -> bool:
@@ -103,15 +108,21 @@ def _within(numbers: pa.Array, bounds: tuple[int, int]) -> bool:
     return low is not None and bounds[0] <= low <= high <= bounds[1]
 
 
+def _differ(by_day: Moments, by_month: Moments) -> Mask:
+    return np.asarray(~np.isnat(by_day) & ~np.isnat(by_month) & (by_day != by_month))
+
+
 def _read_both_ways(cells: Cells) -> tuple[Moments, Moments]:
     """Each text's moment with the day first, and with the month first. NaT where there is none."""
     by_day = np.full(len(cells.texts), np.datetime64("NaT"), dtype="datetime64[ms]")
-    is_iso = cells.present & np.asarray(pc.match_substring_regex(cells.texts, _ISO))
-    try:
-        by_day[is_iso] = np.asarray(cells.texts.filter(is_iso).cast(pa.timestamp("us")))
-    except pa.ArrowInvalid:  # such as 30 February, which the rule below finds
-        is_iso[:] = False
-    by_month, others = by_day.copy(), cells.present & ~is_iso
+    others = cells.present.copy()
+    for pattern, kind in _ISO_FORMS.items():
+        if others.any():
+            is_iso = others & np.asarray(pc.match_substring_regex(cells.texts, pattern))
+            with suppress(pa.ArrowInvalid):  # such as 30 February, which the rule below finds
+                by_day[is_iso] = np.asarray(cells.texts.filter(is_iso).cast(kind))
+                others &= ~is_iso
+    by_month = by_day.copy()
     if others.any():
         by_day[others], by_month[others] = read_in_parts(
             cells.texts.filter(others), last_year(cells.name, cells.options)

@@ -115,13 +115,18 @@ def read_numbers(cells: Cells, assumed: DecimalMark) -> Typed | None:
     typed = Typed(numbers, {"unit": unit}, missing_markers=cells.report_missing(~cells.present))
     if shown:
         typed.spelling["decimal"] = shown
-    elif any(map(is_ambiguous, shapes.texts)):
+    elif any(map(_is_ambiguous, shapes.texts)):
         typed.open_question = "decimal"
     return typed
 
 
-def is_ambiguous(text: str) -> bool:
-    """Such as 1,234."""
+def find_ambiguous(cells: Cells) -> Mask:
+    """The texts such as 1,234."""
+    shapes = _Shapes.of(cells)
+    return shapes.where(list(map(_is_ambiguous, shapes.texts)))
+
+
+def _is_ambiguous(text: str) -> bool:
     with_point, with_comma = parse_number(text, "."), parse_number(text, ",")
     return with_point is not None and with_comma is not None and with_point != with_comma
 
@@ -130,7 +135,7 @@ def seem_whole_amounts(cells: Cells) -> bool:
     """Whether 1.237 stands beside hundreds such as 947, or has a currency: then its mark groups thousands."""
     readings = ((text, parse_number(text, ".")) for text in cells.sample())
     return any(
-        is_currency(reading.unit) or (abs(reading.value) >= 100 and not is_ambiguous(text))
+        is_currency(reading.unit) or (abs(reading.value) >= 100 and not _is_ambiguous(text))
         for text, reading in readings
         if reading
     )
