@@ -8,12 +8,12 @@ from app.engine.control import Control
 from app.engine.data import Column, TrainingSet
 from app.engine.jit import Bits, Bytes, Flags, Floats, Indices, Ints, inline, kernel, unsigned
 from app.engine.machine import load_word
+from app.engine.midpoints import midpoint, rounding_for
 from app.engine.ranking import count_at_most, search_tree
 
 # Past this, one feature's histogram no longer shares the fastest cache with those of others.
 NARROW_BINS = 2048
 _SEARCH_BLOCK = 256
-_ROUNDING_DIGITS = 15
 
 
 class Binned(NamedTuple):
@@ -60,12 +60,7 @@ def threshold_between(binned: Binned, feature: int, left_bin: int, right_bin: in
     """The midpoint, above the left bin and at most the right bin's lowest value."""
     below = binned.highest[binned.first_bin[feature] + left_bin]
     above = binned.lowest[binned.first_bin[feature] + right_bin]
-    middle = below / 2 + above / 2
-    # People read thresholds: 264.65, not 264.65000000000003.
-    tidy = np.rint(middle * binned.rounding[feature]) / binned.rounding[feature]
-    if below < tidy < above and abs(tidy - middle) <= 1e-15 * max(abs(below), abs(above)):
-        return float(tidy)
-    return float(middle if below < middle <= above else above)
+    return midpoint(below, above, binned.rounding[feature])
 
 
 class _BinnedColumn(NamedTuple):
@@ -149,8 +144,7 @@ def _even_groups(counts: Ints, n_groups: int) -> Ints:
 
 def _rounding(column: _BinnedColumn) -> float:
     largest = max(abs(column.lowest[0]), abs(column.highest[-1])) if len(column.lowest) else 0.0
-    digits = _ROUNDING_DIGITS - np.ceil(np.log10(largest or 1.0))
-    return float(10.0 ** np.clip(digits, 0, 22))  # the powers of ten that a float holds exactly
+    return rounding_for(largest)
 
 
 @kernel

@@ -1,26 +1,26 @@
 """One CART tree: grown on every distinct value, then pruned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from app.engine.binning import bin_columns
 from app.engine.control import Control
 from app.engine.cuts import Criterion
 from app.engine.data import TrainingSet, assign_folds
-from app.engine.growing import Grower, Limits
-from app.engine.jit import Flags
+from app.engine.exact import ExactGrower, Table, prepare
+from app.engine.growing import Limits
+from app.engine.jit import Flags, Ints
+from app.engine.joining import concatenate
 from app.engine.monotone import make_monotone
 from app.engine.predicting import row_blocks
-from app.engine.pruning import HeldOut, Loss, Pruner, PruningTable, hold_out
+from app.engine.pruning import Folds, Loss, Pruner, PruningTable, hold_out
 from app.engine.rivals import Rivals, collect_rivals, find_rivals
 from app.engine.routing import find_leaves, lay_out
-from app.engine.splitting import Search
-from app.engine.trees import Trees, cut_back
+from app.engine.trees import NONE, Trees, cut_back
 
-MANY_CATEGORIES = 64
-_MAX_EXHAUSTIVE = 12
+# A smaller table is done before other threads would be of help.
+_CELLS_FOR_THREADS = 50_000
 
 
 @dataclass(frozen=True)
@@ -49,80 +49,72 @@ class Cart(NamedTuple):
     cp_table: PruningTable
     """Always in errors or squared error, so that any of its `cp` values can be passed back."""
     choice: Choice | None
+    prepared: Table
+    """The rows as they were sorted and binned, which any other tree on them can use again."""
 
 
-def fit_cart(data: TrainingSet, params: CartParams, seed: int, control: Control) -> Cart:
-    learner = _Learner(data, params, control.part(0, 0.1))
-    tree, folds = learner.grow_with_folds(seed, control.part(0.1, 1))
+def fit_cart(
+    data: TrainingSet, params: CartParams, seed: int, control: Control, prepared: Table | None = None
+) -> Cart:
+    if data.n_rows * data.n_features < _CELLS_FOR_THREADS:
+        control = replace(control, threads=1)
+    prepared = prepared or prepare(data, control.part(0, 0.1))
+    tree, folds = _Learner(data, prepared, params, control).grow_with_folds(seed, control.part(0.1, 1))
     loss: Loss = "errors" if data.n_classes else "squared_error"
     pruner = Pruner(tree, loss, data.costs)
     table = cp_table = pruner.table(params.cp or 0.0, folds)
     if params.cp is not None:
-        return Cart(_finish(tree, pruner.keeps(params.cp), data), cp_table, None)
+        return Cart(_finish(tree, pruner.keeps(params.cp), data), cp_table, None, prepared)
 
     if data.n_classes:
         # Counting errors would prune a book with few bad loans to its root: no split there changes a label.
         loss = "brier"
         pruner = Pruner(tree, loss, None)
         table = pruner.table(0.0, folds)
-    chosen = int(np.argmin(table.cv_error))
-    return Cart(_finish(tree, pruner.keeps(table.cp[chosen]), data), cp_table, Choice(loss, table, chosen))
+    choice = Choice(loss, table, chosen=int(np.argmin(table.cv_error)))
+    return Cart(_finish(tree, pruner.keeps(table.cp[choice.chosen]), data), cp_table, choice, prepared)
 
 
 def _finish(tree: Trees, keep_split: Flags, data: TrainingSet) -> Trees:
     return make_monotone(cut_back(tree, keep_split, data.n_categories), data.directions)
 
 
-def find_cart_rivals(tree: Trees, data: TrainingSet, params: CartParams, control: Control) -> Rivals:
+def find_cart_rivals(cart: Cart, data: TrainingSet, params: CartParams, control: Control) -> Rivals:
     """The competing splits of a tree that `fit_cart` grew on `data` with `params`."""
-    learner = _Learner(data, params, control.part(0, 0.1))
-    routes = lay_out(tree, data.n_categories)
-    blocks = row_blocks(data.n_rows, data.n_features)
-    leaves = np.concatenate([find_leaves(routes, data.matrix(rows))[0] for rows in blocks])
-    grower = learner.grower(Limits(max_depth=1, min_split=2, min_decrease=0.0, min_loss=0.0))
-    found = find_rivals(tree, leaves, grower, learner.weights, data.n_features, control.part(0.1, 1))
-    rivals = collect_rivals(found, tree.value.shape[1])
+    learner = _Learner(data, cart.prepared, params, control)
+    found = find_rivals(cart.tree, learner.grower, learner.weights, data.n_features, control)
+    rivals = collect_rivals(found, cart.tree.value.shape[1])
     return rivals._replace(stumps=learner.without_class_factors(rivals.stumps))
 
 
 class _Learner:
-    def __init__(self, data: TrainingSet, params: CartParams, control: Control) -> None:
-        self._data, self._params, self._stop_flag = data, params, control.stop_flag
-        self._binned = bin_columns(data, None, control)
+    def __init__(self, data: TrainingSet, prepared: Table, params: CartParams, control: Control) -> None:
+        self._data, self._params = data, params
+        criterion = Criterion(params.criterion == "entropy", data.n_classes, params.min_samples_leaf)
+        min_decrease, min_loss = float(params.min_impurity_decrease), _min_loss(data, params)
+        limits = Limits(params.max_depth, params.min_samples_split, min_decrease, min_loss)
+        self.grower = ExactGrower(prepared, criterion, limits, control.stop_flag)
         self.weights = data.weights
         if data.costs is not None:
             # Breiman's altered priors: a class weighs as much as mistaking it costs.
             self._class_factors = data.costs.sum(axis=1) / data.costs.sum(axis=1).max()
             self.weights = data.weights * self._class_factors[data.target.astype(np.intp)]
 
-    def grower(self, limits: Limits) -> Grower:
-        data, params = self._data, self._params
-        criterion = Criterion(params.criterion == "entropy", data.n_classes, params.min_samples_leaf)
-        search = Search(criterion, data.directions, data.n_features, False, MANY_CATEGORIES, _MAX_EXHAUSTIVE)
-        return Grower(self._binned, data.target, search, limits, self._stop_flag)
-
-    def grow_with_folds(self, seed: int, control: Control) -> tuple[Trees, list[HeldOut]]:
+    def grow_with_folds(self, seed: int, control: Control) -> tuple[Trees, Folds | None]:
         """The tree on all rows, and one without each fold."""
-        data, params = self._data, self._params
-        min_decrease = float(params.min_impurity_decrease)
-        grower = self.grower(
-            Limits(params.max_depth, params.min_samples_split, min_decrease, _min_loss(data, params))
-        )
-        features = np.arange(data.n_features, dtype=np.int32)
-        n_folds = min(params.cv_folds, data.n_rows) if data.n_rows > 1 else 0
-        fold_of = (
-            assign_folds(data.target, data.n_classes, n_folds, seed) if n_folds else np.zeros(data.n_rows)
-        )
+        data = self._data
+        n_folds = min(self._params.cv_folds, data.n_rows) if data.n_rows > 1 else 0
+        fold_of = assign_folds(data.target, data.n_classes, n_folds, seed) if n_folds else None
 
-        def grow_without(fold: int) -> HeldOut:
-            tree = grower.grow(self.weights * (fold_of != fold), features)
-            control.check()
-            tree, rows = self.without_class_factors(tree), np.flatnonzero(fold_of == fold)
-            leaves = find_leaves(lay_out(tree, data.n_categories), data.matrix(rows))[0]
-            return hold_out(tree, leaves, data.target[rows], data.weights[rows])
+        def grow_without(fold: int) -> Trees:
+            return self.grower.grow(self.weights if fold == NONE else self.weights * (fold_of != fold))
 
-        whole, *folds = control.map(grow_without, range(-1, n_folds))
-        return whole.tree, folds
+        whole, *parts = control.part(0, 0.95).map(grow_without, [NONE, *range(n_folds)])
+        if fold_of is None:
+            return self.without_class_factors(whole), None
+        trees = self.without_class_factors(concatenate(parts))
+        leaves = _find_held_out_leaves(trees, data, fold_of, control.part(0.95, 1))
+        return self.without_class_factors(whole), hold_out(trees, leaves, data.target, data.weights)
 
     def without_class_factors(self, trees: Trees) -> Trees:
         """Costs steer the splits by weighting the classes, but must not bend the probabilities."""
@@ -134,6 +126,19 @@ class _Learner:
         entropy = self._params.criterion == "entropy"
         surprise = np.log2(1 / np.where(shares > 0, shares, 1)) if entropy else 1 - shares
         return trees._replace(weight=weight, value=shares, impurity=(shares * surprise).sum(axis=1))
+
+
+def _find_held_out_leaves(trees: Trees, data: TrainingSet, fold_of: Ints, control: Control) -> Ints:
+    routes = lay_out(trees, data.n_categories)
+
+    def find(rows: slice) -> Ints:
+        trained_on = np.packbits(
+            fold_of[rows] != np.arange(trees.n_trees)[:, None], axis=1, bitorder="little"
+        )
+        leaves: Ints = find_leaves(routes, data.matrix(rows), trained_on).max(axis=0)
+        return leaves
+
+    return np.concatenate(list(control.map(find, list(row_blocks(data.n_rows, data.n_features)))))
 
 
 def _min_loss(data: TrainingSet, params: CartParams) -> float:

@@ -125,7 +125,7 @@ class Planter:
             weights = draw_rows(data.weights, n_draws, params.replace, seeds)
             features = np.stack([draw_features(data.n_features, per_tree, seed) for seed in seeds])
             in_bag = np.packbits(weights > 0, axis=1, bitorder="little")
-            return Stand(grower.grow_several(weights, features, seeds), in_bag)
+            return Stand(grower.grow(weights, features, seeds), in_bag)
 
         seeds = self._seeds[numbers.start : numbers.stop]
         n_stands = min(

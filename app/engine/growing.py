@@ -1,4 +1,4 @@
-"""Grow one binary tree in one call, depth first. CART and forests both grow theirs here."""
+"""Grow a forest's binary trees, depth first. CART's loop in `exact` shares the pieces that are public."""
 
 import threading
 from typing import NamedTuple
@@ -8,14 +8,14 @@ import numpy as np
 from app.engine.binning import Binned, bin_at, field_of, threshold_between
 from app.engine.cuts import Criterion, weighted_impurity
 from app.engine.histograms import CLASSES, ROWS, SUM, WEIGHT, Rows, rows_between, tally_rows
-from app.engine.jit import Bits, Bytes, Flags, Floats, Indices, Ints, inline, kernel, unsigned
+from app.engine.jit import Bits, Bytes, Flags, Floats, Ints, inline, kernel, unsigned
 from app.engine.random import random_bits
 from app.engine.splitting import Node, Search, Split, SplitScratch, empty_split_scratch, find_split
 from app.engine.trees import MAX_DEPTH, NONE, Trees, copy_written, empty_tree
 
 # A gain below this share of the node's impurity is rounding, not a difference.
-_LEAST_GAIN = 1e-12
-_OUT_OF_ROOM = -1
+LEAST_GAIN = 1e-12
+OUT_OF_ROOM = -1
 
 
 class Limits(NamedTuple):
@@ -46,34 +46,21 @@ class Grower:
     ) -> None:
         self._binned, self._search, self._limits, self._stop_flag = binned, search, limits, stop_flag
         self._target = np.require(target, np.float64, ["C", "W"])
-        self._all_rows = np.arange(len(target), dtype=np.uint32)
         self._local = threading.local()
 
-    def grow(self, weights: Floats, features: Ints, seed: int = 0, rows: Indices | None = None) -> Trees:
-        """A tree on those `rows` that have a positive weight, split on `features` alone."""
-        return self.grow_several(weights[None], features[None], np.array([seed], np.uint64), rows)
-
-    def grow_several(
-        self, weights: Floats, features: Ints, seeds: Bits, rows: Indices | None = None
-    ) -> Trees:
-        """The first three have an entry per tree. A small tree takes less time than a call from Python."""
+    def grow(self, weights: Floats, features: Ints, seeds: Bits) -> Trees:
+        """Each has an entry per tree. A small tree takes less time than a call from Python."""
         local = self._local
         if not hasattr(local, "scratch"):
             local.scratch, local.room = self._empty_scratch(), self._empty_room(0, 0)
         if local.room.n_trees < len(seeds):
             local.room = self._empty_room(len(seeds), n_branches=1 << 16)
-        inputs = (
-            self._binned,
-            self._all_rows if rows is None else rows,
-            self._target,
-            weights,
-            features.copy(),
-        )
+        inputs = self._binned, self._target, weights, features.copy()
         while True:
             n_nodes, n_branches = _grow_trees(
                 *inputs, seeds, self._search, self._limits, local.scratch, local.room, self._stop_flag
             )
-            if n_nodes != _OUT_OF_ROOM:
+            if n_nodes != OUT_OF_ROOM:
                 return copy_written(local.room, n_nodes, n_branches, len(seeds))
             local.room = self._empty_room(len(seeds), 8 * n_branches)
 
@@ -99,7 +86,6 @@ class Grower:
 @kernel
 def _grow_trees(
     binned: Binned,
-    candidates: Indices,
     target: Floats,
     weights: Floats,
     features: Ints,
@@ -114,11 +100,11 @@ def _grow_trees(
     n_nodes = n_branches = 0
     for tree, seed in enumerate(seeds):
         trees.roots[tree], scratch.constant[0, :] = n_nodes, False
-        _push(scratch, 0, n_nodes, 0, 0, _gather_rows(candidates, target, weights[tree], scratch.rows), seed)
+        _push(scratch, 0, n_nodes, 0, 0, _gather_rows(target, weights[tree], scratch.rows), seed)
         n_nodes, n_branches = _grow(
             binned, features[tree], search, limits, scratch, trees, n_branches, stop_flag
         )
-        if n_nodes == _OUT_OF_ROOM:
+        if n_nodes == OUT_OF_ROOM:
             break
     return n_nodes, n_branches
 
@@ -147,20 +133,20 @@ def _grow(
             rows, total, origin, tally_rows(rows, origin, total), scratch.seeds[top], scratch.constant[top]
         )
         impurity = weighted_impurity(criterion, total, node.sum_of_squares)
-        _write_leaf(tree, index, node, impurity)
+        write_leaf(tree, index, node, impurity)
         top -= 1
-        if not _may_split(criterion, limits, node, depth, impurity):
+        if not may_split(criterion, limits, node, depth, impurity):
             continue
         split = find_split(binned, search, features, node, scratch.splitting)
-        if split.gain <= _LEAST_GAIN * impurity or split.gain < limits.min_decrease * tree.weight[root]:
+        if split.gain <= LEAST_GAIN * impurity or split.gain < limits.min_decrease * tree.weight[root]:
             continue
 
         n_categories = binned.n_bins[split.feature] - 1 if binned.categorical[split.feature] else 0
         if n_branches + n_categories > len(tree.branches):
-            return _OUT_OF_ROOM, n_branches + n_categories
+            return OUT_OF_ROOM, n_branches + n_categories
         moved = start + n_rows if start < n_rows else start - n_rows
         middle = _partition(binned, split, rows, scratch, moved)
-        _write_split(tree, index, binned, split, middle - moved, n_nodes, n_branches)
+        write_split(tree, index, binned, split, middle - moved, n_nodes, n_branches)
 
         _push(
             scratch, top + 1, n_nodes + 1, depth + 1, middle, moved + end - start, random_bits(node.seed, -2)
@@ -173,10 +159,10 @@ def _grow(
 
 
 @inline
-def _gather_rows(candidates: Indices, target: Floats, weights: Floats, rows: Rows) -> int:
+def _gather_rows(target: Floats, weights: Floats, rows: Rows) -> int:
     count = 0
-    for position in range(len(candidates)):
-        row, slot = candidates[position], unsigned(count)
+    for row in range(len(target)):
+        slot = unsigned(count)
         rows.index[slot], rows.weight[slot], rows.target[slot] = row, weights[row], target[row]
         count += weights[row] > 0
     return count
@@ -192,7 +178,7 @@ def _push(
 
 
 @inline
-def _may_split(criterion: Criterion, limits: Limits, node: Node, depth: int, impurity: float) -> bool:
+def may_split(criterion: Criterion, limits: Limits, node: Node, depth: int, impurity: float) -> bool:
     total = node.total
     if depth >= limits.max_depth or total[ROWS] < max(limits.min_split, 2 * criterion.min_leaf):
         return False
@@ -201,7 +187,7 @@ def _may_split(criterion: Criterion, limits: Limits, node: Node, depth: int, imp
     heaviest = max(total[SUM], total[WEIGHT] - total[SUM]) if criterion.n_classes == 2 else 0.0
     for amount in total[CLASSES:]:
         heaviest = max(heaviest, amount)
-    return bool(total[WEIGHT] - heaviest > max(limits.min_loss, _LEAST_GAIN * total[WEIGHT]))
+    return bool(total[WEIGHT] - heaviest > max(limits.min_loss, LEAST_GAIN * total[WEIGHT]))
 
 
 @inline
@@ -222,7 +208,7 @@ def _partition(binned: Binned, split: Split, rows: Rows, scratch: _Scratch, star
 
 
 @inline
-def _write_leaf(tree: Trees, index: int, node: Node, impurity: float) -> None:
+def write_leaf(tree: Trees, index: int, node: Node, impurity: float) -> None:
     total, value = node.total, tree.value[index]
     tree.feature[index] = tree.branch_start[index] = NONE
     tree.threshold[index] = tree.first_child[index] = tree.n_children[index] = tree.missing_child[index] = 0
@@ -238,7 +224,7 @@ def _write_leaf(tree: Trees, index: int, node: Node, impurity: float) -> None:
 
 
 @inline
-def _write_split(
+def write_split(
     tree: Trees, index: int, binned: Binned, split: Split, left_rows: int, first_child: int, branch_start: int
 ) -> None:
     """Values that no training row brought to this node follow the side that has more rows."""

@@ -1,6 +1,5 @@
 """Cost-complexity pruning (Breiman, Friedman, Olshen and Stone, 1984), judged on held-out rows."""
 
-from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,11 +14,11 @@ Loss = Literal["errors", "brier", "squared_error"]
 TOLERANCE = 1e-10
 
 
-class HeldOut(NamedTuple):
-    """A tree grown without one fold, and what that fold's rows add up to in each of its nodes."""
+class Folds(NamedTuple):
+    """A tree grown without each fold, and what that fold's rows add up to in each of its nodes."""
 
-    tree: Trees
-    sums: Floats  # [node, class] weights, or [node, power] weighted powers 0 to 4 of target - tree.value[0]
+    trees: Trees
+    sums: Floats  # [node, class] weights, or [node, power] weighted powers 0 to 4 of target - trees.value[0]
 
 
 class PruningTable(NamedTuple):
@@ -32,21 +31,20 @@ class PruningTable(NamedTuple):
     cv_std: Floats
 
 
-def hold_out(tree: Trees, leaves: Ints, target: Floats, weights: Floats) -> HeldOut:
-    n_classes = tree.value.shape[1]
+def hold_out(trees: Trees, leaves: Ints, target: Floats, weights: Floats) -> Folds:
+    """`leaves` has each row's leaf in the tree that was grown without it."""
+    n_classes = trees.value.shape[1]
     if n_classes > 1:
         cells = leaves.astype(np.intp) * n_classes + target.astype(np.intp)
-        sums = np.bincount(cells, weights, tree.value.size).reshape(tree.value.shape)
+        sums = np.bincount(cells, weights, trees.value.size).reshape(trees.value.shape)
     else:
-        offsets = target - tree.value[0, 0]
-        sums = np.stack(
-            [np.bincount(leaves, weights * offsets**power, tree.n_nodes) for power in range(5)], axis=1
-        )
-    return HeldOut(tree, sum_subtrees(tree, sums.astype(np.float64)))
+        powers = np.vander(target - trees.value[0, 0], 5, increasing=True).T
+        sums = np.stack([np.bincount(leaves, weights * power, trees.n_nodes) for power in powers], axis=1)
+    return Folds(trees, sum_subtrees(trees, sums.astype(np.float64, copy=False)))
 
 
 class Pruner:
-    """Prices a tree's splits under one loss."""
+    """Prices the splits of trees under one loss. A table takes a single tree."""
 
     def __init__(self, tree: Trees, loss: Loss, costs: Floats | None) -> None:
         self._loss, self._costs = loss, costs
@@ -54,22 +52,21 @@ class Pruner:
             node_losses = tree.impurity * tree.weight
         else:
             node_losses = (self._class_losses(tree) * tree.value).sum(axis=1) * tree.weight
-        self._root_loss = float(node_losses[0]) or 1.0
-        self._is_split = tree.n_children > 0
-        self._savings = (
-            np.maximum(node_losses - tree.sum_children(node_losses), 0) * self._is_split / self._root_loss
-        )
+        root_losses = node_losses[tree.roots[tree.roots.searchsorted(np.arange(tree.n_nodes), "right") - 1]]
+        root_losses[root_losses == 0] = 1.0
+        self._root_loss, is_split = float(root_losses[0]), tree.n_children > 0
+        self._savings = np.maximum(node_losses - tree.sum_children(node_losses), 0) * is_split / root_losses
         self.complexity = np.zeros(tree.n_nodes)
         """Per node: the `cp` from which its split is pruned away. Never more than its parent's."""
         heaps = np.full((3, tree.n_nodes), NONE, np.int32)
         _find_complexities(
-            tree.parents(), self._savings.copy(), self._is_split.astype(np.float64), heaps, self.complexity
+            tree.parents(), self._savings.copy(), is_split.astype(np.float64), heaps, self.complexity
         )
 
     def keeps(self, cp: float) -> np.typing.NDArray[np.bool_]:
         return self.complexity > _just_above(cp)
 
-    def table(self, min_cp: float, folds: Sequence[HeldOut]) -> PruningTable:
+    def table(self, min_cp: float, folds: Folds | None) -> PruningTable:
         kept = np.flatnonzero(self.keeps(min_cp))
         kept = kept[np.argsort(-self.complexity[kept], kind="stable")]
         falling = np.append(self.complexity[kept], min_cp)
@@ -80,34 +77,32 @@ class Pruner:
         cv_error, cv_std = self._cross_validate(np.append(np.inf, np.sqrt(cp[1:] * cp[:-1])), folds)
         return PruningTable(cp, splits.astype(np.int32), relative_error, cv_error, cv_std)
 
-    def _cross_validate(self, falling_cp: Floats, folds: Sequence[HeldOut]) -> tuple[Floats, Floats]:
-        if not folds:
+    def _cross_validate(self, falling_cp: Floats, folds: Folds | None) -> tuple[Floats, Floats]:
+        if folds is None:
             return np.full(len(falling_cp), np.nan), np.full(len(falling_cp), np.nan)
-        moments = np.zeros((3, len(falling_cp)))
-        for fold in folds:
-            complexity = Pruner(fold.tree, self._loss, self._costs).complexity
-            first_kept = np.searchsorted(-_just_above(falling_cp), -complexity, side="right")
-            for power, by_node in enumerate(self._held_out_moments(fold)):
-                change = (fold.tree.sum_children(by_node) - by_node) * (fold.tree.n_children > 0)
-                moments[power] += (
-                    by_node[0] + np.cumsum(np.bincount(first_kept, change, len(falling_cp) + 1))[:-1]
-                )
+        trees, moments = folds.trees, np.empty((3, len(falling_cp)))
+        complexity = Pruner(trees, self._loss, self._costs).complexity
+        first_kept = np.searchsorted(-_just_above(falling_cp), -complexity, side="right")
+        for power, by_node in enumerate(self._held_out_moments(folds)):
+            change = (trees.sum_children(by_node) - by_node) * (trees.n_children > 0)
+            changes = np.bincount(first_kept, change, len(falling_cp) + 1)[:-1]
+            moments[power] = by_node[trees.roots].sum() + changes.cumsum()
         weight, total, squares = np.maximum(moments, 0)
-        mean_weight = weight[0] / sum(int(fold.tree.samples[0]) for fold in folds) * (len(folds) - 1)
+        mean_weight = weight[0] / trees.samples[trees.roots].sum() * (trees.n_trees - 1)
         spread = np.sqrt(np.maximum(squares - total * total / weight, 0) * mean_weight)
         return total / self._root_loss, spread / self._root_loss
 
-    def _held_out_moments(self, fold: HeldOut) -> tuple[Floats, Floats, Floats]:
+    def _held_out_moments(self, folds: Folds) -> tuple[Floats, Floats, Floats]:
         """Per node, were it a leaf: the weight of the held-out rows, their loss, and their squared loss."""
         if self._loss != "squared_error":
-            losses = self._class_losses(fold.tree)
+            losses = self._class_losses(folds.trees)
             return (
-                fold.sums.sum(axis=1),
-                (fold.sums * losses).sum(axis=1),
-                (fold.sums * losses**2).sum(axis=1),
+                folds.sums.sum(axis=1),
+                (folds.sums * losses).sum(axis=1),
+                (folds.sums * losses**2).sum(axis=1),
             )
-        s0, s1, s2, s3, s4 = fold.sums.T
-        mean = fold.tree.value[:, 0] - fold.tree.value[0, 0]
+        s0, s1, s2, s3, s4 = folds.sums.T
+        mean = folds.trees.value[:, 0] - folds.trees.value[0, 0]
         second = s2 - 2 * mean * s1 + mean**2 * s0
         fourth = s4 - 4 * mean * s3 + 6 * mean**2 * s2 - 4 * mean**3 * s1 + mean**4 * s0
         return s0, second, fourth
@@ -146,8 +141,9 @@ def _find_complexities(
         complexity[node], left[node] = savings[node] / n_splits[node], best
         if parents[node] != NONE:
             waiting[parents[node]] = _merge(left, right, complexity, waiting[parents[node]], np.int32(node))
-    for node in range(1, len(parents)):
-        complexity[node] = min(complexity[node], complexity[parents[node]])
+    for node, parent in enumerate(parents):
+        if parent != NONE:
+            complexity[node] = min(complexity[node], complexity[parent])
 
 
 @inline

@@ -1,12 +1,13 @@
 """The splits that came closest to winning each node of a single tree."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from app.engine.control import Control
-from app.engine.growing import Grower
-from app.engine.jit import Floats, Indices, Ints
+from app.engine.exact import ExactGrower, Span
+from app.engine.jit import Floats, Ints
 from app.engine.joining import concatenate
 from app.engine.trees import Trees, copy_written, empty_tree
 
@@ -31,32 +32,26 @@ def collect_rivals(found: list[tuple[int, Trees]], n_outputs: int) -> Rivals:
 
 
 def find_rivals(
-    tree: Trees, leaves: Ints, stump_grower: Grower, weights: Floats, n_features: int, control: Control
+    tree: Trees, grower: ExactGrower, weights: Floats, n_features: int, control: Control
 ) -> list[tuple[int, Trees]]:
-    """Grow stumps on each node's rows, leaving out the winning feature, then the runner-up, and so on."""
-    rows_of = _rows_of_nodes(tree, leaves)
-
-    def rivals_of(node: int) -> list[tuple[int, Trees]]:
-        features, beaten_by = np.arange(n_features, dtype=np.int32), tree.feature[node]
-        found: list[tuple[int, Trees]] = []
-        while len(found) < min(MAX_RIVALS, n_features - 1):
-            features = features[features != beaten_by]
-            stump = stump_grower.grow(weights, features, rows=rows_of[node])
-            if stump.n_nodes == 1:
-                break
-            found.append((node, stump))
-            beaten_by = stump.feature[0]
-        return found
-
+    """Divide the rows as `tree` did when it grew, and try stumps on each node's."""
+    found, spans = [], {0: grower.start(weights)}
     splits = np.flatnonzero(tree.n_children).tolist()
-    return [rival for rivals in control.map(rivals_of, splits) for rival in rivals]
+    for done, node in enumerate(splits, 1):
+        span, winner, left = spans.pop(node), int(tree.feature[node]), int(tree.first_child[node])
+        found += [(node, stump) for stump in _runners_up(grower, span, winner, n_features)]
+        spans[left], spans[left + 1] = grower.split(span, winner)
+        control.check()
+        control.on_progress(done / len(splits))
+    return found
 
 
-def _rows_of_nodes(tree: Trees, leaves: Ints) -> list[Indices]:
-    """Sorted by where their leaf stands from left to right, each node's rows are one range."""
-    starts = np.zeros(tree.n_nodes, np.int64)
-    for node in np.flatnonzero(tree.n_children):
-        left = tree.first_child[node]
-        starts[left], starts[left + 1] = starts[node], starts[node] + tree.samples[left]
-    order = np.argsort(starts[leaves], kind="stable").astype(np.uint32)
-    return [order[start : start + size] for start, size in zip(starts, tree.samples, strict=True)]
+def _runners_up(grower: ExactGrower, span: Span, winner: int, n_features: int) -> Iterator[Trees]:
+    """Leave out the winning feature, then the runner-up as well, and so on."""
+    allowed = np.arange(n_features) != winner
+    for _ in range(MAX_RIVALS):
+        stump = grower.try_split(span, allowed)
+        if stump.n_nodes == 1:
+            return
+        allowed[stump.feature[0]] = False
+        yield stump

@@ -39,7 +39,7 @@ def warm_training() -> None:
     data = TrainingSet(
         [values], np.zeros(1, np.int32), values // 20, 2, np.ones(40), monotone=np.ones(1, np.int32)
     )
-    find_cart_rivals(fit_cart(data, CartParams(), 0, control).tree, data, CartParams(), control)
+    find_cart_rivals(fit_cart(data, CartParams(), 0, control), data, CartParams(), control)
     forest = fit_forest(data, ForestParams(n_trees=4), 0, control)
     score_out_of_bag(Predictor(forest.trees, data.n_categories), data, forest.in_bag, control)
     with_rival = replace(data, columns=[values, values], n_categories=np.zeros(2, np.int32))

@@ -13,7 +13,7 @@ from app.engine.control import Control
 from app.errors import TooLarge
 from app.models.capacity import memory_capacity
 from app.models.fitting import encode_training_rows
-from app.models.params import ForestParams
+from app.models.params import CartParams, ForestParams
 from app.models.plan import Plan
 from app.models.rows import row_weights
 from app.models.source import Source
@@ -22,7 +22,8 @@ from app.settings import PREFIX, Settings
 
 # All in bytes, and measured.
 _WORKER = 320 * 2**20
-_A_CELL = {"random_forest": 18, "cart": 28, "c50": 24}
+_A_CELL = {"random_forest": 18, "cart": 20, "c50": 24}
+_A_CELL_A_CART_FOLD = 4  # for each that is growing
 _A_ROW, _A_ROW_A_THREAD, _A_ROW_AN_OUTPUT = 60, 40, 16
 # Each node is held twice while the trees are joined.
 _A_NODE, _A_NODE_AN_OUTPUT = 2 * 47, 2 * 8
@@ -58,6 +59,8 @@ def estimate_memory(
     """A forest's size depends on its data. Without a `bushiness`, a few trees on a sample tell it."""
     n_rows, n_outputs = source.n_rows + (holdout.n_rows if holdout else 0), max(len(plan.classes), 1)
     a_row = _A_ROW + _A_ROW_A_THREAD * threads + _A_ROW_AN_OUTPUT * n_outputs
+    if isinstance(plan.params, CartParams):
+        a_row += _A_CELL_A_CART_FOLD * min(threads, plan.params.cv_folds + 1) * len(plan.features)
     for_rows = _WORKER + n_rows * (a_row + _A_CELL[plan.algorithm] * len(plan.features))
     if not isinstance(params := plan.params, ForestParams):
         return for_rows

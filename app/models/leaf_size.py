@@ -23,11 +23,13 @@ def fit_best_size(
 ) -> tuple[cart.Cart, CartParams, list[Notice]]:
     """The tree of least cross-validated loss, and the `params` that give it."""
     tried = [params] if params.min_samples_leaf else [params.with_sizes(leaf) for leaf in _leaf_sizes(data)]
-    parts = (control.part(done / len(tried), (done + 1) / len(tried)) for done in range(len(tried)))
-    grown = [
-        cart.fit_cart(data, cart.CartParams(**each.model_dump()), seed, part)
-        for each, part in zip(tried, parts, strict=True)
-    ]
+    grown: list[cart.Cart] = []
+    for done, each in enumerate(tried):
+        part, prepared = (
+            control.part(done / len(tried), (done + 1) / len(tried)),
+            grown[0].prepared if grown else None,
+        )
+        grown.append(cart.fit_cart(data, cart.CartParams(**each.model_dump()), seed, part, prepared))
     best = int(np.argmin([each.choice.table.cv_error.min() if each.choice else 0 for each in grown]))
     return grown[best], tried[best], [_notice(tried[best])] if best else []
 

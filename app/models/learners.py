@@ -44,6 +44,7 @@ class Fitted(NamedTuple):
     majority: bool = False
     in_bag: Bytes | None = None
     of_c50: c50.C50 | None = None
+    of_cart: cart.Cart | None = None
     notices: Sequence[Notice] = ()
 
     @property
@@ -66,10 +67,10 @@ def fit(
 
 
 def find_contest(fitted: Fitted, data: TrainingSet, control: Control) -> Contest | None:
-    """The competing splits of a single tree. For CART, finding them takes about as long as growing it."""
-    if isinstance(fitted.params, CartParams):
+    """The competing splits of a single tree. For CART, finding them divides the rows once more."""
+    if fitted.of_cart:
         params = cart.CartParams(**fitted.params.model_dump())
-        return Contest(cart.find_cart_rivals(fitted.trees, data, params, control), np.empty(0), np.empty(0))
+        return Contest(cart.find_cart_rivals(fitted.of_cart, data, params, control), np.empty(0), np.empty(0))
     return fitted.of_c50.contest if fitted.of_c50 else None
 
 
@@ -113,7 +114,7 @@ def _fit_cart(data: TrainingSet, params: CartParams, seed: int, control: Control
         shown = sorted({*_thin(choice.table), choice.chosen})
         table = _subtrees(choice.table, shown)
         findings.pruning = Pruning(loss=choice.loss, table=table, chosen=shown.index(choice.chosen))
-    return Fitted(grown.tree, params, findings, notices=notices)
+    return Fitted(grown.tree, params, findings, of_cart=grown, notices=notices)
 
 
 def _fit_forest(

@@ -28,7 +28,9 @@ def grow(
     )
     limits = Limits(max_depth, min_split, min_decrease, 0.0)
     grower = Grower(bin_columns(data, max_bins, control), data.target, search, limits, control.stop_flag)
-    return grower.grow(data.weights, np.arange(data.n_features, dtype=np.int32))
+    return grower.grow(
+        data.weights[None], np.arange(data.n_features, dtype=np.int32)[None], np.zeros(1, np.uint64)
+    )
 
 
 @pytest.mark.parametrize(("n_classes", "criterion"), TASKS)
@@ -119,8 +121,8 @@ def test_a_very_common_value_leaves_the_other_bins_to_the_rest():
 @pytest.mark.parametrize(("n_classes", "criterion"), TASKS[:4])
 def test_rivals_are_the_best_splits_of_the_other_features(n_classes, criterion):
     data, params = random_table(3, n_classes), CartParams(criterion, 3, 10, 1, cp=0.0, cv_folds=0)
-    tree = fit_cart(data, params, 0, Control()).tree
-    rivals = find_cart_rivals(tree, data, params, Control())
+    cart = fit_cart(data, params, 0, Control())
+    tree, rivals = cart.tree, find_cart_rivals(cart, data, params, Control())
     rows = rows_by_node(tree, data.matrix())
     for node in np.flatnonzero(tree.n_children):
         others = [best_gain(data, rows[node], f, criterion) for f in range(5) if f != tree.feature[node]]
