@@ -4,24 +4,30 @@ import pyarrow as pa
 
 from app.engine.control import Control
 from app.models.model import Model
+from app.predictions.batches.rules import Rules
 from app.predictions.batches.schemas import Batch
 from app.predictions.contributions import find_contributions
-from app.predictions.scoring import nearest_rules, notice_texts
+from app.predictions.scoring import notice_texts
 from app.tabular.encoded import Encoded
 from app.tabular.names import name_key
 
 
-def score_columns(model: Model, encoded: Encoded, batch: Batch, control: Control) -> dict[str, pa.Array]:
+def score_columns(
+    model: Model, encoded: Encoded, batch: Batch, control: Control, rules: Rules
+) -> dict[str, pa.Array]:
     share = 0.02 if "contributions" in batch.explain else 1
-    scores = model.predictor.predict(encoded.matrix, control.part(0, share))
+    if "paths" in batch.explain:
+        scores, texts = rules.score(encoded, control.part(0, share))
+    else:
+        scores, texts = model.predictor.predict(encoded.matrix, control.part(0, share)), None
     if model.classes:
         columns = {"prediction": pa.array(model.classes).take(model.predictor.choose(scores))}
         for name, shares in zip(model.classes, scores.T, strict=True):
             columns[f"probability_{name}"] = pa.array(shares)
     else:
         columns = {"prediction": pa.array(scores[:, 0])}
-    if "paths" in batch.explain:
-        columns["rule"] = pa.array(nearest_rules(model, encoded, control), pa.string())
+    if texts is not None:
+        columns["rule"] = pa.array(texts, pa.string())
     if "contributions" in batch.explain:
         columns |= _contributions(model, encoded, batch.explain_class, control.part(share, 1))
     return {**columns, "notices": pa.array(notice_texts(encoded), pa.string())}
