@@ -21,6 +21,10 @@ Stored = Row[*tuple[Any, ...]]
 WITH_BODIES = select(
     DecisionRecord.id, DecisionRecord.format, DecisionRecord.went_bad, BodyRecord.request, BodyRecord.answer
 ).join(BodyRecord)
+# Numbers keep the digits that they were sent with. NaN, which is not JSON, was taken as missing.
+_AS_SENT = json.JSONDecoder(
+    parse_float=orjson.Fragment, parse_int=orjson.Fragment, parse_constant=lambda _: None
+)
 
 
 def matching(search: Search) -> list[ColumnElement[bool]]:
@@ -95,8 +99,5 @@ def find_with_version(db: Database, decision_id: str) -> tuple[BodyRecord, Versi
 
 def describe(stored: Stored) -> Json:
     """The fields of a `RecordedDecision`, ready for orjson."""
-    # Numbers keep the digits that they were sent with. NaN, which is not JSON, was taken as missing.
-    request = json.loads(
-        stored.request, parse_float=orjson.Fragment, parse_int=orjson.Fragment, parse_constant=lambda _: None
-    )
+    request = _AS_SENT.decode(stored.request.decode())
     return {**orjson.loads(stored.answer), "applicant": request["applicant"], "went_bad": stored.went_bad}

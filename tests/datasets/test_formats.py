@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.api import to_csv
+
 TABLE = {
     "income": [1.234, None, 2.5],
     "zip": ["01234", "98765", None],
@@ -121,6 +123,20 @@ def test_a_stray_cell_in_the_far_corner_of_a_sheet(uploads):
 def test_parquet_floats_can_be_categories(uploads):
     dataset = uploads.accepted(parquet({"band": [1e10, None, 2.5]}), types={"band": "categorical"})
     assert dataset["values"]["band"] == ["10000000000", None, "2.5"]
+
+
+@pytest.mark.parametrize("options", [{}, {"missing_values": [-9], "types": {"band": "text", "day": "date"}}])
+def test_parquet_integers_read_as_they_do_in_a_csv(uploads, options):
+    columns = {
+        "count": [3, None, -9],
+        "band": [10, -9, 10**14],
+        "opened": [20240131, 20231201, None],
+        "day": [45306, None, 45400],
+        "code": [10**15, 1, None],
+    }
+    typed, written = (uploads.accepted(save(columns), **options) for save in (parquet, to_csv))
+    for part in ("values", "types", "codes"):
+        assert typed[part] == written[part]
 
 
 def test_parquet_types(uploads):
