@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,7 @@ class Forest:
     def run_job(self, address: str, **request: Any) -> None:
         wait_for_job(self.api.client, answer(self.api.client.post(address, json=request), 202)["job_id"])
 
+    @cached_property
     def peer(self) -> RandomForestClassifier:
         """With as many leaves as ours."""
         size, (x, y, _, _) = self.model["size"], self.shape.as_numbers()
@@ -75,7 +76,7 @@ class Forest:
 
 def _batches(forest: Forest) -> Iterator[Row]:
     x = forest.shape.as_numbers()[2]
-    session = onnxruntime.InferenceSession(_convert(forest.peer(), x))
+    session = onnxruntime.InferenceSession(_convert(forest.peer, x))
 
     def score_with_peer(parquet: bytes) -> None:
         labels, shares = session.run(None, {"X": pd.read_parquet(io.BytesIO(parquet)).to_numpy()})
@@ -126,7 +127,7 @@ def _importance(*forests: Forest) -> Iterator[Row]:
         ours = partial(importance_on_holdout, model.predictor.predict, holdout, 0, Control())
         rows = ours().rows
         theirs = partial(
-            permutation_importance, forest.peer(), x[:rows], y[:rows], scoring="neg_brier_score", n_repeats=1
+            permutation_importance, forest.peer, x[:rows], y[:rows], scoring="neg_brier_score", n_repeats=1
         )
         return timed(f"{forest.size}, {rows:,} rows shuffled", ours, forest.repeats, {"scikit-learn": theirs})
 
@@ -155,7 +156,7 @@ def _export(*forests: Forest) -> Iterator[Row]:
 
     def at_size(forest: Forest) -> Timed:
         export(forest)  # the first one imports onnx
-        peers = {"skl2onnx": partial(_convert, forest.peer(), forest.shape.as_numbers()[2])}
+        peers = {"skl2onnx": partial(_convert, forest.peer, forest.shape.as_numbers()[2])}
         return timed(forest.size, partial(export, forest), 1, peers)
 
     yield growth_row("Export as ONNX", *map(at_size, forests))

@@ -51,7 +51,7 @@ def run(options: Options) -> Iterator[Row]:
         for (name, call), *times in zip(calls.items(), usual, tenfold, strict=True):
             yield growth_row(name, *times, call.most_growth)
         bystander = Bystander(server)
-        for name in "Search, a page of 1,000", "Monitor them all", "Export a tenth as CSV":
+        for name in "Search, a page of 1,000", "Monitor them all", "Export the referred, an eighth, as CSV":
             yield bystander.row(name, tenfold[0].data, calls[name].work)
 
 
@@ -129,6 +129,6 @@ def _calls(server: Server, address: str) -> dict[str, Call]:
         "Search, a page of 1,000": search(limit=1000),
         "Report 1,000 repayments": Call(report_repayments, NO_GROWTH),
         "Monitor them all": Call(partial(download, server, f"{address}/monitoring")),
-        "Export a tenth as CSV": export("csv"),
-        "Export a tenth as JSON Lines": export("jsonl"),
+        "Export the referred, an eighth, as CSV": export("csv"),
+        "Export the referred, an eighth, as JSON Lines": export("jsonl"),
     }

@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from benchmarks.harness import OURS, Row, seconds, spell, take_turns
 from tests.api import Api
 from tests.servers import ADMIN_KEY, Server
@@ -58,7 +60,8 @@ class Bystander:
             while not waits or wait([running], _PAUSE_SECONDS).not_done:
                 waits.append(self._wait_once(connection))
             running.result()
-        notes = f"median {spell(sorted(waits)[len(waits) // 2])}, of {len(waits):,} requests"
+        median, most = np.quantile(waits, [0.5, 0.9])
+        notes = f"of {len(waits):,} requests, half within {spell(median)} and 90% within {spell(most)}"
         return Row(f"Longest wait for one row's score during: {work}", data, {OURS: max(waits)}, notes=notes)
 
     def _wait_once(self, connection: http.client.HTTPConnection) -> float:

@@ -24,7 +24,7 @@ class File(NamedTuple):
 
 
 FILES = {
-    "csv": File("a loan book", files.loan_book, files.CSV, target=1 / 1.5),
+    "csv": File("a loan book", files.loan_book, files.CSV, target=0.67),
     "floats": File("floats", files.floats, files.CSV),
     "categories": File("categories", files.categories, files.CSV),
     "employers": File("a category for every third row", files.employers, files.CSV),
@@ -63,7 +63,7 @@ def _time_file(server: Server, case: str, path: Path, repeats: int) -> Iterator[
 
     work = f"Upload {file.holds} as {file.saved_as.name}"
     row = growth_row(work, at_size(file.usual_size), at_size(10 * file.usual_size))
-    yield row._replace(target=file.target and round(file.target, 2))
+    yield row._replace(target=file.target)
     if case in _MAY_STALL:
         yield Bystander(server).row(work, row.data, partial(_upload, server, path))
 
