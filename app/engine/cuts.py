@@ -7,11 +7,28 @@ one formula serves it and regression.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from app.engine.histograms import CLASSES, ROWS, SUM, WEIGHT
-from app.engine.jit import Floats, Indices, inline, inline_sums, unsigned
+from app.engine.jit import Floats, Indices, inline
+from app.engine.lanes import (
+    N_LANES,
+    Lanes,
+    accumulate,
+    either,
+    highest_of,
+    load_lanes,
+    log,
+    lowest_of,
+    store_lanes,
+    sum_of,
+)
+from app.engine.machine import zero_four
 
 # A side lighter than this share of its node is lost in the rounding of the node's total.
 _LIGHTEST_SIDE = 1e-12
+_CLASS_LANES = np.uint8(255 >> CLASSES << CLASSES)
+_FIRST_CUTS = np.arange(float(N_LANES))
 
 
 class Criterion(NamedTuple):
@@ -28,12 +45,12 @@ class Slope(NamedTuple):
 
 
 @inline
-def _x_log_x(x: float) -> float:
-    return x * math.log(x) if x > 0 else 0.0
+def _x_log_x(x: Lanes) -> Lanes:
+    return x * log(either(x > 0, x, 1.0))
 
 
 @inline
-def _two_class_entropy(weight: float, positive: float) -> float:
+def _two_class_entropy(weight: Lanes, positive: Lanes) -> Lanes:
     return (_x_log_x(weight) - _x_log_x(positive) - _x_log_x(weight - positive)) / math.log(2)
 
 
@@ -55,8 +72,8 @@ def weighted_impurity(criterion: Criterion, total: Floats, sum_of_squares: float
 
 @inline
 def _scalar_gain(
-    criterion: Criterion, weight: float, amount: float, left_weight: float, left_amount: float
-) -> float:
+    criterion: Criterion, weight: float, amount: float, left_weight: Lanes, left_amount: Lanes
+) -> Lanes:
     right_weight = weight - left_weight
     if criterion.entropy:
         sides = _two_class_entropy(left_weight, left_amount) + _two_class_entropy(
@@ -69,33 +86,61 @@ def _scalar_gain(
     )
 
 
-@inline_sums
+@inline
 def class_gain(criterion: Criterion, total: Floats, left: Floats) -> float:
     """The gain of splitting `left` off `total`, with three classes or more."""
     weight, left_weight = total[WEIGHT], left[WEIGHT]
     right_weight = weight - left_weight
-    gain = 0.0
+    gains = either(_CLASS_LANES, _class_terms(criterion, total, left, 0), 0.0)
+    for group in range(1, len(total) // N_LANES):
+        gains = gains + _class_terms(criterion, total, left, group)
     if criterion.entropy:
-        for entry in range(CLASSES, len(total)):
-            gain += _x_log_x(left[entry]) + _x_log_x(total[entry] - left[entry]) - _x_log_x(total[entry])
-        return (gain + _x_log_x(weight) - _x_log_x(left_weight) - _x_log_x(right_weight)) / math.log(2)
-    for entry in range(CLASSES, len(total)):
-        imbalance = left[unsigned(entry)] * weight - total[unsigned(entry)] * left_weight
-        gain += imbalance * imbalance
-    return float(gain / (left_weight * right_weight * weight))
+        return float(
+            sum_of(gains) + _x_log_x(weight) - _x_log_x(left_weight) - _x_log_x(right_weight)
+        ) / math.log(2)
+    return float(sum_of(gains) / (left_weight * right_weight * weight))
 
 
 @inline
-def is_allowed(criterion: Criterion, total: Floats, left_rows: float, left_weight: float) -> bool:
+def _class_terms(criterion: Criterion, total: Floats, left: Floats, group: int) -> Lanes:
+    of_total, of_left = load_lanes(total, group), load_lanes(left, group)
+    if criterion.entropy:
+        return _x_log_x(of_left) + _x_log_x(of_total - of_left) - _x_log_x(of_total)
+    imbalance = of_left * total[WEIGHT] - of_total * left[WEIGHT]
+    return imbalance * imbalance
+
+
+@inline
+def is_allowed(criterion: Criterion, total: Floats, left_rows: Lanes, left_weight: Lanes) -> Lanes:
     enough_rows = (left_rows >= criterion.min_leaf) & (total[ROWS] - left_rows >= criterion.min_leaf)
-    return bool(enough_rows & (total[WEIGHT] - left_weight > _LIGHTEST_SIDE * total[WEIGHT]))
+    return enough_rows & (total[WEIGHT] - left_weight > _LIGHTEST_SIDE * total[WEIGHT])
+
+
+@inline
+def gain_of_cut(
+    criterion: Criterion,
+    total: Floats,
+    rows: Lanes,
+    weight: Lanes,
+    amount: Lanes,
+    direction: int,
+    is_free: Lanes,
+) -> Lanes:
+    """Of one cut or of Lanes of them, by what is on their left. 0 if it is not allowed. Up to two classes."""
+    allowed = is_allowed(criterion, total, rows, weight)
+    if direction:
+        allowed &= (direction * (total[SUM] * weight - amount * total[WEIGHT]) > 0) | is_free
+    return either(allowed, _scalar_gain(criterion, total[WEIGHT], total[SUM], weight, amount), 0.0)
 
 
 @inline
 def add_tally(into: Floats, tallies: Floats, of_bin: int, sign: float) -> None:
-    start = unsigned(of_bin * len(into))
-    for entry in range(len(into)):
-        into[entry] += sign * tallies[start + unsigned(entry)]
+    """With three classes or more."""
+    n_groups = len(into) // N_LANES
+    for group in range(n_groups):
+        store_lanes(
+            into, group, load_lanes(into, group) + sign * load_lanes(tallies, of_bin * n_groups + group)
+        )
 
 
 @inline
@@ -103,27 +148,32 @@ def best_cut(
     criterion: Criterion, tallies: Floats, bins: Indices, total: Floats, left: Floats, slope: Slope
 ) -> tuple[float, int]:
     """The highest gain from sending `bins[:cut]` left, and that cut. The first of equals wins."""
-    best_gain, cut = 0.0, 0
     if criterion.n_classes > 2:
-        left[:] = 0.0
-        for position in range(len(bins) - 1):
-            add_tally(left, tallies, bins[position], 1.0)
-            if is_allowed(criterion, total, left[ROWS], left[WEIGHT]):
-                gain = class_gain(criterion, total, left)
-                if gain > best_gain:
-                    best_gain, cut = gain, position + 1
-        return best_gain, cut
+        return _best_class_cut(criterion, tallies, bins, total, left)
+    zero_four(left, 0)
+    cuts = load_lanes(_FIRST_CUTS, 0)
+    best_gains = best_cuts = cuts * 0.0
+    for start in range(0, len(bins), N_LANES):
+        rows, weight, _, amount = accumulate(left, tallies, bins, start)
+        gains = gain_of_cut(criterion, total, rows, weight, amount, slope.direction, cuts == slope.free_cut)
+        better = gains > best_gains
+        best_gains, best_cuts = either(better, gains, best_gains), either(better, cuts, best_cuts)
+        cuts = cuts + N_LANES
+    best_gain = highest_of(best_gains)
+    return best_gain, int(lowest_of(either(best_gains == best_gain, best_cuts, np.inf)))
 
-    rows = weight = amount = 0.0
-    for position in range(len(bins) - 1):
-        tally = bins[position] * CLASSES
-        rows += tallies[unsigned(tally + ROWS)]
-        weight += tallies[unsigned(tally + WEIGHT)]
-        amount += tallies[unsigned(tally + SUM)]
-        gain = _scalar_gain(criterion, total[WEIGHT], total[SUM], weight, amount)
-        if slope.direction and position + 1 != slope.free_cut:
-            gain *= slope.direction * (total[SUM] * weight - amount * total[WEIGHT]) > 0
-        gain = gain if is_allowed(criterion, total, rows, weight) else 0.0
-        cut += (position + 1 - cut) & -int(gain > best_gain)  # a branch here would often be mispredicted
-        best_gain = gain if gain > best_gain else best_gain
+
+@inline
+def _best_class_cut(
+    criterion: Criterion, tallies: Floats, bins: Indices, total: Floats, left: Floats
+) -> tuple[float, int]:
+    best_gain, cut = 0.0, 0
+    for group in range(len(left) // N_LANES):
+        store_lanes(left, group, load_lanes(tallies, bins[0] * (len(left) // N_LANES) + group))
+    for position in range(1, len(bins)):
+        gain = class_gain(criterion, total, left)
+        gain = either(is_allowed(criterion, total, left[ROWS], left[WEIGHT]), gain, 0.0)
+        cut += (position - cut) & -int(gain > best_gain)  # a branch here would often be mispredicted
+        best_gain = max(gain, best_gain)
+        add_tally(left, tallies, bins[position], 1.0)
     return best_gain, cut

@@ -9,6 +9,7 @@ from app.engine.binning import Binned, bin_at, field_of, threshold_between
 from app.engine.cuts import Criterion, weighted_impurity
 from app.engine.histograms import CLASSES, ROWS, SUM, WEIGHT, Rows, rows_between, tally_rows
 from app.engine.jit import Bits, Bytes, Flags, Floats, Ints, inline, kernel, unsigned
+from app.engine.machine import aligned_zeros
 from app.engine.random import random_bits
 from app.engine.splitting import Node, Search, Split, SplitScratch, empty_split_scratch, find_split
 from app.engine.trees import MAX_DEPTH, NONE, Trees, copy_written, empty_tree
@@ -75,7 +76,7 @@ class Grower:
         return _Scratch(
             rows=Rows(np.empty(size, np.uint32), np.empty(size), np.empty(size)),
             splitting=splitting,
-            total=np.empty(splitting.histograms.width),
+            total=aligned_zeros(splitting.histograms.width),
             goes_right=np.empty(self._binned.n_bins.max(), np.uint8),
             pending=np.empty((depth, 4), np.int32),
             seeds=np.empty(depth, np.uint64),

@@ -4,15 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.binning import NARROW_BINS, Binned, bin_at, field_of
-from app.engine.jit import Bits, Floats, Indices, Ints, inline, inline_sums, unsigned
-from app.engine.machine import add_four, aligned_zeros, lowest_set_bit, zero_four
+from app.engine.binning import NARROW_BINS, Binned, Field, bin_at, field_of
+from app.engine.jit import Bytes, Floats, Indices, Ints, inline, inline_sums, unsigned
+from app.engine.lanes import N_LANES
+from app.engine.machine import add_four, aligned_zeros, list_set_bits, take_flags, zero_four
 
 # A tally is a run of floats about a set of rows. For a number or two classes it ends at SUM, the weighted
-# sum of the target. With more classes SUM stays 0, and the weight of each class follows.
+# sum of the target. With more classes SUM stays 0, and the weight of each class follows, up to whole Lanes.
 ROWS, WEIGHT, SQUARED_WEIGHT, SUM, CLASSES = range(5)
 
 _MAX_SLOTS = 8
+# Marks are read a word at a time. The padding keeps equal bins of different slots in different cache sets.
+_WORD, _PADDING = 64, 8
+_BYTE_SLOT = 256 + _PADDING  # where every feature's bin fits in a byte
+_FEW_BINS = 32
 
 
 class Rows(NamedTuple):
@@ -27,33 +32,38 @@ class Histograms(NamedTuple):
     """A tally per bin, for several features at once. All zero between uses."""
 
     tallies: Floats  # [slot, bin, width], flat
+    marks: Bytes  # [slot, bin], flat
+    features: Ints  # the feature in each slot
     width: int
+    slot_bins: int
     slot_size: int
     n_slots: int
-    features: Ints  # the feature in each slot
-    marks: Bits  # a bit per bin
-    marked_words: Bits  # a bit per word of `marks`
+    few_rows: int  # up to this many mark their bins; with more, it is quicker to look into every bin
 
 
 def tally_width(n_classes: int) -> int:
-    return CLASSES + (-(-n_classes // 4) * 4 if n_classes > 2 else 0)
+    return -(-(CLASSES + n_classes) // N_LANES) * N_LANES if n_classes > 2 else CLASSES
 
 
 def empty_histograms(binned: Binned, n_classes: int) -> Histograms:
     n_bins, width = int(binned.n_bins.max()), tally_width(n_classes)
     n_slots = _MAX_SLOTS if n_bins <= NARROW_BINS else 1
-    slot_size = (
-        n_bins + 6
-    ) * width  # the padding keeps equal bins of different slots in different cache sets
+    slot_bins = max(-(-n_bins // _WORD) * _WORD + _PADDING, _BYTE_SLOT)
     return Histograms(
-        tallies=aligned_zeros(n_slots * slot_size),
-        width=width,
-        slot_size=slot_size,
-        n_slots=n_slots,
+        tallies=aligned_zeros(n_slots * slot_bins * width),
+        marks=np.zeros(n_slots * slot_bins, np.uint8),
         features=np.zeros(_MAX_SLOTS, np.int32),
-        marks=np.zeros(n_bins // 64 + 1, np.uint64),
-        marked_words=np.zeros(n_bins // 4096 + 1, np.uint64),
+        width=width,
+        slot_bins=slot_bins,
+        slot_size=slot_bins * width,
+        n_slots=n_slots,
+        few_rows=n_bins if n_bins > _FEW_BINS else 0,
     )
+
+
+def empty_bin_list(n_bins: int) -> Indices:
+    """Bins are listed and read eight at a time, so past its end a list has room, which names valid bins."""
+    return np.zeros(n_bins + 2 * N_LANES, np.uint32)
 
 
 @inline
@@ -81,86 +91,91 @@ def tally_rows(rows: Rows, origin: float, total: Floats) -> float:
     return second_moment
 
 
+class _Shape(NamedTuple):
+    """What the loop over rows depends on. Given as constants, they make a quicker loop of its own."""
+
+    width: int
+    slot_bins: int
+    mark: bool
+
+
 @inline
 def fill(histograms: Histograms, n_slots: int, binned: Binned, rows: Rows, origin: float) -> None:
     """Tally the rows by bin, for the features in the first `n_slots` slots."""
+    width, mark = histograms.width, len(rows.index) <= histograms.few_rows
     for first in range(0, n_slots, 4):
-        if histograms.width == CLASSES:  # a constant, for a loop of its own
-            _fill_four(histograms, first, n_slots, CLASSES, binned, rows, origin)
+        inputs = histograms, first, n_slots, binned, rows, origin
+        if histograms.slot_bins != _BYTE_SLOT or (width != CLASSES and mark):
+            _fill_four(_Shape(width, histograms.slot_bins, mark), *inputs)
+        elif width != CLASSES:
+            _fill_four(_Shape(width, _BYTE_SLOT, False), *inputs)
+        elif mark:
+            _fill_four(_Shape(CLASSES, _BYTE_SLOT, True), *inputs)
         else:
-            _fill_four(histograms, first, n_slots, histograms.width, binned, rows, origin)
+            _fill_four(_Shape(CLASSES, _BYTE_SLOT, False), *inputs)
 
 
 @inline
 def _fill_four(
-    histograms: Histograms, first: int, n_slots: int, width: int, binned: Binned, rows: Rows, origin: float
+    shape: _Shape, histograms: Histograms, first: int, n_slots: int, binned: Binned, rows: Rows, origin: float
 ) -> None:
     """Adding to one bin again and again is slow. Taking features in turn lets those waits overlap."""
-    tallies, size = histograms.tallies[first * histograms.slot_size :], histograms.slot_size
-    features = histograms.features[first:]
-    a, b = field_of(binned, features[0]), field_of(binned, features[1])
-    c, d = field_of(binned, features[2]), field_of(binned, features[3])
+    tallies = histograms.tallies[first * histograms.slot_size :]
+    marks, features = histograms.marks[first * shape.slot_bins :], histograms.features[first:]
+    fields = (
+        _field(shape, binned, features[0]),
+        _field(shape, binned, features[1]),
+        _field(shape, binned, features[2]),
+        _field(shape, binned, features[3]),
+    )
     for row in range(len(rows.index)):
         index, weight, target = rows.index[row], rows.weight[row], rows.target[row] - origin
-        _add_row(tallies, 0, bin_at(binned, index, a), width, weight, target)
-        if first + 1 < n_slots:
-            _add_row(tallies, size, bin_at(binned, index, b), width, weight, target)
-        if first + 2 < n_slots:
-            _add_row(tallies, 2 * size, bin_at(binned, index, c), width, weight, target)
-        if first + 3 < n_slots:
-            _add_row(tallies, 3 * size, bin_at(binned, index, d), width, weight, target)
+        amounts = 1.0, weight, weight * weight, weight * target if shape.width == CLASSES else 0.0
+        for slot in range(4):
+            place = unsigned(slot * shape.slot_bins) + bin_at(binned, index, fields[slot])
+            add_four(tallies, place * unsigned(shape.width), amounts)
+            if shape.width != CLASSES:
+                tallies[place * unsigned(shape.width) + unsigned(CLASSES + int(target))] += weight
+            if shape.mark:
+                marks[place] = 1
+            if first + slot + 1 == n_slots:
+                break
 
 
 @inline
-def _add_row(tallies: Floats, start: int, to_bin: int, width: int, weight: float, target: float) -> None:
-    tally = unsigned(start) + to_bin * unsigned(width)
-    add_four(tallies, tally, (1.0, weight, weight * weight, weight * target if width == CLASSES else 0.0))
-    if width != CLASSES:
-        tallies[tally + unsigned(CLASSES + int(target))] += weight
+def _field(shape: _Shape, binned: Binned, feature: int) -> Field:
+    offset, mask = field_of(binned, feature)
+    return Field(offset, np.uint32(255) if shape.slot_bins == _BYTE_SLOT else mask)  # type: ignore[arg-type]
 
 
 @inline
 def list_filled_bins(histograms: Histograms, slot: int, binned: Binned, rows: Rows, bins: Indices) -> int:
-    """Write the bins that hold rows into `bins`, in rising order, and count them."""
-    feature = histograms.features[slot]
-    if binned.n_bins[feature] > 3 * len(rows.index) + 16:
-        return _list_marked_bins(histograms, feature, binned, rows, bins)
+    """Write the bins that hold rows into an `empty_bin_list`, in rising order, and count them."""
+    n_bins = binned.n_bins[histograms.features[slot]]
+    if len(rows.index) <= histograms.few_rows:
+        return _list_marked_bins(histograms.marks[slot * histograms.slot_bins :], n_bins, bins)
     tallies, count = histograms.tallies[slot * histograms.slot_size :], 0
-    for candidate in range(binned.n_bins[feature]):
+    for candidate in range(n_bins):
         bins[unsigned(count)] = candidate
         count += tallies[unsigned(candidate * histograms.width + ROWS)] > 0
     return count
 
 
 @inline
-def _list_marked_bins(histograms: Histograms, feature: int, binned: Binned, rows: Rows, bins: Indices) -> int:
-    """Most nodes are small. They mark the bins that they touch, and visit only those."""
-    marks, marked_words = histograms.marks, histograms.marked_words
-    one, six, low_bits = np.uint64(1), np.uint64(6), np.uint64(63)
-    field = field_of(binned, feature)
-    for row in range(len(rows.index)):
-        touched = np.uint64(bin_at(binned, rows.index[row], field))
-        word = touched >> six
-        marks[word] |= one << (touched & low_bits)
-        marked_words[word >> six] |= one << (word & low_bits)
+def _list_marked_bins(marks: Bytes, n_bins: int, bins: Indices) -> int:
     count = 0
-    for group in range(binned.n_bins[feature] // 4096 + 1):
-        words, marked_words[group] = marked_words[group], 0
-        while words:
-            word = np.uint64(group * 64) + np.uint64(lowest_set_bit(words))
-            words &= words - one
-            bits, marks[word] = marks[word], 0
-            while bits:
-                bins[unsigned(count)] = (word << six) + np.uint64(lowest_set_bit(bits))
-                bits &= bits - one
-                count += 1
+    for start in range(0, n_bins, _WORD):
+        bits = take_flags(marks, start)
+        if n_bins < _BYTE_SLOT or bits:  # among few words, a branch costs more than it saves
+            for first in range(0, _WORD, 8):
+                count += list_set_bits(bins, count, bits >> unsigned(first) & unsigned(255), start + first)
     return count
 
 
 @inline
 def clear(tallies: Floats, width: int, bins: Indices) -> None:
-    for position in range(len(bins)):
-        zero_four(tallies, unsigned(bins[position] * width))
-    if width > CLASSES:
-        for filled in bins:
-            tallies[filled * width + CLASSES : (filled + 1) * width] = 0.0
+    for first in range(0, width, N_LANES):
+        for position in range(len(bins)):
+            zero_four(tallies, bins[position] * width + first)
+            if width != CLASSES:
+                zero_four(tallies, bins[position] * width + first + 4)

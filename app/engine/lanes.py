@@ -1,19 +1,22 @@
-"""Eight floats that kernels add, subtract, multiply and divide as one value, in vector registers."""
+"""Eight floats that kernels compute with as one value, in vector registers."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from app.engine.jit import Floats
+from app.engine.jit import Floats, Indices
+from app.engine.machine import in_every_lane
 
 N_LANES = 8
 Lanes = Any
 
 _VECTOR = ir.VectorType(ir.DoubleType(), N_LANES)
+_MASK = ir.IntType(N_LANES)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -48,34 +51,91 @@ load_lanes = cast(Callable[[Floats, int], Lanes], intrinsic(_load))
 store_lanes = cast(Callable[[Floats, int, Lanes], None], intrinsic(_store))
 
 
-def _in_every_lane(builder: Any, value: Any) -> Any:
-    if value.type == _VECTOR:
-        return value
-    first = builder.insert_element(_VECTOR(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), N_LANES)(None))
+def _as_lanes(builder: Any, value: Any) -> Any:
+    return value if value.type == _VECTOR else in_every_lane(builder, value, _VECTOR)
 
 
-def _either(typing_context: Any, condition: Any, lanes: Any, number: Any) -> Any:
+def _lanes_or_float(*given: Any) -> list[Any]:
+    return [each if each == _TYPE else types.float64 for each in given]
+
+
+def _either(typing_context: Any, condition: Any, first: Any, second: Any) -> Any:
+    result = _TYPE if _TYPE in (first, second) else types.float64
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        mask = builder.sext(arguments[0], ir.IntType(N_LANES))
-        mask = builder.bitcast(mask, ir.VectorType(ir.IntType(1), N_LANES))
-        return builder.select(mask, arguments[1], _in_every_lane(builder, arguments[2]))
+        if result != _TYPE:
+            return builder.select(*arguments)
+        bits = builder.sext(arguments[0], _MASK) if condition == types.boolean else arguments[0]
+        mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), N_LANES))
+        return builder.select(mask, *(_as_lanes(builder, value) for value in arguments[1:]))
 
-    return _TYPE(types.boolean, _TYPE, types.float64), generate
+    mask_type = condition if condition == types.boolean else types.uint8
+    return result(mask_type, *_lanes_or_float(first, second)), generate
 
 
-# The Lanes if the condition holds, and else the number in every lane, with no branch.
-either = cast(Callable[[Any, Lanes, float], Lanes], intrinsic(_either))
+def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Callable[[Lanes], float]:
+    def apply(typing_context: Any, lanes: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            value = arguments[0]
+            for distance in (4, 2, 1):
+                partners = _pick(builder, value, value, [lane ^ distance for lane in range(N_LANES)])
+                value = combine(builder, value, partners)
+            return builder.extract_element(value, ir.IntType(32)(0))
+
+        return types.float64(_TYPE), generate
+
+    return cast(Callable[[Lanes], float], intrinsic(apply))
 
 
-def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
+def _pick(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
+
+
+def _accumulate(typing_context: Any, running: Any, fours: Any, indices: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        four, (sum_at, fours_at, indices_at) = (
+            ir.VectorType(ir.DoubleType(), 4),
+            (
+                context.make_array(kind)(context, builder, array).data
+                for kind, array in zip(signature.args[:3], arguments, strict=False)
+            ),
+        )
+        sum_at, fours_at = (builder.bitcast(each, four.as_pointer()) for each in (sum_at, fours_at))
+        sums = [builder.load(sum_at, align=8)]
+        for lane in range(N_LANES):
+            index = builder.load(builder.gep(indices_at, [builder.add(arguments[3], ir.IntType(64)(lane))]))
+            addend = builder.load(builder.gep(fours_at, [builder.zext(index, ir.IntType(64))]), align=8)
+            sums.append(builder.fadd(sums[-1], addend))
+        builder.store(sums.pop(), sum_at, align=8)
+        while len(sums) > 2:
+            pairs = zip(sums[::2], sums[1::2], strict=True)
+            sums = [_pick(builder, low, high, range(2 * low.type.count)) for low, high in pairs]
+        entries = [_pick(builder, sums[0], sums[1], range(entry, 4 * N_LANES, 4)) for entry in range(4)]
+        return context.make_tuple(builder, signature.return_type, entries)
+
+    return types.UniTuple(_TYPE, 4)(running, fours, indices, types.intp), generate
+
+
+# The first where the condition holds, and else the second, with no branch. Either may be a number, and
+# the condition one for all lanes or what a comparison of Lanes gives: a bit for each.
+either = cast(Callable[[Any, Lanes, Lanes], Lanes], intrinsic(_either))
+sum_of = _reduction(lambda builder, a, b: builder.fadd(a, b))
+highest_of = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+lowest_of = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+# Takes an array as a list of fours, and adds those at eight of the indices to four running sums, in turn.
+# Gives Lanes for each of the sums, with what it was before each addition.
+accumulate = cast(Callable[[Floats, Floats, Indices, int], tuple[Lanes, ...]], intrinsic(_accumulate))
+
+
+def _define(operation: Callable[[Any, Any], Any], result: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
     """Let `operation` take two Lanes, or Lanes and a number."""
 
     def apply(typing_context: Any, left: Any, right: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*(_in_every_lane(builder, value) for value in arguments))
+            value = emit(builder, *(_as_lanes(builder, value) for value in arguments))
+            return builder.bitcast(value, context.get_value_type(result))
 
-        return _TYPE(*(side if side == _TYPE else types.float64 for side in (left, right))), generate
+        return result(*_lanes_or_float(left, right)), generate
 
     compiled = intrinsic(apply)
 
@@ -85,7 +145,26 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
     overload(operation, strict=False, inline="always")(choose)
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+def _comparison(sign: str) -> Callable[[Any, Any, Any], Any]:
+    return lambda builder, left, right: builder.fcmp_ordered(sign, left, right)
+
+
+def _log(typing_context: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind, name = arguments[0].type, "llvm.log.v8f64" if values == _TYPE else "llvm.log.f64"
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
+        return builder.call(function, arguments)
+
+    (kind,) = _lanes_or_float(values)
+    return kind(kind), generate
+
+
+log = cast(Callable[[Lanes], Lanes], intrinsic(_log))  # of Lanes or of a number
+
+_define(operator.add, _TYPE, ir.IRBuilder.fadd)
+_define(operator.sub, _TYPE, ir.IRBuilder.fsub)
+_define(operator.mul, _TYPE, ir.IRBuilder.fmul)
+_define(operator.truediv, _TYPE, ir.IRBuilder.fdiv)
+_define(operator.gt, types.uint8, _comparison(">"))
+_define(operator.ge, types.uint8, _comparison(">="))
+_define(operator.eq, types.uint8, _comparison("=="))

@@ -9,7 +9,7 @@ from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
-from app.engine.jit import Bytes, Floats
+from app.engine.jit import Bytes, Floats, Indices, inline
 
 Four = tuple[float, float, float, float]
 
@@ -61,14 +61,55 @@ def _count_of_sixteen(typing_context: Any, array: Any, position: Any, value: Any
     return types.uint64(array, types.uint64, types.float64), generate
 
 
-# How many of array[position : position + 16] are at most the value.
-count_of_sixteen = cast(Callable[[Floats, int, float], int], intrinsic(_count_of_sixteen))
+def _store_eight(typing_context: Any, array: Any, position: Any, eight: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        narrow, wide = ir.VectorType(ir.IntType(8), 8), ir.VectorType(ir.IntType(32), 8)
+        numbers = builder.zext(builder.bitcast(arguments[2], narrow), wide)
+        numbers = builder.add(numbers, in_every_lane(builder, arguments[3], wide))
+        builder.store(numbers, _address(context, builder, signature, arguments, wide), align=4)
+
+    return types.void(array, types.uint64, types.uint64, types.uint32), generate
+
+
+def _count_bits(typing_context: Any, bits: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(*arguments)
+
+
+def _take_flags(typing_context: Any, array: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        line = ir.VectorType(ir.IntType(8), 64)
+        address = _address(context, builder, signature, arguments, line)
+        raised = builder.icmp_unsigned("!=", builder.load(address, align=1), line(None))
+        builder.store(line(None), address, align=1)
+        return builder.bitcast(raised, ir.IntType(64))
+
+    return types.uint64(array, types.uint64), generate
+
+
 # The four bytes from array[position] on, wherever they start.
 load_word = cast(Callable[[Bytes, int], int], intrinsic(_load_word))
 # Each acts on array[position : position + 4] with one vector instruction.
 add_four = cast(Callable[[Floats, int, Four], None], intrinsic(_add_four))
 zero_four = cast(Callable[[Floats, int], None], intrinsic(_zero_four))
+# How many of array[position : position + 16] are at most the value.
+count_of_sixteen = cast(Callable[[Floats, int, float], int], intrinsic(_count_of_sixteen))
+# A bit for each of array[position : position + 64] that is not 0. They are 0 afterwards.
+take_flags = cast(Callable[[Bytes, int], int], intrinsic(_take_flags))
+# Writes each byte of a word, plus an offset, to array[position : position + 8].
+store_eight = cast(Callable[[Indices, int, Any, int], None], intrinsic(_store_eight))
+count_bits = cast(Callable[[Any], int], intrinsic(_count_bits))
 lowest_set_bit = cast(Callable[[Any], int], trailing_zeros)
+
+# For each byte, a word whose bytes start with the numbers of its set bits.
+_BIT_ORDER = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable")
+_SET_BITS = _BIT_ORDER.astype(np.uint8).view(np.uint64).ravel()
+
+
+@inline
+def list_set_bits(array: Indices, position: int, byte: int, first: int) -> int:
+    """Write the numbers of the byte's set bits, counted from `first`, and count them. It overwrites eight."""
+    store_eight(array, position, _SET_BITS[byte], first)
+    return count_bits(byte)
 
 
 def aligned_zeros(size: int) -> Floats:

@@ -162,4 +162,4 @@ def _come_up(forks: ForkList, values: Floats, scratch: _Scratch) -> None:
 @inline
 def _predicted(amounts: Floats, values: Floats, side: int, forks: int, n_forks_before: int) -> Lanes:
     """Every side before this one leads to a fork or to a leaf, so the one count gives the other."""
-    return either(forks, load_lanes(amounts, n_forks_before), values[unsigned(side - n_forks_before)])
+    return either(forks > 0, load_lanes(amounts, n_forks_before), values[unsigned(side - n_forks_before)])

@@ -13,8 +13,17 @@ from app.engine.categories import (
     sort_by_target,
 )
 from app.engine.cuts import Criterion, Slope, best_cut
-from app.engine.histograms import Histograms, Rows, clear, empty_histograms, fill, list_filled_bins
+from app.engine.histograms import (
+    Histograms,
+    Rows,
+    clear,
+    empty_bin_list,
+    empty_histograms,
+    fill,
+    list_filled_bins,
+)
 from app.engine.jit import Flags, Floats, Indices, Ints, inline
+from app.engine.machine import aligned_zeros
 from app.engine.random import random_below
 
 
@@ -62,8 +71,8 @@ def empty_split_scratch(binned: Binned, n_classes: int) -> SplitScratch:
     return SplitScratch(
         histograms=histograms,
         categories=empty_category_scratch(n_bins, histograms.width),
-        bin_lists=np.empty((2, n_bins + 2), np.uint32),
-        left=np.empty(histograms.width),
+        bin_lists=np.stack([empty_bin_list(n_bins)] * 2),
+        left=aligned_zeros(histograms.width),
         swaps=np.empty(len(binned.n_bins), np.int32),
     )
 
@@ -74,9 +83,11 @@ def find_split(binned: Binned, search: Search, features: Ints, node: Node, scrat
     histograms = scratch.histograms
     best = Split(0.0, -1, scratch.bin_lists[0, :0], 0)
     spare_list = n_drawn = n_varying = 0
+    # No split of two rows beats another, so they try a feature at a time and take the first that parts them.
+    is_pair = len(node.rows.index) == 2
     while n_drawn < len(features) and (n_drawn < search.max_features or n_varying == 0):
         n_slots, last_draw = 0, min(max(search.max_features, n_drawn + 1), len(features))
-        while n_drawn < last_draw and n_slots < histograms.n_slots:
+        while n_drawn < last_draw and n_slots < (1 if is_pair else histograms.n_slots):
             feature = _draw(features, n_drawn, search.shuffle, node.seed, scratch.swaps)
             n_drawn += 1
             if not node.constant[feature]:
@@ -88,6 +99,8 @@ def find_split(binned: Binned, search: Search, features: Ints, node: Node, scrat
             n_varying += len(split.bins) > 1
             if split.gain > best.gain:
                 best, spare_list = split, 1 - spare_list
+        if is_pair and best.gain > 0:
+            break
     _put_back(features, n_drawn, scratch.swaps)
     return best
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.engine.cuts import Criterion, Slope, best_cut, class_gain, is_allowed
+from app.engine.cuts import Criterion, class_gain, gain_of_cut, is_allowed
 from app.engine.histograms import CLASSES, ROWS, SUM, WEIGHT
 from app.engine.jit import Floats, Indices, inline, unsigned
 from app.engine.presorting import BLANK, RISES, position_of, signed
@@ -28,7 +28,6 @@ class Cut(NamedTuple):
 class Sweep(NamedTuple):
     pairs: Floats  # per row of the node: its weight, then its weighted target or, of three or more, its class
     left: Floats  # a tally
-    lone_bin: Indices  # with which `best_cut` rates that tally
     # Per cut of a block.
     weights: Floats  # of the entries before it
     amounts: Floats
@@ -54,10 +53,7 @@ class _Question(NamedTuple):
 
 def empty_sweep(n_rows: int, width: int) -> Sweep:
     weights, amounts, bounds = np.empty((3, _BLOCK))
-    lone_bin = np.zeros(2, np.uint32)
-    return Sweep(
-        np.empty(2 * n_rows), np.empty(width), lone_bin, weights, amounts, bounds, bounds.view(np.int64)
-    )
+    return Sweep(np.empty(2 * n_rows), np.empty(width), weights, amounts, bounds, bounds.view(np.int64))
 
 
 @inline
@@ -166,11 +162,12 @@ def _write_bounds(question: _Question, start: int, first: int, end: int, joined:
 
 @inline
 def _gain_at(question: _Question, start: int, place: int, joined: _Part, sweep: Sweep) -> float:
-    left, entry = sweep.left, question.order[start + place]
-    left[ROWS] = start + place + joined.rows
-    left[WEIGHT], left[SUM] = sweep.weights[place] + joined.weight, sweep.amounts[place] + joined.amount
-    slope = Slope(question.direction, free_cut=signed(entry & BLANK > 0))
-    return best_cut(question.criterion, left, sweep.lone_bin, question.total, left, slope)[0]
+    criterion, direction, order, total, _ = question
+    weight, amount = sweep.weights[place] + joined.weight, sweep.amounts[place] + joined.amount
+    is_free = order[start + place] & BLANK > 0
+    return float(
+        gain_of_cut(criterion, total, start + place + joined.rows, weight, amount, direction, is_free)
+    )
 
 
 @inline

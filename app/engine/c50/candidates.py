@@ -17,6 +17,7 @@ from app.engine.histograms import (
     Histograms,
     Rows,
     clear,
+    empty_bin_list,
     empty_histograms,
     fill,
     list_filled_bins,
@@ -94,7 +95,7 @@ def empty_rating_scratch(binned: Binned, settings: Settings) -> Scratch:
     return Scratch(
         histograms=histograms,
         groups=empty_groups(most_categories, settings.n_classes, settings.group_categories),
-        bins=np.empty(binned.n_bins.max() + 1, np.uint32),
+        bins=empty_bin_list(int(binned.n_bins.max())),
         labels=np.empty(settings.n_classes, np.uint32),
         tallies=np.empty((2, histograms.width)),
         classes=np.empty((4, settings.n_classes)),
