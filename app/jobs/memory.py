@@ -6,7 +6,7 @@ import platform
 import pyarrow as pa
 
 _IS_GLIBC = platform.libc_ver()[0] == "glibc"
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def release_large_arrays_at_once() -> None:
@@ -14,6 +14,12 @@ def release_large_arrays_at_once() -> None:
     if _IS_GLIBC:
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 6 * 2**20)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 24 * 2**20)
+
+
+def share_one_heap() -> None:
+    """Call this before threads start, or each keeps a heap as large as the largest request that it served."""
+    if _IS_GLIBC:
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def release_memory() -> None:
