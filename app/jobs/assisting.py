@@ -31,11 +31,13 @@ class Assistant:
 
     def assist(self) -> None:
         """Work on the oldest job that has a free task, until it has none or this worker is needed."""
+        if not self._is_idle():
+            return
         candidates = self._candidates()
         with self._db.read() as session:
             task = session.scalar(candidates.limit(1))
             job = session.get(JobRecord, task.job_id) if task else None
-        if job is None or not self._is_idle():
+        if job is None:
             return
         control = Control(self._resources.settings.threads)
         try:

@@ -10,19 +10,16 @@ from app.db import DATABASE_AWAY, new_id, now, persist
 from app.engine.control import Control, Stopped
 from app.errors import Problem
 from app.jobs import orphans
+from app.jobs.ending import end_job
 from app.jobs.kinds import JobContext, JobKind, JobResult
 from app.jobs.outages import PatientStorage, outlast
-from app.jobs.tables import JobRecord, Status, job_folder
-from app.jobs.tasks import Crew, drop_tasks
+from app.jobs.tables import JobRecord, Status, attempt_folder
+from app.jobs.tasks import Crew
 from app.jobs.watching import stop_unless
 from app.resources import Resources
 from app.storage import DISK_FULL, is_disk_full
 
 log = logging.getLogger(__name__)
-
-
-def attempt_folder(job_id: str, attempt_id: str) -> str:
-    return f"{job_folder(job_id)}/{attempt_id}"
 
 
 class Attempt:
@@ -69,9 +66,8 @@ class Attempt:
             job = self._locked_job(session)
             if job and job.status == Status.RUNNING:
                 kind.publish(session, job.subject_id, result)
-                job.end(Status.SUCCEEDED)
                 job.worker_id = None
-                drop_tasks(session, job.id)
+                end_job(session, job, Status.SUCCEEDED)
             # Also true when this is a repeat of a commit whose answer was lost.
             return job is not None and job.status == Status.SUCCEEDED
 
@@ -81,8 +77,7 @@ class Attempt:
             if job := self._locked_job(session):
                 job.worker_id = None
                 if job.status == Status.RUNNING:
-                    job.end(Status.FAILED, cause)
-                    drop_tasks(session, job.id)
+                    end_job(session, job, Status.FAILED, cause)
 
     def _explain(self, error: BaseException) -> str:
         if isinstance(error, Problem):

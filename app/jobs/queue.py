@@ -12,6 +12,7 @@ from sqlalchemy import Engine
 from sqlalchemy.orm import Session
 
 from app.db import Database
+from app.jobs import bell
 
 APPLICATION = "leafpath"
 # Constant, or an upgrade would strand the jobs that the release before it queued.
@@ -28,6 +29,7 @@ def migrate_queue(db: Database) -> None:
 def dispatch(session: Session, job_id: str) -> None:
     options = EnqueueOptions(queue_name=QUEUE, workflow_name=WORKFLOW, app_version=APPLICATION_VERSION)
     _client(session.get_bind().engine).enqueue_in_transaction(session, options, job_id)
+    bell.ring(session)
 
 
 @cache
@@ -57,7 +59,7 @@ def start_consuming(db: Database, worker_id: str, concurrency: int, run_job: Cal
     # The job's row limits the tries. DBOS's own count would take a clean restart for a crash.
     @DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None)
     def workflow(job_id: str) -> None:
-        DBOS.run_step({"name": "attempt"}, run_job, job_id)
+        run_job(job_id)  # it is safe to repeat, so it needs no recorded step
 
     # Before the launch, or DBOS takes a second to notice the queue.
     _client(db.engine).register_queue(QUEUE, worker_concurrency=concurrency, on_conflict="always_update")

@@ -11,14 +11,18 @@ from sqlalchemy.orm import Session
 
 from app.db import now
 from app.jobs import orphans, queue
-from app.jobs.attempt import attempt_folder
-from app.jobs.tables import JobRecord, Status, TaskRecord, WorkerRecord
-from app.jobs.tasks import drop_tasks, release_tasks
+from app.jobs.ending import end_job
+from app.jobs.tables import JobRecord, Status, TaskRecord, WorkerRecord, attempt_folder
+from app.jobs.tasks import release_tasks
 from app.resources import Resources
 
 BEAT_SECONDS = 2.0
 MAX_MISSED_BEATS = 8
 MAX_CRASHES = 3
+_KEPT_DYING = (
+    f"The worker died on each of {MAX_CRASHES} tries at this job, most likely for lack of memory. "
+    "Use fewer rows, columns or trees, or a larger machine."
+)
 
 log = logging.getLogger(__name__)
 
@@ -89,12 +93,7 @@ def _release(session: Session, job: JobRecord, *, crashed: bool) -> None:
         job.status, job.progress, job.stage, job.started_at = Status.QUEUED, 0.0, None, None
         queue.dispatch(session, job.id)
     else:
-        drop_tasks(session, job.id)
-        job.end(
-            Status.FAILED,
-            f"The worker died on each of {MAX_CRASHES} tries at this job, most likely for lack of memory. "
-            "Use fewer rows, columns or trees, or a larger machine.",
-        )
+        end_job(session, job, Status.FAILED, _KEPT_DYING)
 
 
 def _is_abandoned(lock_path: Path) -> bool:

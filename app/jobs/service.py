@@ -7,11 +7,11 @@ from sqlalchemy.orm import Session
 
 from app.db import Database, find, new_id
 from app.errors import Conflict
+from app.jobs.ending import end_job
 from app.jobs.kinds import JobKind
 from app.jobs.queue import dispatch
 from app.jobs.schemas import Job, JobQuery
 from app.jobs.tables import UNFINISHED, JobInput, JobRecord, Status
-from app.jobs.tasks import drop_tasks
 from app.pagination import Page, paginate
 
 
@@ -65,8 +65,7 @@ def cancel_job(db: Database, job_id: str) -> Job:
     with db.write() as session:
         job = find(session, JobRecord, job_id, lock=True)
         if not job.ended:
-            job.end(Status.CANCELLED)
-            drop_tasks(session, job_id)
+            end_job(session, job, Status.CANCELLED)
         elif job.status != Status.CANCELLED:
             raise Conflict(f"The job has already {job.status}, so there is nothing to cancel.")
         return Job.model_validate(job)

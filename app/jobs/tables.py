@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import JSON, ForeignKey
 from sqlalchemy.orm import Mapped, declared_attr, mapped_column, relationship
 
-from app.db import Base, Record, now
+from app.db import Base, Record
 
 
 class Status(StrEnum):
@@ -24,6 +24,10 @@ Terms = dict[str, Any]
 def job_folder(job_id: str) -> str:
     """The storage prefix of every file that the job made."""
     return f"jobs/{job_id}"
+
+
+def attempt_folder(job_id: str, attempt_id: str) -> str:
+    return f"{job_folder(job_id)}/{attempt_id}"
 
 
 class JobRecord(Record):
@@ -49,11 +53,6 @@ class JobRecord(Record):
     @property
     def ended(self) -> bool:
         return self.status not in UNFINISHED
-
-    def end(self, status: Status, error: str | None = None) -> None:
-        self.status, self.error, self.stage, self.finished_at = status, error, None, now()
-        if status is Status.SUCCEEDED:
-            self.progress = 1.0
 
 
 class JobInput(Base):

@@ -127,7 +127,6 @@ def release_tasks(session: Session, *held: ColumnElement[bool]) -> None:
 
 
 def drop_tasks(session: Session, job_id: str) -> None:
-    """Call this when the job ends."""
     if session.scalars(delete(TaskRecord).filter_by(job_id=job_id).returning(TaskRecord.start)).all():
         orphans.discard(session, _folder(job_id))
 

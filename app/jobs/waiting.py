@@ -2,17 +2,18 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 from app.db import DATABASE_AWAY, Database
+from app.jobs import bell
 from app.jobs.service import unfinished_among
-
-POLL_SECONDS = 0.015
 
 
 class WaitingRoom:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._waiters: dict[asyncio.Event, str] = {}
+        self._news = asyncio.Event()
         self._watcher: asyncio.Task[None] | None = None
         self._closed = False
 
@@ -20,24 +21,28 @@ class WaitingRoom:
         """Return when the job has ended, the time is up or the server shuts down."""
         over = asyncio.Event()
         self._waiters[over] = job_id
+        self._news.set()  # it may have ended just now
+        if self._watcher is None:
+            bell.listen(self._db, partial(asyncio.get_running_loop().call_soon_threadsafe, self._news.set))
         if self._watcher is None or self._watcher.done():
             self._watcher = asyncio.create_task(self._watch())
         try:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(over.wait(), seconds)
+            await _at_most(seconds, over)
         finally:
             del self._waiters[over]
 
     def close(self) -> None:
         self._closed = True
+        self._news.set()
 
     async def _watch(self) -> None:
         while waiters := dict(self._waiters):
+            self._news.clear()
             unfinished = await asyncio.to_thread(self._worth_waiting_for, set(waiters.values()))
             for over, job_id in waiters.items():
                 if job_id not in unfinished:
                     over.set()
-            await asyncio.sleep(POLL_SECONDS)
+            await _at_most(bell.UNHEARD_SECONDS, self._news)
 
     def _worth_waiting_for(self, job_ids: set[str]) -> set[str]:
         if self._closed:
@@ -46,3 +51,8 @@ class WaitingRoom:
             return unfinished_among(self._db, job_ids)
         except DATABASE_AWAY:  # the database may be back before their time is up
             return job_ids
+
+
+async def _at_most(seconds: float, event: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), seconds)

@@ -2,11 +2,15 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
+
+from sqlalchemy import select
 
 from app.db import DATABASE_AWAY, new_id, persist
-from app.jobs import orphans, queue
+from app.jobs import bell, orphans, queue
 from app.jobs.assisting import Assistant
 from app.jobs.attempt import Attempt
 from app.jobs.kinds import JobKind
@@ -15,10 +19,9 @@ from app.jobs.recovery import BEAT_SECONDS, MAX_CRASHES, Heartbeat
 from app.jobs.tables import JobRecord, Status
 from app.resources import Resources
 
-LOOK_SECONDS = 0.025
+LOOK_SECONDS = 0.02
 ASSIST_SECONDS = 0.25
 TIDY_SECONDS = 3.0
-ANY_QUEUED = f"SELECT 1 FROM jobs WHERE status = '{Status.QUEUED}' LIMIT 1"
 
 log = logging.getLogger(__name__)
 
@@ -34,23 +37,27 @@ class Worker:
         self._next_in_line = threading.Lock()
         self._claiming = threading.Lock()
         self._attempts: set[Attempt] = set()
+        self._news = threading.Event()
 
     def start(self) -> None:
         self._heartbeat.beat()
         queue.start_consuming(self._resources.db, self._id, self._capacity, self._run_job)
+        bell.listen(self._resources.db, self._news.set)
 
     def run_until(self, stop: threading.Event) -> None:
         """Work, then hand back the jobs in hand. Their threads live on, so the process must exit next."""
-        lookout = threading.Thread(target=self._look_for_jobs, args=[stop], daemon=True)
-        lookout.start()
         assistant = Assistant(
             self._resources, self._kinds, self._id, lambda: not (self._attempts or stop.is_set())
         )
-        for chore, seconds in ((assistant.assist, ASSIST_SECONDS), (self._tidy, TIDY_SECONDS)):
+        chores = {
+            partial(self._look_for_jobs, stop): 0,
+            assistant.assist: ASSIST_SECONDS,
+            self._tidy: TIDY_SECONDS,
+        }
+        for chore, seconds in chores.items():
             threading.Thread(target=_repeat, args=[chore, seconds, stop], daemon=True).start()
         _repeat(self._beat, BEAT_SECONDS, stop)
         self._claiming.acquire()  # for good: what is taken from the queue after this is recovered by another
-        lookout.join()
         self._heartbeat.sign_off()
 
     def _beat(self) -> None:
@@ -62,14 +69,17 @@ class Worker:
         queue.prune(self._resources.db)
 
     def _look_for_jobs(self, stop: threading.Event) -> None:
-        """Start jobs promptly. This query costs a small part of what a poll by DBOS does."""
-        engine = self._resources.db.engine.execution_options(isolation_level="AUTOCOMMIT")
-        while not stop.is_set():
-            with suppress(*DATABASE_AWAY), engine.connect() as connection:
-                while not stop.wait(LOOK_SECONDS):
-                    if connection.exec_driver_sql(ANY_QUEUED).scalar():
-                        queue.look_now()
-            stop.wait(1)
+        """Start jobs promptly; DBOS itself looks once a second."""
+        self._news.wait(bell.UNHEARD_SECONDS)
+        self._news.clear()
+        # Again and again, because DBOS counts a job's place as free only a moment after the job has ended.
+        while len(self._attempts) < self._capacity and self._is_any_queued() and not stop.is_set():
+            queue.look_now()
+            time.sleep(LOOK_SECONDS)
+
+    def _is_any_queued(self) -> bool:
+        with self._resources.db.read() as session:
+            return bool(session.scalar(select(JobRecord.id).filter_by(status=Status.QUEUED).limit(1)))
 
     def _run_job(self, job_id: str) -> None:
         job = persist(lambda: self._load(job_id))
@@ -86,6 +96,7 @@ class Worker:
                     attempt.run(self._kinds.get(job.kind))
                 finally:
                     self._attempts.remove(attempt)
+                    self._news.set()
         release_memory()
 
     def _load(self, job_id: str) -> JobRecord | None:

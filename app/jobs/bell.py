@@ -1,0 +1,90 @@
+"""Tells other processes at once that a job was queued or has ended.
+
+It carries nothing and may be missed, so whoever listens also looks now and then. On PostgreSQL it is a
+NOTIFY. On SQLite each listener has a named pipe in a folder beside the database.
+"""
+
+import errno
+import logging
+import os
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from sqlalchemy import URL, Engine, event, text
+from sqlalchemy.orm import Session
+
+from app.db import Database
+
+UNHEARD_SECONDS = 1.0
+"""How often a listener looks, in case it has missed the bell."""
+
+_CHANNEL = "leafpath_jobs"
+
+log = logging.getLogger(__name__)
+
+
+def ring(session: Session) -> None:
+    """It sounds when the caller's transaction commits."""
+    url = session.get_bind().engine.url
+    if url.drivername == "sqlite":
+        event.listen(session, "after_commit", lambda _: _write_to_pipes(url))
+    else:
+        session.execute(text(f"NOTIFY {_CHANNEL}"))
+
+
+def listen(db: Database, on_ring: Callable[[], object]) -> None:
+    """Call `on_ring` on another thread at each ring, and whenever the listening begins anew."""
+
+    def keep_listening() -> None:
+        while True:
+            try:
+                for _ in _read_pipe(db.url) if db.url.drivername == "sqlite" else _notifications(db.engine):
+                    on_ring()
+            except Exception as error:
+                log.warning("Jobs are noticed up to a second late just now (%s)", type(error).__name__)
+            time.sleep(UNHEARD_SECONDS)
+
+    threading.Thread(target=keep_listening, daemon=True).start()
+
+
+def _notifications(engine: Engine) -> Iterator[object]:
+    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        driver = connection.connection.driver_connection
+        assert driver
+        connection.detach()  # it is held for good, so it takes no place in the pool
+        yield connection.execute(text(f"LISTEN {_CHANNEL}"))
+        yield from driver.notifies()
+
+
+def _read_pipe(url: URL) -> Iterator[object]:
+    folder, name = _folder(url), secrets.token_hex(8)
+    folder.mkdir(exist_ok=True)
+    os.mkfifo(unclaimed := folder / name)
+    with unclaimed.open("r+b", buffering=0) as pipe:  # for writing too, or it would end with each ringer
+        yield unclaimed.rename(folder / f"{name}.pipe")  # only now can a ringer see it
+        while True:
+            yield pipe.read(4096)
+
+
+def _write_to_pipes(url: URL) -> None:
+    with suppress(OSError):  # the commit has happened, whoever hears of it
+        for path in _folder(url).glob("*.pipe"):
+            _write_to(path)
+
+
+def _write_to(path: Path) -> None:
+    try:
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as pipe:
+            pipe.write(b".")
+    except OSError as error:
+        if error.errno == errno.ENXIO:  # its listener is gone
+            path.unlink(missing_ok=True)
+
+
+def _folder(url: URL) -> Path:
+    database = Path(str(url.database))
+    return database.with_name(f"{database.stem}-listeners")
