@@ -8,17 +8,13 @@ x-leafpath: &leafpath
   depends_on:
     postgres:
       condition: service_healthy
+  env_file:  # any other LEAFPATH_* and AWS_* variables
+    - path: .env
+      required: false
   environment:
     LEAFPATH_DATABASE_URL: postgresql://leafpath@postgres/leafpath
     PGPASSWORD: &password ${POSTGRES_PASSWORD:?choose a password for the database}
     LEAFPATH_STORAGE_URL: ${LEAFPATH_STORAGE_URL:-file:///files}
-    # These are passed on only if they are set.
-    LEAFPATH_ADMIN_KEY:
-    AWS_ACCESS_KEY_ID:
-    AWS_SECRET_ACCESS_KEY:
-    AWS_REGION:
-    AWS_ENDPOINT_URL:
-    AWS_ALLOW_HTTP:
 
 services:
   api:
