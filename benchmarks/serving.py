@@ -7,10 +7,10 @@ import statistics
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from app.settings import Settings
 from benchmarks.harness import OURS, Options, Row, running_server, seconds, spell, take_turns
 from benchmarks.servers import FOREST, Ours, Peers
 from benchmarks.shapes import Shape, adult, generated
@@ -21,6 +21,7 @@ CONNECTIONS = 16
 TURN_SECONDS = 1.0
 FASTAPI, MLSERVER = "FastAPI with ONNX Runtime", "MLServer"
 PATHS, CONTRIBUTIONS = "with paths", "with contributions"
+FRESH_PATHS = "with paths, just after the model is loaded"
 
 
 def run(options: Options) -> Iterator[Row]:
@@ -52,12 +53,15 @@ def _one_row(data: str, ours: Ours, peers: Peers, repeats: int) -> Iterator[Row]
         FASTAPI: peers.fastapi(1),
         MLSERVER: peers.mlserver(1),
     }
-    outcomes = _measure(traffic, CONNECTIONS, repeats)
+    traffic["bare"].run(1, 0)  # loads the model
+    # The server remembers how it worded each leaf. This turn is too short to send any row twice.
+    outcomes = {FRESH_PATHS: traffic[PATHS].run(CONNECTIONS, 0.4)} | _measure(traffic, CONNECTIONS, repeats)
     sizes = f"{ours.model['size']['nodes']:,} nodes against {peers.n_nodes:,}"
     for work, peer, target in [
         ("bare", FASTAPI, 1.5),
         ("bare", MLSERVER, 30),
         (PATHS, FASTAPI, 1),
+        (FRESH_PATHS, FASTAPI, None),
         ("protocol, JSON", MLSERVER, 2),
         ("protocol, binary", MLSERVER, 2),
     ]:
@@ -76,11 +80,11 @@ def _many_rows(data: str, ours: Ours, peers: Peers, repeats: int) -> Iterator[Ro
             FASTAPI: peers.fastapi(n_rows),
             MLSERVER: peers.mlserver(n_rows),
         }
-        if n_rows == 1_000:  # ten times as many would pass the limit on explained nodes
+        if n_rows * ours.model["size"]["nodes"] <= Settings().max_explained_nodes:
             traffic[CONTRIBUTIONS] = ours.predictions(n_rows, ["contributions"])
         medians = {name: outcome.median for name, outcome in _measure(traffic, 1, repeats, 0.3).items()}
         theirs = {name: medians.pop(name) for name in (FASTAPI, MLSERVER)}
-        rivals = {"bare": theirs, PATHS: {}, CONTRIBUTIONS: {}}
+        rivals = {"bare": theirs, PATHS: {}, CONTRIBUTIONS: {}}  # no peer explains
         for work, median in medians.items():
             figures = rivals.get(work, {MLSERVER: theirs[MLSERVER]})
             yield Row(f"{n_rows:,} rows, {work}", data, {OURS: median, **figures}, 2 if figures else None)
@@ -95,7 +99,8 @@ def _deciding(repeats: int) -> Iterator[Row]:
             figures = {OURS: alone[outcome].median, f"{MLSERVER}'s bare score": alone[MLSERVER].median}
             slowest = statistics.quantiles(alone[outcome].latencies, n=100)[-1]
             notes = f"99% within {spell(slowest)}; {spell(together.rate, '/s')} on {CONNECTIONS} connections"
-            yield Row(f"A whole decision: {outcome}", "adult", figures, 2, notes=notes)
+            target = 2 if outcome == "decline" else None
+            yield Row(f"A whole decision: {outcome}", "adult", figures, target, notes=notes)
 
 
 def _measure(
@@ -130,7 +135,7 @@ def _first_start() -> Row:
         stack.callback(server.kill)
         start = time.perf_counter()
         server.launch()
-        silence = seconds(partial(wait_until, lambda: "Compiling" in server.log))
+        silence = seconds(lambda: wait_until(lambda: "Compiling" in server.log))
         server.await_ready()
         notes = f"says after {spell(silence)} that it is compiling"
         return Row("The very first start", "", {OURS: time.perf_counter() - start}, notes=notes)

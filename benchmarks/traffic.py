@@ -5,7 +5,6 @@ import selectors
 import socket
 import statistics
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import cycle
@@ -57,7 +56,7 @@ class Traffic:
         start, cpu_start = time.perf_counter(), time.process_time()
         turns, answers, latencies = zip(*self._exchange(connections, start + seconds), strict=True)
         elapsed, cpu = time.perf_counter() - start, time.process_time() - cpu_start
-        for turn, answer in Counter(zip(turns, answers, strict=True)):
+        for turn, answer in set(zip(turns, answers, strict=True)):
             found = self._read(answer)
             np.testing.assert_allclose(found, self._calls[turn].expected, atol=_TOLERANCE, strict=True)
         return Outcome(len(answers) / elapsed, list(latencies), cpu / elapsed)
