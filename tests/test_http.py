@@ -1,6 +1,7 @@
 """What every operation shares: problems, limits, lists and the docs page."""
 
 import re
+import socket
 
 import pytest
 
@@ -114,3 +115,17 @@ def test_the_docs_page_needs_no_key_and_no_internet(server):
 def test_a_value_of_the_wrong_form_is_told_the_form_in_words(client):
     assert "control characters" in client.post("/v1/keys", json={"name": "two\nlines"}).json()["detail"]
     assert "`next_cursor`" in client.get("/v1/models", params={"cursor": "2"}).json()["detail"]
+
+
+def test_answers_leave_in_order_and_before_the_connection_closes(server):
+    key = server.client.headers["Authorization"]
+    waiting = f"POST /v1/keys HTTP/1.1\r\nAuthorization: {key}\r\nExpect: 100-continue\r\nContent-Length: 1"
+    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as connection:
+        connection.sendall(f"{waiting}\r\n\r\n".encode())
+        assert connection.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        connection.sendall(
+            b"{GET /openapi.json HTTP/1.1\r\n\r\nGET /nothing HTTP/1.1\r\nConnection: close\r\n\r\n"
+        )
+        answers = connection.makefile("rb").read()
+    assert re.findall(rb"HTTP/1.1 (\d+)", answers) == [b"422", b"200", b"404"]
+    assert answers.endswith(b'"errors":[]}')

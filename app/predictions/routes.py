@@ -44,10 +44,15 @@ async def create_predictions(model_id: str, body: PredictionRequest, request: Re
 
 
 def _answer(model_id: str, model: Model, body: PredictionRequest, settings: Settings) -> Response:
+    predictions = b",".join(_write_rows(model, body, settings))
+    content = b'{"model_id":%b,"predictions":[%b]}' % (orjson.dumps(model_id), predictions)
+    return Response(content, media_type="application/json")
+
+
+def _write_rows(model: Model, body: PredictionRequest, settings: Settings) -> list[bytes]:
     encoded = model.encoder.encode_rows(body.rows)
     predictions = write_predictions(model, encoded, body.paths_wanted, settings)
-    if "contributions" in body.explain:
-        parts = zip(predictions, write_contributions(model, encoded.matrix, body.explain_class), strict=True)
-        predictions = [b'%b,"contributions":%b}' % (scores[:-1], more) for scores, more in parts]
-    content = b'{"model_id":%b,"predictions":[%b]}' % (orjson.dumps(model_id), b",".join(predictions))
-    return Response(content, media_type="application/json")
+    if "contributions" not in body.explain:
+        return predictions
+    parts = zip(predictions, write_contributions(model, encoded.matrix, body.explain_class), strict=True)
+    return [b'%b,"contributions":%b}' % (prediction[:-1], more) for prediction, more in parts]

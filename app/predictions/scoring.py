@@ -1,6 +1,7 @@
 """Encoded rows in; their scores, and the paths to show for them, out."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,12 +38,16 @@ def count_paths(model: Model, max_paths: int | None) -> tuple[int, int]:
 
 def nearest_rules(model: Model, encoded: Encoded, control: Control | None = None) -> list[str]:
     """The rule of each row's first path."""
-    rules = []
+    rules, whole_rows_rule = [], cache(lambda leaf: model.ways.to(leaf).rule({}))
     for block in score_blocks(model, encoded):
         if control:
             control.check()
-        for row, [(_, leaf, _)] in zip(block.rows, choose_paths(model, block, 1), strict=True):
-            rules.append(model.ways.to(leaf).rule(find_absences(encoded, row)))
+        ends, has_absences = choose_paths(model, block, 1), np.isnan(block.matrix).any(axis=1).tolist()
+        for row, [(_, leaf, _)], has_absence in zip(block.rows, ends, has_absences, strict=True):
+            if has_absence:
+                rules.append(model.ways.to(leaf).rule(find_absences(encoded, row)))
+            else:
+                rules.append(whole_rows_rule(leaf))
     return rules
 
 

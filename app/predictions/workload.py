@@ -5,7 +5,7 @@ from app.models.model import Model
 from app.settings import PREFIX, Settings
 
 # Up to this many rows and paths, scoring takes less time than handing it to a thread would save.
-QUICK_WORK = 32
+QUICK_WORK = 100
 # Weighing this many nodes, for contributions or to choose among paths, takes as long as wording one path.
 NODES_A_PATH = 1000
 

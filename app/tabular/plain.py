@@ -40,7 +40,7 @@ class Plain(NamedTuple):
 
 def _as_numbers(values: Values) -> NDArray[np.float64]:
     if isinstance(values, np.ndarray):
-        return values
+        return np.ascontiguousarray(values)  # a matrix's column is slow to read, so that is done once
     if not set(map(type, values)) <= {int, float}:
         values = [value if type(value) in (int, float) else math.nan for value in values]
     return np.fromiter(values, np.float64, len(values))
