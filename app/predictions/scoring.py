@@ -42,8 +42,8 @@ def nearest_rules(model: Model, encoded: Encoded, control: Control | None = None
     for block in score_blocks(model, encoded):
         if control:
             control.check()
-        ends, has_absences = choose_paths(model, block, 1), np.isnan(block.matrix).any(axis=1).tolist()
-        for row, [(_, leaf, _)], has_absence in zip(block.rows, ends, has_absences, strict=True):
+        ends, has_absences = choose_paths(model, block, 1), np.isnan(block.matrix).any(axis=1)
+        for row, [(_, leaf, _)], has_absence in zip(block.rows, ends, has_absences.flat, strict=True):
             if has_absence:
                 rules.append(model.ways.to(leaf).rule(find_absences(encoded, row)))
             else:
