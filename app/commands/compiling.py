@@ -15,10 +15,10 @@ LATE_KERNEL = "A kernel was not ready at the start, so work waited for it"
 log = logging.getLogger(__name__)
 
 
-def warm_up(purpose: str, *steps: Callable[[], None]) -> None:
+def warm_up(process: str, *steps: Callable[[], None]) -> None:
     @cache
     def explain_once() -> None:
-        print(f"Compiling the engine for {purpose}. Later starts reuse the result.", flush=True)
+        print(f"Compiling the engine for {process}. Later starts reuse the result.", flush=True)
 
     with event.install_listener("numba:compile", _Listener(explain_once)):
         for step in steps:

@@ -60,22 +60,22 @@ def serve(host: str, port: int, *, demo: bool, worker: bool) -> None:
     url = _address(listener)
     (resources.settings.make_data_dir() / ADDRESS_FILE).write_text(url)
     with Supervisor() if worker else nullcontext() as supervisor:
-        app = _prepare_app(resources)
+        app = _prepare_app(resources, supervisor)
         on_ready = _demo(resources, url, app) if demo else lambda: _announce(resources, url, new_key)
-        if supervisor:
-            supervisor.await_worker()
         gc.freeze()  # or every full collection would walk all the modules, for a tenth of a second
         Server(app, on_ready).run([listener])
 
 
-def _prepare_app(resources: Resources) -> FastAPI:
+def _prepare_app(resources: Resources, supervisor: Supervisor | None) -> FastAPI:
     """The imports take a second, so they wait until the worker has been started and is doing its own."""
     from app.commands.compiling import warm_up
-    from app.engine.warmup import warm_scoring
+    from app.engine.warmup import warm_forests, warm_scoring
     from app.main import create_app
 
-    warm_up("scoring", warm_scoring)
-    return create_app(resources)
+    app = create_app(resources)
+    # The worker compiles the forests' kernels anyway, so that after it they only need loading.
+    warm_up("the API", warm_scoring, supervisor.await_worker if supervisor else lambda: None, warm_forests)
+    return app
 
 
 def _listen(host: str, port: int) -> socket.socket:

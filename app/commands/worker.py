@@ -26,7 +26,7 @@ def work(*, supervised: bool) -> None:
         supervisor.stop_with_supervisor()
     resources = open_resources()
     migrate_queue(resources.db)
-    warm_up("training", warm_training, warm_scoring)
+    warm_up("the worker", warm_training, warm_scoring)
 
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):

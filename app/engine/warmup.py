@@ -34,17 +34,27 @@ def warm_scoring() -> None:
     Explainer(predictor).contributions(np.zeros((1, 1)), np.zeros(1, np.intp))
 
 
-def warm_training() -> None:
-    values, control = np.arange(40.0), Control(threads=1)
-    data = TrainingSet(
-        [values], np.zeros(1, np.int32), values // 20, 2, np.ones(40), monotone=np.ones(1, np.int32)
-    )
-    find_cart_rivals(fit_cart(data, CartParams(), 0, control), data, CartParams(), control)
+def warm_forests() -> None:
+    """The API needs this too: it grows a few trees to tell whether a large forest would fit in memory."""
+    data, control = _two_halves(), Control(threads=1)
     forest = fit_forest(data, ForestParams(n_trees=4), 0, control)
     score_out_of_bag(Predictor(forest.trees, data.n_categories), data, forest.in_bag, control)
-    with_rival = replace(data, columns=[values, values], n_categories=np.zeros(2, np.int32))
+
+
+def warm_training() -> None:
+    warm_forests()
+    data, control = _two_halves(), Control(threads=1)
+    find_cart_rivals(fit_cart(data, CartParams(), 0, control), data, CartParams(), control)
+    with_rival = replace(data, columns=[*data.columns] * 2, n_categories=np.zeros(2, np.int32))
     for rules in (False, True):
         fit_c50(with_rival, C50Params(rules=rules), 0, control)
+
+
+def _two_halves() -> TrainingSet:
+    values = np.arange(40.0)
+    return TrainingSet(
+        [values], np.zeros(1, np.int32), values // 20, 2, np.ones(40), monotone=np.ones(1, np.int32)
+    )
 
 
 def _lone_leaf() -> Trees:
