@@ -1,0 +1,90 @@
+"""A default forest's whole job, from the request to a ready model: its time, its memory, and how both grow.
+
+scikit-learn grows the same forest, with the node size that ours chose, and only its `fit` is timed.
+"""
+
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from benchmarks.conversation import PROGRAMS
+from benchmarks.harness import OURS, THREADS, Options, Row, running_server, spell
+from benchmarks.shapes import SHAPES, TARGET, Shape, generated
+from tests.api import Api, answer
+from tests.servers import Server, wait_until
+
+_BESIDE_SCIKIT_LEARN = ("adult", "letter", "categories", "tall")
+_ROWS = (10_000, 100_000, 1_000_000, 5_000_000)
+
+
+class Job(NamedTuple):
+    model: dict[str, Any]
+    seconds: float
+    peak: float  # of a new worker's resident memory, in MiB
+
+
+def run(options: Options) -> Iterator[Row]:
+    with running_server("--no-worker") as server:
+        for name in filter(options.wants, _BESIDE_SCIKIT_LEARN):
+            yield from _compare(server, name, SHAPES[name]())
+        if options.wants("growth"):
+            yield from _growth(server)
+
+
+def run_job(server: Server, request: dict[str, Any]) -> Job:
+    n_ready = server.log.count("ready for jobs")
+    worker = server.spawn("worker")
+    try:
+        wait_until(lambda: server.log.count("ready for jobs") > n_ready, seconds=300)
+        start = time.perf_counter()
+        started = answer(server.client.post("/v1/models", json=request), 202)
+        job = answer(server.client.get(f"/v1/jobs/{started['job_id']}", params={"wait": 3600}, timeout=None))
+        assert job["status"] == "succeeded", job
+        seconds, status = time.perf_counter() - start, Path(f"/proc/{worker.pid}/status").read_text()
+        return Job(
+            Api(server.client).model(started), seconds, int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024
+        )
+    finally:
+        worker.terminate()
+        worker.wait()
+
+
+def _default_forest(server: Server, table: pd.DataFrame) -> Job:
+    dataset_id = Api(server.client).upload(table.to_parquet(index=False))
+    return run_job(server, {"dataset_id": dataset_id, "target": TARGET, "algorithm": "random_forest"})
+
+
+def _compare(server: Server, name: str, shape: Shape) -> Iterator[Row]:
+    job, (x, y, _, _) = _default_forest(server, shape.train), shape.as_numbers()
+    node_size = job.model["params"]["min_samples_split"]
+    is_numeric = all(kind.kind == "f" for kind in shape.train.dtypes.drop(TARGET))
+    table = shape.train if is_numeric else pd.DataFrame(x).add_prefix("x").assign(**{TARGET: y})
+    with NamedTemporaryFile() as file:
+        table.to_parquet(file.name, index=False)
+        command = [sys.executable, PROGRAMS / "fit_parquet.py", file.name, str(THREADS), str(node_size)]
+        seconds, peak = map(float, subprocess.check_output(command).split())
+    data, notes = f"{name}, {shape.size}", f"Node size {node_size}, {job.model['size']['nodes']:,} nodes"
+    yield Row("Request to ready model", data, {OURS: job.seconds, "scikit-learn": seconds}, 1, notes=notes)
+    if name == "tall":
+        yield Row("Peak memory", data, {OURS: job.peak, "scikit-learn": peak}, 2, "MiB")
+
+
+def _growth(server: Server) -> Iterator[Row]:
+    before = None
+    for n_rows in _ROWS:
+        shape = generated(n_rows, 30)
+        job = _default_forest(server, shape.train)
+        notes = f"Peak {spell(job.peak, 'MiB')}, AUC {job.model['metrics']['oob']['auc']:.4f}"
+        if before:
+            notes += (
+                f"; {job.seconds / before[1]:.1f} times the time for {n_rows // before[0]} times the rows"
+            )
+        yield Row("Request to ready model", shape.size, {OURS: job.seconds}, notes=notes)
+        before = n_rows, job.seconds

@@ -1,0 +1,95 @@
+"""Score rows from a matrix in memory, beside ONNX Runtime and oneDAL.
+
+Both score one forest, which oneDAL grows with the leaf size that brings it nearest to ours in nodes.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import sklearn.ensemble
+from skl2onnx import to_onnx
+
+from app.engine.control import Control
+from app.engine.predicting import Predictor
+from app.models.file import read_model
+from benchmarks.forests import TREES, onedal, train, without_blanks
+from benchmarks.harness import OURS, THREADS, Options, Row, running_server, seconds, take_turns
+from benchmarks.shapes import SHAPES, Shape
+from tests.api import Api
+
+_SINGLE_ROWS, _BATCH_CALLS = 1000, 3
+# Its forest is too large for an ONNX file.
+_LEFT_OUT = "tall"
+
+
+def run(options: Options) -> Iterator[Row]:
+    with running_server() as server:
+        api = Api(server.client)
+        for name in (name for name in SHAPES if options.wants(name) and name != _LEFT_OUT):
+            shape = SHAPES[name]()
+            model = train(api, shape.upload(api), shape)
+            (file,) = server.data_dir.rglob(f"{model['job_id']}/**/model.leafpath")
+            yield from _compare(name, shape, read_model(file.read_bytes()).predictor, options.repeats)
+
+
+def _compare(name: str, shape: Shape, ours: Predictor, repeats: int) -> Iterator[Row]:
+    x, y, x_test, _ = without_blanks(shape)
+    matrix = shape.as_numbers()[2].astype(np.float64)  # our category codes are in sorted order too
+    peer = _forest_of_size(shape, x, y, ours.trees.n_nodes)
+    graph = _as_onnx(peer, shape, x)
+    by_onedal = peer.predict if shape.is_regression else peer.predict_proba
+    notes = f"{ours.trees.n_nodes:,} nodes, the peers' {_count_nodes(peer):,}"
+
+    batches = {
+        OURS: partial(ours.predict, matrix, Control(THREADS)),
+        "ONNX Runtime": partial(_session(graph, THREADS), x_test),
+        "oneDAL": partial(by_onedal, x_test),
+    }
+    turns = {key: partial(_time_batch, work, len(matrix)) for key, work in batches.items()}
+    yield Row(f"A row of a batch of {len(matrix):,}", name, take_turns(turns, repeats), 3, notes=notes)
+    turns = {
+        OURS: partial(_time_rows, ours.predict, matrix),
+        "ONNX Runtime": partial(_time_rows, _session(graph, 1), x_test),
+        "oneDAL": partial(_time_rows, by_onedal, x_test[:100]),
+    }
+    yield Row("One row", name, take_turns(turns, repeats), 3)
+
+
+def _time_batch(work: Callable[[], Any], n_rows: int) -> float:
+    work()  # the last turn's idle threads may still be spinning
+    return seconds(work, _BATCH_CALLS) / n_rows
+
+
+def _time_rows(score: Callable[[np.ndarray], Any], matrix: np.ndarray) -> float:
+    rows = list(matrix[:_SINGLE_ROWS, None])
+    return seconds(lambda: [score(row) for row in rows]) / len(rows)
+
+
+def _forest_of_size(shape: Shape, x: np.ndarray, y: np.ndarray, n_nodes: int) -> Any:
+    def misses_by(leaf_rows: int) -> float:
+        return abs(_count_nodes(onedal(shape, leaf_rows, n_trees=4).fit(x, y)) * TREES / 4 - n_nodes)
+
+    return onedal(shape, min(range(4, 14), key=misses_by)).fit(x, y)
+
+
+def _count_nodes(forest: Any) -> int:
+    return sum(tree.tree_.node_count for tree in forest.estimators_)
+
+
+def _as_onnx(peer: Any, shape: Shape, x: np.ndarray) -> bytes:
+    plain = getattr(sklearn.ensemble, type(peer).__name__)()
+    for name in ("estimators_", "n_outputs_", "n_features_in_", "classes_", "n_classes_"):
+        if hasattr(peer, name):
+            setattr(plain, name, getattr(peer, name))
+    graph = to_onnx(plain, x[:1], options=None if shape.is_regression else {"zipmap": False})
+    return graph.SerializeToString()
+
+
+def _session(graph: bytes, threads: int) -> Callable[[np.ndarray], Any]:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(graph, options)
+    return lambda rows: session.run(None, {"X": rows})
