@@ -33,7 +33,7 @@ from tests.api import Api
 
 TREES, LEAF_ROWS = 100, 5
 # Only for leaves of one row do all count alike: oneDAL, YDF and ranger count a row drawn twice as two.
-_ALSO_IN_FULL = ("adult", "letter", "housing")
+_ALSO_IN_FULL = ("adult", "small", "letter", "housing")
 _MEASURES = {"auc": "AUC", "accuracy": "Accuracy", "r2": "R²"}
 _LEAST_PATIENCE = 3.0
 

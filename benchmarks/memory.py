@@ -5,7 +5,6 @@ python -m benchmarks.memory [--rows 200000] [--cases 0 1]
 
 import argparse
 import io
-import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,7 +18,8 @@ from app.models.request import ModelRequest
 from app.models.source import Source
 from app.resources import Resources
 from app.settings import Settings
-from tests.api import Api, answer
+from benchmarks.jobs import run_job
+from tests.api import Api
 from tests.servers import Server
 
 FEATURES, N_CLASSES = [f"x{number}" for number in range(30)], 20
@@ -53,18 +53,6 @@ def estimate(server: Server, request: dict) -> int:
     return estimate_memory(plan, source, None, settings.threads)
 
 
-def measure_peak(server: Server, request: dict) -> int:
-    job_id = answer(server.client.post("/v1/models", json=request), 202)["job_id"]
-    worker = server.spawn("worker")
-    try:
-        job = answer(server.client.get(f"/v1/jobs/{job_id}", params={"wait": 3600}, timeout=None))
-        assert job["status"] == "succeeded", job
-        return 1024 * int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{worker.pid}/status").read_text())[1])
-    finally:
-        worker.terminate()
-        worker.wait()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=200_000)
@@ -77,7 +65,7 @@ def main() -> None:
             for algorithm, target, params in (CASES[number] for number in options.cases):
                 request = {"dataset_id": dataset_id, "features": FEATURES, "target": target}
                 request |= {"algorithm": algorithm, "params": params}
-                expected, peak = estimate(server, request) / 2**20, measure_peak(server, request) / 2**20
+                expected, peak = estimate(server, request) / 2**20, run_job(server, request).peak
                 figures = f"estimate {expected:6,.0f} MiB, peak {peak:6,.0f} MiB, ratio {expected / peak:.2f}"
                 print(f"{algorithm:<14} {target:<7} {figures}  {params}", flush=True)
         finally:

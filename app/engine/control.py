@@ -1,8 +1,9 @@
 """How a caller watches and stops long work, and how that work spreads over threads."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -11,6 +12,9 @@ from numpy.typing import NDArray
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# Made as needed, and kept: starting one takes as long as scoring hundreds of rows.
+_THREADS = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="engine")
 
 
 class Stopped(Exception):
@@ -40,7 +44,7 @@ class Control:
         return replace(self, on_progress=lambda fraction: self.on_progress(start + fraction * (end - start)))
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """Run `work` on all threads. Results come in the order of `items`, whatever the thread count."""
+        """Run `work` on all threads, of which the caller's is one. Results come in the order of `items`."""
 
         def checked(item: Item) -> Result:
             self.check()
@@ -48,11 +52,31 @@ class Control:
             self.check()  # a stopped kernel returns early with half a result
             return result
 
-        pool = ThreadPoolExecutor(self.threads) if self.threads > 1 and len(items) > 1 else None
+        results: deque[Future[Result]] = deque(Future() for _ in items)
+        waiting = deque(zip(items, results, strict=True))
+        n_helpers = min(self.threads, len(items)) - 1
+        helpers = [_THREADS.submit(_do_until, lambda: False, checked, waiting) for _ in range(n_helpers)]
         try:
-            for done, result in enumerate(pool.map(checked, items) if pool else map(checked, items), 1):
+            for done in range(1, len(items) + 1):
+                _do_until(results[0].done, checked, waiting)
+                result = results.popleft().result()
                 self.on_progress(done / len(items))
                 yield result
         finally:
-            if pool:
-                pool.shutdown(cancel_futures=True)
+            waiting.clear()
+            wait([helper for helper in helpers if not helper.cancel()])
+
+
+def _do_until(
+    is_enough: Callable[[], bool], work: Callable[[Item], Result], waiting: deque[tuple[Item, Future[Result]]]
+) -> None:
+    while not is_enough():
+        try:
+            item, result = waiting.popleft()
+        except IndexError:
+            return
+        try:
+            result.set_result(work(item))
+        except Exception as error:
+            waiting.clear()  # all that come before it are in hand
+            result.set_exception(error)

@@ -9,7 +9,7 @@ from app.engine.jit import Floats
 from app.engine.spilling import Spool, release
 from app.engine.trees import NODE_FIELDS, NONE, Trees
 
-_MOST_BYTES_IN_MEMORY = 128 * 2**20
+MOST_BYTES_IN_MEMORY = 128 * 2**20
 _PART_NODES = 1 << 18
 
 
@@ -23,7 +23,7 @@ def join(parts: Iterable[Trees], n_trees: int) -> Trees:
     first = next(parts)
     # How many times the first part the whole should be, and may be.
     expected = 1.1 * n_trees / first.n_trees
-    most = _MOST_BYTES_IN_MEMORY / sum(array.nbytes for array in first)
+    most = MOST_BYTES_IN_MEMORY / sum(array.nbytes for array in first)
     spools = {
         name: Spool(array, int(expected * len(array)), int(most * max(len(array), first.n_nodes)))
         for name, array in first._asdict().items()

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from app.engine import forest
 from app.engine.control import Control
+from app.engine.joining import MOST_BYTES_IN_MEMORY
 from app.errors import TooLarge
 from app.models.capacity import memory_capacity
 from app.models.fitting import encode_training_rows
@@ -18,15 +19,17 @@ from app.models.plan import Plan
 from app.models.rows import row_weights
 from app.models.source import Source
 from app.models.target import encode_target
+from app.models.training import MOST_CELLS_IN_MEMORY
 from app.settings import PREFIX, Settings
 
 # All in bytes, and measured.
 _WORKER = 320 * 2**20
-_A_CELL = {"random_forest": 18, "cart": 20, "c50": 24}
+_A_CELL = {"random_forest": 9, "cart": 20, "c50": 24}
+_A_BINNED_CELL = 2
 _A_CELL_A_CART_FOLD = 4  # for each that is growing
 _A_ROW, _A_ROW_A_THREAD, _A_ROW_AN_OUTPUT = 60, 40, 16
-# Each node is held twice while the trees are joined.
-_A_NODE, _A_NODE_AN_OUTPUT = 2 * 47, 2 * 8
+# A node takes the most in the trees that choose the node size. A large forest's are mostly in files.
+_A_NODE, _A_PILOT_NODE, _A_NODE_IN_FILES, _A_NODE_AN_OUTPUT = 63, 90, 20, 8
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _SAMPLE_TREES = 2**16, 2**22, 12
 # The node size that a forest chooses grows about as this power of its rows.
@@ -61,21 +64,32 @@ def estimate_memory(
     a_row = _A_ROW + _A_ROW_A_THREAD * threads + _A_ROW_AN_OUTPUT * n_outputs
     if isinstance(plan.params, CartParams):
         a_row += _A_CELL_A_CART_FOLD * min(threads, plan.params.cv_folds + 1) * len(plan.features)
-    for_rows = _WORKER + n_rows * (a_row + _A_CELL[plan.algorithm] * len(plan.features))
+    for_rows, n_cells = _WORKER + n_rows * a_row, n_rows * len(plan.features)
+    for_cells = n_cells * _A_CELL[plan.algorithm]
     if not isinstance(params := plan.params, ForestParams):
-        return for_rows
+        return for_rows + for_cells
     held_out = plan.holdout.fraction if plan.holdout else None
     n_training = ceil(source.n_rows * (1 - (held_out or 0)))
     bushiness = bushiness or _try_sample(plan, params, source, threads)
-    return for_rows + _for_forest(params, n_training, n_outputs, bushiness)
+    for_forest = _for_forest(params, n_training, n_outputs, bushiness)
+    if plan.cross_validation:  # it keeps the table, and a fold's copy
+        return for_rows + 2 * for_cells + for_forest
+    loading = for_cells * (2 if plan.holdout else 1)
+    kept = for_cells if n_cells <= MOST_CELLS_IN_MEMORY else n_cells * _A_BINNED_CELL
+    return for_rows + max(loading, kept + for_forest)
 
 
 def _for_forest(params: ForestParams, n_rows: int, n_outputs: int, bushiness: Bushiness) -> int:
     most = 2 ** (params.max_depth + 1)
     in_full, at_node_size = (min(share * n_rows, most) for share in bushiness)
-    n_nodes = max(forest.count_pilot_trees(params.n_trees, n_rows) * in_full, params.n_trees * at_node_size)
+    for_values, n_nodes = _A_NODE_AN_OUTPUT * n_outputs, params.n_trees * at_node_size
+    in_memory = min(n_nodes * (_A_NODE + for_values), MOST_BYTES_IN_MEMORY)
+    peak = max(in_memory, n_nodes * (_A_NODE_IN_FILES + for_values))
+    if params.min_samples_split is None or params.max_features == "tune":
+        n_pilot_nodes = forest.count_pilot_trees(params.n_trees, n_rows) * in_full
+        peak = max(peak, n_pilot_nodes * (_A_PILOT_NODE + 2 * for_values))
     in_bag = params.n_trees * n_rows // 4
-    return round(n_nodes * (_A_NODE + _A_NODE_AN_OUTPUT * n_outputs)) + in_bag
+    return round(peak) + in_bag
 
 
 def _try_sample(plan: Plan, params: ForestParams, source: Source, threads: int) -> Bushiness:

@@ -33,7 +33,7 @@ from app.models.target import encode_target
 from app.tabular.encoder import Encoder
 
 _SCORED_TRAINING_ROWS = 5000
-_MOST_CELLS_IN_MEMORY = 1 << 24
+MOST_CELLS_IN_MEMORY = 1 << 24
 
 
 class Trained(NamedTuple):
@@ -113,7 +113,7 @@ def _load_own_rows(plan: Plan, source: Source) -> _Rows:
 
 def _spill_if_large(plan: Plan, data: TrainingSet) -> TrainingSet:
     """A forest grows from binned codes, and needs the values again only to be judged."""
-    if plan.algorithm != "random_forest" or data.n_rows * data.n_features <= _MOST_CELLS_IN_MEMORY:
+    if plan.algorithm != "random_forest" or data.n_rows * data.n_features <= MOST_CELLS_IN_MEMORY:
         return data
     return replace(data, columns=SpilledColumns(data.columns))
 

@@ -26,7 +26,7 @@ def test_a_forest_in_files_is_the_forest_in_memory(n_classes, monkeypatch):
     trees, scores, out_of_bag = judge(data)
     importance = joining.impurity_importance(trees, data.n_features)
 
-    monkeypatch.setattr(joining, "_MOST_BYTES_IN_MEMORY", 20_000)
+    monkeypatch.setattr(joining, "MOST_BYTES_IN_MEMORY", 20_000)
     monkeypatch.setattr(joining, "_PART_NODES", 300)
     spilled, spilled_scores, spilled_out_of_bag = judge(replace(data, columns=SpilledColumns(data.columns)))
     assert isinstance(spilled.value.base, mmap.mmap) and len(list(joining.in_parts(spilled))) > 2
