@@ -54,6 +54,10 @@ def best_grouping(known: Known, min_cases: float, merge_freely: bool, groups: Gr
     n_categories, most_open = len(known.bins), len(groups.head) - 1
     will_merge = merge_freely or n_categories > most_open
     best, best_ratio, best_heaviest = Grouping(0.0, 0.0, 0.0, 0), 0.0, 0
+    # Merging only loses gain, and no grouping costs less than one into two. So most need not be tried.
+    least_cost = _cost(n_categories, 2)
+    if n_categories > 2 and _gain_of_all_apart(known, groups) <= least_cost:
+        return best
     n_joined = n_groups = 0
     while True:
         if n_joined < n_categories and n_groups <= most_open:
@@ -71,11 +75,25 @@ def best_grouping(known: Known, min_cases: float, merge_freely: bool, groups: Gr
         ratio = (stage.gain - stage.cost - ROUNDING) / (x_log_x(known.weight) - stage.split_parts)
         if stage.n_children and ratio > best_ratio:
             best, best_ratio, best_heaviest = stage, ratio, heaviest
-        if n_groups <= 2 or not merge_freely:
+        if n_groups <= 2 or not merge_freely or stage.gain <= least_cost:
             break
     if best.n_children:
         _number_children(groups, n_categories, best.n_children, best_heaviest)
     return best
+
+
+@inline
+def _cost(n_categories: int, n_groups: int) -> float:
+    return _MERGE_COST * (n_categories - n_groups) * math.log(n_groups) + _CHILD_COST * (n_groups - 2)
+
+
+@inline
+def _gain_of_all_apart(known: Known, groups: Groups) -> float:
+    gain = known.information
+    for position in range(len(known.bins)):
+        _open_group(known, position, groups, 0)
+        gain -= groups.information[0]
+    return gain
 
 
 @inline
@@ -129,8 +147,7 @@ def _rate_stage(known: Known, groups: Groups, n_groups: int, min_cases: float) -
         n_large += groups.weight[group] >= min_cases - ROUNDING
         if groups.weight[group] > groups.weight[heaviest]:
             heaviest = group
-    cost = _MERGE_COST * (len(known.bins) - n_groups) * math.log(n_groups) + _CHILD_COST * (n_groups - 2)
-    return Grouping(gain, cost, split_parts, n_groups * (n_large >= 2)), int(groups.head[heaviest])
+    return Grouping(gain, _cost(len(known.bins), n_groups), split_parts, n_groups * (n_large >= 2)), int(groups.head[heaviest])
 
 
 @inline
