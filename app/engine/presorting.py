@@ -17,6 +17,9 @@ from app.engine.midpoints import midpoint, rounding_for
 RISES = 1  # the value is not that of the entry before
 BLANK = 2
 _FLAG_BITS = 2
+_SIZE_BITS, _BLANK_KEY = 2**63 - 1, np.float64(np.inf).view(np.int64)
+
+Keys = NDArray[np.int64]
 
 signed = cast(Callable[[Any], int], np.int64)
 
@@ -28,42 +31,54 @@ class Presorted(NamedTuple):
 
 
 def presort(columns: Sequence[Column], n_rows: int, control: Control) -> Presorted:
+    """Sorts keys: whole numbers in the order of the values, with their rows in place of their last bits.
+
+    That is several times as fast as argsort.
+    """
     shape, row_bits = (len(columns), n_rows), (1 << n_rows.bit_length()) - 1
     table = Presorted(np.empty(shape), np.empty(shape, np.uint32), np.empty(len(columns)))
 
     def sort(number: int) -> None:
         values, keys = np.fmin(columns[number], np.inf, out=table.values[number]), np.empty(n_rows, np.int64)
-        # This is several times as fast as argsort, but can swap values that differ only in their last bits.
-        _write_keys(values.view(np.int64), row_bits, keys)
+        table.rounding[number] = rounding_for(_write_keys(values, values.view(np.int64), row_bits, keys))
         keys.sort()
-        rows = np.bitwise_and(keys, row_bits, out=keys)
-        in_order, largest = _write_order(values, rows, table.orders[number])
-        if not in_order:
-            _write_order(values, rows[values[rows].argsort(kind="stable")], table.orders[number])
-        table.rounding[number] = rounding_for(largest)
+        if not _write_order(values, keys, row_bits, table.orders[number]):
+            _sort_close_values(values, keys, row_bits)
+            _write_order(values, keys, row_bits, table.orders[number])
 
     list(control.map(sort, range(len(columns))))
     return table
 
 
+def _sort_close_values(values: Floats, keys: Keys, row_bits: int) -> None:
+    is_like_next = (keys[1:] ^ keys[:-1]) & ~row_bits == 0
+    close = np.flatnonzero(np.append(is_like_next, False) | np.append(False, is_like_next))
+    keys[close] = keys[close[values[keys[close] & row_bits].argsort(kind="stable")]]
+
+
 @kernel
-def _write_keys(bits: NDArray[np.int64], row_bits: int, keys: NDArray[np.int64]) -> None:
-    """Whole numbers in the order of the floats that have these bits, each with its row in its last bits."""
+def _write_keys(values: Floats, bits: Keys, row_bits: int, keys: Keys) -> float:
+    """`bits` are those of `values`. Returns the size of the largest."""
+    largest = 0.0
     for row in range(len(bits)):
-        ordered = bits[row] ^ (bits[row] >> 63 & 0x7FFF_FFFF_FFFF_FFFF)
-        keys[row] = ordered & ~row_bits | row
+        size = bits[row] & _SIZE_BITS
+        keys[row] = (-size if bits[row] < 0 else size) & ~row_bits | row
+        largest = max(largest, abs(values[row]) if size < _BLANK_KEY else 0.0)
+    return largest
 
 
 @kernel
-def _write_order(values: Floats, rows: NDArray[np.int64], order: Indices) -> tuple[bool, float]:
-    """Returns whether the rows are in order, and the size of the largest value."""
-    before, largest, in_order = -np.inf, 0.0, True
-    for place in range(len(rows)):
-        value = values[unsigned(rows[place])]
-        order[place] = rows[place] << _FLAG_BITS | BLANK * (value == np.inf) | RISES * (value != before)
-        in_order &= value >= before
-        before, largest = value, max(largest, abs(value) if value < np.inf else 0.0)
-    return in_order, largest
+def _write_order(values: Floats, keys: Keys, row_bits: int, order: Indices) -> bool:
+    """Returns whether the keys are in order. Only keys that are alike need a look at their values."""
+    in_order = True
+    for place in range(len(keys)):
+        key, before = keys[place], keys[unsigned(max(place - 1, 0))]
+        rises = (key ^ before) & ~row_bits != 0
+        if not rises:
+            value, lower = values[unsigned(key & row_bits)], values[unsigned(before & row_bits)]
+            rises, in_order = value > lower, in_order & (value >= lower)
+        order[place] = (key & row_bits) << _FLAG_BITS | BLANK * (key >= _BLANK_KEY) | RISES * rises
+    return in_order
 
 
 @inline
