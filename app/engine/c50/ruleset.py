@@ -5,7 +5,7 @@ from dataclasses import replace
 from app.engine.c50.boosting import Trial
 from app.engine.c50.chains import as_rule_set
 from app.engine.c50.selecting import select_rules
-from app.engine.c50.simplifying import draft_rules
+from app.engine.c50.simplifying import condition_bits, draft_rules
 from app.engine.c50.tree import TreeLearner
 from app.engine.control import Control
 from app.engine.jit import Floats, Ints
@@ -16,9 +16,9 @@ MAX_SPLITS = 2000
 
 def fit_rules(learner: TreeLearner, cases: Floats, features: Ints, control: Control) -> Trial:
     pruned = learner.fit(cases, features, control.part(0, 0.4), most_splits=MAX_SPLITS)
-    steered = replace(learner.data, weights=cases)
-    drafts = draft_rules(pruned.tree, pruned.labels, steered, learner.confidence, control.part(0.4, 0.7))
-    chosen, mistakes = select_rules(drafts, steered, control)
-    return Trial(
-        as_rule_set(pruned.tree, drafts.conditions[chosen], learner.data, control.part(0.8, 1)), mistakes
+    steered, holds = replace(learner.data, weights=cases), condition_bits(pruned.tree, learner.data)
+    drafts = draft_rules(
+        pruned.tree, holds, pruned.labels, steered, learner.confidence, control.part(0.4, 0.8)
     )
+    chosen, mistakes = select_rules(drafts, steered, control)
+    return Trial(as_rule_set(pruned.tree, holds, drafts.conditions[chosen], learner.data, control), mistakes)

@@ -19,16 +19,15 @@ _SETTLED = 0.01
 # What rounding can leave of the votes on a row once all are withdrawn.
 _NO_SAY = 1e-6
 
+# A row's votes are probabilities, weighted by the rules' confidence. Its say is the sum of those weights.
+_TARGET, _CASES, _LOSS, _SAY, _VOTES = range(5)
+
 
 class _Ballot(NamedTuple):
     """The votes of the chosen rules, on each row."""
 
-    votes: Floats  # [row, class]: probabilities, weighted by the rules' confidence
-    say: Floats  # per row: the sum of those weights
-    losses: Floats  # per row
+    rows: Floats  # [row, entry]. A rule's rows are scattered, so all of one row lies together
     default: Floats  # per class: the probabilities where no rule applies
-    target: Floats
-    cases: Floats
 
 
 def select_rules(drafts: Drafts, data: TrainingSet, control: Control) -> tuple[Flags, Floats]:
@@ -42,19 +41,17 @@ def select_rules(drafts: Drafts, data: TrainingSet, control: Control) -> tuple[F
     costs = _CONDITION_COST / np.log2(max(data.n_classes, 2)) * (drafts.conditions != NONE).sum(axis=1)
     weakest_first = np.argsort(counts.max(axis=1), kind="stable").astype(np.int32)
 
-    chosen, shape = np.ones(len(costs), np.bool_), (data.n_rows, data.n_classes)
-    ballot = _Ballot(
-        np.zeros(shape), np.zeros(data.n_rows), np.empty(data.n_rows), prior, data.target, data.weights
-    )
+    chosen, rows = np.ones(len(costs), np.bool_), np.zeros((data.n_rows, _VOTES + data.n_classes))
+    rows[:, _TARGET], rows[:, _CASES], ballot = data.target, data.weights, _Ballot(rows, prior)
     _cast_all(drafts.cover, votes, ballot)
     for _ in range(_MAX_PASSES):
-        uncovered = np.bincount(labels, data.weights * (ballot.say < _NO_SAY), data.n_classes)
+        uncovered = np.bincount(labels, data.weights * (rows[:, _SAY] < _NO_SAY), data.n_classes)
         ballot = ballot._replace(default=smooth_towards(uncovered.astype(np.float64), prior))
         changes = _switch_rules(drafts.cover, votes, costs, weakest_first, chosen, ballot, control.stop_flag)
         if changes <= _SETTLED * len(chosen):
             break
     control.check()
-    predicted = np.where(ballot.say > _NO_SAY, ballot.votes.argmax(axis=1), ballot.default.argmax())
+    predicted = np.where(rows[:, _SAY] > _NO_SAY, rows[:, _VOTES:].argmax(axis=1), ballot.default.argmax())
     return chosen, (predicted != labels).astype(np.float64)
 
 
@@ -79,8 +76,8 @@ def _switch_rules(
 ) -> int:
     """Add or drop each rule in turn where that pays, and count the changes."""
     n_changes = 0
-    for each in range(len(ballot.losses)):
-        ballot.losses[each] = _loss(ballot, np.uint64(each), ballot.default, 0.0)
+    for each in range(len(ballot.rows)):
+        ballot.rows[each, _LOSS] = _loss(ballot, np.uint64(each), ballot.default, 0.0)
     for rule in order:
         if stop_flag[0]:
             return 0
@@ -89,7 +86,7 @@ def _switch_rules(
         for word, bits in enumerate(cover[rule]):
             while bits:
                 row, bits = pop_row(word, bits)
-                change += _loss(ballot, row, votes[rule], sign) - ballot.losses[row]
+                change += _loss(ballot, row, votes[rule], sign) - ballot.rows[row, _LOSS]
         if change < 0:
             _cast_votes(ballot, cover[rule], votes[rule], sign)
             chosen[rule], n_changes = not chosen[rule], n_changes + 1
@@ -101,24 +98,23 @@ def _cast_votes(ballot: _Ballot, cover: Bits, votes: Floats, sign: float) -> Non
     for word, bits in enumerate(cover):
         while bits:
             row, bits = pop_row(word, bits)
-            ballot.losses[row] = _loss(ballot, row, votes, sign)
+            ballot.rows[row, _LOSS] = _loss(ballot, row, votes, sign)
             for label in range(len(votes)):
-                ballot.votes[row, label] += sign * votes[label]
-                ballot.say[row] += sign * votes[label]
+                ballot.rows[row, _VOTES + label] += sign * votes[label]
+                ballot.rows[row, _SAY] += sign * votes[label]
 
 
 @inline
 def _loss(ballot: _Ballot, row: np.uint64, votes: Floats, sign: float) -> float:
     """The row's error plus its Brier score, less a constant, were these votes added with this sign."""
-    say = ballot.say[row]
+    say = ballot.rows[row, _SAY]
     for label in range(len(votes)):
         say += sign * votes[label]
     squares = top = own = 0.0
     for label in range(len(votes)):
-        share = (
-            (ballot.votes[row, label] + sign * votes[label]) / say if say > _NO_SAY else ballot.default[label]
-        )
+        given = ballot.rows[row, _VOTES + label] + sign * votes[label]
+        share = given / say if say > _NO_SAY else ballot.default[label]
         squares += share * share
         top = max(top, share)
-        own = share if label == ballot.target[row] else own
-    return float(ballot.cases[row] * (squares - 2 * own + (own < top)))
+        own = share if label == ballot.rows[row, _TARGET] else own
+    return float(ballot.rows[row, _CASES] * (squares - 2 * own + (own < top)))

@@ -27,7 +27,7 @@ class Drafts(NamedTuple):
 
 
 class _Table(NamedTuple):
-    holds: Bits  # [node, word]: the rows of which its condition is true. For the root, all rows
+    holds: Bits
     parents: Ints
     target: Floats
     cases: Floats
@@ -39,10 +39,10 @@ class _Scratch(NamedTuple):
 
 
 def draft_rules(
-    tree: Trees, labels: Ints, data: TrainingSet, confidence: Confidence, control: Control
+    tree: Trees, holds: Bits, labels: Ints, data: TrainingSet, confidence: Confidence, control: Control
 ) -> Drafts:
     """A simplified rule for each leaf's label, less duplicates. The weights of `data` are in cases."""
-    table = _Table(_condition_bits(tree, data), tree.parents(), data.target, data.weights)
+    table = _Table(holds, tree.parents(), data.target, data.weights)
     leaves, n_words = np.flatnonzero(tree.n_children == 0).astype(np.int32), table.holds.shape[1]
     conditions = np.full((len(leaves), MAX_DEPTH + 1), NONE, np.int32)
     cover, step = np.empty((len(leaves), n_words), np.uint64), max(_WORDS_A_TASK // n_words, 1)
@@ -62,7 +62,8 @@ def draft_rules(
     return Drafts(conditions[distinct], cover[distinct])
 
 
-def _condition_bits(tree: Trees, data: TrainingSet) -> Bits:
+def condition_bits(tree: Trees, data: TrainingSet) -> Bits:
+    """[node, word]: the rows of which its condition is true. For the root, all rows."""
     holds = np.zeros((tree.n_nodes, -(-data.n_rows // 64) * 8), np.uint8)
     n_bytes = -(-data.n_rows // 8)
     holds[0, :n_bytes] = np.packbits(np.ones(data.n_rows, np.bool_), bitorder="little")

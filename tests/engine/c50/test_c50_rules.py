@@ -9,7 +9,7 @@ from app.engine.c50.fit import C50Params, fit_c50
 from app.engine.c50.pruning import at_confidence
 from app.engine.c50.rules import RulePredictor, list_rules
 from app.engine.c50.selecting import select_rules
-from app.engine.c50.simplifying import draft_rules
+from app.engine.c50.simplifying import condition_bits, draft_rules
 from app.engine.control import Control
 from app.engine.joining import impurity_importance
 from app.engine.trees import NONE, SPREAD
@@ -39,7 +39,11 @@ def pessimistic_rate(cases, errors):
 def drafts_of(data):
     tree = fit(data)
     labels = tree.counts.argmax(axis=1).astype(np.int32)
-    return tree, labels, draft_rules(tree, labels, data, at_confidence(0.25), Control(1))
+    return (
+        tree,
+        labels,
+        draft_rules(tree, condition_bits(tree, data), labels, data, at_confidence(0.25), Control(1)),
+    )
 
 
 def unpack(cover, n_rows):
