@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.engine.c50.fit import C50Params, fit_c50
+from app.engine.c50.rivals import hold_contest
 from app.engine.c50.rules import RulePredictor
 from app.engine.cart import CartParams, find_cart_rivals, fit_cart
 from app.engine.control import Control
@@ -47,7 +48,8 @@ def warm_training() -> None:
     find_cart_rivals(fit_cart(data, CartParams(), 0, control), data, CartParams(), control)
     with_rival = replace(data, columns=[*data.columns] * 2, n_categories=np.zeros(2, np.int32))
     for rules in (False, True):
-        fit_c50(with_rival, C50Params(rules=rules), 0, control)
+        if pruned := fit_c50(with_rival, C50Params(rules=rules), 0, control).pruned:
+            hold_contest(pruned, with_rival, control)
 
 
 def _two_halves() -> TrainingSet:

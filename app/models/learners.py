@@ -7,7 +7,7 @@ import numpy as np
 
 from app.engine import cart, forest
 from app.engine.c50 import fit as c50
-from app.engine.c50.rivals import Contest
+from app.engine.c50.rivals import Contest, hold_contest
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.jit import Bytes
@@ -67,11 +67,13 @@ def fit(
 
 
 def find_contest(fitted: Fitted, data: TrainingSet, control: Control) -> Contest | None:
-    """The competing splits of a single tree. For CART, finding them divides the rows once more."""
+    """The competing splits of a single tree. Finding them takes another pass over the rows."""
     if fitted.of_cart:
         params = cart.CartParams(**fitted.params.model_dump())
         return Contest(cart.find_cart_rivals(fitted.of_cart, data, params, control), np.empty(0), np.empty(0))
-    return fitted.of_c50.contest if fitted.of_c50 else None
+    return (
+        hold_contest(fitted.of_c50.pruned, data, control) if fitted.of_c50 and fitted.of_c50.pruned else None
+    )
 
 
 def list_notices(fitted: Fitted, names: Sequence[str]) -> list[Notice]:

@@ -68,11 +68,12 @@ class Level(NamedTuple):
 
 class Ratings(NamedTuple):
     candidates: Candidates  # [node, feature]
+    memory: Bytes  # [node, byte] of the candidates, which are zeroed before they are rated
     pairs: Ints  # [entry, (category, child)]
     next_pair: NDArray[np.int64]  # per feature: the first free entry in its stretch of `pairs`
 
 
-class Scratch(NamedTuple):
+class RatingScratch(NamedTuple):
     histograms: Histograms
     groups: Groups
     bins: Indices
@@ -89,10 +90,10 @@ class _Node(NamedTuple):
     information: float
 
 
-def empty_rating_scratch(binned: Binned, settings: Settings) -> Scratch:
+def empty_rating_scratch(binned: Binned, settings: Settings) -> RatingScratch:
     histograms = empty_histograms(binned, settings.n_classes)
     most_categories = int(binned.n_bins[binned.categorical].max(initial=1))
-    return Scratch(
+    return RatingScratch(
         histograms=histograms,
         groups=empty_groups(most_categories, settings.n_classes, settings.group_categories),
         bins=empty_bin_list(int(binned.n_bins.max())),
@@ -102,11 +103,16 @@ def empty_rating_scratch(binned: Binned, settings: Settings) -> Scratch:
     )
 
 
-def empty_ratings(binned: Binned, level: Level) -> Ratings:
-    n_nodes = len(level.starts) - 1
-    room = np.minimum(binned.n_bins * np.int64(n_nodes), level.starts[-1]) * binned.categorical
-    ends = room.cumsum()
-    return Ratings(np.zeros((n_nodes, len(room)), CANDIDATE), np.empty((ends[-1], 2), np.int32), ends - room)
+def empty_ratings(binned: Binned, n_nodes: int, n_rows: int) -> Ratings:
+    """Room for this many nodes, with this many rows among them."""
+    room = np.minimum(binned.n_bins * np.int64(n_nodes), n_rows) * binned.categorical
+    candidates, ends = np.empty((n_nodes, len(room)), CANDIDATE), room.cumsum()
+    return Ratings(candidates, candidates.view(np.uint8), np.empty((ends[-1], 2), np.int32), ends - room)
+
+
+@inline
+def ratings_between(ratings: Ratings, start: int, end: int) -> Ratings:
+    return Ratings(ratings.candidates[start:end], ratings.memory[start:end], ratings.pairs, ratings.next_pair)
 
 
 @kernel
@@ -115,13 +121,13 @@ def rate_splits(
     settings: Settings,
     level: Level,
     features: Ints,
-    scratch: Scratch,
+    scratch: RatingScratch,
     ratings: Ratings,
     stop_flag: Bytes,
 ) -> None:
     """Fill in the candidates of these features. Threads may each take other features of the same level."""
     histograms = scratch.histograms
-    for index in range(len(level.starts) - 1):
+    for index in range(len(ratings.candidates)):
         node = _sum_up(rows_between(level.rows, level.starts[index], level.starts[index + 1]), scratch)
         if not _may_split(node, settings):
             continue
@@ -138,7 +144,7 @@ def rate_splits(
 
 
 @inline
-def _sum_up(rows: Rows, scratch: Scratch) -> _Node:
+def _sum_up(rows: Rows, scratch: RatingScratch) -> _Node:
     total, classes, n_labels = scratch.tallies[0], scratch.classes[0], 0
     tally_rows(rows, 0.0, total)
     for label in range(len(classes)):
@@ -160,7 +166,7 @@ def _rate_feature(
     binned: Binned,
     settings: Settings,
     node: _Node,
-    scratch: Scratch,
+    scratch: RatingScratch,
     slot: int,
     ratings: Ratings,
     candidate: Any,
@@ -184,7 +190,7 @@ def _rate_feature(
 
 
 @inline
-def _without_missing(cases: Known, scratch: Scratch) -> Known:
+def _without_missing(cases: Known, scratch: RatingScratch) -> Known:
     """The cases less their last bin, whose classes are left in the scratch."""
     last, n_labels = len(cases.bins) - 1, len(cases.labels)
     classes, missing = scratch.classes[1, :n_labels], scratch.classes[2]
@@ -227,7 +233,7 @@ def _offer_threshold(
 
 @inline
 def _offer_groups(
-    settings: Settings, node: _Node, known: Known, scratch: Scratch, ratings: Ratings, candidate: Any
+    settings: Settings, node: _Node, known: Known, scratch: RatingScratch, ratings: Ratings, candidate: Any
 ) -> None:
     trust = _trust(known, scratch.tallies[1]) if len(known.bins) > _MANY_CATEGORIES else 1.0
     if trust == 0:
@@ -265,23 +271,27 @@ def _offer(
     return True
 
 
+@inline
+def best_feature(candidates: Candidates) -> int:
+    """Of a node's candidates, the highest ratio among those of at least average gain."""
+    total, count = 0.0, 0
+    for candidate in candidates:
+        total += candidate.net_gain
+        count += candidate.net_gain > 0
+    chosen, highest = 0, 0.0
+    for feature, candidate in enumerate(candidates):
+        merit = candidate.ratio * (1 + _MARGIN_BONUS * candidate.margin)
+        if candidate.net_gain * count >= total * (1 - ROUNDING) and merit > highest * (1 + ROUNDING):
+            chosen, highest = feature, merit
+    return chosen
+
+
 @kernel
 def take_best(candidates: Candidates, n_categories: Ints, best: Candidates) -> int:
-    """Move each node's choice to `best`: the highest ratio among those of at least average gain.
-
-    Returns how many branches they have.
-    """
+    """Move each node's best candidate to `best`, and count their branches."""
     n_branches = 0
     for node in range(len(candidates)):
-        total, count = 0.0, 0
-        for candidate in candidates[node]:
-            total += candidate.net_gain
-            count += candidate.net_gain > 0
-        chosen, highest = 0, 0.0
-        for feature, candidate in enumerate(candidates[node]):
-            merit = candidate.ratio * (1 + _MARGIN_BONUS * candidate.margin)
-            if candidate.net_gain * count >= total * (1 - ROUNDING) and merit > highest * (1 + ROUNDING):
-                chosen, highest = feature, merit
+        chosen = best_feature(candidates[node])
         best[node] = candidates[node, chosen]
         candidates[node, chosen].net_gain = candidates[node, chosen].ratio = 0.0
         candidates[node, chosen].n_children = candidates[node, chosen].n_pairs = 0

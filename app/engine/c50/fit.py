@@ -12,9 +12,8 @@ from app.engine.c50.counting import as_cases
 from app.engine.c50.growing import Grower
 from app.engine.c50.pruning import at_confidence
 from app.engine.c50.rebalancing import rebalance
-from app.engine.c50.rivals import Contest, hold_contest
 from app.engine.c50.ruleset import fit_rules
-from app.engine.c50.tree import TreeLearner, find_mistakes
+from app.engine.c50.tree import Pruned, TreeLearner, find_mistakes
 from app.engine.c50.winnowing import winnow
 from app.engine.control import Control
 from app.engine.data import TrainingSet
@@ -41,7 +40,7 @@ class C50(NamedTuple):
     trials: int  # how many were kept
     early_stop: EarlyStop | None  # why fewer were kept than asked for
     winnowed: Ints  # the features that winnowing dropped
-    contest: Contest | None  # for a single tree
+    pruned: Pruned | None  # of a single tree, for `hold_contest`
     is_rebalanced: bool = False  # whether it was grown again, because it overlooked the rare classes
 
 
@@ -76,8 +75,8 @@ def _winnow_and_fit(
 
 def _fit(learner: TreeLearner, params: C50Params, cases: Floats, features: Ints, control: Control) -> C50:
     if params.trials == 1 and not params.rules:
-        pruned = learner.fit(cases, features, control.part(0, 0.9), n_rivals=MAX_RIVALS)
-        return C50(pruned.tree, 1, None, features[:0], hold_contest(pruned, learner.data, control))
+        pruned = learner.fit(cases, features, control, n_rivals=MAX_RIVALS)
+        return C50(pruned.tree, 1, None, features[:0], pruned)
 
     def fit_trial(cases: Floats, control: Control) -> Trial:
         if params.rules:

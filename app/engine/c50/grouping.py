@@ -147,7 +147,9 @@ def _rate_stage(known: Known, groups: Groups, n_groups: int, min_cases: float) -
         n_large += groups.weight[group] >= min_cases - ROUNDING
         if groups.weight[group] > groups.weight[heaviest]:
             heaviest = group
-    return Grouping(gain, _cost(len(known.bins), n_groups), split_parts, n_groups * (n_large >= 2)), int(groups.head[heaviest])
+    return Grouping(gain, _cost(len(known.bins), n_groups), split_parts, n_groups * (n_large >= 2)), int(
+        groups.head[heaviest]
+    )
 
 
 @inline

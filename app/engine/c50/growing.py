@@ -19,7 +19,8 @@ from app.engine.c50.candidates import (
     take_best,
     write_branches,
 )
-from app.engine.c50.partition import MAX_PIECES, Pieces, descend, empty_moving_scratch
+from app.engine.c50.levels import Front, Workshop, go_down
+from app.engine.c50.partition import MAX_PIECES, Pieces, empty_moving_scratch
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.histograms import Rows
@@ -28,6 +29,10 @@ from app.engine.trees import MAX_DEPTH, NONE, Trees, empty_tree
 
 # A smaller level is done before another thread could wake.
 _CELLS_A_THREAD = 50_000
+# A level goes through this many cells of the table at a time, so that they stay in cache from node to node.
+_CELLS_TOGETHER = 1 << 22
+# What the small levels that are grown in one call may add up to.
+_SPARE_CANDIDATES, _SPARE_CELLS = 1 << 14, 1 << 20
 # With more, a histogram outgrows the cache, and time grows faster than the rows do.
 MAX_BINS = 16_384
 
@@ -56,60 +61,77 @@ class Grower:
     """Grows trees on one table, one at a time."""
 
     def __init__(self, data: TrainingSet, settings: Settings, pool: Executor, control: Control) -> None:
-        self._data, self._settings, self._pool = data, settings, pool
-        self._binned = bin_columns(data, MAX_BINS, control)
+        self._data, self._pool, binned = data, pool, bin_columns(data, MAX_BINS, control)
         n_threads = min(control.threads, data.n_features, data.n_rows * data.n_features // _CELLS_A_THREAD)
-        self._scratches = [empty_rating_scratch(self._binned, settings) for _ in range(max(n_threads, 1))]
+        self._scratches = [empty_rating_scratch(binned, settings) for _ in range(max(n_threads, 1))]
         size = data.n_rows + MAX_PIECES * _count_rows_with_blanks(data)
-        self._halves = [Rows(np.empty(size, np.uint32), np.empty(size), np.empty(size)) for _ in range(2)]
-        self._settled = Pieces(np.empty(size, np.uint32), np.empty(size), np.empty(size, np.int32))
-        self._moving = empty_moving_scratch(size)
+        self._shop = Workshop(
+            binned=binned,
+            settings=settings,
+            levels=(_empty_level(size), _empty_level(size)),
+            settled=Pieces(np.empty(size, np.uint32), np.empty(size), np.empty(size, np.int32)),
+            rating=self._scratches[0],
+            moving=empty_moving_scratch(size, int(binned.n_bins.max())),
+            stop_flag=control.stop_flag,
+        )
 
     def grow(self, weights: Floats, features: Ints, n_rivals: int, control: Control) -> Grown:
         """A tree on the rows of positive weight, in cases, split on `features` alone."""
-        level, levels = self._root(weights), list[list[Splits]]()
-        n_nodes, n_settled, done = 0, 0, 0.0
-        while len(level.starts) > 1:
-            ratings = self._rate(level, features if len(levels) < MAX_DEPTH else features[:0], control)
-            levels.append([self._take_best(ratings) for _ in range(1 + n_rivals)])
-            splits, branches = levels[-1][0]
-            below = Level(self._halves[len(levels) % 2], np.empty(splits["n_children"].sum() + 1, np.int64))
-            inputs = self._binned, weights, level, n_nodes, splits, branches
-            n_settled = descend(*inputs, self._moving, below, self._settled, n_settled)
-            level, n_nodes = below, n_nodes + len(splits)
-            done = max(done, n_settled / (n_settled + int(level.starts[-1])))  # blanks make more pieces
+        front, stretches, done = self._start(weights), list[list[Splits]](), 0.0
+        while front.n_nodes:
+            ratings, below = self._go_down(front, weights, features)
+            n_nodes, front = below.first_node - front.first_node, below
+            stretches.append([self._take_best(ratings, n_nodes) for _ in range(1 + n_rivals)])
+            done = max(done, front.n_settled / (front.n_settled + front.n_rows))  # blanks make more pieces
             control.on_progress(done)
-        ranked = [join(rank) for rank in zip(*levels, strict=True)]
-        pieces = Pieces(*(array[:n_settled] for array in self._settled))  # type: ignore[arg-type]
+            control.check()
+        ranked = [join(rank) for rank in zip(*stretches, strict=True)]
+        pieces = Pieces(*(array[: front.n_settled] for array in self._shop.settled))  # type: ignore[arg-type]
         return Grown(as_trees(ranked[0], np.zeros(1, np.int32), self._data.n_categories), pieces, ranked)
 
-    def _root(self, weights: Floats) -> Level:
-        rows, used = self._halves[0], np.flatnonzero(weights > 0)
+    def _start(self, weights: Floats) -> Front:
+        (rows, starts), used = self._shop.levels[0], np.flatnonzero(weights > 0)
         count = len(used)
         rows.index[:count], rows.weight[:count] = used, weights[used]
-        rows.target[:count] = self._data.target[used]
-        return Level(rows, np.array([0, count], np.int64))
+        rows.target[:count], starts[:2] = self._data.target[used], (0, count)
+        return Front(depth=0, first_node=0, n_nodes=1, n_rows=count, n_settled=0)
 
-    def _rate(self, level: Level, features: Ints, control: Control) -> Ratings:
-        ratings = empty_ratings(self._binned, level)
-        n_parts = min(max(int(level.starts[-1]) * len(features) // _CELLS_A_THREAD, 1), len(self._scratches))
+    def _go_down(self, front: Front, weights: Floats, features: Ints) -> tuple[Ratings, Front]:
+        """Split this level and any small ones below it. Gives their ratings, and the level after them."""
+        n_features = self._data.n_features
+        spare_rows, few_rows = _SPARE_CELLS // n_features, 2 * _CELLS_A_THREAD // n_features
+        most_nodes = front.n_nodes + _SPARE_CANDIDATES // n_features
+        ratings = empty_ratings(self._shop.binned, most_nodes, front.n_rows + spare_rows)
+        self._rate(front, features if front.depth < MAX_DEPTH else features[:0], ratings)
+        return ratings, Front(*go_down(self._shop, weights, features, ratings, front, spare_rows, few_rows))
+
+    def _rate(self, front: Front, features: Ints, ratings: Ratings) -> None:
+        shop, ratings = self._shop, ratings._replace(candidates=ratings.candidates[: front.n_nodes])
+        ratings.memory[: front.n_nodes] = 0
+        n_parts = min(max(front.n_rows * len(features) // _CELLS_A_THREAD, 1), len(self._scratches))
+        n_together = _CELLS_TOGETHER // self._data.n_rows + 1
+        inputs = shop.binned, shop.settings, shop.levels[front.depth % 2]
 
         def rate(part: int) -> None:
-            inputs = self._binned, self._settings, level, features[part::n_parts].copy()
-            rate_splits(*inputs, self._scratches[part], ratings, control.stop_flag)
+            own, scratch = features[part::n_parts].copy(), self._scratches[part]
+            for first in range(0, len(own), n_together):
+                rate_splits(*inputs, own[first : first + n_together], scratch, ratings, shop.stop_flag)
 
         others = [self._pool.submit(rate, part) for part in range(1, n_parts)]
         rate(0)
         for other in others:
             other.result()
-        control.check()
-        return ratings
 
-    def _take_best(self, ratings: Ratings) -> Splits:
-        best, n_categories = np.empty(len(ratings.candidates), CANDIDATE), self._data.n_categories
-        branches = np.zeros(take_best(ratings.candidates, n_categories, best), np.uint8)
+    def _take_best(self, ratings: Ratings, n_nodes: int) -> Splits:
+        best, n_categories = np.empty(n_nodes, CANDIDATE), self._data.n_categories
+        branches = np.zeros(take_best(ratings.candidates[:n_nodes], n_categories, best), np.uint8)
         write_branches(best, ratings.pairs, n_categories, branches)
         return Splits(best, branches)
+
+
+def _empty_level(most_pieces: int) -> Level:
+    rows = Rows(np.empty(most_pieces, np.uint32), np.empty(most_pieces), np.empty(most_pieces))
+    return Level(rows, np.empty(most_pieces + 2, np.int64))
 
 
 def as_trees(splits: Splits, roots: Ints, n_categories: Ints) -> Trees:

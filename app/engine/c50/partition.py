@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.binning import Binned, bin_of
-from app.engine.c50.candidates import Candidates, Level
+from app.engine.c50.candidates import Level, Ratings, best_feature
 from app.engine.c50.grouping import MAX_CHILDREN
 from app.engine.histograms import Rows, rows_between
-from app.engine.jit import Bytes, Floats, Indices, Ints, inline, kernel, unsigned
+from app.engine.jit import Bytes, Floats, Indices, Ints, inline, unsigned
 from app.engine.random import random_bits
 from app.engine.trees import SPREAD
 
@@ -26,37 +26,40 @@ class Pieces(NamedTuple):
     leaf: Ints
 
 
-class Scratch(NamedTuple):
+class MovingScratch(NamedTuple):
     sides: Bytes  # per piece: its child
     cursors: NDArray[np.int64]  # per child: a count, and then where its next piece goes
     shares: Floats  # per child
+    children: Bytes  # per category
 
 
-def empty_moving_scratch(most_pieces: int) -> Scratch:
+def empty_moving_scratch(most_pieces: int, most_bins: int) -> MovingScratch:
     size = MAX_CHILDREN + 1
-    return Scratch(np.empty(most_pieces, np.uint8), np.empty(size, np.int64), np.empty(size))
+    return MovingScratch(
+        np.empty(most_pieces, np.uint8),
+        np.empty(size, np.int64),
+        np.empty(size),
+        np.empty(most_bins, np.uint8),
+    )
 
 
-@kernel
+@inline
 def descend(
     binned: Binned,
     row_weights: Floats,
     level: Level,
     first_node: int,
-    splits: Candidates,
-    branches: Bytes,
-    scratch: Scratch,
+    ratings: Ratings,
+    scratch: MovingScratch,
     below: Level,
     settled: Pieces,
     n_settled: int,
-) -> int:
-    """Fill the level `below`, add the rows of this level's leaves to `settled`, and count those."""
-    below.starts[0] = n_children = n_branches = 0
-    for index, split in enumerate(splits):
-        rows, node = (
-            rows_between(level.rows, level.starts[index], level.starts[index + 1]),
-            first_node + index,
-        )
+) -> tuple[int, int]:
+    """Fill the level `below`, add the rows of this level's leaves to `settled`, and count both."""
+    below.starts[0] = n_children = 0
+    for index in range(len(ratings.candidates)):
+        split, node = ratings.candidates[index, best_feature(ratings.candidates[index])], first_node + index
+        rows = rows_between(level.rows, level.starts[index], level.starts[index + 1])
         if split.n_children == 0:
             for row in range(len(rows.index)):
                 slot = unsigned(n_settled + row)
@@ -64,26 +67,28 @@ def descend(
                 settled.leaf[slot] = node
             n_settled += len(rows.index)
             continue
-        _find_sides(binned, split, branches[n_branches:], rows, scratch)
+        _find_sides(binned, split, ratings.pairs, rows, scratch)
         _move(rows, row_weights, node, split.n_children, scratch, below.rows, below.starts[n_children:])
         n_children += split.n_children
-        n_branches += (binned.n_bins[split.feature] - 1) * binned.categorical[split.feature]
-    return n_settled
+    return n_children, n_settled
 
 
 @inline
-def _find_sides(binned: Binned, split: Any, branches: Bytes, rows: Rows, scratch: Scratch) -> None:
+def _find_sides(binned: Binned, split: Any, pairs: Ints, rows: Rows, scratch: MovingScratch) -> None:
     """Give each row its child, and count each child's rows."""
     feature, cut_bin = split.feature, split.cut_bin
     missing_bin, categorical = binned.n_bins[feature] - 1, binned.categorical[feature]
     missing_side = _EVERY_CHILD if split.missing_child == SPREAD else split.missing_child
+    scratch.children[: missing_bin * categorical] = 0  # a split on missingness lists no pairs
+    for pair in range(split.first_pair, split.first_pair + split.n_pairs):
+        scratch.children[pairs[pair, 0]] = pairs[pair, 1]
     scratch.cursors[: split.n_children] = scratch.cursors[_EVERY_CHILD] = 0
     for row in range(len(rows.index)):
         found = np.int64(bin_of(binned, rows.index[row], feature))
         if found == missing_bin:
             side = missing_side
         else:
-            side = branches[unsigned(found)] if categorical else found >= cut_bin
+            side = scratch.children[unsigned(found)] if categorical else found >= cut_bin
         scratch.sides[row] = side
         scratch.cursors[unsigned(side)] += 1
 
@@ -94,7 +99,7 @@ def _move(
     row_weights: Floats,
     node: int,
     n_children: int,
-    scratch: Scratch,
+    scratch: MovingScratch,
     into: Rows,
     starts: NDArray[np.int64],
 ) -> None:
@@ -117,7 +122,7 @@ def _move(
 
 
 @inline
-def _find_shares(rows: Rows, scratch: Scratch, n_children: int) -> float:
+def _find_shares(rows: Rows, scratch: MovingScratch, n_children: int) -> float:
     """Set each child's share of the rows that have a value, and return the least."""
     shares, known, least = scratch.shares, 0.0, 1.0
     shares[:n_children] = shares[_EVERY_CHILD] = 0.0

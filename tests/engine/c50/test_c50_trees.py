@@ -5,6 +5,7 @@ import pytest
 
 from app.engine.c50.fit import C50Params, fit_c50
 from app.engine.c50.pruning import at_confidence, splits_to_keep
+from app.engine.c50.rivals import hold_contest
 from app.engine.c50.rules import RulePredictor
 from app.engine.control import Control, Stopped
 from app.engine.joining import impurity_importance
@@ -161,7 +162,7 @@ def test_winnowing_drops_noise_and_keeps_what_predicts():
 def test_rivals_are_other_features_splits_of_the_same_rows():
     data = random_table(8, 3, 1500)
     model = fit(data)
-    tree, ((nodes, stumps), rival_ratios, ratios) = model.trees, model.contest
+    tree, ((nodes, stumps), rival_ratios, ratios) = model.trees, hold_contest(model.pruned, data, Control(1))
     assert (stumps.feature[stumps.roots] != tree.feature[nodes]).all()
     assert stumps.counts[stumps.roots] == pytest.approx(tree.counts[nodes])
     assert stumps.sum_children(stumps.weight)[stumps.roots] == pytest.approx(tree.weight[nodes])
@@ -169,12 +170,11 @@ def test_rivals_are_other_features_splits_of_the_same_rows():
     assert np.array_equal(ratios > 0, tree.n_children > 0)
 
     others = np.delete(np.arange(5), tree.feature[0])
-    without = fit(
-        replace(data, columns=[data.columns[k] for k in others], n_categories=data.n_categories[others])
-    )
+    fewer = replace(data, columns=[data.columns[k] for k in others], n_categories=data.n_categories[others])
+    without = fit(fewer)
     assert stumps.feature[0] == others[without.trees.feature[0]]
     assert stumps.gains()[0] == pytest.approx(without.trees.gains()[0])
-    assert rival_ratios[0] == pytest.approx(without.contest.ratios[0])
+    assert rival_ratios[0] == pytest.approx(hold_contest(without.pruned, fewer, Control(1)).ratios[0])
 
 
 @pytest.mark.parametrize("params", KINDS)
