@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from app.engine.control import Control
 from app.models.footprint import estimate_memory
 from app.models.plan import make_plan
 from app.models.request import ModelRequest
@@ -50,7 +51,7 @@ def estimate(server: Server, request: dict) -> int:
     resources = Resources.open(settings := Settings(data_dir=server.data_dir))
     source = Source(resources, request["dataset_id"])
     plan = make_plan(ModelRequest(**request), source, None, settings)
-    return estimate_memory(plan, source, None, settings.threads)
+    return estimate_memory(plan, source, None, Control(settings.threads))
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """How a job waits for a storage or a database that is away."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -41,6 +41,11 @@ class PatientStorage(Storage):
 
     def get(self, key: str) -> bytes:
         return self._repeat(partial(super().get, key))
+
+    def stream(self, key: str) -> Iterator[bytes]:
+        for chunk in super().stream(key):
+            self._control.check()  # a download may take minutes
+            yield chunk
 
     def _download(self, key: str, path: Path) -> None:
         self._repeat(partial(super()._download, key, path))

@@ -46,9 +46,11 @@ class Bushiness(NamedTuple):
 _BUSHIEST = Bushiness(2, 2)
 
 
-def refuse_if_too_large(plan: Plan, source: Source, holdout: Source | None, settings: Settings) -> None:
+def refuse_if_too_large(
+    plan: Plan, source: Source, holdout: Source | None, settings: Settings, control: Control
+) -> None:
     limit = settings.max_job_memory or memory_capacity()
-    estimate = partial(estimate_memory, plan, source, holdout, settings.threads)
+    estimate = partial(estimate_memory, plan, source, holdout, control.part(0, 0))
     if estimate(_BUSHIEST) > limit and (needed := estimate()) > limit:
         raise TooLarge(
             f"This training would need about {_in_words(needed)} of memory; the limit is {_in_words(limit)}. "
@@ -57,20 +59,20 @@ def refuse_if_too_large(plan: Plan, source: Source, holdout: Source | None, sett
 
 
 def estimate_memory(
-    plan: Plan, source: Source, holdout: Source | None, threads: int, bushiness: Bushiness | None = None
+    plan: Plan, source: Source, holdout: Source | None, control: Control, bushiness: Bushiness | None = None
 ) -> int:
     """A forest's size depends on its data. Without a `bushiness`, a few trees on a sample tell it."""
     n_rows, n_outputs = source.n_rows + (holdout.n_rows if holdout else 0), max(len(plan.classes), 1)
-    a_row = _A_ROW + _A_ROW_A_THREAD * threads + _A_ROW_AN_OUTPUT * n_outputs
+    a_row = _A_ROW + _A_ROW_A_THREAD * control.threads + _A_ROW_AN_OUTPUT * n_outputs
     if isinstance(plan.params, CartParams):
-        a_row += _A_CELL_A_CART_FOLD * min(threads, plan.params.cv_folds + 1) * len(plan.features)
+        a_row += _A_CELL_A_CART_FOLD * min(control.threads, plan.params.cv_folds + 1) * len(plan.features)
     for_rows, n_cells = _WORKER + n_rows * a_row, n_rows * len(plan.features)
     for_cells = n_cells * _A_CELL[plan.algorithm]
     if not isinstance(params := plan.params, ForestParams):
         return for_rows + for_cells
     held_out = plan.holdout.fraction if plan.holdout else None
     n_training = ceil(source.n_rows * (1 - (held_out or 0)))
-    bushiness = bushiness or _try_sample(plan, params, source, threads)
+    bushiness = bushiness or _try_sample(plan, params, source, control)
     for_forest = _for_forest(params, n_training, n_outputs, bushiness)
     if plan.cross_validation:  # it keeps the table, and a fold's copy
         return for_rows + 2 * for_cells + for_forest
@@ -92,12 +94,12 @@ def _for_forest(params: ForestParams, n_rows: int, n_outputs: int, bushiness: Bu
     return round(peak) + in_bag
 
 
-def _try_sample(plan: Plan, params: ForestParams, source: Source, threads: int) -> Bushiness:
-    sample = _draw_sample(plan, source)
+def _try_sample(plan: Plan, params: ForestParams, source: Source, control: Control) -> Bushiness:
+    sample = _draw_sample(plan, source, control)
     if not sample.num_rows:
         return Bushiness(0, 0)
     _, data = encode_training_rows(plan, sample, source.columns)
-    tried, control = _without_tuning(params, data.n_classes), Control(threads)
+    tried = _without_tuning(params, data.n_classes)
     planter = forest.Planter(data, tried, plan.seed, control)
     [first] = planter.grow(replace(tried, min_samples_split=tried.min_samples_split or 2), range(1), control)
     in_full = first.trees.n_nodes / data.n_rows
@@ -116,12 +118,15 @@ def _without_tuning(params: ForestParams, n_classes: int) -> forest.ForestParams
     return replace(tried, max_features=forest.default_max_features(tried.features_per_tree, n_classes))
 
 
-def _draw_sample(plan: Plan, source: Source) -> pa.Table:
+def _draw_sample(plan: Plan, source: Source, control: Control) -> pa.Table:
     """Rows at even steps through the dataset, if they have a target and a weight."""
     n_rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // (len(plan.features) + 2 * len(plan.classes)))
     step = max(source.n_rows // n_rows, 1)
-    chunks = source.chunks_for([], [*plan.features, *plan.deciding_columns], n_rows)
-    sample = pa.concat_tables(chunk.take(np.arange(0, len(chunk), step)) for _, chunk in chunks)
+    parts = []
+    for _, chunk in source.chunks_for([], [*plan.features, *plan.deciding_columns], n_rows):
+        control.check()
+        parts.append(chunk.take(np.arange(0, len(chunk), step)))
+    sample = pa.concat_tables(parts)
     known = ~np.isnan(encode_target(sample[plan.target], plan.classes))
     return sample.filter(known & (row_weights(plan, sample) > 0))
 

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from app.datasets.tables import DatasetRecord
 from app.db import Database, find, new_id
+from app.engine.control import Control
 from app.errors import Conflict
 from app.jobs.backlog import refuse_if_queue_is_full
 from app.jobs.service import enqueue, refuse_if_in_use
@@ -34,7 +35,7 @@ def create_model(resources: Resources, request: ModelRequest) -> ModelDetails:
     plan = make_plan(request, source, holdout, settings)
     # On PostgreSQL the workers may be larger machines than this one, so each judges by its own memory.
     if settings.max_job_memory or resources.db.engine.dialect.name == "sqlite":
-        refuse_if_too_large(plan, source, holdout, settings)
+        refuse_if_too_large(plan, source, holdout, settings, Control(settings.threads))
     record = ModelRecord(
         id=new_id("model"),
         name=request.name,

@@ -31,7 +31,7 @@ def grow_with(
 
 def open_planter(plan: Plan, source: Source, control: Control) -> TaskRunner:
     params = ForestParams(**plan.params.model_dump())
-    return _runner(Planter(load_rows(plan, source, None).training, params, plan.seed, control))
+    return _runner(Planter(load_rows(plan, source, None, control).training, params, plan.seed, control))
 
 
 def _runner(planter: Planter) -> TaskRunner:

@@ -24,7 +24,7 @@ def _run(context: JobContext, model_id: str) -> JobResult:
     resources = context.resources
     context.set_stage("training")
     control, grow = context.control.part(0, 0.97), partial(grow_with, context.crew)
-    model, plan, findings, evidence = train(*_open(resources, model_id), control, grow)
+    model, plan, findings, evidence = train(*_open(resources, model_id, control), control, grow)
 
     context.set_stage("saving")
     key = f"{context.folder}/model.leafpath"
@@ -39,7 +39,7 @@ def _run(context: JobContext, model_id: str) -> JobResult:
     }
 
 
-def _open(resources: Resources, model_id: str) -> tuple[Plan, Source, Source | None]:
+def _open(resources: Resources, model_id: str, control: Control) -> tuple[Plan, Source, Source | None]:
     """The plan, the dataset and any separate holdout, if this machine can hold them."""
     with resources.db.read() as session:
         record = find(session, ModelRecord, model_id)
@@ -47,12 +47,12 @@ def _open(resources: Resources, model_id: str) -> tuple[Plan, Source, Source | N
     source = Source(resources, record.dataset_id)
     holdout_id = plan.holdout.dataset_id if plan.holdout else None
     holdout_source = Source(resources, holdout_id) if holdout_id else None
-    refuse_if_too_large(plan, source, holdout_source, resources.settings)
+    refuse_if_too_large(plan, source, holdout_source, resources.settings, control)
     return plan, source, holdout_source
 
 
 def _open_tasks(resources: Resources, model_id: str, control: Control) -> TaskRunner:
-    plan, source, _ = _open(resources, model_id)
+    plan, source, _ = _open(resources, model_id, control)
     return open_planter(plan, source, control)
 
 

@@ -53,7 +53,7 @@ class _Rows(NamedTuple):
 
 
 def train(plan: Plan, source: Source, holdout_source: Source | None, control: Control, grow: Grow) -> Trained:
-    rows = load_rows(plan, source, holdout_source)
+    rows = load_rows(plan, source, holdout_source, control)
     pa.default_memory_pool().release_unused()
     n_folds = plan.cross_validation.folds if plan.cross_validation else 0
     own_part = control.part(0, 1 / (1 + n_folds))
@@ -87,8 +87,9 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
     return Trained(model, plan, findings, evidence)
 
 
-def load_rows(plan: Plan, source: Source, holdout_source: Source | None) -> _Rows:
-    rows = _load_own_rows(plan, source)
+def load_rows(plan: Plan, source: Source, holdout_source: Source | None, control: Control) -> _Rows:
+    rows = _load_own_rows(plan, source, control)
+    control.check()
     pa.default_memory_pool().release_unused()
     if holdout_source:
         matrix = rows.encoder.encode_table(holdout_source.read_for(rows.encoder.features)).matrix
@@ -97,11 +98,14 @@ def load_rows(plan: Plan, source: Source, holdout_source: Source | None) -> _Row
     return rows
 
 
-def _load_own_rows(plan: Plan, source: Source) -> _Rows:
+def _load_own_rows(plan: Plan, source: Source, control: Control) -> _Rows:
     table = source.read([*plan.features, *plan.deciding_columns])
+    control.check()
     division = divide_rows(plan, table, source.columns)
     held, table = table.filter(division.holdout), take_rows(table, division.training)
+    control.check()
     encoder, training = encode_training_rows(plan, table, source.columns)
+    control.check()
     rows = _Rows(encoder, _spill_if_large(plan, training), None, table if plan.cross_validation else None)
     if not held.num_rows:
         return rows
