@@ -1,6 +1,7 @@
 """Files, in a folder or on S3. A key is a path such as `datasets/ID/table.parquet`."""
 
 import errno
+import io
 import logging
 import os
 import shutil
@@ -8,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
+from typing import IO, Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -94,6 +96,10 @@ class Storage:
             self._download(key, path)
             yield path
 
+    def open(self, key: str) -> IO[bytes]:
+        """For a small part of a large file: only what is read is fetched."""
+        return io.BufferedReader(_Ranges(self._store, key), CHUNK_BYTES)
+
     def delete_folder(self, prefix: str) -> bool:
         """Delete every file below `prefix`; there may be none. False if that has to be left to the sweep."""
         try:
@@ -115,6 +121,31 @@ class Storage:
             return
         for files in self._store.list(prefix):
             self._store.delete([file["path"] for file in files])
+
+
+class _Ranges(io.RawIOBase):
+    def __init__(self, store: LocalStore | S3Store, key: str) -> None:
+        self._store, self._key, self._position = store, key, 0
+        with _explained():
+            self._size = store.head(key)["size"]
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        length = max(min(len(buffer), self._size - self._position), 0)
+        if length:
+            with _explained():
+                buffer[:length] = self._store.get_range(self._key, start=self._position, length=length)
+        self._position += length
+        return length
 
 
 def _open_s3(url: str) -> S3Store:

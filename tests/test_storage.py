@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from app.settings import Settings
@@ -17,6 +19,10 @@ def test_a_file_written_in_chunks_reads_back_in_every_way(storage):
     assert b"".join(storage.stream("a/b/file")) == content
     with storage.local_path("a/b/file") as path:
         assert path.read_bytes() == content
+    with storage.open("a/b/file") as file:
+        for start, length in [(CHUNK_BYTES - 1, 2), (5, 3 * CHUNK_BYTES), (len(content) - 1, 9)]:
+            file.seek(start - len(content), os.SEEK_END)
+            assert file.read(length) == content[start : start + length]
 
 
 def test_a_write_that_fails_leaves_no_file(storage):

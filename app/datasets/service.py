@@ -109,8 +109,8 @@ def list_datasets(db: Database, page: PageQuery) -> Page[DatasetSummary]:
 def get_rows(resources: Resources, dataset_id: str, page: RowQuery) -> Page[dict[str, Cell]]:
     dataset = get_dataset(resources.db, dataset_id)
     start, count = int(page.cursor or 0), min(page.limit, _MOST_PAGE_CELLS // len(dataset.columns) + 1)
-    with resources.storage.local_path(table_key(dataset.id)) as path:
-        rows = read_rows(path, start, count)
+    with resources.storage.open(table_key(dataset.id)) as file:
+        rows = read_rows(file, start, count)
     end = start + len(rows)
     return Page(items=rows, next_cursor=str(end) if end < dataset.rows else None)
 

@@ -56,11 +56,13 @@ def test_the_storage_goes_away_and_comes_back(start_server, s3, monkeypatch):
     dataset, unwanted = api.upload(book()), api.upload(book(50))
     loaded, cold = api.train(dataset), api.train(dataset)
     scores, lender = api.predict(loaded, [RISKY]), Lender(client).deploy(loaded)
+    rows = f"/v1/datasets/{dataset}/rows"
+    assert len(answer(client.get(rows))["items"]) > 1
     half_done = submit(server, "wait")
     await_stage(server, half_done, "working")
 
     with s3.away():
-        for refused in (post_file(client), api.post_rows(cold, [RISKY])):
+        for refused in (post_file(client), api.post_rows(cold, [RISKY]), client.get(rows)):
             assert "storage" in answer(refused, 503)["detail"]
         assert api.predict(loaded, [RISKY]) == scores and lender.decide(RISKY)["outcome"] == "decline"
         assert client.delete(f"/v1/datasets/{unwanted}").status_code == 204
