@@ -26,7 +26,8 @@ from app.resources import Resources
 
 def monitor(resources: Resources, query: MonitoringQuery, version: Version, model: Model) -> Monitoring:
     window = matching(Search(deployment=version.name, since=query.since, until=query.until))
-    with resources.db.read() as session, ThreadPoolExecutor(1) as background:
+    # In this order, our connection is given back before we wait for a thread that needs its own.
+    with ThreadPoolExecutor(1) as background, resources.db.read() as session:
         versions = _comparable_versions(session, version, alone=query.version is not None)
         covered = [*window, DecisionRecord.version_id.in_(versions)]
         # Drift is mostly our own work, and the rest is the database's.
