@@ -157,7 +157,7 @@ def _export(*forests: Forest) -> Iterator[Row]:
     def at_size(forest: Forest) -> Timed:
         export(forest)  # the first one imports onnx
         peers = {"skl2onnx": partial(_convert, forest.peer, forest.shape.as_numbers()[2])}
-        return timed(forest.size, partial(export, forest), 1, peers)
+        return timed(forest.size, partial(export, forest), forest.repeats, peers)
 
     yield growth_row("Export as ONNX", *map(at_size, forests))
     largest = forests[-1]

@@ -19,7 +19,7 @@ Work = Callable[[], Any]
 MOST_GROWTH = 14
 NO_GROWTH = 2  # all that noise can explain
 TINY_TABLE = {"x": [0, 1] * 50, "y": ["no", "yes"] * 50}
-_PAUSE_SECONDS = 0.005
+_LONG_SECONDS, _PAUSE_SECONDS = 3, 0.005
 
 
 class Timed(NamedTuple):
@@ -28,8 +28,10 @@ class Timed(NamedTuple):
 
 
 def timed(data: str, ours: Work, repeats: int, peers: Mapping[str, Work] = {}) -> Timed:
+    """A first round warms up, unless it is so long that it has to do."""
     turns = {name: partial(seconds, work) for name, work in {OURS: ours, **peers}.items()}
-    return Timed(data, take_turns(turns, repeats))
+    first = take_turns(turns, 1)
+    return Timed(data, first if sum(first.values()) > _LONG_SECONDS else take_turns(turns, repeats))
 
 
 def growth_row(work: str, usual: Timed, tenfold: Timed, most: float = MOST_GROWTH) -> Row:

@@ -70,7 +70,7 @@ def _time_file(server: Server, case: str, path: Path, repeats: int) -> Iterator[
 
 def _save(table: pa.Table, saved_as: files.Format, path: Path) -> str:
     size = path.write_bytes(saved_as.save(table))
-    return f"{table.num_rows:,} x {table.num_columns:,} ({size / 1e6:,.0f} MB)"
+    return f"{table.num_rows:,} x {table.num_columns:,} ({size / 1e6:,.1f} MB)"
 
 
 def _upload(server: Server, path: Path, shape: tuple[int, int] | None = None) -> None:
