@@ -2,7 +2,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import JSON, ForeignKey
+from sqlalchemy import JSON, ForeignKey, Index
 from sqlalchemy.orm import Mapped, declared_attr, mapped_column, relationship
 
 from app.db import Base, Record
@@ -32,11 +32,12 @@ def attempt_folder(job_id: str, attempt_id: str) -> str:
 
 class JobRecord(Record):
     __tablename__ = "jobs"
+    __table_args__ = (Index(None, "status", "id"),)
     noun = "job"
 
     kind: Mapped[str]
     subject_id: Mapped[str]
-    status: Mapped[str] = mapped_column(default=Status.QUEUED, index=True)
+    status: Mapped[str] = mapped_column(default=Status.QUEUED)
     progress: Mapped[float] = mapped_column(default=0.0)
     stage: Mapped[str | None]
     error: Mapped[str | None]

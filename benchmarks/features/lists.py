@@ -14,7 +14,7 @@ from benchmarks.harness import Options, Row, running_server
 from tests.api import Api
 from tests.servers import Server
 
-_LISTS = {"datasets": {}, "models": {}, "jobs": {}, "jobs?status=failed": {"status": "failed"}}
+_LISTS = {"datasets": {}, "models": {}, "jobs": {}, "jobs?status=succeeded": {"status": "succeeded"}}
 _USUAL_SIZE = 5_000
 
 

@@ -14,7 +14,7 @@ def upgrade() -> None:
         sa.Column("created_at", sa.DateTime, nullable=False),
         sa.Column("kind", sa.String, nullable=False),
         sa.Column("subject_id", sa.String, nullable=False),
-        sa.Column("status", sa.String, nullable=False, index=True),
+        sa.Column("status", sa.String, nullable=False),
         sa.Column("progress", sa.Double, nullable=False),
         sa.Column("stage", sa.String),
         sa.Column("error", sa.String),
@@ -24,6 +24,7 @@ def upgrade() -> None:
         sa.Column("attempt_id", sa.String),
         sa.Column("worker_id", sa.String, index=True),
     )
+    op.create_index("ix_jobs_status_id", "jobs", ["status", "id"])
     op.create_table(
         "job_inputs",
         sa.Column("job_id", sa.String, sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
