@@ -15,7 +15,7 @@ from app.auth.service import create_first_key, first_key_path
 from app.commands.startup import open_resources
 from app.errors import CannotStart
 from app.http.connection import Connection
-from app.jobs.memory import share_one_heap
+from app.jobs.memory import share_heaps
 from app.jobs.queue import migrate_queue
 from app.jobs.supervisor import Supervisor
 from app.layout import ADDRESS_FILE
@@ -52,7 +52,7 @@ class Server(uvicorn.Server):
 
 def serve(host: str, port: int, *, demo: bool, worker: bool) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # unwind, so that the worker is stopped first
-    share_one_heap()
+    share_heaps()
     listener = _listen(host, port)
     resources = open_resources()
     migrate_queue(resources.db)

@@ -16,7 +16,7 @@ def release_large_arrays_at_once() -> None:
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 24 * 2**20)
 
 
-def share_one_heap() -> None:
+def share_heaps() -> None:
     """Call this before threads start, or each keeps a heap as large as the largest request that it served."""
     if _IS_GLIBC:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
