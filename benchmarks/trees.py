@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from benchmarks.conversation import PROGRAMS, Ask, conversation
 from benchmarks.harness import OURS, Options, Row, peer_program, running_server, seconds, take_turns
-from benchmarks.shapes import SHAPES, TARGET, Shape
+from benchmarks.shapes import SHAPES, TARGET, Shape, generated
 from tests.api import Api
 
 # A peer that takes longer is timed once.
@@ -40,7 +40,9 @@ WORKS = {
 }
 _CART = ("cart", "full", "table")
 # Elsewhere every work is run. Here the peers would take minutes over the others.
-_ONLY = {"continuous": ("cart", "c50"), "tall": ("cart",), "wide": ("cart", "c50")}
+_ONLY = {"continuous": ("cart", "c50"), "tall": ("cart",), "wide": ("cart",)}
+# The works whose time is set beside that on a tenth of the rows.
+_GROWTH = {10_000: tuple(WORKS), 100_000: tuple(WORKS), 1_000_000: ("table", "c50")}
 
 
 class Contender(NamedTuple):
@@ -60,6 +62,21 @@ def run(options: Options) -> Iterator[Row]:
                 for work in _ONLY.get(name, _CART if shape.is_regression else WORKS):
                     contenders = {OURS: _ours(api, request, WORKS[work]), **_peers(shape, work, ask)}
                     yield _compare(WORKS[work].title, f"{name}, {shape.size}", contenders, options.repeats)
+        if options.wants("growth"):
+            yield from _growth(api, options.repeats)
+
+
+def _growth(api: Api, repeats: int) -> Iterator[Row]:
+    before: dict[str, float] = {}
+    for n_rows, works in _GROWTH.items():
+        shape = generated(n_rows, 30)
+        request = shape.upload(api)
+        turns = {work: _ours(api, request, WORKS[work]).fit for work in works}
+        times = take_turns(turns, repeats if n_rows < max(_GROWTH) else 1)
+        for work in filter(before.__contains__, works):
+            notes = f"{times[work] / before[work]:.1f} times the time on a tenth of the rows; at most 14"
+            yield Row(WORKS[work].title, shape.size, {OURS: times[work]}, notes=notes)
+        before = times
 
 
 def _compare(title: str, data: str, contenders: dict[str, Contender], repeats: int) -> Row:
