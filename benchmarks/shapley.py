@@ -20,9 +20,9 @@ from benchmarks.shapes import SHAPES, Shape
 _PEERS = ("shapiq", "shap")
 # On the larger tables, shap takes seconds a row.
 _SHAPES = ("adult", "german_credit", "small", "wide", "categories", "blanks", "skewed", "letter", "housing")
-_ALONE = 4  # rows explained one at a time, as in peers/shapley.py
+_ALONE = 16  # rows explained one at a time, as in peers/shapley.py
 # A batch is sized to keep the peers busy for a second or so.
-_LEAVES_A_BATCH, _FEWEST_ROWS = 3_000_000, 8 * THREADS
+_LEAVES_A_BATCH, _FEWEST_ROWS = 6_000_000, 16 * THREADS
 _TOLERANCE = 1e-7
 
 

@@ -3,6 +3,7 @@
 A split with more children is a chain of forks, each of which sets one child apart from those after it.
 A tree's forks come level by level, so that a pass over them seldom waits for the one before. The sides of its
 fork k have the numbers 2k + 1 and 2k + 2. In that order they lead to its leaves and its forks from 1 on.
+Each fork holds its own test: looking that up in the routes would miss the cache in a large forest.
 """
 
 from typing import Any, NamedTuple
@@ -10,18 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.engine.jit import Bits, Floats, Ints, inline, kernel
-from app.engine.routing import Routes, step, stop_at
-from app.engine.trees import Trees
+from app.engine.jit import Bytes, Floats, Indices, Ints, inline, kernel
+from app.engine.trees import NONE, SPREAD, Trees
 
 FORK = np.dtype(
     [
+        ("threshold", np.float64),  # never reached, if the feature has categories
         ("share", np.float64),  # of the fork's weight, on the first side
-        ("blank_share", np.float64),  # of a row that the split spreads, on the first side
-        ("split", np.uint32),  # the node that it is a part of
-        ("first", np.uint32),  # the child on the first side
+        ("blank_share", np.float64),  # of a row that lacks the value, on the first side
         ("feature", np.uint32),
+        ("branch_start", np.uint32),
         ("earlier", np.uint32),  # the nearest side above that tests the same feature, or 0
+        ("child", np.uint8),  # of the split, on the first side
         ("first_forks", np.uint8),  # 0 if that side is a leaf
         ("second_forks", np.uint8),
     ]
@@ -35,6 +36,7 @@ _LEAST_SHARE = 2.0**-53
 class Forks(NamedTuple):
     forks: ForkList
     bounds: Ints  # tree k has the forks from bounds[k] up to bounds[k + 1]
+    branches: Bytes  # those of the trees, and then a 0 for every numeric split
     # The rest has an entry per leaf. Those of tree k start at bounds[k] + k.
     leaves: Ints
     cover: Floats  # its share of its tree's weight
@@ -55,12 +57,14 @@ class _Sides(NamedTuple):
 def list_forks(trees: Trees, weights: Floats) -> Forks:
     """`weights`, one for each node, set the forks' shares. A blank is always spread by the trees' own."""
     n_forks = np.add.reduceat(np.maximum(trees.n_children, 1) - 1, trees.roots, dtype=np.int32)
+    n_leaves = n_forks.sum() + trees.n_trees
     forks = Forks(
         forks=np.empty(n_forks.sum(), FORK),
         bounds=np.append(0, n_forks.cumsum()).astype(np.int32),
-        leaves=np.empty(trees.n_leaves, np.int32),
-        cover=np.empty(trees.n_leaves),
-        n_features=np.empty(trees.n_leaves, np.int32),
+        branches=np.append(trees.branches, np.uint8(0)),
+        leaves=np.empty(n_leaves, np.int32),
+        cover=np.empty(n_leaves),
+        n_features=np.empty(n_leaves, np.int32),
     )
     node, child, n_features, above, feature = np.zeros((5, 2 * n_forks.max() + 1), np.int32)
     _write_forks(trees, weights, _Sides(node, child, np.ones(len(node)), n_features, above, feature), forks)
@@ -68,11 +72,22 @@ def list_forks(trees: Trees, weights: Floats) -> Forks:
 
 
 @inline
-def taken_share(fork: Any, routes: Routes, cells: Bits) -> float:
+def code_categories(row: Floats, n_categories: Ints, codes: Indices) -> None:
+    """A number's code is 0. A category that the model does not have is blanked in `row`."""
+    for feature, count in enumerate(n_categories):
+        is_category = 0 <= row[feature] < count
+        codes[feature] = row[feature] if is_category else 0
+        if count and not is_category:
+            row[feature] = np.nan
+
+
+@inline
+def taken_share(fork: Any, branches: Bytes, row: Floats, codes: Indices) -> float:
     """How much of the row goes to the first side."""
-    goes_to = step(routes, routes.words[fork.split], cells, 0)
-    blank_share, present_share = fork.blank_share, np.float64(goes_to == routes.words[fork.first])
-    return float(blank_share if goes_to == stop_at(routes, fork.split) else present_share)
+    value = row[fork.feature]
+    child = branches[fork.branch_start + codes[fork.feature]] + (value >= fork.threshold)
+    blank_share, present_share = fork.blank_share, np.float64(child == fork.child)
+    return float(blank_share if np.isnan(value) else present_share)
 
 
 @kernel
@@ -96,8 +111,13 @@ def _write_forks(trees: Trees, weights: Floats, sides: _Sides, into: Forks) -> N
 @inline
 def _write_fork(trees: Trees, weights: Floats, node: int, child: int, fork: Any) -> None:
     first, end = trees.first_child[node] + child, trees.first_child[node] + trees.n_children[node]
-    fork.split, fork.first, fork.feature = node, first, trees.feature[node]
-    fork.share, fork.blank_share = _first_share(weights[first:end]), _first_share(trees.weight[first:end])
+    is_numeric, missing_child = trees.branch_start[node] == NONE, trees.missing_child[node]
+    fork.feature, fork.child, fork.share = trees.feature[node], child, _first_share(weights[first:end])
+    fork.threshold = trees.threshold[node] if is_numeric else np.inf
+    fork.branch_start = len(trees.branches) if is_numeric else trees.branch_start[node]
+    fork.blank_share = missing_child == child
+    if missing_child == SPREAD:
+        fork.blank_share = _first_share(trees.weight[first:end])
     fork.first_forks = trees.n_children[first] > 0
     fork.second_forks = (first + 2 < end) | (trees.n_children[first + 1] > 0)
 
@@ -113,14 +133,14 @@ def _first_share(weights: Floats) -> float:
 @inline
 def _add_sides(trees: Trees, sides: _Sides, above: int, first: int, fork: Any) -> None:
     """Enter the sides `first` and `first + 1`, of the fork that `above` leads to."""
-    earlier, second = above, first + 1
+    earlier, node, second = above, sides.node[above], first + 1
     while earlier and sides.feature[earlier] != fork.feature:
         earlier = sides.above[earlier]
     fork.earlier = earlier
     for side, share in ((first, fork.share), (second, 1 - fork.share)):
-        sides.node[side], sides.child[side] = fork.first + side - first, 0
+        sides.node[side], sides.child[side] = trees.first_child[node] + fork.child + side - first, 0
         sides.cover[side] = sides.cover[above] * share
         sides.n_features[side] = sides.n_features[above] + (earlier == 0)
         sides.above[side], sides.feature[side] = above, fork.feature
-    if sides.child[above] + 2 < trees.n_children[fork.split]:
-        sides.node[second], sides.child[second] = fork.split, sides.child[above] + 1
+    if fork.child + 2 < trees.n_children[node]:
+        sides.node[second], sides.child[second] = node, fork.child + 1

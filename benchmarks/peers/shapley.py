@@ -16,7 +16,7 @@ import numpy as np
 import shap
 from shapiq.tree import QuadratureTreeSHAP, TreeModel
 
-ALONE = 4
+ALONE = 16
 FIELDS = ("children_left", "children_right", "features", "thresholds", "values", "node_sample_weight")
 
 warnings.simplefilter("ignore", FutureWarning)

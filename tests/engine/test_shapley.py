@@ -100,6 +100,32 @@ def test_contributions_add_up_at_the_depth_limit(columns):
     assert np.array_equal(explainer.contributions(matrix[77:78], np.zeros(1, int))[0], found[77])
 
 
+def test_leaves_below_few_features_and_below_many_each_count_once():
+    data = table_of(np.tri(41, 40, -1).T, 4.0 ** -np.arange(41), 0)  # row k starts with k ones
+    trees = grow(data)
+    assert trees.feature[trees.n_children > 0].tolist() == list(range(40))
+    trees.weight[:], trees.value[:] = 1.0, 0.0
+    leaves, expected = np.flatnonzero(trees.n_children == 0), np.zeros(40)
+    trees.value[leaves[-1]], expected[:] = 1.0, (1 - 0.5**40) / 40
+    for n in (10, 16, 17, 32, 33):
+        # The row passes n - 1 even splits towards this leaf, and fails the last.
+        trees.value[leaves[n - 1]] = 2.0**n
+        failed = -sum(2**known for known in range(n)) / n
+        expected[:n] += [(-1 - failed) / (n - 1)] * (n - 1) + [failed]
+    found = Explainer(Predictor(trees, data.n_categories)).contributions(np.ones((1, 40)), np.zeros(1, int))
+    np.testing.assert_allclose(found[0], expected, rtol=1e-11)
+
+
+def test_a_category_that_the_model_lacks_is_explained_as_it_is_scored():
+    data = random_table(2, 2, 300)
+    predictor, matrix = Predictor(grow(data), data.n_categories), data.matrix(slice(30))
+    matrix[:, 3], matrix[::2, 4] = 3, -1
+    explainer = Explainer(predictor)
+    found = explainer.contributions(matrix, np.ones(30, int))
+    assert explainer.baseline[1] + found.sum(axis=1) == pytest.approx(predictor.predict(matrix)[:, 1])
+    assert not np.isnan(matrix[:, 3]).any()
+
+
 def test_a_lone_leaf_owes_nothing_to_any_feature():
     data = table_of([[1, 2]], [3, 3], 0)
     explainer = Explainer(Predictor(grow(data), data.n_categories))
