@@ -35,7 +35,8 @@ def kernel(function: Function) -> Function:
     """Compile an entry point that Python calls. It runs without the GIL and is cached on disk."""
     dispatcher = numba.njit(function, cache=True, **_OPTIONS)
     # numba watches only the kernel's own file, and would keep a stale copy of what it inlined from others.
-    dispatcher._cache._cache_file._source_stamp = _source_digest(Path(function.__code__.co_filename))
+    # It checks the version before it unpickles the cache's index, which may name types that are gone.
+    dispatcher._cache._cache_file._version += _source_digest(Path(function.__code__.co_filename))
     return cast(Function, dispatcher)
 
 

@@ -17,7 +17,7 @@ from app.engine.trees import SPREAD, Trees
 
 # A block of rows stays in cache while every tree passes over it.
 _BLOCK_CELLS = 1 << 15
-_PREDICTED_CELLS, _SHORTEST_BLOCK, _LONGEST_BLOCK = 1 << 17, 256, 4096
+_FEWEST_CELLS, _MOST_CELLS, _SHORTEST_BLOCK = 1 << 17, 1 << 20, 256
 
 
 class WeightedLeaves(NamedTuple):
@@ -73,9 +73,12 @@ class Predictor:
         if len(matrix) <= _SHORTEST_BLOCK:
             return self.average(self.leaves(matrix), matrix)
         control = control or Control(threads=1)
-        # Long blocks use each tree many times while it is in cache. Every thread gets as many as the others.
-        longest = max(_PREDICTED_CELLS // max(matrix.shape[1], self.trees.n_trees // 4), _SHORTEST_BLOCK)
-        rounds = math.ceil(len(matrix) / (min(longest, _LONGEST_BLOCK) * control.threads))
+        # Long blocks use each tree many times while it is in cache, which pays more the larger the trees.
+        n_cells = min(max(len(self.routes.words) // 4, _FEWEST_CELLS), _MOST_CELLS)
+        longest = max(n_cells // max(matrix.shape[1] + 2, self.trees.n_trees // 4), _SHORTEST_BLOCK)
+        rounds = math.ceil(
+            len(matrix) / (longest * control.threads)
+        )  # each thread gets as many as the others
         size = max(math.ceil(len(matrix) / (rounds * control.threads)), _SHORTEST_BLOCK)
         blocks = [matrix[start : start + size] for start in range(0, len(matrix), size)]
         return np.concatenate(

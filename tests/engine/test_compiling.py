@@ -17,22 +17,51 @@ def whole():
 """
 
 
-def test_a_cached_kernel_is_compiled_again_when_a_piece_from_another_file_changes(tmp_path):
-    engine = tmp_path / "app" / "engine"
+TAKES_A_TUPLE = """
+from collections import namedtuple
+from app.engine.jit import kernel
+
+{name} = namedtuple("{name}", "value")
+
+@kernel
+def whole(given):
+    return given.value
+"""
+
+
+def copy_jit(folder):
+    engine = folder / "app" / "engine"
     engine.mkdir(parents=True)
-    (tmp_path / "app" / "__init__.py").touch()
+    (folder / "app" / "__init__.py").touch()
     shutil.copy(Path(app.engine.jit.__file__), engine)
+    return engine
+
+
+def run_script(folder, script):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
+    return subprocess.check_output([sys.executable, "-Bc", script], cwd=folder, env=environment).split()
+
+
+def test_a_cached_kernel_is_compiled_again_when_a_piece_from_another_file_changes(tmp_path):
+    engine = copy_jit(tmp_path)
     (engine / "whole.py").write_text(KERNEL)
 
     def run_with(answer):
         (engine / "piece.py").write_text(
             f"from app.engine.jit import inline\npiece = inline(lambda: {answer})"
         )
-        script = "from app.engine.whole import whole; print(whole(), len(whole.stats.cache_hits))"
-        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-        return subprocess.check_output([sys.executable, "-Bc", script], cwd=tmp_path, env=environment).split()
+        return run_script(
+            tmp_path, "from app.engine.whole import whole; print(whole(), len(whole.stats.cache_hits))"
+        )
 
     assert [run_with(1), run_with(1), run_with(2)] == [[b"1", b"0"], [b"1", b"1"], [b"2", b"0"]]
+
+
+def test_a_cache_that_names_a_type_which_is_gone_is_not_read(tmp_path):
+    engine = copy_jit(tmp_path)
+    for name in ("Old", "New"):
+        (engine / "whole.py").write_text(TAKES_A_TUPLE.format(name=name))
+        assert run_script(tmp_path, f"from app.engine.whole import *; print(whole({name}(7)))") == [b"7"]
 
 
 LATE = """
