@@ -3,6 +3,7 @@
 Both score one forest, which oneDAL grows with the leaf size that brings it nearest to ours in nodes.
 """
 
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -20,6 +21,7 @@ from benchmarks.harness import OURS, THREADS, Options, Row, running_server, seco
 from benchmarks.shapes import SHAPES, Shape
 from tests.api import Api
 
+_SPIN_SECONDS = 0.2  # the last turn's threads keep the cores busy for a while
 _SINGLE_ROWS, _BATCH_CALLS = 1000, 3
 # Its forest is too large for an ONNX file.
 _LEFT_OUT = "tall"
@@ -59,7 +61,8 @@ def _compare(name: str, shape: Shape, ours: Predictor, repeats: int) -> Iterator
 
 
 def _time_batch(work: Callable[[], Any], n_rows: int) -> float:
-    work()  # the last turn's idle threads may still be spinning
+    time.sleep(_SPIN_SECONDS)
+    work()
     return seconds(work, _BATCH_CALLS) / n_rows
 
 

@@ -1,5 +1,6 @@
 """`leafpath worker`."""
 
+import gc
 import logging
 import os
 import signal
@@ -33,6 +34,7 @@ def work(*, supervised: bool) -> None:
         # From another thread, since the handler may interrupt this one while it holds the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     worker = Worker(resources, JOB_KINDS)
+    gc.freeze()  # or a full collection would add a tenth of a second to some jobs
     worker.start()
     if supervised:
         supervisor.report_ready()

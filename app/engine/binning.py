@@ -1,5 +1,6 @@
 """Code each column once as small ranks, so that growing a tree never sorts or compares values."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from app.engine.ranking import count_at_most, search_tree
 # Past this, one feature's histogram no longer shares the fastest cache with those of others.
 NARROW_BINS = 2048
 _SEARCH_BLOCK = 256
+_ROWS_FOR_THREADS = 8192  # with fewer, threads mostly wait for each other's Python
 
 
 class Binned(NamedTuple):
@@ -76,6 +78,8 @@ def bin_columns(data: TrainingSet, max_bins: int | None, control: Control) -> Bi
     def bin_feature(feature: int) -> _BinnedColumn:
         return _bin_column(data.columns[feature], int(data.n_categories[feature]), max_bins)
 
+    if data.n_rows < _ROWS_FOR_THREADS:
+        control = replace(control, threads=1)
     columns = list(control.map(bin_feature, range(data.n_features)))
     sizes = np.array([column.codes.shape[1] for column in columns])
     n_bins = np.array([column.n_bins for column in columns], np.int32)

@@ -21,7 +21,7 @@ from app.engine.predicting import Predictor
 from app.engine.random import tree_seeds
 from app.engine.sampling import draw_features, draw_rows
 from app.engine.splitting import Search
-from app.engine.trees import MAX_DEPTH, Trees, cut_back
+from app.engine.trees import MAX_DEPTH, Trees, cut_back, with_own_branches
 
 MANY_CATEGORIES = 24
 _MAX_EXHAUSTIVE = 5
@@ -94,10 +94,10 @@ def join_stands(stands: Iterable[Stand], n_trees: int) -> Stand:
     return Stand(join(parts(), n_trees), np.concatenate(in_bag))
 
 
-def _in_stands(forest: Forest) -> Iterator[Stand]:
+def _in_stands(forest: Forest, n_categories: Ints) -> Iterator[Stand]:
     first = 0
     for part in in_parts(forest.trees):
-        yield Stand(part, forest.in_bag[first : first + part.n_trees])
+        yield Stand(with_own_branches(part, n_categories), forest.in_bag[first : first + part.n_trees])
         first += part.n_trees
 
 
@@ -191,7 +191,7 @@ def _tune_and_grow(planter: Planter, candidates: list[ForestParams], grow: Grow,
     if n_pilot == n_trees:
         return best
     rest = grow(planter, best.params, range(n_pilot, n_trees), control.part(len(candidates) * share, 1))
-    trees, in_bag = join_stands(chain(_in_stands(best), rest), n_trees)
+    trees, in_bag = join_stands(chain(_in_stands(best, planter.data.n_categories), rest), n_trees)
     return best._replace(trees=trees, in_bag=in_bag)
 
 

@@ -36,7 +36,7 @@ def join(parts: Iterable[Trees], n_trees: int) -> Trees:
 
 
 def in_parts(trees: Trees) -> Iterator[Trees]:
-    """A few trees at a time, numbered from 0. Where they are in files, only those take memory."""
+    """A few trees at a time, numbered from 0, with the branches of all. Of files, only they take memory."""
     starts = np.flatnonzero(np.diff(trees.roots // _PART_NODES, prepend=-1))
     for start, end in pairwise([*starts, trees.n_trees]):
         nodes = slice(trees.roots[start], trees.nodes_of(end - 1).stop)

@@ -69,7 +69,7 @@ def lay_out(trees: Trees, n_categories: Ints) -> Routes:
 
 
 def code_rows(routes: Routes, matrix: Floats) -> Bits:
-    """[row, column]: the cells that `step` and `walk_alone` take."""
+    """[row, column]: the cells that `walk_alone` takes."""
     cells = np.empty((len(matrix), _FIRST_FEATURE + matrix.shape[1]), np.uint64)
     _code_rows(routes, matrix, np.empty(_WALKS, np.uint64), cells.ravel())
     return cells
@@ -114,7 +114,7 @@ def _write_words(part: Trees, first_node: int, table: int, routes: Routes) -> in
             words[node] = _word(routes, node, _AT_LEAF)
             continue
         if part.missing_child[own] == SPREAD:
-            for_blank = stop_at(routes, node)
+            for_blank = _word(routes, node, _AT_SPLIT)
             words[len(words) - n_nodes + node] = for_blank
         else:
             for_blank = words[first_child + part.missing_child[own]]
@@ -139,12 +139,6 @@ def _word(routes: Routes, position: int, column: int) -> int:
 
 
 @inline
-def stop_at(routes: Routes, split: int) -> int:
-    """The word that a step from this split gives a row that goes down every branch."""
-    return _word(routes, split, _AT_SPLIT)
-
-
-@inline
 def _column_of(routes: Routes, word: int) -> int:
     return word & unsigned((1 << routes.rank_shift) - 1)
 
@@ -160,7 +154,7 @@ def _goes_on(routes: Routes, word: int) -> bool:
 
 
 @inline
-def step(routes: Routes, word: int, cells: Bits, first_cell: int) -> int:
+def _step(routes: Routes, word: int, cells: Bits, first_cell: int) -> int:
     """The word that follows this one, for the row whose cells start at `first_cell`."""
     cell = cells[unsigned(first_cell) + _column_of(routes, word)]
     return unsigned(routes.words[_position_of(routes, word + cell)])
@@ -171,7 +165,7 @@ def walk_alone(routes: Routes, cells: Bits, node: int) -> int:
     """The node where one row's walk from `node` ends."""
     word = routes.words[node]
     while _goes_on(routes, word):
-        word = step(routes, word, cells, 0)
+        word = _step(routes, word, cells, 0)
     return int(np.int64(_position_of(routes, word)))
 
 
@@ -255,8 +249,8 @@ def _advance(routes: Routes, cells: Bits, walks: _Walks, n_walks: int, leaves: I
     for _ in range(_PASSES):
         for walk in range(n_walks):
             first_cell = unsigned(np.uint32(walks.errand[walk]))
-            between = step(routes, walks.word[walk], cells, first_cell)
-            walks.word[walk] = step(routes, between, cells, first_cell)
+            between = _step(routes, walks.word[walk], cells, first_cell)
+            walks.word[walk] = _step(routes, between, cells, first_cell)
     found, n_kept = leaves.flat, 0
     for walk in range(n_walks):
         word, errand = walks.word[walk], walks.errand[walk]

@@ -132,17 +132,18 @@ def cut_back(trees: Trees, keep_split: Flags, n_categories: Ints) -> Trees:
     leaves = ~keep_split[kept]
     cut.feature[leaves] = cut.branch_start[leaves] = NONE
     cut.threshold[leaves] = cut.first_child[leaves] = cut.n_children[leaves] = cut.missing_child[leaves] = 0
-    return _drop_unused_branches(cut, n_categories)
+    return with_own_branches(cut, n_categories)
 
 
-def _drop_unused_branches(trees: Trees, n_categories: Ints) -> Trees:
-    splits = np.flatnonzero(trees.branch_start != NONE)
+def with_own_branches(trees: Trees, n_categories: Ints) -> Trees:
+    """The trees without the branches that none of their splits uses."""
+    splits, branch_start = np.flatnonzero(trees.branch_start != NONE), trees.branch_start.copy()
     splits = splits[np.argsort(trees.branch_start[splits])]
     lengths = n_categories[trees.feature[splits]]
     new_starts = np.cumsum(lengths) - lengths
     used = np.repeat(trees.branch_start[splits] - new_starts, lengths) + np.arange(lengths.sum())
-    trees.branch_start[splits] = new_starts
-    return trees._replace(branches=trees.branches[used])
+    branch_start[splits] = new_starts
+    return trees._replace(branch_start=branch_start, branches=trees.branches[used])
 
 
 def sum_subtrees(trees: Trees, amounts: Floats) -> Floats:

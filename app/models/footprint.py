@@ -30,6 +30,7 @@ _A_CELL_A_CART_FOLD = 4  # for each that is growing
 _A_ROW, _A_ROW_A_THREAD, _A_ROW_AN_OUTPUT = 60, 40, 16
 # A node takes the most in the trees that choose the node size. A large forest's are mostly in files.
 _A_NODE, _A_PILOT_NODE, _A_NODE_IN_FILES, _A_NODE_AN_OUTPUT = 63, 90, 20, 8
+_A_BRANCH = 9
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _SAMPLE_TREES = 2**16, 2**22, 12
 # The node size that a forest chooses grows about as this power of its rows.
@@ -41,17 +42,19 @@ class Bushiness(NamedTuple):
 
     in_full: float
     at_node_size: float
-
-
-_BUSHIEST = Bushiness(2, 2)
+    branches_a_node: float  # a split on categories has one for each
 
 
 def refuse_if_too_large(
     plan: Plan, source: Source, holdout: Source | None, settings: Settings, control: Control
 ) -> None:
     limit = settings.max_job_memory or memory_capacity()
+    columns = (source.columns[name] for name in plan.features)
+    bushiest = Bushiness(
+        2, 2, max(each.distinct * (each.type not in ("numeric", "date")) for each in columns) / 2
+    )
     estimate = partial(estimate_memory, plan, source, holdout, control.part(0, 0))
-    if estimate(_BUSHIEST) > limit and (needed := estimate()) > limit:
+    if estimate(bushiest) > limit and (needed := estimate()) > limit:
         raise TooLarge(
             f"This training would need about {_in_words(needed)} of memory; the limit is {_in_words(limit)}. "
             f"{_remedy(plan)}, or give the workers more memory and set {PREFIX}MAX_JOB_MEMORY to match."
@@ -83,8 +86,11 @@ def estimate_memory(
 
 def _for_forest(params: ForestParams, n_rows: int, n_outputs: int, bushiness: Bushiness) -> int:
     most = 2 ** (params.max_depth + 1)
-    in_full, at_node_size = (min(share * n_rows, most) for share in bushiness)
-    for_values, n_nodes = _A_NODE_AN_OUTPUT * n_outputs, params.n_trees * at_node_size
+    in_full, at_node_size = (
+        min(share * n_rows, most) for share in (bushiness.in_full, bushiness.at_node_size)
+    )
+    for_values = _A_NODE_AN_OUTPUT * n_outputs + _A_BRANCH * bushiness.branches_a_node
+    n_nodes = params.n_trees * at_node_size
     in_memory = min(n_nodes * (_A_NODE + for_values), MOST_BYTES_IN_MEMORY)
     peak = max(in_memory, n_nodes * (_A_NODE_IN_FILES + for_values))
     if params.min_samples_split is None or params.max_features == "tune":
@@ -97,17 +103,17 @@ def _for_forest(params: ForestParams, n_rows: int, n_outputs: int, bushiness: Bu
 def _try_sample(plan: Plan, params: ForestParams, source: Source, control: Control) -> Bushiness:
     sample = _draw_sample(plan, source, control)
     if not sample.num_rows:
-        return Bushiness(0, 0)
+        return Bushiness(0, 0, 0)
     _, data = encode_training_rows(plan, sample, source.columns)
     tried = _without_tuning(params, data.n_classes)
     planter = forest.Planter(data, tried, plan.seed, control)
     [first] = planter.grow(replace(tried, min_samples_split=tried.min_samples_split or 2), range(1), control)
-    in_full = first.trees.n_nodes / data.n_rows
+    in_full, branches = first.trees.n_nodes / data.n_rows, len(first.trees.branches) / first.trees.n_nodes
     if tried.min_samples_split:
-        return Bushiness(in_full, in_full)
+        return Bushiness(in_full, in_full, branches)
     trees = forest.grow_pilot(planter, tried, min(_SAMPLE_TREES, tried.n_trees), control).trees
     thinning = (data.n_rows / source.n_rows) ** _NODE_SIZE_GROWTH
-    return Bushiness(in_full, thinning * trees.n_nodes / (trees.n_trees * data.n_rows))
+    return Bushiness(in_full, thinning * trees.n_nodes / (trees.n_trees * data.n_rows), branches)
 
 
 def _without_tuning(params: ForestParams, n_classes: int) -> forest.ForestParams:

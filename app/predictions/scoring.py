@@ -1,12 +1,10 @@
 """Encoded rows in; their scores, and the paths to show for them, out."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from app.engine.control import Control
 from app.engine.jit import Floats, Ints
 from app.engine.voting import nearest_trees
 from app.models.model import Model
@@ -36,21 +34,6 @@ def count_paths(model: Model, max_paths: int | None) -> tuple[int, int]:
     return min(max_paths, model.n_voters), min(max_paths, model.most_paths)
 
 
-def nearest_rules(model: Model, encoded: Encoded, control: Control | None = None) -> list[str]:
-    """The rule of each row's first path."""
-    rules, whole_rows_rule = [], cache(lambda leaf: model.ways.to(leaf).rule({}))
-    for block in score_blocks(model, encoded):
-        if control:
-            control.check()
-        ends, has_absences = choose_paths(model, block, 1), np.isnan(block.matrix).any(axis=1)
-        for row, [(_, leaf, _)], has_absence in zip(block.rows, ends, has_absences.flat, strict=True):
-            if has_absence:
-                rules.append(model.ways.to(leaf).rule(find_absences(encoded, row)))
-            else:
-                rules.append(whole_rows_rule(leaf))
-    return rules
-
-
 def notice_texts(encoded: Encoded) -> list[str | None]:
     """Each row's notices as one text, or None if it has none."""
     texts: list[str | None] = [None] * len(encoded.matrix)
@@ -61,7 +44,7 @@ def notice_texts(encoded: Encoded) -> list[str | None]:
 
 def score_blocks(model: Model, encoded: Encoded) -> Iterator[Block]:
     predictor, n_rows = model.predictor, len(encoded.matrix)
-    size = max(_BLOCK_CELLS // (model.trees.n_trees * predictor.values.shape[1]), 1)
+    size = max(_BLOCK_CELLS // (model.trees.n_trees + predictor.values.shape[1]), 1)
     for start in range(0, n_rows, size):
         matrix = encoded.matrix[start : start + size]
         leaves = predictor.leaves(matrix)

@@ -22,6 +22,7 @@ def judge(data):
 
 @pytest.mark.parametrize("n_classes", [0, 2, 4])
 def test_a_forest_in_files_is_the_forest_in_memory(n_classes, monkeypatch):
+    monkeypatch.setattr("app.engine.forest._PILOT_ROWS", 0)  # so that more trees follow the first
     data = random_table(0, n_classes, n_rows=3000)
     trees, scores, out_of_bag = judge(data)
     importance = joining.impurity_importance(trees, data.n_features)

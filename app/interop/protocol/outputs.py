@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
+from app.engine.control import Control
 from app.engine.jit import Floats
 from app.errors import InvalidInput
 from app.interop.protocol.schemas import Datatype, InferenceRequest, ModelMetadata, Parameters, TensorMetadata
 from app.interop.protocol.served import Served
 from app.interop.protocol.tensors import to_bytes
 from app.models.model import Model
-from app.predictions.scoring import nearest_rules, notice_texts
+from app.predictions.rules import Rules
+from app.predictions.scoring import notice_texts
 from app.tabular.encoded import Encoded
 from app.tabular.feature import Feature
 from app.tabular.labels import quoted
@@ -36,7 +38,7 @@ class Scored:
         return [self._model.classes[code] for code in self._model.predictor.choose(self.scores).tolist()]
 
     def rules(self) -> list[str]:
-        return nearest_rules(self._model, self._encoded)
+        return Rules(self._model).score(self._encoded, Control(threads=1))[1] if self.n_rows else []
 
     def notices(self) -> list[str]:
         return [text or "" for text in notice_texts(self._encoded)]

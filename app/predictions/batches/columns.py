@@ -4,9 +4,9 @@ import pyarrow as pa
 
 from app.engine.control import Control
 from app.models.model import Model
-from app.predictions.batches.rules import Rules
 from app.predictions.batches.schemas import Batch
 from app.predictions.contributions import find_contributions
+from app.predictions.rules import Rules
 from app.predictions.scoring import notice_texts
 from app.tabular.encoded import Encoded
 from app.tabular.names import name_key

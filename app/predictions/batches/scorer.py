@@ -14,9 +14,9 @@ from app.jobs.tasks import Crew
 from app.models.service import load_model
 from app.models.source import MOST_CHUNK_ROWS, Chunk, Source
 from app.predictions.batches.columns import join, score_columns
-from app.predictions.batches.rules import Rules
 from app.predictions.batches.schemas import Batch
 from app.predictions.batches.tables import BatchRecord
+from app.predictions.rules import Rules
 from app.resources import Resources
 
 # Contributions are slow, so their chunks are small enough to share out evenly.
