@@ -20,7 +20,7 @@ from benchmarks.shapes import SHAPES, TARGET, Shape, generated
 from tests.api import Api, answer
 from tests.servers import Server, wait_until
 
-_BESIDE_SCIKIT_LEARN = ("adult", "letter", "categories", "tall")
+_BESIDE_SCIKIT_LEARN = ("adult", "letter", "categories", "continuous", "tall")
 _ROWS = (10_000, 100_000, 1_000_000, 5_000_000)
 
 
@@ -71,9 +71,12 @@ def _compare(server: Server, name: str, shape: Shape) -> Iterator[Row]:
         command = [sys.executable, PROGRAMS / "fit_parquet.py", file.name, str(THREADS), str(node_size)]
         seconds, peak = map(float, subprocess.check_output(command).split())
     data, notes = f"{name}, {shape.size}", f"Node size {node_size}, {job.model['size']['nodes']:,} nodes"
-    yield Row("Request to ready model", data, {OURS: job.seconds, "scikit-learn": seconds}, 1, notes=notes)
     if name == "tall":
-        yield Row("Peak memory", data, {OURS: job.peak, "scikit-learn": peak}, 2, "MiB")
+        yield Row("Peak memory", data, {OURS: job.peak, "scikit-learn": peak}, 2, "MiB", notes)
+    else:
+        yield Row(
+            "Request to ready model", data, {OURS: job.seconds, "scikit-learn": seconds}, 1, notes=notes
+        )
 
 
 def _growth(server: Server) -> Iterator[Row]:

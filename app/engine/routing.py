@@ -28,7 +28,7 @@ from app.engine.trees import NONE, SPREAD, Trees
 _AT_LEAF, _AT_SPLIT, _FIRST_FEATURE = range(3)
 # This many walks advance together, so that the processor overlaps their waits for memory.
 _WALKS = 128
-_PASSES = 3
+_PASSES = 2
 EVERY_ROW = np.zeros((0, 0), np.uint8)
 
 
