@@ -27,7 +27,7 @@ from app.models.measuring import measure, trace_curve
 from app.models.model import Model
 from app.models.plan import Plan, read_target
 from app.models.report import Findings, Metrics, Size
-from app.models.rows import divide_rows, take_rows
+from app.models.rows import Division, divide_rows
 from app.models.source import Source
 from app.models.target import encode_target
 from app.tabular.encoder import Encoder
@@ -99,10 +99,9 @@ def load_rows(plan: Plan, source: Source, holdout_source: Source | None, control
 
 
 def _load_own_rows(plan: Plan, source: Source, control: Control) -> _Rows:
-    table = source.read([*plan.features, *plan.deciding_columns])
-    control.check()
-    division = divide_rows(plan, table, source.columns)
-    held, table = table.filter(division.holdout), take_rows(table, division.training)
+    division = divide_rows(plan, source.read(plan.deciding_columns), source.columns)
+    pa.default_memory_pool().release_unused()
+    table, held = _read_divided(source, [*plan.features, *plan.deciding_columns], division)
     control.check()
     encoder, training = encode_training_rows(plan, table, source.columns)
     control.check()
@@ -110,9 +109,22 @@ def _load_own_rows(plan: Plan, source: Source, control: Control) -> _Rows:
     if not held.num_rows:
         return rows
     del table, training  # the holdout's copies can then take their memory
+    pa.default_memory_pool().release_unused()
     target = encode_target(held[plan.target], plan.classes)
     holdout = _with_rows(rows.training, encoder.encode_table(held).matrix, target)
     return rows._replace(holdout=_spill_if_large(plan, holdout))
+
+
+def _read_divided(source: Source, names: list[str], division: Division) -> tuple[pa.Table, pa.Table]:
+    """The training rows and the holdout. A column goes once it is divided, or all would be held twice."""
+    columns = dict(zip(dict.fromkeys(names), source.read(names).columns, strict=True))
+    training, held = {}, {}
+    in_training, in_holdout = pa.array(division.training), pa.array(division.holdout)
+    for name in list(columns):
+        column = columns.pop(name)
+        training[name] = column if in_training.false_count == 0 else column.filter(in_training)
+        held[name] = column.filter(in_holdout)
+    return pa.table(training), pa.table(held)
 
 
 def _spill_if_large(plan: Plan, data: TrainingSet) -> TrainingSet:
