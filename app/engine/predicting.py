@@ -76,9 +76,8 @@ class Predictor:
         # Long blocks use each tree many times while it is in cache, which pays more the larger the trees.
         n_cells = min(max(len(self.routes.words) // 4, _FEWEST_CELLS), _MOST_CELLS)
         longest = max(n_cells // max(matrix.shape[1] + 2, self.trees.n_trees // 4), _SHORTEST_BLOCK)
-        rounds = math.ceil(
-            len(matrix) / (longest * control.threads)
-        )  # each thread gets as many as the others
+        # Every thread gets as many blocks as the others.
+        rounds = math.ceil(len(matrix) / (longest * control.threads))
         size = max(math.ceil(len(matrix) / (rounds * control.threads)), _SHORTEST_BLOCK)
         blocks = [matrix[start : start + size] for start in range(0, len(matrix), size)]
         return np.concatenate(

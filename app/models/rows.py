@@ -57,8 +57,8 @@ def divide_rows(plan: RowPlan, table: pa.Table, columns: dict[str, ColumnProfile
     return Division(usable & ~held, held, notices)
 
 
-def take_rows(table: pa.Table, chosen: Flags) -> pa.Table:
-    return table if chosen.all() else table.filter(chosen)
+def take_rows(rows: pa.Table | Column, chosen: Flags) -> pa.Table | Column:
+    return rows if chosen.all() else rows.filter(chosen)
 
 
 def row_weights(plan: RowPlan, table: pa.Table) -> Floats:

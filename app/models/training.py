@@ -27,7 +27,7 @@ from app.models.measuring import measure, trace_curve
 from app.models.model import Model
 from app.models.plan import Plan, read_target
 from app.models.report import Findings, Metrics, Size
-from app.models.rows import Division, divide_rows
+from app.models.rows import Division, divide_rows, take_rows
 from app.models.source import Source
 from app.models.target import encode_target
 from app.tabular.encoder import Encoder
@@ -54,7 +54,6 @@ class _Rows(NamedTuple):
 
 def train(plan: Plan, source: Source, holdout_source: Source | None, control: Control, grow: Grow) -> Trained:
     rows = load_rows(plan, source, holdout_source, control)
-    pa.default_memory_pool().release_unused()
     n_folds = plan.cross_validation.folds if plan.cross_validation else 0
     own_part = control.part(0, 1 / (1 + n_folds))
     model, fitted = grow_model(plan, rows.encoder, rows.training, own_part.part(0, 0.7), grow)
@@ -95,6 +94,7 @@ def load_rows(plan: Plan, source: Source, holdout_source: Source | None, control
         matrix = rows.encoder.encode_table(holdout_source.read_for(rows.encoder.features)).matrix
         holdout = _with_rows(rows.training, matrix, read_target(plan, holdout_source))
         rows = rows._replace(holdout=_spill_if_large(plan, holdout))
+        pa.default_memory_pool().release_unused()
     return rows
 
 
@@ -119,11 +119,9 @@ def _read_divided(source: Source, names: list[str], division: Division) -> tuple
     """The training rows and the holdout. A column goes once it is divided, or all would be held twice."""
     columns = dict(zip(dict.fromkeys(names), source.read(names).columns, strict=True))
     training, held = {}, {}
-    in_training, in_holdout = pa.array(division.training), pa.array(division.holdout)
     for name in list(columns):
         column = columns.pop(name)
-        training[name] = column if in_training.false_count == 0 else column.filter(in_training)
-        held[name] = column.filter(in_holdout)
+        training[name], held[name] = take_rows(column, division.training), take_rows(column, division.holdout)
     return pa.table(training), pa.table(held)
 
 
