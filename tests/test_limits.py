@@ -156,7 +156,7 @@ def depth(value):
     return 0 if items is None else 1 + max(map(depth, items), default=0)
 
 
-TRICKY = st.text('[]{},"\\a', max_size=6)
+TRICKY = st.text('[]{},"\\a', max_size=40)
 VALUES = st.recursive(TRICKY, lambda inner: st.lists(inner) | st.dictionaries(TRICKY, inner), max_leaves=12)
 
 

@@ -11,6 +11,7 @@ from app.engine.cart import CartParams, find_cart_rivals, fit_cart
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.forest import ForestParams, fit_forest
+from app.engine.json_marks import count_marks
 from app.engine.out_of_bag import score_out_of_bag
 from app.engine.predicting import Predictor
 from app.engine.shapley import Explainer
@@ -20,6 +21,7 @@ from app.engine.voting import count_votes, nearest_trees
 
 
 def warm_scoring() -> None:
+    count_marks(b"{}")
     trees = _lone_leaf()
     trees.depths()
     sum_subtrees(trees, trees.value)

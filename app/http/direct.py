@@ -4,13 +4,18 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
 from app.http.json_shape import check_shape
+from app.http.long_arrays import PIECE_BYTES
 from app.http.routing import GuardedRoute
 from app.schemas import invalid_input
+from app.settings import Settings
+
+Loader = Callable[[bytes], Any]
 
 _IN_TERMS_OF_JSON = {
     "dict_type": "Input should be an object",
@@ -20,10 +25,11 @@ _IN_TERMS_OF_JSON = {
 }
 
 
-def _parse(schema: type[BaseModel], body: bytes) -> BaseModel:
+def _parse(schema: type[BaseModel], body: bytes, settings: Settings, load: Loader) -> BaseModel:
     """`model_validate_json` would build all the values twice, which takes double the time and memory."""
+    check_shape(body, settings)
     try:
-        return schema.model_validate(from_json(body))
+        return schema.model_validate(load(body))
     except ValidationError as error:
         faults = error.errors(include_input=False)
         reworded = [fault | {"msg": _IN_TERMS_OF_JSON.get(fault["type"], fault["msg"])} for fault in faults]
@@ -33,11 +39,15 @@ def _parse(schema: type[BaseModel], body: bytes) -> BaseModel:
 
 
 class _UnguardedRoute(APIRoute):
+    load_long: Loader = staticmethod(from_json)
+    """Parses a long body, in a thread."""
+
     async def read_body(self, request: Request) -> BaseModel:
         schema: type[BaseModel] = self.endpoint.__annotations__["body"]
-        body = await request.body()
-        check_shape(body, request.app.state.resources.settings)
-        return _parse(schema, body)
+        body, settings = await request.body(), request.app.state.resources.settings
+        if len(body) < PIECE_BYTES:
+            return _parse(schema, body, settings, from_json)
+        return await run_in_threadpool(_parse, schema, body, settings, self.load_long)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         aliases = {field.name: field.alias for field in self.dependant.header_params}

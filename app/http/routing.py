@@ -1,6 +1,7 @@
 """Routes that check the key first, and then read no more of the body than its limit."""
 
 from collections.abc import AsyncGenerator, Callable, Coroutine
+from io import BytesIO
 from typing import Annotated, Any, TypedDict
 
 import orjson
@@ -64,10 +65,10 @@ class LimitedRequest(Request):
     async def body(self) -> bytes:
         """Not through `stream`: the event loop's care of a generator costs more than reading a small body."""
         if not hasattr(self, "_body"):
-            chunks = []
+            received = BytesIO()  # joining the chunks would take twice the memory
             while not self._stream_consumed:
-                chunks.append(await self._read_chunk())
-            self._body = b"".join(chunks)
+                received.write(await self._read_chunk())
+            self._body = received.getvalue()
         return self._body
 
     async def _read_chunk(self) -> bytes:

@@ -1,3 +1,5 @@
+from typing import Any
+
 import orjson
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -8,13 +10,20 @@ from app.http.direct import DirectRoute
 from app.http.routing import operation
 from app.models.model import Model
 from app.predictions.contributions import write_contributions
+from app.predictions.many_rows import parse_with_columns
 from app.predictions.schemas import PredictionRequest, Predictions
 from app.predictions.scoring import count_paths
 from app.predictions.workload import NODES_A_PATH, QUICK_WORK, check_contributions, check_paths, check_rows
 from app.predictions.writing import write_predictions
 from app.settings import Settings
+from app.tabular.plain import Columns
 
-router = APIRouter(prefix="/v1/models", tags=["Predictions"], route_class=DirectRoute)
+
+class _RowsRoute(DirectRoute):
+    load_long = staticmethod(parse_with_columns)
+
+
+router = APIRouter(prefix="/v1/models", tags=["Predictions"], route_class=_RowsRoute)
 
 
 @router.post(
@@ -50,7 +59,9 @@ def _answer(model_id: str, model: Model, body: PredictionRequest, settings: Sett
 
 
 def _write_rows(model: Model, body: PredictionRequest, settings: Settings) -> list[bytes]:
-    encoded = model.encoder.encode_rows(body.rows)
+    rows: Any = body.rows
+    encoder = model.encoder
+    encoded = encoder.encode_columns(rows.by_name) if isinstance(rows, Columns) else encoder.encode_rows(rows)
     predictions = write_predictions(model, encoded, body.paths_wanted, settings)
     if "contributions" not in body.explain:
         return predictions

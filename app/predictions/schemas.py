@@ -15,6 +15,7 @@ from app.models.options import Options
 from app.models.schemas import Test
 from app.schemas import ResponseBody, one_of
 from app.tabular.labels import Scalar
+from app.tabular.plain import Columns
 
 Explanation = Literal["paths", "contributions"]
 
@@ -33,7 +34,8 @@ EXAMPLE_APPLICANT: dict[str, Any] = {
 
 def _uncopied(rows: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     """Validation would copy every row. It is needed only to word what is wrong."""
-    return rows if type(rows) is list and set(map(type, rows)) == {dict} else validate(rows)
+    is_sound = set(map(type, rows)) == {dict} if type(rows) is list else isinstance(rows, Columns)
+    return rows if is_sound else validate(rows)
 
 
 class Explaining(Options):

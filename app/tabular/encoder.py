@@ -13,9 +13,9 @@ from pydantic import Field, TypeAdapter
 from app.errors import Fault, InvalidInput, check_format
 from app.tabular.encoded import Encoded, Flags, Markers, Original
 from app.tabular.feature import Feature
-from app.tabular.labels import label, quoted
+from app.tabular.labels import label, plain_number, quoted
 from app.tabular.names import group_names, name_key, resolve_column
-from app.tabular.plain import Plain, Values
+from app.tabular.plain import Plain, Values, encode_plain
 from app.tabular.preparation.fitting import find_blanked, fit_steps, widen
 from app.tabular.preparation.operations import PreparedFeature, RowKeys, as_missing, row_keys
 from app.tabular.preparation.steps import FittedStep, Step, by_column
@@ -127,7 +127,7 @@ class Encoder:
                 kind = type(value)
                 if (kind is float or kind is int) and low <= value <= high:
                     cells.append(value)
-                elif kind is str and value in codes:
+                elif (kind is str or value is None) and value in codes:
                     cells.append(codes[value])
                 else:
                     if value is _ABSENT:
@@ -149,11 +149,11 @@ class Encoder:
             return self.encode_rows(
                 [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
             )
-        matrix = np.array([plain.encode(named[plain.name]) for plain in self._plain]).T.copy()
+        matrix, needs_rule = encode_plain(self._plain, named)
         flags: dict[int, Flags] = {}
         markers: Markers = {}
         faults: list[Fault] = []
-        for cell in np.flatnonzero(np.isnan(matrix)).data:
+        for cell in np.flatnonzero(needs_rule).data:
             index, position = divmod(cell, len(self.names))
             column = named[name := self.names[position]]
             row = {name: column.item(index) if isinstance(column, np.ndarray) else column[index]}
@@ -201,10 +201,9 @@ class Encoder:
         if encoded is None:
             flags.setdefault(position, {})[index] = _as_sent(value)
             return math.nan
-        if value is not None and math.isnan(encoded):
-            markers[index, position] = (
-                value if feature.kind == "numeric" or value != value else _as_sent(value)
-            )
+        if value is not None and value == value and math.isnan(encoded):
+            is_number = feature.kind == "numeric" and not isinstance(value, str)
+            markers[index, position] = plain_number(value) if is_number else _as_sent(value)
         if _out_of_range(feature, encoded):
             flags.setdefault(position, {})[index] = None
         return encoded

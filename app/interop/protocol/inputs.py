@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from app.errors import InvalidInput
 from app.http.json_shape import check_shape
 from app.http.routing import body_too_large
+from app.interop.protocol.long_tensors import parse_with_arrays
 from app.interop.protocol.schemas import InferenceRequest, InputTensor
 from app.interop.protocol.tensors import malformed, read_values
 from app.schemas import invalid_input
@@ -33,7 +34,7 @@ def parse_inference(body: bytes, headers: Mapping[str, str], settings: Settings)
     head = body[:end]
     check_shape(head, settings)
     try:
-        request = InferenceRequest.model_validate_json(head)
+        request = parse_with_arrays(head)
     except ValidationError as error:
         if end < len(body) and error.errors()[0]["type"] == "json_invalid":
             raise _wrong_json_length(len(body)) from None

@@ -61,18 +61,19 @@ def malformed(tensor: InputTensor, fault: str) -> InvalidInput:
 
 
 def _from_json(tensor: InputTensor) -> Values:
-    values = tensor.data or []
+    values: Any = tensor.data
     if len(tensor.shape) == 2 and all(type(row) is list and len(row) == tensor.shape[1] for row in values):
         values = list(chain.from_iterable(values))
     if len(values) != math.prod(tensor.shape):
         raise malformed(tensor, f"has the shape {tensor.shape}, which its `data` doesn't fit. Correct one.")
-    if not (kinds := set(map(type, values))) <= {NoneType, *_json_types(tensor.datatype)}:
+    kinds = {float} if isinstance(values, np.ndarray) else set(map(type, values))
+    if not kinds <= {NoneType, *_json_types(tensor.datatype)}:
         raise malformed(tensor, f"holds a value that is not {tensor.datatype}. Correct it, or the datatype.")
     if kinds == {float}:
-        numbers = np.fromiter(values, np.float64, len(values))
+        numbers = np.asarray(values, np.float64)
         return _restore_decimals(numbers) if tensor.datatype == "FP32" else numbers
     if tensor.datatype != "FP32":
-        return values
+        return list(values)
     restored = _restore_decimals(np.array([value if type(value) is float else math.nan for value in values]))
     return [new if type(old) is float else old for old, new in zip(values, restored.tolist(), strict=True)]
 
@@ -122,4 +123,6 @@ def _restore_decimals(wide: NDArray[np.float64]) -> NDArray[np.float64]:
     """Undo a client's widening of FP32 for JSON. A number that no FP32 holds stays as it was written."""
     with np.errstate(over="ignore"):
         narrow = wide.astype(np.float32)
-    return np.where(narrow == wide, _shortest_decimals(narrow), wide)
+    restored, is_widened = wide.copy(), narrow == wide
+    restored[is_widened] = _shortest_decimals(narrow[is_widened])
+    return restored
