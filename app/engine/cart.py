@@ -16,8 +16,9 @@ from app.engine.monotone import make_monotone
 from app.engine.predicting import row_blocks
 from app.engine.pruning import Folds, Loss, Pruner, PruningTable, hold_out
 from app.engine.rivals import Rivals, collect_rivals, find_rivals
-from app.engine.routing import find_leaves, lay_out
+from app.engine.routing import lay_out
 from app.engine.trees import NONE, Trees, cut_back
+from app.engine.walking import find_leaves
 
 # A smaller table is done before other threads would be of help.
 _CELLS_FOR_THREADS = 50_000

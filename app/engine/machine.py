@@ -6,8 +6,10 @@ from typing import Any, cast
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 from app.engine.jit import Bytes, Floats, Indices, inline
 
@@ -86,6 +88,29 @@ def _take_flags(typing_context: Any, array: Any, position: Any) -> Any:
     return types.uint64(array, types.uint64), generate
 
 
+def _prefetch(typing_context: Any, array: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, ir.IntType(8))
+        to_read, to_keep, is_data = map(ir.IntType(32), (0, 3, 1))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[ir.IntType(32)] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, to_read, to_keep, is_data])
+
+    return types.void(array, types.uint64), generate
+
+
+def _load_at(typing_context: Any, address: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        words = builder.inttoptr(arguments[0], ir.IntType(64).as_pointer())
+        return builder.load(builder.gep(words, [arguments[1]]))
+
+    return types.uint64(types.uint64, types.uint64), generate
+
+
+# array[position], given the address of an array of 64-bit words.
+load_at = cast(Callable[[int, int], int], intrinsic(_load_at))
+# Starts to bring array[position] into the cache, and does not wait. Past the array's end it does no harm.
+prefetch = cast(Callable[[NDArray[Any], int], None], intrinsic(_prefetch))
 # The four bytes from array[position] on, wherever they start.
 load_word = cast(Callable[[Bytes, int], int], intrinsic(_load_word))
 # Each acts on array[position : position + 4] with one vector instruction.

@@ -8,9 +8,9 @@ from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.jit import Bytes, Floats, Ints, inline, kernel
 from app.engine.predicting import Predictor
-from app.engine.routing import find_leaves
 from app.engine.summing import LeafValues, add_tree
 from app.engine.trees import NONE
+from app.engine.walking import find_leaves
 
 _CURVE_POINTS = 100
 # Enough rows to tell node sizes apart; more would only take longer.

@@ -10,7 +10,7 @@ from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.jit import Bytes, Floats
 from app.engine.predicting import Predictor, row_blocks
-from app.engine.routing import find_leaves
+from app.engine.walking import find_leaves
 
 # Each feature is judged on about this many shuffled rows, and on fewer in a wide table.
 _ROWS, _CELLS, _FEWEST_ROWS = 4000, 100_000, 500

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.control import Control
-from app.engine.jit import Floats, Ints
-from app.engine.routing import find_leaves, lay_out
+from app.engine.jit import Bits, Floats, Indices, Ints, kernel
+from app.engine.routing import lay_out
 from app.engine.spilling import release
 from app.engine.spreading import list_leaves, plan_spread, weighted_average
-from app.engine.summing import list_values, mean_values
+from app.engine.summing import NO_VALUES, list_values, mean_values, write_means
 from app.engine.trees import SPREAD, Trees
+from app.engine.walking import EVERY_ROW, find_leaves, scratch_for, write_leaves
 
 # A block of rows stays in cache while every tree passes over it.
 _BLOCK_CELLS = 1 << 15
@@ -31,17 +32,21 @@ class WeightedLeaves(NamedTuple):
 class Predictor:
     """Scores rows given as float64 [row, feature]: finite numbers, category codes, and NaN for missing."""
 
+    _averages_trees = True  # unless a subclass has an `average` of its own
+
     def __init__(
         self, trees: Trees, n_categories: Ints, majority: bool = False, costs: Floats | None = None
     ) -> None:
         self.trees, self.costs = trees, costs
         self.values = np.eye(trees.value.shape[1])[trees.value.argmax(axis=1)] if majority else trees.value
         """What each node gives to the average: its own value, or under majority voting one whole vote."""
-        self.leaf_values = list_values(self.values, trees.n_children == 0)
+        is_even = (trees.tree_weight == 1).all() and not (trees.missing_child == SPREAD).any()
+        self._is_plain = bool(self._averages_trees and is_even)
+        self.leaf_values = list_values(self.values, trees.n_children == 0) if self._is_plain else NO_VALUES
         release(*trees)
         self.routes = lay_out(trees, n_categories)
-        is_plain = (trees.tree_weight == 1).all() and not (trees.missing_child == SPREAD).any()
-        self._spread = None if is_plain else plan_spread(trees, self.routes)
+        self._spread = plan_spread(trees, self.routes) if self._averages_trees and not is_even else None
+        self._plain_arguments = *self.routes, *self.leaf_values
 
     def leaves(self, matrix: Floats) -> Ints:
         """The node where each [tree, row] ends: a leaf, or a split that spreads the row over its children."""
@@ -71,7 +76,7 @@ class Predictor:
     def predict(self, matrix: Floats, control: Control | None = None) -> Floats:
         """`average` of `leaves`, a block at a time and on the threads of `control`."""
         if len(matrix) <= _SHORTEST_BLOCK:
-            return self.average(self.leaves(matrix), matrix)
+            return self._predict_block(matrix)
         control = control or Control(threads=1)
         # Long blocks use each tree many times while it is in cache, which pays more the larger the trees.
         n_cells = min(max(len(self.routes.words) // 4, _FEWEST_CELLS), _MOST_CELLS)
@@ -80,13 +85,44 @@ class Predictor:
         rounds = math.ceil(len(matrix) / (longest * control.threads))
         size = max(math.ceil(len(matrix) / (rounds * control.threads)), _SHORTEST_BLOCK)
         blocks = [matrix[start : start + size] for start in range(0, len(matrix), size)]
-        return np.concatenate(
-            list(control.map(lambda block: self.average(self.leaves(block), block), blocks))
-        )
+        return np.concatenate(list(control.map(self._predict_block, blocks)))
+
+    def _predict_block(self, matrix: Floats) -> Floats:
+        if not self._is_plain:
+            return self.average(self.leaves(matrix), matrix)
+        n_rows = len(matrix)
+        leaves = np.empty((len(self.routes.roots), n_rows), np.int32)
+        means = np.zeros((n_rows, self.values.shape[1]))
+        _predict_plain(*self._plain_arguments, _as_kernel_input(matrix), scratch_for(matrix), leaves, means)
+        return means
 
     def choose(self, probabilities: Floats) -> NDArray[np.intp]:
         """For each row, the class of least expected cost: without costs, the most probable."""
         return choose_classes(probabilities, self.costs)
+
+
+@kernel
+def _predict_plain(
+    words: Bits,
+    thresholds: Floats,
+    levels: Indices,
+    n_categories: Ints,
+    roots: Ints,
+    n_nodes: int,
+    rank_shift: int,
+    position_shift: int,
+    amounts: Floats,
+    classes: NDArray[np.uint16],
+    place: Indices,
+    matrix: Floats,
+    scratch: Bits,
+    leaves: Ints,
+    means: Floats,
+) -> None:
+    """Both stages in one call, as the calls are a good part of one row's time."""
+    routes = words, thresholds, levels, n_categories, roots, n_nodes, rank_shift, position_shift
+    write_leaves(*routes, matrix, EVERY_ROW, scratch, leaves)
+    write_means(amounts, classes, place, leaves, means)
 
 
 def choose_classes(probabilities: Floats, costs: Floats | None) -> NDArray[np.intp]:

@@ -1,4 +1,4 @@
-"""Send rows down trees to their leaves, in two loads and no branch a step.
+"""Lay trees and rows out so that a step down a tree takes two loads and no branch.
 
 A node is a 64-bit word with three fields, from the top: a position, a rank and a column. A row is a 64-bit
 cell for each column. The sum of a node's word and its column's cell has the position of the next word on top.
@@ -18,69 +18,65 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.engine.jit import Bits, Bytes, Floats, Ints, inline, kernel, unsigned
+from app.engine.jit import Bits, Floats, Indices, Ints, inline, kernel, unsigned
 from app.engine.joining import in_parts
-from app.engine.machine import aligned_zeros
-from app.engine.ranking import count_at_most, search_tree
+from app.engine.machine import load_at
+from app.engine.ranking import count_in_level, search_trees
 from app.engine.trees import NONE, SPREAD, Trees
 
 # A row's first two cells are the same in every row. They serve the words at which a walk ends.
-_AT_LEAF, _AT_SPLIT, _FIRST_FEATURE = range(3)
-# This many walks advance together, so that the processor overlaps their waits for memory.
-_WALKS = 128
-_PASSES = 2
-EVERY_ROW = np.zeros((0, 0), np.uint8)
+_AT_LEAF, _AT_SPLIT, FIRST_FEATURE = range(3)
+# Rows are coded this many at a time, so that a feature's thresholds serve them all while in cache.
+_CODED_ROWS = 128
+# With fewer rows than this, a loop over them is too short to be the inner one.
+FEW_ROWS = 8
 
 
 class Routes(NamedTuple):
     words: Bits
     thresholds: Floats  # a search tree for each feature
-    features: Ints  # [feature, (categories, where its thresholds start, how many they are)]
+    levels: Indices  # of those trees: [level, (its feature, where it starts)]
+    n_categories: Ints
     roots: Ints
     n_nodes: int
     rank_shift: int
     position_shift: int
 
 
+class _Searches(NamedTuple):
+    level_starts: Indices  # feature by feature
+    first_level: NDArray[np.intp]  # per feature, and one more
+
+
 def lay_out(trees: Trees, n_categories: Ints) -> Routes:
     n_splits, thresholds = _survey(trees, n_categories)
-    search_trees = [search_tree(each) for each in thresholds]
-    starts, counts = np.cumsum([0, *map(len, search_trees[:-1])]), list(map(len, thresholds))
-
     n_words = trees.n_nodes * (3 if (trees.missing_child == SPREAD).any() else 2)
     n_words += int(n_splits @ (n_categories + (n_categories > 0)))
     rank_shift, position_shift = (len(n_categories) + 1).bit_length(), 64 - n_words.bit_length()
-    if rank_shift + max(counts).bit_length() > position_shift:
+    if rank_shift + max(map(len, thresholds)).bit_length() > position_shift or n_words >> 32:
         raise MemoryError("The trees are too large to score.")
     routes = Routes(
-        words=np.zeros(n_words, np.uint64),
-        thresholds=np.concatenate(search_trees, out=aligned_zeros(sum(map(len, search_trees)))),
-        features=np.stack([n_categories, starts, counts], axis=1, dtype=np.int32),
-        roots=trees.roots,
-        n_nodes=trees.n_nodes,
-        rank_shift=rank_shift,
-        position_shift=position_shift,
+        np.zeros(n_words, np.uint64),
+        *search_trees(thresholds),
+        np.array(n_categories, np.int32),
+        trees.roots,
+        trees.n_nodes,
+        rank_shift,
+        position_shift,
     )
+    searches = _searches(routes)
     first_node, table = 0, 2 * trees.n_nodes
     for part in in_parts(trees):
-        table = _write_words(part, first_node, table, routes)
+        table = _write_words(part, first_node, table, searches, routes)
         first_node += part.n_nodes
     return routes
 
 
 def code_rows(routes: Routes, matrix: Floats) -> Bits:
     """[row, column]: the cells that `walk_alone` takes."""
-    cells = np.empty((len(matrix), _FIRST_FEATURE + matrix.shape[1]), np.uint64)
-    _code_rows(routes, matrix, np.empty(_WALKS, np.uint64), cells.ravel())
+    cells = np.empty((len(matrix), FIRST_FEATURE + matrix.shape[1]), np.uint64)
+    write_cells(routes, matrix, cells.ravel())
     return cells
-
-
-def find_leaves(routes: Routes, matrix: Floats, skipped: Bytes = EVERY_ROW) -> Ints:
-    """The node where each [tree, row] ends, or NONE where bit `row` of `skipped[tree]` is set."""
-    leaves = np.empty((len(routes.roots), len(matrix)), np.int32)
-    scratch = np.empty(4 * _WALKS + matrix.size + _FIRST_FEATURE * len(matrix), np.uint64)
-    _find_leaves(*routes, matrix, skipped, scratch, leaves)
-    return leaves
 
 
 def _survey(trees: Trees, n_categories: Ints) -> tuple[NDArray[np.intp], list[Floats]]:
@@ -96,6 +92,11 @@ def _survey(trees: Trees, n_categories: Ints) -> tuple[NDArray[np.intp], list[Fl
     return n_splits, [np.unique(np.concatenate(groups)) for groups in zip(*found, strict=True)]
 
 
+def _searches(routes: Routes) -> _Searches:
+    features, starts = routes.levels[np.argsort(routes.levels[:, 0], kind="stable")].T
+    return _Searches(starts.copy(), np.searchsorted(features, np.arange(len(routes.n_categories) + 1)))
+
+
 @kernel
 def _group_thresholds(trees: Trees, places: NDArray[np.intp], grouped: Floats) -> None:
     for node, feature in enumerate(trees.feature):
@@ -105,7 +106,7 @@ def _group_thresholds(trees: Trees, places: NDArray[np.intp], grouped: Floats) -
 
 
 @kernel
-def _write_words(part: Trees, first_node: int, table: int, routes: Routes) -> int:
+def _write_words(part: Trees, first_node: int, table: int, searches: _Searches, routes: Routes) -> int:
     """From the last node to the first, so that a split finds its children's words. Returns the next table."""
     words, n_nodes = routes.words, routes.n_nodes
     for own in range(len(part.feature) - 1, -1, -1):
@@ -118,19 +119,27 @@ def _write_words(part: Trees, first_node: int, table: int, routes: Routes) -> in
             words[len(words) - n_nodes + node] = for_blank
         else:
             for_blank = words[first_child + part.missing_child[own]]
-        n_categories = routes.features[feature, 0]
+        n_categories = routes.n_categories[feature]
         if n_categories:
-            words[node] = _word(routes, table, _FIRST_FEATURE + feature)
+            words[node] = _word(routes, table, FIRST_FEATURE + feature)
             for code in range(n_categories):
                 words[table + code] = words[first_child + part.branches[part.branch_start[own] + code]]
             words[table + n_categories] = for_blank
             table += n_categories + 1
         else:
-            _rank(routes, feature, part.threshold[own : own + 1], words[node:])
-            to_second_child = _word(routes, first_child + 1, _FIRST_FEATURE + feature)
-            words[node] = to_second_child - (words[node] << unsigned(routes.rank_shift))
+            rank = _rank(routes, searches, feature, part.threshold[own])
+            to_second_child = _word(routes, first_child + 1, FIRST_FEATURE + feature)
+            words[node] = to_second_child - (rank << unsigned(routes.rank_shift))
             words[n_nodes + first_child] = for_blank
     return table
+
+
+@inline
+def _rank(routes: Routes, searches: _Searches, feature: int, value: float) -> int:
+    rank = unsigned(0)
+    for level in range(searches.first_level[feature], searches.first_level[feature + 1]):
+        rank = count_in_level(routes.thresholds, searches.level_starts[level], rank, value)
+    return rank
 
 
 @inline
@@ -144,117 +153,68 @@ def _column_of(routes: Routes, word: int) -> int:
 
 
 @inline
-def _position_of(routes: Routes, word: int) -> int:
+def position_of(routes: Routes, word: int) -> int:
     return word >> unsigned(routes.position_shift)
 
 
 @inline
-def _goes_on(routes: Routes, word: int) -> bool:
-    return _column_of(routes, word) >= unsigned(_FIRST_FEATURE)
+def goes_on(routes: Routes, word: int) -> bool:
+    return _column_of(routes, word) >= unsigned(FIRST_FEATURE)
 
 
 @inline
-def _step(routes: Routes, word: int, cells: Bits, first_cell: int) -> int:
-    """The word that follows this one, for the row whose cells start at `first_cell`."""
-    cell = cells[unsigned(first_cell) + _column_of(routes, word)]
-    return unsigned(routes.words[_position_of(routes, word + cell)])
+def step(routes: Routes, word: int, row_address: int) -> int:
+    """The position of the word that follows this one, for the row whose cells are at this address."""
+    return position_of(routes, word + load_at(row_address, _column_of(routes, word)))
 
 
 @inline
 def walk_alone(routes: Routes, cells: Bits, node: int) -> int:
     """The node where one row's walk from `node` ends."""
     word = routes.words[node]
-    while _goes_on(routes, word):
-        word = _step(routes, word, cells, 0)
-    return int(np.int64(_position_of(routes, word)))
+    while goes_on(routes, word):
+        word = routes.words[step(routes, word, cells.ctypes.data)]
+    return int(np.int64(position_of(routes, word)))
 
 
-@inline
-def _code_cells(routes: Routes, matrix: Floats, ranks: Bits, cells: Bits) -> None:
-    """A feature at a time, so that its thresholds stay in cache, of as many rows as `ranks` holds."""
-    width = _FIRST_FEATURE + matrix.shape[1]
-    for first in range(0, len(matrix), len(ranks)):
-        rows, coded = matrix[first : first + len(ranks)], cells[first * width :]
+@kernel
+def write_cells(routes: Routes, matrix: Floats, cells: Bits) -> None:
+    """Row after row."""
+    width = FIRST_FEATURE + matrix.shape[1]
+    for first in range(0, len(matrix), _CODED_ROWS):
+        rows, coded = matrix[first : first + _CODED_ROWS], cells[first * width :]
+        _write_ranks(routes, rows, coded)
         for row in range(len(rows)):
-            coded[row * width + _AT_LEAF] = 0
-            coded[row * width + _AT_SPLIT] = _word(routes, len(routes.words) - routes.n_nodes, 0)
-        for feature in range(rows.shape[1]):
-            n_categories, values = routes.features[feature, 0], rows[:, feature]
-            _rank(routes, feature, values, ranks)
-            for row, value in enumerate(values):
-                if n_categories:
-                    cell = _word(routes, int(value) if 0 <= value < n_categories else n_categories, 0)
-                else:
-                    cell = ranks[row] << unsigned(routes.rank_shift) | _word(
-                        routes, routes.n_nodes * np.isnan(value), 0
-                    )
-                coded[unsigned(row * width + _FIRST_FEATURE + feature)] = cell
+            _ranks_to_cells(routes, rows[row], coded[row * width :])
 
 
 @inline
-def _rank(routes: Routes, feature: int, values: Floats, ranks: Bits) -> None:
-    count_at_most(
-        routes.thresholds[routes.features[feature, 1] :], routes.features[feature, 2], values, ranks
-    )
-
-
-@kernel
-def _code_rows(routes: Routes, matrix: Floats, ranks: Bits, cells: Bits) -> None:
-    _code_cells(routes, matrix, ranks, cells)
-
-
-@kernel
-def _find_leaves(
-    words: Bits,
-    thresholds: Floats,
-    features: Ints,
-    roots: Ints,
-    n_nodes: int,
-    rank_shift: int,
-    position_shift: int,
-    matrix: Floats,
-    skipped: Bytes,
-    scratch: Bits,
-    leaves: Ints,
-) -> None:
-    """Takes Routes field by field, since numba is slow to unpack a tuple and one row is quick to score."""
-    routes = Routes(words, thresholds, features, roots, n_nodes, rank_shift, position_shift)
-    walks, cells = _Walks(scratch[: 2 * _WALKS], scratch[2 * _WALKS : 4 * _WALKS]), scratch[4 * _WALKS :]
-    n_rows, width, n_walks = len(matrix), _FIRST_FEATURE + matrix.shape[1], 0
-    _code_cells(routes, matrix, walks.word, cells)
-    for tree in range(len(roots)):
-        root = words[roots[tree]]
-        for first in range(0, n_rows, _WALKS):
-            for row in range(first, min(first + _WALKS, n_rows)):
-                walks.word[unsigned(n_walks)] = root
-                walks.errand[unsigned(n_walks)] = (tree * n_rows + row) << 32 | row * width
-                if len(skipped):
-                    leaves[tree, unsigned(row)] = NONE
-                    n_walks -= skipped[tree, unsigned(row >> 3)] >> (row & 7) & 1
-                n_walks += 1
-            while n_walks > _WALKS:
-                n_walks = _advance(routes, cells, walks, n_walks, leaves)
-    while n_walks:
-        n_walks = _advance(routes, cells, walks, n_walks, leaves)
-
-
-class _Walks(NamedTuple):
-    word: Bits
-    errand: Bits  # where its result goes in the high half, and where its row's cells start in the low
+def _write_ranks(routes: Routes, rows: Floats, cells: Bits) -> None:
+    cells[: len(rows) * (FIRST_FEATURE + rows.shape[1])] = 0
+    levels = routes.levels
+    if len(rows) < FEW_ROWS:
+        for row in range(len(rows)):
+            for level in range(len(levels)):
+                _refine_rank(routes, levels[level, 0], levels[level, 1], rows, row, cells)
+    else:
+        for level in range(len(levels)):
+            feature, start = levels[level, 0], levels[level, 1]
+            for row in range(len(rows)):
+                _refine_rank(routes, feature, start, rows, row, cells)
 
 
 @inline
-def _advance(routes: Routes, cells: Bits, walks: _Walks, n_walks: int, leaves: Ints) -> int:
-    """Move every walk a few steps, and keep those that have not ended."""
-    for _ in range(_PASSES):
-        for walk in range(n_walks):
-            first_cell = unsigned(np.uint32(walks.errand[walk]))
-            between = _step(routes, walks.word[walk], cells, first_cell)
-            walks.word[walk] = _step(routes, between, cells, first_cell)
-    found, n_kept = leaves.flat, 0
-    for walk in range(n_walks):
-        word, errand = walks.word[walk], walks.errand[walk]
-        found[errand >> unsigned(32)] = _position_of(routes, word)
-        walks.word[unsigned(n_kept)], walks.errand[unsigned(n_kept)] = word, errand
-        n_kept += _goes_on(routes, word)
-    return n_kept
+def _refine_rank(routes: Routes, feature: int, start: int, rows: Floats, row: int, cells: Bits) -> None:
+    """Take one value's search down to the level that starts at `start`."""
+    cell = unsigned(row * (FIRST_FEATURE + rows.shape[1]) + FIRST_FEATURE + feature)
+    cells[cell] = count_in_level(routes.thresholds, start, cells[cell], rows[unsigned(row), feature])
+
+
+@inline
+def _ranks_to_cells(routes: Routes, row: Floats, cells: Bits) -> None:
+    cells[_AT_SPLIT] = _word(routes, len(routes.words) - routes.n_nodes, 0)
+    for feature in range(len(row)):
+        value, n_categories, column = row[feature], routes.n_categories[feature], FIRST_FEATURE + feature
+        code = int(value) if (value >= 0) & (value < n_categories) else n_categories
+        jump = code if n_categories else routes.n_nodes * np.isnan(value)
+        cells[column] = cells[column] << unsigned(routes.rank_shift) | _word(routes, jump, 0)

@@ -54,7 +54,7 @@ class Explainer:
     """
 
     def __init__(self, predictor: Predictor, weights: Floats | None = None) -> None:
-        trees, self._n_categories = predictor.trees, predictor.routes.features[:, 0].copy()
+        trees, self._n_categories = predictor.trees, predictor.routes.n_categories
         weights = trees.weight if weights is None else weights
         whole, say = list_forks(trees, weights), trees.tree_weight / trees.tree_weight.sum()
         cover = whole.cover * say.repeat(np.diff(whole.bounds) + 1)

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.jit import Flags, Floats, Indices, Ints, inline, kernel, unsigned
+from app.engine.machine import prefetch
+from app.engine.routing import FEW_ROWS
 from app.engine.trees import NONE
 
 _GROUP = 4
@@ -24,15 +26,17 @@ class LeafValues(NamedTuple):
     place: Indices  # per node, and one more
 
 
+NO_VALUES = LeafValues(np.empty((0, 1)), np.empty((0, _GROUP), np.uint16), np.empty(0, np.uint32))
+
+
 def list_values(values: Floats, is_leaf: Flags) -> LeafValues:
-    no_classes = np.empty((0, _GROUP), np.uint16)
     if values.shape[1] == 1:
-        return LeafValues(values, no_classes, np.empty(0, np.uint32))
+        return NO_VALUES._replace(amounts=values)
     place = np.zeros(len(values) + 1, np.uint32)
     if values.shape[1] == 2:
         amounts, recent = np.empty((np.count_nonzero(is_leaf), 2)), np.zeros(_BANDS, np.uint32)
-        n_places = _share_places(values, is_leaf, recent, LeafValues(amounts, no_classes, place))
-        return LeafValues(amounts[:n_places].copy(), no_classes, place)
+        n_places = _share_places(values, is_leaf, recent, LeafValues(amounts, NO_VALUES.classes, place))
+        return LeafValues(amounts[:n_places].copy(), NO_VALUES.classes, place)
     _count_groups(values, is_leaf, place)
     listed = LeafValues(np.zeros((place[-1], _GROUP)), np.zeros((place[-1], _GROUP), np.uint16), place)
     _write_groups(values, is_leaf, listed)
@@ -42,7 +46,7 @@ def list_values(values: Floats, is_leaf: Flags) -> LeafValues:
 def mean_values(listed: LeafValues, leaves: Ints, n_outputs: int) -> Floats:
     """[row, output], from the leaf of each [tree, row]. NaN for a row with no leaf."""
     means = np.zeros((leaves.shape[1], n_outputs))
-    _mean_values(*listed, leaves, np.zeros(len(means)), means)
+    write_means(*listed, leaves, means)
     return means
 
 
@@ -84,34 +88,72 @@ def _write_groups(values: Floats, is_leaf: Flags, listed: LeafValues) -> None:
 @inline
 def add_tree(listed: LeafValues, leaves: Ints, counts: Floats, sums: Floats) -> None:
     """Add one tree's leaf values to each row's running sums."""
-    amounts, classes, place = listed
     for row in range(len(leaves)):
-        present, leaf = leaves[row] != NONE, unsigned(max(leaves[row], 0))
-        counts[row] += present
-        if sums.shape[1] == 2:
-            sums[row, 0] += present * amounts[place[leaf], 0]
-            sums[row, 1] += present * amounts[place[leaf], 1]
-        elif sums.shape[1] == 1:
-            sums[row, 0] += present * amounts[leaf, 0]
-        elif present:
-            group = unsigned(place[leaf])
-            while group < place[leaf + unsigned(1)]:
-                for entry in range(_GROUP):
-                    sums[row, classes[group, entry]] += amounts[group, entry]
-                group += unsigned(1)
+        counts[row] += leaves[row] != NONE
+        _add_leaf(listed, leaves[row], sums, row)
+
+
+@inline
+def _add_leaf(listed: LeafValues, node: int, sums: Floats, row: int) -> None:
+    amounts, classes, place = listed
+    present, leaf = node != NONE, unsigned(max(node, 0))
+    if sums.shape[1] == 2:
+        first, second = amounts[place[leaf], 0], amounts[place[leaf], 1]
+        sums[row, 0], sums[row, 1] = sums[row, 0] + present * first, sums[row, 1] + present * second
+    elif sums.shape[1] == 1:
+        sums[row, 0] += present * amounts[leaf, 0]
+    elif present:
+        group = unsigned(place[leaf])
+        while group < place[leaf + unsigned(1)]:
+            for entry in range(_GROUP):
+                sums[row, classes[group, entry]] += amounts[group, entry]
+            group += unsigned(1)
+
+
+@inline
+def _fetch_leaf(listed: LeafValues, leaf: int, n_outputs: int) -> None:
+    if n_outputs == 1:
+        prefetch(listed.amounts, unsigned(leaf))
+    else:
+        prefetch(listed.place, unsigned(leaf))
 
 
 @kernel
-def _mean_values(
-    amounts: Floats,
-    classes: NDArray[np.uint16],
-    place: Indices,
-    leaves: Ints,
-    counts: Floats,
-    means: Floats,
+def write_means(
+    amounts: Floats, classes: NDArray[np.uint16], place: Indices, leaves: Ints, means: Floats
 ) -> None:
-    for tree in range(len(leaves)):
-        add_tree(LeafValues(amounts, classes, place), leaves[tree], counts, means)
+    """`means` must start at 0."""
+    _add_all(LeafValues(amounts, classes, place), leaves, means)
+    is_complete = _is_complete(leaves)
     for row in range(len(means)):
+        count = len(leaves)
+        for tree in range(0 if is_complete else len(leaves)):
+            count -= leaves[tree, row] == NONE
         for output in range(means.shape[1]):
-            means[row, output] /= counts[row]
+            means[row, output] /= count
+
+
+@inline
+def _add_all(listed: LeafValues, leaves: Ints, sums: Floats) -> None:
+    """Leaves lie far apart in memory, so each is asked for well before it is added."""
+    n_trees, n_rows = leaves.shape
+    if n_rows < FEW_ROWS:
+        for row in range(n_rows):
+            for tree in range(n_trees):
+                _fetch_leaf(listed, leaves[tree, row], sums.shape[1])
+            for tree in range(n_trees):
+                _add_leaf(listed, leaves[tree, row], sums, row)
+        return
+    for tree in range(n_trees):
+        next_leaves = leaves[min(tree + 1, n_trees - 1)]
+        for row in range(n_rows):
+            _fetch_leaf(listed, next_leaves[row], sums.shape[1])
+            _add_leaf(listed, leaves[tree, row], sums, row)
+
+
+@inline
+def _is_complete(leaves: Ints) -> bool:
+    is_complete = True
+    for index in range(leaves.size):
+        is_complete &= leaves.flat[index] != NONE
+    return is_complete

@@ -27,7 +27,9 @@ def warm_scoring() -> None:
     sum_subtrees(trees, trees.value)
     for tree_weight in (1.0, 2.0):  # the plain mean and the weighted one
         predictor = Predictor(trees._replace(tree_weight=np.full(1, tree_weight)), np.zeros(1, np.int32))
-        predictor.predict(np.zeros((1, 1)))
+        row = np.zeros((1, 1))
+        predictor.predict(row)
+        predictor.average(predictor.leaves(row), row)
     for n_classes in (2, 3):
         list_values(np.eye(n_classes), np.ones(n_classes, np.bool_))
     predictor.weighted_leaves(np.zeros(1))

@@ -5,8 +5,9 @@ from app.engine.control import Control
 from app.engine.forest import ForestParams, fit_forest
 from app.engine.joining import concatenate
 from app.engine.predicting import Predictor
-from app.engine.routing import find_leaves, lay_out
+from app.engine.routing import FEW_ROWS, lay_out
 from app.engine.trees import NONE, SPREAD, empty_tree
+from app.engine.walking import find_leaves
 from tests.engine.tables import random_table, walk
 
 
@@ -27,7 +28,9 @@ def test_values_on_and_beside_every_threshold_take_the_right_side(n_thresholds):
     some = thresholds[-300:]
     values = np.concatenate([some, np.nextafter(some, -np.inf), np.nextafter(some, np.inf), [-0.0, 1e308]])
     trees = concatenate([stump(threshold, 0) for threshold in thresholds])
-    leaves = find_leaves(lay_out(trees, np.zeros(1, np.int32)), values[:, None].copy())
+    routes = lay_out(trees, np.zeros(1, np.int32))
+    leaves = find_leaves(routes, values[:, None].copy())
+    assert np.array_equal(find_leaves(routes, values[-3:, None].copy()), leaves[:, -3:])
     assert np.array_equal(leaves - trees.roots[:, None], 1 + (values >= thresholds[:, None]))
 
 
@@ -54,3 +57,30 @@ def test_many_classes_sum_as_if_every_leaf_listed_them_all(node_size):
     trees = fit_forest(data, ForestParams(n_trees=6, min_samples_split=node_size), 0, Control()).trees
     predictor, matrix = Predictor(trees, data.n_categories), data.matrix()
     assert np.array_equal(predictor.predict(matrix), sum(trees.value[predictor.leaves(matrix)]) / 6)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 5])
+def test_batches_of_any_length_get_the_leaves_and_sums_of_a_plain_walk(n_classes):
+    data = random_table(1, n_classes, n_rows=270)
+    few = fit_forest(data, ForestParams(n_trees=7, min_samples_split=2), 0, Control()).trees
+    trees, matrix = concatenate([few] * 60), data.matrix()  # more trees than walk at once
+    ends = np.array([[walk(few, root, row)[-1] for row in matrix] for root in few.roots])
+    expected = np.concatenate([ends + copy * few.n_nodes for copy in range(60)])
+    means, predictor = sum(trees.value[expected]) / trees.n_trees, Predictor(trees, data.n_categories)
+    for n_rows in 0, 1, FEW_ROWS - 1, FEW_ROWS, 129, 270:
+        leaves = predictor.leaves(matrix[:n_rows])
+        assert np.array_equal(leaves, expected[:, :n_rows])
+        assert np.array_equal(predictor.average(leaves), means[:n_rows])
+        assert np.array_equal(predictor.predict(matrix[:n_rows], Control(threads=2)), means[:n_rows])
+
+
+@pytest.mark.parametrize("n_rows", [2, 40])
+def test_a_mean_counts_only_the_trees_that_gave_a_leaf(n_rows):
+    data = random_table(2, 2)
+    trees = fit_forest(data, ForestParams(n_trees=5), 0, Control()).trees
+    predictor = Predictor(trees, data.n_categories)
+    leaves = predictor.leaves(data.matrix(slice(n_rows)))
+    leaves[:, 0] = leaves[:2, -1] = NONE
+    means = predictor.average(leaves)
+    assert np.isnan(means[0]).all()
+    assert np.array_equal(means[-1], sum(trees.value[leaves[2:, -1]]) / 3)

@@ -54,6 +54,8 @@ class _Votes(NamedTuple):
 class RulePredictor(Predictor):
     """Within a trial, the rules that fire are weighted by how sure they are: their highest probability."""
 
+    _averages_trees = False
+
     def __init__(self, trees: Trees, n_categories: Ints, costs: Floats | None = None) -> None:
         super().__init__(trees, n_categories, costs=costs)
         defaults = np.flatnonzero(trees.n_children[trees.roots] == 0).astype(np.int32)
