@@ -7,6 +7,7 @@ import numpy as np
 
 from app.engine.control import Control
 from app.engine.data import Column, TrainingSet
+from app.engine.edges import bin_edges
 from app.engine.jit import Bits, Bytes, Flags, Floats, Indices, Ints, inline, kernel, unsigned
 from app.engine.machine import load_word
 from app.engine.midpoints import midpoint, rounding_for
@@ -15,6 +16,7 @@ from app.engine.ranking import count_at_most, search_tree
 # Past this, one feature's histogram no longer shares the fastest cache with those of others.
 NARROW_BINS = 2048
 _SEARCH_BLOCK = 256
+_OVERREAD = 3  # the last load reads a whole word
 _ROWS_FOR_THREADS = 8192  # with fewer, threads mostly wait for each other's Python
 
 
@@ -48,8 +50,18 @@ def field_of(binned: Binned, feature: int) -> Field:
 
 @inline
 def bin_at(binned: Binned, row: int, field: Field) -> int:
-    word = load_word(binned.codes, unsigned(row) * unsigned(binned.row_stride) + field.offset)
-    return unsigned(word & field.mask)
+    return bin_from(binned, codes_of(binned, row), field)
+
+
+@inline
+def codes_of(binned: Binned, row: int) -> int:
+    """Where a row's codes start."""
+    return unsigned(row) * unsigned(binned.row_stride)
+
+
+@inline
+def bin_from(binned: Binned, start: int, field: Field) -> int:
+    return unsigned(load_word(binned.codes, start + field.offset) & field.mask)
 
 
 @inline
@@ -84,22 +96,13 @@ def bin_columns(data: TrainingSet, max_bins: int | None, control: Control) -> Bi
     sizes = np.array([column.codes.shape[1] for column in columns])
     n_bins = np.array([column.n_bins for column in columns], np.int32)
     # Narrow features are counted several at a time, which is fastest when a row's codes lie together.
-    if n_bins.max() <= NARROW_BINS:
-        row_stride, offsets = int(sizes.sum()), np.cumsum(sizes) - sizes
-    else:
-        row_stride = int(sizes.max())
-        offsets = np.arange(data.n_features) * row_stride * data.n_rows
-    codes = np.zeros(offsets[-1] + data.n_rows * row_stride + 3, np.uint8)  # the last load reads a whole word
-    for offset, column in zip(offsets, columns, strict=True):
-        codes[offset:][: data.n_rows * row_stride].reshape(-1, row_stride)[:, : column.codes.shape[1]] = (
-            column.codes
-        )
-
+    is_narrow = n_bins.max() <= NARROW_BINS
+    codes, row_stride, offsets = (_row_by_row if is_narrow else _column_by_column)(columns, sizes)
     counts = np.array([len(column.lowest) for column in columns])
     return Binned(
         codes=codes,
         row_stride=row_stride,
-        offset=offsets.astype(np.uint64),
+        offset=offsets,
         mask=(256**sizes - 1).astype(np.uint32),
         n_bins=n_bins,
         categorical=data.n_categories > 0,
@@ -110,40 +113,33 @@ def bin_columns(data: TrainingSet, max_bins: int | None, control: Control) -> Bi
     )
 
 
+def _row_by_row(columns: list[_BinnedColumn], sizes: Ints) -> tuple[Bytes, int, Bits]:
+    by_byte = np.concatenate([column.codes.T for column in columns])
+    codes = np.zeros(by_byte.size + _OVERREAD, np.uint8)
+    codes[: by_byte.size].reshape(-1, len(by_byte))[:] = by_byte.T
+    return codes, len(by_byte), (np.cumsum(sizes) - sizes).astype(np.uint64)
+
+
+def _column_by_column(columns: list[_BinnedColumn], sizes: Ints) -> tuple[Bytes, int, Bits]:
+    n_rows, stride = len(columns[0].codes), int(sizes.max())
+    codes = np.zeros(len(columns) * n_rows * stride + _OVERREAD, np.uint8)
+    for room, column in zip(codes[:-_OVERREAD].reshape(-1, n_rows, stride), columns, strict=True):
+        room[:, : column.codes.shape[1]] = column.codes
+    return codes, stride, np.arange(len(columns), dtype=np.uint64) * (n_rows * stride)
+
+
 def _bin_column(column: Column, n_categories: int, max_bins: int | None) -> _BinnedColumn:
     if n_categories:
         lowest = highest = np.empty(0)
         codes = np.minimum(np.asarray(column, np.int32).view(np.uint32), np.uint32(n_categories))
     else:
         values = np.require(column, np.float64, ["C", "W"])
-        lowest, highest = _bin_edges(values, max_bins)
+        lowest, highest = bin_edges(values, max_bins)
         codes = np.empty(len(values), np.uint64)
         _find_bins(values, search_tree(lowest[1:]), len(lowest), codes)
     missing_bin = n_categories or len(lowest)
     narrowed = codes.astype(np.min_scalar_type(missing_bin).newbyteorder("<"))
     return _BinnedColumn(narrowed.view(np.uint8).reshape(len(codes), -1), missing_bin + 1, lowest, highest)
-
-
-def _bin_edges(values: Floats, max_bins: int | None) -> tuple[Floats, Floats]:
-    ordered = np.sort(values)
-    ordered = ordered[: np.searchsorted(ordered, np.nan)]
-    if not len(ordered):
-        return ordered, ordered
-    starts = np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1])))
-    if max_bins is not None and len(starts) > max_bins:
-        starts = starts[_even_groups(np.diff(starts, append=len(ordered)), max_bins)]
-    return ordered[starts], ordered[np.append(starts[1:], len(ordered)) - 1]
-
-
-def _even_groups(counts: Ints, n_groups: int) -> Ints:
-    """Where groups of about equal count start. A very common value uses up one group, not many."""
-    largest = -np.sort(-counts[counts > 1])[: n_groups - 1]
-    # shares[k] is the size of the other groups when the k commonest values get one each.
-    shares = (counts.sum() - np.append(0, np.cumsum(largest))) / (n_groups - np.arange(len(largest) + 1))
-    ends = np.cumsum(np.minimum(counts, shares.min()))
-    last_values = np.searchsorted(ends, np.arange(1, n_groups) * (ends[-1] / n_groups))
-    starts: Ints = np.unique(np.append(last_values[last_values < len(counts) - 1] + 1, 0))
-    return starts
 
 
 def _rounding(column: _BinnedColumn) -> float:

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from app.engine.cuts import Criterion, add_tally, class_gain, is_allowed
-from app.engine.histograms import CLASSES, ROWS, SQUARED_WEIGHT, SUM, WEIGHT
-from app.engine.jit import Floats, Indices, inline, inline_sums
+from app.engine.histograms import CLASSES, ROWS, SQUARED_WEIGHT, SUM, WEIGHT, Tallies
+from app.engine.jit import Floats, Indices, inline, inline_sums, unsigned
+from app.engine.machine import count_of_sixteen
 
 _POWER_ITERATIONS = 4
 # How many standard deviations above chance the differences among many categories must stand.
 _SIGNIFICANCE = 3.0
+_FEW = 256
 _SORT_GAPS = (88573, 29524, 9841, 3280, 1093, 364, 121, 40, 13, 4, 1)
 
 
@@ -19,14 +21,17 @@ class CategoryScratch(NamedTuple):
     keys: Floats  # per bin in the list being sorted
     axis: Floats  # per entry of a tally
     next_axis: Floats
+    unsorted: Indices
+    equals: Indices  # per rank: how many bins have taken it
 
 
 def empty_category_scratch(n_bins: int, width: int) -> CategoryScratch:
-    return CategoryScratch(np.empty(n_bins), np.empty(width), np.empty(width))
+    unsorted, equals = np.empty((2, _FEW + 1), np.uint32)
+    return CategoryScratch(np.empty(n_bins + 16), np.empty(width), np.empty(width), unsorted, equals)
 
 
 @inline
-def sort_by_target(scratch: CategoryScratch, tallies: Floats, bins: Indices, total: Floats) -> None:
+def sort_by_target(scratch: CategoryScratch, tallies: Tallies, bins: Indices, total: Floats) -> None:
     """Order the bins so that a good group is a prefix.
 
     For a number or two classes, ordering by the mean finds the best group (Fisher, 1958). With more, the
@@ -36,14 +41,17 @@ def sort_by_target(scratch: CategoryScratch, tallies: Floats, bins: Indices, tot
     if width == CLASSES:
         for position in range(len(bins)):
             tally = bins[position] * width
-            scratch.keys[position] = tallies[tally + SUM] / tallies[tally + WEIGHT]
+            scratch.keys[position] = tallies[unsigned(tally + SUM)] / tallies[unsigned(tally + WEIGHT)]
     else:
         _project_on_main_axis(scratch, tallies, bins, total)
-    _sort_together(scratch.keys, bins)
+    if len(bins) <= _FEW:
+        _sort_by_rank(scratch, bins)
+    else:
+        _sort_by_gaps(scratch.keys, bins)
 
 
 @inline_sums
-def _project_on_main_axis(scratch: CategoryScratch, tallies: Floats, bins: Indices, total: Floats) -> None:
+def _project_on_main_axis(scratch: CategoryScratch, tallies: Tallies, bins: Indices, total: Floats) -> None:
     width, axis, next_axis = len(total), scratch.axis, scratch.next_axis
     for entry in range(CLASSES, width):
         axis[entry] = math.sqrt(entry) * total[entry] / total[WEIGHT]  # uneven, so that no contrast is missed
@@ -68,8 +76,25 @@ def _project_on_main_axis(scratch: CategoryScratch, tallies: Floats, bins: Indic
 
 
 @inline
-def _sort_together(keys: Floats, bins: Indices) -> None:
-    """Shell sort: in place, and a plain insertion sort for the usual handful."""
+def _sort_by_rank(scratch: CategoryScratch, bins: Indices) -> None:
+    """Count the keys that are at most each key. That takes no branch, and is quicker for the usual few."""
+    keys, equals = scratch.keys, scratch.equals
+    for position in range(16):
+        keys[unsigned(len(bins) + position)] = np.nan
+    for position in range(len(bins)):
+        scratch.unsorted[position], equals[position + 1] = bins[position], 0
+        keys[position] = np.inf if np.isnan(keys[position]) else keys[position]  # so that it counts itself
+    for position in range(len(bins) - 1, -1, -1):
+        rank = unsigned(0)
+        for start in range(0, len(bins), 16):
+            rank += count_of_sixteen(keys, start, keys[unsigned(position)])
+        equals[rank] += 1
+        bins[rank - equals[rank]] = scratch.unsorted[unsigned(position)]
+
+
+@inline
+def _sort_by_gaps(keys: Floats, bins: Indices) -> None:
+    """Shell sort, which needs no more room."""
     for gap in _SORT_GAPS:
         if gap > 1 and 3 * gap > len(bins):
             continue
@@ -83,7 +108,7 @@ def _sort_together(keys: Floats, bins: Indices) -> None:
 
 @inline
 def move_best_group_first(
-    criterion: Criterion, tallies: Floats, bins: Indices, total: Floats, left: Floats
+    criterion: Criterion, tallies: Tallies, bins: Indices, total: Floats, left: Floats
 ) -> None:
     """Try every group, in Gray code order so that each differs from the last by one bin."""
     left[:] = 0.0
@@ -105,8 +130,8 @@ def move_best_group_first(
             placed += 1
 
 
-@inline_sums
-def reliability(tallies: Floats, bins: Indices, total: Floats, sum_of_squares: float) -> float:
+@inline
+def reliability(tallies: Tallies, bins: Indices, total: Floats, sum_of_squares: float) -> float:
     """The share of the differences among these categories that chance does not explain, or 0.
 
     Enough categories can be grouped to fit any target. This is a one-way analysis of variance, in which a
@@ -117,12 +142,14 @@ def reliability(tallies: Floats, bins: Indices, total: Floats, sum_of_squares: f
     for entry in range(SUM, width):
         of_whole += total[entry] * total[entry] / weight
     freedom = -total[SQUARED_WEIGHT] / weight
-    for category in bins:
-        tally, squares = tallies[category * width :], 0.0
-        for entry in range(SUM, width):
-            squares += tally[entry] * tally[entry]
-        between += squares / tally[WEIGHT]
-        freedom += tally[SQUARED_WEIGHT] / tally[WEIGHT]
+    for position in range(len(bins)):
+        tally = bins[position] * width
+        squares = float(tallies[unsigned(tally + SUM)]) ** 2
+        for entry in range(CLASSES, width):
+            squares += float(tallies[unsigned(tally + entry)]) ** 2
+        share = 1 / tallies[unsigned(tally + WEIGHT)]
+        between += squares * share
+        freedom += tallies[unsigned(tally + SQUARED_WEIGHT)] * share
     between -= of_whole
     spread = (sum_of_squares if width == CLASSES else weight) - of_whole
     by_chance = freedom * spread / (weight - total[SQUARED_WEIGHT] / weight)

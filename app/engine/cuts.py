@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.histograms import CLASSES, ROWS, SUM, WEIGHT
+from app.engine.histograms import CLASSES, ROWS, SUM, WEIGHT, Tallies
 from app.engine.jit import Floats, Indices, inline
 from app.engine.lanes import (
     N_LANES,
@@ -63,11 +63,16 @@ def weighted_impurity(criterion: Criterion, total: Floats, sum_of_squares: float
         return max(_two_class_entropy(weight, total[SUM]), 0.0)
     if criterion.n_classes == 2:
         return float(max(2 * total[SUM] * (weight - total[SUM]) / weight, 0.0))
-    impurity = 0.0
-    for amount in total[CLASSES:]:
-        share = amount / weight
-        impurity += -_x_log_x(share) / math.log(2) if criterion.entropy else share * (1 - share)
-    return float(max(impurity * weight, 0.0))
+    terms = either(_CLASS_LANES, _impurity_terms(criterion, total, 0), 0.0)
+    for group in range(1, len(total) // N_LANES):
+        terms = terms + _impurity_terms(criterion, total, group)
+    return float(max(sum_of(terms) * weight, 0.0))
+
+
+@inline
+def _impurity_terms(criterion: Criterion, total: Floats, group: int) -> Lanes:
+    shares = load_lanes(total, group) / total[WEIGHT]
+    return _x_log_x(shares) / -math.log(2) if criterion.entropy else shares * (1 - shares)
 
 
 @inline
@@ -134,7 +139,7 @@ def gain_of_cut(
 
 
 @inline
-def add_tally(into: Floats, tallies: Floats, of_bin: int, sign: float) -> None:
+def add_tally(into: Floats, tallies: Tallies, of_bin: int, sign: float) -> None:
     """With three classes or more."""
     n_groups = len(into) // N_LANES
     for group in range(n_groups):
@@ -145,7 +150,7 @@ def add_tally(into: Floats, tallies: Floats, of_bin: int, sign: float) -> None:
 
 @inline
 def best_cut(
-    criterion: Criterion, tallies: Floats, bins: Indices, total: Floats, left: Floats, slope: Slope
+    criterion: Criterion, tallies: Tallies, bins: Indices, total: Floats, left: Floats, slope: Slope
 ) -> tuple[float, int]:
     """The highest gain from sending `bins[:cut]` left, and that cut. The first of equals wins."""
     if criterion.n_classes > 2:
@@ -165,7 +170,7 @@ def best_cut(
 
 @inline
 def _best_class_cut(
-    criterion: Criterion, tallies: Floats, bins: Indices, total: Floats, left: Floats
+    criterion: Criterion, tallies: Tallies, bins: Indices, total: Floats, left: Floats
 ) -> tuple[float, int]:
     best_gain, cut = 0.0, 0
     for group in range(len(left) // N_LANES):

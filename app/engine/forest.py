@@ -29,8 +29,8 @@ _NODE_SIZES = np.array([2, 3, 5, 8, 12, 20, 30, 45, 70, 100, 150, 250, 400, 700,
 # The node size is chosen on the first trees: enough to see this many rows, and at least this many trees.
 _PILOT_ROWS, _PILOT_TREES = 600_000, 12
 _TUNING_STEPS = 8
-# Small trees are grown several to a call: as many as see this many rows.
-_STAND_ROWS = 1 << 15
+# Small trees are grown several to a call: as many as see about this many rows.
+_FEWEST_STAND_ROWS, _MOST_STAND_ROWS = 1 << 14, 1 << 18
 # On a large table, giving up this share of the loss often makes the forest several times smaller.
 _LARGE_TABLE, _LOSS_FOR_SIZE = 50_000, 0.005
 
@@ -118,20 +118,26 @@ class Planter:
             criterion, data.directions, params.max_features, True, MANY_CATEGORIES, _MAX_EXHAUSTIVE
         )
         limits = Limits(params.max_depth, params.min_samples_split, float(params.min_impurity_decrease), 0.0)
-        grower = Grower(self._binned, data.target, search, limits, control.stop_flag)
+        grower = Grower(self._binned, data.target, data.weights, search, limits, control.stop_flag)
         n_draws, per_tree = max(round(params.sample_fraction * data.n_rows), 1), params.features_per_tree
 
         def grow_stand(seeds: Bits) -> Stand:
-            weights = draw_rows(data.weights, n_draws, params.replace, seeds)
-            features = np.stack([draw_features(data.n_features, per_tree, seed) for seed in seeds])
-            in_bag = np.packbits(weights > 0, axis=1, bitorder="little")
-            return Stand(grower.grow(weights, features, seeds), in_bag)
+            draws = draw_rows(data.n_rows, n_draws, params.replace, seeds)
+            features = draw_features(data.n_features, per_tree, seeds)
+            in_bag = np.packbits(draws, axis=1, bitorder="little")
+            return Stand(grower.grow(draws, features, seeds), in_bag)
 
         seeds = self._seeds[numbers.start : numbers.stop]
-        n_stands = min(
-            math.ceil(len(seeds) * data.n_rows / _STAND_ROWS / control.threads) * control.threads, len(seeds)
-        )
-        return control.map(grow_stand, np.array_split(seeds, n_stands))
+        return control.map(grow_stand, list(_share_out(seeds, data.n_rows, control.threads)))
+
+
+def _share_out(seeds: Bits, n_rows: int, threads: int) -> Iterator[Bits]:
+    """Large stands take few calls, and small ones at the end let the threads finish together."""
+    while len(seeds):
+        rows = min(max(len(seeds) * n_rows // (2 * threads), _FEWEST_STAND_ROWS), _MOST_STAND_ROWS)
+        size = max(rows // n_rows, 1)
+        yield seeds[:size]
+        seeds = seeds[size:]
 
 
 Grow = Callable[[Planter, ForestParams, range, Control], Iterator[Stand]]

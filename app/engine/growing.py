@@ -1,16 +1,18 @@
 """Grow a forest's binary trees, depth first. CART's loop in `exact` shares the pieces that are public."""
 
 import threading
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from app.engine.binning import Binned, bin_at, field_of, threshold_between
+from app.engine.binning import Binned, field_of, threshold_between
+from app.engine.counting import Draws, can_count, empty_draws
 from app.engine.cuts import Criterion, weighted_impurity
-from app.engine.histograms import CLASSES, ROWS, SUM, WEIGHT, Rows, rows_between, tally_rows
-from app.engine.jit import Bits, Bytes, Flags, Floats, Ints, inline, kernel, unsigned
+from app.engine.histograms import CLASSES, ROWS, SUM, WEIGHT, Rows, rows_between
+from app.engine.jit import Bits, Bytes, Flags, Floats, Ints, inline, kernel
 from app.engine.machine import aligned_zeros
 from app.engine.random import random_bits
+from app.engine.rows import deal, gather, sum_up
 from app.engine.splitting import Node, Search, Split, SplitScratch, empty_split_scratch, find_split
 from app.engine.trees import MAX_DEPTH, NONE, Trees, copy_written, empty_tree
 
@@ -29,7 +31,7 @@ class Limits(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    rows: Rows  # two halves: a split moves its rows from the one to the other
+    rows: Any  # Rows or Draws, in two halves: a split moves its rows from the one to the other
     splitting: SplitScratch
     total: Floats
     goes_right: Bytes  # per bin
@@ -43,20 +45,26 @@ class Grower:
     """Grows trees on one binned table. Threads may share it: each keeps its own scratch memory."""
 
     def __init__(
-        self, binned: Binned, target: Floats, search: Search, limits: Limits, stop_flag: Bytes
+        self,
+        binned: Binned,
+        target: Floats,
+        weights: Floats,
+        search: Search,
+        limits: Limits,
+        stop_flag: Bytes,
     ) -> None:
         self._binned, self._search, self._limits, self._stop_flag = binned, search, limits, stop_flag
-        self._target = np.require(target, np.float64, ["C", "W"])
+        self._target, self._weights = (np.require(each, np.float64, ["C", "W"]) for each in (target, weights))
         self._local = threading.local()
 
-    def grow(self, weights: Floats, features: Ints, seeds: Bits) -> Trees:
+    def grow(self, draws: Bytes, features: Ints, seeds: Bits) -> Trees:
         """Each has an entry per tree. A small tree takes less time than a call from Python."""
         local = self._local
         if not hasattr(local, "scratch"):
             local.scratch, local.room = self._empty_scratch(), self._empty_room(0, 0)
         if local.room.n_trees < len(seeds):
             local.room = self._empty_room(len(seeds), n_branches=1 << 16)
-        inputs = self._binned, self._target, weights, features.copy()
+        inputs = self._binned, self._target, self._weights, draws, features.copy()
         while True:
             n_nodes, n_branches = _grow_trees(
                 *inputs, seeds, self._search, self._limits, local.scratch, local.room, self._stop_flag
@@ -70,11 +78,17 @@ class Grower:
         most_leaves = min(max(len(self._target) // criterion.min_leaf, 1), 2**self._limits.max_depth)
         return empty_tree(2 * most_leaves * n_trees, max(criterion.n_classes, 1), n_branches, n_trees)
 
+    def _empty_rows(self, size: int) -> Rows | Draws:
+        n_classes = self._search.criterion.n_classes
+        if can_count(self._binned, n_classes, self._weights):
+            return empty_draws(size, n_classes)
+        return Rows(np.empty(size, np.uint32), np.empty(size), np.empty(size))
+
     def _empty_scratch(self) -> _Scratch:
-        size, depth = 2 * len(self._target), MAX_DEPTH + 2
+        depth = MAX_DEPTH + 2
         splitting = empty_split_scratch(self._binned, self._search.criterion.n_classes)
         return _Scratch(
-            rows=Rows(np.empty(size, np.uint32), np.empty(size), np.empty(size)),
+            rows=self._empty_rows(2 * len(self._target)),
             splitting=splitting,
             total=aligned_zeros(splitting.histograms.width),
             goes_right=np.empty(self._binned.n_bins.max(), np.uint8),
@@ -89,6 +103,7 @@ def _grow_trees(
     binned: Binned,
     target: Floats,
     weights: Floats,
+    draws: Bytes,
     features: Ints,
     seeds: Bits,
     search: Search,
@@ -101,7 +116,7 @@ def _grow_trees(
     n_nodes = n_branches = 0
     for tree, seed in enumerate(seeds):
         trees.roots[tree], scratch.constant[0, :] = n_nodes, False
-        _push(scratch, 0, n_nodes, 0, 0, _gather_rows(target, weights[tree], scratch.rows), seed)
+        _push(scratch, 0, n_nodes, 0, 0, gather(binned, target, weights, draws[tree], scratch.rows), seed)
         n_nodes, n_branches = _grow(
             binned, features[tree], search, limits, scratch, trees, n_branches, stop_flag
         )
@@ -128,11 +143,8 @@ def _grow(
     while top >= 0 and not stop_flag[0]:
         index, depth, start, end = scratch.pending[top]
         rows = rows_between(scratch.rows, start, end)
-        # Measuring from one of the node's own values keeps a large mean from swamping a small spread.
-        origin = 0.0 if criterion.n_classes else rows.target[0]
-        node = Node(
-            rows, total, origin, tally_rows(rows, origin, total), scratch.seeds[top], scratch.constant[top]
-        )
+        origin, sum_of_squares = sum_up(rows, criterion.n_classes, total)
+        node = Node(rows, total, origin, sum_of_squares, scratch.seeds[top], scratch.constant[top])
         impurity = weighted_impurity(criterion, total, node.sum_of_squares)
         write_leaf(tree, index, node, impurity)
         top -= 1
@@ -157,16 +169,6 @@ def _grow(
             scratch.constant[top + 2, feature] = node.constant[feature]
         top, n_nodes, n_branches = top + 2, n_nodes + 2, n_branches + n_categories
     return n_nodes, n_branches
-
-
-@inline
-def _gather_rows(target: Floats, weights: Floats, rows: Rows) -> int:
-    count = 0
-    for row in range(len(target)):
-        slot = unsigned(count)
-        rows.index[slot], rows.weight[slot], rows.target[slot] = row, weights[row], target[row]
-        count += weights[row] > 0
-    return count
 
 
 @inline
@@ -196,16 +198,8 @@ def _partition(binned: Binned, split: Split, rows: Rows, scratch: _Scratch, star
     """Copy the rows to `start`, from both ends and with no branch. Returns where the right side starts."""
     for position in range(len(split.bins)):
         scratch.goes_right[split.bins[position]] = position >= split.cut
-    field = field_of(binned, split.feature)
-    into, left, right = scratch.rows, np.int64(start), np.int64(start + len(rows.index) - 1)
-    for row in range(len(rows.index)):
-        index = rows.index[row]
-        goes_right = scratch.goes_right[bin_at(binned, index, field)]
-        slot = unsigned(left + ((right - left) & -np.int64(goes_right)))
-        into.index[slot], into.weight[slot], into.target[slot] = index, rows.weight[row], rows.target[row]
-        left += 1 - goes_right
-        right -= goes_right
-    return int(left)
+    into = rows_between(scratch.rows, start, start + len(rows.index))
+    return start + deal(binned, field_of(binned, split.feature), scratch.goes_right, rows, into)
 
 
 @inline

@@ -3,21 +3,25 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.engine.binning import NARROW_BINS, Binned, Field, bin_at, field_of
-from app.engine.jit import Bytes, Floats, Indices, Ints, inline, inline_sums, unsigned
-from app.engine.lanes import N_LANES
+from app.engine.jit import Bytes, Floats, Indices, Ints, inline, inline_by_type, inline_sums, unsigned
+from app.engine.lanes import N_LANES, zero_lanes
 from app.engine.machine import add_four, aligned_zeros, list_set_bits, take_flags, zero_four
 
 # A tally is a run of floats about a set of rows. For a number or two classes it ends at SUM, the weighted
 # sum of the target. With more classes SUM stays 0, and the weight of each class follows, up to whole Lanes.
 ROWS, WEIGHT, SQUARED_WEIGHT, SUM, CLASSES = range(5)
 
-_MAX_SLOTS = 8
+MAX_SLOTS = 6  # as many as leave the loop over rows enough registers
 # Marks are read a word at a time. The padding keeps equal bins of different slots in different cache sets.
 _WORD, _PADDING = 64, 8
-_BYTE_SLOT = 256 + _PADDING  # where every feature's bin fits in a byte
+BYTE_SLOT = 256 + _PADDING  # where every feature's bin fits in a byte
 _FEW_BINS = 32
+
+
+Tallies = NDArray[np.float64] | NDArray[np.uint16]  # [bin, width], flat: sums, or else counts
 
 
 class Rows(NamedTuple):
@@ -47,12 +51,12 @@ def tally_width(n_classes: int) -> int:
 
 def empty_histograms(binned: Binned, n_classes: int) -> Histograms:
     n_bins, width = int(binned.n_bins.max()), tally_width(n_classes)
-    n_slots = _MAX_SLOTS if n_bins <= NARROW_BINS else 1
-    slot_bins = max(-(-n_bins // _WORD) * _WORD + _PADDING, _BYTE_SLOT)
+    n_slots = MAX_SLOTS if n_bins <= NARROW_BINS else 1
+    slot_bins = max(-(-n_bins // _WORD) * _WORD + _PADDING, BYTE_SLOT)
     return Histograms(
         tallies=aligned_zeros(n_slots * slot_bins * width),
         marks=np.zeros(n_slots * slot_bins, np.uint8),
-        features=np.zeros(_MAX_SLOTS, np.int32),
+        features=np.zeros(MAX_SLOTS, np.int32),
         width=width,
         slot_bins=slot_bins,
         slot_size=slot_bins * width,
@@ -66,7 +70,7 @@ def empty_bin_list(n_bins: int) -> Indices:
     return np.zeros(n_bins + 2 * N_LANES, np.uint32)
 
 
-@inline
+@inline_by_type
 def rows_between(rows: Rows, start: int, end: int) -> Rows:
     return Rows(rows.index[start:end], rows.weight[start:end], rows.target[start:end])
 
@@ -99,65 +103,80 @@ class _Shape(NamedTuple):
     mark: bool
 
 
-@inline
+@inline_by_type
 def fill(histograms: Histograms, n_slots: int, binned: Binned, rows: Rows, origin: float) -> None:
     """Tally the rows by bin, for the features in the first `n_slots` slots."""
     width, mark = histograms.width, len(rows.index) <= histograms.few_rows
-    for first in range(0, n_slots, 4):
-        inputs = histograms, first, n_slots, binned, rows, origin
-        if histograms.slot_bins != _BYTE_SLOT or (width != CLASSES and mark):
-            _fill_four(_Shape(width, histograms.slot_bins, mark), *inputs)
-        elif width != CLASSES:
-            _fill_four(_Shape(width, _BYTE_SLOT, False), *inputs)
-        elif mark:
-            _fill_four(_Shape(CLASSES, _BYTE_SLOT, True), *inputs)
-        else:
-            _fill_four(_Shape(CLASSES, _BYTE_SLOT, False), *inputs)
+    inputs = histograms, n_slots, binned, rows, origin
+    if n_slots == 0:
+        return
+    if histograms.slot_bins != BYTE_SLOT or (width != CLASSES and mark):
+        _fill(_Shape(width, histograms.slot_bins, mark), *inputs)
+    elif width != CLASSES:
+        _fill(_Shape(width, BYTE_SLOT, False), *inputs)
+    elif mark:
+        _fill(_Shape(CLASSES, BYTE_SLOT, True), *inputs)
+    else:
+        _fill(_Shape(CLASSES, BYTE_SLOT, False), *inputs)
 
 
 @inline
-def _fill_four(
-    shape: _Shape, histograms: Histograms, first: int, n_slots: int, binned: Binned, rows: Rows, origin: float
+def _fill(
+    shape: _Shape, histograms: Histograms, n_slots: int, binned: Binned, rows: Rows, origin: float
 ) -> None:
     """Adding to one bin again and again is slow. Taking features in turn lets those waits overlap."""
-    tallies = histograms.tallies[first * histograms.slot_size :]
-    marks, features = histograms.marks[first * shape.slot_bins :], histograms.features[first:]
-    fields = (
-        _field(shape, binned, features[0]),
-        _field(shape, binned, features[1]),
-        _field(shape, binned, features[2]),
-        _field(shape, binned, features[3]),
-    )
+    tallies, fields = histograms.tallies, slot_fields(histograms, binned, shape.slot_bins == BYTE_SLOT)
     for row in range(len(rows.index)):
         index, weight, target = rows.index[row], rows.weight[row], rows.target[row] - origin
         amounts = 1.0, weight, weight * weight, weight * target if shape.width == CLASSES else 0.0
-        for slot in range(4):
+        for slot in range(MAX_SLOTS):
             place = unsigned(slot * shape.slot_bins) + bin_at(binned, index, fields[slot])
             add_four(tallies, place * unsigned(shape.width), amounts)
             if shape.width != CLASSES:
                 tallies[place * unsigned(shape.width) + unsigned(CLASSES + int(target))] += weight
             if shape.mark:
-                marks[place] = 1
-            if first + slot + 1 == n_slots:
+                histograms.marks[place] = 1
+            if slot + 1 == n_slots:
                 break
 
 
 @inline
-def _field(shape: _Shape, binned: Binned, feature: int) -> Field:
-    offset, mask = field_of(binned, feature)
-    return Field(offset, np.uint32(255) if shape.slot_bins == _BYTE_SLOT else mask)  # type: ignore[arg-type]
+def slot_fields(histograms: Histograms, binned: Binned, in_bytes: bool) -> tuple[Field, ...]:
+    """A tuple, unlike an array, can stay in registers."""
+    features = histograms.features
+    return (
+        _field(binned, features[0], in_bytes),
+        _field(binned, features[1], in_bytes),
+        _field(binned, features[2], in_bytes),
+        _field(binned, features[3], in_bytes),
+        _field(binned, features[4], in_bytes),
+        _field(binned, features[5], in_bytes),
+    )
 
 
 @inline
-def list_filled_bins(histograms: Histograms, slot: int, binned: Binned, rows: Rows, bins: Indices) -> int:
+def _field(binned: Binned, feature: int, in_bytes: bool) -> Field:
+    offset, mask = field_of(binned, feature)
+    return Field(offset, np.uint32(255) if in_bytes else mask)  # type: ignore[arg-type]
+
+
+@inline
+def list_filled_bins(histograms: Histograms, slot: int, binned: Binned, n_rows: int, bins: Indices) -> int:
     """Write the bins that hold rows into an `empty_bin_list`, in rising order, and count them."""
     n_bins = binned.n_bins[histograms.features[slot]]
-    if len(rows.index) <= histograms.few_rows:
+    if n_rows <= histograms.few_rows:
         return _list_marked_bins(histograms.marks[slot * histograms.slot_bins :], n_bins, bins)
-    tallies, count = histograms.tallies[slot * histograms.slot_size :], 0
+    return list_tallied_bins(
+        histograms.tallies[slot * histograms.slot_size :], histograms.width, n_bins, bins
+    )
+
+
+@inline
+def list_tallied_bins(tallies: Tallies, width: int, n_bins: int, bins: Indices) -> int:
+    count = 0
     for candidate in range(n_bins):
         bins[unsigned(count)] = candidate
-        count += tallies[unsigned(candidate * histograms.width + ROWS)] > 0
+        count += tallies[unsigned(candidate * width + ROWS)] > 0
     return count
 
 
@@ -166,16 +185,18 @@ def _list_marked_bins(marks: Bytes, n_bins: int, bins: Indices) -> int:
     count = 0
     for start in range(0, n_bins, _WORD):
         bits = take_flags(marks, start)
-        if n_bins < _BYTE_SLOT or bits:  # among few words, a branch costs more than it saves
+        if n_bins < BYTE_SLOT or bits:  # among few words, a branch costs more than it saves
             for first in range(0, _WORD, 8):
                 count += list_set_bits(bins, count, bits >> unsigned(first) & unsigned(255), start + first)
     return count
 
 
 @inline
-def clear(tallies: Floats, width: int, bins: Indices) -> None:
-    for first in range(0, width, N_LANES):
+def clear(tallies: Tallies, width: int, bins: Indices) -> None:
+    if width == CLASSES:
         for position in range(len(bins)):
-            zero_four(tallies, bins[position] * width + first)
-            if width != CLASSES:
-                zero_four(tallies, bins[position] * width + first + 4)
+            zero_four(tallies, bins[position] * CLASSES)
+        return
+    for position in range(len(bins)):
+        for group in range(width // N_LANES):
+            zero_lanes(tallies, bins[position] * (width // N_LANES) + group)

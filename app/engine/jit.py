@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import overload
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -29,6 +30,7 @@ unsigned = cast(Callable[[Any], int], np.uint64)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INLINED = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+_VARIANTS: dict[tuple[Any, Any], Any] = {}
 
 
 def kernel(function: Function) -> Function:
@@ -48,6 +50,22 @@ def inline(function: Function) -> Function:
 def inline_sums(function: Function) -> Function:
     """Like `inline`, but sums may be regrouped into vector lanes. NaN keeps its meaning."""
     return cast(Function, numba.njit(function, fastmath={"reassoc"}, **_INLINED))
+
+
+def inline_by_type(function: Function) -> Function:
+    """Like `inline`, for a piece that has a `variant` for some kind of named tuple."""
+
+    def choose(*arguments: Any) -> Any:
+        kinds = (getattr(argument, "instance_class", None) for argument in arguments)
+        return next((_VARIANTS[function, kind] for kind in kinds if (function, kind) in _VARIANTS), function)
+
+    overload(function, jit_options={**_INLINED, "fastmath": False}, strict=False)(choose)
+    return function
+
+
+def variant(of: Callable[..., Any], kind: type) -> Callable[[Function], Function]:
+    """Compile this in place of `of` wherever one of its arguments is a `kind`."""
+    return lambda function: _VARIANTS.setdefault((of, kind), function)
 
 
 @cache

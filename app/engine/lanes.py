@@ -1,5 +1,6 @@
 """Eight floats that kernels compute with as one value, in vector registers."""
 
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, cast
@@ -16,6 +17,9 @@ N_LANES = 8
 Lanes = Any
 
 _VECTOR = ir.VectorType(ir.DoubleType(), N_LANES)
+_FOUR_FLOATS = ir.VectorType(ir.DoubleType(), 4)
+_WORD = ir.IntType(64)
+_WORDS = ir.VectorType(_WORD, N_LANES)
 _MASK = ir.IntType(N_LANES)
 
 
@@ -27,14 +31,16 @@ _TYPE = _LanesType("lanes")
 register_model(_LanesType)(lambda manager, of: models.PrimitiveModel(manager, of, _VECTOR))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, of: Any = None) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [arguments[1]])
+    eight = of or ir.VectorType(data.type.pointee, N_LANES)
+    return builder.gep(builder.bitcast(data, eight.as_pointer()), [arguments[1]])
 
 
 def _load(typing_context: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8)
+        eight = builder.load(_address(context, builder, signature, arguments), align=8)
+        return eight if array.dtype == types.float64 else builder.uitofp(eight, _VECTOR)
 
     return _TYPE(array, types.intp), generate
 
@@ -46,9 +52,18 @@ def _store(typing_context: Any, array: Any, index: Any, lanes: Any) -> Any:
     return types.void(array, types.intp, _TYPE), generate
 
 
-# Both take a contiguous array as a list of Lanes.
-load_lanes = cast(Callable[[Floats, int], Lanes], intrinsic(_load))
+def _zero(typing_context: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        builder.store(address.type.pointee(None), address, align=8)
+
+    return types.void(array, types.intp), generate
+
+
+# These take a contiguous array as a list of Lanes. One of counts may be loaded and zeroed too.
+load_lanes = cast(Callable[[Any, int], Lanes], intrinsic(_load))
 store_lanes = cast(Callable[[Floats, int, Lanes], None], intrinsic(_store))
+zero_lanes = cast(Callable[[Any, int], None], intrinsic(_zero))
 
 
 def _as_lanes(builder: Any, value: Any) -> Any:
@@ -92,30 +107,53 @@ def _pick(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
 
 
 def _accumulate(typing_context: Any, running: Any, fours: Any, indices: Any, start: Any) -> Any:
+    four, run = (_FOUR_FLOATS, _run_floats) if fours.dtype == types.float64 else (_WORD, _run_counts)
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        four, (sum_at, fours_at, indices_at) = (
-            ir.VectorType(ir.DoubleType(), 4),
-            (
-                context.make_array(kind)(context, builder, array).data
-                for kind, array in zip(signature.args[:3], arguments, strict=False)
-            ),
+        sum_at, fours_at, indices_at = (
+            context.make_array(kind)(context, builder, array).data
+            for kind, array in zip(signature.args[:3], arguments, strict=False)
         )
         sum_at, fours_at = (builder.bitcast(each, four.as_pointer()) for each in (sum_at, fours_at))
-        sums = [builder.load(sum_at, align=8)]
+        addends = []
         for lane in range(N_LANES):
-            index = builder.load(builder.gep(indices_at, [builder.add(arguments[3], ir.IntType(64)(lane))]))
-            addend = builder.load(builder.gep(fours_at, [builder.zext(index, ir.IntType(64))]), align=8)
-            sums.append(builder.fadd(sums[-1], addend))
-        builder.store(sums.pop(), sum_at, align=8)
-        while len(sums) > 2:
-            pairs = zip(sums[::2], sums[1::2], strict=True)
-            sums = [_pick(builder, low, high, range(2 * low.type.count)) for low, high in pairs]
-        entries = [_pick(builder, sums[0], sums[1], range(entry, 4 * N_LANES, 4)) for entry in range(4)]
+            index = builder.load(builder.gep(indices_at, [builder.add(arguments[3], _WORD(lane))]))
+            addends.append(builder.load(builder.gep(fours_at, [builder.zext(index, _WORD)]), align=8))
+        last, entries = run(builder, builder.load(sum_at, align=8), addends)
+        builder.store(last, sum_at, align=8)
         return context.make_tuple(builder, signature.return_type, entries)
 
     return types.UniTuple(_TYPE, 4)(running, fours, indices, types.intp), generate
 
 
+def _run_floats(builder: Any, first: Any, addends: list[Any]) -> tuple[Any, list[Any]]:
+    *sums, last = itertools.accumulate(addends, builder.fadd, initial=first)
+    while len(sums) > 2:
+        pairs = zip(sums[::2], sums[1::2], strict=True)
+        sums = [_pick(builder, low, high, range(2 * low.type.count)) for low, high in pairs]
+    return last, [_pick(builder, sums[0], sums[1], range(entry, 4 * N_LANES, 4)) for entry in range(4)]
+
+
+def _run_counts(builder: Any, first: Any, addends: list[Any]) -> tuple[Any, list[Any]]:
+    """Four 16-bit counts are one word, so one addition serves them all."""
+    *sums, last = itertools.accumulate(addends, builder.add, initial=first)
+    words = _WORDS(None)
+    for lane, word in enumerate(sums):
+        words = builder.insert_element(words, word, _WORD(lane))
+    shifted = (builder.lshr(words, _WORDS([16 * entry] * N_LANES)) for entry in range(4))
+    return last, [builder.sitofp(builder.and_(each, _WORDS([0xFFFF] * N_LANES)), _VECTOR) for each in shifted]
+
+
+def _filled(typing_context: Any, words: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        run = builder.load(_address(context, builder, signature, arguments, _WORDS), align=8)
+        return builder.bitcast(builder.icmp_unsigned("!=", run, _WORDS(None)), _MASK)
+
+    return types.uint8(words, types.intp), generate
+
+
+# Takes an array as a list of eight words each, and gives a bit for each of those that is not 0.
+filled_lanes = cast(Callable[[Any, int], int], intrinsic(_filled))
 # The first where the condition holds, and else the second, with no branch. Either may be a number, and
 # the condition one for all lanes or what a comparison of Lanes gives: a bit for each.
 either = cast(Callable[[Any, Lanes, Lanes], Lanes], intrinsic(_either))
@@ -123,8 +161,8 @@ sum_of = _reduction(lambda builder, a, b: builder.fadd(a, b))
 highest_of = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 lowest_of = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 # Takes an array as a list of fours, and adds those at eight of the indices to four running sums, in turn.
-# Gives Lanes for each of the sums, with what it was before each addition.
-accumulate = cast(Callable[[Floats, Floats, Indices, int], tuple[Lanes, ...]], intrinsic(_accumulate))
+# Gives Lanes for each of the sums, with what it was before each addition. The fours are floats or counts.
+accumulate = cast(Callable[[Floats, Any, Indices, int], tuple[Lanes, ...]], intrinsic(_accumulate))
 
 
 def _define(operation: Callable[[Any, Any], Any], result: Any, emit: Callable[[Any, Any, Any], Any]) -> None:

@@ -42,7 +42,8 @@ def _add_four(typing_context: Any, array: Any, position: Any, amounts: Any) -> A
 
 def _zero_four(typing_context: Any, array: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(_FOUR_FLOATS(None), _address(context, builder, signature, arguments), align=8)
+        four = ir.VectorType(context.get_data_type(array.dtype), 4)
+        builder.store(four(None), _address(context, builder, signature, arguments, four), align=8)
 
     return types.void(array, types.uint64), generate
 
@@ -115,7 +116,7 @@ prefetch = cast(Callable[[NDArray[Any], int], None], intrinsic(_prefetch))
 load_word = cast(Callable[[Bytes, int], int], intrinsic(_load_word))
 # Each acts on array[position : position + 4] with one vector instruction.
 add_four = cast(Callable[[Floats, int, Four], None], intrinsic(_add_four))
-zero_four = cast(Callable[[Floats, int], None], intrinsic(_zero_four))
+zero_four = cast(Callable[[Any, int], None], intrinsic(_zero_four))
 # How many of array[position : position + 16] are at most the value.
 count_of_sixteen = cast(Callable[[Floats, int, float], int], intrinsic(_count_of_sixteen))
 # A bit for each of array[position : position + 64] that is not 0. They are 0 afterwards.

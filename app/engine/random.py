@@ -11,8 +11,7 @@ _SECOND_MIX = np.uint64(0x94D049BB133111EB)
 
 def tree_seeds(seed: int, n_trees: int) -> Bits:
     """A seed per tree, so that no tree depends on which thread grows it, or on how many others there are."""
-    children = np.random.SeedSequence(seed).spawn(n_trees)
-    return np.array([child.generate_state(1, np.uint64)[0] for child in children], np.uint64)
+    return np.asarray(np.random.SeedSequence(seed).generate_state(n_trees, np.uint64), np.uint64)
 
 
 @inline

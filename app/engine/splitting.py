@@ -16,13 +16,14 @@ from app.engine.cuts import Criterion, Slope, best_cut
 from app.engine.histograms import (
     Histograms,
     Rows,
+    Tallies,
     clear,
     empty_bin_list,
     empty_histograms,
     fill,
     list_filled_bins,
 )
-from app.engine.jit import Flags, Floats, Indices, Ints, inline
+from app.engine.jit import Flags, Floats, Indices, Ints, inline, inline_by_type, unsigned
 from app.engine.machine import aligned_zeros
 from app.engine.random import random_below
 
@@ -58,6 +59,18 @@ class Split(NamedTuple):
     cut: int
 
 
+class Question(NamedTuple):
+    """How is a node best split on one feature?"""
+
+    binned: Binned
+    search: Search
+    feature: int
+    total: Floats
+    sum_of_squares: float
+    bin_list: Indices  # the filled bins go here, from the second place on
+    categories: CategoryScratch
+
+
 class SplitScratch(NamedTuple):
     histograms: Histograms
     categories: CategoryScratch
@@ -88,14 +101,18 @@ def find_split(binned: Binned, search: Search, features: Ints, node: Node, scrat
     while n_drawn < len(features) and (n_drawn < search.max_features or n_varying == 0):
         n_slots, last_draw = 0, min(max(search.max_features, n_drawn + 1), len(features))
         while n_drawn < last_draw and n_slots < (1 if is_pair else histograms.n_slots):
-            feature = _draw(features, n_drawn, search.shuffle, node.seed, scratch.swaps)
+            drawn = _draw(features, n_drawn, search.shuffle, node.seed, scratch.swaps)
             n_drawn += 1
-            if not node.constant[feature]:
-                histograms.features[n_slots] = feature
-                n_slots += 1
+            histograms.features[unsigned(n_slots)] = drawn
+            n_slots += not node.constant[unsigned(drawn)]
         fill(histograms, n_slots, binned, node.rows, node.origin)
         for slot in range(n_slots):
-            split = _split_feature(binned, search, node, scratch, slot, scratch.bin_lists[spare_list])
+            feature, bin_list = unsigned(histograms.features[slot]), scratch.bin_lists[spare_list]
+            question = Question(
+                binned, search, feature, node.total, node.sum_of_squares, bin_list, scratch.categories
+            )
+            split = split_slot(question, scratch, slot, node.rows)
+            node.constant[feature] = len(split.bins) == 1
             n_varying += len(split.bins) > 1
             if split.gain > best.gain:
                 best, spare_list = split, 1 - spare_list
@@ -108,43 +125,58 @@ def find_split(binned: Binned, search: Search, features: Ints, node: Node, scrat
 @inline
 def _draw(features: Ints, n_drawn: int, shuffle: bool, seed: np.uint64, swaps: Ints) -> int:
     chosen = n_drawn + (random_below(seed, n_drawn, len(features) - n_drawn) if shuffle else 0)
-    swaps[n_drawn] = chosen
-    features[n_drawn], features[chosen] = features[chosen], features[n_drawn]
-    return int(features[n_drawn])
+    swaps[unsigned(n_drawn)] = chosen
+    return _swap(features, unsigned(n_drawn), unsigned(chosen))
+
+
+@inline
+def _swap(features: Ints, first: int, second: int) -> int:
+    features[first], features[second] = features[second], features[first]
+    return int(features[first])
 
 
 @inline
 def _put_back(features: Ints, n_drawn: int, swaps: Ints) -> None:
     """Undo the draws, so that a node's split depends on its own seed and not on the nodes before it."""
     for drawn in range(n_drawn - 1, -1, -1):
-        features[drawn], features[swaps[drawn]] = features[swaps[drawn]], features[drawn]
+        _swap(features, unsigned(drawn), unsigned(swaps[unsigned(drawn)]))
+
+
+@inline_by_type
+def split_slot(question: Question, scratch: SplitScratch, slot: int, rows: Rows) -> Split:
+    """The best split on the feature in `slot`, whose histogram is then cleared."""
+    return split_histogram(question, scratch, slot, len(rows.index))
 
 
 @inline
-def _split_feature(
-    binned: Binned, search: Search, node: Node, scratch: SplitScratch, slot: int, bin_list: Indices
-) -> Split:
-    """The best split on the feature in `slot`, whose histogram is then cleared.
+def split_histogram(question: Question, scratch: SplitScratch, slot: int, n_rows: int) -> Split:
+    histograms = scratch.histograms
+    count = list_filled_bins(histograms, slot, question.binned, n_rows, question.bin_list[1:])
+    return split_tallies(question, histograms.tallies[slot * histograms.slot_size :], count, scratch.left)
+
+
+@inline
+def split_tallies(question: Question, tallies: Tallies, count: int, left: Floats) -> Split:
+    """The best split of the `count` listed bins, whose tallies are then cleared. `left` is room for one more.
 
     It has one bin if the feature is constant here, and none if its categories differ only by chance.
     """
-    histograms, criterion = scratch.histograms, search.criterion
-    feature, tallies = int(histograms.features[slot]), histograms.tallies[slot * histograms.slot_size :]
-    count = list_filled_bins(histograms, slot, binned, node.rows, bin_list[1:])
+    binned, search, feature, total, sum_of_squares, bin_list, categories = question
+    criterion = search.criterion
     bins = bin_list[1 : count + 1]
     missing_bin = binned.n_bins[feature] - 1
     trust, n_orders = 1.0, 1
     if count == 1:
-        node.constant[feature] = True
+        n_orders = 0
     elif binned.categorical[feature]:
         if missing_bin > search.many_categories:
-            trust = reliability(tallies, bins, node.total, node.sum_of_squares)
+            trust = reliability(tallies, bins, total, sum_of_squares)
         if trust == 0:
             n_orders = 0
         elif criterion.n_classes > 2 and count <= search.max_exhaustive:
-            move_best_group_first(criterion, tallies, bins, node.total, scratch.left)
+            move_best_group_first(criterion, tallies, bins, total, left)
         else:
-            sort_by_target(scratch.categories, tallies, bins, node.total)
+            sort_by_target(categories, tallies, bins, total)
     elif bins[count - 1] == missing_bin:
         bin_list[0], n_orders = missing_bin, 2  # missing values are tried last, and then first
 
@@ -152,9 +184,9 @@ def _split_feature(
     for order in range(n_orders):
         ordered = bin_list[1 - order : count + 1 - order]
         slope = Slope(search.directions[feature], count - 1 if n_orders - order == 2 else 0)
-        gain, cut = best_cut(criterion, tallies, ordered, node.total, scratch.left, slope)
+        gain, cut = best_cut(criterion, tallies, ordered, total, left, slope)
         # Missing values alone on the left is the split that the first order already tried.
         if gain * trust > best.gain and (order == 0 or cut > 1):
             best = Split(gain * trust, best.feature, ordered, cut)
-    clear(tallies, histograms.width, bins)
+    clear(tallies, len(left), bins)
     return best

@@ -42,7 +42,8 @@ def warm_scoring() -> None:
 def warm_forests() -> None:
     """The API needs this too: it grows a few trees to tell whether a large forest would fit in memory."""
     data, control = _two_halves(), Control(threads=1)
-    forest = fit_forest(data, ForestParams(n_trees=4), 0, control)
+    for weights in (data.weights, 2 * data.weights):  # rows that are counted, and others
+        forest = fit_forest(replace(data, weights=weights), ForestParams(n_trees=4), 0, control)
     score_out_of_bag(Predictor(forest.trees, data.n_categories), data, forest.in_bag, control)
 
 

@@ -5,6 +5,7 @@ from app.engine.binning import bin_columns
 from app.engine.cart import CartParams, find_cart_rivals, fit_cart
 from app.engine.control import Control, Stopped
 from app.engine.cuts import Criterion
+from app.engine.edges import bin_edges
 from app.engine.growing import Grower, Limits
 from app.engine.predicting import Predictor
 from app.engine.splitting import Search
@@ -27,16 +28,20 @@ def grow(
         12,
     )
     limits = Limits(max_depth, min_split, min_decrease, 0.0)
-    grower = Grower(bin_columns(data, max_bins, control), data.target, search, limits, control.stop_flag)
+    grower = Grower(
+        bin_columns(data, max_bins, control), data.target, data.weights, search, limits, control.stop_flag
+    )
     return grower.grow(
-        data.weights[None], np.arange(data.n_features, dtype=np.int32)[None], np.zeros(1, np.uint64)
+        np.ones((1, data.n_rows), np.uint8),
+        np.arange(data.n_features, dtype=np.int32)[None],
+        np.zeros(1, np.uint64),
     )
 
 
 @pytest.mark.parametrize(("n_classes", "criterion"), TASKS)
 @pytest.mark.parametrize("seed", range(2))
 def test_every_split_is_the_best_that_an_exhaustive_search_finds(n_classes, criterion, seed):
-    data = random_table(seed, n_classes, n_rows=80)
+    data = random_table(seed, n_classes, n_rows=80, weighted=bool(seed))
     tree = grow(data, criterion)
     for node, rows in enumerate(rows_by_node(tree, data.matrix())):
         assert tree.samples[node] == len(rows)
@@ -108,6 +113,34 @@ def test_a_tree_outgrows_its_first_room_for_category_tables():
     tree = grow(data)
     assert len(tree.branches) > 1 << 16
     assert Predictor(tree, data.n_categories).predict(data.matrix())[:, 0] == pytest.approx(data.target)
+
+
+@pytest.mark.parametrize("n_categories", [15, 16, 17, 256, 257])
+def test_categories_are_cut_where_a_plain_sort_by_their_means_gains_most(n_categories):
+    rng = np.random.default_rng(n_categories)
+    codes = np.arange(4 * n_categories) % n_categories
+    data = table_of([codes], rng.integers(0, 3, len(codes)), 0, n_categories=[n_categories])
+    ranks = np.bincount(codes, data.target).argsort().argsort()
+    as_number = table_of([ranks[codes]], data.target, 0)
+    best = best_gain(as_number, np.arange(len(codes)), 0, "variance")
+    assert grow(data, max_depth=1).gains()[0] == pytest.approx(best)
+
+
+@pytest.mark.parametrize("max_bins", [2, 7, 255, None])
+@pytest.mark.parametrize("n_values", [0, 1, 200, 5000])
+def test_bins_hold_each_value_once_and_none_of_several_values_is_overfull(n_values, max_bins):
+    values = np.append(np.random.default_rng(0).lognormal(2, 3, n_values).round(), np.nan)
+    lowest, highest = bin_edges(values, max_bins)
+    distinct, counts = np.unique(values[:-1], return_counts=True)
+    inside = (lowest[:, None] <= distinct) & (distinct <= highest[:, None])
+    assert np.all(inside.sum(axis=0) == 1)
+    assert np.isin([lowest, highest], distinct).all()
+    if len(distinct) <= (max_bins or n_values):
+        assert len(lowest) == len(distinct)
+    else:
+        assert len(lowest) <= max_bins
+        but_the_last = inside & (distinct < highest[:, None])
+        assert (but_the_last @ counts).max() <= n_values / max_bins
 
 
 def test_a_very_common_value_leaves_the_other_bins_to_the_rest():

@@ -174,7 +174,7 @@ def _rate_feature(
     """Rate the feature in `slot`, whose histogram is then cleared."""
     histograms = scratch.histograms
     feature, tallies = histograms.features[slot], histograms.tallies[slot * histograms.slot_size :]
-    bins = scratch.bins[: list_filled_bins(histograms, slot, binned, node.rows, scratch.bins)]
+    bins = scratch.bins[: list_filled_bins(histograms, slot, binned, len(node.rows.index), scratch.bins)]
     known = Known(
         tallies, histograms.width, bins, node.labels, node.classes, node.total[WEIGHT], node.information
     )
