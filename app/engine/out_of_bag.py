@@ -6,7 +6,7 @@ import numpy as np
 
 from app.engine.control import Control
 from app.engine.data import TrainingSet
-from app.engine.jit import Bytes, Floats, Ints, inline, kernel
+from app.engine.jit import Bytes, Floats, Ints, inline, inline_sums, kernel, unsigned
 from app.engine.predicting import Predictor
 from app.engine.summing import LeafValues, add_tree
 from app.engine.trees import NONE
@@ -65,7 +65,7 @@ def losses_by_node_size(
     first_size = np.where(
         trees.n_children > 0, np.searchsorted(sizes, trees.samples, side="right"), 0
     ).astype(np.int32)
-    ladder = _Ladder(parents, first_size, values, (values * values).sum(axis=1))
+    ladder = _Ladder(parents, first_size, values, np.einsum("ij,ij->i", values, values))
     _skip_unused_rungs(ladder.above, first_size)
 
     def score(rows: slice) -> Floats:
@@ -119,11 +119,13 @@ def _trace_curve(
         totals[point, 0], totals[point, 1], totals[point, 2] = n_rows, n_errors, squares
 
 
-@inline
+@inline_sums
 def _squared_error(sums: Floats, count: float, target: float) -> float:
+    if len(sums) == 1:
+        return float((sums[0] / count - target) ** 2)
     squares = 0.0
     for output in range(len(sums)):
-        squares += (sums[output] - count * (target if len(sums) == 1 else output == target)) ** 2
+        squares += (sums[output] - count * (output == target)) ** 2
     return squares / (count * count)
 
 
@@ -157,6 +159,27 @@ def _skip_unused_rungs(above: Ints, first_size: Ints) -> None:
             above[node] = above[parent]
 
 
+@inline_sums
+def _sum_of_squares(values: Floats) -> float:
+    squares = 0.0
+    for position in range(len(values)):
+        squares += values[position] * values[position]
+    return squares
+
+
+@inline
+def _climb(ladder: _Ladder, leaf: int, changes: Floats) -> None:
+    """At each size where a higher node takes over, add how it differs from the one below."""
+    values, n_outputs = ladder.values, ladder.values.shape[1]
+    node, below, has_below = leaf, unsigned(leaf), 0.0
+    while node != NONE and ladder.first_size[unsigned(node)] < len(changes) - 1:
+        rung, size = unsigned(node), unsigned(ladder.first_size[unsigned(node)])
+        for output in range(n_outputs):
+            changes[size, output] += values[rung, output] - has_below * values[below, output]
+        changes[size, n_outputs] += ladder.squares[rung] - has_below * ladder.squares[below]
+        node, below, has_below = ladder.above[rung], rung, 1.0
+
+
 @kernel
 def _add_losses(
     ladder: _Ladder,
@@ -172,24 +195,16 @@ def _add_losses(
     for row in range(len(target)):
         changes[:] = 0.0  # [size]: how the sum of values, and of their squares, differs from the size before
         count = 0.0
-        for node in leaves[:, row]:
-            count += node != NONE
-            while node != NONE and ladder.first_size[node] < n_sizes:
-                above = ladder.above[node]
-                first, end = ladder.first_size[node], n_sizes if above == NONE else ladder.first_size[above]
-                for output in range(n_outputs + 1):
-                    amount = ladder.values[node, output] if output < n_outputs else ladder.squares[node]
-                    changes[first, output] += amount
-                    changes[end, output] -= amount
-                node = above
+        for leaf in leaves[:, row]:
+            if leaf != NONE:
+                count += 1
+                _climb(ladder, leaf, changes)
         if count < 2:
             continue
         totals[n_sizes] += weights[row]
         sums = changes[0]
         for size in range(n_sizes):
-            spread = sums[n_outputs]
-            for output in range(n_outputs):
-                spread -= sums[output] * sums[output] / count
+            spread = sums[n_outputs] - _sum_of_squares(sums[:n_outputs]) / count
             surplus_noise = spread / (count - 1) * (1 / count - 1 / n_trees)
             totals[size] += weights[row] * (
                 _squared_error(sums[:n_outputs], count, target[row]) - surplus_noise
