@@ -12,8 +12,8 @@ from app.decisions.tables import ID_PREFIX, index_digest
 from app.deployments.active import LoadedVersion
 from app.deployments.assessor import Assessor, to_points
 from app.errors import Fault, InvalidInput, Notice
-from app.predictions.paths import number_leaf, write_paths
-from app.predictions.scoring import Json, choose_paths, score_blocks
+from app.models.ways import mark_unseen
+from app.predictions.scoring import Json, choose_paths, number_leaf, score_blocks
 from app.tabular.encoded import Encoded
 from app.tabular.labels import plain_number
 
@@ -105,7 +105,7 @@ def assess(assessor: Assessor, encoded: Encoded) -> Assessed:
     """Of the one row in `encoded`."""
     model = assessor.model
     [block] = score_blocks(model, encoded)
-    [ends] = choose_paths(model, block, _MOST_PATHS)
+    ends = choose_paths(model, block, _MOST_PATHS)
     raw = block.scores[:, assessor.bad]
     probability = assessor.calibrate(raw)
     outcome = assessor.outcome(probability.item())
@@ -117,10 +117,11 @@ def assess(assessor: Assessor, encoded: Encoded) -> Assessed:
         "raw_probability": raw.item(),
         "score": to_points(assessor.terms.points, probability).item(),
         "reasons": reasons,
-        "paths": orjson.Fragment(write_paths(model, ends, encoded, 0)),
+        "paths": orjson.Fragment(model.ways.paths(model.facts, ends, encoded, mark_unseen(encoded))[0]),
         "notices": encoded.notices(0) + ([_NO_ADVERSE_FACTOR] if is_unexplained else []),
     }
-    return Assessed(fields, number_leaf(model, *ends[0][:2]) if len(ends) == 1 else None)
+    is_lone = len(ends.leaves) == 1
+    return Assessed(fields, number_leaf(model, ends.trees.item(), ends.leaves.item()) if is_lone else None)
 
 
 def _canonical(request: DecisionRequest) -> str:

@@ -47,6 +47,11 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(function, fastmath=False, **_INLINED))
 
 
+def shared(function: Function) -> Function:
+    """Like `inline`, for a large piece that several places call: it is compiled once."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+
+
 def inline_sums(function: Function) -> Function:
     """Like `inline`, but sums may be regrouped into vector lanes. NaN keeps its meaning."""
     return cast(Function, numba.njit(function, fastmath={"reassoc"}, **_INLINED))

@@ -18,6 +18,10 @@ from app.engine.shapley import Explainer
 from app.engine.summing import list_values
 from app.engine.trees import NONE, Trees, empty_tree, sum_subtrees
 from app.engine.voting import count_votes, nearest_trees
+from app.engine.wording.pen import write
+from app.engine.wording.phrases import Desk
+from app.engine.wording.reaches import chart
+from app.engine.wording.writers import Ends, Facts, write_conditions, write_paths, write_rules
 
 
 def warm_scoring() -> None:
@@ -37,6 +41,16 @@ def warm_scoring() -> None:
     nearest_trees(trees.value, np.zeros((1, 1), np.int32), np.zeros((1, 1)), 1)
     RulePredictor(trees, np.zeros(1, np.int32)).predict(np.zeros((1, 1)))
     Explainer(predictor).contributions(np.zeros((1, 1)), np.zeros(1, np.intp))
+    _warm_wording(trees)
+
+
+def _warm_wording(trees: Trees) -> None:
+    none, matrix = np.zeros(0, np.int32), np.zeros((0, 1))
+    atlas, desk = chart(trees, [], [0], [False]), Desk(none, none)
+    facts = Facts(none, none, none, matrix, np.zeros(0, np.uint16), np.zeros(0, np.bool_))
+    write(write_conditions, (atlas, desk, none, none), 0, lambda _: b"[]")
+    write(write_rules, (atlas, desk, none, matrix), 0, lambda _: b"[]")
+    write(write_paths, (atlas, desk, facts, Ends(none, none, none, np.zeros(0)), matrix), 0, lambda _: b"[]")
 
 
 def warm_forests() -> None:

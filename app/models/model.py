@@ -15,10 +15,11 @@ from app.engine.predicting import Predictor
 from app.engine.shapley import Explainer, explainer_bytes
 from app.engine.trees import Trees
 from app.engine.voting import Labels
+from app.engine.wording.writers import Facts
 from app.errors import InvalidInput
-from app.models.conditions import Wording
 from app.models.ways import Ways
 from app.tabular.encoder import Encoder
+from app.tabular.preparation.operations import PreparedFeature
 
 Algorithm = Literal["cart", "c50", "random_forest"]
 Task = Literal["classification", "regression"]
@@ -79,12 +80,20 @@ class Model:
         return "explainer" in vars(self)
 
     @cached_property
-    def wording(self) -> Wording:
-        return Wording(self.trees, self.encoder.features)
+    def ways(self) -> Ways:
+        without_steps = "otherwise" if self.is_rule_set else "always"
+        return Ways(self.trees, self.encoder.features, self.classes, without_steps)
 
     @cached_property
-    def ways(self) -> Ways:
-        return Ways(self.trees, self.wording, "otherwise" if self.is_rule_set else "always")
+    def facts(self) -> Facts:
+        return Facts(
+            self.trees.roots,
+            trials=np.array(self.rules.trial if self.rules else [], np.int32),
+            samples=self.trees.samples,
+            values=self.predictor.values,
+            labels=self.node_classes if self.classes else np.empty(0, np.uint16),
+            is_prepared=np.array([isinstance(each, PreparedFeature) for each in self.encoder.features]),
+        )
 
     @cached_property
     def node_classes(self) -> Labels:
@@ -117,8 +126,7 @@ class Model:
         if self.contest:
             arrays += self.contest.rivals.stumps
         arrays += self.rules or ()
-        later = self.ways.most_bytes + explainer_bytes(self.trees)
-        return sum(array.nbytes for array in arrays) + later
+        return sum(array.nbytes for array in arrays) + self.ways.n_bytes + explainer_bytes(self.trees)
 
 
 def count_categories(encoder: Encoder) -> Ints:

@@ -1,13 +1,14 @@
 """A rule set, as a list of rules and as text."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from app.engine.c50.rules import Rules
+from app.engine.jit import Ints
+from app.engine.trees import NONE
 from app.errors import Conflict
-from app.models.conditions import Condition, Reach, quote
+from app.models.conditions import quote
 from app.models.model import Model
 from app.models.tree_view import round_count
 
@@ -53,8 +54,8 @@ def _describe_rule(model: Model, rules: Rules, number: int) -> dict[str, Any]:
         "id": number,
         "trial": rules.trial.item(number),
         "default": rules.is_default.item(number),
-        "rule": model.ways.to(leaf).rule({}),
-        "conditions": list(_conditions(model, number, leaf)),
+        "rule": model.ways.rules([leaf])[0],
+        "conditions": model.ways.conditions(_way_to(model, leaf)),
         "prediction": model.node_prediction(leaf),
         "probabilities": model.node_probabilities(leaf),
         "samples": model.trees.samples.item(leaf),
@@ -65,13 +66,9 @@ def _describe_rule(model: Model, rules: Rules, number: int) -> dict[str, Any]:
     }
 
 
-def _conditions(model: Model, number: int, leaf: int) -> Iterator[Condition]:
-    """A rule is a chain: of each split's two children, one goes on or is the `leaf`."""
-    trees, reaches = model.trees, dict[int, Reach]()
-    split = trees.roots.item(number)
-    while split != leaf:
-        first = trees.first_child.item(split)
-        child = first if first == leaf or trees.n_children[first] else first + 1
-        condition, reach = model.wording.branch(split, child, reaches)
-        yield {**condition, "takes_missing": reach.has_missing}
-        reaches[reach.feature], split = reach, child
+def _way_to(model: Model, node: int) -> Ints:
+    upward = []
+    while (parent := model.ways.parents.item(node)) != NONE:
+        upward.append(node)
+        node = parent
+    return np.array(upward[::-1], np.int32)

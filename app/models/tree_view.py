@@ -1,16 +1,19 @@
 """One tree of a model, as a list of nodes and as text."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable
+from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from app.engine.c50.rivals import Contest
-from app.engine.jit import Floats
-from app.engine.trees import SPREAD, Trees
+from app.engine.jit import Floats, Ints
+from app.engine.joining import concatenate
+from app.engine.trees import NODE_FIELDS, SPREAD, Trees
 from app.errors import Conflict, NotFound
-from app.models.conditions import Condition, Reach, Wording, describe, quote
+from app.models.conditions import Condition, describe, quote
 from app.models.model import Model
+from app.models.ways import Ways
 from app.tabular.labels import plain_number
 
 # A class's weight is its share times the node's, which leaves rounding in the last digits.
@@ -25,7 +28,6 @@ class Visit(NamedTuple):
     parent_id: int | None
     depth: int
     condition: Condition | None
-    reaches: Mapping[int, Reach]
 
 
 def describe_tree(model: Model, tree: int) -> Json:
@@ -34,26 +36,23 @@ def describe_tree(model: Model, tree: int) -> Json:
 
 
 def list_nodes(model: Model, tree: int) -> list[Json]:
-    trees, gains = model.trees, model.trees.gains()
-    rivals = _RivalLister(model, model.contest) if model.contest else None
-    return [
-        {
-            "id": visit.id,
-            "parent": visit.parent_id,
-            "leaf": trees.n_children.item(visit.node) == 0,
-            "condition": visit.condition,
-            "samples": trees.samples.item(visit.node),
-            "weight": round_count(trees.weight.item(visit.node)),
-            "prediction": model.node_prediction(visit.node),
-            "probabilities": model.node_probabilities(visit.node) if model.classes else None,
-            "class_counts": _class_counts(model.classes, trees, visit.node),
-            "impurity": trees.impurity.item(visit.node),
-            "gain": gains.item(visit.node),
-            "gain_ratio": _ratio(model.contest.ratios, visit.node) if model.contest else None,
-            "competing_splits": rivals.at(visit) if rivals else None,
-        }
-        for visit in walk(model, tree)
-    ]
+    trees, contest, visits = model.trees, model.contest, walk(model, tree)
+    nodes = np.array([visit.node for visit in visits], np.int32)
+    return _as_objects(
+        id=(visit.id for visit in visits),
+        parent=(visit.parent_id for visit in visits),
+        leaf=(trees.n_children[nodes] == 0).tolist(),
+        condition=(visit.condition for visit in visits),
+        samples=trees.samples[nodes].tolist(),
+        weight=_round_counts(trees.weight[nodes]),
+        prediction=(model.node_prediction(visit.node) for visit in visits),
+        probabilities=_by_class(model, model.predictor.values[nodes].tolist()),
+        class_counts=_by_class(model, _round_counts(trees.class_weights(nodes))),
+        impurity=trees.impurity[nodes].tolist(),
+        gain=_own_gains(trees, tree)[nodes - nodes[0]].tolist(),
+        gain_ratio=contest.ratios[nodes].tolist() if contest and contest.ratios.size else repeat(None),
+        competing_splits=_list_rivals(model, contest, nodes) if contest else repeat(None),
+    )
 
 
 def draw_text(model: Model, tree: int) -> str:
@@ -73,66 +72,72 @@ def check_tree(model: Model, tree: int) -> None:
         raise NotFound(f"The model has no tree {tree}. Choose from 0 to {trees.n_trees - 1}.")
 
 
-def walk(model: Model, tree: int, is_open: Callable[[int], bool] = lambda _: True) -> Iterator[Visit]:
+def walk(model: Model, tree: int, is_open: Callable[[int], bool] = lambda _: True) -> list[Visit]:
     """Each node, followed by all below it if it `is_open`."""
     check_tree(model, tree)
-    trees, root = model.trees, model.trees.roots.item(tree)
-    pending = [Visit(root, 0, None, 0, None, {})]
+    root, first_child, n_children = (
+        model.trees.roots.item(tree),
+        model.trees.first_child,
+        model.trees.n_children,
+    )
+    places: list[tuple[int, int, int | None, int]] = []
+    pending: list[tuple[int, int, int | None, int]] = [(root, 0, None, 0)]
     while pending:
-        yield (visit := pending.pop())
-        if not is_open(visit.node):
-            continue
-        for child, condition, reach in reversed(_branches(trees, model.wording, visit.node, visit.reaches)):
-            reaches = {**visit.reaches, reach.feature: reach}
-            pending.append(Visit(child, child - root, visit.id, visit.depth + 1, condition, reaches))
+        node, number, _, depth = place = pending.pop()
+        places.append(place)
+        if (count := n_children.item(node)) and is_open(node):
+            first = first_child.item(node)
+            pending += [
+                (child, child - root, number, depth + 1) for child in reversed(range(first, first + count))
+            ]
+    conditions = model.ways.conditions(np.array([place[0] for place in places[1:]], np.int32))
+    return [
+        Visit(*place, condition) for place, condition in zip(places, chain([None], conditions), strict=True)
+    ]
 
 
-def _branches(
-    trees: Trees, wording: Wording, split: int, above: Mapping[int, Reach]
-) -> list[tuple[int, Condition, Reach]]:
-    first, branches = trees.first_child.item(split), []
-    for child in range(first, first + trees.n_children.item(split)):
-        condition, reach = wording.branch(split, child, above)
-        branches.append((child, {**condition, "takes_missing": reach.has_missing}, reach))
-    return branches
+def _own_gains(trees: Trees, tree: int) -> Floats:
+    nodes = trees.nodes_of(tree)
+    own = trees._replace(**{name: getattr(trees, name)[nodes.start : nodes.stop] for name in NODE_FIELDS})
+    return own._replace(first_child=own.first_child - np.int32(nodes.start)).gains()
 
 
-class _RivalLister:
-    def __init__(self, model: Model, contest: Contest) -> None:
-        self._model, self._ratios = model, contest.rival_ratios
-        nodes, self._stumps = contest.rivals
-        self._starts = np.searchsorted(nodes, np.arange(model.trees.n_nodes + 1)).tolist()
-        self._wording, self._gains = Wording(self._stumps, model.encoder.features), self._stumps.gains()
-
-    def at(self, visit: Visit) -> list[Json]:
-        start, end = self._starts[visit.node : visit.node + 2]
-        return [self._describe(rival, visit.reaches) for rival in range(start, end)]
-
-    def _describe(self, rival: int, above: Mapping[int, Reach]) -> Json:
-        stumps, split = self._stumps, self._stumps.roots.item(rival)
-        return {
-            "feature": self._model.encoder.names[stumps.feature.item(split)],
-            "gain": self._gains.item(split),
-            "gain_ratio": _ratio(self._ratios, rival),
-            "branches": [
-                {
-                    "condition": condition,
-                    "samples": stumps.samples.item(child),
-                    "class_counts": _class_counts(self._model.classes, stumps, child),
-                }
-                for child, condition, _ in _branches(stumps, self._wording, split, above)
-            ],
-        }
+def _list_rivals(model: Model, contest: Contest, nodes: Ints) -> list[list[Json]]:
+    splits, stumps = contest.rivals
+    branches, ratios = iter(_list_branches(model, splits, stumps)), contest.rival_ratios
+    rivals = _as_objects(
+        feature=[model.encoder.names[feature] for feature in stumps.feature[stumps.roots]],
+        gain=stumps.gains()[stumps.roots].tolist(),
+        gain_ratio=ratios.tolist() if ratios.size else repeat(None),
+        branches=[list(islice(branches, count)) for count in stumps.n_children[stumps.roots].tolist()],
+    )
+    starts, ends = np.searchsorted(splits, [nodes, nodes + 1]).tolist()
+    return [rivals[start:end] for start, end in zip(starts, ends, strict=True)]
 
 
-def _ratio(ratios: Floats, position: int) -> float | None:
-    return ratios.item(position) if ratios.size else None
+def _list_branches(model: Model, splits: Ints, stumps: Trees) -> list[Json]:
+    """Those of all the stumps, each worded as if it stood in its split's place."""
+    children = np.flatnonzero(stumps.n_children == 0).astype(np.int32)
+    ways = Ways(concatenate([model.trees, stumps]), model.encoder.features, [], "")
+    places = splits.repeat(stumps.n_children[stumps.roots]).astype(np.int32)
+    return _as_objects(
+        condition=ways.conditions(children + model.trees.n_nodes, places),
+        samples=stumps.samples[children].tolist(),
+        class_counts=_by_class(model, _round_counts(stumps.class_weights(children))),
+    )
 
 
-def _class_counts(classes: list[str], trees: Trees, node: int) -> dict[str, float] | None:
-    if not classes:
-        return None
-    return dict(zip(classes, map(round_count, trees.class_weights(node).tolist()), strict=True))
+def _as_objects(**fields: Iterable[Any]) -> list[Json]:
+    return [dict(zip(fields, values, strict=True)) for values in zip(*fields.values(), strict=False)]
+
+
+def _by_class(model: Model, rows: list[Any]) -> Iterable[dict[str, float] | None]:
+    return (dict(zip(model.classes, row, strict=True)) if model.classes else None for row in rows)
+
+
+def _round_counts(counts: Floats) -> list[Any]:
+    distinct, positions = np.unique(counts, return_inverse=True)
+    return list(np.array(list(map(round_count, distinct.tolist())), object)[positions].tolist())
 
 
 def _line(model: Model, tree: int, visit: Visit) -> str:

@@ -1,80 +1,111 @@
-"""The way from a root to a leaf. Each node is worded when a row first passes it, and then remembered."""
+"""What leads to a node, in the user's own names and values."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
+import numpy as np
 import orjson
 
-from app.engine.trees import NONE, Trees
-from app.models.conditions import Reach, Wording
+from app.engine.jit import Floats, Ints
+from app.engine.trees import Trees
+from app.engine.wording.pen import write
+from app.engine.wording.phrases import BOUND_GAP, UNSEEN, VALUE_GAP, Desk
+from app.engine.wording.reaches import chart
+from app.engine.wording.writers import Ends, Facts, write_conditions, write_paths, write_rules
+from app.models.conditions import Condition, quote
+from app.tabular.encoded import Encoded
+from app.tabular.feature import Feature
 
-_CACHE_BYTES = 128 << 20
-_BYTES_AN_ENTRY = 400  # besides its text
-_ROOM_A_NODE = 2000
+# Seldom too little. What is not used is never touched.
+_ROOM_A_PATH, _ROOM_A_RULE, _ROOM_A_CONDITION = 8192, 1024, 256
+_MOST_ROOM = 256 << 20
 
-Step = tuple[int, bytes, Reach]
-"""The feature; the step as JSON, open where the row's value goes; and what is left of the feature."""
-Form = tuple[bytes, bytes, bytes, tuple[int, ...], tuple[bytes, ...]]
-"""What all paths to one leaf share, as JSON: the text before the weight and after it, the rule of a row
-with no absences, and each step's feature and opening. The garbage collector stops visiting a plain tuple."""
-
-
-class Way(NamedTuple):
-    steps: list[Step]
-    reaches: dict[int, Reach]
-    """By feature, in the order that they are first tested."""
-    without_steps: str
-
-    def rule(self, absences: Mapping[int, str]) -> str:
-        """The steps, merged. `absences` says which features of the row are "missing" or "unseen"."""
-        clauses = [
-            reach.text_with(absences[feature]) if feature in absences else reach.text
-            for feature, reach in self.reaches.items()
-        ]
-        return " and ".join(clauses) or self.without_steps
+_spell = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 class Ways:
-    """Threads may share it. When its memory is full, it starts afresh."""
+    """Threads may share it."""
 
-    def __init__(self, trees: Trees, wording: Wording, without_steps: str) -> None:
+    def __init__(
+        self, trees: Trees, features: Sequence[Feature], classes: Sequence[str], without_steps: str
+    ) -> None:
         """`without_steps` is the rule of a root that is a leaf."""
-        self._wording, self._samples, self._without_steps = wording, trees.samples, without_steps
-        self._parents = trees.parents().data  # a memoryview is the quickest to index
-        self._steps: dict[int, Step] = {}
-        self.forms: dict[int, Form] = {}
-        """By leaf."""
-        self._n_bytes = 0
-        self._room = min(_ROOM_A_NODE * trees.n_nodes, _CACHE_BYTES)
-        self.most_bytes = self._parents.nbytes + self._room
+        categories = [category for feature in features for category in feature.categories]
+        words = [*(feature.name for feature in features), *categories, *classes, without_steps]
+        n_categories = [len(feature.categories) for feature in features]
+        is_date = [feature.kind == "date" for feature in features]
+        self._features, self._atlas = (
+            features,
+            chart(trees, map(_both_spellings, words), n_categories, is_date),
+        )
+        self._longest_way, self._most_codes = int(trees.depths().max()) + 1, max(n_categories)
+        self.parents = self._atlas.parents
+        self.n_bytes = self.parents.nbytes + self._atlas.words.nbytes + self._atlas.word_starts.nbytes
 
-    def to(self, node: int) -> Way:
-        parents, known, upward = self._parents, self._steps, []
-        while parents[node] != NONE:
-            upward.append(node)
-            node = parents[node]
-        steps, reaches = [], dict[int, Reach]()
-        for node in reversed(upward):
-            feature, _, reach = step = known.get(node) or self._word(node, reaches)
-            steps.append(step)
-            reaches[feature] = reach
-        return Way(steps, reaches, self._without_steps)
+    def conditions(self, nodes: Ints, splits: Ints | None = None) -> list[Condition]:
+        """For nodes other than roots. With `splits`, as if the parent of each stood in that one's place."""
+        places = self.parents[nodes] if splits is None else splits
+        written = self._write(write_conditions, (nodes, places), len(nodes) * _ROOM_A_CONDITION)
+        return list(orjson.loads(b"[%b]" % written))
 
-    def keep_form(self, leaf: int, form: Form) -> None:
-        start, middle, rule, features, _ = form
-        self._make_room(len(start) + len(middle) + len(rule) + 16 * len(features))
-        self.forms[leaf] = form
+    def rules(self, nodes: Sequence[int], *, with_missing: bool = False) -> list[str]:
+        """Each one's steps, merged. `with_missing` says wherever a missing value gets there too."""
+        matrix = np.full((len(nodes), len(self._features)), math.nan if with_missing else 0.0)
+        return self.rules_of_rows(np.array(nodes, np.int32), matrix)
 
-    def _word(self, node: int, above: Mapping[int, Reach]) -> Step:
-        condition, reach = self._wording.branch(self._parents[node], node, above)
-        opening = b'%b,"samples":%d,"observed":' % (orjson.dumps(condition)[:-1], self._samples.item(node))
-        self._make_room(len(opening) + len(reach.text) + 8 * len(reach.codes))
-        self._steps[node] = step = reach.feature, opening, reach
-        return step
+    def rules_of_rows(self, leaves: Ints, matrix: Floats) -> list[str]:
+        """Each is true of its row of a matrix from `mark_unseen`."""
+        written = self._write(write_rules, (leaves, matrix), len(leaves) * _ROOM_A_RULE)
+        return list(orjson.loads(b"[%b]" % written))
 
-    def _make_room(self, n_bytes: int) -> None:
-        if self._n_bytes > self._room:
-            self._steps.clear()
-            self.forms.clear()
-            self._n_bytes = 0
-        self._n_bytes += _BYTES_AN_ENTRY + n_bytes
+    def paths(self, facts: Facts, ends: Ends, encoded: Encoded, matrix: Floats) -> list[bytes]:
+        """An array of `Path` for each row of `ends`. The matrix is from `mark_unseen`."""
+        room = len(ends.rows) * _ROOM_A_PATH
+        return self._write(write_paths, (facts, ends, matrix), room, encoded).split(b"\n")
+
+    def _write(
+        self, writer: Callable[..., None], more: tuple[Any, ...], room: int, encoded: Encoded | None = None
+    ) -> bytes:
+        desk = Desk(np.empty(self._longest_way, np.int32), np.empty(self._most_codes, np.int32))
+        text = write(writer, (self._atlas, desk, *more), min(room, _MOST_ROOM), _spell)
+        if 0 not in text:
+            return text
+        parts = text.split(b"\0")
+        fillings = {gap: self._fill(gap, encoded) for gap in set(parts[1::2])}
+        parts[1::2] = map(fillings.__getitem__, parts[1::2])
+        return b"".join(parts)
+
+    def _fill(self, gap: bytes, encoded: Encoded | None) -> bytes:
+        """Slices are copies, where orjson's own results each hold on to 4 KiB."""
+        kind, feature, place = map(int, gap.split())
+        if encoded and kind == VALUE_GAP:
+            return _write_value(encoded, place, feature)
+        shown = self._features[feature].display(self._atlas.threshold.item(place))
+        return str(shown).encode() if kind == BOUND_GAP else orjson.dumps([shown])[1:-1]
+
+
+def mark_unseen(encoded: Encoded) -> Floats:
+    """The matrix, with unseen categories told apart from missing values."""
+    cells = [
+        (row, feature)
+        for feature, flags in encoded.flags.items()
+        for row, sent in flags.items()
+        if sent is not None and math.isnan(encoded.matrix.item(row, feature))
+    ]
+    matrix = encoded.matrix.copy() if cells else encoded.matrix
+    for cell in cells:
+        matrix[cell] = UNSEEN
+    return matrix
+
+
+def _both_spellings(word: str) -> tuple[bytes, bytes]:
+    return orjson.dumps([word])[1:-1], orjson.dumps(quote(word))[1:-1]
+
+
+def _write_value(encoded: Encoded, row: int, feature: int) -> bytes:
+    fields = {"observed": encoded.observed(row, feature)}
+    if feature in encoded.originals:
+        fields["sent"] = encoded.sent(row, feature)
+    return orjson.dumps(fields)[len('{"observed":') : -1]

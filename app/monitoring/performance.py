@@ -102,10 +102,11 @@ def _by_band(ladder: Subquery) -> Select[*tuple[Any, ...]]:
 def _by_leaf(session: Session, known: Conditions, model: Model) -> list[LeafRate]:
     leaf = DecisionRecord.leaf
     query = select(leaf, _LOANS, _BAD, func.sum(DecisionRecord.probability)).where(*known).group_by(leaf)
+    found = [(node, *sums) for node, *sums in session.execute(query.order_by(leaf)) if node is not None]
+    rules = model.ways.rules([node for node, *_ in found])
     return [
-        LeafRate(**dict(_bad_rate(loans, bad, expected)), leaf=node, rule=model.ways.to(node).rule({}))
-        for node, loans, bad, expected in session.execute(query.order_by(leaf))
-        if node is not None
+        LeafRate(**dict(_bad_rate(loans, bad, expected)), leaf=node, rule=rule)
+        for (node, loans, bad, expected), rule in zip(found, rules, strict=True)
     ]
 
 

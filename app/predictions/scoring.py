@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from app.engine.jit import Floats, Ints
+from app.engine.predicting import WeightedLeaves
 from app.engine.voting import nearest_trees
+from app.engine.wording.writers import Ends
 from app.models.model import Model
 from app.tabular.encoded import Encoded
 
 Json = dict[str, Any]
-End = tuple[int, int, float]
-"""Where a path ends: its tree, its leaf, and its weight in the prediction."""
 
 # Leaves are an array of [tree, row], and scores one of [row, class], so rows are scored a block at a time.
 _BLOCK_CELLS = 1 << 19
+_FIRST_TREE, _WHOLE_WEIGHT = np.zeros(1, np.int32), np.ones(1)
 
 
 class Block(NamedTuple):
@@ -51,36 +52,38 @@ def score_blocks(model: Model, encoded: Encoded) -> Iterator[Block]:
         yield Block(range(start, start + len(matrix)), leaves, predictor.average(leaves, matrix), matrix)
 
 
-def choose_paths(model: Model, block: Block, max_paths: int | None) -> list[list[End]]:
+def choose_paths(model: Model, block: Block, max_paths: int | None) -> Ends:
     """Each row's paths: all, in the order of the trees, or those nearest to its answer, nearest first."""
-    if model.algorithm == "c50":
-        return [_weighted_paths(model, block, row, max_paths) for row in range(len(block.rows))]
-    by_row, weight = block.leaves.T, 1 / model.trees.n_trees
-    if max_paths is None or model.trees.n_trees == 1:
-        return [[(tree, leaf, weight) for tree, leaf in enumerate(leaves)] for leaves in by_row.tolist()]
-    nearest = nearest_trees(model.predictor.values, block.leaves, block.scores, max_paths)
-    return [
-        [(tree, by_row.item(row, tree), weight) for tree in trees]
-        for row, trees in enumerate(nearest.tolist())
-    ]
+    n_trees, n_rows = block.leaves.shape
+    if model.algorithm == "c50" and (n_trees > 1 or model.trees.n_children[block.leaves].any()):
+        return _weighted_ends(model, block, max_paths)
+    if max_paths is None or n_trees == 1:
+        trees = np.tile(np.arange(n_trees, dtype=np.int32), (n_rows, 1))
+    else:
+        trees = nearest_trees(model.predictor.values, block.leaves, block.scores, max_paths)
+    rows, trees = np.arange(n_rows, dtype=np.int32).repeat(trees.shape[1]), trees.ravel()
+    leaves = block.leaves[trees, rows]
+    return Ends(rows + block.rows.start, trees, leaves, np.full(len(rows), 1 / n_trees))
 
 
-def _weighted_paths(model: Model, block: Block, row: int, max_paths: int | None) -> list[End]:
+def number_leaf(model: Model, tree: int, leaf: int) -> int:
+    """As callers know it: within its own tree, or by its rule."""
+    return tree if model.rules else leaf - model.trees.roots.item(tree)
+
+
+def _weighted_ends(model: Model, block: Block, max_paths: int | None) -> Ends:
+    by_row = [_weighted_paths(model, block, row, max_paths) for row in range(len(block.rows))]
+    rows = np.array(block.rows, np.int32).repeat([len(paths.trees) for paths in by_row])
+    return Ends(rows, *map(np.concatenate, zip(*by_row, strict=True)))
+
+
+def _weighted_paths(model: Model, block: Block, row: int, max_paths: int | None) -> WeightedLeaves:
     """Where paths differ in weight, the nearest are the heaviest of those that agree with the answer."""
-    if model.trees.n_trees == 1 and not model.trees.n_children.item(leaf := block.leaves.item(0, row)):
-        return [(0, leaf, 1.0)]
-    trees, leaves, weights = model.predictor.weighted_leaves(block.matrix[row], block.leaves[:, row])
-    if max_paths is not None:
-        disagrees = model.node_classes[leaves] != model.predictor.choose(block.scores[row])
-        kept = np.lexsort((-weights, disagrees))[:max_paths]
-        trees, leaves, weights = trees[kept], leaves[kept], weights[kept]
-    return list(zip(trees.tolist(), leaves.tolist(), weights.tolist(), strict=True))
-
-
-def find_absences(encoded: Encoded, row: int) -> dict[int, str]:
-    """The features that the trees take as missing in this row, and why. A filled one is not among them."""
-    return {
-        feature: "missing" if encoded.observed(row, feature) is None else "unseen"
-        for feature, value in enumerate(encoded.matrix[row].tolist())
-        if value != value
-    }
+    if model.trees.n_trees == 1 and not model.trees.n_children.item(block.leaves.item(0, row)):
+        return WeightedLeaves(_FIRST_TREE, block.leaves[:, row], _WHOLE_WEIGHT)
+    trees, leaves, weights = paths = model.predictor.weighted_leaves(block.matrix[row], block.leaves[:, row])
+    if max_paths is None:
+        return paths
+    disagrees = model.node_classes[leaves] != model.predictor.choose(block.scores[row])
+    kept = np.lexsort((-weights, disagrees))[:max_paths]
+    return WeightedLeaves(trees[kept], leaves[kept], weights[kept])

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from app.engine.voting import count_votes
 from app.models.model import Model
-from app.predictions.paths import write_paths
+from app.models.ways import mark_unseen
 from app.predictions.scoring import Block, choose_paths, score_blocks
 from app.predictions.workload import check_paths
 from app.settings import Settings
@@ -23,19 +23,17 @@ def write_predictions(
 ) -> list[bytes]:
     """A `Prediction` for each row. `max_paths` is 0 for bare scores, and None for every path."""
     predictions: list[bytes] = []
-    notices, n_paths = _write_notices(encoded), 0
+    notices, marked, n_paths = _write_notices(encoded), mark_unseen(encoded), 0
     for block in score_blocks(model, encoded):
         template, columns = _score_fields(model, block)
         template += b',"notices":[%b]'
         columns.append(notices[block.rows.start : block.rows.stop])
         if max_paths != 0:
-            paths = []
-            for row, ends in zip(block.rows, choose_paths(model, block, max_paths), strict=True):
-                n_paths += len(ends)  # with C5.0, only scoring tells how many there are
-                check_paths(n_paths, settings)
-                paths.append(write_paths(model, ends, encoded, row))
+            ends = choose_paths(model, block, max_paths)
+            n_paths += len(ends.rows)  # with C5.0, only scoring tells how many there are
+            check_paths(n_paths, settings)
             template += b',"paths":%b'
-            columns.append(paths)
+            columns.append(model.ways.paths(model.facts, ends, encoded, marked))
         predictions += map((b"{%b}" % template).__mod__, zip(*columns, strict=True))
     return predictions
 

@@ -106,9 +106,8 @@ def _largest_leaves(model: Model, most: int) -> tuple[list[Leaf], int]:
 
 def _leaf(model: Model, node: int) -> Leaf:
     """C5.0 sends a missing value down every branch, so its rules single none out."""
-    way, prediction = model.ways.to(node), model.node_prediction(node)
-    takes_missing = [feature for feature, reach in way.reaches.items() if reach.has_missing]
-    rule = way.rule({} if model.algorithm == "c50" else dict.fromkeys(takes_missing, "missing"))
+    [rule] = model.ways.rules([node], with_missing=model.algorithm != "c50")
+    prediction = model.node_prediction(node)
     probability = None
     if isinstance(prediction, str):
         probability = model.trees.value.item(node, model.classes.index(model.positive_class or prediction))

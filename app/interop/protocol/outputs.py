@@ -14,7 +14,7 @@ from app.interop.protocol.schemas import Datatype, InferenceRequest, ModelMetada
 from app.interop.protocol.served import Served
 from app.interop.protocol.tensors import to_bytes
 from app.models.model import Model
-from app.predictions.rules import Rules
+from app.predictions.rules import score_with_rules
 from app.predictions.scoring import notice_texts
 from app.tabular.encoded import Encoded
 from app.tabular.feature import Feature
@@ -38,7 +38,7 @@ class Scored:
         return [self._model.classes[code] for code in self._model.predictor.choose(self.scores).tolist()]
 
     def rules(self) -> list[str]:
-        return Rules(self._model).score(self._encoded, Control(threads=1))[1] if self.n_rows else []
+        return score_with_rules(self._model, self._encoded, Control(threads=1))[1] if self.n_rows else []
 
     def notices(self) -> list[str]:
         return [text or "" for text in notice_texts(self._encoded)]

@@ -6,18 +6,16 @@ from app.engine.control import Control
 from app.models.model import Model
 from app.predictions.batches.schemas import Batch
 from app.predictions.contributions import find_contributions
-from app.predictions.rules import Rules
+from app.predictions.rules import score_with_rules
 from app.predictions.scoring import notice_texts
 from app.tabular.encoded import Encoded
 from app.tabular.names import name_key
 
 
-def score_columns(
-    model: Model, encoded: Encoded, batch: Batch, control: Control, rules: Rules
-) -> dict[str, pa.Array]:
+def score_columns(model: Model, encoded: Encoded, batch: Batch, control: Control) -> dict[str, pa.Array]:
     share = 0.02 if "contributions" in batch.explain else 1
     if "paths" in batch.explain:
-        scores, texts = rules.score(encoded, control.part(0, share))
+        scores, texts = score_with_rules(model, encoded, control.part(0, share))
     else:
         scores, texts = model.predictor.predict(encoded.matrix, control.part(0, share)), None
     if model.classes:

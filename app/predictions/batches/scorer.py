@@ -16,13 +16,12 @@ from app.models.source import MOST_CHUNK_ROWS, Chunk, Source
 from app.predictions.batches.columns import join, score_columns
 from app.predictions.batches.schemas import Batch
 from app.predictions.batches.tables import BatchRecord
-from app.predictions.rules import Rules
 from app.resources import Resources
 
 # Contributions are slow, so their chunks are small enough to share out evenly.
 _EXPLAINED_CHUNK_ROWS = 1024
 # A row's time on one core. It need only be rough.
-_SECONDS_A_TREE, _SECONDS_AN_EXPLAINED_NODE, _SECONDS_A_RULE = 3e-8, 1e-8, 5e-6
+_SECONDS_A_TREE, _SECONDS_AN_EXPLAINED_NODE, _SECONDS_A_RULE = 3e-8, 1e-8, 2e-6
 
 
 class Scorer:
@@ -31,7 +30,7 @@ class Scorer:
             self.batch = Batch.model_validate(find(session, BatchRecord, batch_id))
         self._model = load_model(resources, self.batch.model_id)
         self._source = Source(resources, self.batch.dataset_id)
-        self._control, self._rules = control, Rules(self._model)
+        self._control = control
         self._block = _EXPLAINED_CHUNK_ROWS if "contributions" in self.batch.explain else MOST_CHUNK_ROWS
         self._unread: Iterator[Chunk] | None = None
         self._next_row = self._last_stop = 0
@@ -67,7 +66,7 @@ class Scorer:
         return self._source.encode_for(self._model, self.batch.keep_columns, control, self._block)
 
     def _score(self, chunk: Chunk, control: Control) -> pa.Table:
-        return join(chunk.kept, score_columns(self._model, chunk.encoded, self.batch, control, self._rules))
+        return join(chunk.kept, score_columns(self._model, chunk.encoded, self.batch, control))
 
     def _seconds_a_row(self) -> float:
         trees, explain = self._model.trees, self.batch.explain

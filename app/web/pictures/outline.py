@@ -62,7 +62,7 @@ class Outline(NamedTuple):
 def outline_tree(model: Model, tree: int | None, depth: int | None, row: Encoded | None = None) -> Outline:
     """With a `row`, its paths are lit and followed past the cut. The tree is by default its nearest."""
     if tree is None:
-        tree = choose_paths(model, next(score_blocks(model, row)), 1)[0][0][0] if row else 0
+        tree = choose_paths(model, next(score_blocks(model, row)), 1).trees.item() if row else 0
     check_tree(model, tree)
     own, depths = model.trees.nodes_of(tree), model.trees.depths()
     depth = _choose_depth(np.bincount(depths[own.start : own.stop]).cumsum().tolist(), depth)

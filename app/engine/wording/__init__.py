@@ -1,0 +1,1 @@
+"""Conditions, rules and paths as JSON, written straight from the trees."""
