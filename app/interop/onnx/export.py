@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 import numpy as np
 import orjson
-from onnx import TensorProto, helper
+from onnx import GraphProto, TensorProto, helper
 
 from app.errors import InvalidInput
 from app.interop.onnx.ensemble import add_ensemble
@@ -21,7 +21,14 @@ _BYTES_A_NODE = 30
 
 def to_onnx(model_id: str, model: Model) -> bytes:
     _check_exportable(model)
-    graph = Graph(model.encoder.names)
+    exported = helper.make_model(
+        GraphProto(name="leafpath"),
+        ir_version=_IR_VERSION,
+        opset_imports=_OPSETS,
+        producer_name="leafpath",
+        producer_version=version("leafpath"),
+    )
+    graph = Graph(exported.graph, model.encoder.names)
     inputs = add_inputs(graph, model.encoder.features)
     scores = _add_scores(graph, inputs.matrix, model)
     if model.classes:
@@ -31,14 +38,6 @@ def to_onnx(model_id: str, model: Model) -> bytes:
         graph.output("prediction", scores, TensorProto.DOUBLE, 1)
     if inputs.unmatched:
         graph.output("unmatched_categories", inputs.unmatched, TensorProto.INT64, 1)
-
-    exported = helper.make_model(
-        graph.proto,
-        ir_version=_IR_VERSION,
-        opset_imports=_OPSETS,
-        producer_name="leafpath",
-        producer_version=version("leafpath"),
-    )
     helper.set_model_props(exported, {"model_id": model_id, "classes": orjson.dumps(model.classes).decode()})
     content: bytes = exported.SerializeToString()
     return content

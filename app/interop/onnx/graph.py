@@ -9,13 +9,15 @@ from onnx import AttributeProto, GraphProto, helper, numpy_helper
 
 ML_DOMAIN = "ai.onnx.ml"
 _ROWS = "rows"
+_PIECE = 8192  # so many Python integers stay in the processor's cache
 
 
 class Graph:
     """Each method returns the name of a value. The inputs' names are the user's, so all others avoid them."""
 
-    def __init__(self, input_names: Iterable[str]) -> None:
-        self.proto = GraphProto(name="leafpath")
+    def __init__(self, proto: GraphProto, input_names: Iterable[str]) -> None:
+        """Everything is written straight into `proto`: protobuf would copy a message that is handed to it."""
+        self.proto = proto
         self._taken = set(input_names)
 
     def input(self, name: str, element_type: int, description: str) -> str:
@@ -29,13 +31,14 @@ class Graph:
 
     def constant(self, values: ArrayLike, dtype: type = np.float64) -> str:
         name = self._unused(f"constant_{len(self.proto.initializer)}")
-        self.proto.initializer.append(numpy_helper.from_array(np.asarray(values, dtype), name))
+        self.proto.initializer.add().CopyFrom(numpy_helper.from_array(np.asarray(values, dtype), name))
         return name
 
     def apply(self, operator: str, *inputs: str, domain: str = "", **attributes: Any) -> str:
         name = self._unused(f"{operator}_{len(self.proto.node)}")
         node = self.proto.node.add(op_type=operator, domain=domain, input=inputs, output=[name])
-        node.attribute.extend(_attribute(key, value) for key, value in attributes.items())
+        for key, value in attributes.items():
+            _set_attribute(node.attribute.add(), key, value)
         return name
 
     def side_by_side(self, columns: Sequence[str]) -> str:
@@ -52,8 +55,11 @@ class Graph:
         return name
 
 
-def _attribute(name: str, value: Any) -> AttributeProto:
+def _set_attribute(attribute: AttributeProto, name: str, value: Any) -> None:
     """An array is a list of integers. `make_attribute` would check them one by one."""
-    if isinstance(value, np.ndarray):
-        return AttributeProto(name=name, type=AttributeProto.INTS, ints=value.astype(np.int64).tolist())
-    return helper.make_attribute(name, value)
+    if not isinstance(value, np.ndarray):
+        attribute.CopyFrom(helper.make_attribute(name, value))
+        return
+    attribute.name, attribute.type = name, AttributeProto.INTS
+    for start in range(0, len(value), _PIECE):
+        attribute.ints.extend(value[start : start + _PIECE].astype(np.int64).tolist())
