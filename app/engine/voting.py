@@ -1,11 +1,22 @@
 """What the trees of a forest say one by one, given the leaf of each [tree, row]."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.jit import Floats, Ints, inline, kernel, unsigned
 
 Labels = NDArray[np.uint16]
+
+
+class Ends(NamedTuple):
+    """Where paths end, row by row. Every row has at least one."""
+
+    rows: Ints
+    trees: Ints
+    leaves: Ints
+    weights: Floats  # in the row's prediction
 
 
 def count_votes(node_classes: Labels, leaves: Ints, n_classes: int) -> Ints:
@@ -21,6 +32,21 @@ def nearest_trees(values: Floats, leaves: Ints, scores: Floats, count: int) -> I
     trees = np.zeros(shape, np.int32)
     _rank_trees(values, leaves, scores, np.empty(shape), trees)
     return trees
+
+
+def list_ends(leaves: Ints, trees: Ints, first_row: int) -> Ends:
+    """Those in the trees of each [row, rank], where all trees weigh the same."""
+    size = trees.size
+    ends = Ends(np.empty(size, np.int32), trees.ravel(), np.empty(size, np.int32), np.empty(size))
+    _list_ends(leaves, trees, first_row, ends.rows, ends.leaves, ends.weights)
+    return ends
+
+
+@kernel
+def _list_ends(leaves: Ints, trees: Ints, first_row: int, rows: Ints, ends: Ints, weights: Floats) -> None:
+    for row in range(len(trees)):
+        for end, tree in enumerate(trees[row], row * trees.shape[1]):
+            rows[end], ends[end], weights[end] = first_row + row, leaves[tree, row], 1 / len(leaves)
 
 
 @kernel

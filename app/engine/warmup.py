@@ -17,11 +17,10 @@ from app.engine.predicting import Predictor
 from app.engine.shapley import Explainer
 from app.engine.summing import list_values
 from app.engine.trees import NONE, Trees, empty_tree, sum_subtrees
-from app.engine.voting import count_votes, nearest_trees
+from app.engine.voting import count_votes, list_ends, nearest_trees
 from app.engine.wording.pen import write
-from app.engine.wording.phrases import Desk
 from app.engine.wording.reaches import chart
-from app.engine.wording.writers import Ends, Facts, write_conditions, write_paths, write_rules
+from app.engine.wording.writers import Facts, write_conditions, write_paths, write_rules
 
 
 def warm_scoring() -> None:
@@ -46,11 +45,12 @@ def warm_scoring() -> None:
 
 def _warm_wording(trees: Trees) -> None:
     none, matrix = np.zeros(0, np.int32), np.zeros((0, 1))
-    atlas, desk = chart(trees, [], [0], [False]), Desk(none, none)
+    atlas, desk = chart(trees, [], [0], [False]), none
+    ends = list_ends(np.zeros((1, 0), np.int32), np.zeros((0, 1), np.int32), 0)
     facts = Facts(none, none, none, matrix, np.zeros(0, np.uint16), np.zeros(0, np.bool_))
     write(write_conditions, (atlas, desk, none, none), 0, lambda _: b"[]")
     write(write_rules, (atlas, desk, none, matrix), 0, lambda _: b"[]")
-    write(write_paths, (atlas, desk, facts, Ends(none, none, none, np.zeros(0)), matrix), 0, lambda _: b"[]")
+    write(write_paths, (atlas, desk, facts, ends, matrix), 0, lambda _: b"[]")
 
 
 def warm_forests() -> None:

@@ -118,7 +118,8 @@ def _list_rivals(model: Model, contest: Contest, nodes: Ints) -> list[list[Json]
 def _list_branches(model: Model, splits: Ints, stumps: Trees) -> list[Json]:
     """Those of all the stumps, each worded as if it stood in its split's place."""
     children = np.flatnonzero(stumps.n_children == 0).astype(np.int32)
-    ways = Ways(concatenate([model.trees, stumps]), model.encoder.features, [], "")
+    both = concatenate([_without_outputs(model.trees), _without_outputs(stumps)])
+    ways = Ways(both, model.encoder.features, [], "")
     places = splits.repeat(stumps.n_children[stumps.roots]).astype(np.int32)
     return _as_objects(
         condition=ways.conditions(children + model.trees.n_nodes, places),
@@ -127,12 +128,17 @@ def _list_branches(model: Model, splits: Ints, stumps: Trees) -> list[Json]:
     )
 
 
+def _without_outputs(trees: Trees) -> Trees:
+    return trees._replace(value=trees.value[:, :0], counts=trees.counts[:, :0])
+
+
 def _as_objects(**fields: Iterable[Any]) -> list[Json]:
-    return [dict(zip(fields, values, strict=True)) for values in zip(*fields.values(), strict=False)]
+    """From each field's values in all of them."""
+    return list(map(dict, map(zip, repeat(tuple(fields)), zip(*fields.values(), strict=False))))
 
 
 def _by_class(model: Model, rows: list[Any]) -> Iterable[dict[str, float] | None]:
-    return (dict(zip(model.classes, row, strict=True)) if model.classes else None for row in rows)
+    return map(dict, map(zip, repeat(model.classes), rows)) if model.classes else repeat(None)
 
 
 def _round_counts(counts: Floats) -> list[Any]:

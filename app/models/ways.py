@@ -10,10 +10,11 @@ import orjson
 
 from app.engine.jit import Floats, Ints
 from app.engine.trees import Trees
+from app.engine.voting import Ends
 from app.engine.wording.pen import write
-from app.engine.wording.phrases import BOUND_GAP, UNSEEN, VALUE_GAP, Desk
+from app.engine.wording.phrases import BOUND_GAP, UNSEEN, VALUE_GAP
 from app.engine.wording.reaches import chart
-from app.engine.wording.writers import Ends, Facts, write_conditions, write_paths, write_rules
+from app.engine.wording.writers import Facts, write_conditions, write_paths, write_rules
 from app.models.conditions import Condition, quote
 from app.tabular.encoded import Encoded
 from app.tabular.feature import Feature
@@ -40,7 +41,7 @@ class Ways:
             features,
             chart(trees, map(_both_spellings, words), n_categories, is_date),
         )
-        self._longest_way, self._most_codes = int(trees.depths().max()) + 1, max(n_categories)
+        self._desk_size = max(n_categories) + int(trees.depths().max()) + 1
         self.parents = self._atlas.parents
         self.n_bytes = self.parents.nbytes + self._atlas.words.nbytes + self._atlas.word_starts.nbytes
 
@@ -63,12 +64,13 @@ class Ways:
     def paths(self, facts: Facts, ends: Ends, encoded: Encoded, matrix: Floats) -> list[bytes]:
         """An array of `Path` for each row of `ends`. The matrix is from `mark_unseen`."""
         room = len(ends.rows) * _ROOM_A_PATH
-        return self._write(write_paths, (facts, ends, matrix), room, encoded).split(b"\n")
+        written = self._write(write_paths, (facts, ends, matrix), room, encoded)
+        return written.split(b"\n", ends.rows.item(-1) - ends.rows.item(0))  # spares one row the search
 
     def _write(
         self, writer: Callable[..., None], more: tuple[Any, ...], room: int, encoded: Encoded | None = None
     ) -> bytes:
-        desk = Desk(np.empty(self._longest_way, np.int32), np.empty(self._most_codes, np.int32))
+        desk = np.empty(self._desk_size, np.int32)
         text = write(writer, (self._atlas, desk, *more), min(room, _MOST_ROOM), _spell)
         if 0 not in text:
             return text
@@ -88,6 +90,8 @@ class Ways:
 
 def mark_unseen(encoded: Encoded) -> Floats:
     """The matrix, with unseen categories told apart from missing values."""
+    if not encoded.flags:
+        return encoded.matrix
     cells = [
         (row, feature)
         for feature, flags in encoded.flags.items()

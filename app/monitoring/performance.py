@@ -102,7 +102,7 @@ def _by_band(ladder: Subquery) -> Select[*tuple[Any, ...]]:
 def _by_leaf(session: Session, known: Conditions, model: Model) -> list[LeafRate]:
     leaf = DecisionRecord.leaf
     query = select(leaf, _LOANS, _BAD, func.sum(DecisionRecord.probability)).where(*known).group_by(leaf)
-    found = [(node, *sums) for node, *sums in session.execute(query.order_by(leaf)) if node is not None]
+    found: list[Any] = [row for row in session.execute(query.order_by(leaf)) if row.leaf is not None]
     rules = model.ways.rules([node for node, *_ in found])
     return [
         LeafRate(**dict(_bad_rate(loans, bad, expected)), leaf=node, rule=rule)

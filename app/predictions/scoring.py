@@ -7,8 +7,7 @@ import numpy as np
 
 from app.engine.jit import Floats, Ints
 from app.engine.predicting import WeightedLeaves
-from app.engine.voting import nearest_trees
-from app.engine.wording.writers import Ends
+from app.engine.voting import Ends, list_ends, nearest_trees
 from app.models.model import Model
 from app.tabular.encoded import Encoded
 
@@ -58,12 +57,10 @@ def choose_paths(model: Model, block: Block, max_paths: int | None) -> Ends:
     if model.algorithm == "c50" and (n_trees > 1 or model.trees.n_children[block.leaves].any()):
         return _weighted_ends(model, block, max_paths)
     if max_paths is None or n_trees == 1:
-        trees = np.tile(np.arange(n_trees, dtype=np.int32), (n_rows, 1))
+        trees = np.arange(n_trees, dtype=np.int32)[None].repeat(n_rows, axis=0)
     else:
         trees = nearest_trees(model.predictor.values, block.leaves, block.scores, max_paths)
-    rows, trees = np.arange(n_rows, dtype=np.int32).repeat(trees.shape[1]), trees.ravel()
-    leaves = block.leaves[trees, rows]
-    return Ends(rows + block.rows.start, trees, leaves, np.full(len(rows), 1 / n_trees))
+    return list_ends(block.leaves, trees, block.rows.start)
 
 
 def number_leaf(model: Model, tree: int, leaf: int) -> int:

@@ -23,12 +23,11 @@ def explain(api, model, *values):
 def test_names_that_look_like_formats_stay_text(api):
     classes, name = ["100%", '%b, "%s"'], "rate %d"
     model = train(api, ["%a", "%s"], classes, name=name, algorithm="random_forest")
-    for _ in ("written", "remembered"):
-        [answer] = api.predict(model, [{name: "%a"}], explain=["paths", "contributions"])
-        assert answer["probabilities"] == {classes[0]: 1, classes[1]: 0}
-        assert answer["votes"] == {classes[0]: 100, classes[1]: 0}
-        assert [path["rule"] for path in answer["paths"]] == ["rate %d is %a"] * 3
-        assert answer["paths"][0]["steps"][0]["observed"] == "%a"
+    [answer] = api.predict(model, [{name: "%a"}], explain=["paths", "contributions"])
+    assert answer["probabilities"] == {classes[0]: 1, classes[1]: 0}
+    assert answer["votes"] == {classes[0]: 100, classes[1]: 0}
+    assert [path["rule"] for path in answer["paths"]] == ["rate %d is %a"] * 3
+    assert answer["paths"][0]["steps"][0]["observed"] == "%a"
 
 
 def test_a_prediction_has_the_documented_shape(api):
@@ -157,3 +156,10 @@ def test_data_that_grows_a_long_chain_stops_at_the_greatest_depth(api, algorithm
 
     depth = max(len(path["steps"]) for path in explain(api, model, *columns["x"].tolist()))
     assert depth == (99 if algorithm == "cart" else 100)  # the last split saves no error, so CART prunes it
+
+
+def test_a_path_of_any_length_is_whole(api):
+    names = [letter * 900 for letter in "abcdefghijklmnopqrstuvwxyz"]
+    [path] = explain(api, train(api, names, ["low", "high"] * 13), names[0])
+    assert path["steps"][0]["values"] == names[::2]
+    assert path["rule"] == f"x in {{{', '.join(names[::2])}}}"

@@ -5,7 +5,6 @@ between two zero bytes. JSON never holds one.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -31,13 +30,6 @@ IN_JSON, _IN_RULE = range(2)
 _LARGEST_EXACT_INTEGER = 2.0**53
 # Between these, JSON and a rule spell a float alike.
 _SMALLEST_PLAIN, _LARGEST_PLAIN = 1e-4, 1e16
-
-
-class Desk(NamedTuple):
-    """Room to work in."""
-
-    way: Ints
-    codes: Ints
 
 
 @inline

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.jit import Bytes, Flags, Floats, Ints, inline, unsigned
+from app.engine.machine import prefetch
 from app.engine.trees import NONE, SPREAD, Trees
 
 
@@ -65,7 +66,18 @@ def trace(atlas: Atlas, node: int, room: Ints) -> int:
     while atlas.parents[unsigned(node)] != NONE:
         start -= 1
         room[unsigned(start)], node = node, atlas.parents[unsigned(node)]
+        _expect(atlas, unsigned(node))
     return start
+
+
+@inline
+def _expect(atlas: Atlas, split: int) -> None:
+    """Each step up waits for memory anyway. The split's other facts may as well come meanwhile."""
+    prefetch(atlas.feature, split)
+    prefetch(atlas.threshold, split)
+    prefetch(atlas.first_child, split)
+    prefetch(atlas.missing_child, split)
+    prefetch(atlas.branch_start, split)
 
 
 @inline

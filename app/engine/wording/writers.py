@@ -1,17 +1,19 @@
-"""The kernels that word conditions, rules and paths. Each takes a pen first: see `pen.write`."""
+"""The kernels that word conditions, rules and paths. Each takes a pen first: see `pen.write`.
+
+A `desk` is room to work in: for a feature's categories at its start, and for the longest way at its end.
+"""
 
 import math
 from typing import NamedTuple
 
 from app.engine.bytes import spelled
 from app.engine.jit import Flags, Floats, Ints, inline, kernel
-from app.engine.voting import Labels
+from app.engine.voting import Ends, Labels
 from app.engine.wording.pen import Pen, put, put_float, put_integer
 from app.engine.wording.phrases import (
     IN_JSON,
     UNSEEN,
     VALUE_GAP,
-    Desk,
     put_condition,
     put_gap,
     put_number,
@@ -19,15 +21,6 @@ from app.engine.wording.phrases import (
     put_word,
 )
 from app.engine.wording.reaches import Atlas, count_categories, tested_above, trace
-
-
-class Ends(NamedTuple):
-    """Where paths end, row by row. Every row has at least one."""
-
-    rows: Ints
-    trees: Ints
-    leaves: Ints
-    weights: Floats  # in the row's prediction
 
 
 class Facts(NamedTuple):
@@ -42,44 +35,44 @@ class Facts(NamedTuple):
 
 
 @kernel
-def write_conditions(pen: Pen, atlas: Atlas, desk: Desk, nodes: Ints, splits: Ints) -> None:
+def write_conditions(pen: Pen, atlas: Atlas, desk: Ints, nodes: Ints, splits: Ints) -> None:
     """Items of an array: what leads to each of `nodes`, if its parent stood where `splits` has one."""
     for position, node in enumerate(nodes):
-        start = trace(atlas, splits[position], desk.way[:-1])
-        desk.way[-1] = node
+        start = trace(atlas, splits[position], desk[:-1])
+        desk[-1] = node
         if position:
             put(pen, spelled(","))
-        reach = put_condition(pen, atlas, desk.way[start:], desk.codes)
+        reach = put_condition(pen, atlas, desk[start:], desk)
         put(pen, spelled(',"takes_missing":'))
         put(pen, spelled("true}") if reach.has_missing else spelled("false}"))
 
 
 @kernel
-def write_rules(pen: Pen, atlas: Atlas, desk: Desk, nodes: Ints, matrix: Floats) -> None:
+def write_rules(pen: Pen, atlas: Atlas, desk: Ints, nodes: Ints, matrix: Floats) -> None:
     """Items of an array: each node's rule, for the row in the same place."""
     for row, node in enumerate(nodes):
         if row:
             put(pen, spelled(","))
-        put_rule(pen, atlas, desk.way[trace(atlas, node, desk.way) :], matrix[row], desk.codes)
+        put_rule(pen, atlas, desk[trace(atlas, node, desk) :], matrix[row], desk)
 
 
 @kernel
-def write_paths(pen: Pen, atlas: Atlas, desk: Desk, facts: Facts, ends: Ends, matrix: Floats) -> None:
+def write_paths(pen: Pen, atlas: Atlas, desk: Ints, facts: Facts, ends: Ends, matrix: Floats) -> None:
     """A line for each row, with the array of its paths."""
     put(pen, spelled("["))
     for path, row in enumerate(ends.rows):
         if path:
             put(pen, spelled(",") if row == ends.rows[path - 1] else spelled("]\n["))
-        way = desk.way[trace(atlas, ends.leaves[path], desk.way) :]
+        way = desk[trace(atlas, ends.leaves[path], desk) :]
         _put_end(pen, facts, ends.trees[path], ends.leaves[path], ends.weights[path])
         _put_prediction(pen, atlas, facts, ends.leaves[path])
         put(pen, spelled(',"rule":'))
-        put_rule(pen, atlas, way, matrix[row], desk.codes)
+        put_rule(pen, atlas, way, matrix[row], desk)
         put(pen, spelled(',"steps":['))
         for step, node in enumerate(way):
             if step:
                 put(pen, spelled(","))
-            put_condition(pen, atlas, way[: step + 1], desk.codes)
+            put_condition(pen, atlas, way[: step + 1], desk)
             put(pen, spelled(',"samples":'))
             put_integer(pen, facts.samples[node])
             _put_observed(pen, atlas, facts, matrix, row, tested_above(atlas, node))
