@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from app.engine.c50.counting import as_cases
 from app.engine.control import Control
 from app.engine.jit import Floats
 from app.engine.trees import Trees
@@ -30,14 +29,22 @@ class Boosted(NamedTuple):
 
 
 def boost(
-    fit: Callable[[Floats, Control], Trial], initial: Floats, n_classes: int, n_trials: int, control: Control
+    fit: Callable[[Floats, list[Trees], Control], Trial],
+    initial: Floats,
+    n_classes: int,
+    n_trials: int,
+    control: Control,
 ) -> Boosted:
-    """Fit models to the `initial` cases and then to others. The first is kept whatever its errors."""
+    """Fit models to the `initial` cases and then to others. The first is kept whatever its errors.
+
+    `fit` also gets the models so far. Every trial has as many cases in all: were the uneven weights to count
+    as fewer, later trees would be stumps that mend little.
+    """
     models: list[Trees] = []
     weights, total = initial, float(initial.sum())
     by_guessing = total * (1 - 1 / max(n_classes, 2))
     for number in range(n_trials):
-        model, mistakes = fit(as_cases(weights), control.part(number / n_trials, (number + 1) / n_trials))
+        model, mistakes = fit(weights, models, control.part(number / n_trials, (number + 1) / n_trials))
         errors = float((weights * mistakes).sum())
         if n_trials == 1 or errors > _WORST_ERRORS * by_guessing:
             return Boosted(models or [model], None if n_trials == 1 else "too_inaccurate")

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.binning import Binned, threshold_between
-from app.engine.c50.grouping import Groups, best_grouping, empty_groups, list_pairs
+from app.engine.c50.grouping import Groups, all_apart, best_grouping, empty_groups, list_pairs
 from app.engine.c50.information import ROUNDING, Known, class_weight, information, x_log_x
 from app.engine.c50.thresholds import best_threshold
 from app.engine.categories import reliability
 from app.engine.histograms import (
+    SQUARED_WEIGHT,
     SUM,
     WEIGHT,
     Histograms,
@@ -31,7 +32,11 @@ from app.engine.trees import SPREAD
 _MANY_CATEGORIES = 24
 # A node with fewer errors than this would lose any split to pruning.
 _LEAST_ERRORS = 0.5
-_MISSINGNESS_COST = math.log(2)
+# In nats. Every feature with blanks offers this split in every node, so a cheap one often wins by chance.
+_MISSINGNESS_COST = 4.0
+# Some features tell only together. So a node of this many cases that has no better split tries a feature of
+# few categories, ranked by this small share of its gain. Pruning takes the split back if nothing came of it.
+_CASES_TO_EXPLORE, _FEW_CATEGORIES, _EXPLORING_SHARE = 100, 4, 1e-3
 # A wide gap at a threshold holds better on new rows, and settles the many ties of small nodes.
 _MARGIN_BONUS = 2.0
 
@@ -57,6 +62,7 @@ class Settings(NamedTuple):
     n_classes: int
     min_cases: float
     group_categories: bool
+    threshold_price: float = 1.0  # the share of its cost that a threshold pays
 
 
 class Level(NamedTuple):
@@ -219,7 +225,9 @@ def _offer_missingness(
 def _offer_threshold(
     binned: Binned, settings: Settings, node: _Node, known: Known, left: Floats, candidate: Any
 ) -> None:
-    gain, cost, cut, left_weight = best_threshold(known, settings.min_cases, settings.n_classes, left)
+    # Chance gains less where the cases are cut into lighter pieces.
+    price = settings.threshold_price * min(node.total[SQUARED_WEIGHT] / node.total[WEIGHT], 1.0)
+    gain, cost, cut, left_weight = best_threshold(known, settings.min_cases, settings.n_classes, price, left)
     if cut == 0:
         return
     split_parts = x_log_x(left_weight) + x_log_x(known.weight - left_weight)
@@ -239,9 +247,11 @@ def _offer_groups(
     if trust == 0:
         return
     best = best_grouping(known, settings.min_cases, settings.group_categories, scratch.groups)
-    if _offer(
-        node, known, best.gain, min(best.gain * trust, best.gain - best.cost), best.split_parts, candidate
-    ):
+    net_gain = min(best.gain * trust, best.gain - best.cost)
+    if not best.n_children and known.weight > _CASES_TO_EXPLORE and len(known.bins) <= _FEW_CATEGORIES:
+        best = all_apart(known, settings.min_cases, scratch.groups)
+        net_gain = best.gain * _EXPLORING_SHARE / (len(known.bins) - 1) * (best.n_children > 0)
+    if _offer(node, known, best.gain, net_gain, best.split_parts, candidate):
         candidate.n_children, candidate.missing_child, candidate.threshold = best.n_children, SPREAD, 0.0
         candidate.first_pair, candidate.n_pairs = ratings.next_pair[candidate.feature], len(known.bins)
         list_pairs(scratch.groups, known.bins, ratings.pairs[candidate.first_pair :])

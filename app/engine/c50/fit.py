@@ -19,8 +19,10 @@ from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.jit import Floats, Ints
 from app.engine.joining import concatenate
-from app.engine.rivals import MAX_RIVALS
 from app.engine.trees import Trees
+
+# A later trial's tree may have this many splits more than the first. With no limit, it learns the noise.
+_MORE_SPLITS = 30
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def fit_c50(data: TrainingSet, params: C50Params, seed: int, control: Control) -
     cases = as_cases(_steering_weights(data))
     with ThreadPoolExecutor(control.threads) as pool:
         grower = Grower(data, settings, pool, control.part(0, 0.05))
-        learner = TreeLearner(data, grower, at_confidence(params.confidence))
+        learner = TreeLearner(data, grower, settings, at_confidence(params.confidence))
         model = _winnow_and_fit(learner, params, cases, seed, control.part(0.05, 0.9))
         if model.trials == 1 and (balanced := rebalance(model.trees, cases, data)) is not None:
             again = _winnow_and_fit(learner, params, balanced, seed, control.part(0.9, 1))
@@ -75,17 +77,26 @@ def _winnow_and_fit(
 
 def _fit(learner: TreeLearner, params: C50Params, cases: Floats, features: Ints, control: Control) -> C50:
     if params.trials == 1 and not params.rules:
-        pruned = learner.fit(cases, features, control, n_rivals=MAX_RIVALS)
+        pruned = learner.fit_alone(cases, features, control)
         return C50(pruned.tree, 1, None, features[:0], pruned)
 
-    def fit_trial(cases: Floats, control: Control) -> Trial:
+    def fit_trial(cases: Floats, earlier: list[Trees], control: Control) -> Trial:
+        own = _for_later_trials(learner) if earlier else learner
         if params.rules:
-            return fit_rules(learner, cases, features, control)
-        pruned = learner.fit(cases, features, control)
+            return fit_rules(own, cases, features, control)
+        most_splits = earlier[0].n_nodes - earlier[0].n_leaves + _MORE_SPLITS if earlier else None
+        pruned = own.fit(cases, features, control, most_splits)
         return Trial(pruned.tree, find_mistakes(pruned, learner.data))
 
     models, early_stop = boost(fit_trial, cases, learner.data.n_classes, params.trials, control)
     return C50(concatenate(models), len(models), early_stop, features[:0], None)
+
+
+def _for_later_trials(learner: TreeLearner) -> TreeLearner:
+    """Reweighing evens out the classes. Thresholds get cheaper, or often none would pay and boosting would
+    stall. Branches get larger, or one heavy row would fill them."""
+    settings = learner.settings._replace(threshold_price=0.75, min_cases=2 * learner.settings.min_cases)
+    return learner._replace(settings=settings)
 
 
 def _steering_weights(data: TrainingSet) -> Floats:

@@ -83,6 +83,17 @@ def best_grouping(known: Known, min_cases: float, merge_freely: bool, groups: Gr
 
 
 @inline
+def all_apart(known: Known, min_cases: float, groups: Groups) -> Grouping:
+    """Give each of a few categories a child of its own, whatever that costs."""
+    n_categories = len(known.bins)
+    for position in range(n_categories):
+        _open_group(known, position, groups, position)
+    stage, heaviest = _rate_stage(known, groups, n_categories, min_cases)
+    _number_children(groups, n_categories, n_categories, heaviest)
+    return stage
+
+
+@inline
 def _cost(n_categories: int, n_groups: int) -> float:
     return _MERGE_COST * (n_categories - n_groups) * math.log(n_groups) + _CHILD_COST * (n_groups - 2)
 

@@ -61,7 +61,8 @@ class Grower:
     """Grows trees on one table, one at a time."""
 
     def __init__(self, data: TrainingSet, settings: Settings, pool: Executor, control: Control) -> None:
-        self._data, self._pool, binned = data, pool, bin_columns(data, MAX_BINS, control)
+        self._data, self._pool = data, pool
+        self.binned = binned = bin_columns(data, MAX_BINS, control)
         n_threads = min(control.threads, data.n_features, data.n_rows * data.n_features // _CELLS_A_THREAD)
         self._scratches = [empty_rating_scratch(binned, settings) for _ in range(max(n_threads, 1))]
         size = data.n_rows + MAX_PIECES * _count_rows_with_blanks(data)
@@ -75,8 +76,11 @@ class Grower:
             stop_flag=control.stop_flag,
         )
 
-    def grow(self, weights: Floats, features: Ints, n_rivals: int, control: Control) -> Grown:
+    def grow(
+        self, weights: Floats, features: Ints, settings: Settings, n_rivals: int, control: Control
+    ) -> Grown:
         """A tree on the rows of positive weight, in cases, split on `features` alone."""
+        self._shop = self._shop._replace(settings=settings)
         front, stretches, done = self._start(weights), list[list[Splits]](), 0.0
         while front.n_nodes:
             ratings, below = self._go_down(front, weights, features)

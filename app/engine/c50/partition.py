@@ -156,7 +156,7 @@ def _cut_up(
     index, weight = rows.index[row], rows.weight[row]
     n_tokens = max(int(MAX_PIECES * weight / row_weights[index] + 1e-9), 1)
     exact = n_tokens * least_share >= 1
-    reach, n_dealt = (random_bits(np.uint64(node) << np.uint64(32), index) >> np.uint64(11)) / 2.0**53, 0
+    reach, n_dealt = draw(node, index), 0
     for child in range(len(shares)):
         reach += n_tokens * shares[child]
         n_due = n_tokens if child == len(shares) - 1 else min(int(reach), n_tokens)
@@ -165,6 +165,12 @@ def _cut_up(
             if write:
                 _put(rows, row, weight * share, into, cursors[child])
             cursors[child] += 1
+
+
+@inline
+def draw(node: int, row: int) -> float:
+    """From 0 up to 1, and the same every time."""
+    return float((random_bits(np.uint64(node) << np.uint64(32), row) >> np.uint64(11)) / 2.0**53)
 
 
 @inline

@@ -1,6 +1,7 @@
 """Prune by a pessimistic estimate of each node's errors (Quinlan, 1993), and then as a whole."""
 
 import math
+import sys
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from app.engine.trees import NONE, Trees
 # A split must be expected to save this many errors.
 _LEAST_SAVING = 0.1
 # What a leaf costs, in errors, with two classes. With more, a saving is less likely to be luck.
-_LEAF_COST = 0.5
+_LEAF_COST = 0.75
 
 
 class Confidence(NamedTuple):
@@ -24,6 +25,10 @@ class Confidence(NamedTuple):
 
 def at_confidence(level: float) -> Confidence:
     return Confidence(float(level), max(-NormalDist().inv_cdf(level), 0.0))
+
+
+def at_deviate(deviate: float) -> Confidence:
+    return Confidence(max(math.erfc(deviate / math.sqrt(2)) / 2, sys.float_info.min), deviate)
 
 
 @inline
@@ -39,16 +44,22 @@ def pessimistic_errors(cases: float, errors: float, confidence: Confidence) -> f
     return max(with_none + errors * (limit - with_none), errors)
 
 
-def splits_to_keep(tree: Trees, cases: Floats, confidence: Confidence, most_splits: int | None) -> Flags:
-    """Per node: whether it is still a split of the pruned tree. `cases` is [node, class]."""
+def splits_that_pay(tree: Trees, cases: Floats, confidence: Confidence) -> Flags:
+    """Per node: whether it is still a split after pruning from the leaves up. `cases` is [node, class]."""
     totals = cases.sum(axis=1)
     errors, keep = totals - cases.max(axis=1), tree.n_children > 0
     leaf_cost = _LEAF_COST / math.log2(max(cases.shape[1], 2))
     _prune_locally(tree.parents(), totals, errors, confidence, leaf_cost, np.zeros(tree.n_nodes), keep)
+    return keep
+
+
+def splits_to_keep(tree: Trees, cases: Floats, confidence: Confidence, most_splits: int | None) -> Flags:
+    """Those of the splits that pay that are not among the weakest."""
+    keep, totals = splits_that_pay(tree, cases, confidence), cases.sum(axis=1)
     if not keep[0]:
         return keep
     pruned = tree._replace(n_children=tree.n_children * keep, weight=totals, value=cases / totals[:, None])
-    return _prune_globally(pruned, errors, most_splits or tree.n_nodes)
+    return _prune_globally(pruned, totals - cases.max(axis=1), most_splits or tree.n_nodes)
 
 
 def _prune_globally(tree: Trees, errors: Floats, most_splits: int) -> Flags:

@@ -12,7 +12,7 @@ from app.engine.jit import Bits, Bytes, Flags, Floats, Ints, inline, kernel
 from app.engine.trees import NONE
 
 # What each condition must save, in errors plus squared errors of the probabilities, with two classes.
-_CONDITION_COST = 0.5
+_CONDITION_COST = 0.75
 _MAX_PASSES = 10
 # A pass that switches no more than this share of the rules is the last.
 _SETTLED = 0.01
@@ -39,15 +39,16 @@ def select_rules(drafts: Drafts, data: TrainingSet, control: Control) -> tuple[F
     values = smooth_towards(counts, prior)
     votes = values * values.max(axis=1, keepdims=True)
     costs = _CONDITION_COST / np.log2(max(data.n_classes, 2)) * (drafts.conditions != NONE).sum(axis=1)
-    weakest_first = np.argsort(counts.max(axis=1), kind="stable").astype(np.int32)
+    strongest_first = np.argsort(-counts.max(axis=1), kind="stable").astype(np.int32)
 
-    chosen, rows = np.ones(len(costs), np.bool_), np.zeros((data.n_rows, _VOTES + data.n_classes))
+    chosen, rows = np.zeros(len(costs), np.bool_), np.zeros((data.n_rows, _VOTES + data.n_classes))
     rows[:, _TARGET], rows[:, _CASES], ballot = data.target, data.weights, _Ballot(rows, prior)
-    _cast_all(drafts.cover, votes, ballot)
     for _ in range(_MAX_PASSES):
         uncovered = np.bincount(labels, data.weights * (rows[:, _SAY] < _NO_SAY), data.n_classes)
         ballot = ballot._replace(default=smooth_towards(uncovered.astype(np.float64), prior))
-        changes = _switch_rules(drafts.cover, votes, costs, weakest_first, chosen, ballot, control.stop_flag)
+        changes = _switch_rules(
+            drafts.cover, votes, costs, strongest_first, chosen, ballot, control.stop_flag
+        )
         if changes <= _SETTLED * len(chosen):
             break
     control.check()
@@ -62,12 +63,6 @@ def _count_covered(cover: Bits, target: Floats, cases: Floats, counts: Floats) -
             while bits:
                 row, bits = pop_row(word, bits)
                 counts[rule, int(target[row])] += cases[row]
-
-
-@kernel
-def _cast_all(cover: Bits, votes: Floats, ballot: _Ballot) -> None:
-    for rule in range(len(cover)):
-        _cast_votes(ballot, cover[rule], votes[rule], 1.0)
 
 
 @kernel

@@ -11,14 +11,14 @@ _SIDE_SHARE, _SIDE_CASES = 0.1, 25.0
 
 @inline
 def best_threshold(
-    known: Known, min_cases: float, n_classes: int, left: Floats
+    known: Known, min_cases: float, n_classes: int, price: float, left: Floats
 ) -> tuple[float, float, int, float]:
     """The highest gain from sending `bins[:cut]` left, its cost, that cut, and the weight on its left.
 
     The cut is 0 if none gains more than it costs.
     """
     least = max(min_cases, min(_SIDE_SHARE * known.weight / n_classes, _SIDE_CASES)) - ROUNDING
-    cost = math.log(len(known.bins) - 1)
+    cost = price * math.log(len(known.bins) - 1)
     best_gain, cut, cut_weight, left_weight = cost + ROUNDING, 0, 0.0, 0.0
     for entry in range(len(known.labels)):
         left[entry] = 0.0

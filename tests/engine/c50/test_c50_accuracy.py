@@ -1,4 +1,4 @@
-"""Calibration, and resistance to noise, on public data."""
+"""Accuracy, calibration and resistance to noise, on public and generated data."""
 
 from dataclasses import replace
 
@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from app.engine.c50.fit import C50Params, fit_c50
+from app.engine.c50.rules import RulePredictor
 from app.engine.control import Control
 from app.engine.predicting import Predictor
 from tests.engine.tables import table_of
@@ -35,7 +36,8 @@ def load(shared, name):
 
 def score(train, test, **params):
     trees = fit_c50(train, C50Params(**params), 0, Control()).trees
-    probabilities = Predictor(trees, train.n_categories).predict(test.matrix())
+    kind = RulePredictor if params.get("rules") else Predictor
+    probabilities = kind(trees, train.n_categories).predict(test.matrix())
     return trees, probabilities, np.mean(probabilities.argmax(axis=1) == test.target)
 
 
@@ -58,3 +60,51 @@ def test_a_thousand_categories_that_predict_nothing_cost_no_accuracy(shared, nam
 
     plain, noisy = (score(*tables, group_categories=group)[2] for tables in (parts, map(with_noise, parts)))
     assert noisy >= plain - 0.002
+
+
+def noisy_sum(rng, n_rows):
+    x = rng.normal(size=(10, n_rows))
+    y = x[0] + x[1] * x[2] + np.sin(2 * x[3]) + x[4:].sum(axis=0) / 2 + rng.normal(size=n_rows)
+    return table_of(list(x), y > 0, 2)
+
+
+def with_blanks(rng, n_rows):
+    data = noisy_sum(rng, n_rows)
+    return replace(data, columns=[np.where(rng.random(n_rows) < 0.3, np.nan, x) for x in data.columns])
+
+
+def matching_pair(rng, n_rows):
+    """Neither of the first two columns tells anything alone."""
+    sizes = [3, 3, 2, 3, 4, 2, 5, 6]
+    x = rng.integers(0, sizes, (n_rows, len(sizes))).T
+    y = (x[0] == x[1]) | (x[4] == 0) & (x[6] < 3)
+    return table_of(list(x), y ^ (rng.random(n_rows) < 0.05), 2, sizes)
+
+
+def divided(make, n_rows, seed):
+    data = make(np.random.default_rng(seed), n_rows + 5000)
+    return data.subset(slice(n_rows)), data.subset(slice(n_rows, None))
+
+
+# The mean accuracy of R's C50 0.2 on these very rows.
+@pytest.mark.parametrize(
+    ("make", "n_rows", "params", "peer"),
+    [
+        (noisy_sum, 1000, {}, 0.6756),
+        (noisy_sum, 250, {"trials": 10}, 0.7048),
+        (noisy_sum, 1000, {"trials": 10}, 0.7413),
+        (noisy_sum, 5000, {"rules": True}, 0.7289),
+        (with_blanks, 5000, {}, 0.6548),
+        (with_blanks, 1000, {"trials": 10}, 0.6779),
+        (matching_pair, 5000, {}, 0.8936),
+    ],
+)
+def test_generated_tables_are_learned_as_well_as_r_learns_them(make, n_rows, params, peer):
+    accuracy = np.mean([score(*divided(make, n_rows, seed), **params)[2] for seed in range(8)])
+    assert accuracy >= peer - 0.005
+
+
+def test_boosting_does_not_grow_ever_larger_trees_on_noise(shared):
+    trees = score(*load(shared, "adult"), trials=10)[0]
+    splits = np.add.reduceat(trees.n_children > 0, trees.roots, dtype=int)
+    assert splits.max() <= splits[0] + 30

@@ -19,8 +19,10 @@ from tests.engine.tables import random_table, table_of
 def grow(data, features=None, group=True, min_cases=2.0, n_rivals=0):
     features = np.array(range(data.n_features) if features is None else features, np.int32)
     with ThreadPoolExecutor(1) as pool:
-        grower = Grower(data, Settings(data.n_classes, min_cases, group), pool, Control(1))
-        return grower.grow(data.weights, features, n_rivals, Control(1))
+        settings = Settings(data.n_classes, min_cases, group)
+        return Grower(data, settings, pool, Control(1)).grow(
+            data.weights, features, settings, n_rivals, Control(1)
+        )
 
 
 def information(weights):
@@ -59,7 +61,10 @@ def grouped_split(data, column):
             combinations(range(len(sides)), 2), key=lambda pair: gain_of(data, [sides[k] for k in pair])
         )
         sides = [side for k, side in enumerate(sides) if k not in pair] + [sides[pair[0]] | sides[pair[1]]]
-    return max(stages, key=lambda stage: stage[0] / information([data.weights[s].sum() for s in stage[1]]))
+    best = max(stages, key=lambda stage: stage[0] / information([data.weights[s].sum() for s in stage[1]]))
+    if best[0] <= 0 and n_categories <= 4:  # it is tried all the same
+        return gain_of(data, stages[0][1]) / 1000 / (n_categories - 1), stages[0][1]
+    return best
 
 
 @pytest.mark.parametrize("n_classes", [2, 3, 7])
@@ -70,7 +75,7 @@ def test_each_features_split_is_the_one_that_trying_everything_finds(seed, n_cla
         categorical = data.n_categories[feature] > 0
         missing = column < 0 if categorical else np.isnan(column)
         by_value = (grouped_split if categorical else threshold_split)(data, column)
-        by_missingness = gain_of(data, [~missing, missing]) - math.log(2), [~missing, missing]
+        by_missingness = gain_of(data, [~missing, missing]) - 4, [~missing, missing]
         net_gain, sides = max(by_value, by_missingness, key=lambda split: split[0])
         root = grow(data, [feature]).ranked[0].candidates[0]
         if net_gain <= 0:

@@ -102,7 +102,7 @@ def test_no_rule_is_worth_adding_to_the_selection_or_dropping_from_it(n_classes)
         shares = predictions(rules)
         errors = np.sum((shares * truth).sum(axis=1) < shares.max(axis=1))
         length = np.sum(drafts.conditions[rules] != NONE)
-        return errors + ((shares - truth) ** 2).sum() + 0.5 / math.log2(n_classes) * length
+        return errors + ((shares - truth) ** 2).sum() + 0.75 / math.log2(n_classes) * length
 
     assert 0 < chosen.sum() < len(chosen)
     assert min(loss(chosen ^ switch) for switch in np.eye(len(chosen), dtype=bool)) >= loss(chosen) - 1e-9
