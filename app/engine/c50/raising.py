@@ -15,6 +15,7 @@ from app.engine.c50.partition import Pieces, draw
 from app.engine.c50.pruning import Confidence, resting_nodes, splits_that_pay
 from app.engine.data import TrainingSet
 from app.engine.jit import Flags, Floats, Ints, inline, kernel
+from app.engine.presorting import signed
 from app.engine.trees import NODE_FIELDS, NONE, SPREAD, Trees, cut_back
 
 # What a leaf costs, in squared errors of the probabilities. Counting errors would lose splits that rank.
@@ -140,7 +141,7 @@ def _settle(work: _Work, piece: int, is_raised: bool) -> None:
 @inline
 def _branch_of(tree: Trees, work: _Work, node: int, row: int) -> int:
     binned, feature = work.binned, tree.feature[node]
-    found = np.int64(bin_of(binned, row, feature))
+    found = signed(bin_of(binned, row, feature))
     if found == binned.n_bins[feature] - 1:
         side = tree.missing_child[node]
         return _draw_branch(tree, work, node, row) if side == SPREAD else int(side)
