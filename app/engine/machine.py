@@ -29,15 +29,16 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, of: Any
     return builder.bitcast(builder.gep(data, [arguments[1]]), of.as_pointer())
 
 
-def _add_four(typing_context: Any, array: Any, position: Any, amounts: Any) -> Any:
+def _add_run(typing_context: Any, array: Any, position: Any, amounts: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address, lanes = _address(context, builder, signature, arguments), _FOUR_FLOATS(None)
-        for lane in range(4):
+        run = ir.VectorType(ir.DoubleType(), len(amounts))
+        address, lanes = _address(context, builder, signature, arguments, run), run(None)
+        for lane in range(len(amounts)):
             amount = builder.extract_value(arguments[2], lane)
             lanes = builder.insert_element(lanes, amount, ir.IntType(32)(lane))
         builder.store(builder.fadd(builder.load(address, align=8), lanes), address, align=8)
 
-    return types.void(array, types.uint64, types.UniTuple(types.float64, 4)), generate
+    return types.void(array, types.uint64, types.UniTuple(types.float64, len(amounts))), generate
 
 
 def _zero_four(typing_context: Any, array: Any, position: Any) -> Any:
@@ -115,8 +116,10 @@ prefetch = cast(Callable[[NDArray[Any], int], None], intrinsic(_prefetch))
 # The four bytes from array[position] on, wherever they start.
 load_word = cast(Callable[[Bytes, int], int], intrinsic(_load_word))
 # Each acts on array[position : position + 4] with one vector instruction.
-add_four = cast(Callable[[Floats, int, Four], None], intrinsic(_add_four))
+add_four = cast(Callable[[Floats, int, Four], None], intrinsic(_add_run))
 zero_four = cast(Callable[[Any, int], None], intrinsic(_zero_four))
+# Likewise on array[position : position + 2].
+add_two = cast(Callable[[Floats, int, tuple[float, float]], None], intrinsic(_add_run))
 # How many of array[position : position + 16] are at most the value.
 count_of_sixteen = cast(Callable[[Floats, int, float], int], intrinsic(_count_of_sixteen))
 # A bit for each of array[position : position + 64] that is not 0. They are 0 afterwards.

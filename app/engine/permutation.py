@@ -10,6 +10,7 @@ from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.jit import Bytes, Floats
 from app.engine.predicting import Predictor, row_blocks
+from app.engine.summing import partial_means
 from app.engine.walking import find_leaves
 
 # Each feature is judged on about this many shuffled rows, and on fewer in a wide table.
@@ -45,7 +46,8 @@ def importance_out_of_bag(
 
     def predict(matrix: Floats) -> Floats:
         leaves = (find_leaves(predictor.routes, matrix[block], seen) for block, seen in blocks)
-        return np.concatenate([predictor.average(block_leaves) for block_leaves in leaves])
+        n_outputs = predictor.values.shape[1]
+        return np.concatenate([partial_means(predictor.leaf_values, each, n_outputs) for each in leaves])
 
     return _importance(predict, data, rows, rng, control)
 

@@ -18,7 +18,8 @@ from app.engine.walking import EVERY_ROW, find_leaves, scratch_for, write_leaves
 
 # A block of rows stays in cache while every tree passes over it.
 _BLOCK_CELLS = 1 << 15
-_FEWEST_CELLS, _MOST_CELLS, _SHORTEST_BLOCK = 1 << 17, 1 << 20, 256
+_FEWEST_CELLS, _MOST_CELLS, _FEWEST_ROWS = 1 << 16, 1 << 20, 64
+_SHORT_BLOCK = 256  # less than this is not worth a thread
 
 
 class WeightedLeaves(NamedTuple):
@@ -53,7 +54,7 @@ class Predictor:
         return find_leaves(self.routes, _as_kernel_input(matrix))
 
     def average(self, leaves: Ints, matrix: Floats | None = None) -> Floats:
-        """[row, class] probabilities, or [row, 0] the predicted number. NaN for a row with no leaf.
+        """[row, class] probabilities, or [row, 0] the predicted number.
 
         C5.0's trees need the `matrix` that `leaves` came from, to finish the walks that ended at a split.
         """
@@ -75,17 +76,20 @@ class Predictor:
 
     def predict(self, matrix: Floats, control: Control | None = None) -> Floats:
         """`average` of `leaves`, a block at a time and on the threads of `control`."""
-        if len(matrix) <= _SHORTEST_BLOCK:
+        if len(matrix) <= _SHORT_BLOCK:
             return self._predict_block(matrix)
         control = control or Control(threads=1)
-        # Long blocks use each tree many times while it is in cache, which pays more the larger the trees.
-        n_cells = min(max(len(self.routes.words) // 4, _FEWEST_CELLS), _MOST_CELLS)
-        longest = max(n_cells // max(matrix.shape[1] + 2, self.trees.n_trees // 4), _SHORTEST_BLOCK)
-        # Every thread gets as many blocks as the others.
-        rounds = math.ceil(len(matrix) / (longest * control.threads))
-        size = max(math.ceil(len(matrix) / (rounds * control.threads)), _SHORTEST_BLOCK)
+        size = self._block_length(*matrix.shape, control.threads)
         blocks = [matrix[start : start + size] for start in range(0, len(matrix), size)]
         return np.concatenate(list(control.map(self._predict_block, blocks)))
+
+    def _block_length(self, n_rows: int, n_features: int, n_threads: int) -> int:
+        # Long blocks use each tree many times while it is in cache, which pays more the larger the trees.
+        n_cells = min(max(self.trees.n_nodes // 4, _FEWEST_CELLS), _MOST_CELLS)
+        longest = max(n_cells // max(n_features + 2, self.trees.n_trees // 4), _FEWEST_ROWS)
+        # Every thread gets as many blocks as the others.
+        rounds = math.ceil(n_rows / (longest * n_threads))
+        return max(math.ceil(n_rows / (rounds * n_threads)), min(longest, _SHORT_BLOCK))
 
     def _predict_block(self, matrix: Floats) -> Floats:
         if not self._is_plain:
@@ -136,7 +140,7 @@ def choose_classes(probabilities: Floats, costs: Floats | None) -> NDArray[np.in
 
 def row_blocks(n_rows: int, n_features: int) -> Iterator[slice]:
     """Blocks that start on multiples of 8, to line up with rows packed as bits."""
-    size = min(max(_BLOCK_CELLS // n_features // 8 * 8, _SHORTEST_BLOCK), 2048)
+    size = min(max(_BLOCK_CELLS // n_features // 8 * 8, _SHORT_BLOCK), 2048)
     return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
 
 

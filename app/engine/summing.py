@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.jit import Flags, Floats, Indices, Ints, inline, kernel, unsigned
-from app.engine.machine import prefetch
+from app.engine.machine import add_two, prefetch
 from app.engine.routing import FEW_ROWS
 from app.engine.trees import NONE
 
@@ -44,10 +44,17 @@ def list_values(values: Floats, is_leaf: Flags) -> LeafValues:
 
 
 def mean_values(listed: LeafValues, leaves: Ints, n_outputs: int) -> Floats:
-    """[row, output], from the leaf of each [tree, row]. NaN for a row with no leaf."""
+    """[row, output], from the leaf of each [tree, row]."""
     means = np.zeros((leaves.shape[1], n_outputs))
     write_means(*listed, leaves, means)
     return means
+
+
+def partial_means(listed: LeafValues, leaves: Ints, n_outputs: int) -> Floats:
+    """Like `mean_values`, but a leaf may be NONE. NaN for a row with no leaf."""
+    counts, sums = np.zeros(leaves.shape[1]), np.zeros((leaves.shape[1], n_outputs))
+    _add_trees(listed, leaves, counts, sums)
+    return sums / np.where(counts, counts, np.nan)[:, None]
 
 
 @kernel
@@ -85,21 +92,26 @@ def _write_groups(values: Floats, is_leaf: Flags, listed: LeafValues) -> None:
                 entry += 1
 
 
+@kernel
+def _add_trees(listed: LeafValues, leaves: Ints, counts: Floats, sums: Floats) -> None:
+    for tree in range(len(leaves)):
+        add_tree(listed, leaves[tree], counts, sums)
+
+
 @inline
 def add_tree(listed: LeafValues, leaves: Ints, counts: Floats, sums: Floats) -> None:
-    """Add one tree's leaf values to each row's running sums."""
+    """Add one tree's leaf values to the running sums of each row whose leaf is not NONE."""
     for row in range(len(leaves)):
-        counts[row] += leaves[row] != NONE
-        _add_leaf(listed, leaves[row], sums, row)
+        present = leaves[row] != NONE
+        counts[row] += present
+        _add_leaf(listed, max(leaves[row], 0), present, sums, row)
 
 
 @inline
-def _add_leaf(listed: LeafValues, node: int, sums: Floats, row: int) -> None:
-    amounts, classes, place = listed
-    present, leaf = node != NONE, unsigned(max(node, 0))
+def _add_leaf(listed: LeafValues, node: int, present: bool, sums: Floats, row: int) -> None:
+    (amounts, classes, place), leaf = listed, unsigned(node)
     if sums.shape[1] == 2:
-        first, second = amounts[place[leaf], 0], amounts[place[leaf], 1]
-        sums[row, 0], sums[row, 1] = sums[row, 0] + present * first, sums[row, 1] + present * second
+        add_two(sums, 2 * row, (present * amounts[place[leaf], 0], present * amounts[place[leaf], 1]))
     elif sums.shape[1] == 1:
         sums[row, 0] += present * amounts[leaf, 0]
     elif present:
@@ -112,10 +124,15 @@ def _add_leaf(listed: LeafValues, node: int, sums: Floats, row: int) -> None:
 
 @inline
 def _fetch_leaf(listed: LeafValues, leaf: int, n_outputs: int) -> None:
+    """Ask for the part of its value that is least likely to be in the cache."""
     if n_outputs == 1:
         prefetch(listed.amounts, unsigned(leaf))
-    else:
+    elif n_outputs == 2:
         prefetch(listed.place, unsigned(leaf))
+    else:
+        entry = unsigned(listed.place[unsigned(leaf)]) * unsigned(_GROUP)
+        prefetch(listed.amounts, entry)
+        prefetch(listed.classes, entry)
 
 
 @kernel
@@ -124,13 +141,8 @@ def write_means(
 ) -> None:
     """`means` must start at 0."""
     _add_all(LeafValues(amounts, classes, place), leaves, means)
-    is_complete = _is_complete(leaves)
-    for row in range(len(means)):
-        count = len(leaves)
-        for tree in range(0 if is_complete else len(leaves)):
-            count -= leaves[tree, row] == NONE
-        for output in range(means.shape[1]):
-            means[row, output] /= count
+    for index in range(means.size):
+        means.flat[index] /= len(leaves)
 
 
 @inline
@@ -142,18 +154,10 @@ def _add_all(listed: LeafValues, leaves: Ints, sums: Floats) -> None:
             for tree in range(n_trees):
                 _fetch_leaf(listed, leaves[tree, row], sums.shape[1])
             for tree in range(n_trees):
-                _add_leaf(listed, leaves[tree, row], sums, row)
+                _add_leaf(listed, leaves[tree, row], True, sums, row)
         return
     for tree in range(n_trees):
         next_leaves = leaves[min(tree + 1, n_trees - 1)]
         for row in range(n_rows):
             _fetch_leaf(listed, next_leaves[row], sums.shape[1])
-            _add_leaf(listed, leaves[tree, row], sums, row)
-
-
-@inline
-def _is_complete(leaves: Ints) -> bool:
-    is_complete = True
-    for index in range(leaves.size):
-        is_complete &= leaves.flat[index] != NONE
-    return is_complete
+            _add_leaf(listed, leaves[tree, row], True, sums, row)

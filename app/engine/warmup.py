@@ -15,7 +15,7 @@ from app.engine.json_marks import count_marks
 from app.engine.out_of_bag import score_out_of_bag
 from app.engine.predicting import Predictor
 from app.engine.shapley import Explainer
-from app.engine.summing import list_values
+from app.engine.summing import list_values, partial_means
 from app.engine.trees import NONE, Trees, empty_tree, sum_subtrees
 from app.engine.voting import count_votes, list_ends, nearest_trees
 from app.engine.wording.pen import write
@@ -34,7 +34,8 @@ def warm_scoring() -> None:
         predictor.predict(row)
         predictor.average(predictor.leaves(row), row)
     for n_classes in (2, 3):
-        list_values(np.eye(n_classes), np.ones(n_classes, np.bool_))
+        listed = list_values(np.eye(n_classes), np.ones(n_classes, np.bool_))
+        partial_means(listed, np.zeros((1, 1), np.int32), n_classes)
     predictor.weighted_leaves(np.zeros(1))
     count_votes(np.zeros(1, np.uint16), np.zeros((1, 1), np.int32), 1)
     nearest_trees(trees.value, np.zeros((1, 1), np.int32), np.zeros((1, 1)), 1)

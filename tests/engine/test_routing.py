@@ -6,6 +6,7 @@ from app.engine.forest import ForestParams, fit_forest
 from app.engine.joining import concatenate
 from app.engine.predicting import Predictor
 from app.engine.routing import FEW_ROWS, lay_out
+from app.engine.summing import partial_means
 from app.engine.trees import NONE, SPREAD, empty_tree
 from app.engine.walking import find_leaves
 from tests.engine.tables import random_table, walk
@@ -74,13 +75,12 @@ def test_batches_of_any_length_get_the_leaves_and_sums_of_a_plain_walk(n_classes
         assert np.array_equal(predictor.predict(matrix[:n_rows], Control(threads=2)), means[:n_rows])
 
 
-@pytest.mark.parametrize("n_rows", [2, 40])
-def test_a_mean_counts_only_the_trees_that_gave_a_leaf(n_rows):
+def test_a_mean_counts_only_the_trees_that_gave_a_leaf():
     data = random_table(2, 2)
     trees = fit_forest(data, ForestParams(n_trees=5), 0, Control()).trees
     predictor = Predictor(trees, data.n_categories)
-    leaves = predictor.leaves(data.matrix(slice(n_rows)))
+    leaves = predictor.leaves(data.matrix())
     leaves[:, 0] = leaves[:2, -1] = NONE
-    means = predictor.average(leaves)
+    means = partial_means(predictor.leaf_values, leaves, 2)
     assert np.isnan(means[0]).all()
     assert np.array_equal(means[-1], sum(trees.value[leaves[2:, -1]]) / 3)
