@@ -79,7 +79,7 @@ class Predictor:
         if len(matrix) <= _SHORT_BLOCK:
             return self._predict_block(matrix)
         control = control or Control(threads=1)
-        size = self._block_length(*matrix.shape, control.threads)
+        size = self._block_length(len(matrix), matrix.shape[1], control.threads)
         blocks = [matrix[start : start + size] for start in range(0, len(matrix), size)]
         return np.concatenate(list(control.map(self._predict_block, blocks)))
 
