@@ -32,7 +32,8 @@ from benchmarks.shapes import SHAPES, Shape
 from tests.api import Api
 
 TREES, LEAF_ROWS = 100, 5
-# Only for leaves of one row do all count alike: oneDAL, YDF and ranger count a row drawn twice as two.
+# oneDAL, YDF and ranger count a row drawn twice as two. A row that is drawn at all is drawn this often.
+_DRAWS_A_ROW = 1 / (1 - 1 / math.e)
 _ALSO_IN_FULL = ("adult", "small", "letter", "housing")
 _MEASURES = {"auc": "AUC", "accuracy": "Accuracy", "r2": "R²"}
 _LEAST_PATIENCE = 3.0
@@ -64,6 +65,10 @@ def onedal(shape: Shape, leaf_rows: int, n_trees: int = TREES) -> Any:
     )
 
 
+def count_nodes(forest: Any) -> int:
+    return sum(tree.tree_.node_count for tree in forest.estimators_)
+
+
 def without_blanks(shape: Shape) -> tuple[np.ndarray, ...]:
     """oneDAL and Snap ML take no blanks, so the peers get a number below all others in their place."""
     return tuple(np.nan_to_num(array, nan=-99) for array in shape.as_numbers())
@@ -75,7 +80,8 @@ def _max_features(shape: Shape) -> int:
 
 
 def _compare(api: Api, request: dict[str, Any], name: str, shape: Shape, leaf_rows: int, repeats: int) -> Row:
-    (x, y, x_test, y_test), peer, model = without_blanks(shape), onedal(shape, leaf_rows), {}
+    leaf_draws = round(leaf_rows * _DRAWS_A_ROW) if leaf_rows > 1 else 1
+    (x, y, x_test, y_test), peer, model = without_blanks(shape), onedal(shape, leaf_draws), {}
 
     def ours() -> float:
         model.update(train(api, request, shape, leaf_rows))
@@ -83,14 +89,13 @@ def _compare(api: Api, request: dict[str, Any], name: str, shape: Shape, leaf_ro
 
     figures = take_turns({OURS: ours, "oneDAL": lambda: seconds(lambda: peer.fit(x, y))}, repeats)
     patience = max(figures["oneDAL"], _LEAST_PATIENCE)
-    others = _time_others(
-        x, y, patience, THREADS, TREES, leaf_rows, _max_features(shape), shape.is_regression
-    )
+    leaves = {"Snap ML": leaf_rows, "scikit-learn": leaf_rows, "YDF": leaf_draws, "ranger": leaf_draws}
+    others = _time_others(x, y, patience, leaves, _max_features(shape), shape.is_regression)
     is_auc = shape.measure == "auc"
     theirs = roc_auc_score(y_test, peer.predict_proba(x_test)[:, 1]) if is_auc else peer.score(x_test, y_test)
-    notes = (
-        f"{_MEASURES[shape.measure]} {model['metrics']['holdout'][shape.measure]:.4f}, oneDAL {theirs:.4f}"
-    )
+    own = model["metrics"]["holdout"][shape.measure]
+    notes = f"{_MEASURES[shape.measure]} {own:.4f}, oneDAL {theirs:.4f}"
+    notes += f". {model['size']['nodes']:,} nodes, oneDAL {count_nodes(peer):,}"
     if stopped := [other for other, took in others.items() if took is None]:
         notes += (
             f". Over {spell(patience)}: {', '.join(stopped) if len(stopped) < len(others) else 'all others'}"
@@ -101,16 +106,17 @@ def _compare(api: Api, request: dict[str, Any], name: str, shape: Shape, leaf_ro
     )
 
 
-def _time_others(x: np.ndarray, y: np.ndarray, patience: float, *settings: int) -> dict[str, float | None]:
-    commands = {
-        name: [sys.executable, PROGRAMS / "forests.py", name] for name in ("Snap ML", "YDF", "scikit-learn")
-    }
+def _time_others(
+    x: np.ndarray, y: np.ndarray, patience: float, leaves: dict[str, int], *settings: int
+) -> dict[str, float | None]:
+    commands = {name: [sys.executable, PROGRAMS / "forests.py", name] for name in leaves}
     commands["ranger"] = [peer_program("r", "Rscript"), PROGRAMS / "ranger.R"]
     with TemporaryDirectory() as folder:
         x.tofile(Path(folder, "x"))
         y.astype(np.float32).tofile(Path(folder, "y"))
-        arguments = [folder, *(str(int(setting)) for setting in settings)]
-        return {name: _time_program([*command, *arguments], patience) for name, command in commands.items()}
+        for name, command in commands.items():
+            command += [folder, *(str(int(each)) for each in (THREADS, TREES, leaves[name], *settings))]
+        return {name: _time_program(command, patience) for name, command in commands.items()}
 
 
 def _time_program(command: list[Any], patience: float) -> float | None:

@@ -1,6 +1,6 @@
 """A default forest's whole job, from the request to a ready model: its time, its memory, and how both grow.
 
-scikit-learn grows the same forest, with the node size that ours chose, and only its `fit` is timed.
+scikit-learn grows a forest on as many rows, with the node size that ours chose. Only its `fit` is timed.
 """
 
 import re
@@ -68,7 +68,8 @@ def _compare(server: Server, name: str, shape: Shape) -> Iterator[Row]:
     table = shape.train if is_numeric else pd.DataFrame(x).add_prefix("x").assign(**{TARGET: y})
     with NamedTemporaryFile() as file:
         table.to_parquet(file.name, index=False)
-        command = [sys.executable, PROGRAMS / "fit_parquet.py", file.name, str(THREADS), str(node_size)]
+        settings = THREADS, node_size, len(table) - job.model["metrics"]["holdout"]["rows"]
+        command = [sys.executable, PROGRAMS / "fit_parquet.py", file.name, *map(str, settings)]
         seconds, peak = map(float, subprocess.check_output(command).split())
     data, notes = f"{name}, {shape.size}", f"Node size {node_size}, {job.model['size']['nodes']:,} nodes"
     if name == "tall":

@@ -16,7 +16,7 @@ from skl2onnx import to_onnx
 from app.engine.control import Control
 from app.engine.predicting import Predictor
 from app.models.file import read_model
-from benchmarks.forests import TREES, onedal, train, without_blanks
+from benchmarks.forests import TREES, count_nodes, onedal, train, without_blanks
 from benchmarks.harness import OURS, THREADS, Options, Row, running_server, seconds, take_turns
 from benchmarks.shapes import SHAPES, Shape
 from tests.api import Api
@@ -43,7 +43,7 @@ def _compare(name: str, shape: Shape, ours: Predictor, repeats: int) -> Iterator
     peer = _forest_of_size(shape, x, y, ours.trees.n_nodes)
     graph = _as_onnx(peer, shape, x)
     by_onedal = peer.predict if shape.is_regression else peer.predict_proba
-    notes = f"{ours.trees.n_nodes:,} nodes, the peers' {_count_nodes(peer):,}"
+    notes = f"{ours.trees.n_nodes:,} nodes, the peers' {count_nodes(peer):,}"
 
     batches = {
         OURS: partial(ours.predict, matrix, Control(THREADS)),
@@ -73,13 +73,9 @@ def _time_rows(score: Callable[[np.ndarray], Any], matrix: np.ndarray) -> float:
 
 def _forest_of_size(shape: Shape, x: np.ndarray, y: np.ndarray, n_nodes: int) -> Any:
     def misses_by(leaf_rows: int) -> float:
-        return abs(_count_nodes(onedal(shape, leaf_rows, n_trees=4).fit(x, y)) * TREES / 4 - n_nodes)
+        return abs(count_nodes(onedal(shape, leaf_rows, n_trees=4).fit(x, y)) * TREES / 4 - n_nodes)
 
     return onedal(shape, min(range(4, 14), key=misses_by)).fit(x, y)
-
-
-def _count_nodes(forest: Any) -> int:
-    return sum(tree.tree_.node_count for tree in forest.estimators_)
 
 
 def _as_onnx(peer: Any, shape: Shape, x: np.ndarray) -> bytes:

@@ -1,6 +1,6 @@
 """What a user of scikit-learn would write: read Parquet, fit a forest. Prints seconds of `fit`, and peak MiB.
 
-python fit_parquet.py FILE THREADS MIN_SAMPLES_SPLIT
+python fit_parquet.py FILE THREADS MIN_SAMPLES_SPLIT TRAINING_ROWS
 """
 
 import re
@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
-table = pd.read_parquet(sys.argv[1])
+table = pd.read_parquet(sys.argv[1]).iloc[: int(sys.argv[4])]
 target = table.pop("target")
 forest = RandomForestClassifier(n_jobs=int(sys.argv[2]), min_samples_split=int(sys.argv[3]), random_state=0)
 start = time.perf_counter()
