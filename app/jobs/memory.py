@@ -10,8 +10,12 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def release_large_arrays_at_once() -> None:
-    """Left alone, glibc learns to keep freed blocks of up to 32 MiB, which adds a third to a job's peak."""
+    """Left alone, glibc learns to keep freed blocks of up to 32 MiB, which adds a third to a job's peak.
+
+    Arrow's own allocator keeps more still, and can't reuse what numpy frees.
+    """
     if _IS_GLIBC:
+        pa.set_memory_pool(pa.system_memory_pool())
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 6 * 2**20)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 24 * 2**20)
 

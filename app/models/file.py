@@ -5,12 +5,14 @@ It holds nothing that depends on when or how fast it was made, so equal models h
 
 import hashlib
 import io
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import orjson
-from numpy.lib.format import read_array, write_array
+from numpy.lib.format import header_data_from_array_1_0, read_array, write_array_header_1_0
 from numpy.typing import NDArray
 
 from app.engine.c50.rivals import Contest
@@ -23,6 +25,7 @@ from app.tabular.encoder import Encoder
 
 FORMAT_VERSION = 1
 _MAGIC = b"leafpath model "
+_PIECE_BYTES = 4 * 2**20
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -43,15 +46,24 @@ def write_model(model: Model, path: Path) -> str:
         "has_contest": model.contest is not None,
         "arrays": Trees._fields,
     }
-    with path.open("w+b") as file:
-        file.write(b"%b%d\n%b\n" % (_MAGIC, FORMAT_VERSION, orjson.dumps(header)))
-        for array in _arrays(model):
-            write_array(file, array, allow_pickle=False)
-            release(array)
-        file.seek(0)
-        checksum = hashlib.file_digest(file, "sha256")
+    checksum, lines = hashlib.sha256(), b"%b%d\n%b\n" % (_MAGIC, FORMAT_VERSION, orjson.dumps(header))
+    with path.open("wb") as file:
+        for piece in chain([lines], *map(_as_npy, _arrays(model))):
+            file.write(piece)
+            checksum.update(piece)
         file.write(checksum.digest())
     return checksum.hexdigest()
+
+
+def _as_npy(array: NDArray[Any]) -> Iterator[bytes | memoryview]:
+    """In pieces, so that an array which is kept in a file is never in memory whole."""
+    header, whole = io.BytesIO(), np.ascontiguousarray(array)
+    write_array_header_1_0(header, header_data_from_array_1_0(whole))
+    yield header.getvalue()
+    content = whole.ravel().view(np.uint8).data
+    for start in range(0, len(content), _PIECE_BYTES):
+        yield content[start : start + _PIECE_BYTES]
+        release(array)
 
 
 def read_model(content: bytes) -> Model:

@@ -16,6 +16,7 @@ from app.engine.jit import Floats
 from app.engine.out_of_bag import score_out_of_bag
 from app.engine.spilling import SpilledColumns
 from app.errors import Notice
+from app.jobs.memory import release_memory
 from app.models.cross_validation import cross_validate
 from app.models.evidence import Evidence, Scored
 from app.models.fitting import encode_training_rows, grow_model, with_contest
@@ -33,6 +34,7 @@ from app.models.target import encode_target
 from app.tabular.encoder import Encoder
 
 _SCORED_TRAINING_ROWS = 5000
+_SCORED_CELLS = 1 << 20
 MOST_CELLS_IN_MEMORY = 1 << 24
 
 
@@ -57,6 +59,7 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
     n_folds = plan.cross_validation.folds if plan.cross_validation else 0
     own_part = control.part(0, 1 / (1 + n_folds))
     model, fitted = grow_model(plan, rows.encoder, rows.training, own_part.part(0, 0.7), grow)
+    _release_if_large(source)
     model = with_contest(model, fitted, rows.training, own_part.part(0.7, 0.8))
     evidence = _describe_rows(rows, model)
     metrics = _judge(model, fitted, rows, evidence, own_part.part(0.8, 0.9))
@@ -89,30 +92,32 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
 def load_rows(plan: Plan, source: Source, holdout_source: Source | None, control: Control) -> _Rows:
     rows = _load_own_rows(plan, source, control)
     control.check()
-    pa.default_memory_pool().release_unused()
+    _release_if_large(source)
     if holdout_source:
         matrix = rows.encoder.encode_table(holdout_source.read_for(rows.encoder.features)).matrix
         holdout = _with_rows(rows.training, matrix, read_target(plan, holdout_source))
-        rows = rows._replace(holdout=_spill_if_large(plan, holdout))
-        pa.default_memory_pool().release_unused()
+        rows = rows._replace(holdout=_spill_if_large(plan, holdout, source))
+        _release_if_large(source)
     return rows
 
 
 def _load_own_rows(plan: Plan, source: Source, control: Control) -> _Rows:
     division = divide_rows(plan, source.read(plan.deciding_columns), source.columns)
-    pa.default_memory_pool().release_unused()
+    _release_if_large(source)
     table, held = _read_divided(source, [*plan.features, *plan.deciding_columns], division)
     control.check()
     encoder, training = encode_training_rows(plan, table, source.columns)
     control.check()
-    rows = _Rows(encoder, _spill_if_large(plan, training), None, table if plan.cross_validation else None)
+    rows = _Rows(
+        encoder, _spill_if_large(plan, training, source), None, table if plan.cross_validation else None
+    )
     if not held.num_rows:
         return rows
     del table, training  # the holdout's copies can then take their memory
-    pa.default_memory_pool().release_unused()
+    _release_if_large(source)
     target = encode_target(held[plan.target], plan.classes)
     holdout = _with_rows(rows.training, encoder.encode_table(held).matrix, target)
-    return rows._replace(holdout=_spill_if_large(plan, holdout))
+    return rows._replace(holdout=_spill_if_large(plan, holdout, source))
 
 
 def _read_divided(source: Source, names: list[str], division: Division) -> tuple[pa.Table, pa.Table]:
@@ -125,9 +130,16 @@ def _read_divided(source: Source, names: list[str], division: Division) -> tuple
     return pa.table(training), pa.table(held)
 
 
-def _spill_if_large(plan: Plan, data: TrainingSet) -> TrainingSet:
+def _release_if_large(source: Source) -> None:
+    """Memory that is given back takes time to get again."""
+    if source.n_rows * len(source.columns) > MOST_CELLS_IN_MEMORY:
+        release_memory()
+
+
+def _spill_if_large(plan: Plan, data: TrainingSet, source: Source) -> TrainingSet:
     """A forest grows from binned codes, and needs the values again only to be judged."""
-    if plan.algorithm != "random_forest" or data.n_rows * data.n_features <= MOST_CELLS_IN_MEMORY:
+    n_cells = max(data.n_rows, source.n_rows) * data.n_features
+    if plan.algorithm != "random_forest" or n_cells <= MOST_CELLS_IN_MEMORY:
         return data
     return replace(data, columns=SpilledColumns(data.columns))
 
@@ -159,14 +171,27 @@ def _fingerprints(data: TrainingSet | None) -> Fingerprints:
 def _judge(model: Model, fitted: Fitted, rows: _Rows, evidence: Evidence, control: Control) -> Metrics:
     """Measure the holdout and the rows out of bag, and add their scores to `evidence`."""
     if rows.holdout:
-        scores = model.predictor.predict(rows.holdout.matrix(), control.part(0, 0.3))
-        evidence.scores["holdout"] = Scored(rows.holdout.target, scores)
+        evidence.scores["holdout"] = _score(model, rows.holdout, control.part(0, 0.3))
     if fitted.in_bag is not None:
         out_of_bag = score_out_of_bag(model.predictor, rows.training, fitted.in_bag, control.part(0.3, 1))
         if out_of_bag.rows[-1]:
             evidence.scores["oob"] = Scored(rows.training.target, out_of_bag.predictions).known()
             fitted.findings.oob_curve = trace_curve(out_of_bag, len(model.classes))
     return Metrics.model_validate({basis: measure(model, each) for basis, each in evidence.scores.items()})
+
+
+def _score(model: Model, data: TrainingSet, control: Control) -> Scored:
+    """A part at a time, so that the rows are not held twice."""
+    size = max(_SCORED_CELLS // data.n_features, 1)
+    starts = range(0, data.n_rows or 1, size)
+    scores = [
+        model.predictor.predict(
+            data.matrix(slice(start, start + size)),
+            control.part(part / len(starts), (part + 1) / len(starts)),
+        )
+        for part, start in enumerate(starts)
+    ]
+    return Scored(data.target, np.concatenate(scores))
 
 
 def _size(model: Model) -> Size:
