@@ -85,8 +85,8 @@ class Predictor:
 
     def _block_length(self, n_rows: int, n_features: int, n_threads: int) -> int:
         # Long blocks use each tree many times while it is in cache, which pays more the larger the trees.
-        n_cells = min(max(self.trees.n_nodes // 4, _FEWEST_CELLS), _MOST_CELLS)
-        longest = max(n_cells // max(n_features + 2, self.trees.n_trees // 4), _FEWEST_ROWS)
+        n_cells = min(max(self.trees.n_nodes // 3, _FEWEST_CELLS), _MOST_CELLS)
+        longest = max(n_cells // max(n_features + 2, self.trees.n_trees // 8), _FEWEST_ROWS)
         # Every thread gets as many blocks as the others.
         rounds = math.ceil(n_rows / (longest * n_threads))
         return max(math.ceil(n_rows / (rounds * n_threads)), min(longest, _SHORT_BLOCK))

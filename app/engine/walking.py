@@ -18,9 +18,13 @@ EVERY_ROW = np.zeros((0, 0), np.uint8)
 # Walks join this many at a time, whenever no more than _ENOUGH are under way.
 _JOINING = 128
 # As plain numbers, each of these would have numba compile `_advance_until` anew.
-_ENOUGH, _NO_WALKS = cast(tuple[int, int], (np.int64(256), np.int64(0)))
+_ENOUGH, _NO_WALKS = cast(tuple[int, int], (np.int64(192), np.int64(0)))
 _ROOM = int(_ENOUGH) + _JOINING
-_TOP_LEVELS, _STEPS_BETWEEN_CHECKS = 6, 2
+_STEPS_BETWEEN_CHECKS = 2
+# A tree with no more words than this for each row is worth fetching whole, before its turn.
+_WORDS_A_ROW, _WORDS_A_LINE = 4, 8
+# How many levels are taken to be in the cache: of any tree, and of one that was fetched.
+_TOP_LEVELS, _FETCHED_LEVELS = 6, 10
 
 
 class _Walks(NamedTuple):
@@ -91,8 +95,10 @@ def _start_row_by_row(routes: Routes, rows: _Rows, walks: _Walks, leaves: Ints) 
 @inline
 def _start_tree_by_tree(routes: Routes, rows: _Rows, skipped: Bytes, walks: _Walks, leaves: Ints) -> int:
     """Counts the walks that are still under way."""
-    n_walks = _NO_WALKS
-    n_levels = min(int(np.log2(routes.n_nodes / len(routes.roots))), _TOP_LEVELS)  # rules are short
+    n_walks, n_trees = _NO_WALKS, len(routes.roots)
+    fetches_trees = len(routes.words) <= _WORDS_A_ROW * rows.length * n_trees
+    usual_depth = int(np.log2(routes.n_nodes / n_trees))
+    n_levels = min(_FETCHED_LEVELS if fetches_trees else _TOP_LEVELS, usual_depth)
     for tree, root in enumerate(routes.roots):
         for first in range(0, rows.length, _JOINING):
             n_walks = n_older = _advance_until(_ENOUGH, routes, walks, n_walks, leaves)
@@ -103,7 +109,19 @@ def _start_tree_by_tree(routes: Routes, rows: _Rows, skipped: Bytes, walks: _Wal
                     n_walks -= skipped[tree, unsigned(row >> 3)] >> (row & 7) & 1
                 n_walks += 1
             _pass_top_levels(routes, n_levels, walks.position[n_older:n_walks], walks.row_address[n_older:])
+            if fetches_trees and tree + 2 < n_trees:  # no root marks the end of the last
+                _fetch_share(routes, tree + 1, first, rows.length)
     return n_walks
+
+
+@inline
+def _fetch_share(routes: Routes, tree: int, first_row: int, n_rows: int) -> None:
+    """Ask for as much of the tree as the rows that are joining are of all rows. Tables are left out."""
+    root, size = routes.roots[tree], routes.roots[tree + 1] - routes.roots[tree]
+    end_row = min(first_row + _JOINING, n_rows)
+    for node in range(root + size * first_row // n_rows, root + size * end_row // n_rows, _WORDS_A_LINE):
+        prefetch(routes.words, node)
+        prefetch(routes.words, routes.n_nodes + node)  # for blanks
 
 
 @inline
@@ -115,7 +133,7 @@ def _place(walks: _Walks, walk: int, root: int, tree: int, rows: _Rows, row: int
 
 @inline
 def _pass_top_levels(routes: Routes, n_levels: int, positions: Indices, row_addresses: Bits) -> None:
-    """The rows before have brought these words into the cache, so two steps at once are quicker."""
+    """These words are in the cache already, so two steps at once are quicker."""
     for _ in range(n_levels // 2):
         for walk in range(len(positions)):
             between = step(routes, routes.words[positions[walk]], row_addresses[walk])
