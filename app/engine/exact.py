@@ -12,18 +12,24 @@ import numpy as np
 
 from app.engine.binning import Binned, bin_at, bin_columns, field_of
 from app.engine.control import Control
-from app.engine.cuts import Criterion, weighted_impurity
+from app.engine.cuts import Criterion
 from app.engine.data import Column, TrainingSet
 from app.engine.growing import (
-    LEAST_GAIN,
     OUT_OF_ROOM,
     Limits,
-    may_split,
-    write_leaf,
+    Root,
+    Site,
+    Stack,
+    Task,
+    count_most_nodes,
+    empty_stack,
+    grow,
+    is_worth_it,
+    split_node,
     write_split,
 )
-from app.engine.histograms import Rows, rows_between, tally_rows
-from app.engine.jit import Bytes, Flags, Floats, Indices, Ints, inline, kernel, unsigned
+from app.engine.histograms import Rows
+from app.engine.jit import Bytes, Flags, Floats, Indices, Ints, inline, kernel, unsigned, variant
 from app.engine.presorting import (
     BLANK,
     Presorted,
@@ -34,9 +40,18 @@ from app.engine.presorting import (
     signed,
     threshold_between_rows,
 )
-from app.engine.splitting import Node, Search, Split, SplitScratch, empty_split_scratch, find_split
+from app.engine.rows import empty_rows
+from app.engine.splitting import (
+    Node,
+    Search,
+    Split,
+    SplitScratch,
+    empty_split_scratch,
+    find_split,
+    mark_sides,
+)
 from app.engine.sweeping import Cut, Sweep, best_cut_in_order, empty_sweep, start_node, write_sides
-from app.engine.trees import MAX_DEPTH, NONE, Trees, copy_written, empty_tree
+from app.engine.trees import NONE, Trees, copy_written, empty_tree
 
 _MANY_CATEGORIES = 64
 _MAX_EXHAUSTIVE = 12
@@ -61,14 +76,6 @@ class Span(NamedTuple):
     end: int
 
 
-class _Task(NamedTuple):
-    search: Search
-    limits: Limits
-    allowed: Flags  # per feature
-    divides: bool  # whether a split hands its orders down to its children
-    stop_flag: Bytes
-
-
 class _Scratch(NamedTuple):
     rows: Rows  # two halves: a split moves its rows from the one to the other
     orders: Indices  # [number, entry], like the first half of `rows`
@@ -76,12 +83,18 @@ class _Scratch(NamedTuple):
     moves: Indices  # per row of a node: first its side, and then its `move_to`
     splitting: SplitScratch
     sweep: Sweep
-    total: Floats
-    goes_right: Bytes  # per bin
     tried: Ints  # the allowed ones of the binned features
-    # The stack of nodes to visit.
-    pending: Ints  # [entry, (node, depth, start, end)]
-    constant: Flags  # [entry, binned feature]
+    stack: Stack
+
+
+class _Exactly(NamedTuple):
+    """What it takes to split a node on every value."""
+
+    table: Table
+    allowed: Flags  # per feature
+    divides: bool  # whether a split hands its orders down to its children
+    scratch: _Scratch
+    most_branches: int
 
 
 def prepare(data: TrainingSet, control: Control) -> Table:
@@ -114,12 +127,13 @@ class ExactGrower:
     def __init__(self, table: Table, criterion: Criterion, limits: Limits, stop_flag: Bytes) -> None:
         directions = table.directions[table.binned_features]
         search = Search(criterion, directions, len(directions), False, _MANY_CATEGORIES, _MAX_EXHAUSTIVE)
-        self._task = _Task(search, limits, np.ones(len(table.directions), np.bool_), True, stop_flag)
-        self._table, self._local = table, threading.local()
+        self._task, self._table, self._local = Task(search, limits, stop_flag), table, threading.local()
+        self._most_branches = int(table.binned.n_bins.max())
 
     def grow(self, weights: Floats) -> Trees:
         """A tree on the rows that have a positive weight."""
-        while (tree := self._grow(self._task, self.start(weights))) is None:
+        every_feature = np.ones(len(self._table.directions), np.bool_)
+        while (tree := self._grow(self._task, self.start(weights), every_feature, True)) is None:
             self._local.room = self._empty_tree(n_branches=8 * len(self._local.room.branches))
         return tree
 
@@ -127,7 +141,7 @@ class ExactGrower:
         """Make the rows that have a positive weight this thread's root."""
         local = self._local
         if not hasattr(local, "scratch"):
-            n_branches = max(1 << 16, int(self._table.binned.n_bins.max()))
+            n_branches = max(1 << 16, 2 * self._most_branches)
             local.scratch, local.room = self._empty_scratch(), self._empty_tree(n_branches)
         return Span(0, _start(self._table, weights, local.scratch))
 
@@ -138,7 +152,7 @@ class ExactGrower:
     def split(self, span: Span, feature: int) -> tuple[Span, Span]:
         """The children of the best split on this feature, which must have one. They replace `span`."""
         n_left = int(
-            self._stump(span, np.arange(len(self._task.allowed)) == feature, divides=True).samples[1]
+            self._stump(span, np.arange(len(self._table.directions)) == feature, divides=True).samples[1]
         )
         n_rows = len(self._table.target)
         start = (span.start + n_rows) % (2 * n_rows)
@@ -146,36 +160,34 @@ class ExactGrower:
 
     def _stump(self, span: Span, allowed: Flags, divides: bool) -> Trees:
         limits = Limits(max_depth=1, min_split=2, min_decrease=0.0, min_loss=0.0)
-        stump = self._grow(_Task(self._task.search, limits, allowed, divides, np.zeros(1, np.uint8)), span)
+        stump = self._grow(Task(self._task.search, limits, np.zeros(1, np.uint8)), span, allowed, divides)
         assert stump is not None
         return stump
 
-    def _grow(self, task: _Task, span: Span) -> Trees | None:
+    def _grow(self, task: Task, span: Span, allowed: Flags, divides: bool) -> Trees | None:
         """None if the room for branches is too small."""
-        local = self._local
-        n_nodes, n_branches = _grow(self._table, task, span, local.scratch, local.room)
-        return None if n_nodes == OUT_OF_ROOM else copy_written(local.room, n_nodes, n_branches)
+        scratch, room = self._local.scratch, self._local.room
+        n_nodes, n_branches = _grow(
+            task, _Exactly(self._table, allowed, divides, scratch, self._most_branches), span, room
+        )
+        return None if n_nodes == OUT_OF_ROOM else copy_written(room, n_nodes, n_branches)
 
     def _empty_tree(self, n_branches: int) -> Trees:
-        criterion, max_depth = self._task.search.criterion, self._task.limits.max_depth
-        most_leaves = min(max(len(self._table.target) // criterion.min_leaf, 1), 2**max_depth)
-        return empty_tree(2 * most_leaves, max(criterion.n_classes, 1), n_branches)
+        n_nodes = count_most_nodes(len(self._table.target), self._task)
+        return empty_tree(n_nodes, max(self._task.search.criterion.n_classes, 1), n_branches)
 
     def _empty_scratch(self) -> _Scratch:
-        table, n_rows, depth = self._table, len(self._table.target), MAX_DEPTH + 2
-        splitting = empty_split_scratch(table.binned, self._task.search.criterion.n_classes)
+        table, n_rows, n_classes = self._table, len(self._table.target), self._task.search.criterion.n_classes
+        splitting = empty_split_scratch(table.binned, n_classes)
         return _Scratch(
-            rows=Rows(np.empty(2 * n_rows, np.uint32), np.empty(2 * n_rows), np.empty(2 * n_rows)),
+            rows=empty_rows(2 * n_rows),
             orders=np.empty((len(table.sorted_features), n_rows + 1), np.uint32),
             spare=np.empty(n_rows + 1, np.uint32),
             moves=np.empty(n_rows, np.uint32),
             splitting=splitting,
             sweep=empty_sweep(n_rows, splitting.histograms.width),
-            total=np.empty(splitting.histograms.width),
-            goes_right=np.empty(table.binned.n_bins.max(), np.uint8),
             tried=np.empty(len(table.binned_features), np.int32),
-            pending=np.empty((depth, 4), np.int32),
-            constant=np.empty((depth, len(table.binned_features)), np.bool_),
+            stack=empty_stack(table.binned, n_classes),
         )
 
 
@@ -193,51 +205,34 @@ def _start(table: Table, weights: Floats, scratch: _Scratch) -> int:
 
 
 @kernel
-def _grow(table: Table, task: _Task, root: Span, scratch: _Scratch, tree: Trees) -> tuple[int, int]:
-    """Write a tree into `tree`, and count its nodes and branches."""
-    criterion, limits, total, half = task.search.criterion, task.limits, scratch.total, len(table.target)
-    binned, n_tried = table.binned, _list_allowed(table.binned_features, task.allowed, scratch.tried)
-    scratch.constant[0, :] = False
-    _push(scratch, 0, 0, 0, root.start, root.end)
-    top, n_nodes, n_branches = 0, 1, 0
-    while top >= 0 and not task.stop_flag[0]:
-        index, depth, start, end = scratch.pending[top]
-        rows, first = rows_between(scratch.rows, start, end), start % half
-        origin = 0.0 if criterion.n_classes else rows.target[0]
-        node = Node(rows, total, origin, tally_rows(rows, origin, total), np.uint64(0), scratch.constant[top])
-        impurity = weighted_impurity(criterion, total, node.sum_of_squares)
-        write_leaf(tree, index, node, impurity)
-        top -= 1
-        if not may_split(criterion, limits, node, depth, impurity):
-            continue
-        split = find_split(binned, task.search, scratch.tried[:n_tried], node, scratch.splitting)
-        number, cut = _sweep_numbers(table, task, node, first, split, scratch)
-        if cut.gain <= LEAST_GAIN * impurity or cut.gain < limits.min_decrease * tree.weight[0]:
-            continue
+def _grow(task: Task, splitter: _Exactly, span: Span, tree: Trees) -> tuple[int, int]:
+    root = Root(0, 0, span.start, span.end, len(splitter.table.target), np.uint64(0))
+    return grow(task, splitter, splitter.scratch.rows, root, splitter.scratch.stack, tree)
 
-        if number == NONE:
-            n_categories = binned.n_bins[split.feature] - 1 if binned.categorical[split.feature] else 0
-            if n_branches + n_categories > len(tree.branches):
-                return OUT_OF_ROOM, 0
-            n_left = _sides_by_bin(binned, split, rows, scratch)
-            write_split(tree, index, binned, split, n_left, n_nodes, n_branches)
-            tree.feature[index], n_branches = table.binned_features[split.feature], n_branches + n_categories
-        else:
-            order = scratch.orders[number][first : first + end - start]
-            n_left = write_sides(order, cut, scratch.moves)
-            _write_cut(tree, index, table, number, order, cut, rows)
-            tree.first_child[index], tree.n_children[index] = n_nodes, 2
-        moved = (start + half) % (2 * half)
-        _move_rows(rows, n_left, scratch, moved)
-        if task.divides:
-            _divide_orders(scratch, first, end - start)
 
-        _push(scratch, top + 1, n_nodes + 1, depth + 1, moved + n_left, moved + end - start)
-        _push(scratch, top + 2, n_nodes, depth + 1, moved, moved + n_left)
-        for feature in range(len(node.constant)):
-            scratch.constant[top + 2, feature] = node.constant[feature]
-        top, n_nodes = top + 2, n_nodes + 2
-    return n_nodes, n_branches
+@variant(split_node, _Exactly)
+def _split_node(
+    splitter: _Exactly, search: Search, node: Node, site: Site, all_rows: Rows, tree: Trees
+) -> tuple[int, int]:
+    table, allowed, divides, scratch, _ = splitter
+    rows, first = node.rows, min(site.start, site.moved)
+    tried = scratch.tried[: _list_allowed(table.binned_features, allowed, scratch.tried)]
+    split = find_split(table.binned, search, tried, node, scratch.splitting)
+    number, cut = _sweep_numbers(splitter, search.criterion, node, first, split)
+    if not is_worth_it(cut.gain, site):
+        return 0, 0
+    if number == NONE:
+        n_left = _sides_by_bin(table.binned, split, rows, scratch)
+        n_branches = write_split(tree, site, table.binned, split, n_left)
+        tree.feature[site.index] = table.binned_features[split.feature]
+    else:
+        order = scratch.orders[number][first : first + len(rows.index)]
+        n_left, n_branches = write_sides(order, cut, scratch.moves), 0
+        _write_cut(tree, site.index, table, number, order, cut, rows)
+    _move_rows(rows, n_left, scratch, site.moved)
+    if divides:
+        _divide_orders(scratch, first, len(rows.index))
+    return n_left, n_branches
 
 
 @inline
@@ -250,29 +245,22 @@ def _list_allowed(features: Ints, allowed: Flags, places: Ints) -> int:
 
 
 @inline
-def _push(scratch: _Scratch, entry: int, node: int, depth: int, start: int, end: int) -> None:
-    pending = scratch.pending[entry]
-    pending[0], pending[1], pending[2], pending[3] = node, depth, start, end
-
-
-@inline
 def _sweep_numbers(
-    table: Table, task: _Task, node: Node, first: int, split: Split, scratch: _Scratch
+    splitter: _Exactly, criterion: Criterion, node: Node, first: int, split: Split
 ) -> tuple[int, Cut]:
     """The sorted number that beats `split`, and its cut; or NONE, and that split's gain."""
+    table, scratch = splitter.table, splitter.scratch
     best_number, best = NONE, Cut(split.gain, 0, False)
     best_feature = table.binned_features[split.feature] if split.gain else NONE
     if len(table.sorted_features):
         start_node(scratch.sweep, node)
     for number, feature in enumerate(table.sorted_features):
-        if task.allowed[feature]:
+        if splitter.allowed[feature]:
             order, direction = (
                 scratch.orders[number][first : first + len(node.rows.index)],
                 table.directions[feature],
             )
-            cut = best_cut_in_order(
-                task.search.criterion, direction, order, node.total, best.gain, scratch.sweep
-            )
+            cut = best_cut_in_order(criterion, direction, order, node.total, best.gain, scratch.sweep)
             if cut.gain > best.gain or (cut.gain == best.gain and feature < best_feature):
                 best_number, best, best_feature = number, cut, feature
     return best_number, best
@@ -281,11 +269,11 @@ def _sweep_numbers(
 @inline
 def _sides_by_bin(binned: Binned, split: Split, rows: Rows, scratch: _Scratch) -> int:
     """Write each row's side, and count those on the left."""
-    for position in range(len(split.bins)):
-        scratch.goes_right[split.bins[position]] = position >= split.cut
+    goes_right = scratch.splitting.goes_right
+    mark_sides(split, goes_right)
     field, n_left = field_of(binned, split.feature), len(rows.index)
     for row in range(len(rows.index)):
-        scratch.moves[row] = side = scratch.goes_right[bin_at(binned, rows.index[row], field)]
+        scratch.moves[row] = side = goes_right[bin_at(binned, rows.index[row], field)]
         n_left -= side
     return n_left
 

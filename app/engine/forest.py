@@ -12,7 +12,7 @@ from app.engine.binning import bin_columns
 from app.engine.control import Control
 from app.engine.cuts import Criterion
 from app.engine.data import TrainingSet
-from app.engine.growing import Grower, Limits
+from app.engine.growing import Limits, Task
 from app.engine.jit import Bits, Bytes, Floats, Ints
 from app.engine.joining import in_parts, join
 from app.engine.monotone import make_monotone
@@ -21,6 +21,7 @@ from app.engine.predicting import Predictor
 from app.engine.random import tree_seeds
 from app.engine.sampling import draw_features, draw_rows
 from app.engine.splitting import Search
+from app.engine.stands import Grower
 from app.engine.trees import MAX_DEPTH, Trees, cut_back, with_own_branches
 
 MANY_CATEGORIES = 24
@@ -118,7 +119,7 @@ class Planter:
             criterion, data.directions, params.max_features, True, MANY_CATEGORIES, _MAX_EXHAUSTIVE
         )
         limits = Limits(params.max_depth, params.min_samples_split, float(params.min_impurity_decrease), 0.0)
-        grower = Grower(self._binned, data.target, data.weights, search, limits, control.stop_flag)
+        grower = Grower(self._binned, data.target, data.weights, Task(search, limits, control.stop_flag))
         n_draws, per_tree = max(round(params.sample_fraction * data.n_rows), 1), params.features_per_tree
 
         def grow_stand(seeds: Bits) -> Stand:

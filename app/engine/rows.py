@@ -7,6 +7,10 @@ from app.engine.histograms import Rows, tally_rows
 from app.engine.jit import Bytes, Floats, inline_by_type, unsigned
 
 
+def empty_rows(size: int) -> Rows:
+    return Rows(np.empty(size, np.uint32), np.empty(size), np.empty(size))
+
+
 @inline_by_type
 def gather(binned: Binned, target: Floats, weights: Floats, draws: Bytes, into: Rows) -> int:
     """Write the rows that were drawn, and count them."""

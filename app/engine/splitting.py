@@ -23,7 +23,7 @@ from app.engine.histograms import (
     fill,
     list_filled_bins,
 )
-from app.engine.jit import Flags, Floats, Indices, Ints, inline, inline_by_type, unsigned
+from app.engine.jit import Bytes, Flags, Floats, Indices, Ints, inline, inline_by_type, unsigned
 from app.engine.machine import aligned_zeros
 from app.engine.random import random_below
 
@@ -77,6 +77,7 @@ class SplitScratch(NamedTuple):
     bin_lists: Indices  # [2, bin]: the best split's, and the one being tried
     left: Floats
     swaps: Ints
+    goes_right: Bytes  # per bin
 
 
 def empty_split_scratch(binned: Binned, n_classes: int) -> SplitScratch:
@@ -87,6 +88,7 @@ def empty_split_scratch(binned: Binned, n_classes: int) -> SplitScratch:
         bin_lists=np.stack([empty_bin_list(n_bins)] * 2),
         left=aligned_zeros(histograms.width),
         swaps=np.empty(len(binned.n_bins), np.int32),
+        goes_right=np.empty(n_bins, np.uint8),
     )
 
 
@@ -120,6 +122,12 @@ def find_split(binned: Binned, search: Search, features: Ints, node: Node, scrat
             break
     _put_back(features, n_drawn, scratch.swaps)
     return best
+
+
+@inline
+def mark_sides(split: Split, goes_right: Bytes) -> None:
+    for position in range(len(split.bins)):
+        goes_right[split.bins[position]] = position >= split.cut
 
 
 @inline

@@ -106,15 +106,14 @@ def empty_tree(n_nodes: int, n_outputs: int, n_branches: int, n_trees: int = 1) 
     )
 
 
-def copy_written(tree: Trees, n_nodes: int, n_branches: int, n_trees: int = 1) -> Trees:
-    """The part of an `empty_tree` that a kernel filled."""
-    nodes = {name: getattr(tree, name)[:n_nodes].copy() for name in NODE_FIELDS}
-    return Trees(
-        tree.roots[:n_trees].copy(),
-        tree.tree_weight[:n_trees].copy(),
-        tree.branches[:n_branches].copy(),
-        **nodes,
-    )
+def written_part(room: Trees, n_nodes: int, n_branches: int) -> Trees:
+    """A view of the part of an `empty_tree` that a kernel filled."""
+    nodes = {name: getattr(room, name)[:n_nodes] for name in NODE_FIELDS}
+    return Trees(room.roots, room.tree_weight, room.branches[:n_branches], **nodes)
+
+
+def copy_written(room: Trees, n_nodes: int, n_branches: int) -> Trees:
+    return Trees._make(array.copy() for array in written_part(room, n_nodes, n_branches))
 
 
 def cut_back(trees: Trees, keep_split: Flags, n_categories: Ints) -> Trees:

@@ -6,11 +6,20 @@ from app.engine.cart import CartParams, find_cart_rivals, fit_cart
 from app.engine.control import Control, Stopped
 from app.engine.cuts import Criterion
 from app.engine.edges import bin_edges
-from app.engine.growing import Grower, Limits
+from app.engine.growing import Limits, Task
 from app.engine.predicting import Predictor
 from app.engine.splitting import Search
+from app.engine.stands import Grower
 from app.engine.trees import MAX_DEPTH
-from tests.engine.tables import best_gain, impurity_of, random_table, rows_by_node, table_of, value_of
+from tests.engine.tables import (
+    assert_same_trees,
+    best_gain,
+    impurity_of,
+    random_table,
+    rows_by_node,
+    table_of,
+    value_of,
+)
 
 TASKS = [(0, "variance"), (2, "gini"), (2, "entropy"), (4, "gini"), (4, "entropy")]
 
@@ -29,7 +38,10 @@ def grow(
     )
     limits = Limits(max_depth, min_split, min_decrease, 0.0)
     grower = Grower(
-        bin_columns(data, max_bins, control), data.target, data.weights, search, limits, control.stop_flag
+        bin_columns(data, max_bins, control),
+        data.target,
+        data.weights,
+        Task(search, limits, control.stop_flag),
     )
     return grower.grow(
         np.ones((1, data.n_rows), np.uint8),
@@ -111,8 +123,18 @@ def test_a_tree_outgrows_its_first_room_for_category_tables():
     codes = rng.integers(0, 5000, 4000)
     data = table_of([codes], rng.normal(size=5000)[codes], 0, n_categories=[5000])
     tree = grow(data)
-    assert len(tree.branches) > 1 << 16
+    assert len(tree.branches) > 1 << 21
     assert Predictor(tree, data.n_categories).predict(data.matrix())[:, 0] == pytest.approx(data.target)
+
+
+def test_a_tree_far_larger_than_those_before_it_is_grown_whole():
+    data = random_table(0, 2, 600)
+    search = Search(Criterion(False, 2, 1), data.directions, 5, False, 9999, 12)
+    task = Task(search, Limits(MAX_DEPTH, 2, 0.0, 0.0), Control().stop_flag)
+    grower = Grower(bin_columns(data, None, Control()), data.target, data.weights, task)
+    draws, seeds = np.ones((1, 600), np.uint8), np.zeros(1, np.uint64)
+    assert grower.grow(draws, np.array([[3]], np.int32), seeds).n_nodes < 8
+    assert_same_trees(grower.grow(draws, np.arange(5, dtype=np.int32)[None], seeds), grow(data))
 
 
 @pytest.mark.parametrize("n_categories", [15, 16, 17, 256, 257])
