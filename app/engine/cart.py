@@ -10,18 +10,18 @@ from app.engine.cuts import Criterion
 from app.engine.data import TrainingSet, assign_folds
 from app.engine.exact import ExactGrower, Table, prepare
 from app.engine.growing import Limits
-from app.engine.jit import Flags, Ints
+from app.engine.held_out import find_held_out_leaves
+from app.engine.jit import Flags
 from app.engine.joining import concatenate
 from app.engine.monotone import make_monotone
-from app.engine.predicting import row_blocks
 from app.engine.pruning import Folds, Loss, Pruner, PruningTable, hold_out
 from app.engine.rivals import Rivals, collect_rivals, find_rivals
-from app.engine.routing import lay_out
 from app.engine.trees import NONE, Trees, cut_back
-from app.engine.walking import find_leaves
 
 # A smaller table is done before other threads would be of help.
 _CELLS_FOR_THREADS = 50_000
+# In standard errors. The Brier score is flat about its least, where larger trees still rank and label better.
+_LEEWAY = 0.5
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,15 @@ def fit_cart(
         loss = "brier"
         pruner = Pruner(tree, loss, None)
         table = pruner.table(0.0, folds)
-    choice = Choice(loss, table, chosen=int(np.argmin(table.cv_error)))
+    choice = Choice(loss, table, _choose(table, _LEEWAY if data.n_classes else 0.0))
     return Cart(_finish(tree, pruner.keeps(table.cp[choice.chosen]), data), cp_table, choice, prepared)
+
+
+def _choose(table: PruningTable, leeway: float) -> int:
+    """The largest subtree whose loss is less than `leeway` standard errors above the least; else the best."""
+    best = int(np.argmin(table.cv_error))
+    near = table.cv_error < table.cv_error[best] + leeway * table.cv_std[best]
+    return int(np.flatnonzero(near).max(initial=best))
 
 
 def _finish(tree: Trees, keep_split: Flags, data: TrainingSet) -> Trees:
@@ -90,7 +97,7 @@ def find_cart_rivals(cart: Cart, data: TrainingSet, params: CartParams, control:
 
 class _Learner:
     def __init__(self, data: TrainingSet, prepared: Table, params: CartParams, control: Control) -> None:
-        self._data, self._params = data, params
+        self._data, self._prepared, self._params = data, prepared, params
         criterion = Criterion(params.criterion == "entropy", data.n_classes, params.min_samples_leaf)
         min_decrease, min_loss = float(params.min_impurity_decrease), _min_loss(data, params)
         limits = Limits(params.max_depth, params.min_samples_split, min_decrease, min_loss)
@@ -110,11 +117,11 @@ class _Learner:
         def grow_without(fold: int) -> Trees:
             return self.grower.grow(self.weights if fold == NONE else self.weights * (fold_of != fold))
 
-        whole, *parts = control.part(0, 0.95).map(grow_without, [NONE, *range(n_folds)])
+        whole, *parts = control.map(grow_without, [NONE, *range(n_folds)])
         if fold_of is None:
             return self.without_class_factors(whole), None
         trees = self.without_class_factors(concatenate(parts))
-        leaves = _find_held_out_leaves(trees, data, fold_of, control.part(0.95, 1))
+        leaves = find_held_out_leaves(trees, self._prepared, fold_of)
         return self.without_class_factors(whole), hold_out(trees, leaves, data.target, data.weights)
 
     def without_class_factors(self, trees: Trees) -> Trees:
@@ -127,19 +134,6 @@ class _Learner:
         entropy = self._params.criterion == "entropy"
         surprise = np.log2(1 / np.where(shares > 0, shares, 1)) if entropy else 1 - shares
         return trees._replace(weight=weight, value=shares, impurity=(shares * surprise).sum(axis=1))
-
-
-def _find_held_out_leaves(trees: Trees, data: TrainingSet, fold_of: Ints, control: Control) -> Ints:
-    routes = lay_out(trees, data.n_categories)
-
-    def find(rows: slice) -> Ints:
-        trained_on = np.packbits(
-            fold_of[rows] != np.arange(trees.n_trees)[:, None], axis=1, bitorder="little"
-        )
-        leaves: Ints = find_leaves(routes, data.matrix(rows), trained_on).max(axis=0)
-        return leaves
-
-    return np.concatenate(list(control.map(find, list(row_blocks(data.n_rows, data.n_features)))))
 
 
 def _min_loss(data: TrainingSet, params: CartParams) -> float:

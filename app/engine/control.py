@@ -2,8 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -52,19 +53,27 @@ class Control:
             self.check()  # a stopped kernel returns early with half a result
             return result
 
-        results: deque[Future[Result]] = deque(Future() for _ in items)
-        waiting = deque(zip(items, results, strict=True))
         n_helpers = min(self.threads, len(items)) - 1
-        helpers = [_THREADS.submit(_do_until, lambda: False, checked, waiting) for _ in range(n_helpers)]
-        try:
-            for done in range(1, len(items) + 1):
-                _do_until(results[0].done, checked, waiting)
-                result = results.popleft().result()
+        results = _share(checked, items, n_helpers) if n_helpers > 0 else (checked(item) for item in items)
+        with closing(results):
+            for done, result in enumerate(results, 1):
                 self.on_progress(done / len(items))
                 yield result
-        finally:
-            waiting.clear()
-            wait([helper for helper in helpers if not helper.cancel()])
+
+
+def _share(
+    work: Callable[[Item], Result], items: Sequence[Item], n_helpers: int
+) -> Generator[Result, None, None]:
+    results: deque[Future[Result]] = deque(Future() for _ in items)
+    waiting = deque(zip(items, results, strict=True))
+    helpers = [_THREADS.submit(_do_until, lambda: False, work, waiting) for _ in range(n_helpers)]
+    try:
+        while results:
+            _do_until(results[0].done, work, waiting)
+            yield results.popleft().result()
+    finally:
+        waiting.clear()
+        wait([helper for helper in helpers if not helper.cancel()])
 
 
 def _do_until(

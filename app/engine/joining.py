@@ -14,7 +14,16 @@ _PART_NODES = 1 << 18
 
 
 def concatenate(parts: Sequence[Trees]) -> Trees:
-    return join(parts, sum(part.n_trees for part in parts))
+    """For a few trees, which are all in memory."""
+    n_nodes, n_branches, n_trees = np.array(
+        [(p.n_nodes, len(p.branches), p.n_trees) for p in parts], np.int32
+    ).T
+    whole = Trees(*map(np.concatenate, zip(*parts, strict=True)))
+    first_node, first_branch = (sizes.cumsum(dtype=np.int32) - sizes for sizes in (n_nodes, n_branches))
+    whole.roots[:] += first_node.repeat(n_trees)
+    whole.first_child[:] += (whole.n_children > 0) * first_node.repeat(n_nodes)
+    whole.branch_start[:] += (whole.branch_start != NONE) * first_branch.repeat(n_nodes)
+    return whole
 
 
 def join(parts: Iterable[Trees], n_trees: int) -> Trees:

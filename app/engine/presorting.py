@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from app.engine.control import Control
 from app.engine.data import Column
 from app.engine.jit import Floats, Indices, inline, kernel, unsigned
+from app.engine.machine import prefetch
 from app.engine.midpoints import midpoint, rounding_for
 
 RISES = 1  # the value is not that of the entry before
 BLANK = 2
 _FLAG_BITS = 2
+_AHEAD = 128  # entries
 _SIZE_BITS, _BLANK_KEY = 2**63 - 1, np.float64(np.inf).view(np.int64)
 
 Keys = NDArray[np.int64]
@@ -94,6 +96,12 @@ def position_of(entry: int) -> int:
 
 
 @inline
+def position_ahead(order: Indices, place: int) -> int:
+    """Of a row that is soon to come. A large node's rows outgrow the cache, so they are fetched early."""
+    return position_of(order[unsigned(min(place + _AHEAD, len(order) - 1))])
+
+
+@inline
 def move_to(position: int, side: int) -> int:
     """What `divide` takes: a row goes to this position in the left (0) or the right (1) child."""
     return position << _FLAG_BITS | side
@@ -107,6 +115,7 @@ def divide(order: Indices, moves: Indices, left: Indices, right: Indices) -> int
     """
     n_left = n_right = risen = 0  # a bit for each side: whether the value rose since its last entry
     for place in range(len(order)):
+        prefetch(moves, position_ahead(order, place))
         entry = signed(order[place])
         move = signed(moves[position_of(entry)])
         side = move & 1

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from app.engine.cuts import Criterion, class_gain, gain_of_cut, is_allowed
 from app.engine.histograms import CLASSES, ROWS, SUM, WEIGHT
 from app.engine.jit import Floats, Indices, inline, unsigned
-from app.engine.presorting import BLANK, RISES, position_of, signed
+from app.engine.machine import prefetch
+from app.engine.presorting import BLANK, RISES, position_ahead, position_of, signed
 from app.engine.splitting import Node
 
 _BLOCK = 256  # cuts that are bounded together. A power of two
@@ -111,6 +112,7 @@ def _sweep_sums(question: _Question, blanks: _Part, sweep: Sweep) -> Cut:
         block = order[start : min(start + _BLOCK, end)]
         for place in range(len(block)):
             sweep.weights[place], sweep.amounts[place] = weight, amount
+            prefetch(sweep.pairs, unsigned(2) * position_ahead(order, start + place))
             row_weight, row_amount = _pair_of(sweep, block[place])
             weight, amount = weight + row_weight, amount + row_amount
         for blanks_left in range(1 + (blanks.rows > 0)):

@@ -67,7 +67,9 @@ def test_cross_validated_errors_are_those_of_refitting_without_each_fold(n_class
     root_loss = ((truth - truth.mean(axis=0)) ** 2).sum()
     assert table.cv_error == pytest.approx(losses.sum(axis=1) / root_loss)
     assert table.cv_std == pytest.approx(losses.std(axis=1) * np.sqrt(data.n_rows) / root_loss)
-    assert choice.chosen == losses.sum(axis=1).argmin()
+    best = losses.sum(axis=1).argmin()
+    near = np.flatnonzero(table.cv_error < table.cv_error[best] + table.cv_std[best] / 2)
+    assert choice.chosen == (near[-1] if n_classes else best)
 
 
 def test_a_book_with_few_bad_loans_gets_a_tree_that_ranks_them():

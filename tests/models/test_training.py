@@ -36,7 +36,8 @@ def test_a_default_tree_ranks_a_book_with_few_bad_loans(loans):
 
     assert model["metrics"]["holdout"]["auc"] > 0.7
     assert (model["pruning"]["loss"], chosen["leaves"]) == ("brier", model["size"]["leaves"])
-    assert chosen["cv_error"] == min(row["cv_error"] for row in model["pruning"]["table"])
+    best = min(model["pruning"]["table"], key=lambda row: row["cv_error"])
+    assert chosen["leaves"] >= best["leaves"] and chosen["cv_error"] < best["cv_error"] + best["cv_std"] / 2
     assert sum(model["importance"]["impurity"].values()) == pytest.approx(1)
     assert notice_codes(model) == {("id_left_out", "loan_id")}
 

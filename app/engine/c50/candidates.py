@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from app.engine.binning import Binned, threshold_between
 from app.engine.c50.grouping import Groups, all_apart, best_grouping, empty_groups, list_pairs
 from app.engine.c50.information import ROUNDING, Known, class_weight, information, x_log_x
+from app.engine.c50.pruning import Confidence, may_pay
 from app.engine.c50.thresholds import best_threshold
 from app.engine.categories import reliability
 from app.engine.histograms import (
@@ -30,8 +31,6 @@ from app.engine.trees import SPREAD
 
 # More categories than this must show that their differences are beyond chance.
 _MANY_CATEGORIES = 24
-# A node with fewer errors than this would lose any split to pruning.
-_LEAST_ERRORS = 0.5
 # In nats. Every feature with blanks offers this split in every node, so a cheap one often wins by chance.
 _MISSINGNESS_COST = 4.0
 # Some features tell only together. So a node of this many cases that has no better split tries a feature of
@@ -62,6 +61,7 @@ class Settings(NamedTuple):
     n_classes: int
     min_cases: float
     group_categories: bool
+    confidence: Confidence
     threshold_price: float = 1.0  # the share of its cost that a threshold pays
 
 
@@ -164,7 +164,9 @@ def _may_split(node: _Node, settings: Settings) -> bool:
     weight, heaviest = node.total[WEIGHT], 0.0
     for amount in node.classes:
         heaviest = max(heaviest, amount)
-    return bool(weight >= 2 * settings.min_cases - ROUNDING and weight - heaviest >= _LEAST_ERRORS)
+    if weight < 2 * settings.min_cases - ROUNDING:
+        return False
+    return may_pay(weight, weight - heaviest, settings.min_cases, settings.n_classes, settings.confidence)
 
 
 @inline

@@ -49,11 +49,16 @@ class C50(NamedTuple):
 def fit_c50(data: TrainingSet, params: C50Params, seed: int, control: Control) -> C50:
     """`data` must have classes. Only winnowing uses the seed."""
     data = replace(data, target=np.require(data.target, np.float64, ["C", "W"]))
-    settings = Settings(data.n_classes, float(params.min_cases), bool(params.group_categories))
+    settings = Settings(
+        data.n_classes,
+        float(params.min_cases),
+        bool(params.group_categories),
+        at_confidence(params.confidence),
+    )
     cases = as_cases(_steering_weights(data))
     with ThreadPoolExecutor(control.threads) as pool:
         grower = Grower(data, settings, pool, control.part(0, 0.05))
-        learner = TreeLearner(data, grower, settings, at_confidence(params.confidence))
+        learner = TreeLearner(data, grower, settings)
         model = _winnow_and_fit(learner, params, cases, seed, control.part(0.05, 0.9))
         if model.trials == 1 and (balanced := rebalance(model.trees, cases, data)) is not None:
             again = _winnow_and_fit(learner, params, balanced, seed, control.part(0.9, 1))

@@ -67,7 +67,7 @@ def best_grouping(known: Known, min_cases: float, merge_freely: bool, groups: Gr
         else:
             changed = _merge_closest(groups, n_groups, len(known.labels), n_joined - n_groups)
             n_groups -= 1
-        if will_merge:
+        if will_merge and n_categories > 2 and (n_groups > 2 or n_joined < n_categories):
             _price_merges(groups, n_groups, len(known.labels), changed)
         if n_joined < n_categories or n_groups > most_open:
             continue

@@ -44,12 +44,28 @@ def pessimistic_errors(cases: float, errors: float, confidence: Confidence) -> f
     return max(with_none + errors * (limit - with_none), errors)
 
 
+@inline
+def may_pay(cases: float, errors: float, min_cases: float, n_classes: int, confidence: Confidence) -> bool:
+    """Whether pruning would keep the best split imaginable: two leaves with no errors, one of them small."""
+    small, large = (
+        pessimistic_errors(min_cases, 0.0, confidence),
+        pessimistic_errors(cases - min_cases, 0.0, confidence),
+    )
+    return small + large + _leaf_cost(n_classes) + _LEAST_SAVING < pessimistic_errors(
+        cases, errors, confidence
+    )
+
+
+@inline
+def _leaf_cost(n_classes: int) -> float:
+    return _LEAF_COST / math.log2(max(n_classes, 2))
+
+
 def splits_that_pay(tree: Trees, cases: Floats, confidence: Confidence) -> Flags:
     """Per node: whether it is still a split after pruning from the leaves up. `cases` is [node, class]."""
     totals = cases.sum(axis=1)
     errors, keep = totals - cases.max(axis=1), tree.n_children > 0
-    leaf_cost = _LEAF_COST / math.log2(max(cases.shape[1], 2))
-    _prune_locally(tree.parents(), totals, errors, confidence, leaf_cost, np.zeros(tree.n_nodes), keep)
+    _prune_locally(tree.parents(), totals, errors, confidence, cases.shape[1], np.zeros(tree.n_nodes), keep)
     return keep
 
 
@@ -87,12 +103,12 @@ def _prune_locally(
     cases: Floats,
     errors: Floats,
     confidence: Confidence,
-    leaf_cost: float,
+    n_classes: int,
     as_split: Floats,
     keep: Flags,
 ) -> None:
     for node in range(len(parents) - 1, -1, -1):
-        as_leaf = pessimistic_errors(cases[node], errors[node], confidence) + leaf_cost
+        as_leaf = pessimistic_errors(cases[node], errors[node], confidence) + _leaf_cost(n_classes)
         keep[node] &= as_split[node] + _LEAST_SAVING < as_leaf - ROUNDING
         if parents[node] != NONE:
             as_split[parents[node]] += as_split[node] if keep[node] else as_leaf

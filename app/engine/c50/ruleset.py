@@ -21,7 +21,7 @@ _HARSHER = 3.0
 def fit_rules(learner: TreeLearner, cases: Floats, features: Ints, control: Control) -> Trial:
     pruned = learner.fit(cases, features, control.part(0, 0.4), most_splits=MAX_SPLITS)
     steered, holds = replace(learner.data, weights=cases), condition_bits(pruned.tree, learner.data)
-    harsher = at_deviate(learner.confidence.deviate + _HARSHER)
+    harsher = at_deviate(learner.settings.confidence.deviate + _HARSHER)
     drafts = draft_rules(pruned.tree, holds, pruned.labels, steered, harsher, control.part(0.4, 0.8))
     chosen, mistakes = select_rules(drafts, steered, control)
     return Trial(as_rule_set(pruned.tree, holds, drafts.conditions[chosen], learner.data, control), mistakes)

@@ -106,9 +106,10 @@ def _loss(ballot: _Ballot, row: np.uint64, votes: Floats, sign: float) -> float:
     for label in range(len(votes)):
         say += sign * votes[label]
     squares = top = own = 0.0
+    scale = 1 / say
     for label in range(len(votes)):
         given = ballot.rows[row, _VOTES + label] + sign * votes[label]
-        share = given / say if say > _NO_SAY else ballot.default[label]
+        share = given * scale if say > _NO_SAY else ballot.default[label]
         squares += share * share
         top = max(top, share)
         own = share if label == ballot.rows[row, _TARGET] else own

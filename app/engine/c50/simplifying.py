@@ -12,7 +12,7 @@ from app.engine.c50.pruning import Confidence, pessimistic_errors
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.jit import Bits, Flags, Floats, Ints, inline, kernel
-from app.engine.machine import lowest_set_bit
+from app.engine.machine import count_bits, lowest_set_bit
 from app.engine.trees import MAX_DEPTH, NONE, Trees
 
 # Threads take this many words of rules at a time.
@@ -31,6 +31,7 @@ class _Table(NamedTuple):
     parents: Ints
     target: Floats
     cases: Floats
+    of_class: Bits  # [class, word]. It has no rows unless each row is one case, so that bits can be counted
 
 
 class _Scratch(NamedTuple):
@@ -42,7 +43,10 @@ def draft_rules(
     tree: Trees, holds: Bits, labels: Ints, data: TrainingSet, confidence: Confidence, control: Control
 ) -> Drafts:
     """A simplified rule for each leaf's label, less duplicates. The weights of `data` are in cases."""
-    table = _Table(holds, tree.parents(), data.target, data.weights)
+    of_class = np.zeros((data.n_classes * (data.weights == 1).all(), holds.shape[1]), np.uint64)
+    for label, bits in enumerate(of_class):
+        _pack(data.target == label, bits)
+    table = _Table(holds, tree.parents(), data.target, data.weights, of_class)
     leaves, n_words = np.flatnonzero(tree.n_children == 0).astype(np.int32), table.holds.shape[1]
     conditions = np.full((len(leaves), MAX_DEPTH + 1), NONE, np.int32)
     cover, step = np.empty((len(leaves), n_words), np.uint64), max(_WORDS_A_TASK // n_words, 1)
@@ -64,13 +68,19 @@ def draft_rules(
 
 def condition_bits(tree: Trees, data: TrainingSet) -> Bits:
     """[node, word]: the rows of which its condition is true. For the root, all rows."""
-    holds = np.zeros((tree.n_nodes, -(-data.n_rows // 64) * 8), np.uint8)
-    n_bytes = -(-data.n_rows // 8)
-    holds[0, :n_bytes] = np.packbits(np.ones(data.n_rows, np.bool_), bitorder="little")
-    for split in np.flatnonzero(tree.n_children).tolist():
+    holds, splits = (
+        np.zeros((tree.n_nodes, -(-data.n_rows // 64)), np.uint64),
+        np.flatnonzero(tree.n_children),
+    )
+    _pack(np.ones(data.n_rows, np.bool_), holds[0])
+    for split in splits[np.argsort(tree.feature[splits])].tolist():  # while their column is in cache
         for node, is_true in enumerate(_outcomes(tree, split, data), tree.first_child[split]):
-            holds[node, :n_bytes] = np.packbits(is_true, bitorder="little")
-    return holds.view(np.uint64)
+            _pack(is_true, holds[node])
+    return holds
+
+
+def _pack(flags: Flags, bits: Bits) -> None:
+    bits.view(np.uint8)[: -(-len(flags) // 8)] = np.packbits(flags, bitorder="little")
 
 
 def _outcomes(tree: Trees, split: int, data: TrainingSet) -> list[Flags]:
@@ -146,6 +156,8 @@ def _tally_newly_near(table: _Table, conditions: Ints, label: int, scratch: _Scr
 
 @inline
 def _weigh(table: _Table, word: int, bits: np.uint64, label: int) -> tuple[float, float]:
+    if len(table.of_class):
+        return float(count_bits(bits)), float(count_bits(bits & ~table.of_class[label, word]))
     cases = errors = 0.0
     while bits:
         row, bits = pop_row(word, bits)

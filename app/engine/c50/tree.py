@@ -8,7 +8,7 @@ from app.engine.c50.candidates import Settings
 from app.engine.c50.counting import count_classes, describe
 from app.engine.c50.growing import Grower, Grown, Splits
 from app.engine.c50.partition import Pieces
-from app.engine.c50.pruning import Confidence, resting_nodes, splits_to_keep
+from app.engine.c50.pruning import resting_nodes, splits_to_keep
 from app.engine.c50.raising import raise_subtrees
 from app.engine.control import Control
 from app.engine.data import TrainingSet
@@ -30,7 +30,6 @@ class TreeLearner(NamedTuple):
     data: TrainingSet
     grower: Grower
     settings: Settings
-    confidence: Confidence
 
     def fit(self, cases: Floats, features: Ints, control: Control, most_splits: int | None = None) -> Pruned:
         """A tree steered by `cases`, a weight per row."""
@@ -39,7 +38,7 @@ class TreeLearner(NamedTuple):
     def fit_alone(self, cases: Floats, features: Ints, control: Control) -> Pruned:
         """A tree that is the whole model: its subtrees are raised, and its runners-up are kept."""
         grown = self.grower.grow(cases, features, self.settings, MAX_RIVALS, control)
-        tree, pieces, origins = raise_subtrees(grown, self.grower.binned, self.data, self.confidence)
+        tree, pieces, origins = raise_subtrees(grown, self.grower.binned, self.data, self.settings.confidence)
         control.check()
         pruned = self._prune(Grown(tree, pieces, grown.ranked), cases, None)
         return pruned._replace(origins=origins[pruned.origins])
@@ -47,7 +46,7 @@ class TreeLearner(NamedTuple):
     def _prune(self, unpruned: Grown, cases: Floats, most_splits: int | None) -> Pruned:
         data, (grown, pieces, ranked) = self.data, unpruned
         steered = count_classes(grown, pieces, data)
-        keep = splits_to_keep(grown, steered, self.confidence, most_splits)
+        keep = splits_to_keep(grown, steered, self.settings.confidence, most_splits)
         resting, origins = resting_nodes(grown, keep)
         tree = cut_back(grown, keep, data.n_categories)
 

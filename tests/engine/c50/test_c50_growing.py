@@ -11,6 +11,7 @@ from app.engine.c50.candidates import Settings
 from app.engine.c50.counting import count_classes
 from app.engine.c50.growing import Grower
 from app.engine.c50.partition import MAX_PIECES
+from app.engine.c50.pruning import at_confidence
 from app.engine.control import Control
 from app.engine.trees import MAX_DEPTH, SPREAD
 from tests.engine.tables import random_table, table_of
@@ -19,7 +20,7 @@ from tests.engine.tables import random_table, table_of
 def grow(data, features=None, group=True, min_cases=2.0, n_rivals=0):
     features = np.array(range(data.n_features) if features is None else features, np.int32)
     with ThreadPoolExecutor(1) as pool:
-        settings = Settings(data.n_classes, min_cases, group)
+        settings = Settings(data.n_classes, min_cases, group, at_confidence(0.25))
         return Grower(data, settings, pool, Control(1)).grow(
             data.weights, features, settings, n_rivals, Control(1)
         )
