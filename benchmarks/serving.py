@@ -54,14 +54,14 @@ def _one_row(data: str, ours: Ours, peers: Peers, repeats: int) -> Iterator[Row]
         MLSERVER: peers.mlserver(1),
     }
     traffic["bare"].run(1, 0)  # loads the model
-    # The server remembers how it worded each leaf. This turn is too short to send any row twice.
+    # This turn is too short to send any row twice.
     outcomes = {FRESH_PATHS: traffic[PATHS].run(CONNECTIONS, 0.4)} | _measure(traffic, CONNECTIONS, repeats)
     sizes = f"{ours.model['size']['nodes']:,} nodes against {peers.n_nodes:,}"
     for work, peer, target in [
         ("bare", FASTAPI, 1.5),
         ("bare", MLSERVER, 30),
         (PATHS, FASTAPI, 1),
-        (FRESH_PATHS, FASTAPI, None),
+        (FRESH_PATHS, FASTAPI, 1),
         ("protocol, JSON", MLSERVER, 2),
         ("protocol, binary", MLSERVER, 2),
     ]:

@@ -1,5 +1,6 @@
 """Routes that check the key first, and then read no more of the body than its limit."""
 
+import math
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from io import BytesIO
 from typing import Annotated, Any, TypedDict
@@ -19,6 +20,8 @@ from app.resources import Resources
 from app.settings import PREFIX
 
 SECURITY_SCHEME = "key"
+# Each piece of an upload is handed to a thread to be written, which costs more than writing a small one.
+_STREAMED_BYTES = 1 << 20
 
 
 async def _resources(request: Request) -> Resources:
@@ -58,18 +61,21 @@ class LimitedRequest(Request):
         if hasattr(self, "_body"):
             yield self._body
         while not self._stream_consumed:
-            if chunk := await self._read_chunk():
-                yield chunk
+            if piece := await self._read(_STREAMED_BYTES):
+                yield piece
         yield b""
 
     async def body(self) -> bytes:
         """Not through `stream`: the event loop's care of a generator costs more than reading a small body."""
         if not hasattr(self, "_body"):
-            received = BytesIO()  # joining the chunks would take twice the memory
-            while not self._stream_consumed:
-                received.write(await self._read_chunk())
-            self._body = received.getvalue()
+            self._body = await self._read(math.inf)
         return self._body
+
+    async def _read(self, enough: float) -> bytes:
+        received = BytesIO()  # joining the chunks would take twice the memory
+        while not self._stream_consumed and received.tell() < enough:
+            received.write(await self._read_chunk())
+        return received.getvalue()
 
     async def _read_chunk(self) -> bytes:
         if not self._received and int(self._headers.get("content-length", 0)) > self._limit:
