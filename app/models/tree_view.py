@@ -1,25 +1,19 @@
-"""One tree of a model, as a list of nodes and as text."""
+"""One tree of a model, node by node and as text."""
 
-from collections.abc import Callable, Iterable
-from itertools import chain, islice, repeat
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.c50.rivals import Contest
-from app.engine.jit import Floats, Ints
-from app.engine.joining import concatenate
-from app.engine.trees import NODE_FIELDS, SPREAD, Trees
+from app.engine.jit import Ints
+from app.engine.trees import SPREAD, Trees
 from app.errors import Conflict, NotFound
 from app.models.conditions import Condition, describe, quote
 from app.models.model import Model
-from app.models.ways import Ways
 from app.tabular.labels import plain_number
 
 # A class's weight is its share times the node's, which leaves rounding in the last digits.
 _COUNT_DIGITS = 12
-
-Json = dict[str, Any]
 
 
 class Visit(NamedTuple):
@@ -28,31 +22,6 @@ class Visit(NamedTuple):
     parent_id: int | None
     depth: int
     condition: Condition | None
-
-
-def describe_tree(model: Model, tree: int) -> Json:
-    nodes, weights = list_nodes(model, tree), model.trees.tree_weight
-    return {"weight": weights.item(tree) / float(weights.sum()), "nodes": nodes}
-
-
-def list_nodes(model: Model, tree: int) -> list[Json]:
-    trees, contest, visits = model.trees, model.contest, walk(model, tree)
-    nodes = np.array([visit.node for visit in visits], np.int32)
-    return _as_objects(
-        id=(visit.id for visit in visits),
-        parent=(visit.parent_id for visit in visits),
-        leaf=(trees.n_children[nodes] == 0).tolist(),
-        condition=(visit.condition for visit in visits),
-        samples=trees.samples[nodes].tolist(),
-        weight=_round_counts(trees.weight[nodes]),
-        prediction=(model.node_prediction(visit.node) for visit in visits),
-        probabilities=_by_class(model, model.predictor.values[nodes].tolist()),
-        class_counts=_by_class(model, _round_counts(trees.class_weights(nodes))),
-        impurity=trees.impurity[nodes].tolist(),
-        gain=_own_gains(trees, tree)[nodes - nodes[0]].tolist(),
-        gain_ratio=contest.ratios[nodes].tolist() if contest and contest.ratios.size else repeat(None),
-        competing_splits=_list_rivals(model, contest, nodes) if contest else repeat(None),
-    )
 
 
 def draw_text(model: Model, tree: int) -> str:
@@ -74,76 +43,26 @@ def check_tree(model: Model, tree: int) -> None:
 
 def walk(model: Model, tree: int, is_open: Callable[[int], bool] = lambda _: True) -> list[Visit]:
     """Each node, followed by all below it if it `is_open`."""
+    nodes = order_nodes(model, tree, is_open)
+    root, below = nodes.item(0), nodes[1:]
+    visits = {root: Visit(root, 0, None, 0, None)}
+    parents, conditions = model.ways.parents[below].tolist(), model.ways.conditions(below)
+    for node, parent, condition in zip(below.tolist(), parents, conditions, strict=True):
+        visits[node] = Visit(node, node - root, parent - root, visits[parent].depth + 1, condition)
+    return list(visits.values())
+
+
+def order_nodes(model: Model, tree: int, is_open: Callable[[int], bool] = lambda _: True) -> Ints:
+    """As `walk` visits them."""
     check_tree(model, tree)
-    root, first_child, n_children = (
-        model.trees.roots.item(tree),
-        model.trees.first_child,
-        model.trees.n_children,
-    )
-    places: list[tuple[int, int, int | None, int]] = []
-    pending: list[tuple[int, int, int | None, int]] = [(root, 0, None, 0)]
+    trees = model.trees
+    nodes, pending = [], [trees.roots.item(tree)]
     while pending:
-        node, number, _, depth = place = pending.pop()
-        places.append(place)
-        if (count := n_children.item(node)) and is_open(node):
-            first = first_child.item(node)
-            pending += [
-                (child, child - root, number, depth + 1) for child in reversed(range(first, first + count))
-            ]
-    conditions = model.ways.conditions(np.array([place[0] for place in places[1:]], np.int32))
-    return [
-        Visit(*place, condition) for place, condition in zip(places, chain([None], conditions), strict=True)
-    ]
-
-
-def _own_gains(trees: Trees, tree: int) -> Floats:
-    nodes = trees.nodes_of(tree)
-    own = trees._replace(**{name: getattr(trees, name)[nodes.start : nodes.stop] for name in NODE_FIELDS})
-    return own._replace(first_child=own.first_child - np.int32(nodes.start)).gains()
-
-
-def _list_rivals(model: Model, contest: Contest, nodes: Ints) -> list[list[Json]]:
-    splits, stumps = contest.rivals
-    branches, ratios = iter(_list_branches(model, splits, stumps)), contest.rival_ratios
-    rivals = _as_objects(
-        feature=[model.encoder.names[feature] for feature in stumps.feature[stumps.roots]],
-        gain=stumps.gains()[stumps.roots].tolist(),
-        gain_ratio=ratios.tolist() if ratios.size else repeat(None),
-        branches=[list(islice(branches, count)) for count in stumps.n_children[stumps.roots].tolist()],
-    )
-    starts, ends = np.searchsorted(splits, [nodes, nodes + 1]).tolist()
-    return [rivals[start:end] for start, end in zip(starts, ends, strict=True)]
-
-
-def _list_branches(model: Model, splits: Ints, stumps: Trees) -> list[Json]:
-    """Those of all the stumps, each worded as if it stood in its split's place."""
-    children = np.flatnonzero(stumps.n_children == 0).astype(np.int32)
-    both = concatenate([_without_outputs(model.trees), _without_outputs(stumps)])
-    ways = Ways(both, model.encoder.features, [], "")
-    places = splits.repeat(stumps.n_children[stumps.roots]).astype(np.int32)
-    return _as_objects(
-        condition=ways.conditions(children + model.trees.n_nodes, places),
-        samples=stumps.samples[children].tolist(),
-        class_counts=_by_class(model, _round_counts(stumps.class_weights(children))),
-    )
-
-
-def _without_outputs(trees: Trees) -> Trees:
-    return trees._replace(value=trees.value[:, :0], counts=trees.counts[:, :0])
-
-
-def _as_objects(**fields: Iterable[Any]) -> list[Json]:
-    """From each field's values in all of them."""
-    return list(map(dict, map(zip, repeat(tuple(fields)), zip(*fields.values(), strict=False))))
-
-
-def _by_class(model: Model, rows: list[Any]) -> Iterable[dict[str, float] | None]:
-    return map(dict, map(zip, repeat(model.classes), rows)) if model.classes else repeat(None)
-
-
-def _round_counts(counts: Floats) -> list[Any]:
-    distinct, positions = np.unique(counts, return_inverse=True)
-    return list(np.array(list(map(round_count, distinct.tolist())), object)[positions].tolist())
+        nodes.append(node := pending.pop())
+        if (count := trees.n_children.item(node)) and is_open(node):
+            first = trees.first_child.item(node)
+            pending += reversed(range(first, first + count))
+    return np.array(nodes, np.int32)
 
 
 def _line(model: Model, tree: int, visit: Visit) -> str:

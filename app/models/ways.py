@@ -45,11 +45,13 @@ class Ways:
         self.parents = self._atlas.parents
         self.n_bytes = self.parents.nbytes + self._atlas.words.nbytes + self._atlas.word_starts.nbytes
 
-    def conditions(self, nodes: Ints, splits: Ints | None = None) -> list[Condition]:
+    def conditions(self, nodes: Ints) -> list[Condition]:
+        return list(orjson.loads(b"[%b]" % b",".join(self.write_conditions(nodes))))
+
+    def write_conditions(self, nodes: Ints, splits: Ints | None = None) -> list[bytes]:
         """For nodes other than roots. With `splits`, as if the parent of each stood in that one's place."""
         places = self.parents[nodes] if splits is None else splits
-        written = self._write(write_conditions, (nodes, places), len(nodes) * _ROOM_A_CONDITION)
-        return list(orjson.loads(b"[%b]" % written))
+        return self._write(write_conditions, (nodes, places), len(nodes) * _ROOM_A_CONDITION).splitlines()
 
     def rules(self, nodes: Sequence[int], *, with_missing: bool = False) -> list[str]:
         """Each one's steps, merged. `with_missing` says wherever a missing value gets there too."""

@@ -36,15 +36,13 @@ class Facts(NamedTuple):
 
 @kernel
 def write_conditions(pen: Pen, atlas: Atlas, desk: Ints, nodes: Ints, splits: Ints) -> None:
-    """Items of an array: what leads to each of `nodes`, if its parent stood where `splits` has one."""
+    """A line for each of `nodes`: what leads to it, if its parent stood where `splits` has one."""
     for position, node in enumerate(nodes):
         start = trace(atlas, splits[position], desk[:-1])
         desk[-1] = node
-        if position:
-            put(pen, spelled(","))
         reach = put_condition(pen, atlas, desk[start:], desk)
         put(pen, spelled(',"takes_missing":'))
-        put(pen, spelled("true}") if reach.has_missing else spelled("false}"))
+        put(pen, spelled("true}\n") if reach.has_missing else spelled("false}\n"))
 
 
 @kernel

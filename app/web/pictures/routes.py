@@ -1,6 +1,5 @@
 from typing import Annotated, Any
 
-import orjson
 from fastapi import Path, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 
@@ -11,7 +10,8 @@ from app.evaluations.service import get_evaluation, get_performance
 from app.http.routing import Shared, guarded_router, operation
 from app.models.schemas import Tree
 from app.models.service import get_model
-from app.models.tree_view import describe_tree, draw_text
+from app.models.tree_json import write_tree
+from app.models.tree_view import draw_text
 from app.monitoring.routes import get_monitoring
 from app.monitoring.schemas import MonitoringQuery
 from app.web.loading import Loaded
@@ -68,7 +68,7 @@ def get_tree(tree: TreeNumber, query: Annotated[TreeQuery, Query()], model: Load
         raise InvalidInput.at("depth", "Only `svg` and `dot` are cut at a depth. Leave `depth` out.")
     if query.format == "text":
         return PlainTextResponse(draw_text(model, tree))
-    return Response(orjson.dumps(describe_tree(model, tree)), media_type="application/json")
+    return Response(write_tree(model, tree), media_type="application/json")
 
 
 @router.post(f"{_MODEL}/path", summary="Draw a tree with a row's path lit up", **_drawing(Scope.SCORE, DOT))
