@@ -9,10 +9,13 @@ import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import overload
 from numpy.typing import NDArray
 
@@ -28,8 +31,34 @@ Flags = NDArray[np.bool_]
 # An index known to be unsigned spares numba's test for negative ones.
 unsigned = cast(Callable[[Any], int], np.uint64)
 
+_LARGE_PIECE = 400  # basic blocks
+
+
+class _PieceLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """A piece runs only inside a kernel, so it needs no machine code of its own.
+
+    A large one is also left for that kernel to optimise. Together that saves a third of the first start.
+    """
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        if sum(len(list(function.blocks)) for function in self._final_module.functions) < _LARGE_PIECE:
+            super()._optimize_final_module()
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _PieceCompiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _PieceLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_INLINED = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+_PIECE = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": _PieceCompiler}
+_INLINED = {**_PIECE, "forceinline": True}
 _VARIANTS: dict[tuple[Any, Any], Any] = {}
 
 
@@ -49,7 +78,7 @@ def inline(function: Function) -> Function:
 
 def shared(function: Function) -> Function:
     """Like `inline`, for a large piece that several places call: it is compiled once."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+    return cast(Function, numba.njit(function, **_PIECE))
 
 
 def inline_sums(function: Function) -> Function:
