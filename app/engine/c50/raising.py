@@ -1,4 +1,4 @@
-"""Subtree raising (Quinlan, 1993): a split gives way to its heaviest branch, which takes all of its rows.
+"""Subtree raising (Quinlan, 1993): a split gives way to its best branch, which takes all of its rows.
 
 Where features tell only together, growing makes chance splits until it hits upon them, and then has to learn
 the same thing in every branch. No pruning from the leaves up can remove those splits.
@@ -20,6 +20,8 @@ from app.engine.trees import NODE_FIELDS, NONE, SPREAD, Trees, cut_back
 
 # What a leaf costs, in squared errors of the probabilities. Counting errors would lose splits that rank.
 _LEAF_COST = 2.0
+# A split that saves more than this by itself was no chance one, and is spared the trial.
+_BEYOND_CHANCE = 4.0
 
 
 class Raised(NamedTuple):
@@ -39,7 +41,7 @@ class _Work(NamedTuple):
     first: Ints  # of its list of pieces
     last: Ints
     weights: Floats  # before any raising
-    cases: Floats  # [leaf, class]
+    cases: Floats  # [node, class]
     added: Floats  # [leaf, class], if the branch on trial is raised
     loss: Floats
     origins: Ints
@@ -84,23 +86,27 @@ def _raise_all(tree: Trees, work: _Work, reached: Flags) -> None:
 
 @inline
 def _try_raising(tree: Trees, work: _Work, node: int) -> None:
-    """Also sums up the node's loss, and joins its children's lists."""
+    """Try the branch whose splits save most. Also sum up the node's loss, and join its children's lists."""
     start, end = tree.first_child[node], tree.first_child[node] + tree.n_children[node]
-    heaviest, work.loss[node] = start, 0.0
+    best, most_saved, work.loss[node] = start, -np.inf, 0.0
+    own_saving = _leaf_loss(work, node)
     for child in range(start, end):
+        own_saving -= _leaf_loss(work, child)
         work.loss[node] += work.loss[child]
-        heaviest = child if work.weights[child] > work.weights[heaviest] else heaviest
+        saved = _leaf_loss(work, child) - work.loss[child]
+        if saved > most_saved:
+            best, most_saved = child, saved
     for child in range(start, end):
-        if child != heaviest:
+        if child != best:
             _append(work, node, work.first[child], work.last[child])
-    if tree.n_children[heaviest]:
-        raised_loss = work.loss[heaviest] + _send_down(tree, work, work.first[node], heaviest)
+    if tree.n_children[best] and own_saving < _BEYOND_CHANCE:
+        raised_loss = work.loss[best] + _send_down(tree, work, work.first[node], best)
         pays = raised_loss < work.loss[node]
         _settle(work, work.first[node], pays)
         if pays:
-            _copy_split(tree, heaviest, node)
-            work.loss[node], work.origins[node] = raised_loss, work.origins[heaviest]
-    _append(work, node, work.first[heaviest], work.last[heaviest])
+            _copy_split(tree, best, node)
+            work.loss[node], work.origins[node] = raised_loss, work.origins[best]
+    _append(work, node, work.first[best], work.last[best])
 
 
 @inline

@@ -104,6 +104,11 @@ def test_generated_tables_are_learned_as_well_as_r_learns_them(make, n_rows, par
     assert accuracy >= peer - 0.005
 
 
+def test_a_thousand_rows_are_enough_to_learn_a_matching_pair():
+    """The labels' noise allows 0.95. R's median is 0.92, and like us it misses the pair now and then."""
+    assert np.median([score(*divided(matching_pair, 1000, seed))[2] for seed in range(30)]) >= 0.915
+
+
 def test_boosting_does_not_grow_ever_larger_trees_on_noise(shared):
     trees = score(*load(shared, "adult"), trials=10)[0]
     splits = np.add.reduceat(trees.n_children > 0, trees.roots, dtype=int)

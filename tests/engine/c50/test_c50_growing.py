@@ -2,7 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -11,9 +11,9 @@ from app.engine.c50.candidates import Settings
 from app.engine.c50.counting import count_classes
 from app.engine.c50.growing import Grower
 from app.engine.c50.partition import MAX_PIECES
-from app.engine.c50.pruning import at_confidence
+from app.engine.c50.pruning import at_confidence, splits_that_pay
 from app.engine.control import Control
-from app.engine.trees import MAX_DEPTH, SPREAD
+from app.engine.trees import MAX_DEPTH, SPREAD, empty_tree
 from tests.engine.tables import random_table, table_of
 
 
@@ -121,6 +121,25 @@ def test_similar_categories_share_a_child_and_absent_ones_join_the_heaviest():
     assert children[0] != children[1]
     assert children[6] == children[1]
     assert grow(data, group=False).tree.n_children[0] == 6
+
+
+@pytest.mark.parametrize("confidence", [0.01, 0.25, 0.5])
+def test_growing_stops_only_where_pruning_would_undo_any_split(confidence):
+    stump, level = empty_tree(3, 2, 0), at_confidence(confidence)
+    stump.n_children[:], stump.first_child[:] = [2, 0, 0], 1
+    settings, n_stopped = Settings(2, 2.0, True, level), 0
+    for common, rare in product([3, 8, 30], [1, 2, 3]):
+        target = [0] * common + [1] * rare
+        data = table_of([np.arange(len(target)) >= min(common, len(target) - 2)], target, 2)
+        with ThreadPoolExecutor(1) as pool:
+            grower = Grower(data, settings, pool, Control(1))
+            tree = grower.grow(data.weights, np.int32([0]), settings, 0, Control(1)).tree
+        if tree.n_nodes == 1:
+            n_stopped += 1
+            for side in product(range(common + 1), range(rare + 1)):
+                cases = np.array([(common, rare), side, np.subtract((common, rare), side)], float)
+                assert cases.sum(axis=1).min() < 2 or not splits_that_pay(stump, cases, level)[0]
+    assert n_stopped
 
 
 def test_a_chain_stops_at_the_greatest_depth():

@@ -53,6 +53,7 @@ def unpack(cover, n_rows):
 @pytest.mark.parametrize("seed", range(4))
 def test_drafts_are_what_dropping_the_weakest_condition_again_and_again_gives(seed):
     data = random_table(seed, 3, n_rows=500, weighted=False)
+    data.weights[::3] += seed % 2  # even weights are counted another way
     (tree, labels, drafts), parents = drafts_of(data), fit(data).parents()
     passing = {node: rows_passing(tree, node, data.matrix()) for node in range(1, tree.n_nodes)}
 
@@ -62,7 +63,10 @@ def test_drafts_are_what_dropping_the_weakest_condition_again_and_again_gives(se
     def simplified(leaf):
         def rate(conditions):
             rows = covered(conditions)
-            return round(pessimistic_rate(rows.sum(), (data.target[rows] != labels[leaf]).sum()), 10)
+            return round(
+                pessimistic_rate(data.weights @ rows, data.weights @ (rows & (data.target != labels[leaf]))),
+                10,
+            )
 
         conditions = [leaf]
         while parents[conditions[-1]]:
