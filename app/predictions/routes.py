@@ -53,9 +53,10 @@ async def create_predictions(model_id: str, body: PredictionRequest, request: Re
 
 
 def _answer(model_id: str, model: Model, body: PredictionRequest, settings: Settings) -> Response:
-    predictions = b",".join(_write_rows(model, body, settings))
-    content = b'{"model_id":%b,"predictions":[%b]}' % (orjson.dumps(model_id), predictions)
-    return Response(content, media_type="application/json")
+    parts = _write_rows(model, body, settings) or [b""]
+    parts[0] = b'{"model_id":%b,"predictions":[%b' % (orjson.dumps(model_id), parts[0])
+    parts[-1] += b"]}"  # around the joined text, they would take another copy of it
+    return Response(b",".join(parts), media_type="application/json")
 
 
 def _write_rows(model: Model, body: PredictionRequest, settings: Settings) -> list[bytes]:

@@ -15,6 +15,8 @@ Json = dict[str, Any]
 
 # Leaves are an array of [tree, row], and scores one of [row, class], so rows are scored a block at a time.
 _BLOCK_CELLS = 1 << 19
+# Their text is copied several times, which is far quicker in memory that was just used.
+_BLOCK_PATHS = 1 << 10
 _FIRST_TREE, _WHOLE_WEIGHT = np.zeros(1, np.int32), np.ones(1)
 
 
@@ -42,9 +44,11 @@ def notice_texts(encoded: Encoded) -> list[str | None]:
     return texts
 
 
-def score_blocks(model: Model, encoded: Encoded) -> Iterator[Block]:
+def score_blocks(model: Model, encoded: Encoded, paths_a_row: int = 0) -> Iterator[Block]:
     predictor, n_rows = model.predictor, len(encoded.matrix)
     size = max(_BLOCK_CELLS // (model.trees.n_trees + predictor.values.shape[1]), 1)
+    if paths_a_row:
+        size = min(size, max(_BLOCK_PATHS // paths_a_row, 1))
     for start in range(0, n_rows, size):
         matrix = encoded.matrix[start : start + size]
         leaves = predictor.leaves(matrix)

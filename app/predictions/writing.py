@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from app.engine.voting import count_votes
 from app.models.model import Model
 from app.models.ways import mark_unseen
-from app.predictions.scoring import Block, choose_paths, score_blocks
+from app.predictions.scoring import Block, choose_paths, count_paths, score_blocks
 from app.predictions.workload import check_paths
 from app.settings import Settings
 from app.tabular.encoded import Encoded
@@ -24,7 +24,7 @@ def write_predictions(
     """A `Prediction` for each row. `max_paths` is 0 for bare scores, and None for every path."""
     predictions: list[bytes] = []
     notices, marked, n_paths = _write_notices(encoded), mark_unseen(encoded), 0
-    for block in score_blocks(model, encoded):
+    for block in score_blocks(model, encoded, count_paths(model, max_paths)[0]):
         template, columns = _score_fields(model, block)
         template += b',"notices":[%b]'
         columns.append(notices[block.rows.start : block.rows.stop])
