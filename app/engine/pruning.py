@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from app.engine.jit import Floats, Ints, inline, kernel
+from app.engine.jit import Flags, Floats, Ints, inline, kernel
 from app.engine.predicting import choose_classes
 from app.engine.trees import NONE, Trees, sum_subtrees
 
@@ -56,14 +56,9 @@ class Pruner:
         root_losses[root_losses == 0] = 1.0
         self._root_loss, is_split = float(root_losses[0]), tree.n_children > 0
         self._savings = np.maximum(node_losses - tree.sum_children(node_losses), 0) * is_split / root_losses
-        self.complexity = np.zeros(tree.n_nodes)
-        """Per node: the `cp` from which its split is pruned away. Never more than its parent's."""
-        heaps = np.full((3, tree.n_nodes), NONE, np.int32)
-        _find_complexities(
-            tree.parents(), self._savings.copy(), is_split.astype(np.float64), heaps, self.complexity
-        )
+        self.complexity = find_complexities(tree.parents(), self._savings, is_split)
 
-    def keeps(self, cp: float) -> np.typing.NDArray[np.bool_]:
+    def keeps(self, cp: float) -> Flags:
         return self.complexity > _just_above(cp)
 
     def table(self, min_cp: float, folds: Folds | None) -> PruningTable:
@@ -114,6 +109,13 @@ class Pruner:
             return brier
         costs = 1 - np.eye(tree.value.shape[1]) if self._costs is None else self._costs
         return costs.T[choose_classes(tree.value, self._costs)]
+
+
+def find_complexities(parents: Ints, savings: Floats, is_split: Flags) -> Floats:
+    """Per node: the `cp` from which its split is pruned away. Never more than its parent's."""
+    complexity, heaps = np.zeros(len(parents)), np.full((3, len(parents)), NONE, np.int32)
+    _find_complexities(parents, savings.copy(), is_split.astype(np.float64), heaps, complexity)
+    return complexity
 
 
 def _just_above(cp: Floats | float) -> Floats:

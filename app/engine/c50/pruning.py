@@ -9,7 +9,7 @@ import numpy as np
 
 from app.engine.c50.information import ROUNDING
 from app.engine.jit import Flags, Floats, Ints, inline, kernel
-from app.engine.pruning import Pruner
+from app.engine.pruning import find_complexities
 from app.engine.trees import NONE, Trees
 
 # A split must be expected to save this many errors.
@@ -71,24 +71,23 @@ def splits_that_pay(tree: Trees, cases: Floats, confidence: Confidence) -> Flags
 
 def splits_to_keep(tree: Trees, cases: Floats, confidence: Confidence, most_splits: int | None) -> Flags:
     """Those of the splits that pay that are not among the weakest."""
-    keep, totals = splits_that_pay(tree, cases, confidence), cases.sum(axis=1)
-    if not keep[0]:
-        return keep
-    pruned = tree._replace(n_children=tree.n_children * keep, weight=totals, value=cases / totals[:, None])
-    return _prune_globally(pruned, totals - cases.max(axis=1), most_splits or tree.n_nodes)
-
-
-def _prune_globally(tree: Trees, errors: Floats, most_splits: int) -> Flags:
-    """Drop the weakest splits, for as long as the training errors rise by less than their standard error."""
-    keep = tree.n_children > 0
-    deepest_first = np.flatnonzero(keep)[::-1]
-    complexity = Pruner(tree, "errors", None).complexity[deepest_first]
-    weakest_first = deepest_first[np.argsort(complexity, kind="stable")]
-    added = (errors - tree.sum_children(errors))[weakest_first].cumsum()
-    now = max(errors[0] - added[-1], 0.0)
-    n_dropped = np.searchsorted(added, math.sqrt(now * (1 - now / tree.weight[0])))
-    keep[weakest_first[: max(n_dropped, len(added) - most_splits)]] = False
+    keep = splits_that_pay(tree, cases, confidence)
+    if keep[0]:
+        _prune_globally(tree, cases, keep, most_splits or tree.n_nodes)
     return keep
+
+
+def _prune_globally(tree: Trees, cases: Floats, keep: Flags, most_splits: int) -> None:
+    """Drop the weakest splits, for as long as the training errors rise by less than their standard error."""
+    totals, deepest_first = cases.sum(axis=1), keep.nonzero()[0][::-1]
+    errors = totals - cases.max(axis=1)
+    savings = np.maximum(errors - tree.sum_children(errors), 0)
+    complexity = find_complexities(tree.parents(), savings, keep)[deepest_first]
+    weakest_first = deepest_first[complexity.argsort(kind="stable")]
+    added = savings[weakest_first].cumsum()
+    now = max(errors[0] - added[-1], 0.0)
+    n_dropped = int(added.searchsorted(math.sqrt(now * (1 - now / totals[0]))))
+    keep[weakest_first[: max(n_dropped, len(added) - most_splits)]] = False
 
 
 def resting_nodes(tree: Trees, keep: Flags) -> tuple[Ints, Ints]:
