@@ -117,11 +117,11 @@ class _Learner:
         def grow_without(fold: int) -> Trees:
             return self.grower.grow(self.weights if fold == NONE else self.weights * (fold_of != fold))
 
-        whole, *parts = control.map(grow_without, [NONE, *range(n_folds)])
+        whole, *parts = control.part(0, 0.95).map(grow_without, [NONE, *range(n_folds)])
         if fold_of is None:
             return self.without_class_factors(whole), None
         trees = self.without_class_factors(concatenate(parts))
-        leaves = find_held_out_leaves(trees, self._prepared, fold_of)
+        leaves = find_held_out_leaves(trees, self._prepared, fold_of, control.part(0.95, 1))
         return self.without_class_factors(whole), hold_out(trees, leaves, data.target, data.weights)
 
     def without_class_factors(self, trees: Trees) -> Trees:

@@ -3,28 +3,35 @@
 import numpy as np
 
 from app.engine.binning import bin_of
+from app.engine.control import Control
 from app.engine.exact import Table
 from app.engine.jit import Ints, inline, kernel
 from app.engine.presorting import signed
 from app.engine.trees import Trees
 
+_ROWS_A_TASK = 8192
 
-def find_held_out_leaves(trees: Trees, table: Table, fold_of: Ints) -> Ints:
+
+def find_held_out_leaves(trees: Trees, table: Table, fold_of: Ints, control: Control) -> Ints:
     """Per row: its leaf in the tree of its fold."""
     places, leaves = np.empty(len(table.directions), np.int32), trees.roots[fold_of]
     places[table.binned_features] = np.arange(len(table.binned_features))
     places[table.sorted_features] = ~np.arange(len(table.sorted_features))
-    _walk(trees, table, places, leaves)
+
+    def walk(start: int) -> None:
+        _walk(trees, table, places, start, leaves[start : start + _ROWS_A_TASK])
+
+    list(control.map(walk, range(0, len(leaves), _ROWS_A_TASK)))
     return leaves
 
 
 @kernel
-def _walk(trees: Trees, table: Table, places: Ints, nodes: Ints) -> None:
+def _walk(trees: Trees, table: Table, places: Ints, start: int, nodes: Ints) -> None:
     """`places` has each feature's place among the binned ones, or the complement of that among the sorted."""
-    for row, node in enumerate(nodes):
+    for row, node in enumerate(nodes, start):
         while trees.n_children[node]:
             node = trees.first_child[node] + _branch_of(trees, table, places[trees.feature[node]], node, row)
-        nodes[row] = node
+        nodes[row - start] = node
 
 
 @inline

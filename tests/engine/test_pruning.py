@@ -7,6 +7,9 @@ from sklearn.metrics import roc_auc_score
 from app.engine.cart import CartParams, fit_cart
 from app.engine.control import Control
 from app.engine.data import assign_folds
+from app.engine.exact import prepare
+from app.engine.held_out import find_held_out_leaves
+from app.engine.joining import concatenate
 from app.engine.predicting import Predictor
 from app.engine.pruning import Pruner
 from app.engine.trees import cut_back
@@ -70,6 +73,17 @@ def test_cross_validated_errors_are_those_of_refitting_without_each_fold(n_class
     best = losses.sum(axis=1).argmin()
     near = np.flatnonzero(table.cv_error < table.cv_error[best] + table.cv_std[best] / 2)
     assert choice.chosen == (near[-1] if n_classes else best)
+
+
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_held_out_rows_reach_the_leaves_that_scoring_gives(n_classes):
+    """Enough rows for several tasks, and for a number of few values to be binned."""
+    data = random_table(8, n_classes, 9000)
+    fold_of, grown = assign_folds(data.target, n_classes, 2, 0), CartParams(cp=0, cv_folds=0)
+    trees = concatenate([fit_cart(data.subset(fold_of != k), grown, 0, Control(1)).tree for k in range(2)])
+    scored = Predictor(trees, data.n_categories).leaves(data.matrix())
+    found = find_held_out_leaves(trees, prepare(data, Control(1)), fold_of, Control(2))
+    assert np.array_equal(found, scored[fold_of, np.arange(data.n_rows)])
 
 
 def test_a_book_with_few_bad_loans_gets_a_tree_that_ranks_them():

@@ -35,8 +35,6 @@ ACCURACY = {
     "red_wines": ("quality", "rmse", 0.7374, 0.612),
     "housing": ("median_house_value", "rmse", 74_142, 49_400),
 }
-# The 95% bootstrap margin of the difference between two trees' AUC on german_credit's 200 test rows.
-GERMAN_CREDIT_NOISE = 0.058
 
 # R's C50: the accuracy and leaves of one tree, the accuracy of 10 trials, the accuracy and number of rules.
 C50 = {
@@ -243,7 +241,7 @@ def test_prepare_steps_take_the_raw_adult_files_to_the_published_figures(
 def test_the_default_tree_is_as_good_as_rparts(train_on, name):
     _, measure, rpart, _ = ACCURACY[name]
     value = train_on(name)["metrics"]["holdout"][measure]
-    assert is_as_good(name, value, rpart - GERMAN_CREDIT_NOISE * (name == "german_credit"))
+    assert is_as_good(name, value, rpart)
 
 
 @pytest.mark.parametrize("name", ACCURACY)
