@@ -23,6 +23,8 @@ from app.engine.trees import Trees
 
 # A later trial's tree may have this many splits more than the first. With no limit, it learns the noise.
 _MORE_SPLITS = 30
+# Its branches need this share of its mean leaf's cases. Smaller ones would be grown only to be pruned.
+_LEAST_BRANCH = 1 / 6
 
 
 @dataclass(frozen=True)
@@ -86,10 +88,12 @@ def _fit(learner: TreeLearner, params: C50Params, cases: Floats, features: Ints,
         return C50(pruned.tree, 1, None, features[:0], pruned)
 
     def fit_trial(cases: Floats, earlier: list[Trees], control: Control) -> Trial:
-        own = _for_later_trials(learner) if earlier else learner
         if params.rules:
-            return fit_rules(own, cases, features, control)
+            return fit_rules(_for_later_trials(learner) if earlier else learner, cases, features, control)
         most_splits = earlier[0].n_nodes - earlier[0].n_leaves + _MORE_SPLITS if earlier else None
+        own = (
+            _for_later_trials(learner, _LEAST_BRANCH * cases.sum() / most_splits) if most_splits else learner
+        )
         pruned = own.fit(cases, features, control, most_splits)
         return Trial(pruned.tree, find_mistakes(pruned, learner.data))
 
@@ -97,11 +101,11 @@ def _fit(learner: TreeLearner, params: C50Params, cases: Floats, features: Ints,
     return C50(concatenate(models), len(models), early_stop, features[:0], None)
 
 
-def _for_later_trials(learner: TreeLearner) -> TreeLearner:
+def _for_later_trials(learner: TreeLearner, least_branch: float = 0.0) -> TreeLearner:
     """Reweighing evens out the classes. Thresholds get cheaper, or often none would pay and boosting would
     stall. Branches get larger, or one heavy row would fill them."""
-    settings = learner.settings._replace(threshold_price=0.75, min_cases=2 * learner.settings.min_cases)
-    return learner._replace(settings=settings)
+    min_cases = float(max(2 * learner.settings.min_cases, least_branch))
+    return learner._replace(settings=learner.settings._replace(threshold_price=0.75, min_cases=min_cases))
 
 
 def _steering_weights(data: TrainingSet) -> Floats:
