@@ -14,7 +14,10 @@ from app.engine.histograms import (
     BYTE_SLOT,
     CLASSES,
     MAX_SLOTS,
+    ROWS,
+    SQUARED_WEIGHT,
     SUM,
+    WEIGHT,
     Histograms,
     fill,
     list_tallied_bins,
@@ -24,7 +27,7 @@ from app.engine.histograms import (
 )
 from app.engine.jit import Bits, Bytes, Floats, Indices, inline, unsigned, variant
 from app.engine.lanes import N_LANES, filled_lanes
-from app.engine.machine import add_four, aligned_zeros, list_set_bits
+from app.engine.machine import aligned_zeros, list_set_bits
 from app.engine.rows import deal, gather, sum_up
 from app.engine.splitting import Question, Split, SplitScratch, split_histogram, split_slot, split_tallies
 
@@ -82,19 +85,19 @@ def _deal(binned: Binned, field: Field, goes_right: Bytes, rows: Draws, into: Dr
 
 @variant(sum_up, Draws)
 def _sum_up(rows: Draws, n_classes: int, total: Floats) -> tuple[float, float]:
-    for entry in range(len(total)):
-        total[entry] = 0.0
-    for start in range(0, len(rows.index), _RUN):
-        head, run = unsigned(0), rows.index[start : start + _RUN]
-        if n_classes == 2:
-            for row in range(len(run)):
-                head += _ADDENDS[np.uint16(run[row])]
-        else:
-            for row in range(len(run)):
-                head += _ADDENDS[np.uint8(run[row])]
-                rows.counts[_class_entry(run[row])] += np.uint8(run[row])
+    draws = squares = positive = 0
+    for row in range(len(rows.index)):
+        count = np.int64(np.uint8(rows.index[row]))
+        draws, squares = draws + count, squares + count * count
+        positive += count if np.uint8(rows.index[row] >> _CLASS) else 0
+    total[ROWS], total[WEIGHT], total[SQUARED_WEIGHT] = len(rows.index), draws, squares
+    total[SUM] = positive if n_classes == 2 else 0
+    if n_classes > 2:
+        total[CLASSES:] = 0.0
+        for start in range(0, len(rows.index), _RUN):
+            for word in rows.index[start : start + _RUN]:
+                rows.counts[_class_entry(word)] += np.uint8(word)
             _pour(rows.counts[: len(total)], total)
-        add_four(total, 0, _unpack(head))
     return 0.0, total[SUM]
 
 
@@ -160,9 +163,11 @@ def _split_slot(question: Question, scratch: SplitScratch, slot: int, rows: Draw
 def _list_words(counts: NDArray[np.uint16], n_bins: int, bins: Indices) -> int:
     """`list_tallied_bins` where a tally is one word."""
     count = 0
-    for start in range(0, n_bins, 4 * N_LANES):
+    for start in range(0, 256, 4 * N_LANES):  # a fixed length, so that it is unrolled
         for offset in range(0, 4 * N_LANES, N_LANES):
             count += list_set_bits(bins, count, filled_lanes(counts, (start + offset) >> 3), start + offset)
+        if start + 4 * N_LANES >= n_bins:
+            break
     return count
 
 
@@ -176,14 +181,3 @@ def _pour(counts: NDArray[np.uint16], tallies: Floats) -> None:
     for entry in range(len(counts)):
         tallies[entry] += counts[entry]
         counts[entry] = 0
-
-
-@inline
-def _unpack(word: int) -> tuple[float, float, float, float]:
-    bits = np.int64(word)
-    return (
-        float(bits & 0xFFFF),
-        float(bits >> 16 & 0xFFFF),
-        float(bits >> 32 & 0xFFFF),
-        float(bits >> 48 & 0xFFFF),
-    )
