@@ -21,7 +21,7 @@ _LARGEST_LEAF = 0.1  # as a share of the rows
 def fit_best_size(
     data: TrainingSet, params: CartParams, seed: int, control: Control
 ) -> tuple[cart.Cart, CartParams, list[Notice]]:
-    """The tree of least cross-validated loss, and the `params` that give it."""
+    """The tree with the leaf size that can reach the least cross-validated loss, and its `params`."""
     tried = [params] if params.min_samples_leaf else [params.with_sizes(leaf) for leaf in _leaf_sizes(data)]
     grown: list[cart.Cart] = []
     for done, each in enumerate(tried):

@@ -138,11 +138,12 @@ def _fit_forest(
 
 
 def _thin(table: PruningTable) -> list[int]:
-    """The rows to show: all of a short table; of a long one, the small trees and ever fewer of the large."""
+    """The rows to show. Of a long table: the small trees, ever fewer of the large, and that of least loss."""
     n_rows, half = len(table.cp), _MOST_SUBTREES // 2
     if n_rows <= _MOST_SUBTREES:
         return list(range(n_rows))
-    return sorted({*range(half), *np.geomspace(half, n_rows - 1, half).round().astype(int).tolist()})
+    large = np.geomspace(half, n_rows - 1, half).round().astype(int).tolist()
+    return sorted({*range(half), *large, int(table.cv_error.argmin())})
 
 
 def _subtrees(table: PruningTable, rows: list[int]) -> list[Subtree]:

@@ -3,6 +3,9 @@ import pytest
 from sklearn import metrics
 
 from app.demo.loans import loans_csv
+from app.engine.cart import CartParams, fit_cart
+from app.engine.control import Control
+from app.engine.data import TrainingSet
 from tests.api import answer, notice_codes, to_rows
 
 FOREST = {"algorithm": "random_forest"}
@@ -55,6 +58,18 @@ def test_long_pruning_tables_are_thinned_but_keep_the_chosen_tree(api):
     assert model["cp_table"][-1]["splits"] > 200
     assert max(len(model["cp_table"]), len(pruning["table"])) <= 101
     assert pruning["table"][pruning["chosen"]]["leaves"] == model["size"]["leaves"]
+
+
+def test_long_pruning_tables_keep_the_tree_of_least_loss(api):
+    rng = np.random.default_rng(0)
+    x, z, chance = rng.random((3, 20_000))
+    y = 2 * chance - 1 < np.sin(30 * x) * np.sin(20 * z)
+    model = api.train({"x": x, "z": z, "y": y.astype(int)}, holdout=None)
+    data = TrainingSet([x, z], np.zeros(2, np.int32), y.astype(float), 2, np.ones(len(x)))
+    whole = fit_cart(data, CartParams(), 0, Control(threads=1)).choice.table
+
+    assert len(model["pruning"]["table"]) < len(whole.cp)
+    assert min(row["cv_error"] for row in model["pruning"]["table"]) == whole.cv_error.min()
 
 
 def test_a_forest_reports_its_node_size_and_out_of_bag_curve(loans):
