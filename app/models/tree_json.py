@@ -62,10 +62,8 @@ def _own_gains(trees: Trees, tree: int) -> Floats:
 
 def _write_rivals(model: Model, contest: Contest, nodes: Ints) -> Cells:
     (splits, stumps), ratios = contest.rivals, contest.rival_ratios
-    names, branches = (
-        list(map(orjson.dumps, model.encoder.names)),
-        iter(_write_branches(model, splits, stumps)),
-    )
+    names = list(map(orjson.dumps, model.encoder.names))
+    branches = iter(_write_branches(model, splits, stumps))
     rivals = _objects(
         feature=map(names.__getitem__, stumps.feature[stumps.roots].tolist()),
         gain=_numbers(stumps.gains()[stumps.roots]),

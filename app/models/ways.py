@@ -37,10 +37,8 @@ class Ways:
         words = [*(feature.name for feature in features), *categories, *classes, without_steps]
         n_categories = [len(feature.categories) for feature in features]
         is_date = [feature.kind == "date" for feature in features]
-        self._features, self._atlas = (
-            features,
-            chart(trees, map(_both_spellings, words), n_categories, is_date),
-        )
+        self._features = features
+        self._atlas = chart(trees, map(_both_spellings, words), n_categories, is_date)
         self._desk_size = max(n_categories) + int(trees.depths().max()) + 1
         self.parents = self._atlas.parents
         self.n_bytes = self.parents.nbytes + self._atlas.words.nbytes + self._atlas.word_starts.nbytes

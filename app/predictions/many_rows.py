@@ -17,6 +17,7 @@ _BETWEEN_ROWS = re.compile(rb"\}\s*,")
 _SAMPLE_BYTES = 1 << 13
 _MOST_FIELDS = 512  # msgspec looks through all of them for each that is out of its order
 _LONGEST_NAME = 1000  # readers are kept
+_LONG_ID = 1e15  # a field with such a number may also hold integers that no float does
 
 Names = tuple[str, ...]
 
@@ -52,7 +53,7 @@ def _sort_fields(rows: list[dict[str, Any]]) -> tuple[Names, frozenset[str]]:
 
 def _holds_numbers(name: str, rows: list[dict[str, Any]]) -> bool:
     values = [value for row in rows if (value := row.get(name)) is not None]
-    return bool(values) and all(type(value) in (int, float) and abs(value) < 1e15 for value in values)
+    return bool(values) and all(type(value) in (int, float) and abs(value) < _LONG_ID for value in values)
 
 
 class _Reader:
