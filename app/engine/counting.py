@@ -87,7 +87,7 @@ def _deal(binned: Binned, field: Field, goes_right: Bytes, rows: Draws, into: Dr
 def _sum_up(rows: Draws, n_classes: int, total: Floats) -> tuple[float, float]:
     draws = squares = positive = 0
     for row in range(len(rows.index)):
-        count = np.int64(np.uint8(rows.index[row]))
+        count = int(np.int64(np.uint8(rows.index[row])))
         draws, squares = draws + count, squares + count * count
         positive += count if np.uint8(rows.index[row] >> _CLASS) else 0
     total[ROWS], total[WEIGHT], total[SQUARED_WEIGHT] = len(rows.index), draws, squares
