@@ -30,8 +30,8 @@ _NODE_SIZES = np.array([2, 3, 5, 8, 12, 20, 30, 45, 70, 100, 150, 250, 400, 700,
 # The node size is chosen on the first trees: enough to see this many rows, and at least this many trees.
 _PILOT_ROWS, _PILOT_TREES = 600_000, 12
 _TUNING_STEPS = 8
-# Small trees are grown several to a call: as many as see about this many rows.
-_FEWEST_STAND_ROWS, _MOST_STAND_ROWS = 1 << 14, 1 << 18
+# Small trees are grown several to a call, as many as see this many rows. More would take fresh memory.
+_FEWEST_STAND_ROWS, _MOST_STAND_ROWS = 1 << 14, 1 << 16
 # On a large table, giving up this share of the loss often makes the forest several times smaller.
 _LARGE_TABLE, _LOSS_FOR_SIZE = 50_000, 0.005
 
