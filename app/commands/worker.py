@@ -6,6 +6,8 @@ import os
 import signal
 import threading
 
+import pyarrow as pa
+
 from app.commands.compiling import warm_up
 from app.commands.startup import open_resources
 from app.engine.warmup import warm_scoring, warm_training
@@ -28,6 +30,7 @@ def work(*, supervised: bool) -> None:
     resources = open_resources()
     migrate_queue(resources.db)
     warm_up("the worker", warm_training, warm_scoring)
+    pa.array([])  # the first array loads pandas where that is installed, which no job should wait for
 
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
