@@ -21,6 +21,7 @@ NOT_ABOUT_THE_DATABASE = (
     "tests/predictions/test_c50_invariants.py",
     "tests/predictions/test_contributions.py",
     "tests/predictions/test_invariants.py",
+    "tests/predictions/test_long_bodies.py",
     "tests/test_packaging.py",
     "tests/web/test_console.py",
 )
