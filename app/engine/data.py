@@ -29,6 +29,9 @@ class TrainingSet:
     monotone: Ints | None = None
     """Per feature: 1 if the target, or the chance of the second of two classes, must not fall as a number
     rises; -1 if it must not rise; else 0."""
+    groups: Ints | None = None
+    """Per row: a number from 0 that it shares with its copies and with the other rows of its customer. None
+    if every row stands alone."""
 
     @property
     def directions(self) -> Ints:

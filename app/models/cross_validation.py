@@ -22,6 +22,7 @@ from app.models.report import (
     RegressionFolds,
 )
 from app.models.target import encode_target
+from app.models.weights import row_weights
 from app.tabular.profile import ColumnProfile
 
 _NOT_AVERAGED = {"rows", "auc_interval", "confusion"}
@@ -34,15 +35,16 @@ def cross_validate(
     target = encode_target(table[plan.target], plan.classes)
     fold_of = assign_folds(target, len(plan.classes), n_folds, plan.seed)
     scores = np.empty((len(target), max(len(plan.classes), 1)))
+    scored = Scored(target, scores, row_weights(plan.weight_column, table) if plan.weight_column else None)
 
     def judge(fold: int) -> MetricsBlock:
         held = fold_of == fold
         encoder, data = encode_training_rows(plan, table.filter(~held), columns)
         model, _ = grow_model(plan, encoder, data, control.part(fold / n_folds, (fold + 1) / n_folds))
         scores[held] = model.predictor.predict(encoder.encode_table(table.filter(held)).matrix)
-        return measure(model, Scored(target[held], scores[held]))
+        return measure(model, scored.take(held))
 
-    return _summarise([judge(fold) for fold in range(n_folds)], plan.classes), Scored(target, scores)
+    return _summarise([judge(fold) for fold in range(n_folds)], plan.classes), scored
 
 
 def _summarise(blocks: Sequence[MetricsBlock], classes: list[str]) -> FoldsBlock:

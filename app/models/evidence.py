@@ -16,15 +16,16 @@ import orjson
 from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
+from app.engine.data import RowChoice, TrainingSet
 from app.engine.distribution import Distribution
 from app.engine.fingerprints import SeenRows
-from app.engine.jit import Floats
+from app.engine.jit import Floats, Ints
 from app.errors import check_format
 from app.models.file import UnreadableModel
 from app.models.tables import ModelRecord
 from app.storage import Storage
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Basis = Literal["holdout", "oob", "cv"]
 """Which rows a model is judged on: those held out, those out of bag, or those of cross-validation."""
@@ -37,11 +38,31 @@ class Scored(NamedTuple):
     """The number, or the position of the class in the model's `classes`."""
     scores: Floats
     """[row, class] probabilities, or [row, 0] the predicted number."""
+    weights: Floats | None = None
+    """How much of the population each row stands for, without class weights. None if each counts once."""
+    groups: Ints | None = None
+    """The same number for rows that are not independent, such as copies. None if every row stands alone."""
+
+    @classmethod
+    def of(cls, rows: TrainingSet, scores: Floats) -> "Scored":
+        """The scores of `rows`, whose weights must not include class weights."""
+        weights = None if np.all(rows.weights == 1) else rows.weights
+        return cls(rows.target, scores, weights, rows.groups)
+
+    def take(self, rows: RowChoice) -> "Scored":
+        """The chosen rows alone."""
+        weights, groups = self.weights, self.groups
+        return Scored(
+            self.target[rows],
+            self.scores[rows],
+            None if weights is None else weights[rows],
+            None if groups is None else groups[rows],
+        )
 
     def known(self) -> "Scored":
         """Without the rows that lack a target or a score. Stored scores have none."""
         keep = ~np.isnan(self.target + self.scores[:, 0])
-        return self if keep.all() else Scored(self.target[keep], self.scores[keep])
+        return self if keep.all() else self.take(keep)
 
 
 class Evidence(NamedTuple):
@@ -65,7 +86,7 @@ def save_evidence(storage: Storage, model_key: str, evidence: Evidence) -> None:
         "holdout_fingerprints": evidence.seen.holdout,
     }
     for basis, scored in evidence.scores.items():
-        arrays |= {f"{basis}_target": scored.target, f"{basis}_scores": scored.scores}
+        arrays |= {f"{basis}_{name}": each for name, each in scored._asdict().items() if each is not None}
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, **arrays)
     storage.put(_key_beside(model_key), file.getvalue())
@@ -78,7 +99,7 @@ def load_scores(storage: Storage, record: ModelRecord) -> dict[Basis, Scored]:
     """
     with _open(storage, record) as file:
         stored = (basis for basis in get_args(Basis) if f"{basis}_target" in file)
-        return {basis: Scored(file[f"{basis}_target"], file[f"{basis}_scores"]) for basis in stored}
+        return {basis: _read_scored(file, basis) for basis in stored}
 
 
 def load_training_scores(storage: Storage, record: ModelRecord) -> Floats:
@@ -114,6 +135,10 @@ def _open(storage: Storage, record: ModelRecord) -> Iterator["NpzFile[Any]"]:
         raise UnreadableModel(
             "The file of the model's scores is damaged. Restore it from a backup, or train it again."
         ) from None
+
+
+def _read_scored(file: "NpzFile[Any]", basis: Basis) -> Scored:
+    return Scored(**{name: file[f"{basis}_{name}"] for name in Scored._fields if f"{basis}_{name}" in file})
 
 
 def _header(file: "NpzFile[Any]") -> Any:

@@ -14,8 +14,8 @@ from app.engine.trees import Trees
 from app.models import learners
 from app.models.model import Model, count_categories
 from app.models.plan import Plan
-from app.models.rows import row_weights
 from app.models.target import encode_target
+from app.models.weights import row_weights
 from app.tabular.encoder import Encoder
 from app.tabular.profile import ColumnProfile
 from app.tabular.table import MILLISECONDS_A_DAY
@@ -28,7 +28,8 @@ def encode_training_rows(
     profiles = [columns[name] for name in plan.features]
     # If random fills depended on a monotone feature, raising it could move the prediction either way.
     encoder = Encoder.fit(table, profiles, plan.prepare, plan.seed, unkeyed=plan.monotone or ())
-    target, weights = encode_target(table[plan.target], plan.classes).copy(), row_weights(plan, table)
+    target = encode_target(table[plan.target], plan.classes).copy()
+    weights = row_weights(plan.weight_column, table)
     if plan.class_weight:
         weights *= np.array([plan.class_weight[name] for name in plan.classes])[target.astype(np.intp)]
     features = encoder.training_columns(table)

@@ -16,10 +16,10 @@ from app.models.capacity import memory_capacity
 from app.models.fitting import encode_training_rows
 from app.models.params import CartParams, ForestParams
 from app.models.plan import Plan
-from app.models.rows import row_weights
 from app.models.source import Source
 from app.models.target import encode_target
 from app.models.training import MOST_CELLS_IN_MEMORY
+from app.models.weights import row_weights
 from app.settings import PREFIX, Settings
 
 # All in bytes, and measured.
@@ -134,7 +134,7 @@ def _draw_sample(plan: Plan, source: Source, control: Control) -> pa.Table:
         parts.append(chunk.take(np.arange(0, len(chunk), step)))
     sample = pa.concat_tables(parts)
     known = ~np.isnan(encode_target(sample[plan.target], plan.classes))
-    return sample.filter(known & (row_weights(plan, sample) > 0))
+    return sample.filter(known & (row_weights(plan.weight_column, sample) > 0))
 
 
 def _remedy(plan: Plan) -> str:

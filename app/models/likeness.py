@@ -1,12 +1,13 @@
 """Whether the holdout is like the training rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from app.engine.data import Column, TrainingSet
 from app.engine.distribution import Distribution, describe
 from app.engine.inference import same_shares_p_value
+from app.engine.jit import Floats
 from app.errors import Notice
 from app.models.report import Likeness, Shift
 from app.tabular.labels import quoted
@@ -16,6 +17,18 @@ _FALSE_ALARMS = 0.001
 # The target's bar is lower: a bad rate that goes from 10% to 15% has an index of only 0.023.
 _LARGE_PSI, _LARGE_TARGET_PSI = 0.1, 0.02
 _MOST_NOTICES = 5
+_SAMPLE_ROWS = 5000
+
+
+def describe_features(names: Sequence[str], training: TrainingSet) -> dict[str, Distribution]:
+    """Each feature's distribution in the training rows, with which later rows are compared."""
+    features = zip(names, training.columns, training.n_categories, strict=True)
+    return {name: describe(column, n_categories > 0) for name, column, n_categories in features}
+
+
+def sample_rows(training: TrainingSet) -> Floats:
+    """A few thousand of the training rows, as scoring takes them."""
+    return training.matrix(slice(None, None, training.n_rows // _SAMPLE_ROWS + 1))
 
 
 def check_likeness(

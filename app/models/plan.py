@@ -15,7 +15,7 @@ from app.models.monotone import Monotone, as_directions, resolve_monotone
 from app.models.params import ONLY_CLASSES, ForestParams, Params
 from app.models.preparing import resolve_steps
 from app.models.request import ModelRequest, WithParams
-from app.models.rows import RowPlan, divide_rows, left_out, row_weights, take_rows
+from app.models.rows import RowPlan, divide_rows, left_out, take_rows
 from app.models.source import Source
 from app.models.target import (
     choose_positive_class,
@@ -26,6 +26,7 @@ from app.models.target import (
     resolve_class_weights,
     resolve_costs,
 )
+from app.models.weights import row_weights
 from app.settings import PREFIX, Settings
 from app.tabular.encoder import Encoder
 from app.tabular.feature import Feature
@@ -171,7 +172,7 @@ def _plan_classes(plan: Plan, request: ModelRequest, training: pa.Table) -> None
     if request.costs is not None:
         plan.costs = resolve_costs(plan.classes, request.costs)
     if request.class_weight is not None:
-        totals = np.bincount(codes, row_weights(plan, training)).astype(np.float64)
+        totals = np.bincount(codes, row_weights(plan.weight_column, training)).astype(np.float64)
         plan.class_weight = resolve_class_weights(plan.classes, totals, request.class_weight)
     if plan.class_weight and len(set(plan.class_weight.values())) > 1:
         message = (

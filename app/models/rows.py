@@ -5,19 +5,17 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from app.engine.jit import Flags, Floats, Ints
-from app.errors import Fault, InvalidInput, Notice
+from app.engine.jit import Flags, Ints
+from app.errors import InvalidInput, Notice
 from app.models.model import Task
 from app.models.request import CrossValidation, Holdout
+from app.models.weights import checked_weights
 from app.schemas import RequestBody
 from app.tabular.feature import Feature
 from app.tabular.labels import quoted
 from app.tabular.profile import ColumnProfile
 from app.tabular.spelling import BadValue
-from app.tabular.table import Column, column_labels, column_numbers, column_type
-
-# Beyond these, sums of squared weights lose the lighter rows or overflow.
-_LIGHTEST, _HEAVIEST = 1e-15, 1e15
+from app.tabular.table import Column, column_labels, column_numbers
 
 
 class RowPlan(RequestBody):
@@ -61,12 +59,6 @@ def take_rows(rows: pa.Table | Column, chosen: Flags) -> pa.Table | Column:
     return rows if chosen.all() else rows.filter(chosen)
 
 
-def row_weights(plan: RowPlan, table: pa.Table) -> Floats:
-    if plan.weight_column is None:
-        return np.ones(table.num_rows)
-    return column_numbers(table[plan.weight_column]).copy()
-
-
 def left_out(code: str, field: str, count: int, why: str) -> list[Notice]:
     """The notice for rows that are left out, if there are any."""
     rows = "1 row is" if count == 1 else f"{count:,} rows are"
@@ -82,7 +74,7 @@ def _usable_rows(plan: RowPlan, table: pa.Table) -> tuple[Flags, list[Notice]]:
 
     keep(_is_present(table[plan.target]), "blank_target", plan.target, "the target is blank")
     if name := plan.weight_column:
-        keep(_checked_weights(name, table[name], usable) > 0, "zero_weight", name, "the weight is 0")
+        keep(checked_weights(name, table[name], usable) > 0, "zero_weight", name, "the weight is 0")
     if plan.holdout and (name := plan.holdout.column):
         keep(_is_present(table[name]), "blank_holdout_column", name, "the holdout's column is blank")
     if not usable.any():
@@ -99,27 +91,6 @@ def _check_folds(plan: RowPlan, n_training: int) -> None:
 
 def _is_present(column: Column) -> Flags:
     return np.asarray(column.is_valid(), np.bool_)
-
-
-def _checked_weights(name: str, column: Column, usable: Flags) -> Floats:
-    if column_type(column) != "numeric":
-        message = f"The weights in {quoted(name)} are not numbers. Choose a numeric column."
-        raise InvalidInput.at("weight_column", message)
-    weights = column_numbers(column)
-    faults = {
-        "blank": np.isnan(weights),
-        "negative": weights < 0,
-        "out of range": (weights > _HEAVIEST) | ((weights > 0) & (weights < _LIGHTEST)),
-    }
-    for what, is_wrong in faults.items():
-        if len(rows := np.flatnonzero(is_wrong & usable)):
-            message = (
-                f"The weight in {quoted(name)} is {what} in {len(rows):,} of the rows, "
-                f"first in row {rows[0]}. Give each row a weight from {_LIGHTEST:g} to {_HEAVIEST:g}, "
-                "or 0 to leave it out."
-            )
-            raise InvalidInput(message, [Fault(int(rows[0]), "weight_column", message)])
-    return weights
 
 
 def _strata(plan: RowPlan, table: pa.Table) -> Ints:

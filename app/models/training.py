@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from app.engine.control import Control
 from app.engine.data import TrainingSet
-from app.engine.distribution import describe
 from app.engine.fingerprints import Fingerprints, SeenRows, chance_of_coincidence, fingerprint
 from app.engine.forest import Grow
 from app.engine.jit import Floats
@@ -23,7 +22,7 @@ from app.models.fitting import encode_training_rows, grow_model, with_contest
 from app.models.importance import importance_notices, weigh_features
 from app.models.leakage import leakage_notices
 from app.models.learners import Fitted, list_notices
-from app.models.likeness import check_likeness, likeness_notices
+from app.models.likeness import check_likeness, describe_features, likeness_notices, sample_rows
 from app.models.measuring import measure, trace_curve
 from app.models.model import Model
 from app.models.plan import Plan, read_target
@@ -31,9 +30,9 @@ from app.models.report import Findings, Metrics, Size
 from app.models.rows import Division, divide_rows, take_rows
 from app.models.source import Source
 from app.models.target import encode_target
+from app.models.weights import read_weights, row_weights
 from app.tabular.encoder import Encoder
 
-_SCORED_TRAINING_ROWS = 5000
 _SCORED_CELLS = 1 << 20
 MOST_CELLS_IN_MEMORY = 1 << 24
 
@@ -52,6 +51,13 @@ class _Rows(NamedTuple):
     holdout: TrainingSet | None
     unencoded: pa.Table | None
     """The training rows, kept only for cross-validation."""
+    row_weights: Floats
+    """The training rows' weights, without class weights."""
+
+    @property
+    def population(self) -> TrainingSet:
+        """The training rows, weighted as the population that they stand for."""
+        return replace(self.training, weights=self.row_weights)
 
 
 def train(plan: Plan, source: Source, holdout_source: Source | None, control: Control, grow: Grow) -> Trained:
@@ -64,7 +70,7 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
     evidence = _describe_rows(rows, model)
     metrics = _judge(model, fitted, rows, evidence, own_part.part(0.8, 0.9))
     importance = weigh_features(
-        model, rows.training, fitted.in_bag, rows.holdout, plan.seed, own_part.part(0.9, 1)
+        model, rows.population, fitted.in_bag, rows.holdout, plan.seed, own_part.part(0.9, 1)
     )
     if n_folds:
         metrics.cv, evidence.scores["cv"] = cross_validate(
@@ -75,7 +81,7 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
     findings.metrics, findings.importance = metrics, importance
     findings.size, findings.prepared = _size(model), model.encoder.fitted_steps
     if rows.holdout:
-        findings.likeness = check_likeness(evidence.distributions, rows.training, rows.holdout)
+        findings.likeness = check_likeness(evidence.distributions, rows.population, rows.holdout)
     notices = [
         *plan.notices,
         *leakage_notices(rows.training, model.encoder.names),
@@ -95,7 +101,9 @@ def load_rows(plan: Plan, source: Source, holdout_source: Source | None, control
     _release_if_large(source)
     if holdout_source:
         matrix = rows.encoder.encode_table(holdout_source.read_for(rows.encoder.features)).matrix
-        holdout = _with_rows(rows.training, matrix, read_target(plan, holdout_source))
+        target = read_target(plan, holdout_source)
+        weights = read_weights(plan.weight_column, holdout_source, ~np.isnan(target))
+        holdout = _with_rows(rows.training, matrix, target, weights)
         rows = rows._replace(holdout=_spill_if_large(plan, holdout, source))
         _release_if_large(source)
     return rows
@@ -108,15 +116,15 @@ def _load_own_rows(plan: Plan, source: Source, control: Control) -> _Rows:
     control.check()
     encoder, training = encode_training_rows(plan, table, source.columns)
     control.check()
-    rows = _Rows(
-        encoder, _spill_if_large(plan, training, source), None, table if plan.cross_validation else None
-    )
+    unencoded, weights = table if plan.cross_validation else None, row_weights(plan.weight_column, table)
+    rows = _Rows(encoder, _spill_if_large(plan, training, source), None, unencoded, weights)
     if not held.num_rows:
         return rows
     del table, training  # the holdout's copies can then take their memory
     _release_if_large(source)
     target = encode_target(held[plan.target], plan.classes)
-    holdout = _with_rows(rows.training, encoder.encode_table(held).matrix, target)
+    weights = row_weights(plan.weight_column, held)
+    holdout = _with_rows(rows.training, encoder.encode_table(held).matrix, target, weights)
     return rows._replace(holdout=_spill_if_large(plan, holdout, source))
 
 
@@ -144,24 +152,22 @@ def _spill_if_large(plan: Plan, data: TrainingSet, source: Source) -> TrainingSe
     return replace(data, columns=SpilledColumns(data.columns))
 
 
-def _with_rows(like: TrainingSet, matrix: Floats, target: Floats) -> TrainingSet:
-    """Those of the rows whose target is known, unweighted."""
-    known = ~np.isnan(target)
+def _with_rows(like: TrainingSet, matrix: Floats, target: Floats, weights: Floats) -> TrainingSet:
+    """Those of the rows whose target is known and whose weight is above 0."""
+    known = ~np.isnan(target) & (weights > 0)
     columns = [
         np.nan_to_num(values[known], nan=-1).astype(np.int32) if n_categories else values[known]
         for values, n_categories in zip(matrix.T, like.n_categories, strict=True)
     ]
-    return replace(like, columns=columns, target=target[known], weights=np.ones(known.sum()))
+    return replace(like, columns=columns, target=target[known], weights=weights[known], groups=None)
 
 
 def _describe_rows(rows: _Rows, model: Model) -> Evidence:
-    training = rows.training
-    features = zip(rows.encoder.names, training.columns, training.n_categories, strict=True)
-    distributions = {name: describe(column, n_categories > 0) for name, column, n_categories in features}
+    training = rows.population
+    distributions = describe_features(rows.encoder.names, training)
     coincidence = chance_of_coincidence(chain(training.columns, [training.target]))
     seen = SeenRows(_fingerprints(training), _fingerprints(rows.holdout), coincidence)
-    sample = training.matrix(slice(None, None, training.n_rows // _SCORED_TRAINING_ROWS + 1))
-    return Evidence({}, distributions, seen, model.predictor.predict(sample))
+    return Evidence({}, distributions, seen, model.predictor.predict(sample_rows(training)))
 
 
 def _fingerprints(data: TrainingSet | None) -> Fingerprints:
@@ -175,7 +181,7 @@ def _judge(model: Model, fitted: Fitted, rows: _Rows, evidence: Evidence, contro
     if fitted.in_bag is not None:
         out_of_bag = score_out_of_bag(model.predictor, rows.training, fitted.in_bag, control.part(0.3, 1))
         if out_of_bag.rows[-1]:
-            evidence.scores["oob"] = Scored(rows.training.target, out_of_bag.predictions).known()
+            evidence.scores["oob"] = Scored.of(rows.population, out_of_bag.predictions).known()
             fitted.findings.oob_curve = trace_curve(out_of_bag, len(model.classes))
     return Metrics.model_validate({basis: measure(model, each) for basis, each in evidence.scores.items()})
 
@@ -191,7 +197,7 @@ def _score(model: Model, data: TrainingSet, control: Control) -> Scored:
         )
         for part, start in enumerate(starts)
     ]
-    return Scored(data.target, np.concatenate(scores))
+    return Scored.of(data, np.concatenate(scores))
 
 
 def _size(model: Model) -> Size:
