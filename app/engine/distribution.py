@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from app.engine.data import Column
+from app.engine.jit import Floats
 from app.engine.metrics import Counts
 
 _NUMBER_BINS = 10
@@ -65,13 +66,14 @@ class Distribution:
         return float(np.sum((after - before) * np.log(after / before)))
 
 
-def even_starts(ordered: Column, n_bins: int) -> Counts:
-    """Where each bin but the first starts: at the change of value that is nearest to its quantile."""
+def even_starts(ordered: Column, n_bins: int, weights: Floats | None = None) -> Counts:
+    """Return where each bin but the first starts: at the change of value that is nearest to its quantile."""
     changes = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
     if len(changes) < n_bins:
         return changes
-    quantiles = np.arange(1, n_bins) * len(ordered) / n_bins
-    return np.unique(changes[np.searchsorted((changes[:-1] + changes[1:]) / 2, quantiles)])
+    below = changes if weights is None else np.cumsum(weights)[changes - 1]
+    quantiles = np.arange(1, n_bins) * (len(ordered) if weights is None else weights.sum()) / n_bins
+    return np.unique(changes[np.searchsorted((below[:-1] + below[1:]) / 2, quantiles)])
 
 
 def describe(values: Column, is_categorical: bool) -> Distribution:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from app.engine.distribution import Distribution
+from app.engine.distribution import Distribution, even_starts
 from app.engine.fingerprints import SeenRows, chance_of_coincidence, fingerprint
 
 
@@ -17,6 +17,12 @@ def test_numbers_get_ten_even_bins_and_one_for_missing():
 def test_a_value_that_nearly_all_rows_share_is_kept_apart_from_the_rest(sign):
     values = sign * np.append(np.zeros(970), np.arange(1.0, 31))
     assert sorted(Distribution.of_numbers(values).counts) == [0, 30, 970]
+
+
+def test_weighted_bins_start_where_those_of_repeated_rows_do():
+    values, weights = np.arange(200.0), np.random.default_rng(0).integers(1, 20, 200)
+    repeated = np.repeat(values, weights)
+    assert np.array_equal(values[even_starts(values, 10, weights * 0.5)], repeated[even_starts(repeated, 10)])
 
 
 def test_rare_categories_share_a_bin():
