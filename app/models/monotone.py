@@ -8,7 +8,7 @@ import numpy as np
 from app.engine.jit import Ints
 from app.errors import InvalidInput
 from app.models.features import resolve_feature
-from app.tabular.labels import quoted
+from app.tabular.labels import Scalar, quoted
 from app.tabular.profile import ColumnProfile
 
 Monotone = dict[str, Literal["increasing", "decreasing"]]
@@ -31,6 +31,16 @@ def resolve_monotone(
             raise InvalidInput.at("monotone", f"`monotone` names {quoted(name)} twice. Give it once.")
         resolved[name] = direction
     return resolved
+
+
+def require_positive_class(classes: Sequence[str], asked: Scalar | None) -> None:
+    """Raises a 422 if two classes come with no `positive_class`, since a guess could reverse each direction."""
+    if len(classes) == 2 and asked is None:
+        message = (
+            "`monotone` says which way the probability of one class moves, so it needs `positive_class`. "
+            f"Set that to {quoted(classes[0])} or {quoted(classes[1])}."
+        )
+        raise InvalidInput.at("positive_class", message)
 
 
 def as_directions(monotone: Monotone, features: Sequence[str], of_first_class: bool) -> Ints:

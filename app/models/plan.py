@@ -11,7 +11,7 @@ from app.engine.jit import Floats, Ints
 from app.errors import InvalidInput, Notice
 from app.models.features import choose_features
 from app.models.model import Task
-from app.models.monotone import Monotone, as_directions, resolve_monotone
+from app.models.monotone import Monotone, as_directions, require_positive_class, resolve_monotone
 from app.models.params import ONLY_CLASSES, ForestParams, Params
 from app.models.preparing import resolve_steps
 from app.models.request import ModelRequest, WithParams
@@ -83,6 +83,7 @@ def make_plan(
     _plan_classes(plan, request, take_rows(table, division.training))
     if request.monotone:
         plan.monotone = resolve_monotone(request.monotone, features, source.columns, len(plan.classes))
+        require_positive_class(plan.classes, request.positive_class)
     if holdout_source:
         steps = by_column(plan.prepare)
         wanted = [widen(_unfitted(source.columns[name]), steps.get(name, [])) for name in features]
@@ -168,11 +169,11 @@ def _plan_classes(plan: Plan, request: ModelRequest, training: pa.Table) -> None
                 raise InvalidInput.at(field, message)
         return
     codes = encode_target(training[plan.target], plan.classes).astype(np.intp)
-    plan.positive_class = choose_positive_class(plan.classes, np.bincount(codes), request.positive_class)
+    totals = np.bincount(codes, row_weights(plan.weight_column, training)).astype(np.float64)
+    plan.positive_class = choose_positive_class(plan.classes, totals, request.positive_class)
     if request.costs is not None:
         plan.costs = resolve_costs(plan.classes, request.costs)
     if request.class_weight is not None:
-        totals = np.bincount(codes, row_weights(plan.weight_column, training)).astype(np.float64)
         plan.class_weight = resolve_class_weights(plan.classes, totals, request.class_weight)
     if plan.class_weight and len(set(plan.class_weight.values())) > 1:
         message = (

@@ -95,7 +95,7 @@ class ModelRequest(WithParams):
     exclude: ColumnNames | None = None
     """Columns not to learn from."""
     positive_class: Annotated[Scalar | None, one_of("one class label")] = None
-    """Of two classes, the one of interest. By default the rarer."""
+    """Of two classes, the one of interest. By default the rarer, by row weight. `monotone` needs it."""
     seed: int = Field(DEFAULT_SEED, ge=0, lt=2**63, strict=True)
     """The same seed gives the same holdout and the same model."""
     holdout: Holdout | None = Holdout.model_validate({"fraction": 0.2})

@@ -6,7 +6,6 @@ from typing import TypeVar
 import numpy as np
 
 from app.engine.jit import Floats
-from app.engine.metrics import Counts
 from app.errors import InvalidInput, suggest
 from app.models.model import Task
 from app.models.request import ClassWeights, Costs
@@ -88,9 +87,10 @@ def encode_target(column: Column, classes: list[str]) -> Floats:
     return np.where((codes >= 0) & (codes < len(classes)), codes, np.nan)
 
 
-def choose_positive_class(classes: list[str], counts: Counts, asked: Scalar | None) -> str | None:
+def choose_positive_class(classes: list[str], totals: Floats, asked: Scalar | None) -> str | None:
+    """Returns the class asked for, or else the one of two whose row weights, `totals`, sum to less."""
     if asked is None:
-        return classes[int(counts[1] <= counts[0])] if len(classes) == 2 else None
+        return classes[int(totals[1] <= totals[0])] if len(classes) == 2 else None
     if len(classes) > 2:
         message = f"`positive_class` is for two classes, and the target has {len(classes)}. Leave it out."
         raise InvalidInput.at("positive_class", message)

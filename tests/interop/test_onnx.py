@@ -71,7 +71,7 @@ def test_public_data_with_blanks_and_unseen_categories(
         {"target": "loss", **FOREST},
         {"target": "grade", **FOREST},
         {"algorithm": "random_forest", "params": {"n_trees": 10, "voting": "majority"}},
-        {"monotone": {"income": "increasing"}, **FOREST},
+        {"monotone": {"income": "increasing"}, "positive_class": "bad", **FOREST},
         {"target": "grade", "costs": {"A": {"C": 9}, "C": {"A": 4, "B": 3}}, **FOREST},
         {"params": {"cp": 1}},
         {"algorithm": "random_forest", "params": {"n_trees": 30, "min_samples_split": 355}},

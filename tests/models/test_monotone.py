@@ -13,9 +13,9 @@ KINDS = {
     "tree, first class": {"positive_class": "bad", **TREE},
     "tree, second class": {"positive_class": "good", "target": "reversed", **TREE},
     "tree, regression": {"target": "loss", **TREE},
-    "forest": FOREST,
+    "forest": {"positive_class": "bad", **FOREST},
     "forest, regression": {"target": "loss", **FOREST},
-    "majority": {**FOREST, "params": {**FOREST["params"], "voting": "majority"}},
+    "majority": {"positive_class": "bad", **FOREST, "params": {**FOREST["params"], "voting": "majority"}},
 }
 DAYS = (np.datetime64("2024-01-01") + np.arange(60)).astype(str)
 SWEEPS = {"debt": np.linspace(-3, 3, 60), "income": np.linspace(3, -3, 60), "opened": DAYS}
@@ -74,7 +74,7 @@ def test_a_worse_value_never_lowers_the_risk(api, model, row):
 def test_the_constraint_removes_the_dips_and_keeps_the_trend(api, dataset):
     row = {"income": 0, "age": 0, "opened": "2024-02-01", "job": "a"}
     free, bound = (
-        api.train(dataset, features=FEATURES, monotone=monotone, **FOREST)
+        api.train(dataset, features=FEATURES, monotone=monotone, positive_class="bad", **FOREST)
         for monotone in (None, {"DEBT": "increasing"})
     )
     assert np.diff(sweep(api, free, row, "debt")).min() < 0
@@ -83,7 +83,9 @@ def test_the_constraint_removes_the_dips_and_keeps_the_trend(api, dataset):
 
 
 def test_class_counts_stay_those_of_the_training_rows(api, dataset):
-    for node in api.nodes(api.train(dataset, features=FEATURES, monotone=MONOTONE, **TREE)):
+    for node in api.nodes(
+        api.train(dataset, features=FEATURES, monotone=MONOTONE, positive_class="bad", **TREE)
+    ):
         counts = list(node["class_counts"].values())
         assert sum(counts) == node["samples"] and all(isinstance(count, int) for count in counts)
 
@@ -102,3 +104,14 @@ def test_class_counts_stay_those_of_the_training_rows(api, dataset):
 def test_what_cannot_be_monotone_is_refused(api, dataset, options, words):
     [error] = answer(api.post_model(dataset, features=FEATURES, **options), 422)["errors"]
     assert error["field"].startswith("monotone") and words in error["message"]
+
+
+def test_two_classes_need_a_positive_class(api, dataset):
+    [error] = answer(api.post_model(dataset, features=FEATURES, monotone=MONOTONE), 422)["errors"]
+    assert error["field"] == "positive_class" and "'bad' or 'good'" in error["message"]
+
+
+def test_the_default_positive_class_is_the_rarer_by_weight(api):
+    table = {"x": np.arange(50) % 7, "y": ["bad"] * 30 + ["good"] * 20, "w": [1] * 30 + [19] * 20}
+    assert api.train(table, weight_column="w")["positive_class"] == "bad"
+    assert api.train(table, exclude=["w"])["positive_class"] == "good"

@@ -201,7 +201,7 @@ def test_draws_follow_the_training_distribution_and_the_seed(api, train, model):
 
 
 def test_a_draw_never_undoes_a_monotone_feature(api, train):
-    tree = train(STEPS, params=DEEP, monotone={"income": "decreasing"})
+    tree = train(STEPS, params=DEEP, monotone={"income": "decreasing"}, positive_class="bad")
     rows = [{**ROW, "job": None, "age": None, "income": income} for income in range(10, 100)]
     risks = [each["probabilities"]["bad"] for each in api.predict(tree, rows)]
     assert risks == sorted(risks, reverse=True)

@@ -17,7 +17,10 @@ KINDS = {
     "tree, two classes": ("binary", TREE),
     "tree, three classes": ("grade", TREE),
     "tree, regression": ("loss", TREE),
-    "tree, weighted": ("binary", {**TREE, "class_weight": {"bad": 3}, "monotone": {"age": "increasing"}}),
+    "tree, weighted": (
+        "binary",
+        {**TREE, "class_weight": {"bad": 3}, "monotone": {"age": "increasing"}, "positive_class": "bad"},
+    ),
     "forest, two classes": ("binary", FOREST),
     "forest, three classes": ("grade", FOREST),
     "forest, regression": ("loss", FOREST),
