@@ -14,6 +14,9 @@ class Notice:
     field: str | None
     message: str
 
+    def __str__(self) -> str:
+        return self.message if self.field is None else f"{self.field}: {self.message}"
+
 
 @dataclass(frozen=True, slots=True)
 class Fault:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from app.deployments.schemas import Calibration, Method
 from app.engine.calibration import Isotonic, Platt, fit_isotonic, fit_platt
 from app.engine.jit import Flags, Floats
 from app.errors import InvalidInput, Notice
-from app.models.evidence import Basis, load_scores
+from app.models.evidence import Basis, Scored, load_scores
 from app.models.plan import Plan
 from app.models.tables import ModelRecord
 from app.storage import Storage
@@ -25,19 +25,31 @@ class Sample(NamedTuple):
     raw: Floats
     """The model's probability of the bad class."""
     is_bad: Flags
+    weights: Floats
+    """How much of the population each row stands for."""
+    is_unusual: Flags | None
+    """Whether each row has an unusual input. None if the model was stored without that."""
+    n_rarer: int
+    """How many independent rows the rarer of bad and good has."""
 
-    @property
-    def n_rarer(self) -> int:
-        return int(min(self.is_bad.sum(), (~self.is_bad).sum()))
+    @classmethod
+    def of(cls, basis: Basis, rows: Scored, bad: int) -> Self:
+        is_bad = rows.target == bad
+        weights = np.ones(len(is_bad)) if rows.weights is None else rows.weights
+        sizes = [
+            np.count_nonzero(side) if rows.groups is None else len(np.unique(rows.groups[side]))
+            for side in (is_bad, ~is_bad)
+        ]
+        return cls(basis, rows.scores[:, bad], is_bad, weights, rows.is_unusual, int(min(sizes)))
 
 
 def load_sample(storage: Storage, record: ModelRecord, bad_class: str) -> Sample | None:
-    """The first of the model's honest samples that is large enough, or else the best that it has."""
+    """The first of the model's out-of-sample scores that are enough, or else the most that it has."""
     plan = Plan.model_validate(record.plan)
     scores, bad = load_scores(storage, record), plan.classes.index(bad_class)
     if plan.holdout and plan.holdout.dataset_id == record.dataset_id:
         scores.pop("holdout", None)
-    samples = (Sample(basis, rows.scores[:, bad], rows.target == bad) for basis, rows in scores.items())
+    samples = (Sample.of(basis, rows, bad) for basis, rows in scores.items())
     return max(samples, key=lambda sample: min(sample.n_rarer, _ENOUGH_OF_EACH), default=None)
 
 
@@ -51,14 +63,13 @@ def calibrate(
         return Calibration(method="none"), notices
     if sample is not None and sample.n_rarer < _LEAST_OF_EACH:
         sample = None
-    # A sample counts each row once, so a fit to it would undo the row weights too.
-    if method == "auto" and (sample is None or plan.weight_column) and _can_divide_out(plan):
+    if method == "auto" and sample is None and _can_divide_out(plan):
         calibration = _divide_out_class_weights(plan, bad_class)
     elif sample is None:
         raise _no_sample(shift)
     else:
         calibration = _fit(method, sample)
-    notices = _doubts(plan, sample, calibration) if sample and calibration.fitted_on else []
+    notices = _doubts(sample, calibration) if sample and calibration.fitted_on else []
     if method == "auto":
         message = f"The shift from {shift} is undone by the calibration {calibration.method!r}."
         notices.insert(0, Notice("calibrated", "calibration", message))
@@ -100,12 +111,14 @@ def _divide_out_class_weights(plan: Plan, bad_class: str) -> Calibration:
 def _fit(method: Method, sample: Sample) -> Calibration:
     basis, rows = sample.basis, len(sample.raw)
     if method == "isotonic":
-        knots = np.column_stack(fit_isotonic(sample.raw, sample.is_bad)).tolist()
+        knots = np.column_stack(fit_isotonic(sample.raw, sample.is_bad, sample.weights)).tolist()
         return Calibration(method="isotonic", fitted_on=basis, rows=rows, knots=knots)
-    return Calibration(method="platt", fitted_on=basis, rows=rows, line=fit_platt(sample.raw, sample.is_bad))
+    return Calibration(
+        method="platt", fitted_on=basis, rows=rows, line=fit_platt(sample.raw, sample.is_bad, sample.weights)
+    )
 
 
-def _doubts(plan: Plan, sample: Sample, calibration: Calibration) -> list[Notice]:
+def _doubts(sample: Sample, calibration: Calibration) -> list[Notice]:
     notices = []
     if np.ptp(as_function(calibration)(np.array([0.0, 1.0]))) == 0:
         message = (
@@ -116,9 +129,6 @@ def _doubts(plan: Plan, sample: Sample, calibration: Calibration) -> list[Notice
     if sample.n_rarer < _ENOUGH_OF_EACH:
         message = f"The calibration rests on only {sample.n_rarer} rows of one class. {HOW_TO_GET_SCORES}"
         notices.append(Notice("few_calibration_rows", "calibration", message))
-    if plan.weight_column:
-        message = "The calibration counts each row once, so it also undoes the model's `weight_column`."
-        notices.append(Notice("row_weights_undone", "calibration", message))
     return notices
 
 

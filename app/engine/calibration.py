@@ -36,30 +36,37 @@ class Isotonic(NamedTuple):
         return np.interp(scores, self.scores, self.probabilities)
 
 
-def fit_platt(scores: Floats, is_positive: Flags) -> Platt:
+def fit_platt(scores: Floats, is_positive: Flags, weights: Floats | None = None) -> Platt:
     """By maximum likelihood, with Platt's softened targets, which keep it finite if the classes separate."""
+    weights = _with_mean_one(weights, len(scores))
     n_positive = int(is_positive.sum())
     n_negative = len(scores) - n_positive
     targets = np.where(is_positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
-    level = Platt(0.0, float(np.log(targets.sum() / (1 - targets).sum())))
+    level = Platt(0.0, float(np.log((weights @ targets) / (weights @ (1 - targets)))))
     inputs = log_odds(scores)
-    if np.ptp(inputs) == 0 or np.cov(inputs, targets)[0, 1] <= 0:
+    if np.ptp(inputs) == 0 or np.cov(inputs, targets, aweights=weights, ddof=0)[0, 1] <= 0:
         return level  # a falling line would turn every reason upside down
     design = np.column_stack([inputs, np.ones(len(inputs))])
-    return Platt(*_maximise_likelihood(design, targets, np.array(level)).tolist())
+    return Platt(*_maximise_likelihood(design, targets, weights, np.array(level)).tolist())
 
 
-def fit_isotonic(scores: Floats, is_positive: Flags) -> Isotonic:
+def fit_isotonic(scores: Floats, is_positive: Flags, weights: Floats | None = None) -> Isotonic:
     """The rising function of least squared error.
 
     Half a positive row is added at the lowest score and half a negative one at the highest, so that a few
-    rows never make a probability 0 or 1.
+    rows never make a probability 0 or 1. Each has the mean weight of its class.
     """
+    weights = _with_mean_one(weights, len(scores))
     distinct, places = np.unique(scores, return_inverse=True)
-    rows, positives = np.bincount(places).astype(np.float64), np.bincount(places, is_positive)
-    positives[0] += 0.5
-    rows[0] += 0.5
-    rows[-1] += 0.5
+    rows, positives = (
+        np.bincount(places, each).astype(np.float64) for each in (weights, weights * is_positive)
+    )
+    half_positive, half_negative = (
+        weights[own].mean() / 2 if own.any() else 0.5 for own in (is_positive, ~is_positive)
+    )
+    positives[0] += half_positive
+    rows[0] += half_positive
+    rows[-1] += half_negative
     starts = _pool_adjacent_violators(positives.tolist(), rows.tolist())
     rates = np.add.reduceat(positives, starts) / np.add.reduceat(rows, starts)
     sizes = np.diff(starts, append=len(distinct))
@@ -78,23 +85,27 @@ def _pool_adjacent_violators(positives: list[float], rows: list[float]) -> list[
     return [start for start, _, _ in blocks]
 
 
-def _maximise_likelihood(design: Floats, targets: Floats, weights: Floats) -> Floats:
+def _with_mean_one(weights: Floats | None, n_rows: int) -> Floats:
+    return np.ones(n_rows) if weights is None else weights / weights.mean()
+
+
+def _maximise_likelihood(design: Floats, targets: Floats, weights: Floats, coefficients: Floats) -> Floats:
     """Logistic regression by Newton's method. A step that overshoots is halved."""
 
-    def loss(weights: Floats) -> float:
-        margins = design @ weights
-        return float(np.sum(np.logaddexp(0, margins) - targets * margins))
+    def loss(coefficients: Floats) -> float:
+        margins = design @ coefficients
+        return float(weights @ (np.logaddexp(0, margins) - targets * margins))
 
     for _ in range(_MOST_STEPS):
-        fitted, before = _sigmoid(design @ weights), loss(weights)
-        curvature = design.T @ (design * (fitted * (1 - fitted))[:, None])
-        step = np.linalg.lstsq(curvature, design.T @ (targets - fitted))[0]
-        while (after := loss(weights + step)) > before:
+        fitted, before = _sigmoid(design @ coefficients), loss(coefficients)
+        curvature = design.T @ (design * (weights * fitted * (1 - fitted))[:, None])
+        step = np.linalg.lstsq(curvature, design.T @ (weights * (targets - fitted)))[0]
+        while (after := loss(coefficients + step)) > before:
             step /= 2
-        weights = weights + step
+        coefficients = coefficients + step
         if before - after <= 1e-12 * before:
             break
-    return weights
+    return coefficients
 
 
 def _sigmoid(margins: Floats) -> Floats:

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from app.engine.data import RowChoice, TrainingSet
 from app.engine.distribution import Distribution
 from app.engine.fingerprints import SeenRows
-from app.engine.jit import Floats, Ints
+from app.engine.jit import Flags, Floats, Ints
 from app.errors import check_format
 from app.models.file import UnreadableModel
 from app.models.tables import ModelRecord
@@ -42,6 +42,8 @@ class Scored(NamedTuple):
     """How much of the population each row stands for, without class weights. None if each counts once."""
     groups: Ints | None = None
     """The same number for rows that are not independent, such as copies. None if every row stands alone."""
+    is_unusual: Flags | None = None
+    """Whether each row has an unusual input, which bars an automatic approval. None if that is not known."""
 
     @classmethod
     def of(cls, rows: TrainingSet, scores: Floats) -> "Scored":
@@ -51,13 +53,7 @@ class Scored(NamedTuple):
 
     def take(self, rows: RowChoice) -> "Scored":
         """The chosen rows alone."""
-        weights, groups = self.weights, self.groups
-        return Scored(
-            self.target[rows],
-            self.scores[rows],
-            None if weights is None else weights[rows],
-            None if groups is None else groups[rows],
-        )
+        return Scored._make(None if each is None else each[rows] for each in self)
 
     def known(self) -> "Scored":
         """Without the rows that lack a target or a score. Stored scores have none."""

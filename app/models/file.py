@@ -21,9 +21,10 @@ from app.engine.spilling import release
 from app.engine.trees import Trees
 from app.errors import Problem, check_format
 from app.models.model import Model
+from app.models.unusual.inputs import UsualInputs
 from app.tabular.encoder import Encoder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MAGIC = b"leafpath model "
 _PIECE_BYTES = 4 * 2**20
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -38,6 +39,7 @@ def write_model(model: Model, path: Path) -> str:
     header = {
         "algorithm": model.algorithm,
         "encoder": model.encoder.to_json(),
+        "usual_inputs": model.stored_usual_inputs,
         "classes": model.classes,
         "positive_class": model.positive_class,
         "costs": None if model.costs is None else model.costs.tolist(),
@@ -75,6 +77,7 @@ def read_model(content: bytes) -> Model:
     file = io.BytesIO(content)
     check_format("model", int(file.readline().removeprefix(_MAGIC)), FORMAT_VERSION)
     header = orjson.loads(file.readline())
+    usual_inputs = header.get("usual_inputs")
     return Model(
         algorithm=header["algorithm"],
         encoder=Encoder.from_json(header["encoder"]),
@@ -85,6 +88,7 @@ def read_model(content: bytes) -> Model:
         majority=header["majority"],
         is_rule_set=header["is_rule_set"],
         contest=_read_contest(file, header["arrays"]) if header["has_contest"] else None,
+        stored_usual_inputs=UsualInputs.from_json(usual_inputs) if usual_inputs else None,
     )
 
 

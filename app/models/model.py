@@ -17,6 +17,7 @@ from app.engine.trees import Trees
 from app.engine.voting import Labels
 from app.engine.wording.writers import Facts
 from app.errors import InvalidInput
+from app.models.unusual.inputs import UsualInputs
 from app.models.ways import Ways
 from app.tabular.encoder import Encoder
 from app.tabular.preparation.operations import PreparedFeature
@@ -40,6 +41,13 @@ class Model:
     """Each of `trees` is one rule."""
     contest: Contest | None = None
     """A single tree's competing splits. Only C5.0 fills in the gain ratios."""
+    stored_usual_inputs: UsualInputs | None = None
+    """None in a model that is only measured, and in a file of format 1 until `load_model` estimates it."""
+
+    @property
+    def usual_inputs(self) -> UsualInputs:
+        assert self.stored_usual_inputs is not None
+        return self.stored_usual_inputs
 
     @cached_property
     def predictor(self) -> Predictor:

@@ -1,6 +1,7 @@
 """Start, look up, load and delete models."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
@@ -13,6 +14,7 @@ from app.errors import Conflict
 from app.jobs.backlog import refuse_if_queue_is_full
 from app.jobs.service import enqueue, refuse_if_in_use
 from app.jobs.tables import Status, job_folder
+from app.models.evidence import load_distributions
 from app.models.file import read_model
 from app.models.footprint import refuse_if_too_large
 from app.models.model import Model
@@ -22,6 +24,7 @@ from app.models.schemas import ModelDetails, ModelSummary
 from app.models.source import Source
 from app.models.tables import ModelRecord
 from app.models.tasks import TRAINING
+from app.models.unusual.fitting import estimate_usual_inputs
 from app.pagination import Page, PageQuery, paginate
 from app.resources import Resources
 from app.storage import FileGone
@@ -80,10 +83,14 @@ def find_ready(session: Session, model_id: str, *, lock: bool = False) -> ModelR
 
 def load_model(resources: Resources, model_id: str) -> Model:
     with resources.db.read() as session:
-        key = find_ready(session, model_id).file_key
-    assert key is not None
+        record = find_ready(session, model_id)
+    assert record.file_key is not None
     try:
-        return read_model(resources.storage.get(key))
+        model = read_model(resources.storage.get(record.file_key))
+        if model.stored_usual_inputs:
+            return model
+        distributions = load_distributions(resources.storage, record)
+        return replace(model, stored_usual_inputs=estimate_usual_inputs(model.encoder, distributions))
     except FileGone:
         with resources.db.read() as session:
             find(session, ModelRecord, model_id)  # a 404 if it was deleted just now

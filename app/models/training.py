@@ -11,7 +11,7 @@ from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.fingerprints import Fingerprints, SeenRows, chance_of_coincidence, fingerprint
 from app.engine.forest import Grow
-from app.engine.jit import Floats
+from app.engine.jit import Flags, Floats
 from app.engine.out_of_bag import score_out_of_bag
 from app.engine.spilling import SpilledColumns
 from app.errors import Notice
@@ -20,7 +20,7 @@ from app.models.cross_validation import cross_validate
 from app.models.evidence import Evidence, Scored
 from app.models.fitting import encode_training_rows, grow_model, with_contest
 from app.models.importance import importance_notices, weigh_features
-from app.models.leakage import leakage_notices
+from app.models.leakage import find_leakage
 from app.models.learners import Fitted, list_notices
 from app.models.likeness import check_likeness, describe_features, likeness_notices, sample_rows
 from app.models.measuring import measure, trace_curve
@@ -30,7 +30,10 @@ from app.models.report import Findings, Metrics, Size
 from app.models.rows import Division, divide_rows, take_rows
 from app.models.source import Source
 from app.models.target import encode_target
+from app.models.unusual.fitting import fit_usual_inputs
+from app.models.unusual.inputs import UsualInputs
 from app.models.weights import read_weights, row_weights
+from app.tabular.encoded import Encoded
 from app.tabular.encoder import Encoder
 
 _SCORED_CELLS = 1 << 20
@@ -53,6 +56,9 @@ class _Rows(NamedTuple):
     """The training rows, kept only for cross-validation."""
     row_weights: Floats
     """The training rows' weights, without class weights."""
+    usual_inputs: UsualInputs
+    unusual_in_training: Flags
+    unusual_in_holdout: Flags | None = None
 
     @property
     def population(self) -> TrainingSet:
@@ -67,15 +73,17 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
     model, fitted = grow_model(plan, rows.encoder, rows.training, own_part.part(0, 0.7), grow)
     _release_if_large(source)
     model = with_contest(model, fitted, rows.training, own_part.part(0.7, 0.8))
+    model = replace(model, stored_usual_inputs=rows.usual_inputs)
     evidence = _describe_rows(rows, model)
     metrics = _judge(model, fitted, rows, evidence, own_part.part(0.8, 0.9))
     importance = weigh_features(
         model, rows.population, fitted.in_bag, rows.holdout, plan.seed, own_part.part(0.9, 1)
     )
     if n_folds:
-        metrics.cv, evidence.scores["cv"] = cross_validate(
+        metrics.cv, scored = cross_validate(
             plan, rows.unencoded, source.columns, n_folds, control.part(1 / (1 + n_folds), 1)
         )
+        evidence.scores["cv"] = scored._replace(is_unusual=rows.unusual_in_training)
 
     findings = fitted.findings
     findings.metrics, findings.importance = metrics, importance
@@ -84,7 +92,7 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
         findings.likeness = check_likeness(evidence.distributions, rows.population, rows.holdout)
     notices = [
         *plan.notices,
-        *leakage_notices(rows.training, model.encoder.names),
+        *find_leakage(model, rows.training, evidence.scores, importance),
         *list_notices(fitted, model.encoder.names),
         *importance_notices(importance),
         *likeness_notices(findings.likeness, plan.target),
@@ -100,11 +108,10 @@ def load_rows(plan: Plan, source: Source, holdout_source: Source | None, control
     control.check()
     _release_if_large(source)
     if holdout_source:
-        matrix = rows.encoder.encode_table(holdout_source.read_for(rows.encoder.features)).matrix
+        encoded = rows.encoder.encode_table(holdout_source.read_for(rows.encoder.features))
         target = read_target(plan, holdout_source)
         weights = read_weights(plan.weight_column, holdout_source, ~np.isnan(target))
-        holdout = _with_rows(rows.training, matrix, target, weights)
-        rows = rows._replace(holdout=_spill_if_large(plan, holdout, source))
+        rows = _with_holdout(plan, rows, encoded, target, weights, source)
         _release_if_large(source)
     return rows
 
@@ -117,15 +124,17 @@ def _load_own_rows(plan: Plan, source: Source, control: Control) -> _Rows:
     encoder, training = encode_training_rows(plan, table, source.columns)
     control.check()
     unencoded, weights = table if plan.cross_validation else None, row_weights(plan.weight_column, table)
-    rows = _Rows(encoder, _spill_if_large(plan, training, source), None, unencoded, weights)
+    usual, is_unusual = fit_usual_inputs(encoder, training, table)
+    rows = _Rows(
+        encoder, _spill_if_large(plan, training, source), None, unencoded, weights, usual, is_unusual
+    )
     if not held.num_rows:
         return rows
     del table, training  # the holdout's copies can then take their memory
     _release_if_large(source)
     target = encode_target(held[plan.target], plan.classes)
     weights = row_weights(plan.weight_column, held)
-    holdout = _with_rows(rows.training, encoder.encode_table(held).matrix, target, weights)
-    return rows._replace(holdout=_spill_if_large(plan, holdout, source))
+    return _with_holdout(plan, rows, encoder.encode_table(held), target, weights, source)
 
 
 def _read_divided(source: Source, names: list[str], division: Division) -> tuple[pa.Table, pa.Table]:
@@ -152,14 +161,22 @@ def _spill_if_large(plan: Plan, data: TrainingSet, source: Source) -> TrainingSe
     return replace(data, columns=SpilledColumns(data.columns))
 
 
-def _with_rows(like: TrainingSet, matrix: Floats, target: Floats, weights: Floats) -> TrainingSet:
-    """Those of the rows whose target is known and whose weight is above 0."""
+def _with_holdout(
+    plan: Plan, rows: _Rows, encoded: Encoded, target: Floats, weights: Floats, source: Source
+) -> _Rows:
+    """The holdout is those of the encoded rows whose target is known and whose weight is above 0."""
     known = ~np.isnan(target) & (weights > 0)
     columns = [
         np.nan_to_num(values[known], nan=-1).astype(np.int32) if n_categories else values[known]
-        for values, n_categories in zip(matrix.T, like.n_categories, strict=True)
+        for values, n_categories in zip(encoded.matrix.T, rows.training.n_categories, strict=True)
     ]
-    return replace(like, columns=columns, target=target[known], weights=weights[known], groups=None)
+    holdout = replace(
+        rows.training, columns=columns, target=target[known], weights=weights[known], groups=None
+    )
+    return rows._replace(
+        holdout=_spill_if_large(plan, holdout, source),
+        unusual_in_holdout=rows.usual_inputs.mark_unusual(encoded)[known],
+    )
 
 
 def _describe_rows(rows: _Rows, model: Model) -> Evidence:
@@ -177,11 +194,13 @@ def _fingerprints(data: TrainingSet | None) -> Fingerprints:
 def _judge(model: Model, fitted: Fitted, rows: _Rows, evidence: Evidence, control: Control) -> Metrics:
     """Measure the holdout and the rows out of bag, and add their scores to `evidence`."""
     if rows.holdout:
-        evidence.scores["holdout"] = _score(model, rows.holdout, control.part(0, 0.3))
+        scored = _score(model, rows.holdout, control.part(0, 0.3))
+        evidence.scores["holdout"] = scored._replace(is_unusual=rows.unusual_in_holdout)
     if fitted.in_bag is not None:
         out_of_bag = score_out_of_bag(model.predictor, rows.training, fitted.in_bag, control.part(0.3, 1))
         if out_of_bag.rows[-1]:
-            evidence.scores["oob"] = Scored.of(rows.population, out_of_bag.predictions).known()
+            scored = Scored.of(rows.population, out_of_bag.predictions)
+            evidence.scores["oob"] = scored._replace(is_unusual=rows.unusual_in_training).known()
             fitted.findings.oob_curve = trace_curve(out_of_bag, len(model.classes))
     return Metrics.model_validate({basis: measure(model, each) for basis, each in evidence.scores.items()})
 

@@ -36,11 +36,11 @@ def count_paths(model: Model, max_paths: int | None) -> tuple[int, int]:
     return min(max_paths, model.n_voters), min(max_paths, model.most_paths)
 
 
-def notice_texts(encoded: Encoded) -> list[str | None]:
+def notice_texts(model: Model, encoded: Encoded) -> list[str | None]:
     """Each row's notices as one text, or None if it has none."""
     texts: list[str | None] = [None] * len(encoded.matrix)
-    for row in encoded.rows_with_notices():
-        texts[row] = " ".join(f"{notice.field}: {notice.message}" for notice in encoded.notices(row))
+    for row, notices in model.usual_inputs.notices(encoded).items():
+        texts[row] = " ".join(map(str, notices))
     return texts
 
 

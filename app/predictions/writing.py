@@ -23,7 +23,7 @@ def write_predictions(
 ) -> list[bytes]:
     """A `Prediction` for each row. `max_paths` is 0 for bare scores, and None for every path."""
     predictions: list[bytes] = []
-    notices, marked, n_paths = _write_notices(encoded), mark_unseen(encoded), 0
+    notices, marked, n_paths = _write_notices(model, encoded), mark_unseen(encoded), 0
     for block in score_blocks(model, encoded, count_paths(model, max_paths)[0]):
         template, columns = _score_fields(model, block)
         template += b',"notices":[%b]'
@@ -55,9 +55,8 @@ def _write_columns(numbers: NDArray[Any]) -> list[Iterable[bytes]]:
     return [iter(cells)] * numbers.shape[1]
 
 
-def _write_notices(encoded: Encoded) -> list[bytes]:
-    notices = [b""] * len(encoded.matrix)
-    if encoded.flags:
-        for row in encoded.rows_with_notices():
-            notices[row] = orjson.dumps(encoded.notices(row))[1:-1]
-    return notices
+def _write_notices(model: Model, encoded: Encoded) -> list[bytes]:
+    written = [b""] * len(encoded.matrix)
+    for row, notices in model.usual_inputs.notices(encoded).items():
+        written[row] = orjson.dumps(notices)[1:-1]
+    return written

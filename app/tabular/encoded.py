@@ -66,14 +66,24 @@ class Encoded:
             if value != value or (feature in self.originals and self.was_missing(row, feature))
         }
 
+    def missing_cells(self) -> NDArray[np.bool_] | None:
+        """[row, feature] whether the value `was_missing`, or None if no value was."""
+        is_missing = np.isnan(self.matrix)
+        for feature, flags in self.flags.items():
+            is_missing[list(flags), feature] = False  # an unseen category is NaN too
+        for feature, original in self.originals.items():
+            is_missing[:, feature] = original.was_missing
+        return is_missing if np.count_nonzero(is_missing) else None
+
     def notices(self, row: int) -> list[Notice]:
-        return [self._notice(row, feature) for feature in sorted(self.flags) if row in self.flags[feature]]
+        return [self.notice(row, feature) for feature in sorted(self.flags) if row in self.flags[feature]]
 
     def rows_with_notices(self) -> list[int]:
         """In order. In a large batch, ask for the `notices` of these rows alone."""
         return sorted(set().union(*self.flags.values()))
 
-    def _notice(self, row: int, position: int) -> Notice:
+    def notice(self, row: int, position: int) -> Notice:
+        """The notice for a value that is in `flags`."""
         feature, value = self.features[position], self.observed(row, position)
         if self.was_missing(row, position):
             message = f"The value is missing, and is filled with {quoted(value)}."

@@ -46,7 +46,10 @@ def test_a_batch_gives_what_the_json_route_does(api, train, n_rows, request_):
             "prediction": row["prediction"],
             **{f"probability_{name}": share for name, share in row.get("probabilities", {}).items()},
             "rule": row["paths"][0]["rule"],
-            "notices": " ".join(f"{each['field']}: {each['message']}" for each in row["notices"]) or None,
+            "notices": " ".join(
+                ": ".join(filter(None, (each["field"], each["message"]))) for each in row["notices"]
+            )
+            or None,
         }
         for row in api.predict(model, to_rows(columns), max_paths=1)
     ]

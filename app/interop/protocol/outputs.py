@@ -41,7 +41,7 @@ class Scored:
         return score_with_rules(self._model, self._encoded, Control(threads=1))[1] if self.n_rows else []
 
     def notices(self) -> list[str]:
-        return [text or "" for text in notice_texts(self._encoded)]
+        return [text or "" for text in notice_texts(self._model, self._encoded)]
 
 
 class Output(NamedTuple):

@@ -28,7 +28,7 @@ def score_columns(model: Model, encoded: Encoded, batch: Batch, control: Control
         columns["rule"] = pa.array(texts, pa.string())
     if "contributions" in batch.explain:
         columns |= _contributions(model, encoded, batch.explain_class, control.part(share, 1))
-    return {**columns, "notices": pa.array(notice_texts(encoded), pa.string())}
+    return {**columns, "notices": pa.array(notice_texts(model, encoded), pa.string())}
 
 
 def join(kept: pa.Table, scores: dict[str, pa.Array]) -> pa.Table:

@@ -1,0 +1,121 @@
+"""What a model's inputs usually look like, and the notices for rows that depart from it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine.jit import Flags, Floats
+from app.errors import Notice
+from app.tabular.encoded import Encoded
+from app.tabular.feature import Feature
+
+NoticesByRow = dict[int, list[Notice]]
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class UsualValues:
+    """What is usual for one feature."""
+
+    may_be_missing: bool
+    may_be_new: bool = False
+    """Whether categories that training never saw are usual, as among towns."""
+    ranges: Sequence[Range] = ()
+    """Where a number or a date is usual, in rising order and with both ends included."""
+    has_gaps: bool = False
+    """Whether the `ranges` leave out part of the training range, as between real values and an outlier."""
+
+    def covers(self, values: Floats) -> Flags:
+        """Whether each value lies in one of the `ranges`."""
+        inside = np.zeros(len(values), np.bool_)
+        for low, high in self.ranges:
+            inside |= (values >= low) & (values <= high)
+        return inside
+
+
+@dataclass(frozen=True)
+class UsualInputs:
+    """What is usual for a model's rows. It is stored in the model."""
+
+    features: Sequence[UsualValues]
+    max_missing: int
+    """How many values a row may lack, among the features that may be missing."""
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        return cls([UsualValues(**each) for each in stored["features"]], stored["max_missing"])
+
+    def notices(self, encoded: Encoded) -> NoticesByRow:
+        """All notices about the rows' values, unusual or not. Rows without any are left out."""
+        by_row = {row: encoded.notices(row) for row in encoded.rows_with_notices()} if encoded.flags else {}
+        for row, notice in self._unflagged(encoded):
+            by_row.setdefault(row, []).append(notice)
+        return by_row
+
+    def find_unusual(self, encoded: Encoded) -> NoticesByRow:
+        """Those of the `notices` that mark an unusual input. Rows without any are left out."""
+        by_row: NoticesByRow = defaultdict(list)
+        for position, flags in sorted(encoded.flags.items()):
+            for row in self._unusual_among(encoded, position, list(flags)):
+                by_row[row].append(encoded.notice(row, position))
+        for row, notice in self._unflagged(encoded):
+            by_row[row].append(notice)
+        return dict(by_row)
+
+    def mark_unusual(self, encoded: Encoded) -> Flags:
+        """Whether each row has an unusual input."""
+        is_unusual = np.zeros(len(encoded.matrix), np.bool_)
+        is_unusual[list(self.find_unusual(encoded))] = True
+        return is_unusual
+
+    def _unusual_among(self, encoded: Encoded, position: int, rows: list[int]) -> list[int]:
+        """Those of the rows that the encoder flagged whose value is an unusual new category or far out."""
+        usual, values = self.features[position], encoded.matrix[rows, position]
+        if encoded.features[position].kind == "categorical":
+            # A new category that `pool` took in is not NaN: the trees know its pool.
+            is_unusual = np.isnan(values) & (not usual.may_be_new)
+        else:
+            is_unusual = ~usual.covers(values)
+        return [
+            row for row in np.compress(is_unusual, rows).tolist() if not encoded.was_missing(row, position)
+        ]
+
+    def _unflagged(self, encoded: Encoded) -> Iterator[tuple[int, Notice]]:
+        """The unusual inputs that the encoder, which knows only ranges and categories, does not flag."""
+        if (is_missing := encoded.missing_cells()) is not None:
+            yield from self._unexpected_blanks(encoded.features, is_missing)
+        for position in self._positions_with_gaps:
+            feature, values = encoded.features[position], encoded.matrix[:, position]
+            is_far = ~self.features[position].covers(values) & ~np.isnan(values)
+            for row in np.flatnonzero(is_far).tolist():
+                if row not in encoded.flags.get(position, ()):
+                    message = f"{encoded.observed(row, position)} is far from nearly all values in training."
+                    yield row, Notice("out_of_range", feature.name, message)
+
+    def _unexpected_blanks(
+        self, features: Sequence[Feature], is_missing: NDArray[np.bool_]
+    ) -> Iterator[tuple[int, Notice]]:
+        for cell in (is_missing > self._may_be_missing).ravel().nonzero()[0].tolist():
+            row, position = divmod(cell, len(features))
+            message = "The value is missing, which it was in no or almost no training row."
+            yield row, Notice("unexpected_missing", features[position].name, message)
+        n_missing = (is_missing & self._may_be_missing).sum(axis=1)
+        for row in (n_missing > self.max_missing).nonzero()[0].tolist():
+            count = np.count_nonzero(is_missing[row])
+            message = (
+                f"The row lacks {count} of its {len(features)} values, too many for the model to assess."
+            )
+            yield row, Notice("unexpected_missing", None, message)
+
+    @cached_property
+    def _may_be_missing(self) -> Flags:
+        return np.array([each.may_be_missing for each in self.features])
+
+    @cached_property
+    def _positions_with_gaps(self) -> list[int]:
+        return [position for position, each in enumerate(self.features) if each.has_gaps]
