@@ -34,7 +34,7 @@ def resolve_monotone(
 
 
 def require_positive_class(classes: Sequence[str], asked: Scalar | None) -> None:
-    """Raises a 422 if two classes come with no `positive_class`, since a guess could reverse each direction."""
+    """Raises a 422 if two classes come with no `positive_class`: a guess could reverse each direction."""
     if len(classes) == 2 and asked is None:
         message = (
             "`monotone` says which way the probability of one class moves, so it needs `positive_class`. "
