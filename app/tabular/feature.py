@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
@@ -54,6 +55,12 @@ class Feature:
         order = 1 if self.spelling.day_first is False else 0
         moments = (date_readings(marker)[order] for marker in self.spelling.missing_values)
         return [to_days(moment) for moment in moments if moment]
+
+    @cached_property
+    def special_codes(self) -> list[float]:
+        """The encoded numbers or dates that the upload found to be codes, such as 99999999."""
+        codes = self.spelling.special_codes
+        return [to_days(datetime.fromisoformat(code)) if isinstance(code, str) else code for code in codes]
 
     def reads_like(self, column: ColumnProfile) -> bool:
         """Whether another file's column, as it was read on its own, surely means the same here."""

@@ -28,6 +28,9 @@ class Spelling(BaseModel):
         default=False, description="Dates were written as a spreadsheet's day numbers."
     )
     missing_values: tuple[str, ...] = Field(default=(), description="From the upload's option of that name.")
+    special_codes: tuple[int | float | str, ...] = Field(
+        default=(), description="Numbers or ISO dates, such as 99999999, that are codes and not real values."
+    )
 
     @cached_property
     def missing_numbers(self) -> frozenset[float]:

@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from app.errors import Notice
-from app.tabular.dates import date_readings
+from app.tabular.dates import date_readings, iso_date
+from app.tabular.labels import Vocabulary, plain_number
 from app.tabular.names import resolve_column
 from app.tabular.numbers import OTHER_MARK, DecimalMark, is_number
 from app.tabular.profile import ColumnProfile, profile_column
@@ -17,8 +19,9 @@ from app.tabular.reading.cells import Cells, Mask, Question, Typed
 from app.tabular.reading.grid import Grid
 from app.tabular.reading.options import Context
 from app.tabular.reading.word_columns import read_words
+from app.tabular.special_codes import find_special_codes
 from app.tabular.spelling import Spelling
-from app.tabular.table import ColumnType
+from app.tabular.table import ColumnType, column_numbers
 
 _ROWS_FOR_THREADS = 10_000
 _FIND_AMBIGUOUS: dict[Question, Callable[[Cells], Mask]] = {
@@ -91,7 +94,27 @@ def _read(cells: Cells) -> _Read:
 def _profiled(cells: Cells, typed: Typed) -> _Read:
     profile = profile_column(cells.name, typed.values)
     profile.missing_markers, profile.open_question = typed.missing_markers, typed.open_question
+    if profile.type in ("numeric", "date") and not profile.identifier:
+        _note_special_codes(cells, typed, profile.type == "date")
     return _Read(typed, profile, cells.notices)
+
+
+def _note_special_codes(cells: Cells, typed: Typed, are_dates: bool) -> None:
+    """Record the column's special codes in its spelling, and name them in a notice."""
+    numbers = column_numbers(typed.values)
+    shown = {
+        code: iso_date(code) if are_dates else plain_number(code)
+        for code in find_special_codes(numbers, are_dates)
+    }
+    kept = Vocabulary(cells.options.keep_values)
+    if codes := {code: value for code, value in shown.items() if kept.find(value) is None}:
+        typed.spelling["special_codes"] = tuple(codes.values())
+        cells.notice(
+            "special_codes",
+            f"Took {', '.join(map(str, codes.values()))}, in {np.isin(numbers, list(codes)).sum():,} of the "
+            "rows, for a code and not a real value, since it lies apart from the rest. `missing_values` "
+            "reads it as missing, and `keep_values` as a real value.",
+        )
 
 
 def _read_values(cells: Cells, decimal: DecimalMark = ".", day_first: bool = True) -> Typed:
