@@ -1,44 +1,46 @@
-"""A column's values as counts in a few bins, and how far other values have moved from them."""
+"""What is kept of a training column: its rows' counts in a few bins, and its baseline for drift."""
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
+from app.engine.baseline import Baseline, just_above
 from app.engine.data import Column
 from app.engine.jit import Floats
 from app.engine.metrics import Counts
+from app.engine.population import Histogram, Population
+from app.engine.shift import COMMON_SHARE
+
+MIN_CATEGORY_ROWS = 30
+"""Among many categories, one with fewer rows may be among the commonest by luck, and then seem to shrink."""
 
 _NUMBER_BINS = 10
 _CATEGORY_BINS = 20
-# Stands in for the share of an empty bin, whose logarithm would be infinite.
-_LEAST_SHARE = 1e-4
+# For the rare categories of a column, or for the numbers beside its common values.
+_MAX_MINOR_BINS, _MIN_MINOR_ROWS, _MIN_MINOR_SHARE = 5, 10, 0.015
+_SAMPLE_ROWS = 50_000
+# A few large groups, such as branches, still say much about a column that varies within them.
+_MAX_DESIGN_EFFECT = 10
 
 
 @dataclass(frozen=True)
 class Distribution:
-    """Numbers fall below the first edge, between two, or from the last on. The commonest categories have a
-    bin each, and the others share the next. The last bin always holds the missing values."""
+    """How many rows fall in each bin, whatever their weights. The last bin always holds the missing values.
+
+    Numbers fall below the first edge, between two, or from the last on. The commonest categories have a bin
+    each, and the others share the next.
+    """
 
     edges: list[float]
     categories: list[int] | None
     """The codes that have a bin of their own, in order. None for numbers."""
     counts: list[int]
+    baseline: Baseline | None = None
+    """None in the models of version 0.1.0."""
 
-    @classmethod
-    def of_numbers(cls, values: Column) -> Self:
-        """About ten bins of equal size. Equal values always share a bin."""
-        ordered = np.sort(values[~np.isnan(values)].astype(np.float64, copy=False))
-        starts = even_starts(ordered, _NUMBER_BINS)
-        bounds = [0, *starts.tolist(), len(ordered), len(values)]
-        return cls(ordered[starts].tolist(), None, np.diff(bounds).tolist())
-
-    @classmethod
-    def of_categories(cls, codes: Column) -> Self:
-        sizes = np.bincount(codes[codes >= 0].astype(np.intp))
-        commonest = np.argsort(-sizes, kind="stable")[:_CATEGORY_BINS]
-        bins = cls([], np.sort(commonest).tolist(), [])
-        return replace(bins, counts=bins.count(codes).tolist())
+    def __post_init__(self) -> None:
+        if isinstance(stored := self.__dict__["baseline"], dict):  # as read from JSON
+            object.__setattr__(self, "baseline", Baseline(**stored))
 
     @property
     def missing_share(self) -> float:
@@ -58,12 +60,10 @@ class Distribution:
             counts = np.append(own, len(present) - own.sum())
         return np.append(counts, len(values) - counts.sum())
 
-    def psi(self, counts: Counts) -> float:
-        """The population stability index of `counts` against these. NaN if they count nothing."""
-        if not np.any(counts):
-            return np.nan
-        before, after = (np.maximum(np.divide(n, np.sum(n)), _LEAST_SHARE) for n in (self.counts, counts))
-        return float(np.sum((after - before) * np.log(after / before)))
+
+def describe(values: Column, is_categorical: bool, population: Population) -> Distribution:
+    """Return the distribution of a column that has a value for each row of `population`."""
+    return (_describe_categories if is_categorical else _describe_numbers)(values, population)
 
 
 def even_starts(ordered: Column, n_bins: int, weights: Floats | None = None) -> Counts:
@@ -76,5 +76,101 @@ def even_starts(ordered: Column, n_bins: int, weights: Floats | None = None) -> 
     return np.unique(changes[np.searchsorted((below[:-1] + below[1:]) / 2, quantiles)])
 
 
-def describe(values: Column, is_categorical: bool) -> Distribution:
-    return Distribution.of_categories(values) if is_categorical else Distribution.of_numbers(values)
+def _describe_numbers(values: Column, population: Population) -> Distribution:
+    ordered = _sort_present(values)
+
+    def count(edges: list[float]) -> Counts:
+        return np.diff([0, *np.searchsorted(ordered, edges), len(ordered), len(values)])
+
+    deciles = _deciles(ordered)
+    sample = _sort_present(values[population.sample(_SAMPLE_ROWS)]) if population.is_weighted else ordered
+    edges = _edges_around_common_values(sample, _usable_size(population) * len(ordered) / len(values))
+    bins = Baseline(edges or (deciles if sample is ordered else _deciles(sample)), None, [], [])
+    baseline = bins.with_histogram(
+        Histogram.of_counts(count(bins.edges))
+        if population.is_simple
+        else population.histogram(bins.find_bins(values), bins.n_bins)
+    )
+    if len(ordered):
+        baseline = baseline.with_range(ordered.item(0), ordered.item(-1))
+    return Distribution(deciles, None, count(deciles).tolist(), baseline)
+
+
+def _sort_present(values: Column) -> Floats:
+    return np.sort(values[~np.isnan(values)].astype(np.float64, copy=False))
+
+
+def _deciles(ordered: Floats) -> list[float]:
+    """Return the edges of about ten bins of equal size. Equal values always share a bin."""
+    return list(ordered[even_starts(ordered, _NUMBER_BINS)].tolist())
+
+
+def _edges_around_common_values(ordered: Floats, n_effective: float) -> list[float] | None:
+    """If one or two values are most of a column, return a bin for each, and a few for the other numbers.
+
+    Deciles would put those all in one bin. `n_effective` is the effective sample size of `ordered`.
+    """
+    candidates = np.unique(ordered[len(ordered) // 16 :: len(ordered) // 8 + 1])
+    sizes = np.searchsorted(ordered, candidates, side="right") - np.searchsorted(ordered, candidates)
+    is_common = sizes >= COMMON_SHARE * len(ordered)
+    if sizes[is_common].sum() <= len(ordered) / 2:
+        return None
+    common = candidates[is_common].tolist()
+    others = ordered[~np.isin(ordered, common)]
+    if np.count_nonzero(np.diff(others)) + len(common) < _NUMBER_BINS:  # every value has a bin anyway
+        return None
+    share = len(others) / len(ordered)
+    n_bins = int(min(share * n_effective / _MIN_MINOR_ROWS, share / _MIN_MINOR_SHARE, _MAX_MINOR_BINS))
+    cuts = others[even_starts(others, max(n_bins, 2))].tolist()
+    # Where a common value ends the range, the others' own end shows whether they move towards it.
+    if common[0] < others[0]:
+        cuts.append(others.item(0))
+    if common[-1] > others[-1]:
+        cuts.append(others.item(-1))
+    return sorted({*common, *map(just_above, common), *cuts})
+
+
+def _describe_categories(values: Column, population: Population) -> Distribution:
+    places = values.astype(np.intp) + 1  # the missing values get place 0
+    n_missing, *_ = all_counts = np.bincount(places)
+    counts = all_counts[1:]
+    commonest = _commonest(counts)
+    row_counts = [*counts[commonest].tolist(), int(counts.sum() - counts[commonest].sum()), int(n_missing)]
+
+    shares = population.shares(places, len(all_counts))[1:]
+    n_groups = population.count_groups(places, len(all_counts))[1:]
+    bins = _category_bins(shares * _usable_size(population))
+    histogram = population.histogram(bins.find_bins(values), bins.n_bins)
+    singletons = np.bincount(
+        bins.find_bins(np.arange(len(counts), dtype=np.int32)), shares * (n_groups == 1), bins.n_bins
+    )
+    # Good and Turing's estimate is less exact than a count: categories seen twice add to its variance.
+    n_once, n_twice = np.count_nonzero(n_groups == 1) + 1, np.count_nonzero(n_groups == 2)
+    histogram.sizes[-2] *= n_once / (n_once + 2 * n_twice)
+    baseline = replace(bins.with_histogram(histogram), singletons=singletons.tolist())
+    return Distribution([], commonest.tolist(), row_counts, baseline)
+
+
+def _commonest(sizes: Counts | Floats) -> Counts:
+    return np.sort(np.argsort(-sizes, kind="stable")[:_CATEGORY_BINS])
+
+
+def _category_bins(sizes: Floats) -> Baseline:
+    """Return the bins for categories with these effective numbers of rows.
+
+    The rare ones are divided by their names' order, which unlike their sizes owes nothing to luck.
+    """
+    own = _commonest(sizes)
+    if len(own) == len(sizes):
+        return Baseline([], own.tolist(), [], [])
+    own = own[sizes[own] >= MIN_CATEGORY_ROWS]
+    rare = np.delete(np.arange(len(sizes), dtype=np.int32), own)
+    total = sizes[rare].sum()
+    n_bins = int(min(total / MIN_CATEGORY_ROWS, total / sizes.sum() / _MIN_MINOR_SHARE, _MAX_MINOR_BINS))
+    starts = np.append(0, even_starts(rare, max(n_bins, 1), sizes[rare]))
+    return Baseline(rare[starts].tolist(), own.tolist(), [], [])
+
+
+def _usable_size(population: Population) -> float:
+    """Return the sample size by which the number of bins is chosen."""
+    return max(population.size, population.n_rows / _MAX_DESIGN_EFFECT)

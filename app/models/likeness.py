@@ -1,13 +1,15 @@
-"""Whether the holdout is like the training rows."""
+"""The training rows' distributions, and whether the holdout is like them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from app.engine.data import Column, TrainingSet
 from app.engine.distribution import Distribution, describe
-from app.engine.inference import same_shares_p_value
-from app.engine.jit import Floats
+from app.engine.jit import Flags, Floats
+from app.engine.population import Population
+from app.engine.shift import compare, compare_minorities
 from app.errors import Notice
 from app.models.report import Likeness, Shift
 from app.tabular.labels import quoted
@@ -20,29 +22,38 @@ _MOST_NOTICES = 5
 _SAMPLE_ROWS = 5000
 
 
-def describe_features(names: Sequence[str], training: TrainingSet) -> dict[str, Distribution]:
-    """Each feature's distribution in the training rows, with which later rows are compared."""
-    features = zip(names, training.columns, training.n_categories, strict=True)
-    return {name: describe(column, n_categories > 0) for name, column, n_categories in features}
+def describe_features(
+    names: Sequence[str], training: TrainingSet, filled: Mapping[str, Flags] | None = None
+) -> dict[str, Distribution]:
+    """Return each feature's distribution in the training rows, with which later rows are compared.
+
+    `filled` marks, by feature, the rows whose blanks preparation filled.
+    """
+    population, distributions = _population(training), {}
+    for name, column, n_categories in zip(names, training.columns, training.n_categories, strict=True):
+        distribution = describe(column, n_categories > 0, population)
+        if filled and name in filled and (baseline := distribution.baseline):
+            weights = filled[name] * training.weights / training.weights.sum()
+            shares = np.bincount(baseline.find_bins(column), weights, baseline.n_bins)
+            distribution = replace(distribution, baseline=replace(baseline, filled=shares.tolist()))
+        distributions[name] = distribution
+    return distributions
 
 
 def sample_rows(training: TrainingSet) -> Floats:
-    """A few thousand of the training rows, as scoring takes them."""
-    return training.matrix(slice(None, None, training.n_rows // _SAMPLE_ROWS + 1))
+    """Return a few thousand of the training rows, drawn by their weights, as scoring takes them."""
+    return training.matrix(Population(training.n_rows, training.weights).sample(_SAMPLE_ROWS))
 
 
 def check_likeness(
     distributions: Mapping[str, Distribution], training: TrainingSet, holdout: TrainingSet
 ) -> Likeness:
-    def shift(before: Distribution, values: Column, large: float) -> Shift:
-        counts = before.count(values)
-        psi, p_value = before.psi(counts), same_shares_p_value(np.array(before.counts), counts)
-        is_real = p_value < _FALSE_ALARMS / (len(distributions) + 1)
-        return Shift(psi=psi, p_value=p_value, differs=is_real and psi >= large)
-
-    target = shift(describe(training.target, training.n_classes > 0), holdout.target, _LARGE_TARGET_PSI)
+    """Compare the target and each feature between the populations that the two sets stand for."""
+    population, level = _population(holdout), _FALSE_ALARMS / (len(distributions) + 1)
+    described = describe(training.target, training.n_classes > 0, _population(training))
+    target = _shift(described, holdout.target, population, level, _LARGE_TARGET_PSI)
     features = [
-        (name, shift(before, values, _LARGE_PSI))
+        (name, _shift(before, values, population, level, _LARGE_PSI))
         for (name, before), values in zip(distributions.items(), holdout.columns, strict=True)
     ]
     features.sort(key=lambda entry: -entry[1].psi)
@@ -61,3 +72,25 @@ def _notice(name: str, shift: Shift) -> Notice:
         f"{shift.psi:.2f}), so the holdout's metrics speak for another population. See `likeness`."
     )
     return Notice("holdout_differs", name, message)
+
+
+def _population(rows: TrainingSet) -> Population:
+    return Population(rows.n_rows, rows.weights, rows.groups)
+
+
+def _shift(training: Distribution, values: Column, holdout: Population, level: float, large: float) -> Shift:
+    """Compare the whole column, unless only its minority differs."""
+    baseline = training.baseline
+    assert baseline is not None
+    before, after = baseline.expected(), holdout.histogram(baseline.find_bins(values), baseline.n_bins)
+    if baseline.categories is not None:  # an encoded row has a new category as a missing value
+        before = baseline.expected(new_share=max(after.shares[-1] - before.shares[-1], 0))
+        before, after = before.with_last_bins_merged(), after.with_last_bins_merged()
+    whole, minority = compare(before, after), compare_minorities(before, after, baseline.categories is None)
+    if minority:
+        level /= 2
+    if whole.psi >= large and whole.p_value < level:
+        return Shift(**whole._asdict(), differs=True)
+    if minority and minority.psi >= _LARGE_PSI and minority.p_value < level:
+        return Shift(**minority._asdict(), differs=True)
+    return Shift(**whole._asdict(), differs=False)

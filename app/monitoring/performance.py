@@ -24,22 +24,29 @@ _LOANS = func.count()
 _BAD = func.sum(cast(DecisionRecord.went_bad, Integer))
 
 
-def measure_performance(session: Session, conditions: Conditions, model: Model) -> Realised | None:
+def measure_performance(
+    session: Session, conditions: Conditions, model: Model, n_approved: int
+) -> Realised | None:
+    """Return the figures of the reported loans, if any. `n_approved` counts unreported approvals too."""
     known = [*conditions, DecisionRecord.went_bad.is_not(None)]
-    bands, pairs_won, widest_gaps = [], 0.0, 0.0
+    bands, pairs_won, widest_gaps, pairs_expected, n_unreported = [], 0.0, 0.0, 0.0, n_approved
     for band in session.execute(_by_band(_ladder(known))):
         rate = _bad_rate(int(band.loans), int(band.bad), band.expected)
         bands.append(
             ScoreBand(**dict(rate), lowest_probability=band.lowest, highest_probability=band.highest)
         )
         pairs_won, widest_gaps = pairs_won + band.pairs_won, max(widest_gaps, band.widest_gap)
+        pairs_expected += band.pairs_expected
+        n_unreported -= int(band.approved)
     if not bands:
         return None
     loans, bad = sum(band.loans for band in bands), sum(band.bad for band in bands)
-    n_pairs = bad * (loans - bad)
+    n_pairs, expected = bad * (loans - bad), sum(band.predicted * band.loans for band in bands)
     return Realised(
-        **dict(_bad_rate(loans, bad, sum(band.predicted * band.loans for band in bands))),
+        **dict(_bad_rate(loans, bad, expected)),
+        unreported=max(n_unreported, 0),  # more may have been decided since they were counted
         auc=pairs_won / n_pairs if n_pairs else None,
+        expected_auc=pairs_expected / (expected * (loans - expected)) if 0 < expected < loans else None,
         ks=widest_gaps / n_pairs if n_pairs else None,
         bands=bands,
         leaves=_by_leaf(session, known, model) if model.trees.n_trees == 1 else None,
@@ -51,12 +58,27 @@ def performance_notices(realised: Realised) -> list[Notice]:
     if min(realised.bad, good) < _ENOUGH_OF_EACH:
         message = f"With {realised.bad:,} bad and {good:,} good loans reported, AUC and KS are mostly chance."
         notices.append(Notice("few_outcomes", "performance", message))
-    if _is_off(realised):
-        message = (
-            f"{realised.observed:.1%} of the loans went bad, where {realised.predicted:.1%} was predicted."
-        )
-        notices.append(Notice("bad_rate_differs", "performance", message))
-    return notices
+    return notices + _bad_rate_notices(realised)
+
+
+def _bad_rate_notices(realised: Realised) -> list[Notice]:
+    """Return a notice if the observed bad rate is far from the predicted one.
+
+    Defaults are known long before repayments, and may be all that is reported. So a high rate is laid to the
+    model only if it would stay high with every unreported loan repaid.
+    """
+    bad, loans, granted = realised.bad, realised.loans, realised.loans + realised.unreported
+    predicted = min(max(realised.predicted, LEAST_PROBABILITY), 1 - LEAST_PROBABILITY)
+    message = f"{realised.observed:.1%} of the loans went bad, where {realised.predicted:.1%} was predicted."
+    if _is_above(bad, granted, predicted) or _is_below(bad, loans, predicted):
+        return [Notice("bad_rate_differs", "performance", message)]
+    if not _is_above(bad, loans, predicted):
+        return []
+    message += (
+        f" But {realised.unreported:,} approved loans have no outcome, and if they are all repaid the rate "
+        f"is {bad / granted:.1%}. Report the good loans too, or set `until` to leave out those still running."
+    )
+    return [Notice("outcomes_incomplete", "performance", message)]
 
 
 def _ladder(known: Conditions) -> Subquery:
@@ -68,6 +90,10 @@ def _ladder(known: Conditions) -> Subquery:
         "good": good,
         "bad_so_far": func.sum(bad).over(order_by=probability, rows=(None, 0)),
         "good_so_far": func.sum(good).over(order_by=probability, rows=(None, 0)),
+        "approved": func.count().filter(DecisionRecord.outcome == "approve"),
+        "expected_good_so_far": func.sum(_LOANS * (1 - probability)).over(
+            order_by=probability, rows=(None, 0)
+        ),
         "all_bad": func.sum(bad).over(),
         "all_good": func.sum(good).over(),
     }
@@ -90,6 +116,10 @@ def _by_band(ladder: Subquery) -> Select[*tuple[Any, ...]]:
             func.min(rung.probability).label("lowest"),
             func.max(rung.probability).label("highest"),
             func.sum(rung.bad * (rung.good_so_far - rung.good / 2)).label("pairs_won"),
+            func.sum(
+                loans * rung.probability * (rung.expected_good_so_far - loans * (1 - rung.probability) / 2)
+            ).label("pairs_expected"),
+            func.sum(rung.approved).label("approved"),
             func.max(func.abs(rung.bad_so_far * rung.all_good - rung.good_so_far * rung.all_bad)).label(
                 "widest_gap"
             ),
@@ -124,10 +154,11 @@ def _bad_rate(loans: int, bad: int, expected: float) -> BadRate:
     )
 
 
-def _is_off(rate: BadRate) -> bool:
-    predicted = min(max(rate.predicted, LEAST_PROBABILITY), 1 - LEAST_PROBABILITY)
-    if rate.observed > predicted * _FAIR_RATIO:
-        return binomial_tail(rate.bad, rate.loans, predicted) < _FALSE_ALARMS / 2
-    if rate.observed < predicted / _FAIR_RATIO:
-        return binomial_tail(rate.loans - rate.bad, rate.loans, 1 - predicted) < _FALSE_ALARMS / 2
-    return False
+def _is_above(bad: int, loans: int, predicted: float) -> bool:
+    """Return whether so many bad loans are clearly more than `predicted` allows."""
+    return bad > loans * predicted * _FAIR_RATIO and binomial_tail(bad, loans, predicted) < _FALSE_ALARMS / 2
+
+
+def _is_below(bad: int, loans: int, predicted: float) -> bool:
+    is_far = bad < loans * predicted / _FAIR_RATIO
+    return is_far and binomial_tail(loans - bad, loans, 1 - predicted) < _FALSE_ALARMS / 2

@@ -9,6 +9,8 @@ from app.errors import Notice
 from app.schemas import Name, RequestBody, ResponseBody
 
 MOST_REPAYMENTS = 10_000
+FEWEST_DECISIONS = 100
+RECENT_DECISIONS = 300
 
 Status = Literal["too_few", "stable", "moderate", "major"]
 
@@ -51,6 +53,8 @@ class Recorded(ResponseBody):
 class MonitoringQuery(Window):
     version: VersionNumber | None = None
     """Only this version's decisions. By default, those of all versions with the active one's model."""
+    recent: int = Field(RECENT_DECISIONS, ge=FEWEST_DECISIONS, le=5000)
+    """How many of the latest decisions `drift.recent` covers."""
 
 
 class Volume(ResponseBody):
@@ -65,12 +69,34 @@ class Day(Volume):
 
 class Stability(ResponseBody):
     psi: float | None
+    minority_psi: float | None
+    """Of a column that is mostly blank or one value: the PSI among its other values, if they shifted."""
     status: Status
     """`moderate` from a PSI of 0.10 and `major` from 0.25; `too_few` if chance could explain the PSI."""
     expected: list[float]
-    """The share of each bin in training. The last holds missing values, even if filled, and unseen ones."""
+    """Each bin's share of the training population. The last holds missing values, even if filled.
+
+    For categories, the one before it holds those that training never saw.
+    """
     observed: list[float | None]
     bins: list[str]
+
+    @property
+    def has_shifted(self) -> bool:
+        return self.status in ("moderate", "major")
+
+    @property
+    def largest_psi(self) -> float:
+        return max(self.psi or 0, self.minority_psi or 0)
+
+    @property
+    def is_led_by_minority(self) -> bool:
+        return self.largest_psi == self.minority_psi
+
+    @property
+    def severity(self) -> tuple[bool, float]:
+        """A key that ranks a real shift above any that chance could explain."""
+        return self.has_shifted, self.largest_psi
 
 
 class FeatureStability(Stability):
@@ -79,12 +105,17 @@ class FeatureStability(Stability):
     unseen_rate: float | None
 
 
-class Drift(ResponseBody):
+class WindowDrift(ResponseBody):
     decisions: int
     score: Stability | None
     """Of `raw_probability`, against the model's scores of rows that it never saw. Null if it has none."""
     features: dict[str, FeatureStability]
-    """The most shifted first."""
+    """The most shifted first. In `drift` itself, a shift in the recent decisions counts too."""
+
+
+class Drift(WindowDrift):
+    recent: WindowDrift | None
+    """Of the latest decisions alone, which older ones would hide. Null if those are all there are."""
 
 
 class BadRate(ResponseBody):
@@ -109,7 +140,11 @@ class LeafRate(BadRate):
 
 
 class Realised(BadRate):
+    unreported: int
+    """Approved loans with no outcome yet. No other figure covers them."""
     auc: float | None
+    expected_auc: float | None
+    """What `auc` would be on these same loans if their probabilities were right."""
     ks: float | None
     bands: list[ScoreBand]
     """Up to ten of about equal size, the safest first."""

@@ -1,5 +1,6 @@
 """Put together the report on a deployment's decisions in a time window."""
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
@@ -9,18 +10,15 @@ from sqlalchemy.orm import Session
 from app.decisions.schemas import Search
 from app.decisions.service import Conditions, matching
 from app.decisions.tables import DecisionRecord
-from app.deployments.calibrating import load_sample
 from app.deployments.schemas import Outcome, Version
 from app.deployments.tables import VersionRecord
-from app.deployments.terms import read_plan
 from app.errors import Notice
-from app.models.evidence import load_distributions, load_seen_rows, load_training_scores
 from app.models.model import Model
-from app.monitoring.blanks import with_blanks_restored
-from app.monitoring.drift import drift_notices, measure_drift
+from app.monitoring.drift import read_drift
+from app.monitoring.notices import drift_notices
 from app.monitoring.performance import measure_performance, performance_notices
+from app.monitoring.reference import load_reference
 from app.monitoring.schemas import Day, Drift, Monitoring, MonitoringQuery
-from app.monitoring.scores import ScoreReference
 from app.resources import Resources
 
 
@@ -31,11 +29,11 @@ def monitor(resources: Resources, query: MonitoringQuery, version: Version, mode
         versions = _comparable_versions(session, version, alone=query.version is not None)
         covered = [*window, DecisionRecord.version_id.in_(versions)]
         # Drift is mostly our own work, and the rest is the database's.
-        drifting = background.submit(_drift, resources, covered, version, model)
-        days = _count_days(session, covered if query.version else window)
-        performance = measure_performance(session, covered, model)
-    drift, decisions = drifting.result(), sum(day.decisions for day in days)
-    notices = drift_notices(drift) + (performance_notices(performance) if performance else [])
+        drifting = background.submit(_drift, resources, covered, query.recent, version, model)
+        days, n_approved = _count_days(session, covered if query.version else window, versions)
+        performance = measure_performance(session, covered, model, n_approved)
+    (drift, notices), decisions = drifting.result(), sum(day.decisions for day in days)
+    notices += performance_notices(performance) if performance else []
     if (others := decisions - drift.decisions) > 0:
         message = (
             f"{others:,} decisions of other models are counted, but not judged. Ask for their `version`."
@@ -68,26 +66,29 @@ def _comparable_versions(session: Session, version: Version, alone: bool) -> dic
     }
 
 
-def _count_days(session: Session, conditions: Conditions) -> list[Day]:
+def _count_days(
+    session: Session, conditions: Conditions, version_ids: Iterable[str]
+) -> tuple[list[Day], int]:
+    """Return each day's volume and, from the same scan, the number of approvals by these versions."""
     day = func.date(DecisionRecord.created_at)
     counts = {
         outcome: func.count().filter(DecisionRecord.outcome == outcome) for outcome in get_args(Outcome)
     }
-    query = select(day, *counts.values()).where(*conditions).group_by(day).order_by(day)
-    return [
+    approved = func.count().filter(
+        DecisionRecord.outcome == "approve", DecisionRecord.version_id.in_(version_ids)
+    )
+    query = select(day, *counts.values(), approved).where(*conditions).group_by(day).order_by(day)
+    rows = session.execute(query).all()
+    days = [
         Day(day=date, decisions=sum(numbers), outcomes=dict(zip(counts, numbers, strict=True)))
-        for date, *numbers in session.execute(query)
+        for date, *numbers, _ in rows
     ]
+    return days, sum(row[-1] for row in rows)
 
 
-def _drift(resources: Resources, conditions: Conditions, version: Version, model: Model) -> Drift:
-    storage, (record, _) = resources.storage, read_plan(resources, version.model_id)
-    features = model.encoder.features
-    training = list(map(with_blanks_restored, load_distributions(storage, record).values(), features))
-    scores = None
-    if sample := load_sample(storage, record, version.bad_class):
-        trained_on = load_training_scores(storage, record)[:, model.classes.index(version.bad_class)]
-        scores = ScoreReference(
-            sample.raw, trained_on, load_seen_rows(storage, record).training, len(model.classes)
-        )
-    return measure_drift(resources.db, conditions, features, training, scores)
+def _drift(
+    resources: Resources, conditions: Conditions, n_recent: int, version: Version, model: Model
+) -> tuple[Drift, list[Notice]]:
+    reference = load_reference(resources, version.model_id, model, version.bad_class)
+    drift = read_drift(resources.db, conditions, reference, n_recent)
+    return drift, drift_notices(drift, reference.ignores_weights)

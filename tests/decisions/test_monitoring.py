@@ -110,6 +110,9 @@ def test_realised_performance_agrees_with_scikit_learn(lender, tree):
     assert sum(day["decisions"] for day in report["days"]) == 401 and report["notices"] == []
     realised = report["performance"]
     assert realised["auc"] == pytest.approx(roc_auc_score(is_bad, scores), abs=1e-12)
+    chances = np.append(scores, 1 - scores)
+    implied = roc_auc_score(np.arange(800) < 400, np.tile(scores, 2), sample_weight=chances)
+    assert (realised["expected_auc"], realised["unreported"]) == (pytest.approx(implied), 1)
     assert realised["ks"] == pytest.approx(ks_2samp(scores[is_bad], scores[~is_bad]).statistic, abs=1e-12)
 
     leaves = np.array([each["paths"][0]["leaf"] for each in decisions])
@@ -132,6 +135,16 @@ def test_realised_performance_agrees_with_scikit_learn(lender, tree):
 
     answer(lender.report(*(outcome | {"went_bad": True} for outcome in outcomes[:100])))
     assert notice_codes(lender.monitor()) == {("bad_rate_differs", "performance")}
+
+    # Only the defaults are reported, and only of loans that were approved.
+    defaulted = is_bad & [each["outcome"] == "approve" for each in decisions]
+    answer(
+        lender.report(
+            *({"reference": n, "went_bad": bad or None} for n, bad in enumerate(defaulted.tolist()))
+        )
+    )
+    codes = {code for code, _ in notice_codes(lender.monitor())}
+    assert codes == {"few_outcomes", "outcomes_incomplete"}
 
 
 def test_repayments_are_recorded_all_or_none_and_can_be_corrected(client, lender, tree):

@@ -81,31 +81,62 @@ def draw_contributions(model: Model, encoded: Encoded, asked_class: Scalar | Non
 
 
 def draw_drift(drift: Drift) -> Picture:
+    """Return the PSI of the score and of the most shifted features, with a bar for each window."""
     _check_decisions(drift)
-    named: list[tuple[str, Stability | None]] = [("The score", drift.score), *drift.features.items()]
+    named = [("The score", _score_windows(drift))] if drift.score else []
+    named += [(name, _feature_windows(drift, name)) for name in drift.features]
     rows = [
-        _Row(name, _verdict(each), [_Bar(0, each.psi or 0, _STATUS_COLOURS[each.status])])
-        for name, each in named
-        if each
+        _Row(
+            name,
+            "; ".join(map(_verdict, windows)),
+            [_Bar(0, each.largest_psi, _STATUS_COLOURS[each.status]) for each in windows],
+        )
+        for name, windows in named
     ]
+    recent = f", and then of the latest {drift.recent.decisions:,}," if drift.recent else ""
     caption = (
-        f"The population stability index of {counted(drift.decisions, 'decision')} against training. "
+        f"The population stability index of {counted(drift.decisions, 'decision')}{recent} against training. "
         "From 0.10 a shift is moderate, and from 0.25 major."
     )
     return _chart("Drift", caption, rows[:_MOST_BARS], footnote=_left_out(rows), reach=0.25)
 
 
-def draw_shift(drift: Drift, name: str, stability: Stability, baseline: str = "Training") -> Picture:
+def draw_shift(drift: Drift, feature: str | None) -> Picture:
+    """Return each bin's share in the baseline and in each window, for a feature or, if None, the score."""
     _check_decisions(drift)
+    whole, *_ = windows = _score_windows(drift) if feature is None else _feature_windows(drift, feature)
+    legend = [
+        Key("Held-out rows" if feature is None else "Training", LINE),
+        Key(counted(drift.decisions, "decision"), BLUE),
+    ]
+    caption = f"PSI {_verdict(whole)}{_among(whole)}."
+    if drift.recent:
+        legend.append(Key(f"The latest {drift.recent.decisions:,}", INK))
+        caption += f" In the latest: {_verdict(windows[1])}{_among(windows[1])}."
     rows = [
         _Row(
-            label, f"{percent(before)} → {percent(after)}", [_Bar(0, before, LINE), _Bar(0, after or 0, BLUE)]
+            label,
+            " → ".join(map(percent, shares)),
+            [_Bar(0, share or 0, key.colour) for share, key in zip(shares, legend, strict=True)],
         )
-        for label, before, after in zip(stability.bins, stability.expected, stability.observed, strict=True)
-        if before or after
+        for label, *shares in zip(
+            whole.bins, whole.expected, *(each.observed for each in windows), strict=True
+        )
+        if any(shares)
     ]
-    legend = [Key(baseline, LINE), Key(counted(drift.decisions, "decision"), BLUE)]
-    return _chart(f"Drift of {shorten(name, 260)}", f"PSI {_verdict(stability)}.", rows, legend)
+    return _chart(f"Drift of {shorten(feature or 'the score', 260)}", caption, rows, legend)
+
+
+def _score_windows(drift: Drift) -> list[Stability]:
+    return [window.score for window in (drift, drift.recent) if window and window.score]
+
+
+def _feature_windows(drift: Drift, name: str) -> list[Stability]:
+    return [window.features[name] for window in (drift, drift.recent) if window]
+
+
+def _among(stability: Stability) -> str:
+    return ", among the less common values" if stability.is_led_by_minority else ""
 
 
 def _rise(name: str, rise: float, error: float) -> _Row:
@@ -134,7 +165,7 @@ def _check_decisions(drift: Drift) -> None:
 
 
 def _verdict(stability: Stability) -> str:
-    return f"{rounded_down(stability.psi or 0, 2)}, {stability.status.replace('_', ' ')}"
+    return f"{rounded_down(stability.largest_psi, 2)}, {stability.status.replace('_', ' ')}"
 
 
 def _left_out(rows: Sequence[_Row]) -> str:

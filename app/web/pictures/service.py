@@ -64,13 +64,13 @@ def confusion(performance: Performance) -> Picture:
 
 def feature_shift(drift: Drift, feature: str) -> Picture:
     names = list(drift.features)
-    return draw_shift(drift, feature, drift.features[names[_position(feature, names, "feature")]])
+    return draw_shift(drift, names[_position(feature, names, "feature")])
 
 
 def score_shift(drift: Drift) -> Picture:
     if drift.score is None:
         raise Conflict("The model has no held-out scores to compare with. Train it with a `holdout`.")
-    return draw_shift(drift, "the score", drift.score, "Held-out rows")
+    return draw_shift(drift, None)
 
 
 def regions(resources: Resources, model_id: str, model: Model, request: RegionsRequest) -> Picture:
