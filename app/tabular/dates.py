@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 EPOCH = datetime(1970, 1, 1)
 DEFAULT_LAST_YEAR = 2049
@@ -58,6 +59,33 @@ _LAYOUTS = [
         r"(?P<year>(?:19|20)[0-9][0-9])-(?P<month>[01][0-9])",
     )
 ]
+_MONTH_YEARS = [
+    re.compile(layout.format(**_PIECES))
+    for layout in (r"{name}(?:[-/ ]| ?')?(?P<year>[0-9]{{1,2}})", r"(?P<year>[0-9]{{1,2}})-{name}")
+]
+
+
+class MonthYear(NamedTuple):
+    """A month's name beside one or two digits: Mar-19, or 19-Mar if a spreadsheet took it for a day."""
+
+    month: int
+    digits: str
+    name_first: bool
+
+    def start(self, last_year: int) -> datetime:
+        return datetime(full_year(int(self.digits), last_year), self.month, 1)
+
+
+def parse_month_year(text: str) -> MonthYear | None:
+    """Return the parts of tidy `text`, or None. Only its column can tell whether the digits are a year."""
+    for layout in _MONTH_YEARS:
+        if (found := layout.fullmatch(text.lower())) and found["name"] in _MONTHS:
+            return MonthYear(_MONTHS[found["name"]], found["year"], found.start("name") == 0)
+    return None
+
+
+def full_year(short: int, last_year: int) -> int:
+    return last_year - (last_year - short) % 100
 
 
 def date_readings(text: str, last_year: int = DEFAULT_LAST_YEAR) -> tuple[datetime | None, datetime | None]:
@@ -70,7 +98,7 @@ def date_readings(text: str, last_year: int = DEFAULT_LAST_YEAR) -> tuple[dateti
         return None, None
     year = int(parts["year"])
     if len(parts["year"]) == 2:
-        year = last_year - (last_year - year) % 100
+        year = full_year(year, last_year)
     if "first" in parts:
         first, second = int(parts["first"]), int(parts["next"])
         return _moment(year, second, first, parts), _moment(year, first, second, parts)
@@ -79,9 +107,11 @@ def date_readings(text: str, last_year: int = DEFAULT_LAST_YEAR) -> tuple[dateti
     return moment, moment
 
 
-def has_short_year(text: str) -> bool:
-    parts = _match(text)
-    return parts is not None and len(parts["year"]) == 2
+def short_year(text: str) -> int | None:
+    """Return the year of a date that gives it without its century, and None for any other text."""
+    if parts := _match(text):
+        return int(parts["year"]) if len(parts["year"]) == 2 else None
+    return int(month.digits) if (month := parse_month_year(text)) else None
 
 
 def is_dotted(text: str) -> bool:

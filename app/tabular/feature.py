@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from app.tabular.dates import date_readings, iso_date, to_days
-from app.tabular.labels import LARGEST_EXACT_INTEGER, Vocabulary, label, match_key, plain_number
+from app.tabular.labels import LARGEST_EXACT_INTEGER, Scalar, Vocabulary, label, plain_number
 from app.tabular.missing import is_missing_word
 from app.tabular.profile import ColumnProfile
 from app.tabular.spelling import BadValue, Spelling
@@ -70,9 +70,8 @@ class Feature:
             return column.spelling.unit in ("", self.spelling.unit) and not self.seems_in_hundredths(column)
         if self.kind == "date":
             return column.spelling.last_year == self.spelling.last_year
-        keeps_spellings_apart = len(set(map(match_key, self.categories))) < len(self.categories)
         knows_a_marker = any(self.vocabulary.find(marker) is not None for marker in column.missing_markers)
-        return not keeps_spellings_apart and not knows_a_marker
+        return not self.vocabulary.needs_exact_spelling and not knows_a_marker
 
     def seems_in_hundredths(self, column: ColumnProfile) -> bool:
         """Whether the column holds values such as 0.539 where the training file had 53.9%."""
@@ -100,16 +99,16 @@ class Feature:
         if isinstance(value, float) and math.isinf(value):
             raise BadValue("Infinity can't be scored. Send a finite number, or null for a missing value.")
         if self.kind == "categorical":
-            return self._encode_category(label(value))
+            return self._encode_category(value)
         if self.kind == "date":
             number = self.spelling.read_days(label(value))
         else:
             number = self.spelling.read_number(value) if isinstance(value, str) else _exact_number(value)
         return math.nan if number in self.declared_missing else number
 
-    def _encode_category(self, name: str) -> float | None:
-        code = self.vocabulary.find(name)
-        if code is None and (is_missing_word(name) or self.spelling.declares_missing(name)):
+    def _encode_category(self, value: Scalar) -> float | None:
+        code = self.vocabulary.find(value)
+        if code is None and (is_missing_word(name := label(value)) or self.spelling.declares_missing(name)):
             return math.nan
         return code
 

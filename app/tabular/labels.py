@@ -36,14 +36,30 @@ def plain_number(number: float) -> float:
 
 def label(value: Scalar) -> str:
     """The one spelling of a class or category: 1, 1.0 and "1.0" give "1"; True and "TRUE" give "true"."""
+    return _without_trailing_zeros(written_label(value))
+
+
+def written_label(value: Scalar) -> str:
+    """Return the `label`, but with the trailing zeros of text such as "1.10", which may be a code."""
     if isinstance(value, float):
         return str(plain_number(value))
     text = tidy(str(value))
-    if text.lower() in ("true", "false"):
-        return text.lower()
-    if _DECIMAL.fullmatch(text):
-        return text.rstrip("0").removesuffix(".")
-    return text
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def _without_trailing_zeros(name: str) -> str:
+    return name.rstrip("0").removesuffix(".") if _DECIMAL.fullmatch(name) else name
+
+
+def is_fraction(name: str) -> bool:
+    """Tell whether the name is a decimal such as 1.1 or 1.10, and not a whole number such as 1.0."""
+    return _DECIMAL.fullmatch(name) is not None and not name.rstrip("0").endswith(".")
+
+
+def zeros_matter(names: Iterable[str]) -> bool:
+    """Tell whether a name has a trailing zero that no fixed number of decimals explains: 1.10 beside 1.2."""
+    fractions = [name.partition(".")[2] for name in names if "." in name and is_fraction(name)]
+    return any(each.endswith("0") for each in fractions) and len(set(map(len, fractions))) > 1
 
 
 def match_key(name: str) -> str:
@@ -75,10 +91,25 @@ class Vocabulary:
     def __init__(self, labels: Sequence[str]) -> None:
         self.labels = labels
         self.codes = {name: code for code, name in enumerate(labels)}
-        self._codes_by_key = {match_key(name): code for name, code in reversed(self.codes.items())}
+        self._codes_by_key = {_loose_key(name): code for name, code in reversed(self.codes.items())}
+        self._zeros_matter = zeros_matter(labels)
 
     def find(self, value: Scalar) -> int | None:
-        """The position of the label that `value` spells, or None."""
-        name = label(value)
+        """The position of the label that `value` spells, or None.
+
+        Among codes such as 1.10 and 1.2, text must have the same trailing zeros. A number has none to show.
+        """
+        name = written_label(value)
         code = self.codes.get(name)
-        return self._codes_by_key.get(match_key(name)) if code is None else code
+        if code is not None or (self._zeros_matter and isinstance(value, str) and is_fraction(name)):
+            return code
+        return self._codes_by_key.get(_loose_key(name))
+
+    @property
+    def needs_exact_spelling(self) -> bool:
+        """Whether it has labels that another file, read on its own, could merge or respell."""
+        return len(self._codes_by_key) < len(self.codes) or self._zeros_matter
+
+
+def _loose_key(name: str) -> str:
+    return match_key(_without_trailing_zeros(name))

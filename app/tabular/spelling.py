@@ -5,7 +5,14 @@ from functools import cached_property
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.tabular.dates import DEFAULT_LAST_YEAR, date_readings, from_serial, is_dotted, to_days
+from app.tabular.dates import (
+    DEFAULT_LAST_YEAR,
+    date_readings,
+    from_serial,
+    is_dotted,
+    parse_month_year,
+    to_days,
+)
 from app.tabular.labels import Vocabulary, label, quoted, tidy
 from app.tabular.missing import is_missing_quantity
 from app.tabular.numbers import OTHER_MARK, DecimalMark, is_currency, parse_number
@@ -27,10 +34,16 @@ class Spelling(BaseModel):
     serial_dates: bool = Field(
         default=False, description="Dates were written as a spreadsheet's day numbers."
     )
+    months_only: bool = Field(default=False, description="The dates are months, so Mar-19 is March 2019.")
     missing_values: tuple[str, ...] = Field(default=(), description="From the upload's option of that name.")
     special_codes: tuple[int | float | str, ...] = Field(
         default=(), description="Numbers or ISO dates, such as 99999999, that are codes and not real values."
     )
+
+    @property
+    def lists_special_codes(self) -> bool:
+        """False for a stored column that was uploaded before special codes were looked for."""
+        return "special_codes" in self.model_fields_set
 
     @cached_property
     def missing_numbers(self) -> frozenset[float]:
@@ -72,6 +85,8 @@ class Spelling(BaseModel):
                 raise BadValue(f"{quoted(text)} could be day first or month first. Write it like 2024-01-31.")
             return to_days(by_month if self.day_first is False else by_day)
         moment = by_day or by_month
+        if not moment and self.months_only and (month := parse_month_year(text)):
+            moment = month.start(self.last_year)
         if not moment and self.serial_dates and (serial := parse_number(text, self.decimal)):
             moment = from_serial(serial.value)
         return to_days(moment) if moment else self._missing_or_refuse(text, "Send a date such as 2024-01-31")

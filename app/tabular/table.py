@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 
 from app.errors import DamagedDataset, check_format
 from app.tabular.dates import iso_text
-from app.tabular.labels import Vocabulary, label, plain_number, sort_labels
+from app.tabular.labels import Vocabulary, plain_number, sort_labels, written_label
 
 ColumnType = Literal["numeric", "categorical", "date", "text"]
 Column: TypeAlias = pa.Array | pa.ChunkedArray
@@ -85,7 +85,9 @@ def column_labels(column: Column, known: Sequence[str] = ()) -> tuple[list[str],
     """
     values, codes = distinct_cells(column)
     classes = Vocabulary(known)
-    names = [label(value) if (code := classes.find(value)) is None else known[code] for value in values]
+    names = [
+        written_label(value) if (code := classes.find(value)) is None else known[code] for value in values
+    ]
     labels = [*known, *sort_labels(set(names).difference(known))]
     positions = {name: code for code, name in enumerate(labels)}
     return labels, recode(codes, [positions[name] for name in names])

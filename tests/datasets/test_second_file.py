@@ -8,8 +8,12 @@ import pytest
 
 
 def as_csv(column, cells, separator=","):
-    text = io.StringIO()
-    csv.writer(text, delimiter=separator).writerows([[column, "y"], *cells])
+    """`z` has a value in every row, so that no row is blank as a whole."""
+    text, rows = (
+        io.StringIO(),
+        ([*row, "ab"[number // len(set(cells)) % 2]] for number, row in enumerate(cells)),
+    )
+    csv.writer(text, delimiter=separator).writerows([[column, "y", "z"], *rows])
     return text.getvalue()
 
 
@@ -22,7 +26,7 @@ def train(uploads, client, wait_for_job):
         dataset = uploads.accepted(as_csv("x", cells, separator), **options)
         request = {
             "target": "y",
-            "features": ["x"],
+            "features": ["x", "z"],
             "algorithm": "cart",
             "holdout": None,
             "params": {"cp": 0},
@@ -50,6 +54,10 @@ CASES = {
     "Namibia alone": (["ZA", "NA", ""], {}, {"NA": 1, "": 2}),
     "all blank": (["1.5", "2.5", ""], {}, {"": 2}),
     "a declared missing value": (["1.5", "2.5", "-999"], {"missing_values": [-999]}, {"-999": 2, "1.5": 0}),
+    "codes with trailing zeros": (["1.1", "1.10", "1.2", "1.20"], {}, {"1.10": 1, "1.20": 3}),
+    "such codes beside a word": (["1.1", "1.10", "2.0", "3.1a"], {}, {"1.10": 1, "1.1": 0, "2.0": 2}),
+    "a whole number kept apart": (["1", "1.0", "2"], {"keep_values": ["1.0"]}, {"1.0": 1, "1": 0}),
+    "months": (["Jan-65", "Jan-44", "Mar-01", "Dec-12"], {}, {"Jan-44": 1, "1-Mar": 2, "12-Dec": 3}),
     "spellings kept apart": (["ab", "aB", "c"], {"keep_values": ["aB"]}, {"ab": 0, "aB": 1}),
 }
 
@@ -59,7 +67,7 @@ def test_values_are_read_as_in_training(uploads, client, wait_for_job, train, ca
     values, options, sent = CASES[case]
     model, expected = train(values, **options), [f"was {position}" for position in sent.values()]
 
-    answer = client.post(f"{model}/predictions", json={"rows": [{"X ": value} for value in sent]})
+    answer = client.post(f"{model}/predictions", json={"rows": [{"X ": value, "z": "a"} for value in sent]})
     assert [row["prediction"] for row in answer.raise_for_status().json()["predictions"]] == expected
 
     for separator in ",;":
@@ -72,7 +80,7 @@ def test_values_are_read_as_in_training(uploads, client, wait_for_job, train, ca
 
 @pytest.mark.parametrize(("values", "sent"), [(["0.1", "0.9"], "53.9%"), (["$1", "$9"], "€5")])
 def test_another_unit_is_refused(client, train, values, sent):
-    answer = client.post(f"{train(values)}/predictions", json={"rows": [{"x": sent}]})
+    answer = client.post(f"{train(values)}/predictions", json={"rows": [{"x": sent, "z": "a"}]})
     assert answer.status_code == 422
     assert "on their scale" in answer.json()["detail"]
 
@@ -80,7 +88,7 @@ def test_another_unit_is_refused(client, train, values, sent):
 @pytest.mark.parametrize(("stored", "is_refused"), [(0.837, True), (83.7, False)])
 def test_percent_cells_of_a_workbook_are_not_scored_as_hundredths(uploads, client, train, stored, is_refused):
     book, file = openpyxl.Workbook(), io.BytesIO()
-    for row in ["x", "y"], [stored, "later"]:
+    for row in ["x", "z"], [stored, "a"]:
         book.active.append(row)
     book.save(file)
     model, second = train(["8.5%", "83.7%"]), uploads.accepted(file.getvalue())

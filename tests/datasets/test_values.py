@@ -24,6 +24,7 @@ NUMBERS = {
     "0,12345678901234567|+7": [0.12345678901234567, 7],
     "0012.50|0100.00": [12.5, 100],
     "1|NA|None|-|.|#REF!|NULL|2": [1, *[None] * 6, 2],
+    "1.1|1.10|2.5": [1.1, 1.1, 2.5],
     "1.23E+18|5": [1.23e18, 5],
 }
 DATES = {
@@ -35,6 +36,10 @@ DATES = {
     ],
     "Dec-2011|2012-01|NaT": ["2011-12-01", "2012-01-01", None],
     "JAN2020|02/2021|00.00.0000": ["2020-01-01", "2021-02-01", None],
+    "Mar-19|Jan-12|": ["2019-03-01", "2012-01-01", None],
+    "Jan-65|12-Jan|1-Mar|Feb-00": ["1965-01-01", "2012-01-01", "2001-03-01", "2000-02-01"],
+    "Jan-44|MAR58|Jun 75|Oct '99": ["1944-01-01", "1958-03-01", "1975-06-01", "1999-10-01"],
+    "Jan-28|Jan-37|Jan-46|Jan-55": ["2028-01-01", "2037-01-01", "2046-01-01", "2055-01-01"],
     "20240131|19991201": ["2024-01-31", "1999-12-01"],
     "2024-01-31 00:00:00|9999-12-31": ["2024-01-31", "9999-12-31"],
     "2024-01-31T14:05:00+02:00|2024-01-31 09:00|1/31/2024 12:30 AM": [
@@ -54,6 +59,7 @@ CATEGORIES = {
     " 36 months| 60 months": ["36 months", "60 months"],
     "0|1|2|3+|0|1|0|0|3+|0|1": ["0", "1", "2", "3+", "0", "1", "0", "0", "3+", "0", "1"],
     "1.2.10|1.3.11": ["1.2.10", "1.3.11"],
+    "1.1|1.10|1.20|3.1a|3.1a|2b": ["1.1", "1.10", "1.20", "3.1a", "3.1a", "2b"],
     "0x10|0x1F": ["0x10", "0x1F"],
     '=1+1|<b>|a, "b"': ["=1+1", "<b>", 'a, "b"'],
     "|": [None, None],
@@ -86,6 +92,7 @@ def test_a_column(uploads, kind, cells, values):
         ("{}", "5k"),
         ("1", "one"),
         ("2024-01-31", "2024-02-30"),
+        ("2024-01-31", "12-Jan"),
         ("13/01/2024", "01/13/2024"),
     ],
 )
@@ -145,6 +152,11 @@ def test_ambiguous_values_are_never_guessed_in_silence(uploads, cells, separator
         (["01/02/2024"], {"day_first": False}, ["2024-01-02"]),
         (["13/01/45"], {"last_year": 2020}, ["1945-01-13"]),
         (["10", "20.0", "30"], {"types": {" X": "categorical"}}, ["10", "20", "30"]),
+        (["1.1", "1.10"], {"types": {"x": "categorical"}}, ["1.1", "1.10"]),
+        (["1.1", "1.10"], {"keep_values": ["1.10"]}, ["1.1", "1.10"]),
+        (["1.1", "1.10"] * 3, {"types": {"x": "numeric"}}, [1.1] * 6),
+        (["Mar-19", "Jan-96"], {"types": {"x": "date"}}, ["2019-03-01", "1996-01-01"]),
+        (["11-Dec", "9-Mar"], {"last_year": 2030}, ["2011-12-01", "2009-03-01"]),
         (["007", "010"], {"types": {"x": "numeric"}}, [7, 10]),
         (["Rent", "rent"], {"types": {"x": "text"}}, ["Rent", "rent"]),
         (["5", "-999", "-999.0"], {"missing_values": [-999]}, [5, None, None]),
@@ -173,3 +185,48 @@ def test_an_option_settles_it(uploads, cells, options, values):
 def test_identifiers_and_free_text(uploads, name, cells, kind, identifier):
     column = uploads.accepted(file_of(cells, name=name))["columns"][0]
     assert (column["type"], column["identifier"]) == (kind, identifier)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("x", "1.1|1.10|1.2|1.20|2.1", "categorical"),
+        ("productCode", "1.10|1.2|3", "categorical"),
+        ("icd", "250|250.0|250.00|250.1|250.10", "categorical"),
+        ("loan_amount", "1.1|1.10|2.5", "numeric"),
+        ("x", "3.5|3.50|4|4.00|4.25", "numeric"),
+        ("x", "1.5|1.50|2.5|2.50|3.5|3.50|3.75", "numeric"),
+        ("x", "1|1.0|2|2.5", "numeric"),
+        ("product", "1.10|1.25|2.50", "numeric"),
+    ],
+)
+def test_codes_with_trailing_zeros_are_told_from_amounts(uploads, name, cells, kind):
+    written = cells.split("|") * 5
+    expected = written if kind == "categorical" else list(map(float, written))
+    assert uploads.accepted(file_of(written, name=name))["values"][name] == expected
+
+
+@pytest.mark.parametrize("cells", ["12-Jan|3-Feb", "Jan 5|Mar 12", "Jan-02|Feb-14|Mar-31"])
+def test_digits_that_could_be_days_are_not_read_as_years(uploads, cells):
+    content = file_of(cells.split("|"))
+    dataset = uploads.accepted(content)
+    assert (dataset["types"]["x"], dataset["codes"]) == ("categorical", ["ambiguous_values"])
+    assert "with its year or with a day" in uploads.refused(content, types={"x": "date"})
+
+
+def test_a_type_that_no_cell_has_is_refused_for_that_cause(uploads):
+    assert "'spring' can't be read as a date" in uploads.refused(
+        file_of(["spring", "autumn"]), types={"x": "date"}
+    )
+
+
+@pytest.mark.parametrize(
+    ("usual", "code"), [("{}", 99999999), ("{}.25", 9999999.99), ("2020-01-{}", "9999-12-31")]
+)
+def test_a_special_code_is_named_unless_it_is_kept(uploads, usual, code):
+    content = file_of([usual.format(n) for n in range(10, 30)] * 3 + [code] * 4)
+    dataset = uploads.accepted(content)
+    assert dataset["columns"][0]["spelling"]["special_codes"] == [code]
+    assert dataset["codes"] == ["special_codes"]
+    assert f"{code}, in 4 of the rows" in dataset["notices"][0]["message"]
+    assert uploads.accepted(content, keep_values=[code])["codes"] == []

@@ -182,3 +182,10 @@ def test_without_the_package_the_server_runs_and_says_what_to_install(start_serv
     api = Api(start_server(command=[sys.executable, "-c", WITHOUT_ONNX]).client)
     model = api.train({"x": range(40), "y": ["a"] * 20 + ["b"] * 20}, features=["x"])
     assert "extra `onnx`" in answer(get_export(api, model), 501)["detail"]
+
+
+def test_codes_that_differ_in_trailing_zeros_stay_apart(api):
+    model = api.train({"x": ["1.1", "1.10", "1.2"] * 20, "y": ["good", "bad", "good"] * 20})
+    outputs = assert_same(api, model, [{"x": code} for code in ("1.1", "1.10", "1.20")])
+    assert outputs["prediction"].ravel().tolist()[:2] == ["good", "bad"]
+    assert outputs["unmatched_categories"].ravel().tolist() == [0, 0, 1]

@@ -1,7 +1,7 @@
 """The part of the graph that does the encoder's work: from raw values to what the trees see."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from app.errors import InvalidInput
 from app.interop.onnx.ensemble import to_input_codes
 from app.interop.onnx.graph import ML_DOMAIN, Graph
 from app.tabular.feature import Feature
-from app.tabular.labels import quoted
+from app.tabular.labels import label, quoted
 from app.tabular.missing import IN_ANY_COLUMN
 from app.tabular.preparation.operations import (
     Blank,
@@ -29,7 +29,15 @@ _DESCRIPTIONS = {
     "date": "Days since 1970-01-01. NaN is missing.",
     "categorical": "A category. The empty string is missing.",
 }
-_RESPELLINGS = (str, str.lower, str.upper, str.title, str.capitalize, "{}.0".format)
+_RESPELLINGS: tuple[Callable[[str], str], ...] = (
+    str,
+    str.lower,
+    str.upper,
+    str.title,
+    str.capitalize,
+    "{}.0".format,
+    label,
+)
 _PADDINGS = ("{}", " {}", "{} ")
 _BYTES_AN_ENTRY = 12
 

@@ -167,6 +167,10 @@ class Cells:
         if self.wanted or (
             are_stray and not among(self.texts.filter(misfits), self.options.keep_values).all()
         ):
+            if self.wanted and share < 0.5:
+                example = "2024-01-31" if kind == "date" else "1234.5"
+                remedy = f"Write the values like {example}, or take the column out of `types`."
+                raise self.refusal(misfits, f"can't be read as a {kind}", remedy)
             raise self.misfit_refusal(misfits, f"is not a {kind}, unlike the rest of the column")
         if share >= 0.5 or good_values > FEW_VALUES:
             self.notice(

@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from app.errors import Notice
-from app.tabular.dates import date_readings, iso_date
-from app.tabular.labels import Vocabulary, plain_number
+from app.tabular.dates import date_readings, iso_date, parse_month_year
+from app.tabular.labels import Vocabulary, plain_number, quoted
 from app.tabular.names import resolve_column
 from app.tabular.numbers import OTHER_MARK, DecimalMark, is_number
 from app.tabular.profile import ColumnProfile, profile_column
 from app.tabular.reading import date_columns, number_columns
 from app.tabular.reading.cells import Cells, Mask, Question, Typed
+from app.tabular.reading.decimal_codes import find_decimal_code
 from app.tabular.reading.grid import Grid
 from app.tabular.reading.options import Context
 from app.tabular.reading.word_columns import read_words
@@ -88,6 +89,12 @@ def _wanted_types(grid: Grid, context: Context) -> dict[str, ColumnType]:
 
 def _read(cells: Cells) -> _Read:
     read = _profiled(cells, _read_values(cells))
+    if read.typed.spelling.get("decimal") == "." and (code := find_decimal_code(cells, read.profile)):
+        cells = replace(cells, wanted="categorical", notices=[])
+        cells.notice(
+            "codes", f"Kept digit for digit, as codes like {quoted(code)}. For numbers, set `types`."
+        )
+        return _profiled(cells, read_words(cells))
     return replace(read, unsettled=replace(cells, notices=[])) if read.typed.open_question else read
 
 
@@ -150,7 +157,7 @@ def _looks_like(cells: Cells, test: Callable[[str], bool]) -> bool:
 
 
 def _is_date(text: str) -> bool:
-    return any(date_readings(text))
+    return any(date_readings(text)) or parse_month_year(text) is not None
 
 
 def _agreed(columns: Iterable[_Read], question: Question, option: Any) -> Any:
@@ -206,7 +213,7 @@ def _leave_open(cells: Cells, question: Question, ambiguous: Mask) -> _Read:
 
 def _spelling(column: _Read, context: Context) -> Spelling:
     """The column's own conventions, and the file's where it has none."""
-    fields: dict[str, object] = {"missing_values": context.options.missing_values}
+    fields: dict[str, object] = {"missing_values": context.options.missing_values, "special_codes": ()}
     if column.profile.type == "numeric":
         fields["decimal"] = context.read_as.decimal or "."
     if column.profile.type == "date":

@@ -1,16 +1,27 @@
 """Reading a column of dates."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import date, datetime
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from app.tabular.dates import DEFAULT_LAST_YEAR, date_readings, from_serial, has_short_year, is_dotted
+from app.tabular.dates import (
+    DEFAULT_LAST_YEAR,
+    MonthYear,
+    date_readings,
+    from_serial,
+    full_year,
+    is_dotted,
+    parse_month_year,
+    short_year,
+)
 from app.tabular.numbers import parse_number
 from app.tabular.reading.cells import Cells, Mask, Typed
 from app.tabular.reading.options import ReadOptions
@@ -26,6 +37,8 @@ _ISO_FORMS = {
 }
 _DAY_AND_TIME = r"(?is)^(?P<day>.*?)(?P<time>(?:t|,? |:)[0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?:[^:].*)?|)$"
 _ANY_DAY = "2000-01-01"
+_NEVER = np.datetime64("9999-01-01")
+_LONGEST_GAP_IN_A_RUN = 25  # years
 _COMPACT_DATES = (19_000_101, 20_991_231)
 _LIKELY_SERIALS = (36_526, 51_136)  # 2000 to 2039
 _POSSIBLE_SERIALS = (7_306, 73_051)  # 1920 to 2099
@@ -37,7 +50,8 @@ _DATE_NAME = re.compile(r"date|datum|fecha|dob|birth|(?:^|[\W_])(?:dt|on|at|day)
 
 def read_dates(cells: Cells, assumed_day_first: bool) -> Typed | None:
     """None if the column is better read as words. The assumption serves where no cell shows the order."""
-    by_day, by_month = _read_both_ways(cells)
+    last = _choose_last_year(cells)
+    by_day, by_month = _read_both_ways(cells, last)
     only_by_day, only_by_month = (
         np.isnat(by_month) & ~np.isnat(by_day),
         np.isnat(by_day) & ~np.isnat(by_month),
@@ -54,12 +68,16 @@ def read_dates(cells: Cells, assumed_day_first: bool) -> Typed | None:
         raise cells.refusal(reversed_dates, problem, "Write them alike, or set `day_first` or `types`.")
     moments = by_day if day_first else by_month
     spelling: dict[str, object] = {} if shown is None else {"day_first": shown}
+    if _are_month_starts(moments):
+        if not _fill_months(cells, moments, last):
+            return None
+        spelling["months_only"] = True
     if cells.wanted and _fill_serials(cells, moments):
-        spelling["serial_dates"] = True
+        spelling |= {"serial_dates": True, "months_only": False}
     if not cells.accepts_misfits(cells.present & np.isnat(moments), "date"):
         return None
-    if any(map(has_short_year, cells.sample())):
-        last = last_year(cells.name, cells.options)
+    if any(short_year(text) is not None for text in cells.sample()):
+        spelling["last_year"] = last
         cells.notice(
             "short_years", f"Two-digit years were read as {last - 99} to {last}. `last_year` moves that."
         )
@@ -76,9 +94,67 @@ def last_year(name: str, options: ReadOptions) -> int:
     return options.last_year or (date.today().year if _BIRTH_NAME.search(name) else DEFAULT_LAST_YEAR)
 
 
+def _choose_last_year(cells: Cells) -> int:
+    """Return `last_year`, moved where it would cut a run of years in two: 44 beside 55 and 65 is 1944."""
+    usual = last_year(cells.name, cells.options)
+    if cells.options.last_year or usual != DEFAULT_LAST_YEAR:
+        return usual
+    if all(short_year(text) is None for text in cells.sample()):
+        return usual
+    days = pc.extract_regex(cells.texts, _DAY_AND_TIME).field("day").dictionary_encode()
+    rows = Counter[int]()
+    day_rows = np.bincount(np.asarray(days.indices), cells.counts * cells.present)
+    for text, count in zip(days.dictionary.to_pylist(), day_rows.tolist(), strict=True):
+        if count and (year := short_year(text)) is not None:
+            rows[full_year(year, usual)] += count
+    years = sorted(rows)
+    at_limit = years[0] + 100 - years[-1]
+    widest, early, late = max(((b - a, a, b) for a, b in pairwise(years)), default=(0, 0, 0))
+    if widest <= at_limit or at_limit > _LONGEST_GAP_IN_A_RUN:
+        return usual
+    margin = min(widest // 3, 10)
+    most_are_early = 2 * sum(rows[year] for year in years if year <= early) >= rows.total()
+    return late - 1 - margin if most_are_early else early + 100 + margin
+
+
+def _are_month_starts(moments: Moments) -> bool:
+    known = moments[~np.isnat(moments)]
+    known = known[known < _NEVER]
+    return all((part == part.astype("datetime64[M]")).all() for part in (known[:100], known))
+
+
+def _fill_months(cells: Cells, moments: Moments, latest_year: int) -> bool:
+    """Read the texts such as Mar-19. Returns False if their digits could as well be days of the month."""
+    unread = np.flatnonzero(cells.present & np.isnat(moments))
+    parsed = zip(unread.tolist(), map(parse_month_year, cells.texts.take(unread).to_pylist()), strict=True)
+    months = {at: month for at, month in parsed if month}
+    if months and not cells.options.last_year and _could_be_days(months.values()):
+        doubtful = np.isin(np.arange(len(moments)), list(months))
+        problem, remedy = (
+            "could be a month with its year or with a day",
+            "If these are years, set `last_year`",
+        )
+        if cells.wanted:
+            raise cells.refusal(doubtful, problem, f"{remedy}. If they are days, write the year too.")
+        message = f"{cells.example(doubtful)} {problem}, so the column was read as words. {remedy}."
+        cells.notice("ambiguous_values", message)
+        return False
+    moments[list(months)] = _as_moments([month.start(latest_year) for month in months.values()])
+    return True
+
+
+def _could_be_days(months: Collection[MonthYear]) -> bool:
+    """Tell whether all the digits fit days, and are written as days are or run through a whole month."""
+    numbers = [int(month.digits) for month in months]
+    if min(numbers) == 0 or max(numbers) > 31:
+        return False
+    lengths = {len(month.digits) for month in months if month.name_first}
+    return lengths != {2} or (min(numbers) <= 5 and max(numbers) >= 29)
+
+
 def find_ambiguous(cells: Cells) -> Mask:
     """The texts such as 01/02/2024."""
-    return _differ(*_read_both_ways(cells))
+    return _differ(*_read_both_ways(cells, DEFAULT_LAST_YEAR))
 
 
 def are_compact_dates(cells: Cells, numbers: pa.Array) -> bool:
@@ -112,7 +188,7 @@ def _differ(by_day: Moments, by_month: Moments) -> Mask:
     return np.asarray(~np.isnat(by_day) & ~np.isnat(by_month) & (by_day != by_month))
 
 
-def _read_both_ways(cells: Cells) -> tuple[Moments, Moments]:
+def _read_both_ways(cells: Cells, latest_year: int) -> tuple[Moments, Moments]:
     """Each text's moment with the day first, and with the month first. NaT where there is none."""
     by_day = np.full(len(cells.texts), np.datetime64("NaT"), dtype="datetime64[ms]")
     others = cells.present.copy()
@@ -124,9 +200,7 @@ def _read_both_ways(cells: Cells) -> tuple[Moments, Moments]:
                 others &= ~is_iso
     by_month = by_day.copy()
     if others.any():
-        by_day[others], by_month[others] = read_in_parts(
-            cells.texts.filter(others), last_year(cells.name, cells.options)
-        )
+        by_day[others], by_month[others] = read_in_parts(cells.texts.filter(others), latest_year)
     return by_day, by_month
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from app.tabular.labels import label, match_key, quoted, sort_labels
+from app.tabular.labels import label, match_key, quoted, sort_labels, written_label, zeros_matter
 from app.tabular.missing import IN_ANY_COLUMN
 from app.tabular.reading.cells import FEW_VALUES, Cells, Mask, Typed, among, map_texts
 
@@ -49,13 +49,24 @@ def _as_text(cells: Cells, missing: Mask) -> pa.Array:
 
 
 def _as_categories(cells: Cells, missing: Mask) -> pa.Array:
-    labels = map_texts(label, cells.texts.filter(~missing)).dictionary_encode()
+    labels = _labels(cells, cells.texts.filter(~missing)).dictionary_encode()
     rows = np.bincount(np.asarray(labels.indices), cells.counts[~missing])
     spelled = _merge_spellings(cells, labels.dictionary, np.argsort(-rows, kind="stable"))
     categories = pa.array(sort_labels(spelled.unique().to_pylist()), pa.string())
     codes = np.zeros(len(missing), dtype=np.int32)
     codes[~missing] = pc.index_in(spelled, categories.cast(spelled.type)).take(labels.indices)
     return pa.DictionaryArray.from_arrays(pa.array(codes, mask=missing).take(cells.codes), categories)
+
+
+def _labels(cells: Cells, texts: pa.Array) -> pa.Array:
+    """Return each text's label. 1.10 stays as it is, and 1.0 is 1 unless it is kept or among such codes."""
+    labels = map_texts(written_label, texts)
+    is_whole = np.asarray(pc.match_substring_regex(labels, r"\.0+$")) & ~among(
+        labels, cells.options.keep_values
+    )
+    if not is_whole.any() or zeros_matter(labels.filter(pc.match_substring(labels, ".")).to_pylist()):
+        return labels
+    return pc.replace_with_mask(labels, pa.array(is_whole), map_texts(label, labels.filter(is_whole)))
 
 
 def _merge_spellings(cells: Cells, labels: pa.Array, commonest_first: NDArray[np.intp]) -> pa.Array:
