@@ -2,17 +2,20 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from app.errors import InvalidInput, suggest
+from app.errors import InvalidInput, Notice, suggest
 from app.models.features import resolve_feature
 from app.models.source import Source
 from app.tabular.feature import Feature
-from app.tabular.labels import Scalar, Vocabulary, label, quoted
+from app.tabular.labels import Scalar, Vocabulary, label, quoted, written_label
 from app.tabular.missing import is_missing_word
-from app.tabular.preparation.steps import FillStep, MapStep, MissingStep, PoolStep, Step
+from app.tabular.preparation.fitting import find_blanked
+from app.tabular.preparation.steps import FillStep, MapStep, MissingStep, PoolStep, Step, by_column
+from app.tabular.special_codes import find_special_codes
 from app.tabular.spelling import BadValue
-from app.tabular.table import column_labels
+from app.tabular.table import column_labels, column_numbers
 
 MAX_STEPS_A_COLUMN = 20
 
@@ -36,6 +39,39 @@ def resolve_steps(steps: Sequence[Step], features: Sequence[str], source: Source
         except BadValue as error:
             raise InvalidInput.at(field, f"In `{field}`: {error}") from None
     return resolved
+
+
+def blank_special_codes(
+    steps: Sequence[Step], monotone: Iterable[str], source: Source
+) -> tuple[list[Step], list[Notice]]:
+    """Return the steps, led by a `missing` step for the special codes of each monotone feature, and notices.
+
+    An unconstrained tree gives a code a leaf of its own. A monotone one would have to score 99999999 as the
+    highest income, but may send a missing value either way.
+    """
+    added, notices, steps_of = list[Step](), list[Notice](), by_column(steps)
+    for name in monotone:
+        feature = _with_special_codes(name, source)
+        blanked = find_blanked(feature, steps_of.get(name, []))
+        if codes := [code for code in feature.spelling.special_codes if feature.encode(code) not in blanked]:
+            added.append(MissingStep(step="missing", columns=[name], values=list(codes)))
+            message = (
+                f"In {quoted(name)}, {', '.join(map(str, codes))} is taken for a code, which has no place in "
+                "the order that `monotone` asks for. A `missing` step was added to `prepare`. If it is a "
+                "real value, list it in the upload's `keep_values`."
+            )
+            notices.append(Notice("special_codes", name, message))
+    return [*added, *steps], notices
+
+
+def _with_special_codes(name: str, source: Source) -> Feature:
+    """Return the unfitted feature of a column of numbers or dates."""
+    spelling, is_date = source.columns[name].spelling, source.columns[name].type == "date"
+    feature = Feature(name, "date" if is_date else "numeric", spelling=spelling)
+    if spelling.lists_special_codes:
+        return feature
+    codes = map(feature.display, find_special_codes(column_numbers(source.read([name])[name]), is_date))
+    return replace(feature, spelling=spelling.model_copy(update={"special_codes": tuple(codes)}))
 
 
 class _Quantities:
@@ -102,7 +138,7 @@ class _Categories:
 
     def _spell(self, value: Scalar) -> str:
         code = self.known.find(value)
-        return label(value) if code is None else self.known.labels[code]
+        return written_label(value) if code is None else self.known.labels[code]
 
     def _spell_new(self, value: Scalar) -> str:
         name = self._spell(value)

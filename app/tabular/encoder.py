@@ -59,6 +59,7 @@ class Encoder:
         steps: Iterable[Step] = (),
         seed: int = 0,
         unkeyed: Iterable[str] = (),
+        weights: NDArray[np.float64] | None = None,
     ) -> "Encoder":
         """One feature for each profile, in that order, learned from a table of the training rows."""
         features = [Feature.fit(table[profile.name], profile) for profile in profiles]
@@ -71,7 +72,7 @@ class Encoder:
         for position, each in enumerate(raw.features):
             if each.name in steps_of:
                 features[position] = fit_steps(
-                    each, _as_floats(columns[position]), steps_of[each.name], keys, seed
+                    each, _as_floats(columns[position]), steps_of[each.name], keys, seed, weights
                 )
         return cls(features, unkeyed)
 

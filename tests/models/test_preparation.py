@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from app.errors import Notice
 from app.predictions.schemas import Prediction
 from tests.api import answer, notice_codes, to_rows
 from tests.predictions.applicants import holds, quick
@@ -123,7 +124,7 @@ def test_steps_give_the_model_that_cleaning_the_file_does(api, columns, train):
         ("job", "pilot", "pilot", "unseen_category"),
         ("region", "isle", "Other", None),
         ("region", "moon", "Other", "unseen_category"),
-        ("region", None, None, None),
+        ("region", None, None, "unexpected_missing"),
     ],
 )
 def test_a_step_shows_the_value_sent_beside_the_prepared_one(api, model, feature, sent, observed, notice):
@@ -164,7 +165,7 @@ def test_a_file_gets_the_same_draws_in_the_workers_process(api, columns, model):
     lines = csv.DictReader(io.StringIO(batch.decode("utf-8-sig")))
     for line, prediction in zip(lines, api.predict(model, rows), strict=True):
         assert float(line["probability_bad"]) == prediction["probabilities"]["bad"]
-        assert line["notices"] == " ".join(f"{n['field']}: {n['message']}" for n in prediction["notices"])
+        assert line["notices"] == " ".join(str(Notice(**notice)) for notice in prediction["notices"])
 
 
 def test_a_value_that_a_step_blanks_draws_as_null_does(api, model):
@@ -307,3 +308,16 @@ def test_a_filled_value_is_never_a_reason_as_if_it_had_been_given(api, client, t
 def test_a_step_that_cannot_work_is_refused_at_once(api, dataset, step, words):
     [error] = answer(api.post_model(dataset, features=FEATURES, prepare=[STEPS[4], step]), 422)["errors"]
     assert error["field"].startswith("prepare.1") and words in error["message"]
+
+
+def test_special_codes_do_not_enter_a_fill(api):
+    columns = {"x": [*range(1, 60), *[99999999] * 20, None], "y": ["bad", "good"] * 40}
+    model = api.train(columns, holdout=None, prepare=[{"step": "fill", "columns": "x", "method": "mean"}])
+    assert model["prepared"][0]["value"] == pytest.approx(30)
+
+
+def test_steps_name_codes_with_their_trailing_zeros(api):
+    columns = {"x": ["1.1", "1.10", "1.2"] * 20, "y": ["good", "bad", "good"] * 20}
+    model = api.train(columns, prepare=[{"step": "map", "columns": "x", "map": {"1.2": "1.10"}}])
+    paths = [each["paths"][0] for each in api.predict(model, [{"x": "1.2"}, {"x": 1.1}])]
+    assert [path["steps"][0]["observed"] for path in paths] == ["1.10", "1.1"]

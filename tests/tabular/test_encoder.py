@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 from app.errors import InvalidInput
 from app.tabular.encoder import Encoder
+from app.tabular.feature import Feature
+from app.tabular.preparation.steps import FillStep
 from app.tabular.profile import profile_column
 from app.tabular.spelling import Spelling
 from app.tabular.table import column_labels, read_rows, read_table, table_blocks
@@ -175,3 +177,27 @@ def test_many_rows_encode_alike_as_columns(encoder, odd_cells, as_array, spell):
         return encoded.matrix.tobytes(), encoded.flags
 
     assert outcome(encoder.encode_columns, columns) == outcome(encoder.encode_rows, rows)
+
+
+@pytest.mark.parametrize(
+    ("categories", "sent", "found"),
+    [
+        (("1.1", "2"), ["1.10", 1.1, "2.0"], [0, 0, 1]),
+        (("1.10", "2.50"), ["1.1", 2.5], [0, 1]),
+        (("1.10", "1.2"), ["1.1", "1.20", 1.1], [None, None, 0]),
+    ],
+)
+def test_trailing_zeros_count_only_among_codes(categories, sent, found):
+    assert list(map(Feature("x", "categorical", categories).encode, sent)) == found
+
+
+@pytest.mark.parametrize("method", ["median", "mean", "mode", "random"])
+def test_a_weight_counts_in_a_fill_as_copies_of_the_row_do(method):
+    def fit(values, weights):
+        table = pa.table({"x": pa.array(values, pa.float64())})
+        step = FillStep(step="fill", columns=["x"], method=method)
+        profile = profile_column("x", table["x"].chunk(0))
+        return Encoder.fit(table, [profile], [step], weights=weights).features[0].operations
+
+    weighted = fit([1, 1, 2, 8, None], np.array([1.0, 1, 1, 5, 1]))
+    assert weighted == fit([1, 1, 2, *[8] * 5, None], None) != fit([1, 1, 2, 8, None], None)

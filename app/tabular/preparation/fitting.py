@@ -4,14 +4,14 @@ import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.jit import Floats
 from app.tabular.feature import Feature
-from app.tabular.labels import Scalar, label, sort_labels
+from app.tabular.labels import Scalar, label, sort_labels, written_label
 from app.tabular.preparation.operations import Blank, Draw, Fill, Operation, PreparedFeature, Recode, RowKeys
 from app.tabular.preparation.steps import FillStep, FittedStep, MapStep, MissingStep, PoolStep, Step
 from app.tabular.spelling import BadValue, Spelling
@@ -29,7 +29,7 @@ class _Learned(NamedTuple):
 def widen(feature: Feature, steps: Sequence[Step]) -> Feature:
     """The feature, able to read every value that the steps name."""
     if feature.kind == "categorical":
-        named = {label(value) for step in steps for value in _named_categories(feature, step)}
+        named = {written_label(value) for step in steps for value in _named_categories(feature, step)}
         return replace(feature, categories=(*feature.categories, *sorted(named - set(feature.categories))))
     words = [label(value) for value in _markers(steps) if _number(feature, value) is None]
     spelling = feature.spelling.model_dump() | {"missing_values": (*feature.spelling.missing_values, *words)}
@@ -43,13 +43,13 @@ def find_blanked(raw: Feature, steps: Sequence[Step]) -> tuple[float, ...]:
 
 
 def fit_steps(
-    raw: Feature, values: Floats, steps: Sequence[Step], keys: RowKeys, seed: int
+    raw: Feature, values: Floats, steps: Sequence[Step], keys: RowKeys, seed: int, weights: Floats | None
 ) -> PreparedFeature:
     """`raw` comes from `widen`, and `values` are in its encoding."""
     operations, fitted = list[Operation](), list[FittedStep]()
     for number, step in enumerate(steps):
         salt = zlib.crc32(f"{seed} {number} {raw.name}".encode())
-        (operation, value, pooled), before = _learn(step, raw, values[~np.isnan(values)], salt), values
+        (operation, value, pooled), before = _learn(step, raw, values, weights, salt), values
         if operation:
             operations.append(operation)
             values = operation.apply(values, keys)
@@ -96,19 +96,25 @@ def _number(feature: Feature, value: Scalar) -> float | None:
         return None
 
 
-def _learn(step: Step, raw: Feature, known: Floats, salt: int) -> _Learned:
+def _learn(step: Step, raw: Feature, values: Floats, weights: Floats | None, salt: int) -> _Learned:
     match step:
         case MissingStep():
             return _Learned(Blank(find_blanked(raw, [step])))
         case FillStep():
-            return _learn_fill(step, raw, known, salt)
+            is_real = ~np.isnan(values) & ~np.isin(values, raw.special_codes)
+            return _learn_fill(
+                step, raw, values[is_real], None if weights is None else weights[is_real], salt
+            )
         case MapStep():
             codes, new_codes = raw.vocabulary.codes, list(range(len(raw.categories) + 1))
             for old, new in step.map.items():
-                new_codes[codes[old]] = codes[label(new)]
+                new_codes[codes[old]] = codes[written_label(new)]
             return _Learned(Recode(tuple(new_codes)))
         case PoolStep():
-            counts, into = _count_categories(raw, known), raw.vocabulary.codes[label(step.into)]
+            counts, into = (
+                _count_categories(raw, values[~np.isnan(values)]),
+                raw.vocabulary.codes[written_label(step.into)],
+            )
             is_rare = counts < step.min_rows
             pooled = [raw.categories[code] for code in np.flatnonzero(is_rare & (counts > 0)) if code != into]
             new_codes = np.where(is_rare, into, np.arange(len(counts))).tolist()
@@ -119,28 +125,41 @@ def _count_categories(raw: Feature, known: Floats) -> NDArray[np.intp]:
     return np.bincount(known.astype(np.intp), minlength=len(raw.categories) + 1)
 
 
-def _learn_fill(step: FillStep, raw: Feature, known: Floats, salt: int) -> _Learned:
+def _learn_fill(step: FillStep, raw: Feature, known: Floats, weights: Floats | None, salt: int) -> _Learned:
     if step.value is not None:
         filler = raw.encode(step.value)
         assert filler is not None
-    elif not len(known):
+        return _Learned(Fill(filler), raw.display(filler))
+    if not len(known):
         return _Learned(None)
-    elif step.method == "random":
-        return _Learned(_learn_draw(known, salt))
-    elif step.method == "mode":
-        choices, counts = np.unique(known, return_counts=True)
-        filler = choices.item(counts.argmax())
+    choices, totals = _sum_by_value(known, weights)
+    if step.method == "random":
+        return _Learned(_learn_draw(choices, totals, salt))
+    if step.method == "mode":
+        filler = choices.item(totals.argmax())
     elif step.method == "mean":
-        filler = float(np.clip((known / len(known)).sum(), known.min(), known.max()))  # it can't overflow
+        mean = (choices * (totals / totals.sum())).sum()  # it can't overflow
+        filler = float(np.clip(mean, choices[0], choices[-1]))
     else:
-        low, high = (float(np.quantile(known, 0.5, method=side)) for side in ("lower", "higher"))
+        so_far = np.cumsum(totals)
+        low = choices.item(so_far.searchsorted(so_far[-1] / 2, side="left"))
+        high = choices.item(so_far.searchsorted(so_far[-1] / 2, side="right"))
         filler = low if raw.kind == "date" else low / 2 + high / 2
     return _Learned(Fill(filler), raw.display(filler))
 
 
-def _learn_draw(known: Floats, salt: int) -> Draw:
-    choices, counts = np.unique(known, return_counts=True)
-    if len(choices) > _MOST_CHOICES:
-        ranks = (np.arange(_MOST_CHOICES) + 0.5) * len(known) / _MOST_CHOICES
-        choices, counts = np.unique(np.sort(known)[ranks.astype(np.intp)], return_counts=True)
-    return Draw(tuple(choices.tolist()), tuple(counts.tolist()), salt)
+def _sum_by_value(known: Floats, weights: Floats | None) -> tuple[Floats, NDArray[Any]]:
+    """Return the different values in order, and the rows or the weight that each has."""
+    if weights is None:
+        return np.unique(known, return_counts=True)
+    choices, positions = np.unique(known, return_inverse=True)
+    return choices, np.bincount(positions, weights)
+
+
+def _learn_draw(choices: Floats, totals: NDArray[Any], salt: int) -> Draw:
+    """With many different values, or with weights that are not whole, the draw is among quantiles."""
+    if len(choices) > _MOST_CHOICES or (totals % 1).any():
+        so_far = np.cumsum(totals)
+        ranks = (np.arange(_MOST_CHOICES) + 0.5) * so_far[-1] / _MOST_CHOICES
+        choices, totals = np.unique(choices[so_far.searchsorted(ranks, side="right")], return_counts=True)
+    return Draw(tuple(choices.tolist()), tuple(map(int, totals)), salt)
