@@ -13,6 +13,8 @@ class Bands(NamedTuple):
     """An entry for each band."""
 
     rows: Counts
+    share: Floats
+    """Its share of the population: of the rows, or of their weights."""
     lowest_score: Floats
     highest_score: Floats
     predicted: Floats
@@ -23,7 +25,7 @@ def thin(curve: Roc, most: int) -> Roc:
     """Points evenly spaced along the curve, with both ends and the point of the KS statistic."""
     if len(curve.cutoffs) <= most:
         return curve
-    hits, alarms = (counts / max(counts[-1], 1) for counts in (curve.true_positives, curve.false_positives))
+    hits, alarms = (counts / (counts[-1] or 1) for counts in (curve.true_positives, curve.false_positives))
     way = hits + alarms
     stops = np.searchsorted(way, np.linspace(0, way[-1], (most - 1) // 2 + 1))
     # Tied scores make a long straight stretch, which needs its start as well as its end.
@@ -31,11 +33,15 @@ def thin(curve: Roc, most: int) -> Roc:
     return Roc(*(column[kept] for column in curve))
 
 
-def band(outcomes: Floats, scores: Floats, n_bands: int) -> Bands:
-    """Bands of about equal size. Equal scores share one, so there may be fewer than `n_bands`."""
+def band(outcomes: Floats, scores: Floats, n_bands: int, weights: Floats | None = None) -> Bands:
+    """Return bands of about equal weight. Equal scores share one, so there may be fewer than `n_bands`."""
     order = np.argsort(-scores, kind="stable")
-    falling = scores[order]
-    starts = np.append(0, even_starts(falling, n_bands))
-    rows = np.diff(starts, append=len(scores))
-    predicted, observed = (np.add.reduceat(values, starts) / rows for values in (falling, outcomes[order]))
-    return Bands(rows, falling[starts + rows - 1], falling[starts], predicted, observed)
+    falling, sizes = scores[order], np.ones(len(scores)) if weights is None else weights[order]
+    starts = np.append(0, even_starts(falling, n_bands, None if weights is None else sizes))
+    rows, totals = np.diff(starts, append=len(scores)), np.add.reduceat(sizes, starts)
+    predicted, observed = (
+        np.add.reduceat(values * sizes, starts) / totals for values in (falling, outcomes[order])
+    )
+    return Bands(
+        rows, totals / totals.sum(), falling[starts + rows - 1], falling[starts], predicted, observed
+    )

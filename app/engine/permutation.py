@@ -1,4 +1,7 @@
-"""Permutation importance: how much worse the predictions get when one feature is shuffled."""
+"""Permutation importance: how much worse the predictions get when one feature is shuffled.
+
+It describes the population that the rows' weights stand for, so these must not include class weights.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,6 +11,7 @@ from numpy.typing import NDArray
 
 from app.engine.control import Control
 from app.engine.data import TrainingSet
+from app.engine.inference import Design, error_of_mean
 from app.engine.jit import Bytes, Floats
 from app.engine.predicting import Predictor, row_blocks
 from app.engine.summing import partial_means
@@ -67,9 +71,10 @@ def _importance(
     rng: np.random.Generator,
     control: Control,
 ) -> Importance:
-    matrix, target = data.matrix(rows), data.target[rows]
+    matrix, target, weights = data.matrix(rows), data.target[rows], data.weights[rows]
     truth = target[:, None] == np.arange(data.n_classes) if data.n_classes else target[:, None]
-    shuffles = [rng.permutation(len(rows)) for _ in range(min(_budget(data) // len(rows), _MAX_REPEATS))]
+    donors, n_shuffles = _systematic_sample(weights), min(_budget(data) // len(rows), _MAX_REPEATS)
+    shuffles = [donors[rng.permutation(len(rows))] for _ in range(n_shuffles)]
 
     def losses(scored: Floats) -> Floats:
         squares: Floats = ((predict(scored) - truth) ** 2).sum(axis=1)
@@ -89,4 +94,13 @@ def _importance(
     if n_judged < 2:
         return Importance(np.full(data.n_features, np.nan), np.full(data.n_features, np.nan), n_judged)
     by_row = np.array(list(control.map(increases, range(data.n_features))))
-    return Importance(by_row.mean(axis=1), by_row.std(axis=1, ddof=1) / np.sqrt(n_judged), n_judged)
+    groups = None if data.groups is None else np.unique(data.groups[rows][judged], return_inverse=True)[1]
+    design = Design(weights[judged] if np.ptp(weights) else None, groups)
+    errors = np.array([error_of_mean(each, design) for each in by_row])
+    return Importance(np.average(by_row, axis=1, weights=design.weights), errors, n_judged)
+
+
+def _systematic_sample(weights: Floats) -> NDArray[np.intp]:
+    """Return as many rows as there are, in order, with each repeated in proportion to its weight."""
+    ends = np.cumsum(weights)
+    return np.asarray(np.searchsorted(ends, (np.arange(len(ends)) + 0.5) * ends[-1] / len(ends)))

@@ -14,11 +14,11 @@ def normal_tails(z: float) -> float:
     return math.erfc(abs(z) / math.sqrt(2))
 
 
-def student_tails(t: float, freedom: int) -> float:
+def student_tails(t: float, freedom: float) -> float:
     return _incomplete_beta(freedom / 2, 0.5, freedom / (freedom + t * t), t * t / (freedom + t * t))
 
 
-def student_reach(freedom: int) -> float:
+def student_reach(freedom: float) -> float:
     """What stands for `NORMAL_REACH` when the standard error is itself estimated."""
     low, high = NORMAL_REACH, 100.0
     while high - low > 1e-13:
@@ -27,8 +27,8 @@ def student_reach(freedom: int) -> float:
     return high
 
 
-def binomial_tail(successes: int, trials: int, chance: float) -> float:
-    """Of at least that many successes."""
+def binomial_tail(successes: float, trials: float, chance: float) -> float:
+    """Return the chance of at least that many successes. The counts need not be whole."""
     return _incomplete_beta(successes, trials - successes + 1, chance, 1 - chance) if successes else 1.0
 
 

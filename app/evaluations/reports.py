@@ -46,7 +46,7 @@ def make_report(model: Model, scored: Scored, viewpoint: Viewpoint) -> Report:
         return _report_classes(
             label_rows(model, scored, viewpoint.positive_class, viewpoint.cutoff), viewpoint.bands
         )
-    bands = curves.band(scored.target, scored.scores[:, 0], viewpoint.bands)
+    bands = curves.band(scored.target, scored.scores[:, 0], viewpoint.bands, scored.weights)
     return Report.model_validate({"metrics": measure_numbers(scored), "bands": _entries(**bands._asdict())})
 
 
@@ -54,7 +54,8 @@ def _report_classes(rows: Labelled, n_bands: int) -> Report:
     parts: dict[str, Any] = {"metrics": measure_classes(rows), "per_class": _per_class(rows)}
     if rows.positive is not None and rows.roc:
         is_positive = (rows.actual == rows.positive).astype(np.float64)
-        parts["bands"] = _with_lift(curves.band(is_positive, rows.scored.scores[:, rows.positive], n_bands))
+        scores, weights = rows.scored.scores[:, rows.positive], rows.scored.weights
+        parts["bands"] = _with_lift(curves.band(is_positive, scores, n_bands, weights), weights is not None)
         parts["roc"], parts["precision_recall"] = _points(curves.thin(rows.roc, _MOST_POINTS))
     return Report.model_validate(parts)
 
@@ -62,7 +63,7 @@ def _report_classes(rows: Labelled, n_bands: int) -> Report:
 def _per_class(rows: Labelled) -> Entries:
     return _entries(
         label=np.array(rows.classes, object),
-        rows=rows.confusion.sum(axis=1),
+        rows=np.bincount(rows.actual, minlength=len(rows.classes)),
         auc=np.array([rows.roc_of(label).auc() for label in range(len(rows.classes))]),
         **class_rates(rows.confusion)._asdict(),
     )
@@ -76,8 +77,9 @@ def _points(curve: Roc) -> tuple[Entries, Entries]:
     )
 
 
-def _with_lift(bands: curves.Bands) -> Entries:
-    found, passed = np.cumsum(bands.observed * bands.rows), np.cumsum(bands.rows)
+def _with_lift(bands: curves.Bands, weighted: bool) -> Entries:
+    sizes = bands.share if weighted else bands.rows.astype(np.float64)
+    found, passed = np.cumsum(bands.observed * sizes), np.cumsum(sizes)
     overall = found[-1] / passed[-1]
     return _entries(
         **bands._asdict(),

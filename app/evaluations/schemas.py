@@ -83,6 +83,8 @@ class PrecisionRecallPoint(ResponseBody):
 
 class Band(ResponseBody):
     rows: int
+    share: Measure = None
+    """The band's share of the population: of the rows or, if the metrics are `weighted`, of their weights."""
     lowest_score: float
     highest_score: float
     predicted: float
@@ -113,6 +115,7 @@ class Performance(Report):
     basis: Basis
     positive_class: str | None
     cutoff: float | None
+    notices: list[Notice]
 
 
 class ModelReport(Report):

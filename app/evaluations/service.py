@@ -23,8 +23,10 @@ from app.jobs.service import enqueue, refuse_if_in_use
 from app.models.evidence import load_scores
 from app.models.model import Model
 from app.models.plan import Plan, read_target
+from app.models.report import Metrics
 from app.models.service import find_ready
 from app.models.source import Source
+from app.models.weights import unweighted_notices
 from app.pagination import Page, PageQuery, paginate
 from app.resources import Resources
 from app.tabular.labels import quoted
@@ -44,6 +46,8 @@ def get_performance(
     viewpoint = choose_viewpoint(model, query.positive_class, query.cutoff, query.bands)
     with resources.db.read() as session:
         record = find_ready(session, model_id)
+        metrics = Metrics.model_validate((record.findings or {})["metrics"])
+        notices = unweighted_notices(record.plan["weight_column"], metrics)
     stored = load_scores(resources.storage, record)
     basis = query.basis or next(iter(stored), None)
     if basis is None or basis not in stored:
@@ -54,6 +58,7 @@ def get_performance(
         basis=basis,
         positive_class=viewpoint.positive_class,
         cutoff=viewpoint.cutoff,
+        notices=notices,
     )
 
 

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from app.engine.data import RowChoice, TrainingSet
 from app.engine.distribution import Distribution
 from app.engine.fingerprints import SeenRows
+from app.engine.inference import Design
 from app.engine.jit import Flags, Floats, Ints
 from app.errors import check_format
 from app.models.file import UnreadableModel
@@ -50,6 +51,10 @@ class Scored(NamedTuple):
         """The scores of `rows`, whose weights must not include class weights."""
         weights = None if np.all(rows.weights == 1) else rows.weights
         return cls(rows.target, scores, weights, rows.groups)
+
+    @property
+    def design(self) -> Design:
+        return Design(self.weights, self.groups)
 
     def take(self, rows: RowChoice) -> "Scored":
         """The chosen rows alone."""

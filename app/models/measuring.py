@@ -32,21 +32,23 @@ class Labelled:
     positive: int | None
 
     @cached_property
-    def confusion(self) -> metrics.Counts:
-        return metrics.confusion(self.actual, self.predicted, len(self.classes))
+    def confusion(self) -> metrics.Totals:
+        return metrics.confusion(self.actual, self.predicted, len(self.classes), self.scored.weights)
 
     @cached_property
     def auc_shares(self) -> AucShares:
         if len(self.classes) == 2 and self.positive is not None:
-            return auc_shares(self.actual, self.scored.scores, [self.positive])
-        return auc_shares(self.actual, self.scored.scores, np.unique(self.actual).tolist())
+            labels = [self.positive]
+        else:
+            labels = np.unique(self.actual).tolist()
+        return auc_shares(self.actual, self.scored.scores, labels, self.scored.weights)
 
     @cached_property
     def roc(self) -> metrics.Roc | None:
         return None if self.positive is None else self.roc_of(self.positive)
 
     def roc_of(self, label: int) -> metrics.Roc:
-        return metrics.roc(self.actual == label, self.scored.scores[:, label])
+        return metrics.roc(self.actual == label, self.scored.scores[:, label], self.scored.weights)
 
 
 def label_rows(
@@ -67,24 +69,26 @@ def measure(model: Model, scored: Scored) -> MetricsBlock:
 
 
 def measure_numbers(scored: Scored) -> RegressionMetrics:
-    errors = metrics.regression_errors(scored.target, scored.scores[:, 0])
-    return RegressionMetrics(rows=len(scored.target), **errors._asdict())
+    errors = metrics.regression_errors(scored.target, scored.scores[:, 0], scored.weights)
+    return RegressionMetrics(rows=len(scored.target), weighted=scored.weights is not None, **errors._asdict())
 
 
 def measure_classes(rows: Labelled) -> ClassificationMetrics:
-    auc = estimate_auc(rows.actual, rows.auc_shares)
+    scores, weights = rows.scored.scores, rows.scored.weights
+    auc = estimate_auc(rows.actual, rows.auc_shares, rows.scored.design)
     rates = metrics.class_rates(rows.confusion)._asdict()
     chosen = slice(None) if rows.positive is None else [rows.positive]
     return ClassificationMetrics(
         rows=len(rows.actual),
-        accuracy=metrics.accuracy(rows.actual, rows.predicted),
+        weighted=weights is not None,
+        accuracy=metrics.accuracy(rows.actual, rows.predicted, weights),
         auc=auc.value,
         auc_interval=interval(*np.clip([auc.low, auc.high], 0, 1)),
         gini=2 * auc.value - 1,
         ks=rows.roc.ks() if rows.roc else math.nan,
         average_precision=rows.roc.average_precision() if rows.roc else math.nan,
-        log_loss=metrics.log_loss(rows.actual, rows.scored.scores),
-        brier=metrics.brier(rows.actual, rows.scored.scores),
+        log_loss=metrics.log_loss(rows.actual, scores, weights),
+        brier=metrics.brier(rows.actual, scores, weights),
         **{name: metrics.mean_of_defined(by_class[chosen]) for name, by_class in rates.items()},
         confusion=Confusion(labels=rows.classes, counts=rows.confusion.tolist()),
     )

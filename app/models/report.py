@@ -30,8 +30,8 @@ def interval(low: float, high: float) -> Interval | None:
 
 class Confusion(ResponseBody):
     labels: list[str]
-    counts: list[list[int]]
-    """A row for each actual class, and a column for each predicted one."""
+    counts: list[list[int]] | list[list[float]]
+    """A row for each actual class, and a column for each predicted one. Sums of weights, if `weighted`."""
 
 
 class Rates(ResponseBody):
@@ -44,8 +44,14 @@ class Rates(ResponseBody):
     f1: Measure
 
 
-class Figures(ResponseBody):
+class Measured(ResponseBody):
     rows: int
+    """A number of rows, whatever their weights."""
+    weighted: bool = False
+    """Whether the figures count each row by its weight. If not, every row counts once."""
+
+
+class Figures(Measured):
     accuracy: Measure
     auc: Measure
     """With more than two classes, the mean of each class against the rest."""
@@ -62,17 +68,16 @@ class ClassificationFigures(Rates, Figures):
 
 
 class ClassificationMetrics(ClassificationFigures):
-    """Every row counts once, whatever its weight. What is undefined is null."""
+    """The figures of a classification. What is undefined is null."""
 
     auc_interval: Interval | None
-    """By DeLong's method."""
+    """By DeLong's method, allowing for weights and for groups of rows."""
     confusion: Confusion
 
 
-class RegressionMetrics(ResponseBody):
-    """Every row counts once, whatever its weight. What is undefined is null."""
+class RegressionMetrics(Measured):
+    """The figures of a regression. What is undefined is null."""
 
-    rows: int
     mse: Measure
     rmse: Measure
     mae: Measure

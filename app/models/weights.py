@@ -4,9 +4,11 @@ import numpy as np
 import pyarrow as pa
 
 from app.engine.jit import Flags, Floats
-from app.errors import Fault, InvalidInput
+from app.errors import Fault, InvalidInput, Notice
+from app.models.report import Metrics
 from app.models.source import Source
 from app.tabular.labels import quoted
+from app.tabular.names import group_names, name_key, resolve_column
 from app.tabular.table import Column, column_numbers, column_type
 
 # Beyond these, sums of squared weights lose the lighter rows or overflow.
@@ -20,17 +22,62 @@ def row_weights(weight_column: str | None, table: pa.Table) -> Floats:
     return column_numbers(table[weight_column]).copy()
 
 
-def read_weights(weight_column: str | None, source: Source, usable: Flags) -> Floats:
-    """The weight of each row of another dataset. Without that column, its rows count once each."""
-    if weight_column is None or weight_column not in source.columns:
+def find_weight_column(weight_column: str | None, source: Source, field: str) -> str | None:
+    """Return another dataset's own name for a model's weight column, or None if it has no such column."""
+    if weight_column is None or name_key(weight_column) not in group_names(source.columns):
+        return None
+    return resolve_column(weight_column, source.columns, field)
+
+
+def read_weights(
+    weight_column: str | None, source: Source, usable: Flags, field: str = "holdout.dataset_id"
+) -> Floats:
+    """Return the weight of each row of another dataset, or 1 for each if it lacks that column.
+
+    `field` is the part of the request that names the dataset.
+    """
+    name = find_weight_column(weight_column, source, field)
+    if name is None:
         return np.ones(source.n_rows)
-    return checked_weights(weight_column, source.read([weight_column])[weight_column], usable)
+    try:
+        weights = checked_weights(name, source.read([name])[name], usable)
+    except InvalidInput as problem:
+        message = f"In the dataset of `{field}`: {problem.detail}"
+        raise InvalidInput(message, [Fault(problem.errors[0].row, field, message)]) from None
+    if not np.any(weights[usable]):
+        message = f"In the dataset of `{field}`, the weight in {quoted(name)} is 0 in every row."
+        raise InvalidInput.at(field, f"{message} Give weights above 0, or choose another dataset.")
+    return weights
+
+
+def check_weights(weight_column: str | None, source: Source, usable: Flags, field: str) -> list[Notice]:
+    """Return the notice for another dataset that lacks the weight column. Unusable weights are a 422."""
+    if weight_column is None or find_weight_column(weight_column, source, field):
+        read_weights(weight_column, source, usable, field)
+        return []
+    message = (
+        f"The dataset of `{field}` has no column {quoted(weight_column)}, so each of its rows counts once. "
+        "If it is a weighted sample too, add that column."
+    )
+    return [Notice("no_weights", weight_column, message)]
+
+
+def unweighted_notices(weight_column: str | None, metrics: Metrics | None) -> list[Notice]:
+    """Return the notice for a weighted model from a release that kept no weights beside its scores."""
+    blocks = [block for _, block in metrics or () if block]
+    if weight_column is None or all("weighted" in block.model_fields_set for block in blocks):
+        return []
+    message = (
+        f"The model's metrics, curves and bands ignore {quoted(weight_column)} and count every row once, "
+        "as Leafpath 0.1.0 measured them. For weighted ones, train it again or evaluate it on its dataset."
+    )
+    return [Notice("unweighted_metrics", weight_column, message)]
 
 
 def checked_weights(name: str, column: Column, usable: Flags) -> Floats:
     """A column of weights as numbers, or a 422 if one of the `usable` rows has none that can be used."""
     if column_type(column) != "numeric":
-        message = f"The weights in {quoted(name)} are not numbers. Choose a numeric column."
+        message = f"The weights in {quoted(name)} are not numbers. Correct them, or use a numeric column."
         raise InvalidInput.at("weight_column", message)
     weights = column_numbers(column)
     faults = {

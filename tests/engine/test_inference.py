@@ -7,7 +7,10 @@ import pytest
 from scipy import stats
 
 from app.engine import inference, tails
+from app.engine.inference import Design
 from tests.naive_statistics import close_to, delong
+
+TRUE_AUC = stats.norm.cdf(0.5**0.5)
 
 
 @pytest.mark.parametrize("freedom", [1, 2, 3, 10, 199, 5000, 300_000])
@@ -61,5 +64,74 @@ def test_the_interval_of_a_mean_auc_is_as_wide_as_new_samples_vary():
 
 def test_equal_models_do_not_differ_and_one_row_tells_nothing():
     hits = np.array([True, False, True])
-    assert inference.compare_hits(hits, hits) == (0, 0, 0, 1)
+    same = inference.compare_hits(hits, hits)
+    assert (same.value, same.p_value) == (0, 1) and same.low < 0 < same.high
     assert math.isnan(inference.compare_means(np.ones(1), np.zeros(1)).p_value)
+
+
+def two_models(rng, groups):
+    """Classes, and the scores of two models whose AUCs are both `TRUE_AUC`. A group's rows are much alike."""
+    actual = (rng.random(groups.max() + 1) < 0.25).astype(int)[groups]
+    noises = 0.96 * rng.normal(size=(2, groups.max() + 1))[:, groups] + 0.28 * rng.normal(
+        size=(2, len(groups))
+    )
+    return actual, *(actual + noises)
+
+
+def all_estimates(actual, model, baseline, design):
+    shares = [inference.auc_shares(actual, np.c_[-x, x], [1], design.weights) for x in (model, baseline)]
+    return [
+        inference.estimate_auc(actual, shares[0], design),
+        inference.compare_aucs(actual, *shares, design),
+        inference.compare_hits((model > 0.5) == actual, (baseline > 0.5) == actual, design),
+        inference.compare_means((model - actual) ** 2, (baseline - actual) ** 2, design),
+    ]
+
+
+@pytest.mark.parametrize("n_rows", [25, 300])
+def test_neither_the_scale_of_weights_nor_copies_of_rows_add_certainty(n_rows):
+    rng = np.random.default_rng(0)
+    rows, weights = two_models(rng, np.arange(n_rows)), rng.lognormal(size=n_rows)
+    copies = np.arange(n_rows).repeat(4)
+
+    def found(chosen, design):
+        return np.ravel(all_estimates(*(each[chosen] for each in rows), design))
+
+    plain, weighted = found(..., Design()), found(..., Design(weights))
+    assert found(..., Design(np.full(n_rows, 1000.0))) == close_to(plain)
+    assert found(copies, Design(groups=copies)) == close_to(plain)
+    assert found(..., Design(weights * 1000)) == close_to(weighted)
+    assert found(copies, Design(weights[copies], copies)) == close_to(weighted)
+
+
+@pytest.mark.parametrize("kind", ["sampled by score", "lognormal weights", "customers"])
+def test_intervals_cover_and_tests_keep_their_level(kind):
+    rng, truths = np.random.default_rng(1), [TRUE_AUC, 0, 0, 0]
+
+    def sample():
+        groups = np.arange(400).repeat(rng.integers(1, 8, 400) if kind == "customers" else 1)
+        rows = two_models(rng, groups)
+        if kind == "sampled by score":
+            weights = np.where(rows[1] > 1, 1.0, 3.0)
+            kept = rng.random(400) < 1 / weights
+            return all_estimates(*(each[kept] for each in rows), Design(weights[kept]))
+        design = Design(groups=groups) if kind == "customers" else Design(rng.lognormal(size=400))
+        return all_estimates(*rows, design)
+
+    _, low, high, p_value = np.array([sample() for _ in range(250)]).transpose(2, 0, 1)
+    assert np.mean((low < truths) & (truths < high), axis=0) == pytest.approx([0.95] * 4, abs=0.035)
+    assert np.mean(p_value[:, 1:] < 0.05, axis=0) == pytest.approx([0.05] * 3, abs=0.035)
+
+
+@pytest.mark.parametrize(("n_rows", "lead"), [(1000, 0.002), (50, 0.05)])
+def test_the_interval_of_accuracy_covers_when_models_seldom_disagree(n_rows, lead):
+    def covers(wins):
+        found = inference.compare_hits(np.ones(n_rows, bool), np.arange(n_rows) >= wins)
+        return found.low < lead < found.high
+
+    assert sum(stats.binom.pmf(wins, n_rows, lead) for wins in range(20) if covers(wins)) > 0.95
+
+
+def test_holms_adjustment():
+    adjusted = inference.holm(np.array([0.04, np.nan, 0.01, 0.03, 0.6]))
+    assert adjusted == pytest.approx([0.09, np.nan, 0.04, 0.09, 0.6], nan_ok=True)

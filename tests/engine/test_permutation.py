@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -28,3 +30,20 @@ def test_a_random_column_that_deep_trees_split_on_matters_little_out_of_bag():
     )
     assert found.increase[:2] == pytest.approx([8, 2], rel=0.15)
     assert abs(found.increase[2]) < 0.002
+
+
+def test_an_undersampled_table_with_weights_gives_the_populations_increase():
+    data, rng = linear_table(12_000), np.random.default_rng(1)
+    weights = np.where(np.abs(data.columns[0]) > 1, 1.0, 8.0)
+    sample = replace(data, weights=weights).subset(rng.random(data.n_rows) < 1 / weights)
+    found = importance_on_holdout(lambda m: m @ [[2], [1], [0]], sample, 0, Control())
+    assert found.increase == pytest.approx([8, 2, 0], rel=0.1)
+
+
+def test_copies_of_rows_do_not_shrink_the_standard_error():
+    data, copies = linear_table(200), np.arange(200).repeat(20)
+    once, copied = (
+        importance_on_holdout(lambda m: m @ [[2], [1], [0]], each, 0, Control()).standard_error
+        for each in (data, replace(data.subset(copies), groups=copies))
+    )
+    assert copied == pytest.approx(once, rel=0.1)

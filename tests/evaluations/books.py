@@ -30,3 +30,9 @@ def served(api, model, columns):
         name: np.array([each["probabilities"][name] for each in answers]) for name in model["classes"] or []
     }
     return np.array([each["prediction"] for each in answers]), shares
+
+
+def weighted(columns):
+    """A sample of the table, with fewer of the rows of low risk, and the weights `w` that make up for it."""
+    weights = np.where(columns["risk"] > 0.3, 1, 2.5 + 2 * columns["noise"]).round(3)
+    return take(columns | {"w": weights}, np.random.default_rng(0).random(len(weights)) < 1 / weights)

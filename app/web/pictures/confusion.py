@@ -7,7 +7,7 @@ from app.models.report import Confusion
 from app.web.pictures.lettering import measure, shorten
 from app.web.pictures.palette import BLUE, GRID, MUTED, VERMILION, tint
 from app.web.pictures.svg import WIDTH, Key, Picture, rect, text, with_tooltip
-from app.web.wording import percent
+from app.web.wording import number, percent
 
 _LONGEST_LABEL = 120
 _MATRIX_HEIGHT = 220
@@ -18,7 +18,9 @@ def draw_confusion(confusion: Confusion, rows: str) -> Picture:
     counts, labels = np.array(confusion.counts), [shorten(each, _LONGEST_LABEL) for each in confusion.labels]
     longest = max(map(measure, labels))
     left = max(longest, measure("Actual")) + 10
-    width = max((WIDTH - left) / len(labels), measure(f"{counts.max():,}") + 6, 20)
+    width = max(
+        (WIDTH - left) / len(labels), max(map(measure, map(_written, np.unique(counts).tolist()))) + 6, 20
+    )
     height = max(_MATRIX_HEIGHT / len(labels), 22)
     is_upright = longest + 6 <= width
     top = 40 if is_upright else longest + 28
@@ -38,7 +40,8 @@ def draw_confusion(confusion: Confusion, rows: str) -> Picture:
         _draw_cell(confusion, row, column, (left + column * width, top + row * height, width, height))
         for row, column in np.argwhere((counts > 0) | (len(labels) <= 10)).tolist()
     )
-    caption = f"{rows}. The shade is the share of the actual class."
+    weighted = ", as sums of weights" if counts.dtype.kind == "f" else ""
+    caption = f"{rows}{weighted}. The shade is the share of the actual class."
     findings = f"{percent(counts.trace() / counts.sum())} are predicted rightly."
     legend = [Key("Right", tint(BLUE, _DEEPEST_TINT)), Key("Wrong", tint(VERMILION, _DEEPEST_TINT))]
     return Picture("Confusion matrix", caption, findings, shapes, bottom, right, legend)
@@ -51,10 +54,14 @@ def _draw_cell(confusion: Confusion, row: int, column: int, box: tuple[float, fl
     shade = tint(BLUE if row == column else VERMILION, _DEEPEST_TINT * share**0.5)
     shapes = [rect(x + 1, y + 1, width - 2, height - 2, shade, rx=2)]
     if height > 50 and total:
-        shapes.append(text(centre, middle - 9, f"{count:,}", "middle", font_weight="bold", font_size=15))
+        shapes.append(text(centre, middle - 9, _written(count), "middle", font_weight="bold", font_size=15))
         shapes.append(text(centre, middle + 10, percent(share), "middle"))
     else:
-        shapes.append(text(centre, middle, f"{count:,}", "middle"))
+        shapes.append(text(centre, middle, _written(count), "middle"))
     return with_tooltip(
-        f"{confusion.labels[row]} predicted as {confusion.labels[column]}: {count:,}", *shapes
+        f"{confusion.labels[row]} predicted as {confusion.labels[column]}: {_written(count)}", *shapes
     )
+
+
+def _written(count: float) -> str:
+    return f"{count:,}" if isinstance(count, int) else number(count)

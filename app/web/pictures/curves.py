@@ -78,7 +78,7 @@ def draw_roc(reports: Named, positive_class: str | None, rows: str) -> Picture:
         axis_between("False positive rate", 0, 1, percent_tick),
         axis_between("True positive rate", 0, 1, percent_tick),
     )
-    caption = f"Finding {_shown(positive_class)} among {rows}. The diagonal is chance."
+    caption = f"Finding {_shown(positive_class)} among {_weighted(rows, reports)}. The diagonal is chance."
     findings = " ".join(f"{each.key.label}." for each in series)
     shapes = [_diagonal(plot), *_draw(plot, series)]
     return Picture("ROC curve", caption, findings, shapes, plot.height, legend=[each.key for each in series])
@@ -102,7 +102,7 @@ def draw_calibration(reports: Named, positive_class: str | None, rows: str) -> P
         axis = axis_around("Mean predicted probability", [0, *values], percent_tick)
         observed = f"Observed share of {_shown(positive_class)}"
     plot = Plot(axis, axis._replace(label=observed))
-    caption = f"{rows}, in bands of score. The diagonal is perfect."
+    caption = f"{_weighted(rows, reports)}, in bands of score. The diagonal is perfect."
     if n_scraps:
         caption += f" Not drawn: {counted(n_scraps, 'band')} of too few rows."
     gaps = ((each.key.label, max(abs(x - y) for x, y in each.points)) for each in series)
@@ -139,6 +139,10 @@ def _draw_subtrees(
     )
     legend = [each.key for each in series if each.points]
     return Picture(f"Error against {against}", caption, findings, shapes, plot.height, legend=legend)
+
+
+def _weighted(rows: str, reports: Named) -> str:
+    return f"{rows}, weighted" if any(report.metrics.weighted for _, report in reports) else rows
 
 
 def _keys() -> Iterator[Key]:
