@@ -111,8 +111,8 @@ class _Learner:
     def grow_with_folds(self, seed: int, control: Control) -> tuple[Trees, Folds | None]:
         """The tree on all rows, and one without each fold."""
         data = self._data
-        n_folds = min(self._params.cv_folds, data.n_rows) if data.n_rows > 1 else 0
-        fold_of = assign_folds(data.target, data.n_classes, n_folds, seed) if n_folds else None
+        n_folds = min(self._params.cv_folds, data.n_groups) if data.n_groups > 1 else 0
+        fold_of = assign_folds(data.target, data.n_classes, n_folds, seed, data.groups) if n_folds else None
 
         def grow_without(fold: int) -> Trees:
             return self.grower.grow(self.weights if fold == NONE else self.weights * (fold_of != fold))
@@ -122,7 +122,8 @@ class _Learner:
             return self.without_class_factors(whole), None
         trees = self.without_class_factors(concatenate(parts))
         leaves = find_held_out_leaves(trees, self._prepared, fold_of, control.part(0.95, 1))
-        return self.without_class_factors(whole), hold_out(trees, leaves, data.target, data.weights)
+        folds = hold_out(trees, leaves, data.target, data.weights)._replace(design_effect=data.design_effect)
+        return self.without_class_factors(whole), folds
 
     def without_class_factors(self, trees: Trees) -> Trees:
         """Costs steer the splits by weighting the classes, but must not bend the probabilities."""

@@ -33,6 +33,8 @@ from app.engine.splitting import Question, Split, SplitScratch, split_histogram,
 
 # 16 bits hold the counts of this many rows. The largest, their squared draws, averages little over 3 a row.
 _RUN = 8192
+# Rows that are drawn together do not average out, so larger groups could overflow a count.
+_LARGEST_GROUP = 32
 # A row's word has a byte for its draws, then one for its class, and then where its codes start.
 _CLASS, _CODES = np.uint64(8), np.uint64(16)
 # By those two bytes, for two classes: what the row adds to a tally.
@@ -49,8 +51,9 @@ class Draws(NamedTuple):
     words: Bits  # the same memory
 
 
-def can_count(binned: Binned, n_classes: int, weights: Floats) -> bool:
-    return bool(2 <= n_classes <= 256 and binned.n_bins.max() <= 256 and (weights == 1).all())
+def can_count(binned: Binned, n_classes: int, weights: Floats, largest_group: int) -> bool:
+    fits = 2 <= n_classes <= 256 and binned.n_bins.max() <= 256 and largest_group <= _LARGEST_GROUP
+    return bool(fits and (weights == 1).all())
 
 
 def empty_draws(n_rows: int, n_classes: int) -> Draws:

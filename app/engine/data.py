@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from app.engine.groups import assign_group_folds, count_groups, design_effect, take_groups
 from app.engine.jit import Floats, Ints
 
 Column = Floats | Ints
@@ -47,9 +49,19 @@ class TrainingSet:
     def n_features(self) -> int:
         return len(self.columns)
 
+    @property
+    def n_groups(self) -> int:
+        return count_groups(self.groups, self.n_rows)
+
+    @cached_property
+    def design_effect(self) -> float:
+        """How many of these rows tell as much as one independent row. It is 1 without groups."""
+        return design_effect(self.groups, self.target, self.n_classes, self.weights)
+
     def subset(self, rows: RowChoice) -> "TrainingSet":
         columns = [column[rows] for column in self.columns]
-        return replace(self, columns=columns, target=self.target[rows], weights=self.weights[rows])
+        target, weights, groups = self.target[rows], self.weights[rows], take_groups(self.groups, rows)
+        return replace(self, columns=columns, target=target, weights=weights, groups=groups)
 
     def matrix(self, rows: RowChoice = slice(None)) -> Floats:
         """These rows as scoring takes them: [row, feature], with NaN for missing."""
@@ -61,8 +73,11 @@ class TrainingSet:
         return by_feature.T.copy()
 
 
-def assign_folds(target: Floats, n_classes: int, n_folds: int, seed: int) -> Ints:
-    """A fold for each row. Every fold gets an even share of each class."""
+def assign_folds(target: Floats, n_classes: int, n_folds: int, seed: int, groups: Ints | None = None) -> Ints:
+    """Returns a fold for each row. Every fold gets an even share of each class, and no group is divided."""
+    if groups is not None:
+        classes = target.astype(np.int32) if n_classes else np.zeros(len(target), np.int32)
+        return assign_group_folds(groups, classes, n_folds, seed)
     order = np.random.default_rng(seed).permutation(len(target))
     if n_classes:
         order = order[np.argsort(target[order].astype(np.uint16), kind="stable")]

@@ -12,6 +12,7 @@ from app.engine.binning import bin_columns
 from app.engine.control import Control
 from app.engine.cuts import Criterion
 from app.engine.data import TrainingSet
+from app.engine.groups import renumber_groups
 from app.engine.growing import Limits, Task
 from app.engine.jit import Bits, Bytes, Floats, Ints
 from app.engine.joining import in_parts, join
@@ -19,7 +20,7 @@ from app.engine.monotone import make_monotone
 from app.engine.out_of_bag import losses_by_node_size
 from app.engine.predicting import Predictor
 from app.engine.random import tree_seeds
-from app.engine.sampling import draw_features, draw_rows
+from app.engine.sampling import draw_features, draw_groups, draw_rows
 from app.engine.splitting import Search
 from app.engine.stands import Grower
 from app.engine.trees import MAX_DEPTH, Trees, cut_back, with_own_branches
@@ -109,6 +110,7 @@ class Planter:
         self.data = data
         self._binned = bin_columns(data, params.max_bins, control)
         self._seeds = tree_seeds(seed, params.n_trees)
+        self._groups = renumber_groups(data.groups)
 
     def grow(self, params: ForestParams, numbers: range, control: Control) -> Iterator[Stand]:
         """`params` must leave nothing open."""
@@ -119,11 +121,16 @@ class Planter:
             criterion, data.directions, params.max_features, True, MANY_CATEGORIES, _MAX_EXHAUSTIVE
         )
         limits = Limits(params.max_depth, params.min_samples_split, float(params.min_impurity_decrease), 0.0)
-        grower = Grower(self._binned, data.target, data.weights, Task(search, limits, control.stop_flag))
+        task, groups = Task(search, limits, control.stop_flag), self._groups
+        largest_group = 1 if groups is None else int(np.bincount(groups).max())
+        grower = Grower(self._binned, data.target, data.weights, task, largest_group)
         n_draws, per_tree = max(round(params.sample_fraction * data.n_rows), 1), params.features_per_tree
 
         def grow_stand(seeds: Bits) -> Stand:
-            draws = draw_rows(data.n_rows, n_draws, params.replace, seeds)
+            if groups is None:
+                draws = draw_rows(data.n_rows, n_draws, params.replace, seeds)
+            else:
+                draws = draw_groups(groups, params.sample_fraction, params.replace, seeds)
             features = draw_features(data.n_features, per_tree, seeds)
             in_bag = np.packbits(draws, axis=1, bitorder="little")
             return Stand(grower.grow(draws, features, seeds), in_bag)

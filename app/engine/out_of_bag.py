@@ -23,28 +23,37 @@ class OutOfBag(NamedTuple):
     # The curve, with an entry per number of trees.
     n_trees: Ints
     rows: Ints  # how many rows had a prediction by then
-    error: Floats  # the share of them misclassified; 0 for regression
-    squared_error: Floats  # their mean squared error, summed over the classes
+    error: Floats  # the share of their weight that is misclassified; 0 for regression
+    squared_error: Floats  # their weighted mean squared error, summed over the classes
+
+
+class _Truth(NamedTuple):
+    """What a block of rows is judged by."""
+
+    target: Floats
+    weights: Floats
+    costs: Floats  # empty if every mistake costs the same
 
 
 def score_out_of_bag(predictor: Predictor, data: TrainingSet, in_bag: Bytes, control: Control) -> OutOfBag:
-    """`in_bag` is [tree, row], packed as bits. Like holdout metrics, the curve counts every row once."""
+    """`in_bag` is [tree, row], packed as bits. The curve counts each row with its weight in `data`."""
     n_trees, n_outputs = predictor.trees.n_trees, predictor.values.shape[1]
     checkpoints = np.unique(np.linspace(1, n_trees, _CURVE_POINTS).round().astype(np.int32))
     costs = np.empty((0, 0)) if predictor.costs is None else predictor.costs
     predictions = np.zeros((data.n_rows, n_outputs))
 
     def score(rows: slice) -> Floats:
-        leaves, totals = _leaves(predictor, data, in_bag, rows), np.zeros((len(checkpoints), 3))
-        counts, target = np.zeros(leaves.shape[1]), data.target[rows].copy()
-        _trace_curve(
-            predictor.leaf_values, leaves, target, costs, checkpoints, counts, predictions[rows], totals
+        leaves, totals = _leaves(predictor, data, in_bag, rows), np.zeros((len(checkpoints), 4))
+        counts, truth = (
+            np.zeros(leaves.shape[1]),
+            _Truth(data.target[rows].copy(), data.weights[rows].copy(), costs),
         )
+        _trace_curve(predictor.leaf_values, leaves, truth, checkpoints, counts, predictions[rows], totals)
         predictions[rows] /= np.where(counts, counts, np.nan)[:, None]
         return totals
 
-    rows, errors, squares = np.sum(list(control.map(score, _blocks(data, n_trees))), axis=0).T
-    judged = np.where(rows, rows, np.nan)
+    rows, weight, errors, squares = np.sum(list(control.map(score, _blocks(data, n_trees))), axis=0).T
+    judged = np.where(rows, weight, np.nan)
     return OutOfBag(predictions, checkpoints, rows.astype(np.int32), errors / judged, squares / judged)
 
 
@@ -98,25 +107,30 @@ def _leaves(predictor: Predictor, data: TrainingSet, in_bag: Bytes, rows: slice)
 def _trace_curve(
     values: LeafValues,
     leaves: Ints,
-    target: Floats,
-    costs: Floats,
+    truth: _Truth,
     checkpoints: Ints,
     counts: Floats,
     sums: Floats,
     totals: Floats,
 ) -> None:
-    tree = 0
+    (target, weights, costs), tree = truth, 0
     for point in range(len(checkpoints)):
         while tree < checkpoints[point]:
             add_tree(values, leaves[tree], counts, sums)
             tree += 1
-        n_rows = n_errors = squares = 0.0
+        n_rows = weight = errors = squares = 0.0
         for row in range(len(target)):
             if counts[row]:
-                n_rows += 1
-                squares += _squared_error(sums[row], counts[row], target[row])
-                n_errors += sums.shape[1] > 1 and _cheapest_class(sums[row], costs) != target[row]
-        totals[point, 0], totals[point, 1], totals[point, 2] = n_rows, n_errors, squares
+                n_rows, weight = n_rows + 1, weight + weights[row]
+                squares += weights[row] * _squared_error(sums[row], counts[row], target[row])
+                is_wrong = sums.shape[1] > 1 and _cheapest_class(sums[row], costs) != target[row]
+                errors += weights[row] * is_wrong
+        totals[point, 0], totals[point, 1], totals[point, 2], totals[point, 3] = (
+            n_rows,
+            weight,
+            errors,
+            squares,
+        )
 
 
 @inline_sums

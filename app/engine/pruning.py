@@ -19,6 +19,7 @@ class Folds(NamedTuple):
 
     trees: Trees
     sums: Floats  # [node, class] weights, or [node, power] weighted powers 0 to 4 of target - trees.value[0]
+    design_effect: float = 1.0  # how many rows tell as much as one independent row
 
 
 class PruningTable(NamedTuple):
@@ -84,7 +85,7 @@ class Pruner:
             moments[power] = by_node[trees.roots].sum() + changes.cumsum()
         weight, total, squares = np.maximum(moments, 0)
         mean_weight = weight[0] / trees.samples[trees.roots].sum() * (trees.n_trees - 1)
-        spread = np.sqrt(np.maximum(squares - total * total / weight, 0) * mean_weight)
+        spread = np.sqrt(np.maximum(squares - total * total / weight, 0) * mean_weight * folds.design_effect)
         return total / self._root_loss, spread / self._root_loss
 
     def _held_out_moments(self, folds: Folds) -> tuple[Floats, Floats, Floats]:

@@ -13,6 +13,12 @@ def draw_rows(n_rows: int, n_draws: int, replace: bool, seeds: Bits) -> Bytes:
     return drawn
 
 
+def draw_groups(groups: Ints, fraction: float, replace: bool, seeds: Bits) -> Bytes:
+    """Returns [tree, row]: how often each row's group was drawn. Groups are numbered without gaps."""
+    n_groups = int(groups.max()) + 1
+    return draw_rows(n_groups, max(round(fraction * n_groups), 1), replace, seeds).take(groups, axis=1)
+
+
 def draw_features(n_features: int, n_draws: int, seeds: Bits) -> Ints:
     """[tree, draw], in rising order."""
     if n_draws >= n_features:

@@ -34,10 +34,14 @@ class _Scratch(NamedTuple):
 class Grower:
     """Grows trees on one binned table. Threads may share it: each keeps its own scratch memory."""
 
-    def __init__(self, binned: Binned, target: Floats, weights: Floats, task: Task) -> None:
+    def __init__(
+        self, binned: Binned, target: Floats, weights: Floats, task: Task, largest_group: int = 1
+    ) -> None:
+        """`largest_group` is the most rows that are drawn together."""
         target, weights = (np.require(each, np.float64, ["C", "W"]) for each in (target, weights))
         self._table = _Table(binned, target, weights, int(binned.n_bins[binned.categorical].max(initial=0)))
         self._task, self._local = task, threading.local()
+        self._largest_group = largest_group
         self._most_nodes = count_most_nodes(len(target), task)
         # Of the largest trees so far. Room that is only a little too large can be handed on with no copy.
         self._tree_nodes = self._tree_branches = 0.0
@@ -77,7 +81,8 @@ class Grower:
     def _empty_rows(self) -> Rows | Draws:
         binned, _, weights, _ = self._table
         size, n_classes = 2 * len(weights), self._task.search.criterion.n_classes
-        return empty_draws(size, n_classes) if can_count(binned, n_classes, weights) else empty_rows(size)
+        is_counted = can_count(binned, n_classes, weights, self._largest_group)
+        return empty_draws(size, n_classes) if is_counted else empty_rows(size)
 
 
 @kernel

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from app.engine.control import Control
 from app.engine.data import assign_folds
-from app.engine.jit import Floats
+from app.engine.groups import take_groups
+from app.engine.jit import Floats, Ints
 from app.engine.metrics import mean_of_defined
 from app.models.evidence import Scored
 from app.models.fitting import encode_training_rows, grow_model
@@ -29,17 +30,23 @@ _NOT_AVERAGED = {"rows", "auc_interval", "confusion"}
 
 
 def cross_validate(
-    plan: Plan, table: pa.Table, columns: dict[str, ColumnProfile], n_folds: int, control: Control
+    plan: Plan,
+    table: pa.Table,
+    columns: dict[str, ColumnProfile],
+    groups: Ints | None,
+    n_folds: int,
+    control: Control,
 ) -> tuple[FoldsBlock, Scored]:
     """Each fold learns its own encoder, and makes again every choice that the plan leaves to training."""
     target = encode_target(table[plan.target], plan.classes)
-    fold_of = assign_folds(target, len(plan.classes), n_folds, plan.seed)
+    fold_of = assign_folds(target, len(plan.classes), n_folds, plan.seed, groups)
     scores = np.empty((len(target), max(len(plan.classes), 1)))
-    scored = Scored(target, scores, row_weights(plan.weight_column, table) if plan.weight_column else None)
+    weights = row_weights(plan.weight_column, table) if plan.weight_column else None
+    scored = Scored(target, scores, weights, groups)
 
     def judge(fold: int) -> MetricsBlock:
         held = fold_of == fold
-        encoder, data = encode_training_rows(plan, table.filter(~held), columns)
+        encoder, data = encode_training_rows(plan, table.filter(~held), columns, take_groups(groups, ~held))
         model, _ = grow_model(plan, encoder, data, control.part(fold / n_folds, (fold + 1) / n_folds))
         scores[held] = model.predictor.predict(encoder.encode_table(table.filter(held)).matrix)
         return measure(model, scored.take(held))

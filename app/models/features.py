@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from app.errors import InvalidInput, Notice
 from app.tabular.labels import quoted
 from app.tabular.names import resolve_column
-from app.tabular.profile import ColumnProfile
+from app.tabular.profile import ColumnProfile, identifies
 
 # Every split on a categorical feature stores a branch for each of its categories.
 MAX_CATEGORIES = 10_000
@@ -13,6 +13,7 @@ MAX_CATEGORIES = 10_000
 
 def choose_features(
     columns: Mapping[str, ColumnProfile],
+    n_rows: int,
     named: Sequence[str] | None,
     excluded: Sequence[str],
     reserved: Mapping[str, str],
@@ -24,7 +25,7 @@ def choose_features(
     else:
         candidates = list(dict.fromkeys(_named_feature(name, columns, reserved) for name in named))
     reasons = {
-        name: _useless(columns[name]) or (_doubtful(columns[name]) if named is None else None)
+        name: _useless(columns[name]) or (_doubtful(columns[name], n_rows) if named is None else None)
         for name in candidates
         if name not in skipped
     }
@@ -65,9 +66,9 @@ def _useless(column: ColumnProfile) -> Notice | None:
     return None
 
 
-def _doubtful(column: ColumnProfile) -> Notice | None:
+def _doubtful(column: ColumnProfile, n_rows: int) -> Notice | None:
     """What a model would learn from such a column seldom holds for new rows."""
-    if column.identifier:
+    if column.identifier or identifies(column, n_rows):  # a stored profile may predate the rule
         code, what = "id_left_out", "looks like an id"
     elif column.type == "date":
         code, what = "date_left_out", "holds dates"

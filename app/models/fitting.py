@@ -9,7 +9,7 @@ import pyarrow as pa
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.forest import Grow, Planter
-from app.engine.jit import Floats
+from app.engine.jit import Floats, Ints
 from app.engine.trees import Trees
 from app.models import learners
 from app.models.model import Model, count_categories
@@ -22,7 +22,7 @@ from app.tabular.table import MILLISECONDS_A_DAY
 
 
 def encode_training_rows(
-    plan: Plan, table: pa.Table, columns: dict[str, ColumnProfile]
+    plan: Plan, table: pa.Table, columns: dict[str, ColumnProfile], groups: Ints | None = None
 ) -> tuple[Encoder, TrainingSet]:
     """The encoder learns from these rows alone."""
     profiles = [columns[name] for name in plan.features]
@@ -34,7 +34,14 @@ def encode_training_rows(
         weights *= np.array([plan.class_weight[name] for name in plan.classes])[target.astype(np.intp)]
     features = encoder.training_columns(table)
     data = TrainingSet(
-        features, count_categories(encoder), target, len(plan.classes), weights, _costs(plan), plan.directions
+        features,
+        count_categories(encoder),
+        target,
+        len(plan.classes),
+        weights,
+        _costs(plan),
+        plan.directions,
+        groups,
     )
     return encoder, data
 

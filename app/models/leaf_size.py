@@ -39,7 +39,7 @@ def _leaf_sizes(data: TrainingSet) -> list[int | None]:
     n_rare = data.n_rows - int(np.bincount(data.target.astype(np.intp)).max())
     if not 0 < n_rare <= _RARE * data.n_rows:
         return [None]
-    larger = round(data.n_rows * min(_USUAL_LEAF / n_rare, _LARGEST_LEAF))
+    larger = round(data.n_rows * min(_USUAL_LEAF * data.design_effect / n_rare, _LARGEST_LEAF))
     return [None, larger] if larger > _USUAL_LEAF else [None]
 
 

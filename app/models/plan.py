@@ -7,15 +7,16 @@ import pyarrow as pa
 from pydantic import Field
 
 from app.datasets.schemas import DatasetSummary
-from app.engine.jit import Floats, Ints
+from app.engine.jit import Flags, Floats, Ints
 from app.errors import InvalidInput, Notice
 from app.models.features import choose_features
+from app.models.grouping import default_group_column, shares_value
 from app.models.model import Task
 from app.models.monotone import Monotone, as_directions, require_positive_class, resolve_monotone
 from app.models.params import ONLY_CLASSES, ForestParams, Params
 from app.models.preparing import resolve_steps
 from app.models.request import ModelRequest, WithParams
-from app.models.rows import RowPlan, divide_rows, left_out, take_rows
+from app.models.rows import RowPlan, divide_rows, known_in_holdout, left_out, take_rows
 from app.models.source import Source
 from app.models.target import (
     choose_positive_class,
@@ -61,11 +62,18 @@ class Plan(RowPlan, WithParams):
 def make_plan(
     request: ModelRequest, source: Source, holdout_source: Source | None, settings: Settings
 ) -> Plan:
-    """It reads only the few columns that decide which rows train."""
+    """Returns the plan, from only the few columns that decide which rows train.
+
+    Finding copies takes every feature, so the job does that, and divides the rows again.
+    """
     _check_trees(request.params, settings.max_trees)
     rows, table = _plan_rows(request, source, settings.max_classes)
     features, notices = choose_features(
-        source.columns, request.features, request.exclude or [], _reserved_columns(request, rows)
+        source.columns,
+        source.n_rows,
+        request.features,
+        request.exclude or [],
+        _reserved_columns(request, rows),
     )
     params = request.params.resolve(rows.task, len(features))
     division = divide_rows(rows, table, source.columns)
@@ -89,8 +97,13 @@ def make_plan(
         wanted = [widen(_unfitted(source.columns[name]), steps.get(name, [])) for name in features]
         holdout_source.check_scorable([*wanted, _target_feature(plan)], "holdout.dataset_id")
         _check_holdout_target(plan, read_target(plan, holdout_source))
+        is_known = find_known_groups(plan, source, holdout_source, division.training)
+        _check_new_groups(plan, not is_known.all())
+        plan.notices += known_in_holdout(int(is_known.sum()))
     elif division.holdout.any():
         _check_holdout_target(plan, encode_target(table[plan.target], plan.classes)[division.holdout])
+    elif plan.holdout and plan.holdout.column:
+        _check_new_groups(plan, False)
     if plan.holdout and plan.holdout.dataset_id == request.dataset_id:
         message = "The holdout is the training data itself, so its metrics flatter the model."
         plan.notices.append(Notice("holdout_is_training_data", "holdout", message))
@@ -104,6 +117,35 @@ def read_target(plan: Plan, source: Source) -> Floats:
     if plan.classes:
         return encode_target(table[plan.target], plan.classes)
     return Encoder([feature]).encode_table(table).matrix[:, 0]
+
+
+def find_known_groups(plan: Plan, source: Source, holdout_source: Source, training: Flags) -> Flags:
+    """Returns, for each row of a separate holdout, whether a training row has its `group_column` value."""
+    values = read_group_column(plan, holdout_source)
+    if values is None or holdout_source.dataset_id == source.dataset_id:
+        return np.zeros(holdout_source.n_rows, np.bool_)
+    return shares_value(values, take_rows(read_group_column(plan, source), training))
+
+
+def read_group_column(plan: Plan, source: Source) -> Column | None:
+    """Returns a dataset's values of `group_column`, or None if either it or the plan has no such column."""
+    if plan.group_column is None:
+        return None
+    try:
+        name = resolve_column(plan.group_column, source.columns)
+    except InvalidInput:
+        return None
+    return source.read([name])[name]
+
+
+def _check_new_groups(plan: Plan, has_new_groups: bool) -> None:
+    if not has_new_groups:
+        message = (
+            f"Every row of the holdout shares its {quoted(plan.group_column)} with a training row, so it "
+            "can't measure the model on new ones. Choose another holdout, or set `group_column` to false "
+            "to measure on those that the model knows."
+        )
+        raise InvalidInput.at("holdout", message)
 
 
 def _target_feature(plan: Plan) -> Feature:
@@ -129,7 +171,10 @@ def _plan_rows(request: ModelRequest, source: Source, max_classes: int) -> tuple
     target = resolve_column(request.target, source.columns, "target")
     weights, holdout = resolve(request.weight_column, "weight_column"), request.holdout
     clock = resolve(holdout.column, "holdout.column") if holdout else None
-    table = source.read(filter(None, (target, weights, clock)))
+    groups = None if request.group_column is False else resolve(request.group_column, "group_column")
+    if request.group_column is None:
+        groups = default_group_column(source.columns, source.n_rows, (target, weights, clock))
+    table = source.read(filter(None, (target, weights, clock, groups)))
     rows = RowPlan(
         target=target,
         task=_choose_task(request, source.columns[target], table[target], max_classes),
@@ -137,6 +182,9 @@ def _plan_rows(request: ModelRequest, source: Source, max_classes: int) -> tuple
         holdout=holdout and holdout.model_copy(update={"column": clock}),
         cross_validation=request.cross_validation,
         seed=request.seed,
+        group_column=groups,
+        is_group_column_default=request.group_column is None,
+        group_copies=request.group_copies,
     )
     return rows, table
 
@@ -155,6 +203,8 @@ def _reserved_columns(request: ModelRequest, rows: RowPlan) -> dict[str, str]:
     reserved = {rows.target: "the target"}
     if rows.weight_column and request.features is None:  # an amount may be named as a feature too
         reserved[rows.weight_column] = "the weight"
+    if request.group_column and rows.group_column and request.features is None:
+        reserved[rows.group_column] = "the group column"
     if rows.holdout and rows.holdout.column:
         reserved[rows.holdout.column] = "the column that divides the holdout"
     return reserved

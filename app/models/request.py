@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import ConfigDict, Field, StrictFloat, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from app.errors import suggest
 from app.models.model import Algorithm, Task
@@ -106,6 +114,11 @@ class ModelRequest(WithParams):
     """Steps that clean features, in order. They are part of the model, so rows to score are sent raw."""
     weight_column: str | None = None
     """A column of row weights. Rows of weight 0 are left out."""
+    group_column: Annotated[str | Literal[False] | None, one_of("a column's name, or false")] = None
+    """Rows that share its value stay on one side of every holdout, fold and bag. By default an id that
+    repeats, such as `customer_id`; false for none."""
+    group_copies: StrictBool = True
+    """Whether copies of a row stay together in the same way."""
     class_weight: Annotated[
         ClassWeights | None, one_of('"balanced" or {class: weight}, with weights from 0.000001 to 1000000')
     ] = None

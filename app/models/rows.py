@@ -1,12 +1,15 @@
 """Which rows train a model, which measure it, and which are left out."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from app.engine.groups import count_groups, draw_group_holdout, take_groups
 from app.engine.jit import Flags, Ints
 from app.errors import InvalidInput, Notice
+from app.models.grouping import ComparableColumns, Grouping, add_copies, group_by_column
 from app.models.model import Task
 from app.models.request import CrossValidation, Holdout
 from app.models.weights import checked_weights
@@ -27,32 +30,59 @@ class RowPlan(RequestBody):
     holdout: Holdout | None
     cross_validation: CrossValidation | None = None
     seed: int
+    group_column: str | None = None
+    is_group_column_default: bool = False
+    group_copies: bool = False
 
     @property
     def deciding_columns(self) -> list[str]:
-        named = (self.target, self.weight_column, self.holdout and self.holdout.column)
+        named = (self.target, self.weight_column, self.group_column, self.holdout and self.holdout.column)
         return [name for name in named if isinstance(name, str)]
 
 
 class Division(NamedTuple):
     training: Flags
     holdout: Flags
+    training_groups: Ints | None
+    holdout_groups: Ints | None
     notices: list[Notice]
 
 
-def divide_rows(plan: RowPlan, table: pa.Table, columns: dict[str, ColumnProfile]) -> Division:
+def divide_rows(
+    plan: RowPlan, table: pa.Table, columns: dict[str, ColumnProfile], features: Sequence[str] = ()
+) -> Division:
+    """Returns the training rows and the holdout. Copies are kept together only if `features` are given."""
     usable, notices = _usable_rows(plan, table)
-    held = np.zeros_like(usable)
-    if plan.holdout and plan.holdout.fraction:
-        held[usable] = _draw(_strata(plan, table)[usable], plan.holdout.fraction, plan.seed)
-        if not held.any():
-            message = "There are too few rows to hold any out, so the model has no holdout metrics."
-            notices.append(Notice("no_holdout", "holdout", message))
-    elif plan.holdout and plan.holdout.column:
-        name = plan.holdout.column
-        held[usable] = _from_then_on(table[name].filter(usable), columns[name], plan.holdout.start)
-    _check_folds(plan, int(np.count_nonzero(usable & ~held)))
-    return Division(usable & ~held, held, notices)
+    groups, about_groups = _group_rows(plan, table, columns, features, usable)
+    notices += about_groups
+    held = np.zeros(np.count_nonzero(usable), np.bool_)
+    if plan.holdout and (fraction := plan.holdout.fraction):
+        strata = _strata(plan, table)[usable]
+        if groups is None:
+            held = _draw(strata, fraction, plan.seed)
+        else:
+            held = draw_group_holdout(groups, strata, fraction, plan.seed)
+    elif plan.holdout and (name := plan.holdout.column):
+        held = _from_then_on(table[name].filter(usable), columns[name], plan.holdout.start)
+    trains = ~held
+    if groups is not None and plan.holdout and plan.holdout.column:
+        is_known = np.isin(groups, groups[trains])
+        notices += known_in_holdout(int(np.count_nonzero(held & is_known)))
+        held &= ~is_known
+    if plan.holdout and not plan.holdout.dataset_id and not held.any():
+        message = "There are too few independent rows to hold any out, so the model has no holdout metrics."
+        notices.append(Notice("no_holdout", "holdout", message))
+    training_groups = take_groups(groups, trains)
+    _check_folds(plan, training_groups, int(np.count_nonzero(trains)))
+    training, holdout = usable.copy(), usable.copy()
+    training[usable], holdout[usable] = trains, held
+    return Division(training, holdout, training_groups, take_groups(groups, held), notices)
+
+
+def known_in_holdout(count: int) -> list[Notice]:
+    """Returns the notice for holdout rows that are not measured because their group is in training."""
+    why = "the holdout measures only rows whose customer and copies are not among the training rows"
+    return left_out("holdout_rows_in_training", "holdout", count, why)
 
 
 def take_rows(rows: pa.Table | Column, chosen: Flags) -> pa.Table | Column:
@@ -83,9 +113,28 @@ def _usable_rows(plan: RowPlan, table: pa.Table) -> tuple[Flags, list[Notice]]:
     return usable, notices
 
 
-def _check_folds(plan: RowPlan, n_training: int) -> None:
-    if plan.cross_validation and (folds := plan.cross_validation.folds) > n_training:
-        message = f"{folds} folds are more than the training rows, which number {n_training}. Ask for fewer."
+def _group_rows(
+    plan: RowPlan, table: pa.Table, columns: dict[str, ColumnProfile], features: Sequence[str], usable: Flags
+) -> Grouping:
+    """Returns the groups of the `usable` rows."""
+    customers = Grouping(None, [])
+    if name := plan.group_column:
+        customers = group_by_column(name, take_rows(table[name], usable), plan.is_group_column_default)
+    if not plan.group_copies or not features:
+        return customers
+    names = sorted(features, key=lambda feature: -columns[feature].distinct)
+    if columns[names[0]].distinct == table.num_rows:
+        return customers
+    [target] = ComparableColumns(table, [plan.target], usable)
+    values = ComparableColumns(table, names, usable)
+    groups, notices = add_copies(customers.groups, values, target, plan.task == "classification")
+    return Grouping(groups, customers.notices + notices)
+
+
+def _check_folds(plan: RowPlan, groups: Ints | None, n_training: int) -> None:
+    n_groups, what = count_groups(groups, n_training), "rows" if groups is None else "groups"
+    if plan.cross_validation and (folds := plan.cross_validation.folds) > n_groups:
+        message = f"{folds} folds are more than the training {what}, which number {n_groups}. Ask for fewer."
         raise InvalidInput.at("cross_validation.folds", message)
 
 

@@ -51,6 +51,9 @@ class ModelDetails(Findings, ModelSummary):
     prepare: list[Step]
     """The steps, spelled out for one column each."""
     weight_column: str | None
+    group_column: str | None
+    """The column whose values kept rows together: the one asked for, or an id that repeats."""
+    group_copies: bool
     class_weight: dict[str, float] | None
     costs: dict[str, dict[str, float]] | None
     monotone: Monotone | None

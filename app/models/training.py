@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from app.engine.control import Control
+from app.engine.copies import find_copies
 from app.engine.data import TrainingSet
 from app.engine.fingerprints import Fingerprints, SeenRows, chance_of_coincidence, fingerprint
 from app.engine.forest import Grow
-from app.engine.jit import Flags, Floats
+from app.engine.groups import merge_groups, take_groups
+from app.engine.jit import Flags, Floats, Ints
 from app.engine.out_of_bag import score_out_of_bag
 from app.engine.spilling import SpilledColumns
 from app.errors import Notice
@@ -19,13 +21,14 @@ from app.jobs.memory import release_memory
 from app.models.cross_validation import cross_validate
 from app.models.evidence import Evidence, Scored
 from app.models.fitting import encode_training_rows, grow_model, with_contest
+from app.models.grouping import column_groups
 from app.models.importance import importance_notices, weigh_features
 from app.models.leakage import find_leakage
 from app.models.learners import Fitted, list_notices
 from app.models.likeness import check_likeness, describe_features, likeness_notices, sample_rows
 from app.models.measuring import measure, trace_curve
 from app.models.model import Model
-from app.models.plan import Plan, read_target
+from app.models.plan import Plan, find_known_groups, read_group_column, read_target
 from app.models.report import Findings, Metrics, Size
 from app.models.rows import Division, divide_rows, take_rows
 from app.models.source import Source
@@ -58,6 +61,7 @@ class _Rows(NamedTuple):
     """The training rows' weights, without class weights."""
     usual_inputs: UsualInputs
     unusual_in_training: Flags
+    division: Division
     unusual_in_holdout: Flags | None = None
 
     @property
@@ -81,7 +85,12 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
     )
     if n_folds:
         metrics.cv, scored = cross_validate(
-            plan, rows.unencoded, source.columns, n_folds, control.part(1 / (1 + n_folds), 1)
+            plan,
+            rows.unencoded,
+            source.columns,
+            rows.training.groups,
+            n_folds,
+            control.part(1 / (1 + n_folds), 1),
         )
         evidence.scores["cv"] = scored._replace(is_unusual=rows.unusual_in_training)
 
@@ -90,8 +99,10 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
     findings.size, findings.prepared = _size(model), model.encoder.fitted_steps
     if rows.holdout:
         findings.likeness = check_likeness(evidence.distributions, rows.population, rows.holdout)
+    # The plan could not see copies, so what the job found of the rows replaces what it said.
+    planned = {(notice.code, notice.field): notice for notice in (*plan.notices, *rows.division.notices)}
     notices = [
-        *plan.notices,
+        *planned.values(),
         *find_leakage(model, rows.training, evidence.scores, importance),
         *list_notices(fitted, model.encoder.names),
         *importance_notices(importance),
@@ -111,22 +122,42 @@ def load_rows(plan: Plan, source: Source, holdout_source: Source | None, control
         encoded = rows.encoder.encode_table(holdout_source.read_for(rows.encoder.features))
         target = read_target(plan, holdout_source)
         weights = read_weights(plan.weight_column, holdout_source, ~np.isnan(target))
-        rows = _with_holdout(plan, rows, encoded, target, weights, source)
+        is_known = find_known_groups(plan, source, holdout_source, rows.division.training)
+        groups = _group_holdout(plan, source, holdout_source, encoded, target)
+        rows = _with_holdout(plan, rows, encoded, target, np.where(is_known, 0, weights), groups, source)
         _release_if_large(source)
     return rows
 
 
+def _group_holdout(
+    plan: Plan, source: Source, holdout_source: Source, encoded: Encoded, target: Floats
+) -> Ints | None:
+    """Returns the groups within a holdout that is a dataset of its own."""
+    customers = read_group_column(plan, holdout_source)
+    groups = None if customers is None else column_groups(customers)
+    if not plan.group_copies:
+        return groups
+    order = np.argsort([-source.columns[name].distinct for name in plan.features], kind="stable")
+    columns = [encoded.matrix[:, position] for position in order]
+    return merge_groups(groups, find_copies(columns, target, bool(plan.classes), groups))
+
+
 def _load_own_rows(plan: Plan, source: Source, control: Control) -> _Rows:
-    division = divide_rows(plan, source.read(plan.deciding_columns), source.columns)
-    _release_if_large(source)
-    table, held = _read_divided(source, [*plan.features, *plan.deciding_columns], division)
+    table, held, division = _read_divided(plan, source)
     control.check()
-    encoder, training = encode_training_rows(plan, table, source.columns)
+    encoder, training = encode_training_rows(plan, table, source.columns, division.training_groups)
     control.check()
     unencoded, weights = table if plan.cross_validation else None, row_weights(plan.weight_column, table)
     usual, is_unusual = fit_usual_inputs(encoder, training, table)
     rows = _Rows(
-        encoder, _spill_if_large(plan, training, source), None, unencoded, weights, usual, is_unusual
+        encoder,
+        _spill_if_large(plan, training, source),
+        None,
+        unencoded,
+        weights,
+        usual,
+        is_unusual,
+        division,
     )
     if not held.num_rows:
         return rows
@@ -134,17 +165,23 @@ def _load_own_rows(plan: Plan, source: Source, control: Control) -> _Rows:
     _release_if_large(source)
     target = encode_target(held[plan.target], plan.classes)
     weights = row_weights(plan.weight_column, held)
-    return _with_holdout(plan, rows, encoder.encode_table(held), target, weights, source)
+    return _with_holdout(
+        plan, rows, encoder.encode_table(held), target, weights, division.holdout_groups, source
+    )
 
 
-def _read_divided(source: Source, names: list[str], division: Division) -> tuple[pa.Table, pa.Table]:
+def _read_divided(plan: Plan, source: Source) -> tuple[pa.Table, pa.Table, Division]:
     """The training rows and the holdout. A column goes once it is divided, or all would be held twice."""
-    columns = dict(zip(dict.fromkeys(names), source.read(names).columns, strict=True))
+    table = source.read([*plan.features, *plan.deciding_columns])
+    division = divide_rows(plan, table, source.columns, plan.features)
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    del table
+    _release_if_large(source)
     training, held = {}, {}
     for name in list(columns):
         column = columns.pop(name)
         training[name], held[name] = take_rows(column, division.training), take_rows(column, division.holdout)
-    return pa.table(training), pa.table(held)
+    return pa.table(training), pa.table(held), division
 
 
 def _release_if_large(source: Source) -> None:
@@ -162,7 +199,13 @@ def _spill_if_large(plan: Plan, data: TrainingSet, source: Source) -> TrainingSe
 
 
 def _with_holdout(
-    plan: Plan, rows: _Rows, encoded: Encoded, target: Floats, weights: Floats, source: Source
+    plan: Plan,
+    rows: _Rows,
+    encoded: Encoded,
+    target: Floats,
+    weights: Floats,
+    groups: Ints | None,
+    source: Source,
 ) -> _Rows:
     """The holdout is those of the encoded rows whose target is known and whose weight is above 0."""
     known = ~np.isnan(target) & (weights > 0)
@@ -171,7 +214,11 @@ def _with_holdout(
         for values, n_categories in zip(encoded.matrix.T, rows.training.n_categories, strict=True)
     ]
     holdout = replace(
-        rows.training, columns=columns, target=target[known], weights=weights[known], groups=None
+        rows.training,
+        columns=columns,
+        target=target[known],
+        weights=weights[known],
+        groups=take_groups(groups, known),
     )
     return rows._replace(
         holdout=_spill_if_large(plan, holdout, source),
@@ -197,7 +244,7 @@ def _judge(model: Model, fitted: Fitted, rows: _Rows, evidence: Evidence, contro
         scored = _score(model, rows.holdout, control.part(0, 0.3))
         evidence.scores["holdout"] = scored._replace(is_unusual=rows.unusual_in_holdout)
     if fitted.in_bag is not None:
-        out_of_bag = score_out_of_bag(model.predictor, rows.training, fitted.in_bag, control.part(0.3, 1))
+        out_of_bag = score_out_of_bag(model.predictor, rows.population, fitted.in_bag, control.part(0.3, 1))
         if out_of_bag.rows[-1]:
             scored = Scored.of(rows.population, out_of_bag.predictions)
             evidence.scores["oob"] = scored._replace(is_unusual=rows.unusual_in_training).known()

@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from app.tabular.dates import iso_date
+from app.tabular.identifiers import Subject, id_subject
 from app.tabular.spelling import Spelling
 from app.tabular.table import ColumnType, column_numbers, column_type
 
 _TOP_CATEGORIES = 10
 _FEWEST_IDS = 10
+_LARGEST_COUNT = 10_000
 ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])id[\W_]|(?:^|[\W_])(?:id|key|no|nr|num|number|ref|index|row)\.?$"
     r"|^unnamed: 0$|^__index_level)|[a-z](?:I[dD]|No|Number)$"
@@ -34,7 +36,9 @@ class ColumnProfile(BaseModel):
     type: ColumnType
     missing: int = Field(description="Rows without a value.")
     distinct: int = Field(description="Different values, not counting missing.")
-    identifier: bool = Field(default=False, description="It looks like a row number or a code for each row.")
+    identifier: bool = Field(
+        default=False, description="It looks like a row number, or the id of a loan or a customer."
+    )
     min: float | str | None = Field(default=None, description="A number, or a date in ISO form.")
     max: float | str | None = None
     mean: float | None = None
@@ -54,7 +58,25 @@ def profile_column(name: str, column: pa.Array) -> ColumnProfile:
     profile = ColumnProfile(name=name, type=column_type(column), missing=column.null_count, distinct=0)
     if column.null_count < len(column):
         _DESCRIBE[profile.type](profile, column.drop_null() if column.null_count else column)
+    profile.identifier |= identifies(profile, len(column)) is not None
     return profile
+
+
+def identifies(profile: ColumnProfile, n_rows: int) -> Subject | None:
+    """Returns what the column identifies, if its name and its values are those of an id."""
+    could_be_count = False
+    if profile.type == "date":
+        return None
+    if profile.quartiles:
+        least, most, median = float(profile.min or 0), float(profile.max or 0), profile.quartiles[1]
+        if least % 1 or most % 1 or profile.spelling.unit:
+            return None
+        # Counts are small, and crowd at the low end of their range. Ids fill theirs evenly.
+        could_be_count = most < _LARGEST_COUNT and median - least < (most - least) / 3
+    n_values, is_text = n_rows - profile.missing, profile.type != "numeric"
+    return id_subject(
+        profile.name, profile.distinct, n_values, is_text=is_text, could_be_count=could_be_count
+    )
 
 
 def _describe_numbers(profile: ColumnProfile, column: pa.Array) -> None:

@@ -94,9 +94,11 @@ def test_out_of_bag_scores_use_only_the_trees_that_never_saw_the_row(n_classes, 
         scores = (values * out[..., None])[:n_trees].sum(axis=0)[counts > 0] / counts[counts > 0, None]
         assert result.rows[point] == len(scores)
         errors = ((scores - truth_of(data)[counts > 0]) ** 2).sum(axis=1)
-        assert result.squared_error[point] == pytest.approx(errors.mean())
+        weights = data.weights[counts > 0]
+        assert result.squared_error[point] == pytest.approx(np.average(errors, weights=weights))
         if n_classes:
-            assert result.error[point] == pytest.approx(np.mean(scores.argmax(1) != data.target[counts > 0]))
+            is_wrong = scores.argmax(1) != data.target[counts > 0]
+            assert result.error[point] == pytest.approx(np.average(is_wrong, weights=weights))
     np.testing.assert_allclose(result.predictions[counts > 0], scores)
     assert np.isnan(result.predictions[counts == 0]).all()
 

@@ -63,6 +63,7 @@ class Settings(NamedTuple):
     group_categories: bool
     confidence: Confidence
     threshold_price: float = 1.0  # the share of its cost that a threshold pays
+    design_effect: float = 1.0  # how many rows tell as much as one independent row
 
 
 class Level(NamedTuple):
@@ -228,7 +229,8 @@ def _offer_threshold(
     binned: Binned, settings: Settings, node: _Node, known: Known, left: Floats, candidate: Any
 ) -> None:
     # Chance gains less where the cases are cut into lighter pieces.
-    price = settings.threshold_price * min(node.total[SQUARED_WEIGHT] / node.total[WEIGHT], 1.0)
+    piece = settings.design_effect * node.total[SQUARED_WEIGHT] / node.total[WEIGHT]
+    price = settings.threshold_price * min(piece, 1.0)
     gain, cost, cut, left_weight = best_threshold(known, settings.min_cases, settings.n_classes, price, left)
     if cut == 0:
         return
@@ -245,7 +247,7 @@ def _offer_threshold(
 def _offer_groups(
     settings: Settings, node: _Node, known: Known, scratch: RatingScratch, ratings: Ratings, candidate: Any
 ) -> None:
-    trust = _trust(known, scratch.tallies[1]) if len(known.bins) > _MANY_CATEGORIES else 1.0
+    trust = _trust(settings, known, scratch.tallies[1]) if len(known.bins) > _MANY_CATEGORIES else 1.0
     if trust == 0:
         return
     best = best_grouping(known, settings.min_cases, settings.group_categories, scratch.groups)
@@ -261,7 +263,9 @@ def _offer_groups(
 
 
 @inline
-def _trust(known: Known, total: Floats) -> float:
+def _trust(settings: Settings, known: Known, total: Floats) -> float:
+    for category in known.bins:  # rows that go together are one heavier observation
+        known.tallies[category * known.width + SQUARED_WEIGHT] *= settings.design_effect
     for entry in range(known.width):
         total[entry] = 0.0
         for category in known.bins:

@@ -38,7 +38,8 @@ def as_rule_set(tree: Trees, holds: Bits, conditions: Ints, data: TrainingSet, c
     tallies = sum_subtrees(chains, tallies)
     counts = tallies[:, :-1].copy()
     value = np.zeros_like(counts)
-    value[final] = smooth_towards(counts[final] / case_weight(data.weights), counts[0] / counts[0].sum())
+    cases = counts[final] / case_weight(data.weights, data.design_effect)
+    value[final] = smooth_towards(cases, counts[0] / counts[0].sum())
     return describe(chains, counts, tallies[:, -1], data)._replace(value=value)
 
 

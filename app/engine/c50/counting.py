@@ -15,15 +15,19 @@ _PRIOR_CASES = 2.0
 _LIGHTEST_ROW = 1e-30
 
 
-def case_weight(weights: Floats) -> float:
-    """The weight that counts as one case, so that the rows add up to their effective number (Kish, 1965)."""
+def case_weight(weights: Floats, design_effect: float) -> float:
+    """Returns the weight of one case, such that the rows add up to their effective number (Kish, 1965).
+
+    Uneven weights lower that number, and so do copies and other groups of rows.
+    """
     scaled = weights / weights.max()
-    return float(weights.max() * ((scaled * scaled).sum() / scaled.sum()))
+    return float(weights.max() * ((scaled * scaled).sum() / scaled.sum())) * design_effect
 
 
-def as_cases(weights: Floats) -> Floats:
+def as_cases(weights: Floats, design_effect: float) -> Floats:
     """Rounded, so that the unit of the weights cannot tip a tie."""
-    return np.maximum(weights / case_weight(weights), _LIGHTEST_ROW).astype(np.float32).astype(np.float64)
+    cases = weights / case_weight(weights, design_effect)
+    return np.maximum(cases, _LIGHTEST_ROW).astype(np.float32).astype(np.float64)
 
 
 def count_classes(trees: Trees, pieces: Pieces, data: TrainingSet) -> Floats:
@@ -42,7 +46,7 @@ def describe(trees: Trees, counts: Floats, samples: Floats, data: TrainingSet) -
         value=np.empty_like(counts),
         counts=counts,
     )
-    prior_weight = _PRIOR_CASES * case_weight(data.weights)
+    prior_weight = _PRIOR_CASES * case_weight(data.weights, data.design_effect)
     _smooth(trees.parents(), counts, described.weight, prior_weight, described.value, described.impurity)
     return described
 

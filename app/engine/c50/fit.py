@@ -56,8 +56,9 @@ def fit_c50(data: TrainingSet, params: C50Params, seed: int, control: Control) -
         float(params.min_cases),
         bool(params.group_categories),
         at_confidence(params.confidence),
+        design_effect=data.design_effect,
     )
-    cases = as_cases(_steering_weights(data))
+    cases = as_cases(_steering_weights(data), data.design_effect)
     with ThreadPoolExecutor(control.threads) as pool:
         grower = Grower(data, settings, pool, control.part(0, 0.05))
         learner = TreeLearner(data, grower, settings)

@@ -24,7 +24,8 @@ def rebalance(model: Trees, cases: Floats, data: TrainingSet) -> Floats | None:
     rare = float(np.delete(totals, common).sum())
     if not rare or totals[common] < _COMMON * totals.sum() or not _overlooks(model, common):
         return None
-    return as_cases(np.where(data.target == common, cases * (rare / totals[common]), cases))
+    balanced = np.where(data.target == common, cases * (rare / totals[common]), cases)
+    return as_cases(balanced, data.design_effect)
 
 
 def _overlooks(model: Trees, common: int) -> bool:

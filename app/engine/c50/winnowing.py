@@ -14,7 +14,7 @@ def winnow(learner: TreeLearner, cases: Floats, seed: int, control: Control) -> 
     """The features to keep: all of them, if a tree on the others alone does worse or there are none."""
     data = learner.data
     features = np.arange(data.n_features, dtype=np.int32)
-    held_out = assign_folds(data.target, data.n_classes, 2, seed) == 1
+    held_out = assign_folds(data.target, data.n_classes, 2, seed, data.groups) == 1
     matrix, target = data.matrix(held_out), data.target[held_out].astype(np.intp)
     costs = 1 - np.eye(data.n_classes) if data.costs is None else data.costs
 

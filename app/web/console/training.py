@@ -1,5 +1,7 @@
 """The form that trains a model, and the progress of jobs."""
 
+import json
+
 from fastapi import Request, Response
 from starlette.datastructures import FormData
 
@@ -17,7 +19,7 @@ from app.web.console.forms import Submitted, from_json, read_settings, settings_
 from app.web.console.routing import go_to, needs, page_router, show
 
 _PARAMS = {str(algorithm): settings_of(params, f"{algorithm}.") for algorithm, params in PARAMS.items()}
-_ON_THE_FORM = {"dataset_id", "target", "algorithm", "params", "name", "holdout", "exclude"}
+_ON_THE_FORM = {"dataset_id", "target", "algorithm", "params", "name", "holdout", "exclude", "group_column"}
 _FURTHER = settings_of(
     ModelRequest, only=[name for name in ModelRequest.model_fields if name not in _ON_THE_FORM]
 )
@@ -62,6 +64,7 @@ def _read_request(dataset_id: str, form: FormData) -> ModelRequest:
         "params": read_settings(form, _PARAMS.get(algorithm, [])),
         "name": text_of(form, "name").strip() or None,
         "holdout": None if fraction == 0 else {"fraction": fraction},
+        "group_column": from_json(text_of(form, "group_column") or "null"),
         "exclude": form.getlist("exclude"),
     }
     return validate(ModelRequest, fields)
@@ -70,4 +73,16 @@ def _read_request(dataset_id: str, form: FormData) -> ModelRequest:
 def _show_form(
     request: Request, dataset: Dataset, form: FormData, problem: Problem | None = None
 ) -> Response:
-    return show(request, "train", problem, dataset=dataset, form=form, params=_PARAMS, further=_FURTHER)
+    # As JSON, so that no column's name can be taken for false.
+    groupings = [{"id": json.dumps(column.name), "name": column.name} for column in dataset.columns]
+    groupings.append({"id": "false", "name": "No column"})
+    return show(
+        request,
+        "train",
+        problem,
+        dataset=dataset,
+        form=form,
+        params=_PARAMS,
+        further=_FURTHER,
+        groupings=groupings,
+    )

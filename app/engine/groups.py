@@ -1,0 +1,101 @@
+"""Groups of rows that are not independent, such as copies or the loans of one customer.
+
+Groups are given as a number for each row, or as None where every row stands alone.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine.jit import Flags, Floats, Ints
+
+
+def renumber_groups(groups: Ints | None) -> Ints | None:
+    """Returns the groups numbered from 0 without gaps, or None if every row stands alone."""
+    if groups is None:
+        return None
+    is_used = np.bincount(groups) > 0
+    return None if is_used.sum() == len(groups) else (is_used.cumsum() - 1).astype(np.int32)[groups]
+
+
+def take_groups(groups: Ints | None, rows: slice | Flags | NDArray[np.intp]) -> Ints | None:
+    """Returns the groups of the chosen rows, renumbered."""
+    return None if groups is None else renumber_groups(groups[rows])
+
+
+def count_groups(groups: Ints | None, n_rows: int) -> int:
+    return n_rows if groups is None else int(np.count_nonzero(np.bincount(groups)))
+
+
+def merge_groups(first: Ints | None, second: Ints | None) -> Ints | None:
+    """Returns the smallest groups that divide no group of either kind."""
+    if first is None or second is None:
+        return second if first is None else first
+    # Each group of `first` is linked to one other that shares a group of `second` with it.
+    member = np.empty(second.max() + 1, np.int32)
+    member[second] = first
+    links, parent = np.stack([first, member[second]]), np.arange(first.max() + 1, dtype=np.int32)
+    while (links := links[:, links[0] != links[1]]).size:
+        np.minimum.at(parent, links.max(axis=0), links.min(axis=0))
+        while not np.array_equal(grandparent := parent[parent], parent):
+            parent = grandparent
+        links = parent[links]
+    return renumber_groups(parent[first])
+
+
+def design_effect(groups: Ints | None, target: Floats, n_classes: int, weights: Floats) -> float:
+    """Returns how many rows tell as much about the target as one independent row would (Kish, 1965).
+
+    It is 2 for a table that was copied once, and near 1 if the rows of a group have unrelated targets.
+    """
+    if groups is None:
+        return 1.0
+    weights = weights / weights.max()
+    of_groups = of_rows = 0.0
+    for values in (target == label for label in range(n_classes)) if n_classes else [target]:
+        residuals = weights * (values - np.average(values, weights=weights))
+        of_groups += float(np.sum(np.bincount(groups, residuals) ** 2))
+        of_rows += float(np.sum(residuals**2))
+    return max(of_groups / of_rows, 1.0) if of_rows else 1.0
+
+
+class _Strata(NamedTuple):
+    """What stratified sampling needs to know of each group."""
+
+    sizes: Ints
+    stratum: Ints  # the rarest of its rows' classes, as a rank by rarity
+
+
+def _stratify(groups: Ints, classes: Ints) -> _Strata:
+    sizes, rarity = np.bincount(groups), np.bincount(classes).argsort(kind="stable").argsort()
+    stratum = np.full(len(sizes), rarity.max())
+    np.minimum.at(stratum, groups, rarity[classes])
+    return _Strata(sizes.astype(np.int32), stratum.astype(np.int32))
+
+
+def assign_group_folds(groups: Ints, classes: Ints, n_folds: int, seed: int) -> Ints:
+    """Returns a fold for each row. Folds hold whole groups, and about even shares of each class."""
+    sizes, stratum = _stratify(groups, classes)
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(sizes))
+    order = order[np.lexsort((-sizes[order], stratum[order]))]
+    folds = np.empty(len(sizes), np.int32)
+    folds[order] = np.arange(len(order)) % n_folds
+    return folds[groups]
+
+
+def draw_group_holdout(groups: Ints, classes: Ints, fraction: float, seed: int) -> Flags:
+    """Returns whole groups that hold about that share of each class, but never all of a class."""
+    sizes, stratum = _stratify(groups, classes)
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(sizes))
+    drawn, shortfall = np.zeros(len(sizes), np.bool_), 0.0
+    for each in np.unique(stratum[order]):
+        own = order[stratum[order] == each]
+        quota = fraction * sizes[own].sum() + shortfall
+        # A group that would fill the holdout by itself would be all that is measured.
+        own = own[sizes[own] <= max(quota / 2, 2 * np.median(sizes[own]))]
+        own = own[sizes[own].cumsum() - sizes[own] / 2 < quota]
+        drawn[own], shortfall = True, quota - sizes[own].sum()
+    for label in np.setdiff1d(classes, classes[~drawn[groups]]):
+        drawn[groups[np.argmax(classes == label)]] = False
+    return drawn[groups]

@@ -1,0 +1,76 @@
+"""Recognise an id, also one that repeats, by its column's name and by how many values it has."""
+
+import re
+from enum import IntEnum
+
+# Each of these matches one word of a name, in lower case.
+_PERSON = (
+    "customer|cust|cliente?|borrower|member|applicant|user|person|debtor|obligor|counterparty|party"
+    "|household|holder|cardholder|consumer|subscriber|patient|employee|kunden?|kd|klant|cif"
+)
+_CONTRACT = (
+    "loan|account|acct|acc|application|appl|app|contract|agreement|facility|policy|case|card|claim"
+    "|konto|vertrags?|antrags?|kredit|darlehens?|compte|contrat|dossier|cuenta|contrato"
+)
+_ID = "id|uuid|guid|identifier"
+_NUMBER = "no|nr|nbr|num|number|nummer|numero|numéro|número|key|ref|reference"
+_MEASURE = "days?|months?|years?|age|count|amount|score|total|of"
+# Unrelated rows share these, so an id of one is an ordinary feature.
+_CATEGORY = (
+    "branch|product|state|region|country|county|city|town|district|zip|postal|pincode|area|store|shop|office"
+    "|dealer|merchant|supplier|vendor|manufacturer|model|broker|agent|officer|employer|bank|lender|channel"
+    "|campaign|type|status|category|class|segment|group|grade|purpose|industry|sector|occupation|job"
+)
+_SUBJECT = f"(?:{_PERSON}|{_CONTRACT})"
+
+_WORDS = re.compile(r"[A-Z]+(?![a-zß-ÿ])|[^\W\d_][^\W\d_A-Z]*")
+_RUN_TOGETHER = re.compile(f"({_SUBJECT})({_ID}|{_NUMBER})|(id)({_SUBJECT})")
+# These match a name's words, joined by spaces.
+_SURE_ID = re.compile(rf"\b{_SUBJECT} (?:{_ID})\b|\b(?:{_ID}) {_SUBJECT}$|^(?:{_ID})$")
+_ID_OR_COUNT = re.compile(
+    rf"\b{_SUBJECT} (?:{_NUMBER})\b|^(?:{_NUMBER}) {_SUBJECT}$|^(?:{_PERSON})(?: code| name)?$"
+)
+_TEXT_ID_OR_CATEGORY = re.compile(rf"^(?:{_CONTRACT})(?: code)?$")
+
+# A column with fewer values is a set of categories, whatever its name.
+_MIN_DISTINCT = 10
+# Where the name leaves doubt, it takes more values. Where it could name a category, few rows for each too.
+_MIN_DISTINCT_IN_DOUBT, _MAX_ROWS_IN_DOUBT = 30, 10
+
+
+class Subject(IntEnum):
+    """What an id identifies. A higher one takes in more of the rows that belong together."""
+
+    UNKNOWN = 1
+    CONTRACT = 2
+    PERSON = 3
+
+
+def id_subject(
+    name: str, n_distinct: int, n_values: int, *, is_text: bool, could_be_count: bool
+) -> Subject | None:
+    """Returns what a column of whole numbers or text identifies, or None if it is no id by its name."""
+    words = _words(name)
+    if n_distinct < _MIN_DISTINCT or _has(words, _MEASURE):
+        return None
+    phrase, has_many = " ".join(words), n_distinct >= _MIN_DISTINCT_IN_DOUBT
+    if _SURE_ID.search(phrase) or (has_many and not could_be_count and _ID_OR_COUNT.search(phrase)):
+        if _has(words, _PERSON):
+            return Subject.PERSON
+        return Subject.CONTRACT if _has(words, _CONTRACT) else Subject.UNKNOWN
+    may_be_id = _has(words, _ID) or (is_text and _TEXT_ID_OR_CATEGORY.search(phrase))
+    is_varied = has_many and n_values <= _MAX_ROWS_IN_DOUBT * n_distinct
+    return Subject.UNKNOWN if may_be_id and is_varied and not _has(words, _CATEGORY) else None
+
+
+def _words(name: str) -> list[str]:
+    """Returns the words of a name such as `LoanNr_ChkDgt` or `Kundennummer`, in lower case."""
+    words: list[str] = []
+    for word in map(str.lower, _WORDS.findall(name)):
+        parts = _RUN_TOGETHER.fullmatch(word)
+        words += filter(None, parts.groups()) if parts else [word]
+    return words
+
+
+def _has(words: list[str], pattern: str) -> bool:
+    return any(re.fullmatch(pattern, word) for word in words)
