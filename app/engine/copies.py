@@ -23,6 +23,8 @@ _MIN_DISTINCT = 50
 _EXPECTED_MATCHES = (3.0, 1.0, 0.2, 0.05, 0.01, 1e-3, 1e-4)
 # A set holds copies if it has this many times the expected repeats, and this many standard deviations more.
 _EXCESS, _DEVIATIONS = 3.0, 3.0
+# If under this share of its rows repeat, they may just be a tight cluster, so it takes a greater excess.
+_FEW_REPEATED, _EXCESS_IF_FEW = 0.25, 6.0
 # One very common row, such as that of applicants with no history, must not decide the test.
 _MIN_REPEATED_ROWS, _MAX_COUNTED_REPEATS = 3, 10
 # Copies of less than this share of a class hardly move a metric.
@@ -111,9 +113,12 @@ def _copies_per_row(counts: Integers, expected: Floats) -> float:
     """Returns the mean repeats in the largest set of rows that repeat beyond chance, or 0 if none does."""
     for limit in _EXPECTED_MATCHES:
         tested = expected <= limit
-        repeats, allowed = counts[tested] - 1, _EXCESS * expected[tested].sum()
-        if np.count_nonzero(repeats) < max(_MIN_REPEATED_ROWS, _MIN_REPEATED_SHARE * len(counts)):
+        repeats = counts[tested] - 1
+        n_repeated = np.count_nonzero(repeats)
+        if n_repeated < max(_MIN_REPEATED_ROWS, _MIN_REPEATED_SHARE * len(counts)):
             break
+        excess = _EXCESS_IF_FEW if n_repeated < _FEW_REPEATED * len(repeats) else _EXCESS
+        allowed = excess * expected[tested].sum()
         if np.minimum(repeats, _MAX_COUNTED_REPEATS).sum() > allowed + _DEVIATIONS * np.sqrt(allowed):
             return float(repeats.mean())
     return 0.0

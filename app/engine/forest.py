@@ -35,6 +35,9 @@ _TUNING_STEPS = 8
 _FEWEST_STAND_ROWS, _MOST_STAND_ROWS = 1 << 14, 1 << 16
 # On a large table, giving up this share of the loss often makes the forest several times smaller.
 _LARGE_TABLE, _LOSS_FOR_SIZE = 50_000, 0.005
+# Small nodes also serve new rows of a known group, which no row out of bag is. With groups, they may cost
+# this share of what the forest gains over a constant prediction.
+_GAIN_FOR_KNOWN_GROUPS = 0.02
 
 
 @dataclass(frozen=True)
@@ -222,7 +225,7 @@ def grow_pilot(planter: Planter, params: ForestParams, n_trees: int, control: Co
     predictor = Predictor(judged, data.n_categories, params.voting == "majority", data.costs)
     losses = losses_by_node_size(predictor, data, in_bag, sizes, params.n_trees, control.part(0.8, 1))
     tried = NodeSizes(sizes, losses) if np.isfinite(losses).all() else None
-    size = _choose_node_size(tried, data.n_rows) if tried else int(sizes[0])
+    size = _choose_node_size(tried, data) if tried else int(sizes[0])
     if size > sizes[0]:
         trees = join(
             (cut_back(part, part.samples >= size, data.n_categories) for part in in_parts(trees)), n_trees
@@ -230,8 +233,18 @@ def grow_pilot(planter: Planter, params: ForestParams, n_trees: int, control: Co
     return Forest(trees, in_bag, replace(params, min_samples_split=size), tried)
 
 
-def _choose_node_size(tried: NodeSizes, n_rows: int) -> int:
-    if n_rows < _LARGE_TABLE:
-        return int(tried.sizes[np.argmin(tried.losses)])
+def _choose_node_size(tried: NodeSizes, data: TrainingSet) -> int:
     least = tried.losses.min()
-    return int(tried.sizes[tried.losses <= least + abs(least) * _LOSS_FOR_SIZE].max())
+    if data.n_rows >= _LARGE_TABLE:
+        return int(tried.sizes[tried.losses <= least + abs(least) * _LOSS_FOR_SIZE].max())
+    leeway = 0.0 if data.groups is None else _GAIN_FOR_KNOWN_GROUPS * max(_constant_loss(data) - least, 0.0)
+    return int(tried.sizes[tried.losses <= least + leeway].min())
+
+
+def _constant_loss(data: TrainingSet) -> float:
+    """Returns the loss of predicting the mean for every row, on the scale of `NodeSizes.losses`."""
+    if data.n_classes > 2:
+        shares = np.bincount(data.target.astype(np.intp), data.weights) / data.weights.sum()
+        return float(1 - np.sum(shares**2))
+    mean = np.average(data.target, weights=data.weights)
+    return float(np.average((data.target - mean) ** 2, weights=data.weights))

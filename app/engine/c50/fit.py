@@ -53,7 +53,8 @@ def fit_c50(data: TrainingSet, params: C50Params, seed: int, control: Control) -
     data = replace(data, target=np.require(data.target, np.float64, ["C", "W"]))
     settings = Settings(
         data.n_classes,
-        float(params.min_cases),
+        # In whole rows, or the slightest design effect would ask for a row more.
+        round(params.min_cases * data.design_effect) / data.design_effect,
         bool(params.group_categories),
         at_confidence(params.confidence),
         design_effect=data.design_effect,
