@@ -125,7 +125,7 @@ def _continues_scale(values: Floats, counts: Counts, at: int) -> bool:
     if at == 0 and above == 0 and counts.argmax() == 1 and values[-1] >= 5 * -value:
         return False  # a count or an amount that starts at zero
     if counts[at] <= _FEWEST_REPEATS:
-        return bool(next_above - value <= 5 and above % 1 == next_above % 1 == 0)
+        return bool(next_above - value <= 15 and above % 1 == next_above % 1 == 0)
     is_in_step = above - value in (1, next_above - above) and next_above % 1 == 0
     return bool(is_in_step and counts[at] <= 2 * counts[at + 1 : at + 3].max() + _FEWEST_REPEATS)
 

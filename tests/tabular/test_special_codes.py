@@ -1,8 +1,13 @@
 """Which values are special codes, and which only look like them."""
 
+from types import SimpleNamespace
+
 import numpy as np
+import pyarrow as pa
 import pytest
 
+from app.models.preparing import blank_special_codes
+from app.tabular.profile import profile_column
 from app.tabular.special_codes import find_special_codes
 
 COLUMNS = {
@@ -18,6 +23,7 @@ COLUMNS = {
     "days ago": lambda rng, n: -rng.integers(0, 18_000, n),
     "balance": lambda rng, n: rng.normal(500, 300, n).round(),
     "temperature": lambda rng, n: rng.normal(12, 4, n).round(),
+    "wide scale": lambda rng, n: rng.normal(25, 8, n).round(),
     "mostly zero": lambda rng, n: (rng.random(n) < 0.2) * rng.lognormal(7, 1, n).round(),
     "zero or a year": lambda rng, n: (rng.random(n) < 0.8) * rng.integers(1990, 2020, n),
     "capped": lambda rng, n: rng.lognormal(12.2, 0.6, n).round(-2).clip(None, 500_001),
@@ -98,3 +104,10 @@ def test_dates(first, others, codes):
 @pytest.mark.parametrize("values", [[], [np.nan] * 5000, [999], [0, 999] * 9, [-1.7e308, 1.7e308, 5]])
 def test_too_few_values_show_nothing(values):
     assert find_special_codes(np.array(values, float)) == []
+
+
+def test_a_stored_column_that_lists_no_codes_is_searched_for_a_monotone_model():
+    values = pa.array([*column("income", 200), 99_999_999])
+    source = SimpleNamespace(columns={"x": profile_column("x", values)}, read=lambda names: {"x": values})
+    [step], [notice] = blank_special_codes([], ["x"], source)
+    assert (step.values, notice.field) == ([99_999_999], "x")
