@@ -39,11 +39,17 @@ def open_archive(tmp_path):
     server.kill()
 
 
+def without_new_notices(notices):
+    return [each for each in notices if each["code"] not in ("unexpected_missing", "unusual_input")]
+
+
 def assert_holds(now, then, where):
     """An answer may gain fields, and another processor may round its last digits differently."""
     if isinstance(then, dict):
         for name, value in then.items():
-            assert_holds(now[name], value, f"{where}.{name}")
+            assert_holds(
+                without_new_notices(now[name]) if name == "notices" else now[name], value, f"{where}.{name}"
+            )
     elif isinstance(then, list):
         for position, pair in enumerate(zip(now, then, strict=True)):
             assert_holds(*pair, f"{where}[{position}]")

@@ -3,14 +3,15 @@
 import json
 from typing import Any, NamedTuple
 
+import numpy as np
 import orjson
 
 from app.db import new_id, time_of_id
 from app.decisions.schemas import DecisionRequest
 from app.decisions.snapshots import take_snapshot
-from app.decisions.tables import ID_PREFIX, index_digest
+from app.decisions.tables import ID_PREFIX, index_digest, join_codes
 from app.deployments.active import LoadedVersion
-from app.deployments.assessor import Assessor, to_points
+from app.deployments.assessor import Assessor, Judgement, to_points
 from app.errors import Fault, InvalidInput, Notice
 from app.models.ways import mark_unseen
 from app.predictions.scoring import Json, choose_paths, number_leaf, score_blocks
@@ -82,6 +83,7 @@ def decide(version: LoadedVersion, submission: Submission) -> Entry:
         "probability": assessment["probability"],
         "raw_probability": assessment["raw_probability"],
         "leaf": lone_leaf,
+        "notice_codes": join_codes(notice.code for notice in assessment["notices"]),
         "features": take_snapshot(encoded),
     }
     body = {
@@ -102,26 +104,38 @@ def encode_applicant(assessor: Assessor, request: DecisionRequest) -> Encoded:
 
 
 def assess(assessor: Assessor, encoded: Encoded) -> Assessed:
-    """Of the one row in `encoded`."""
+    """The assessment of the one row in `encoded`, or a 422 if the policy rejects it."""
     model = assessor.model
     [block] = score_blocks(model, encoded)
-    ends = choose_paths(model, block, _MOST_PATHS)
     raw = block.scores[:, assessor.bad]
-    probability = assessor.calibrate(raw)
-    outcome = assessor.outcome(probability.item())
-    reasons = [] if outcome == "approve" else assessor.reasons(encoded, [0])[0]
-    is_unexplained = outcome != "approve" and not reasons
+    [judgement] = assessor.judge(encoded, raw)
+    if judgement.refusal:
+        raise judgement.refusal
+    ends = choose_paths(model, block, _MOST_PATHS)
+    reasons = [] if judgement.outcome == "approve" else assessor.reasons(encoded, {0: judgement})[0]
+    notices = model.usual_inputs.notices(encoded).get(0, []) + _unusual_input_notices(judgement)
+    if judgement.outcome != "approve" and not reasons:
+        notices.append(_NO_ADVERSE_FACTOR)
     fields = {
-        "outcome": outcome,
-        "probability": probability.item(),
+        "outcome": judgement.outcome,
+        "model_outcome": judgement.model_outcome,
+        "probability": judgement.probability,
         "raw_probability": raw.item(),
-        "score": to_points(assessor.terms.points, probability).item(),
+        "score": to_points(assessor.terms.points, np.array(judgement.probability)).item(),
         "reasons": reasons,
         "paths": orjson.Fragment(model.ways.paths(model.facts, ends, encoded, mark_unseen(encoded))[0]),
-        "notices": encoded.notices(0) + ([_NO_ADVERSE_FACTOR] if is_unexplained else []),
+        "notices": notices,
     }
     is_lone = len(ends.leaves) == 1
     return Assessed(fields, number_leaf(model, ends.trees.item(), ends.leaves.item()) if is_lone else None)
+
+
+def _unusual_input_notices(judgement: Judgement) -> list[Notice]:
+    """One for each unusual input, which sets it apart from a value that is barely past its range."""
+    is_referred = judgement.outcome != judgement.model_outcome
+    effect = "the application is referred, not approved" if is_referred else "the probability is uncertain"
+    message = f"The model has next to no evidence about such an input, so {effect}."
+    return [Notice("unusual_input", each.field, message) for each in judgement.unusual]
 
 
 def _canonical(request: DecisionRequest) -> str:

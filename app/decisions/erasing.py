@@ -2,16 +2,15 @@
 
 import time
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select
 
 from app.db import find, now
-from app.decisions.previews.tables import PreviewRecord
-from app.decisions.schemas import ErasureRequest, Search
+from app.decisions.previews import erasure as previews
+from app.decisions.schemas import Erasure, ErasureRequest, Search
 from app.decisions.service import Conditions, matching
 from app.decisions.tables import DecisionRecord
 from app.deployments.service import get_deployment
 from app.errors import Unavailable
-from app.jobs.tables import job_folder
 from app.resources import Resources
 
 _BATCH_ROWS = 500
@@ -25,13 +24,21 @@ def erase_decision(resources: Resources, decision_id: str) -> None:
     _erase(resources, [DecisionRecord.id == decision_id])
 
 
-def erase_matching(resources: Resources, request: ErasureRequest) -> int:
-    """What is decided while it runs is kept."""
+def erase_matching(resources: Resources, request: ErasureRequest) -> Erasure:
+    """Erase the decisions that match, or only count them. What is decided meanwhile is kept."""
     if request.deployment:
         get_deployment(resources.db, request.deployment)  # a misspelt name must not pass for an erasure
     until = min(request.before or now(), now())
-    search = Search(deployment=request.deployment, reference=request.reference, until=until)
-    return _erase(resources, matching(search))
+    conditions = matching(Search(deployment=request.deployment, reference=request.reference, until=until))
+    if request.dry_run:
+        with resources.db.read() as session:
+            matched = session.scalar(select(func.count(DecisionRecord.id)).where(*conditions)) or 0
+        return Erasure(dry_run=True, matched=matched, erased=0)
+    if request.reference:
+        with resources.db.write() as session:
+            previews.mark_reference(session, request.reference, request.deployment, until)
+    erased = _erase(resources, conditions)
+    return Erasure(dry_run=False, matched=erased, erased=erased)
 
 
 def _erase(resources: Resources, conditions: Conditions) -> int:
@@ -40,6 +47,7 @@ def _erase(resources: Resources, conditions: Conditions) -> int:
         time.sleep(_PAUSE_SECONDS)
         n_rows = _erase_batch(resources, conditions)
         erased += n_rows
+    previews.apply_all(resources)
     if not resources.db.empty_log():
         raise Unavailable(
             "The decisions are erased, but a long read keeps old copies in the database's write-ahead log. "
@@ -49,16 +57,15 @@ def _erase(resources: Resources, conditions: Conditions) -> int:
 
 
 def _erase_batch(resources: Resources, conditions: Conditions) -> int:
-    """A preview of a deployment's record may name any of its decisions, so it goes too, even if running."""
     batch = select(DecisionRecord.id).where(*conditions).order_by(DecisionRecord.id).limit(_BATCH_ROWS)
-    erasure = delete(DecisionRecord).where(DecisionRecord.id.in_(batch)).returning(DecisionRecord.deployment)
+    erasure = delete(DecisionRecord).where(DecisionRecord.id.in_(batch))
     with resources.db.write() as session:
-        names = session.connection().scalars(erasure).all()
-        of_record = select(PreviewRecord).filter_by(dataset_id=None)
-        previews = session.scalars(of_record.where(PreviewRecord.deployment.in_(set(names)))).all()
-        for preview in previews:
-            session.delete(preview)
-            session.flush()
-            # Before the commit, so that an erasure which is cut short finds the file again.
-            resources.storage.delete_folder(job_folder(preview.job_id))
-    return len(names)
+        erased = (
+            session.connection()
+            .execute(erasure.returning(DecisionRecord.id, DecisionRecord.deployment))
+            .all()
+        )
+        if erased:
+            ids, deployments = zip(*erased, strict=True)
+            previews.mark_decisions(session, set(deployments), min(ids), max(ids))
+    return len(erased)

@@ -26,6 +26,7 @@ _COLUMNS = pa.schema(
         **{f"reason_{rank}_{part}": pa.string() for rank in _RANKS for part in ("code", "text")},
         "went_bad": pa.bool_(),
         "applicant": pa.string(),
+        "model_outcome": pa.string(),
     }
 )
 

@@ -6,23 +6,23 @@ from typing import Any
 import orjson
 
 from app.decisions.deciding import assess, encode_applicant, parse_request
-from app.decisions.tables import BodyRecord
+from app.decisions.tables import BodyRecord, DecisionRecord
 from app.deployments.active import LoadedVersion
+from app.deployments.assessor import Assessor
+from app.deployments.reasons import Format1Reasoner
 from app.predictions.scoring import Json
 
 # Another kind of processor may round the last digits differently.
 _TOLERANCE = 1e-11
 
 
-def replay(body: BodyRecord, version: LoadedVersion) -> Json:
-    encoded = encode_applicant(version.assessor, parse_request(body.request))
-    replayed, stored = (
-        orjson.loads(orjson.dumps(assess(version.assessor, encoded).fields)),
-        orjson.loads(body.answer),
-    )
-    differences = [
-        name for name in replayed if name != "notices" and not _agree(stored[name], replayed[name])
-    ]
+def replay(decision: DecisionRecord, body: BodyRecord, version: LoadedVersion) -> Json:
+    """The fields of a `Replay`. Only what the stored answer holds is compared."""
+    assessor = _as_in_format_1(version.assessor) if decision.format == 1 else version.assessor
+    encoded = encode_applicant(assessor, parse_request(body.request))
+    replayed, stored = orjson.loads(orjson.dumps(assess(assessor, encoded).fields)), orjson.loads(body.answer)
+    compared = [name for name in replayed if name in stored and name != "notices"]
+    differences = [name for name in compared if not _agree(stored[name], replayed[name])]
     return {
         "id": body.id,
         "version": version.number,
@@ -30,6 +30,13 @@ def replay(body: BodyRecord, version: LoadedVersion) -> Json:
         "differences": differences,
         "replayed": replayed,
     }
+
+
+def _as_in_format_1(assessor: Assessor) -> Assessor:
+    """The version under the rules that made decisions of format 1: no guard, and every adverse reason."""
+    terms, model = assessor.terms, assessor.model
+    unguarded = terms.model_copy(update={"policy": terms.policy.model_copy(update={"on_unusual": "score"})})
+    return Assessor(unguarded, model, Format1Reasoner(terms.reasons, model.encoder.names))
 
 
 def _agree(stored: Any, replayed: Any) -> bool:

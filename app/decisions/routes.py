@@ -96,9 +96,9 @@ def get_decision(decision_id: str, request: Request, resources: Shared) -> Respo
 )
 async def replay_decision(decision_id: str, request: Request, resources: Shared) -> Response:
     """With the inputs and the version that are on record. Nothing is stored."""
-    body, record = await run_in_threadpool(service.find_with_version, resources.db, decision_id)
+    decision, body, record = await run_in_threadpool(service.find_with_version, resources.db, decision_id)
     version = await request.app.state.versions.load(record)
-    return _json(await run_in_threadpool(replay, body, version))
+    return _json(await run_in_threadpool(replay, decision, body, version))
 
 
 @router.delete(
@@ -110,8 +110,8 @@ def erase_decision(decision_id: str, resources: Shared) -> None:
 
 @router.post("/erase", summary="Erase decisions by date or reference", **operation(Scope.ADMIN, NotFound))
 def erase_decisions(body: ErasureRequest, resources: Shared) -> Erasure:
-    """It can't be undone. If it is cut short, send it again."""
-    return Erasure(erased=erasing.erase_matching(resources, body))
+    """It can't be undone, so try it with `dry_run` first. If it is cut short, send it again."""
+    return erasing.erase_matching(resources, body)
 
 
 def _digest_key(name: str, key: str) -> bytes:

@@ -1,7 +1,15 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, SkipValidation, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    SkipValidation,
+    StrictBool,
+    field_validator,
+    model_validator,
+)
 
 from app.deployments.schemas import Identifier, Outcome
 from app.errors import Notice
@@ -11,6 +19,8 @@ from app.schemas import Name, RequestBody, ResponseBody
 from app.tabular.labels import Scalar
 
 PREFIX = "/v1/decisions"
+# A caller's "now" may run a little ahead of ours.
+_CLOCK_SKEW = timedelta(minutes=1)
 
 
 def _refuse_numbers(value: Any) -> Any:
@@ -24,6 +34,9 @@ def _assume_utc(moment: datetime) -> datetime:
 
 
 ExportFormat = Literal["csv", "jsonl"]
+NoticeCode = Literal[
+    "unusual_input", "unexpected_missing", "unseen_category", "out_of_range", "filled", "no_adverse_factor"
+]
 Moment = Annotated[datetime, BeforeValidator(_refuse_numbers), AfterValidator(_assume_utc)]
 
 
@@ -50,13 +63,16 @@ class Reason(ResponseBody):
 
 class Assessment(ResponseBody):
     outcome: Outcome
+    model_outcome: Outcome
+    """What the cutoffs alone give. It differs from `outcome` where an unusual input refers an approval."""
     probability: float
     """Of the bad class, calibrated. The cutoffs and the points apply to it."""
     raw_probability: float
     score: float
     """Points: more is safer."""
     reasons: list[Reason]
-    """For a referral or a decline: up to four, the weightiest first."""
+    """For a referral or a decline: up to four, the weightiest first. If the cutoffs alone would
+    have approved, they are the unusual inputs, each with the `code` of its notice."""
     paths: list[Path]
     """Up to three, as a prediction gives them."""
     notices: list[Notice]
@@ -108,6 +124,8 @@ class Search(Window):
     deployment: Name | None = None
     reference: Identifier | None = None
     outcome: Outcome | None = None
+    notice: NoticeCode | None = None
+    """Only decisions with a notice of this code."""
 
 
 class SearchQuery(PageQuery, Search):
@@ -119,13 +137,25 @@ class ExportQuery(Search):
 
 
 class ErasureRequest(RequestBody):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"before": "2015-01-01"}]})
+    model_config = ConfigDict(json_schema_extra={"examples": [{"before": "2015-01-01", "dry_run": True}]})
 
     before: Moment | None = None
-    """Erase what was decided before this moment. Without a time zone, it is in UTC."""
+    """Erase what was decided before this moment, which must have passed. By default it is in UTC."""
     reference: Identifier | None = None
     deployment: Name | None = None
     """Only within this deployment."""
+    dry_run: StrictBool = False
+    """Count what would be erased, and erase nothing."""
+
+    @field_validator("before")
+    @classmethod
+    def _has_passed(cls, before: datetime | None) -> datetime | None:
+        if before and before > (now := datetime.now(UTC)) + _CLOCK_SKEW:
+            raise ValueError(
+                "This moment is in the future, so every decision would be erased. Check the date: "
+                f"it is now {now:%Y-%m-%dT%H:%M:%SZ}"
+            )
+        return before
 
     @model_validator(mode="after")
     def _is_explicit(self) -> Self:
@@ -135,5 +165,8 @@ class ErasureRequest(RequestBody):
 
 
 class Erasure(ResponseBody):
+    dry_run: bool
+    matched: int
+    """How many decisions the request covers."""
     erased: int
-    """How many decisions are gone."""
+    """How many decisions are gone: 0 in a dry run."""

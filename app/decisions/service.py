@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Row, Select, select
 
 from app.db import Database, find, first_id_at
 from app.decisions.schemas import Search, SearchQuery
-from app.decisions.tables import ID_PREFIX, BodyRecord, DecisionRecord, index_digest
+from app.decisions.tables import ID_PREFIX, BodyRecord, DecisionRecord, index_digest, join_codes
 from app.deployments.tables import VersionRecord
 from app.errors import NotFound
 from app.predictions.scoring import Json
@@ -38,6 +38,8 @@ def matching(search: Search) -> list[ColumnElement[bool]]:
         if value is not None:
             # An expression keeps SQLite from taking this column's index over the reference's far better one.
             conditions.append((column if search.reference is None else column + "") == value)
+    if search.notice:
+        conditions.append(DecisionRecord.notice_codes.contains(join_codes([search.notice]), autoescape=True))
     if search.since:
         conditions.append(DecisionRecord.id >= first_id_at(ID_PREFIX, search.since))
     if search.until:
@@ -89,15 +91,22 @@ def find_by_key(db: Database, key_digest: bytes) -> BodyRecord | None:
         return session.scalar(select(BodyRecord).join(DecisionRecord).filter_by(key_digest=key_digest))
 
 
-def find_with_version(db: Database, decision_id: str) -> tuple[BodyRecord, VersionRecord]:
+def find_with_version(db: Database, decision_id: str) -> tuple[DecisionRecord, BodyRecord, VersionRecord]:
     with db.read() as session:
         decision, body = find(session, DecisionRecord, decision_id), session.get(BodyRecord, decision_id)
         if body is None:
             raise NotFound("The decision was erased just now.")
-        return body, find(session, VersionRecord, decision.version_id)
+        return decision, body, find(session, VersionRecord, decision.version_id)
 
 
 def describe(stored: Stored) -> Json:
     """The fields of a `RecordedDecision`, ready for orjson."""
     request = _AS_SENT.decode(stored.request.decode())
-    return {**orjson.loads(stored.answer), "applicant": request["applicant"], "went_bad": stored.went_bad}
+    return {**read_answer(stored.answer), "applicant": request["applicant"], "went_bad": stored.went_bad}
+
+
+def read_answer(stored: bytes) -> Json:
+    """The fields of a `Decision`. In format 1 the cutoffs alone gave the outcome."""
+    answer: Json = orjson.loads(stored)
+    answer.setdefault("model_outcome", answer["outcome"])
+    return answer

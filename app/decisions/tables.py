@@ -1,7 +1,7 @@
 """A decision is two rows: a narrow one for searches and monitoring to scan, and its two bodies."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 
 from sqlalchemy import Dialect, Double, ForeignKey, ForeignKeyConstraint, Index, Integer, TypeDecorator
@@ -12,12 +12,18 @@ from app.deployments.tables import VersionRecord
 from app.errors import check_format
 
 ID_PREFIX = "decision"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def index_digest(text: str) -> bytes:
     """What an index holds in place of a caller's text. An index leaves old copies of its entries behind."""
     return hashlib.sha256(text.encode()).digest()[:16]
+
+
+def join_codes(codes: Iterable[str]) -> str | None:
+    """Notice codes as a decision's row holds them: each between two spaces, so that a search is exact."""
+    joined = " ".join(dict.fromkeys(codes))
+    return f" {joined} " if joined else None
 
 
 class _KnownFormat(TypeDecorator[int]):
@@ -57,6 +63,7 @@ class DecisionRecord(Record):
     probability: Mapped[float] = mapped_column(Double)
     raw_probability: Mapped[float] = mapped_column(Double)
     leaf: Mapped[int | None]  # if the applicant reached just one
+    notice_codes: Mapped[str | None]  # see join_codes
     went_bad: Mapped[bool | None]  # the only column that ever changes
     features: Mapped[bytes]  # see snapshots.py
 

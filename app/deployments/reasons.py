@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
-from app.deployments.schemas import ReasonCode
+from app.deployments.schemas import Materiality, ReasonCode
 from app.errors import InvalidInput, Notice, suggest
 from app.tabular.labels import quoted
 from app.tabular.names import group_names, name_key
@@ -19,6 +19,7 @@ _PLAIN_TEXTS = {
     "missing": "No value was given for {}",
     "unseen": "The value given for {} is not one that the model can assess",
 }
+_TOO_MANY_MISSING = "Too many values are missing for the model to assess the application"
 
 
 class Reason(TypedDict):
@@ -35,42 +36,81 @@ class _Group(NamedTuple):
 
 
 class Reasoner:
-    def __init__(self, codes: Sequence[ReasonCode], features: Sequence[str]) -> None:
-        self._features = features
-        position = {name: place for place, name in enumerate(features)}
+    """Turns an applicant's Shapley values into reasons, with a version's codes and wording."""
+
+    def __init__(
+        self, codes: Sequence[ReasonCode], features: Sequence[str], materiality: Materiality
+    ) -> None:
+        self._features, self._materiality = features, materiality
+        self._positions = position = {name: place for place, name in enumerate(features)}
         self._groups = [_Group(each.code, [position[name] for name in each.features], each) for each in codes]
         self._groups += [_Group(name, [position[name]], None) for name in _unworded(codes, features)]
 
     def reasons(self, contributions: Sequence[float], absences: Mapping[int, str]) -> list[Reason]:
-        """The codes that raise the risk most; of equals, the first in order of code point.
+        """The material codes that raise the risk most; of equals, the first in order of code point.
 
         `absences` says which features are "missing" or "unseen".
         """
-        totals = (
-            (round(sum([contributions[place] for place in group.positions]), _DECIMALS), group)
-            for group in self._groups
-        )
+        totals = ((_total(contributions, group.positions), group) for group in self._groups)
         adverse = sorted((-total, group) for total, group in totals if total > 0)
+        if not adverse:
+            return []
+        least = max(self._materiality.min_contribution, self._materiality.min_share * -adverse[0][0])
         by_text: dict[str, Reason] = {}
         for negated, group in adverse:
+            if len(by_text) == MOST_REASONS or (by_text and -negated < least):
+                break
             text = self._text(group, contributions, absences)
             features = [self._features[place] for place in group.positions]
             by_text.setdefault(
                 text, Reason(code=group.code, text=text, features=features, contribution=-negated)
             )
-            if len(by_text) == MOST_REASONS:
-                break
         return list(by_text.values())
 
+    def unusual_input_reasons(
+        self, unusual: Sequence[Notice], contributions: Sequence[float], absences: Mapping[int, str]
+    ) -> list[Reason]:
+        """The reasons of an applicant whom the cutoffs approve, and whose `unusual` inputs refer."""
+        blanks = [place for place, absence in absences.items() if absence == "missing"]
+        reasons = []
+        # That the row as a whole lacks too much says more than any one blank.
+        for notice in sorted(unusual, key=lambda notice: notice.field is not None)[:MOST_REASONS]:
+            if notice.field is None:
+                positions, text = blanks, _TOO_MANY_MISSING
+            else:
+                positions = [self._positions[notice.field]]
+                text = _PLAIN_TEXTS["missing" if positions[0] in blanks else "unseen"].format(notice.field)
+            features = [self._features[place] for place in positions]
+            total = _total(contributions, positions)
+            reasons.append(Reason(code=notice.code, text=text, features=features, contribution=total))
+        return reasons
+
     def _text(self, group: _Group, contributions: Sequence[float], absences: Mapping[int, str]) -> str:
-        """A code's own `text` may call any of its features low, so it needs a value for each of them."""
-        if group.wording and absences.keys().isdisjoint(group.positions):
-            return group.wording.text
+        """The code's own wording, unless the value that counted most is absent and it has none for that."""
         worst = max(group.positions, key=contributions.__getitem__)
         absence = absences.get(worst)
-        if absence == "missing" and group.wording and group.wording.missing_text:
+        if group.wording and absence is None:
+            return group.wording.text
+        if group.wording and absence == "missing" and group.wording.missing_text:
             return group.wording.missing_text
         return _PLAIN_TEXTS[absence].format(self._features[worst])
+
+
+class Format1Reasoner(Reasoner):
+    """Gives reasons as decisions of format 1 got them, so that those replay."""
+
+    def __init__(self, codes: Sequence[ReasonCode], features: Sequence[str]) -> None:
+        super().__init__(codes, features, Materiality(min_contribution=0, min_share=0))
+
+    def _text(self, group: _Group, contributions: Sequence[float], absences: Mapping[int, str]) -> str:
+        worst = max(group.positions, key=contributions.__getitem__)
+        if worst not in absences and not absences.keys().isdisjoint(group.positions):
+            return _PLAIN_TEXTS[None].format(self._features[worst])
+        return super()._text(group, contributions, absences)
+
+
+def _total(contributions: Sequence[float], positions: Sequence[int]) -> float:
+    return round(sum([contributions[place] for place in positions]), _DECIMALS)
 
 
 def resolve_codes(codes: Sequence[ReasonCode], features: Sequence[str]) -> list[ReasonCode]:

@@ -11,12 +11,13 @@ from app.deployments.schemas import (
     Deployment,
     DeploymentQuery,
     Method,
+    OnUnusual,
     RollbackRequest,
     Version,
     VersionNumber,
     VersionRequest,
 )
-from app.deployments.terms import draft_version
+from app.deployments.terms import draft_version, refuse_unaccepted_leakage
 from app.errors import Conflict, NotFound
 from app.http.routing import Paging, Shared, guarded_router, operation
 from app.pagination import Page
@@ -38,9 +39,10 @@ def get_model_cutoffs(
     resources: Shared,
     bad_class: Annotated[str | None, Query(description="By default the model's positive class.")] = None,
     calibration: Annotated[Method, Query(description="The one that you will deploy with.")] = "auto",
+    on_unusual: Annotated[OnUnusual, Query(description="The one that you will deploy with.")] = "refer",
 ) -> Cutoffs:
     """Approval rate against bad rate, on rows that the trees never saw."""
-    return cutoffs.cutoffs_of_model(resources, model_id, bad_class, calibration)
+    return cutoffs.cutoffs_of_model(resources, model_id, bad_class, calibration, on_unusual)
 
 
 @router.put(
@@ -54,6 +56,7 @@ async def put_deployment(
     """This process decides with it from the answer on. Others follow within 2 s of loading its model."""
     model = await request.app.state.models.get(body.model_id)
     assessor = await run_in_threadpool(draft_version, resources, body, model)
+    refuse_unaccepted_leakage(assessor.terms)
     deployment = await run_in_threadpool(service.add_version, resources.db, name, assessor.terms)
     await request.app.state.versions.follow(name)
     return deployment
@@ -87,7 +90,7 @@ def get_version(name: str, version: VersionNumber, resources: Shared) -> Version
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
 def get_deployment_cutoffs(name: str, resources: Shared) -> Cutoffs:
-    """With its calibration and its points."""
+    """With its calibration, its points and its `on_unusual`."""
     return cutoffs.cutoffs_of_version(resources, service.get_deployment(resources.db, name))
 
 

@@ -28,6 +28,7 @@ def _unwrap_method(value: Any) -> Any:
 
 Outcome = Literal["approve", "refer", "decline"]
 Method = Literal["auto", "platt", "isotonic", "none"]
+OnUnusual = Literal["refer", "reject", "score"]
 VersionNumber = Annotated[int, Field(ge=1, lt=2**31)]
 Identifier = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 """A lender's own name for something. A whole number stands for its digits."""
@@ -78,6 +79,9 @@ class Policy(RequestBody):
     """A probability of exactly this is not approved."""
     decline_from: _Probability
     """A probability of exactly this is declined."""
+    on_unusual: OnUnusual = "refer"
+    """For an input about which the model has next to no evidence: `refer` turns an approval into a referral,
+    `reject` answers 422, and `score` leaves the outcome to the cutoffs."""
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -96,10 +100,19 @@ class Points(RequestBody):
     """How many more points stand for twice the odds."""
 
 
+class Materiality(RequestBody):
+    """What a reason after the first must be worth to be given. It must meet both bars."""
+
+    min_contribution: float = Field(0.005, ge=0, le=1, strict=True)
+    """In `raw_probability`: 0.005 is half a percentage point."""
+    min_share: float = Field(0.05, ge=0, le=1, strict=True)
+    """As a share of the first reason's contribution."""
+
+
 class ReasonCode(RequestBody):
     code: Identifier
     text: _Sentence
-    """Used only if the applicant gave a usable value for each of `features`."""
+    """Used if the one of `features` that counted most against the applicant has a usable value."""
     missing_text: _Sentence | None = None
     """Used if what counted most against the applicant, among `features`, is a missing value."""
     features: list[str] = Field(min_length=1)
@@ -117,6 +130,10 @@ class VersionRequest(RequestBody):
     """By default, 600 points at odds of 50:1, and 20 more for twice the odds."""
     reasons: list[ReasonCode] | None = None
     """A feature that none of these names is its own code, with a plain wording."""
+    materiality: Materiality | None = None
+    """By default, a later reason must be worth half a percentage point, and 5% of the first."""
+    accept: list[Literal["leakage"]] | None = Field(None, max_length=10)
+    """The model's notices that you have looked into, and that would otherwise bar it from deciding."""
 
 
 class Calibration(ResponseBody):
@@ -139,6 +156,8 @@ class Terms(ResponseBody):
     calibration: Calibration
     points: Points
     reasons: list[ReasonCode]
+    materiality: Materiality = Materiality.model_validate({})
+    accept: list[Literal["leakage"]] = Field(default_factory=list)
     class_weight: dict[str, float] | None = None
     """The model's, if they differ. They are divided out of the average applicant behind the reasons."""
     notices: list[Notice]
@@ -174,6 +193,7 @@ class Cutoff(ResponseBody):
     score: float
     """The same cutoff in points."""
     approved: int
+    """A count of rows. The rates go by the model's `weight_column`, if it has one."""
     approval_rate: float
     bad_rate: float
     """Among the approved."""
@@ -186,5 +206,9 @@ class Cutoffs(ResponseBody):
     calibration: Calibration
     measured_on: Basis
     rows: int
+    on_unusual: OnUnusual
+    unusual_rows: int | None
+    """Those with an unusual input. No cutoff approves them, unless `on_unusual` is `score`."""
+    notices: list[Notice]
     items: list[Cutoff]
     """About one for every 5% of approvals, strictest first."""

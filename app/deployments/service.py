@@ -13,7 +13,7 @@ from app.errors import Conflict, NotFound, check_format
 from app.models.service import find_ready
 from app.pagination import Page, PageQuery, paginate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _IS_ACTIVE = (DeploymentRecord.name == VersionRecord.deployment) & (
     DeploymentRecord.version == VersionRecord.version

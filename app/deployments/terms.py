@@ -5,14 +5,17 @@ import numpy as np
 from app.deployments.assessor import Assessor
 from app.deployments.calibrating import calibrate, load_sample, uneven_class_weights
 from app.deployments.reasons import resolve_codes, wording_notices
-from app.deployments.schemas import Points, Terms, VersionRequest
+from app.deployments.schemas import Materiality, Points, Terms, VersionRequest
 from app.errors import InvalidInput, Notice
+from app.models.evidence import load_scores
+from app.models.leakage import LEAKAGE, suspect_figures
 from app.models.model import Model
 from app.models.plan import Plan
-from app.models.service import find_ready
+from app.models.service import find_ready, get_model
 from app.models.tables import ModelRecord
 from app.models.target import find_class
 from app.resources import Resources
+from app.tabular.labels import quoted
 
 # With fewer training rows, a leaf's bad rate is mostly chance.
 _TINY_LEAF = 30
@@ -28,6 +31,7 @@ def draft_version(resources: Resources, request: VersionRequest, model: Model) -
     codes = resolve_codes(request.reasons or [], model.encoder.names)
     sample = load_sample(resources.storage, record, bad_class)
     calibration, notices = calibrate(plan, bad_class, request.calibration or "auto", sample)
+    leaks = _leakage_notices(resources, record, plan)
     terms = Terms(
         model_id=request.model_id,
         bad_class=bad_class,
@@ -35,12 +39,27 @@ def draft_version(resources: Resources, request: VersionRequest, model: Model) -
         calibration=calibration,
         points=request.points or Points.model_validate({}),
         reasons=codes,
+        materiality=request.materiality or Materiality.model_validate({}),
+        accept=sorted(set(request.accept or [])),
         class_weight=uneven_class_weights(plan),
-        notices=notices + _leaf_notices(model) + wording_notices(codes, _used_features(model)),
+        notices=leaks + notices + _leaf_notices(model) + wording_notices(codes, _used_features(model)),
     )
     assessor = Assessor(terms, model)
     terms.notices += _average_notices(assessor)
     return assessor
+
+
+def refuse_unaccepted_leakage(terms: Terms) -> None:
+    """Raise a 422 if the model's figures are too good to be true, and the request did not accept that."""
+    leaks = [notice for notice in terms.notices if notice.code == LEAKAGE]
+    if leaks and LEAKAGE not in terms.accept:
+        names = ", ".join(quoted(notice.field) for notice in leaks)
+        raise InvalidInput.at(
+            "accept",
+            f"The model has the notice `leakage`: its figures are too good to be true, and rest on {names}. "
+            "Train it again with whatever is known only after the loan was granted in `exclude`. If all of "
+            'these are known when the application comes, add `"accept": ["leakage"]`.',
+        )
 
 
 def read_plan(resources: Resources, model_id: str) -> tuple[ModelRecord, Plan]:
@@ -52,6 +71,15 @@ def read_plan(resources: Resources, model_id: str) -> tuple[ModelRecord, Plan]:
         message = "The model predicts a number, and a decision needs the probability of a class."
         raise InvalidInput.at("model_id", f"{message} Train it on a target such as good or bad.")
     return record, plan
+
+
+def _leakage_notices(resources: Resources, record: ModelRecord, plan: Plan) -> list[Notice]:
+    """The model's own, or else those that its scores call for: models of format 1 were not checked so."""
+    if notices := [notice for notice in plan.notices if notice.code == LEAKAGE]:
+        return notices
+    importance = get_model(resources.db, record.id).importance
+    assert importance is not None
+    return suspect_figures(list(load_scores(resources.storage, record).values()), plan.classes, importance)
 
 
 def _used_features(model: Model) -> list[str]:
@@ -82,7 +110,7 @@ def _average_notices(assessor: Assessor) -> list[Notice]:
     if average > _SUSPECT_BAD_RATE:
         message = f"The average applicant is {average:.0%} likely to be of the bad class. Is it the good one?"
         notices.append(Notice("bad_class_is_common", "bad_class", message))
-    if assessor.outcome(average) != "approve":
+    if assessor.model_outcome(average) != "approve":
         message = (
             f"The average applicant, with a probability of {average:.3g}, is not approved. Someone who is "
             "below average on no factor may therefore be referred or declined, with no reasons."

@@ -1,6 +1,8 @@
 """Record how loans turned out."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
@@ -10,6 +12,15 @@ from app.decisions.tables import DecisionRecord, index_digest
 from app.deployments.service import find_version
 from app.errors import Fault, InvalidInput
 from app.monitoring.schemas import Repayment
+
+_MAX_LISTED = 10
+
+
+class _Match(NamedTuple):
+    """A decision that has all that a report names."""
+
+    id: str
+    outcome: str
 
 
 def record_repayments(db: Database, name: str, repayments: Sequence[Repayment]) -> int:
@@ -26,8 +37,8 @@ def record_repayments(db: Database, name: str, repayments: Sequence[Repayment]) 
     return len(went_bad)
 
 
-def _find_decisions(session: Session, name: str, repayments: Sequence[Repayment]) -> list[str | None]:
-    """For each, the latest of the deployment's decisions that has all that it names."""
+def _find_decisions(session: Session, name: str, repayments: Sequence[Repayment]) -> list[list[_Match]]:
+    """For each report, the deployment's decisions that have all that it names, oldest first."""
     keys = [
         (each.decision_id, index_digest(each.reference) if each.reference else None) for each in repayments
     ]
@@ -36,25 +47,43 @@ def _find_decisions(session: Session, name: str, repayments: Sequence[Repayment]
         {digest for decision_id, digest in keys if not decision_id}
     )
     # The deployment is not in the query, where SQLite would take its index over the far better ones.
-    query = select(DecisionRecord.id, DecisionRecord.reference_digest, DecisionRecord.deployment)
-    found: dict[tuple[str | None, bytes | None], str] = {}
-    for decision_id, digest, deployment in sorted(session.execute(query.where(by_id | by_reference))):
+    query = select(
+        DecisionRecord.id, DecisionRecord.reference_digest, DecisionRecord.deployment, DecisionRecord.outcome
+    )
+    found = defaultdict[tuple[str | None, bytes | None], list[_Match]](list)
+    for decision_id, digest, deployment, outcome in sorted(
+        session.execute(query.where(by_id | by_reference))
+    ):
         if deployment == name:
-            found |= dict.fromkeys([(decision_id, digest), (decision_id, None), (None, digest)], decision_id)
-    return [found.get(key) for key in keys]
+            for key in {(decision_id, digest), (decision_id, None), (None, digest)}:
+                found[key].append(_Match(decision_id, outcome))
+    return [found[key] for key in keys]
 
 
-def _by_decision(repayments: Sequence[Repayment], ids: Sequence[str | None]) -> dict[str, bool | None]:
+def _granted(matches: Sequence[_Match]) -> Sequence[_Match]:
+    """Those on which a loan may have been granted: the approvals, else the referrals, else the declines."""
+    for outcome in ("approve", "refer"):
+        if granted := [match for match in matches if match.outcome == outcome]:
+            return granted
+    return matches
+
+
+def _by_decision(
+    repayments: Sequence[Repayment], found: Sequence[Sequence[_Match]]
+) -> dict[str, bool | None]:
     went_bad: dict[str, bool | None] = {}
     faults = []
-    for row, (repayment, decision_id) in enumerate(zip(repayments, ids, strict=True)):
-        if decision_id is None:
+    for row, (repayment, matches) in enumerate(zip(repayments, found, strict=True)):
+        granted = _granted(matches)
+        if not granted:
             fields = [field for field in ("decision_id", "reference") if getattr(repayment, field)]
             message = (
                 f"The deployment has no decision with this {' and '.join(fields)}; it may have been erased."
             )
             faults.append(Fault(row, fields[0], message))
-        elif went_bad.setdefault(decision_id, repayment.went_bad) != repayment.went_bad:
+        elif len(granted) > 1:
+            faults.append(Fault(row, "reference", _describe_ambiguity(granted)))
+        elif went_bad.setdefault(granted[0].id, repayment.went_bad) != repayment.went_bad:
             faults.append(Fault(row, "went_bad", "An earlier row says otherwise of the same decision."))
     if faults:
         raise InvalidInput(
@@ -63,3 +92,12 @@ def _by_decision(repayments: Sequence[Repayment], ids: Sequence[str | None]) -> 
             faults,
         )
     return went_bad
+
+
+def _describe_ambiguity(granted: Sequence[_Match]) -> str:
+    listed = ", ".join(f"{match.id} ({match.outcome})" for match in granted[-_MAX_LISTED:])
+    more = f"; GET /v1/decisions?reference= lists the {len(granted) - _MAX_LISTED:,} earlier ones"
+    return (
+        f"The loan with this reference may have been granted on any of {len(granted):,} decisions: {listed}"
+        f"{more if len(granted) > _MAX_LISTED else ''}. Give the `decision_id` of the right one."
+    )

@@ -2,6 +2,7 @@
 
 import secrets
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import numpy as np
 
@@ -32,6 +33,10 @@ def terms(model, **changes):
     return {"model_id": model["id"], "bad_class": model["positive_class"], "policy": POLICY, **changes}
 
 
+def moment():
+    return datetime.now(UTC).isoformat()
+
+
 def at_once(call, items):
     """Several at a time, so that decisions share their commits."""
     with ThreadPoolExecutor(8) as pool:
@@ -49,7 +54,8 @@ class Lender:
         return self.client.put(self.url, json=terms(model, **changes))
 
     def deploy(self, model, **changes):
-        self.version = answer(self.put(model, **changes))
+        """Some tests need a table that predicts perfectly. Those of leakage itself use `put`."""
+        self.version = answer(self.put(model, **{"accept": ["leakage"], **changes}))
         return self
 
     def post(self, applicant, key=None, **body):
@@ -79,6 +85,9 @@ class Lender:
 
     def report(self, *outcomes):
         return self.client.post(f"{self.url}/outcomes", json={"outcomes": outcomes})
+
+    def erase(self, **body):
+        return self.client.post("/v1/decisions/erase", json={"deployment": self.name, **body})
 
     def monitor(self, **query):
         return answer(self.client.get(f"{self.url}/monitoring", params=query))

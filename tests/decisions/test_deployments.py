@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.api import answer, notice_codes, to_rows
-from tests.decisions.lending import RISKY, SAFE, Lender, book
+from tests.decisions.lending import POLICY, RISKY, SAFE, Lender, book
 
 PURE = {"x": [0] * 200 + [1] * 100, "y": ["good"] * 200 + ["bad"] * 100}
 
@@ -203,3 +203,29 @@ def test_the_cutoff_table_counts_what_a_policy_would_approve(api, client, loans)
         approved = probabilities < item["approve_below"]
         assert item["approval_rate"] == approved.mean()
         assert item["bad_rate"] == np.mean(holdout["y"][approved] == "bad")
+
+
+@pytest.mark.parametrize(
+    ("training", "calibration"),
+    [({}, "platt"), ({"class_weight": "balanced"}, "auto"), ({"holdout": None}, "isotonic")],
+)
+def test_cutoffs_and_calibration_describe_the_weighted_population(api, client, lender, training, calibration):
+    population = book(20_000)
+    is_bad = population["y"] == "bad"
+    is_kept = is_bad | (np.arange(len(is_bad)) % 5 == 0)
+    sample = {name: values[is_kept] for name, values in (population | {"w": np.where(is_bad, 1, 5)}).items()}
+    forest = {"algorithm": "random_forest", "params": {"n_trees": 20, "min_samples_leaf": 30}}
+    lender.deploy(api.train(sample, weight_column="w", **forest, **training), calibration=calibration)
+    items = answer(client.get(f"{lender.url}/cutoffs"))["items"]
+    assert items[-1]["bad_rate"] == pytest.approx(is_bad.mean(), abs=0.01)
+
+    fresh = book(4000, seed=1)
+    outcomes = lender.preview(
+        {"id": lender.version["model_id"], "positive_class": "bad"},
+        dataset_id=api.upload(fresh),
+        calibration=calibration,
+        policy=dict.fromkeys(POLICY, (item := items[len(items) // 2])["approve_below"]),
+    )["report"]["outcomes"]
+    assert outcomes["approve"] / 4000 == pytest.approx(item["approval_rate"], abs=0.06)
+    probabilities = [each["probability"] for each in lender.decide_all(to_rows(fresh)[:150])]
+    assert np.mean(probabilities) == pytest.approx(is_bad.mean(), abs=0.05)

@@ -11,7 +11,7 @@ import pytest
 from sqlalchemy import text
 
 from tests.api import Api, answer
-from tests.decisions.lending import RISKY, SAFE, Lender, at_once, book
+from tests.decisions.lending import RISKY, SAFE, Lender, at_once, book, moment
 from tests.servers import ADMIN_KEY, ROOT, Server, environment, wait_until
 
 
@@ -113,6 +113,6 @@ def test_two_processes_share_keys_and_follow_each_others_switches(private, model
     here.deploy(model)
     wait_until(lambda: there.decide(SAFE)["version"] == 2, seconds=10)
 
-    answer(private.client.post("/v1/decisions/erase", json={"before": "2999-01-01", "deployment": here.name}))
+    answer(private.client.post("/v1/decisions/erase", json={"before": moment(), "deployment": here.name}))
     assert private.client.delete(here.url).status_code == 204
     assert there.post(SAFE).status_code == 404

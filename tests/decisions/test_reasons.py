@@ -3,10 +3,13 @@ from itertools import combinations
 
 import pytest
 
+from app.deployments.reasons import Format1Reasoner, Reasoner
+from app.deployments.schemas import Materiality, ReasonCode
 from tests.api import notice_codes
 from tests.decisions.lending import RISKY, SAFE
 
 NEVER_APPROVE = {"approve_below": 0, "decline_from": 0}
+EVERY_REASON = {"min_contribution": 0, "min_share": 0}
 LOW_INCOME = {"code": "R1", "text": "Income is too low", "features": ["income"]}
 
 
@@ -59,7 +62,7 @@ def test_reasons_on_hmeq_agree_with_a_brute_force_oracle(api, lender, hmeq, hmeq
     model = api.train(hmeq, target="BAD", algorithm="random_forest", features=features, params=params)
     trees = [nest(api.nodes(model, tree)) for tree in range(4)]
     past = {"code": "past", "text": "Past credit", "features": groups["past"]}
-    lender.deploy(model, bad_class=1, policy=NEVER_APPROVE, reasons=[past])
+    lender.deploy(model, bad_class=1, policy=NEVER_APPROVE, reasons=[past], materiality=EVERY_REASON)
     lengths = set()
     for row in hmeq_rows[::100]:
         values = brute_force_shapley(trees, row, features)
@@ -150,10 +153,42 @@ def test_a_code_of_several_features_words_what_counted_most(lender, forest):
     lender.deploy(forest, reasons=[group], policy=NEVER_APPROVE)
     assert texts(lender.decide(RISKY))["R1"] == "Income is too low"
     assert texts(lender.decide(RISKY | {"income": None, "debt": 0.5}))["R1"] == "Finances are incomplete"
-    assert (
-        texts(lender.decide(RISKY | {"debt": None}))["R1"]
-        == "The value of income counted against the application"
-    )
+    assert texts(lender.decide(RISKY | {"debt": None}))["R1"] == "Income is too low"
+
+
+@pytest.mark.parametrize(
+    ("contributions", "materiality", "expected"),
+    [
+        ([0.06, 0.005, 0.0049, -0.1], {}, "ab"),
+        ([0.001, 0.0009, 0, 0], {}, "a"),
+        ([0.02, 0.4, 0.019, 0.1], {}, "bda"),
+        ([0.06, 0.005, 0.0049, 0.001], EVERY_REASON, "abcd"),
+        ([0.3, 0.2, 0.1, 0.05], {"min_contribution": 0.15}, "ab"),
+        ([0.3, 0.2, 0.1, 0.05], {"min_share": 1}, "a"),
+        ([-0.1, 0, 0, 0], {}, ""),
+    ],
+)
+def test_after_the_first_only_material_reasons_are_given(contributions, materiality, expected):
+    reasons = Reasoner([], list("abcd"), Materiality(**materiality)).reasons(contributions, {})
+    assert "".join(reason["code"] for reason in reasons) == expected
+
+
+def test_by_default_no_later_reason_on_hmeq_is_worth_under_half_a_point(api, lender, hmeq, hmeq_rows):
+    def later_contributions(**changes):
+        decisions = lender.deploy(model, policy=NEVER_APPROVE, **changes).decide_all(hmeq_rows[::100])
+        assert lender.replay(decisions[0])["matches"]
+        return [reason["contribution"] for each in decisions for reason in each["reasons"][1:]]
+
+    model = api.train(hmeq, target="BAD")
+    assert min(later_contributions(materiality=EVERY_REASON)) < 0.005 <= min(later_contributions())
+
+
+def test_a_decision_of_format_1_replays_with_the_reasons_that_it_was_given():
+    codes = [ReasonCode(**LOW_INCOME | {"features": ["debt", "income"]})]
+    reasons = Format1Reasoner(codes, ["debt", "income", "job"]).reasons([0, 0.3, 1e-4], {0: "missing"})
+    assert [each["text"] for each in reasons] == [
+        f"The value of {name} counted against the application" for name in ("income", "job")
+    ]
 
 
 def test_a_filled_in_value_is_still_worded_as_missing(api, lender):
@@ -177,7 +212,7 @@ def test_an_unseen_category_is_neither_missing_nor_what_the_text_says(api, lende
     wording = {"code": "R2", "text": "Temporary work", "missing_text": "No job stated", "features": ["job"]}
     decision = lender.deploy(api.train(data), bad_class="bad", reasons=[wording]).decide({"job": "judge"})
     assert texts(decision) == {"R2": "The value given for job is not one that the model can assess"}
-    assert notice_codes(decision) == {("unseen_category", "job")}
+    assert notice_codes(decision) == {("unseen_category", "job"), ("unusual_input", "job")}
 
 
 def test_equal_reasons_rank_by_code_and_one_wording_is_given_once(api, lender):
@@ -197,7 +232,7 @@ def test_equal_reasons_rank_by_code_and_one_wording_is_given_once(api, lender):
 @pytest.mark.parametrize("params", [{}, {"trials": 5}])
 def test_c50_decides_on_several_weighted_paths(api, lender, loans, params):
     model, applicant = api.train(loans, algorithm="c50", params=params), RISKY | {"income": None}
-    decision = lender.deploy(model, policy=NEVER_APPROVE).decide(applicant)
+    decision = lender.deploy(model, policy=NEVER_APPROVE, materiality=EVERY_REASON).decide(applicant)
     [prediction] = api.predict(model, [applicant], explain=["paths", "contributions"])
     assert len(decision["paths"]) > 1 and decision["paths"] == prediction["paths"]
     adverse = {name: value for name, value in prediction["contributions"]["values"].items() if value > 1e-12}

@@ -8,7 +8,7 @@ from sqlalchemy import update
 
 from app.decisions.tables import BodyRecord
 from tests.api import answer
-from tests.decisions.lending import RISKY, SAFE, Lender, at_once
+from tests.decisions.lending import RISKY, SAFE, Lender
 
 
 def ids(decisions):
@@ -144,44 +144,3 @@ def test_an_export_has_every_decision_and_no_formula(client, lender, tree):
         float(rows[7]["probability"]) == made[7]["probability"] and json.loads(rows[7]["applicant"]) == RISKY
     )
     assert (rows[7]["reason_1_text"], rows[7]["reason_4_text"]) == (made[7]["reasons"][0]["text"], "")
-
-
-def test_erasure_takes_only_what_it_names_and_frees_the_key(client, lender, tree):
-    def erase(**body):
-        return client.post("/v1/decisions/erase", json={"deployment": lender.name, **body})
-
-    bystander = Lender(client).deploy(tree)
-    bystander.decide(SAFE, reference=3)
-    made = [lender.deploy(tree).decide(SAFE, f"k{n}", reference=n) for n in range(5)]
-    assert erase().status_code == erase(before=20240131).status_code == 422
-    assert erase(reference=3, deployment="misspelt").status_code == 404
-    assert answer(erase(before=made[2]["created_at"])) == {"erased": 2}
-    assert answer(erase(reference=3)) == {"erased": 1}
-    assert client.delete(f"/v1/decisions/{made[4]['id']}").status_code == 204
-    assert ids(lender.search()) == [made[2]["id"]] and len(bystander.search()) == 1
-    assert client.post(f"/v1/decisions/{made[4]['id']}/replay").status_code == 404
-    assert lender.decide(RISKY, "k4")["id"] != made[4]["id"]
-
-
-def test_erasure_leaves_no_trace_in_the_data_folder(server, client, lender, tree, forest):
-    def traces():
-        files = (path for path in server.data_dir.rglob("*") if path.is_file())
-        return {path.name for path in files if b"to-be-forgotten" in path.read_bytes()}
-
-    lender.deploy(tree)
-    names = [f"to-be-forgotten-{n}" for n in range(520)]
-    at_once(
-        lambda n: lender.decide(RISKY | {"name": names[n] * (n % 7)}, names[n], reference=names[n]),
-        range(520),
-    )
-    answer(lender.report(*({"reference": name, "went_bad": True} for name in names[::3])))
-    preview = lender.preview(forest, policy={"approve_below": 1, "decline_from": 1})
-    assert "changes.csv" in traces()
-    for name in names[::26]:
-        answer(client.post("/v1/decisions/erase", json={"reference": name}))
-    assert answer(
-        client.post("/v1/decisions/erase", json={"before": "2999-01-01", "deployment": lender.name})
-    ) == {"erased": 500}
-    assert traces() == set()
-    assert client.get(f"/v1/previews/{preview['id']}").status_code == 404
-    assert lender.monitor()["performance"] is None

@@ -70,7 +70,7 @@ def hostile(api, client):
     evaluation = answer(client.post("/v1/evaluations", json=comparing), 202)
     wait_for_job(client, evaluation["job_id"])
     policy = {"approve_below": 0, "decline_from": 0}
-    terms = {"model_id": models["cart"]["id"], "bad_class": BAD, "policy": policy}
+    terms = {"model_id": models["cart"]["id"], "bad_class": BAD, "policy": policy, "accept": ["leakage"]}
     client.put("/v1/deployments/hostile", json=terms).raise_for_status()
     row = next(row for row in to_rows(book) if row[target] == BAD and None not in row.values())
     submitted = {"reference": "<script>alert('reference')</script>", "applicant": row}

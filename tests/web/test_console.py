@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.api import answer, to_csv
+from tests.decisions.lending import SAFE, Lender, book
 from tests.servers import ADMIN_KEY
 from tests.web.books import SCRIPT, plain_book
 
@@ -105,8 +106,8 @@ def test_trying_a_deployment_gives_its_reasons_and_records_nothing(signed_in, cl
     page, decision, row = signed_in, hostile["decision"], hostile["row"]
     page.goto("/console/deployments/hostile/try")
     for place, value in enumerate(list(row.values())[:2]):
-        page.locator(f"#f{place}").fill(str(value))
-    page.locator("#f2").select_option(list(row.values())[2])
+        page.locator(".fields input").nth(place).fill(str(value))
+    page.locator(".fields select").select_option(list(row.values())[2])
     press(page, "Assess")
     expect(tile(page, "Outcome")).to_have_text("decline")
     expect(tile(page, "Score")).to_contain_text(f"{decision['score']:.0f}")
@@ -119,6 +120,30 @@ def test_trying_a_deployment_gives_its_reasons_and_records_nothing(signed_in, cl
     page.get_by_label("Outcome").select_option("approve")
     press(page, "Search")
     expect(page.locator("main")).to_contain_text("No decision matches")
+
+
+def test_a_trial_form_left_open_across_a_switch_is_matched_by_name(signed_in, api, client):
+    page, loans = signed_in, api.upload(book())
+    lender = Lender(client).deploy(api.train(loans, features=["income", "debt"]))
+    page.goto(f"/console/deployments/{lender.name}/try")
+    for name in ("income", "debt"):
+        page.get_by_label(name, exact=True).fill(str(SAFE[name]))
+    lender.deploy(api.train(loans, features=["debt", "income"]))
+    press(page, "Assess")
+    expect(page.locator("main")).to_contain_text("The version changed while the form was open. Version 2")
+    expect(tile(page, "Outcome")).to_have_text("approve")
+    expect(tile(page, "Score")).to_contain_text(f"{lender.decide(SAFE)['score']:.0f}")
+
+    lender.deploy(api.train(loans))
+    press(page, "Assess")
+    expect(page.locator("#answer")).to_have_count(0)
+    expect(page.get_by_label("job", exact=True)).to_have_attribute("aria-invalid", "true")
+    expect(page.get_by_label("income", exact=True)).to_have_value("90")
+
+    press(page, "Assess")  # with the job now left blank
+    expect(page.locator("main")).not_to_contain_text("The version changed")
+    expect(tile(page, "Outcome")).to_contain_text("refer")
+    expect(page.locator(".reasons")).to_contain_text("No value was given for job")
 
 
 def test_on_every_page_markup_stays_text_fields_have_labels_and_a_phone_fits_it(signed_in, hostile):
@@ -140,7 +165,7 @@ def test_on_every_page_markup_stays_text_fields_have_labels_and_a_phone_fits_it(
         assert "unsafe" not in response.headers["content-security-policy"]
         if address.endswith("/try"):
             with page.expect_navigation():
-                page.locator("#f0").press("Enter")
+                page.locator(".fields input").first.press("Enter")
         assert "<script>alert(" in page.locator("main").text_content(), address
         assert page.locator("main :is(script, img, i)").count() == 0, address
         assert page.evaluate(_UNLABELLED) == [], address

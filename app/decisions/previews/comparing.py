@@ -3,18 +3,17 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import orjson
 import pyarrow as pa
 from sqlalchemy import func, select
 
 from app.db import Database
 from app.decisions.deciding import parse_request
 from app.decisions.previews.schemas import Verdict
-from app.decisions.service import WITH_BODIES, Conditions, Stored, in_chunks
-from app.decisions.tables import DecisionRecord
+from app.decisions.service import WITH_BODIES, Conditions, Stored, in_chunks, read_answer
+from app.decisions.tables import FORMAT_VERSION, DecisionRecord
 from app.deployments.assessor import Assessor
 from app.deployments.reasons import Reason
-from app.deployments.schemas import Terms
+from app.deployments.schemas import Outcome, Terms
 from app.deployments.service import describe_version
 from app.deployments.tables import VersionRecord
 from app.engine.control import Control
@@ -27,15 +26,17 @@ from app.tabular.labels import label
 from app.tabular.table import distinct_cells
 
 _CHUNK_ROWS = 1000
-_BEHIND_REASONS = ("model_id", "bad_class", "class_weight", "reasons")
+_BEHIND_REASONS = ("model_id", "bad_class", "class_weight", "reasons", "materiality")
 
 
 class Pair(NamedTuple):
     decision_id: str | None
     reference: str | None
     before: Verdict | None
-    """None if there is no version yet."""
+    """None if there is no version yet, or if it would refuse the applicant."""
     after: Verdict | InvalidInput
+    is_unusual: bool = False
+    """Whether the candidate's cutoffs approve, and an unusual input refers."""
 
 
 class _Judged:
@@ -45,16 +46,29 @@ class _Judged:
         control.check()
         self._assessor, self._encoded, self._control = assessor, encoded, control.part(0, 0)
         raw = assessor.model.predictor.predict(encoded.matrix)[:, assessor.bad]
+        self.judgements = assessor.judge(encoded, raw)
         self.verdicts = [
-            Verdict(outcome=assessor.outcome(probability), probability=probability, reasons=[])
-            for probability in assessor.calibrate(raw).tolist()
+            Verdict(outcome=each.outcome, probability=each.probability, reasons=[])
+            for each in self.judgements
         ]
 
     def add_reasons(self, rows: Iterable[int]) -> None:
-        adverse = [row for row in rows if self.verdicts[row].outcome != "approve"]
+        adverse = {row: self.judgements[row] for row in rows if self.verdicts[row].outcome != "approve"}
         found = self._assessor.reasons(self._encoded, adverse, self._control)
         for row, reasons in zip(adverse, found, strict=True):
             self.verdicts[row].reasons = _words(reasons)
+
+    def outcomes(self, row: int) -> tuple[Outcome, Outcome]:
+        """The row's `outcome` and `model_outcome`. Between them, they decide which reasons it gets."""
+        return self.judgements[row].outcome, self.judgements[row].model_outcome
+
+    def as_before(self, row: int) -> Verdict | None:
+        return None if self.judgements[row].refusal else self.verdicts[row]
+
+    def as_after(self, row: int) -> tuple[Verdict | InvalidInput, bool]:
+        """The last two fields of the row's `Pair`."""
+        judgement = self.judgements[row]
+        return judgement.refusal or self.verdicts[row], judgement.outcome != judgement.model_outcome
 
 
 def pair_dataset(
@@ -69,16 +83,17 @@ def pair_dataset(
     befores = _judge_dataset(source, active, [], control) if active else None
     alike, done = active is not None and _reason_alike(active.terms, candidate.terms), 0
     for after, others in _judge_dataset(source, candidate, kept, control):
-        blanks = [None] * len(after.verdicts)
-        references = _labels(others[reference_column]) if reference_column else blanks
+        rows = range(len(after.verdicts))
+        references = _labels(others[reference_column]) if reference_column else [None] * len(rows)
         if before := next(befores)[0] if befores else None:
-            outcomes = enumerate(zip(before.verdicts, after.verdicts, strict=True))
-            rows = [row for row, (old, new) in outcomes if not alike or old.outcome != new.outcome]
-            before.add_reasons(rows)
-            after.add_reasons(rows)
-        sides = zip(references, before.verdicts if before else blanks, after.verdicts, strict=True)
-        yield [Pair(None, *each) for each in sides]
-        done += len(blanks)
+            may_differ = [row for row in rows if not alike or before.outcomes(row) != after.outcomes(row)]
+            before.add_reasons(may_differ)
+            after.add_reasons(may_differ)
+        yield [
+            Pair(None, references[row], before.as_before(row) if before else None, *after.as_after(row))
+            for row in rows
+        ]
+        done += len(rows)
         control.on_progress(done / source.n_rows)
 
 
@@ -89,7 +104,9 @@ def pair_record(
         total = session.scalar(select(func.count(DecisionRecord.id)).where(*conditions)) or 1
         versions = session.scalars(select(VersionRecord).filter_by(deployment=deployment))
         alike = [each.id for each in versions if _reason_alike(describe_version(each), candidate.terms)]
-    query = WITH_BODIES.add_columns(DecisionRecord.version_id.in_(alike).label("reasons_alike"))
+    # A decision of an earlier format got its reasons by other rules.
+    reasons_alike = DecisionRecord.version_id.in_(alike) & (DecisionRecord.format == FORMAT_VERSION)
+    query = WITH_BODIES.add_columns(reasons_alike.label("reasons_alike"))
     for number, chunk in enumerate(in_chunks(db, query.where(*conditions), _CHUNK_ROWS), 1):
         yield _pair_stored(chunk, candidate, control)
         control.on_progress(number * _CHUNK_ROWS / total)
@@ -101,7 +118,7 @@ def _reason_alike(first: Terms, second: Terms) -> bool:
 
 
 def _pair_stored(chunk: Sequence[Stored], candidate: Assessor, control: Control) -> list[Pair]:
-    encoder, answers = candidate.model.encoder, [orjson.loads(stored.answer) for stored in chunk]
+    encoder, answers = candidate.model.encoder, [read_answer(stored.answer) for stored in chunk]
     befores = list(map(_stored_verdict, answers))
     applicants = [parse_request(stored.request).applicant for stored in chunk]
     refusals = [_refusal(encoder, applicant) for applicant in applicants]
@@ -109,14 +126,15 @@ def _pair_stored(chunk: Sequence[Stored], candidate: Assessor, control: Control)
     judged = _Judged(candidate, encoder.encode_rows([applicants[place] for place in usable]), control)
     unexplained = []
     for row, (place, after) in enumerate(zip(usable, judged.verdicts, strict=True)):
-        if chunk[place].reasons_alike and befores[place].outcome == after.outcome:
+        outcomes_before = answers[place]["outcome"], answers[place]["model_outcome"]
+        if chunk[place].reasons_alike and outcomes_before == judged.outcomes(row):
             after.reasons = befores[place].reasons
         else:
             unexplained.append(row)
     judged.add_reasons(unexplained)
-    afters = iter(judged.verdicts)
+    afters = map(judged.as_after, range(len(usable)))
     return [
-        Pair(stored.id, answer["reference"], before, refusal or next(afters))
+        Pair(stored.id, answer["reference"], before, *((refusal, False) if refusal else next(afters)))
         for stored, answer, before, refusal in zip(chunk, answers, befores, refusals, strict=True)
     ]
 

@@ -46,7 +46,7 @@ def list_previews(page: Paging, resources: Shared) -> Page[PreviewSummary]:
 
 @router.get(PREFIX + "/{preview_id}", summary="Get a preview's report", **operation(Scope.TRAIN, NotFound))
 def get_preview(preview_id: str, resources: Shared) -> Preview:
-    return service.get_preview(resources.db, preview_id)
+    return service.get_preview(resources, preview_id)
 
 
 @router.get(

@@ -65,7 +65,9 @@ class PreviewReport(ResponseBody):
     rows: int = 0
     """Those that the candidate could score."""
     unscorable: int = 0
-    """Decisions whose inputs the candidate would refuse."""
+    """Applicants whose inputs the candidate would refuse."""
+    unusual: int = 0
+    """Applicants whom the candidate's cutoffs approve, but whom an unusual input refers."""
     outcomes: dict[Outcome, int]
     """Under the candidate."""
     transitions: dict[Outcome, dict[Outcome, int]]
@@ -75,6 +77,8 @@ class PreviewReport(ResponseBody):
     """Those with the same outcome, but other reasons, another order of them or another wording."""
     changes: list[Change] = Field(default_factory=list)
     """The first 100. `result_url` has all."""
+    erased: int = 0
+    """Changes that are still counted, but no longer listed, because their applicants were erased."""
     notices: list[Notice]
 
 

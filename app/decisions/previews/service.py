@@ -6,6 +6,7 @@ from sqlalchemy import select
 
 from app.datasets.tables import DatasetRecord
 from app.db import Database, find, new_id
+from app.decisions.previews import erasure
 from app.decisions.previews.schemas import Preview, PreviewPlan, PreviewRequest, PreviewSummary
 from app.decisions.previews.tables import PreviewRecord
 from app.decisions.previews.tasks import PREVIEW
@@ -64,14 +65,12 @@ def list_previews(db: Database, page: PageQuery) -> Page[PreviewSummary]:
         return paginate(session, select(PreviewRecord), page, PreviewSummary.model_validate)
 
 
-def get_preview(db: Database, preview_id: str) -> Preview:
-    with db.read() as session:
-        return _describe(find(session, PreviewRecord, preview_id))
+def get_preview(resources: Resources, preview_id: str) -> Preview:
+    return _describe(_find_without_erased(resources, preview_id))
 
 
 def open_result(resources: Resources, preview_id: str) -> Iterator[bytes]:
-    with resources.db.read() as session:
-        record = find(session, PreviewRecord, preview_id)
+    record = _find_without_erased(resources, preview_id)
     if record.file_key is None:
         raise Conflict(
             f"There is no result: the job's status is {record.status}. See /v1/jobs/{record.job_id}."
@@ -85,6 +84,15 @@ def delete_preview(resources: Resources, preview_id: str) -> None:
         refuse_if_in_use(session, preview_id)
         session.delete(record)
     resources.storage.delete_folder(job_folder(record.job_id))
+
+
+def _find_without_erased(resources: Resources, preview_id: str) -> PreviewRecord:
+    while True:
+        with resources.db.read() as session:
+            record = find(session, PreviewRecord, preview_id)
+        if not (record.pending_erasure and record.file_key):
+            return record
+        erasure.apply(resources, preview_id)
 
 
 def _describe(record: PreviewRecord) -> Preview:

@@ -17,3 +17,4 @@ class PreviewRecord(JobSubject):
     # These two are set together, when the job succeeds.
     report: Mapped[dict[str, Any] | None] = mapped_column(JSON)
     file_key: Mapped[str | None]
+    pending_erasure: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))  # see erasure.py

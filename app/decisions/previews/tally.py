@@ -30,20 +30,22 @@ class Tally:
             Notice(
                 "unscorable",
                 field,
-                f"The candidate would refuse {count:,} of the applicants over this field.",
+                f"The candidate would refuse {count:,} of the applicants over "
+                + ("this field." if field else "their many missing values."),
             )
             for field, count in self._refused_fields.most_common()
         ]
         return self._report.model_copy(update={"notices": refusals + self._report.notices})
 
     def _count(self, pair: Pair) -> Change | None:
-        report, (decision_id, reference, before, after) = self._report, pair
+        report, (decision_id, reference, before, after, is_unusual) = self._report, pair
         row = report.rows + report.unscorable
         if isinstance(after, InvalidInput):
             report.unscorable += 1
             self._refused_fields.update(fault.field for fault in after.errors)
             return None
         report.rows += 1
+        report.unusual += is_unusual
         report.outcomes[after.outcome] += 1
         if before is None:
             return None

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any
+from urllib.parse import quote
 
 import orjson
 from fastapi import Depends, Request, Response
@@ -12,7 +13,7 @@ from starlette.datastructures import FormData
 from app.auth.scopes import Scope
 from app.decisions.deciding import assess
 from app.deployments.active import LoadedVersion
-from app.errors import InvalidInput
+from app.errors import Fault, InvalidInput
 from app.http.routing import Shared
 from app.models.model import Model
 from app.models.service import get_model
@@ -71,12 +72,14 @@ def deployment_form(request: Request, version: Active, resources: Shared) -> Res
 @router.post("/console/deployments/{name}/try", **needs(Scope.TRAIN))
 def try_deployment(request: Request, form: Submitted, version: Active) -> Response:
     assessor, model = version.assessor, version.assessor.model
+    context = {"version": version, "is_switched": text_of(form, "version") not in ("", version.id)}
     try:
         row = _encode(model, form)
+        assessment = assess(assessor, row).fields
     except InvalidInput as problem:
-        return _show(request, "try_deployment", model, form, problem=problem, version=version)
-    explained = explain(model, row, assess(assessor, row).fields, assessor.terms.bad_class)
-    return _show(request, "try_deployment", model, form, version=version, **explained)
+        return _show(request, "try_deployment", model, form, problem=problem, **context)
+    explained = explain(model, row, assessment, assessor.terms.bad_class)
+    return _show(request, "try_deployment", model, form, **context, **explained)
 
 
 def explain(model: Model, row: Encoded, answer: Any, explained_class: str | None = None) -> dict[str, Any]:
@@ -90,7 +93,9 @@ def explain(model: Model, row: Encoded, answer: Any, explained_class: str | None
 
 
 def _show(request: Request, template: str, model: Model, form: FormData, **context: Any) -> Response:
-    return show(request, template, features=_as_sent(model), form=form, **({"answer": None} | context))
+    features = {_field_name(feature): feature for feature in _as_sent(model)}
+    defaults: dict[str, Any] = {"answer": None, "is_switched": False}
+    return show(request, template, features=features, form=form, **(defaults | context))
 
 
 def _as_sent(model: Model) -> Sequence[Feature]:
@@ -98,18 +103,27 @@ def _as_sent(model: Model) -> Sequence[Feature]:
 
 
 def _typical_form(resources: Resources, model_id: str, model: Model) -> FormData:
-    """Fields are named by position, since browsers rewrite some characters in a field's name."""
     row, fields = typical_row(resources, model_id, model), dict[str, str]()
     for place, feature in enumerate(_as_sent(model)):
         value = row.observed(0, place)
         # Preparation can make up a category that no applicant could send.
         if value is not None and (feature.kind != "categorical" or value in feature.categories):
-            fields[f"f{place}"] = cell(value)
+            fields[_field_name(feature)] = cell(value)
     return FormData(fields)
 
 
+def _field_name(feature: Feature) -> str:
+    """The feature's name in a form. It is escaped, since browsers rewrite some characters in a name."""
+    return f"f-{quote(feature.name, safe='')}"
+
+
 def _encode(model: Model, form: FormData) -> Encoded:
-    row = {each.name: _value(each, text_of(form, f"f{place}")) for place, each in enumerate(_as_sent(model))}
+    features = _as_sent(model)
+    # A blank field is a missing value. A field that the form never had is not.
+    if unasked := [each.name for each in features if _field_name(each) not in form]:
+        faults = [Fault(None, name, "The form that you sent did not have this field.") for name in unasked]
+        raise InvalidInput("Nothing was scored. Fill in the fields that are marked below.", faults)
+    row = {each.name: _value(each, text_of(form, _field_name(each))) for each in features}
     try:
         return model.encoder.encode_rows([row])
     except InvalidInput as problem:

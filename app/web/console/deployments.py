@@ -1,14 +1,14 @@
 """A deployment's decisions and drift."""
 
 import json
-from typing import Annotated
+from typing import Annotated, get_args
 
 import orjson
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from app.auth.scopes import Scope
-from app.decisions.schemas import SearchQuery
+from app.decisions.schemas import NoticeCode, SearchQuery
 from app.decisions.service import get_decision, search_decisions
 from app.deployments import service
 from app.deployments.schemas import DeploymentQuery
@@ -46,7 +46,13 @@ def list_decisions(name: str, request: Request, resources: Shared) -> Response:
     search = validate(SearchQuery, {**_filled_in(request), "deployment": name, "limit": _DECISIONS_A_PAGE})
     page, details = search_decisions(resources.db, search), get_model(resources.db, deployment.model_id)
     return show(
-        request, "decisions", deployment=deployment, details=details, page=page, form=request.query_params
+        request,
+        "decisions",
+        deployment=deployment,
+        details=details,
+        page=page,
+        form=request.query_params,
+        notice_codes=get_args(NoticeCode),
     )
 
 
