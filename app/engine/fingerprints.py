@@ -16,7 +16,8 @@ Fingerprints = NDArray[np.uint64]
 
 _MISSING_BITS = np.uint64(0x7FF8 << 48)
 _SAMPLE_ROWS = 2000
-_UNLIKELY = 0.001
+UNLIKELY = 0.001
+"""The p-value below which matches between two tables are not put down to chance."""
 
 
 def fingerprint(columns: Iterable[Column], target: Floats) -> Fingerprints:
@@ -58,11 +59,11 @@ class SeenRows(NamedTuple):
         repeats, in_training, _ = _common_counts(self.training, rows)
         hits, twins = int(np.sum(in_training == 1)), int(np.sum(repeats == 2))
         n_training = len(self.training)
-        if binomial_tail(hits, hits + twins, len(rows) / (len(rows) + n_training / 2)) < _UNLIKELY:
+        if binomial_tail(hits, hits + twins, len(rows) / (len(rows) + n_training / 2)) < UNLIKELY:
             return True
         # A few matches count too, if no training row repeats and the columns have too many values for luck.
         luck = min(self.coincidence * n_training, 1.0)
-        return bool(repeats.max() == 1) and binomial_tail(hits, len(rows), luck) < _UNLIKELY
+        return bool(repeats.max() == 1) and binomial_tail(hits, len(rows), luck) < UNLIKELY
 
 
 def chance_of_coincidence(columns: Iterable[Column]) -> float:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from app.engine.inference import AucShares, Estimate, compare_aucs, compare_hits, compare_means
+from app.engine.inference import AucShares, Design, Estimate, compare_aucs, compare_hits, compare_means, holm
 from app.engine.jit import Flags, Floats
 from app.evaluations.reports import Viewpoint
 from app.evaluations.schemas import Comparison, Difference
@@ -32,21 +32,30 @@ def list_outcomes(model: Model, scored: Scored, viewpoint: Viewpoint) -> Outcome
     return Ranking(rows.predicted == rows.actual, rows.auc_shares)
 
 
-def compare_all(target: Floats, outcomes: Mapping[str, Outcomes]) -> list[Comparison]:
-    """Each model against every one before it."""
+def compare_all(target: Floats, outcomes: Mapping[str, Outcomes], design: Design) -> list[Comparison]:
+    """Return each model against every one before it."""
+    pairs = list(combinations(outcomes, 2))
+    tests = [_test(target, outcomes[later], outcomes[earlier], design) for earlier, later in pairs]
+    for figure in tests[0] if tests else ():
+        differences = [each[figure] for each in tests]
+        adjusted = holm(np.array([each.p_value for each in differences], np.float64))
+        for difference, p_value in zip(differences, adjusted.tolist(), strict=True):
+            difference.adjusted_p_value = None if difference.p_value is None else p_value
     return [
-        Comparison(model_id=later, baseline_id=earlier, **_test(target, outcomes[later], outcomes[earlier]))
-        for earlier, later in combinations(outcomes, 2)
+        Comparison(model_id=later, baseline_id=earlier, **found)
+        for (earlier, later), found in zip(pairs, tests, strict=True)
     ]
 
 
-def _test(target: Floats, model: Outcomes, baseline: Outcomes) -> dict[str, Difference]:
+def _test(target: Floats, model: Outcomes, baseline: Outcomes, design: Design) -> dict[str, Difference]:
     if isinstance(model, Ranking) and isinstance(baseline, Ranking):
         return {
-            "auc": _difference(compare_aucs(target.astype(np.intp), model.auc, baseline.auc), "delong"),
-            "accuracy": _difference(compare_hits(model.is_right, baseline.is_right), "mcnemar"),
+            "auc": _difference(
+                compare_aucs(target.astype(np.intp), model.auc, baseline.auc, design), "delong"
+            ),
+            "accuracy": _difference(compare_hits(model.is_right, baseline.is_right, design), "mcnemar"),
         }
-    return {"mse": _difference(compare_means(np.asarray(model), np.asarray(baseline)), "paired_t")}
+    return {"mse": _difference(compare_means(np.asarray(model), np.asarray(baseline), design), "paired_t")}
 
 
 def _difference(found: Estimate, test: Literal["delong", "mcnemar", "paired_t"]) -> Difference:

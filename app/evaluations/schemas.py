@@ -18,6 +18,7 @@ DEFAULT_BANDS = 10
 _CUTOFF = "Predict the positive class from this probability on. By default, the labels that the model serves."
 _POSITIVE_CLASS = "The class that the curves, the bands and the cutoff are about."
 
+Selection = Literal["unseen", "all"]
 Cutoff = Annotated[float | None, Field(ge=0, le=1, allow_inf_nan=False, description=_CUTOFF)]
 BandCount = Annotated[int, Field(ge=1, le=100, description="The most bands to divide the scores into.")]
 
@@ -46,6 +47,8 @@ class EvaluationRequest(Options):
     """Ready models with the same target and classes. Each is compared with those before it."""
     dataset_id: str
     """It needs the target, and every feature of every model."""
+    rows: Selection = "unseen"
+    """`unseen` leaves out each row that any of the models was trained on. `all` keeps them, which flatters."""
     positive_class: Annotated[Scalar | None, one_of("one class label")] = Field(
         None, description=f"{_POSITIVE_CLASS} By default the first model's."
     )
@@ -123,7 +126,9 @@ class ModelReport(Report):
     name: str | None
     algorithm: Algorithm
     training_rows: int
-    """How many of the rows the model was trained on. 0 if no more match than would by chance."""
+    """How many of the measured rows the model was trained on. It is 0 unless `rows` was `all`."""
+    training_rows_left_out: int = 0
+    """How many of the dataset's rows are left out because this model was trained on them."""
 
 
 class Difference(ResponseBody):
@@ -132,6 +137,8 @@ class Difference(ResponseBody):
     interval: Interval | None
     p_value: Measure
     """Two-sided, and not adjusted for the number of comparisons."""
+    adjusted_p_value: Measure = None
+    """Adjusted by Holm's method for all the evaluation's comparisons of this figure."""
     test: Literal["delong", "mcnemar", "paired_t"]
 
 
@@ -149,7 +156,11 @@ class Results(ResponseBody):
     """Null until the job has succeeded."""
 
     rows: int | None = None
-    """Those with a known target, on which every model is measured."""
+    """How many rows every model is measured on."""
+    rows_left_out: int | None = None
+    """How many more are left out because a model was trained on them."""
+    weight_column: str | None = None
+    """The dataset's column of weights that the figures use. Null if every row counts once."""
     models: list[ModelReport] | None = None
     comparisons: list[Comparison] | None = None
     notices: list[Notice] = Field(default_factory=list)
@@ -163,6 +174,8 @@ class EvaluationSummary(ResponseBody):
     job_id: str
     model_ids: list[str]
     dataset_id: str
+    selection: Selection
+    """The request's `rows`."""
     positive_class: str | None
     cutoff: float | None
     created_at: datetime

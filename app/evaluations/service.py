@@ -16,6 +16,7 @@ from app.evaluations.schemas import (
     Performance,
     PerformanceQuery,
 )
+from app.evaluations.selection import read_known_rows, refuse_if_too_few_held_out
 from app.evaluations.tables import EvaluationRecord
 from app.evaluations.tasks import EVALUATION
 from app.jobs.backlog import refuse_if_queue_is_full
@@ -26,6 +27,7 @@ from app.models.plan import Plan, read_target
 from app.models.report import Metrics
 from app.models.service import find_ready
 from app.models.source import Source
+from app.models.tables import ModelRecord
 from app.models.weights import unweighted_notices
 from app.pagination import Page, PageQuery, paginate
 from app.resources import Resources
@@ -46,8 +48,7 @@ def get_performance(
     viewpoint = choose_viewpoint(model, query.positive_class, query.cutoff, query.bands)
     with resources.db.read() as session:
         record = find_ready(session, model_id)
-        metrics = Metrics.model_validate((record.findings or {})["metrics"])
-        notices = unweighted_notices(record.plan["weight_column"], metrics)
+        notices = unweighted_notices(record.plan["weight_column"], _stored_metrics(record))
     stored = load_scores(resources.storage, record)
     basis = query.basis or next(iter(stored), None)
     if basis is None or basis not in stored:
@@ -66,16 +67,23 @@ def create_evaluation(resources: Resources, request: EvaluationRequest, models: 
     refuse_if_queue_is_full(resources)
     source = Source(resources, request.dataset_id)
     with resources.db.read() as session:
-        plans = {each: Plan.model_validate(find_ready(session, each).plan) for each in request.model_ids}
+        records = [find_ready(session, model_id) for model_id in request.model_ids]
+        plans = {each.id: Plan.model_validate(each.plan) for each in records}
+        metrics = {each.id: _stored_metrics(each) for each in records}
     _check_comparable(plans)
     viewpoint = choose_viewpoint(models[0], request.positive_class, request.cutoff, request.bands)
     _check_target(plans[request.model_ids[0]], source)
     for model in models:
         source.check_scorable(model.encoder.features, "dataset_id")
+    read_known_rows(list(plans.values()), source)
+    if request.rows == "unseen":
+        for model_id, plan in plans.items():
+            refuse_if_too_few_held_out(model_id, plan, metrics[model_id], source)
     record = EvaluationRecord(
         id=new_id("evaluation"),
         model_ids=request.model_ids,
         dataset_id=request.dataset_id,
+        selection=request.rows,
         **viewpoint._asdict(),
     )
     with resources.db.write() as session:
@@ -104,6 +112,10 @@ def delete_evaluation(db: Database, evaluation_id: str) -> None:
         record = find(session, EvaluationRecord, evaluation_id, lock=True)
         refuse_if_in_use(session, evaluation_id)
         session.delete(record)
+
+
+def _stored_metrics(record: ModelRecord) -> Metrics:
+    return Metrics.model_validate((record.findings or {})["metrics"])
 
 
 def _check_comparable(plans: Mapping[str, Plan]) -> None:

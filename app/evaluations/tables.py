@@ -16,4 +16,5 @@ class EvaluationRecord(JobSubject):
     positive_class: Mapped[str | None]
     cutoff: Mapped[float | None] = mapped_column(Double)
     bands: Mapped[int]
+    selection: Mapped[str] = mapped_column(server_default="all")
     results: Mapped[dict[str, Any] | None] = mapped_column(JSON, deferred=True)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tests.api import to_rows
+from tests.api import answer, to_rows
+from tests.servers import wait_for_job
 
 
 def book(n_rows, seed, n_classes=2):
@@ -36,3 +37,15 @@ def weighted(columns):
     """A sample of the table, with fewer of the rows of low risk, and the weights `w` that make up for it."""
     weights = np.where(columns["risk"] > 0.3, 1, 2.5 + 2 * columns["noise"]).round(3)
     return take(columns | {"w": weights}, np.random.default_rng(0).random(len(weights)) < 1 / weights)
+
+
+def post(api, models, data, **request):
+    dataset_id = data if isinstance(data, str) else api.upload(data)
+    body = {"model_ids": [model["id"] for model in models], "dataset_id": dataset_id, **request}
+    return api.client.post("/v1/evaluations", json=body)
+
+
+def evaluate(api, models, data, **request):
+    response = post(api, models, data, **request)
+    wait_for_job(api.client, answer(response, 202)["job_id"])
+    return answer(api.client.get(response.headers["Location"]))

@@ -4,23 +4,10 @@ from scipy import stats
 from sklearn import metrics as reference
 
 from tests.api import answer, notice_codes
-from tests.evaluations.books import book, join, served, take
+from tests.evaluations.books import book, evaluate, post, served
 from tests.naive_statistics import close_to, delong
-from tests.servers import wait_for_job
 
 TRAINING, FRESH = book(1000, 0), book(600, 1)
-
-
-def post(api, models, data, **request):
-    dataset_id = data if isinstance(data, str) else api.upload(data)
-    body = {"model_ids": [model["id"] for model in models], "dataset_id": dataset_id, **request}
-    return api.client.post("/v1/evaluations", json=body)
-
-
-def evaluate(api, models, data, **request):
-    response = post(api, models, data, **request)
-    wait_for_job(api.client, answer(response, 202)["job_id"])
-    return answer(api.client.get(response.headers["Location"]))
 
 
 def flat(found):
@@ -47,6 +34,8 @@ def test_classifiers_side_by_side_with_paired_tests(api, models):
         assert report["metrics"]["auc"] == close_to(reference.roc_auc_score(is_bad, risk))
         assert report["metrics"]["f1"] == close_to(reference.f1_score(is_bad, risk >= 0.3))
     assert len(found["comparisons"]) == 3
+    least = min((pair["auc"] for pair in found["comparisons"]), key=lambda each: each["p_value"])
+    assert least["adjusted_p_value"] == pytest.approx(3 * least["p_value"])
     for pair in found["comparisons"]:
         ours, theirs = risks[pair["model_id"]], risks[pair["baseline_id"]]
         hits, their_hits = (((risk >= 0.3) == is_bad).astype(int) for risk in (ours, theirs))
@@ -77,40 +66,6 @@ def test_rows_without_a_known_target_are_left_out_and_counted(api, models):
     found = evaluate(api, models[:2], FRESH | {"y": [None, "withdrawn", *FRESH["y"][2:]]})
     assert found["rows"] == found["models"][1]["metrics"]["rows"] == 598
     assert notice_codes(found) == {("unknown_target", "y")}
-
-
-def test_it_counts_the_rows_that_a_model_was_trained_on(api, models):
-    whole = api.train(TRAINING, holdout=None)
-    shuffled = dict(reversed(take(TRAINING, np.random.default_rng(0).permutation(1000)).items()))
-    cases = [
-        (models[0], models[0]["dataset_id"], 800),
-        (models[0], shuffled, 800),
-        (whole, take(TRAINING, slice(100, 250)), 150),
-        (whole, join(FRESH, take(TRAINING, [5, 6])), 2),
-    ]
-    for model, data, count in cases:
-        found = evaluate(api, [model], data)
-        assert found["models"][0]["training_rows"] == count
-        assert notice_codes(found) == {("trained_on_these_rows", model["id"])}
-        assert f"trained on {count} of" in found["notices"][0]["message"]
-
-
-def test_prepared_rows_are_recognised_too(api):
-    columns = TRAINING | {"risk": np.where(np.arange(1000) % 2, TRAINING["risk"], None)}
-    model = api.train(
-        columns, holdout=None, prepare=[{"step": "fill", "columns": "risk", "method": "random"}]
-    )
-    assert evaluate(api, [model], take(columns, slice(300, 400)))["models"][0]["training_rows"] == 100
-
-
-def test_in_a_table_of_few_kinds_of_row_a_copy_is_told_from_coincidence(api):
-    def coarse(columns):
-        return {"high": columns["risk"] > 0, "region": columns["region"], "y": columns["y"]}
-
-    model = api.train(coarse(TRAINING))
-    assert evaluate(api, [model], coarse(book(1000, 7)))["notices"] == []
-    copy = take(coarse(TRAINING), slice(None, None, -1))
-    assert evaluate(api, [model], copy)["models"][0]["training_rows"] == 800
 
 
 def test_what_cannot_be_compared_is_refused_at_once(api, models):

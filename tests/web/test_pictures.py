@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.api import answer, to_rows
+from tests.evaluations.books import evaluate
 from tests.web.books import BAD, SCRIPT, Drawing, every_picture, plain_book
 
 _COLLISIONS = """() => {
@@ -100,8 +101,11 @@ def test_an_odd_model_is_drawn_tidily_or_refused_with_a_reason(api, client, page
     assert client.get(f"/v1/models/{model['id']}/report").status_code == 200
 
 
-def test_compared_curves_carry_each_models_auc_and_say_who_is_flattered(client, hostile):
-    address = f"/v1/evaluations/{hostile['evaluation']['id']}"
+def test_compared_curves_carry_each_models_auc_and_say_who_is_flattered(api, client, hostile):
+    unseen = f"/v1/evaluations/{hostile['evaluation']['id']}"
+    assert "Flattered" not in Drawing(client.get(f"{unseen}/pictures/roc")).words
+    found = evaluate(api, [hostile["cart"], hostile["forest"]], hostile["dataset_id"], rows="all")
+    address = f"/v1/evaluations/{found['id']}"
     drawing = Drawing(client.get(f"{address}/pictures/roc"))
     for model in answer(client.get(address))["models"]:
         assert f"{model['name']}: AUC {model['metrics']['auc']:.3f}" in drawing.texts

@@ -24,7 +24,7 @@ from app.web.loading import load
 from app.web.pictures.curves import draw_calibration, draw_roc
 from app.web.pictures.service import compared_curves, name_of
 
-_OPTIONS = settings_of(EvaluationRequest, only=["positive_class", "cutoff"])
+_OPTIONS = settings_of(EvaluationRequest, only=["rows", "positive_class", "cutoff"])
 _ON_OFFER = PageQuery(limit=200)
 
 router = page_router()

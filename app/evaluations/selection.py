@@ -1,0 +1,109 @@
+"""Which rows of its dataset an evaluation measures, and with what weights and groups."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from app.engine.groups import merge_groups, take_groups
+from app.engine.jit import Flags, Floats, Ints
+from app.errors import InvalidInput, Notice
+from app.models.evidence import Scored
+from app.models.grouping import column_groups, default_group_column
+from app.models.overlap import group_copies, is_own_file
+from app.models.plan import Plan, read_group_column, read_target
+from app.models.report import Metrics
+from app.models.rows import left_out
+from app.models.source import Source
+from app.models.weights import check_weights, find_weight_column, read_weights
+from app.tabular.labels import quoted
+from app.tabular.names import name_key
+
+MIN_UNSEEN_ROWS = 20
+
+_HOW_TO_GET_ROWS = (
+    "Use a dataset of other rows, or train every model on one dataset with the same `seed` and a large "
+    'enough `holdout`. To measure training rows too, which flatters the models, set `rows` to "all".'
+)
+
+
+class KnownRows(NamedTuple):
+    """All that an evaluation knows of each row of its dataset before any model scores it."""
+
+    target: Floats
+    weights: Floats
+    weight_column: str | None
+    usable: Flags
+    """The target is known, and the weight is above 0."""
+    notices: list[Notice]
+
+    def scored(self, scores: Floats, kept: Flags, groups: Ints | None) -> Scored:
+        """Return the `kept` rows with their scores. `groups` is of the usable rows."""
+        weights = None if np.all(self.weights[kept] == 1) else self.weights[kept]
+        return Scored(self.target[kept], scores[kept], weights, take_groups(groups, kept[self.usable]))
+
+
+def read_known_rows(plans: Sequence[Plan], source: Source) -> KnownRows:
+    """Return the rows' target and weights. Weights that can't be used are a 422."""
+    plan, target = plans[0], read_target(plans[0], source)
+    known = ~np.isnan(target)
+    why = f"the target is not {'a class of the models' if plan.classes else 'a number'}"
+    notices = left_out("unknown_target", plan.target, int(np.count_nonzero(~known)), why)
+
+    named = [each.weight_column for each in plans]
+    found = (find_weight_column(name, source, "dataset_id") for name in named)
+    name = next(filter(None, found), None)
+    weights = read_weights(name, source, known, "dataset_id")
+    if name is None:
+        notices += check_weights(next(filter(None, named), None), source, known, "dataset_id")
+    else:
+        notices += left_out(
+            "zero_weight", name, int(np.count_nonzero(weights[known] == 0)), "the weight is 0"
+        )
+        if len({each and name_key(each) for each in named}) > 1:
+            message = (
+                "The models were not all trained with the same `weight_column`. So that they can be "
+                f"compared, each is measured with the weights in {quoted(name)}."
+            )
+            notices.append(Notice("different_weights", name, message))
+    return KnownRows(target, weights, name, known & (weights > 0), notices)
+
+
+def group_rows(plans: Sequence[Plan], source: Source, usable: Flags) -> Ints | None:
+    """Return a group for each usable row, which it shares with its copies and its customer's other rows."""
+    columns = [column for plan in plans if (column := read_group_column(plan, source)) is not None]
+    if not columns and (name := default_group_column(source.columns, source.n_rows, [plans[0].target])):
+        columns = [source.read([name])[name]]
+    customers = None
+    for column in columns:
+        customers = merge_groups(customers, column_groups(column.filter(usable)))
+    return merge_groups(customers, group_copies(plans, source, usable, customers))
+
+
+def refuse_if_too_few_held_out(model_id: str, plan: Plan, metrics: Metrics, source: Source) -> None:
+    """Raise a 422 if the dataset is the model's own, and the model held out too few of its rows."""
+    n_held = metrics.holdout.rows if metrics.holdout and not plan.holdout_dataset else 0
+    if is_own_file(plan, source) and _are_too_few(n_held, source.n_rows):
+        message = (
+            f"{model_id} was trained on this dataset, and held out {n_held or 'none'} of its rows. "
+            f"An evaluation needs {MIN_UNSEEN_ROWS} that no model was trained on. {_HOW_TO_GET_ROWS}"
+        )
+        raise InvalidInput.at("dataset_id", message)
+
+
+def refuse_if_too_few_unseen(rows: KnownRows, kept: Flags) -> None:
+    """Raise an error if leaving out the training rows has left too little to measure."""
+    n_kept, n_usable = int(kept.sum()), int(rows.usable.sum())
+    if _are_too_few(n_kept, n_usable):
+        why = f"an evaluation needs {MIN_UNSEEN_ROWS}"
+    elif np.ptp(rows.target[kept]) == 0 < np.ptp(rows.target[rows.usable]):
+        why = "they all have the same target"
+    else:
+        return
+    message = f"Only {n_kept:,} of the {n_usable:,} rows are new to every model, and {why}."
+    raise InvalidInput.at("dataset_id", f"{message} {_HOW_TO_GET_ROWS}")
+
+
+def _are_too_few(n_unseen: int, n_rows: int) -> bool:
+    """Return whether too few rows are left. A dataset that was small anyway is the caller's choice."""
+    return n_unseen < min(MIN_UNSEEN_ROWS, n_rows / 2)
