@@ -37,7 +37,9 @@ def load_for(resources: Resources, dataset: Dataset, features: Iterable[Feature]
     by_column = {resolve_column(feature.name, profiles): feature for feature in features}
     if dataset.read_as.format == "workbook":
         _refuse_percent_cells(by_column, profiles)
-    doubtful = [name for name, feature in by_column.items() if not feature.reads_like(profiles[name])]
+    doubtful = {
+        name: feature for name, feature in by_column.items() if not feature.reads_like(profiles[name])
+    }
     stored = load_columns(resources, dataset, [name for name in by_column if name not in doubtful])
     written = _load_as_written(resources, dataset, doubtful) if doubtful else stored
     return pa.table({name: (written if name in doubtful else stored)[name] for name in by_column})
@@ -53,12 +55,23 @@ def _refuse_percent_cells(features: dict[str, Feature], profiles: dict[str, Colu
             )
 
 
-def _load_as_written(resources: Resources, dataset: Dataset, names: Sequence[str]) -> pa.Table:
+def _load_as_written(resources: Resources, dataset: Dataset, features: dict[str, Feature]) -> pa.Table:
+    # What was decided at upload is not decided again, since a later release may decide otherwise.
+    read_as = dataset.read_as
+    options = dataset.options.model_copy(
+        update={
+            "encoding": read_as.encoding if read_as.format in ("csv", "json") else dataset.options.encoding,
+            "separator": read_as.separator,
+            "sheet": read_as.sheet,
+            # A labelled variable gives its codes to a numeric feature, and its labels to a categorical one.
+            "types": {name: feature.kind for name, feature in features.items()},
+        }
+    )
     with resources.storage.local_path(original_key(dataset.id)) as path, path.open("rb") as file:
         if hashlib.file_digest(file, "sha256").hexdigest() != dataset.sha256:
             raise DamagedDataset
         file.seek(0)
-        table = read_as_written(file, dataset.options, read_limits(resources.settings), names)
+        table = read_as_written(file, options, read_limits(resources.settings), features)
     if table.num_rows != dataset.rows or table.column_names != list(dataset.profiles):
         raise Conflict(f"The file of {dataset.id} no longer reads as it did when it came. Upload it again.")
-    return table.select(names)
+    return table.select(list(features))

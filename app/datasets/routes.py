@@ -70,7 +70,7 @@ def create_dataset(
     response: Response,
     file: Annotated[
         UploadFile,
-        File(description="CSV, TSV, xlsx, xls, Parquet or JSON Lines. It may be gzipped or zipped."),
+        File(description="CSV, Excel, Parquet, JSON, SAS, Stata or SPSS. It may be gzipped or zipped."),
     ],
     name: Annotated[Name | None, Form(description="The default is the file's name.", examples=[""])] = None,
     options: Annotated[str, Form(description=_OPTIONS_HELP)] = "{}",

@@ -1,4 +1,4 @@
-"""Unpacking a file and telling its format from its content."""
+"""Unpacking a file, and telling a workbook from other zip archives."""
 
 import gzip
 import lzma
@@ -6,16 +6,22 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, NamedTuple
 
 from app.errors import InvalidInput
+from app.tabular.labels import quoted
 from app.tabular.reading.content import map_blocks, open_bytes
 from app.tabular.reading.options import Context, FileFormat
+from app.tabular.reading.signatures import detect_format, not_a_table
 
 _BLOCK = 2**20
-_ZIP = b"PK\x03\x04"
-_FORMATS = "CSV, TSV, xlsx, xls, Parquet or JSON Lines"
+_ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+_DOCUMENT_PARTS = {
+    "word/document.xml": "a Word document",
+    "ppt/presentation.xml": "a PowerPoint presentation",
+    "Index/Document.iwa": "an Apple Numbers, Pages or Keynote document",
+}
 _DAMAGE = (
     gzip.BadGzipFile,
     EOFError,
@@ -25,76 +31,68 @@ _DAMAGE = (
     RuntimeError,
     ValueError,
 )
-_NOT_TABLES = {
-    rb"%PDF-": "a PDF document",
-    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "a picture",
-    rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": "an archive other than gzip or zip",
-    rb"\x1f\x8b": "compressed twice",
-    rb"(?s:.{257})ustar[\0 ]": "a tar archive",
-    rb"SQLite format 3": "a database",
-    rb"ARROW1": "an Arrow file",
-    rb"\{\\rtf": "a rich text document",
-    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|(html|head|body|table|meta)[\s>][^,;]*<|!--)": "HTML",
-    rb"(\xef\xbb\xbf)?\s*<\?xml": "XML",
-}
-_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*((```|//|#).*\n)*((\[\s*)?\{\s*["}]|\[\s*\[)')
 
 
-def unpack(content: memoryview, context: Context) -> memoryview:
-    """The file itself, or the one file inside a gzip or zip archive."""
-    start = bytes(content[:4])
+class Unpacked(NamedTuple):
+    content: memoryview
+    format: FileFormat
+    catalog: memoryview | None = None
+    """The sas7bcat file that was zipped with a SAS data set. It holds the value labels."""
+
+
+def unpack(content: memoryview, context: Context) -> Unpacked:
+    """Return the file itself, or the one table inside a gzip or zip archive."""
+    catalog = None
     try:
-        if start.startswith(b"\x1f\x8b"):
+        if bytes(content[:2]) == b"\x1f\x8b":
             context.read_as.compression = "gzip"
             with gzip.open(open_bytes(content)) as packed:
-                return map_blocks(_blocks(packed, context))
-        if start.startswith(_ZIP) and not _is_workbook(content, context):
+                content = map_blocks(_blocks(packed, context))
+        elif bytes(content[:4]) in _ZIP and not _is_workbook(content, context):
             context.read_as.compression = "zip"
-            with (
-                zipfile.ZipFile(open_bytes(content)) as archive,
-                archive.open(_only_member(archive)) as member,
-            ):
-                return map_blocks(_blocks(member, context))
+            content, catalog = _unzip(content, context)
+        if bytes(content[:4]) in _ZIP and _is_workbook(content, context):
+            return Unpacked(content, "workbook")
     except _DAMAGE:
-        raise _damaged() from None
-    return content
-
-
-def detect_format(content: memoryview, context: Context) -> FileFormat:
-    start = bytes(content[:1024])
-    if not start:
-        raise InvalidInput("The file is empty. Export the table again.")
-    if start.startswith(b"PAR1\x15"):
-        return "parquet"
-    if start.startswith(b"\xd0\xcf\x11\xe0") or (start.startswith(_ZIP) and _is_workbook(content, context)):
-        return "workbook"
-    for signature, what in _NOT_TABLES.items():
-        if re.match(signature, start):
-            raise InvalidInput(f"This is {what}, not a table. Save the table as {_FORMATS}.")
-    return "json" if _JSON.match(start.replace(b"\0", b"").lstrip(b"\xff\xfe")) else "csv"
+        raise InvalidInput(
+            "The file is damaged, cut short or locked with a password. Save it again."
+        ) from None
+    return Unpacked(content, detect_format(content), catalog)
 
 
 def _is_workbook(content: memoryview, context: Context) -> bool:
-    try:
-        with zipfile.ZipFile(open_bytes(content)) as archive:
-            context.limits.check_unpacked(sum(member.file_size for member in archive.infolist()))
-            return not _WORKBOOK_PARTS.isdisjoint(archive.namelist())
-    except _DAMAGE:
-        raise _damaged() from None
+    """Return whether a zip archive is a workbook. Other office documents are refused."""
+    with zipfile.ZipFile(open_bytes(content)) as archive:
+        context.limits.check_unpacked(sum(member.file_size for member in archive.infolist()))
+        names = set(archive.namelist())
+        for part in names & _DOCUMENT_PARTS.keys():
+            raise not_a_table(_DOCUMENT_PARTS[part])
+        if {"mimetype", "content.xml"} <= names:
+            with archive.open("mimetype") as media_type:
+                if b"spreadsheet" not in media_type.read(100):
+                    raise not_a_table("an OpenDocument text, presentation or drawing")
+    return not _WORKBOOK_PARTS.isdisjoint(names)
 
 
-def _only_member(archive: zipfile.ZipFile) -> str:
-    names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/|\.DS_Store$", name)]
-    if len(names) != 1:
-        raise InvalidInput(f"The zip archive holds {len(names)} files. Upload one table, as {_FORMATS}.")
-    return names[0]
+def _unzip(content: memoryview, context: Context) -> tuple[memoryview, memoryview | None]:
+    """Return an archive's one table, and the SAS catalog beside it if there is one."""
+    with zipfile.ZipFile(open_bytes(content)) as archive:
+
+        def extract(name: str) -> memoryview:
+            with archive.open(name) as member:
+                return map_blocks(_blocks(member, context))
+
+        names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/|\.DS_Store$", name)]
+        by_suffix = {name.lower().rpartition(".")[2]: name for name in names}
+        if len(names) == 2 and by_suffix.keys() == {"sas7bdat", "sas7bcat"}:
+            return extract(by_suffix["sas7bdat"]), extract(by_suffix["sas7bcat"])
+        if len(names) != 1:
+            listed = f", such as {quoted(names[0])}" if names else ""
+            raise InvalidInput(f"The zip archive holds {len(names)} files{listed}. Upload one table alone.")
+        return extract(names[0]), None
 
 
 def _blocks(packed: IO[bytes] | gzip.GzipFile, context: Context) -> Iterator[bytes]:
     while block := packed.read(_BLOCK):
         context.limits.check_unpacked(packed.tell())
         yield block
-
-
-def _damaged() -> InvalidInput:
-    return InvalidInput("The file is damaged, cut short or locked with a password. Save it again.")

@@ -42,7 +42,7 @@ class Row:
 @dataclass(frozen=True, slots=True)
 class Grid:
     columns: list[pa.ChunkedArray]
-    """Strings, with null where a row ended early. Only Parquet's columns of numbers are not strings."""
+    """Strings, with null where a row ended early. Numbers of a format with types are float64."""
     lines: NDArray[np.int64]
     """Where each row starts in the file, counting from 1."""
     names: list[str] = field(default_factory=list)
@@ -52,6 +52,11 @@ class Grid:
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def texts(self) -> list[pa.ChunkedArray]:
+        """Return all the text in the grid: its names, and each column of strings."""
+        strings = (column for column in self.columns if not pa.types.is_floating(column.type))
+        return [pa.chunked_array([self.names], pa.string()), *strings]
 
     def rows(self, start: int, count: int) -> list[Row]:
         columns = [column.slice(start, count).to_pylist() for column in self.columns]

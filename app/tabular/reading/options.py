@@ -12,7 +12,7 @@ from app.tabular.labels import label
 from app.tabular.numbers import DecimalMark
 from app.tabular.table import ColumnType
 
-FileFormat = Literal["csv", "workbook", "parquet", "json"]
+FileFormat = Literal["csv", "workbook", "parquet", "json", "sas7bdat", "xpt", "stata", "spss"]
 Markers = Annotated[list[str], Field(max_length=100)]
 
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")

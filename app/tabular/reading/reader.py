@@ -12,17 +12,18 @@ from app.tabular.labels import quoted
 from app.tabular.profile import ColumnProfile
 from app.tabular.reading.cells import Cells
 from app.tabular.reading.columns import type_columns
-from app.tabular.reading.container import detect_format, unpack
+from app.tabular.reading.container import unpack
 from app.tabular.reading.content import map_file
-from app.tabular.reading.delimited import read_delimited
-from app.tabular.reading.encoding import as_utf8
+from app.tabular.reading.formats.delimited import read_delimited
+from app.tabular.reading.formats.encoding import as_utf8, check_western_text
+from app.tabular.reading.formats.parquet import read_parquet
+from app.tabular.reading.formats.records import read_json
+from app.tabular.reading.formats.statistical import read_statistical
+from app.tabular.reading.formats.workbook import read_workbook
 from app.tabular.reading.grid import Grid
 from app.tabular.reading.number_columns import read_floats
 from app.tabular.reading.options import Context, Limits, ReadAs, ReadOptions, past_limit
-from app.tabular.reading.parquet import read_parquet
-from app.tabular.reading.records import read_json
 from app.tabular.reading.shape import cut_table, require_rows, settle_names
-from app.tabular.reading.workbook import read_workbook
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,12 +60,15 @@ def read_as_written(
 
 
 def _read_grid(file: IO[bytes], context: Context) -> Grid:
-    content = unpack(map_file(file), context)
-    context.read_as.format = file_format = detect_format(content, context)
+    unpacked = unpack(map_file(file), context)
+    content, file_format = unpacked.content, unpacked.format
+    context.read_as.format = file_format
     if file_format in ("csv", "json"):
         content = as_utf8(content, context)
-    grid = _READERS[file_format](content, context)
+    read = _READERS.get(file_format)
+    grid = read(content, context) if read else read_statistical(unpacked, context)
     _check_cell_lengths(grid, context.limits)
+    check_western_text(grid, context)
     if file_format in ("csv", "workbook"):
         grid = cut_table(grid, context)
     require_rows(grid)

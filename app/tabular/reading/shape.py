@@ -170,7 +170,8 @@ def _check_row_lengths(grid: Grid, header: Header, context: Context) -> int:
     wrong = np.zeros(len(grid), dtype=np.bool_)
     for position in range(needed, len(grid.columns)):
         wrong |= ~blank_cells(grid.columns[position]) & (long | (position >= width))
-    if not context.options.ragged_rows and (short.any() or long.any()):
+    # A row with extra cells is reported first, since `ragged_rows` would not get the file past it.
+    if not wrong.any() and not context.options.ragged_rows and (short.any() or long.any()):
         if blank_cells(grid.columns[needed - 1])[~short].any():
             wrong |= short | long
         elif short.sum() == 1 or (2 * lengths[short] <= needed + 1).any():
@@ -191,8 +192,8 @@ def _wrong_length(row: Row, width: int, context: Context) -> InvalidInput:
         remedy = "If only empty cells at its end differ, set `ragged_rows`. Otherwise mend the line"
     return refusal_at(
         row.line,
-        f"The table has {width} columns, but line {row.line} has {len(row.cells)}. {remedy}, "
-        f"or set `separator` (read as {context.read_as.separator!r}) or `header_row`.",
+        f"The table has {width} columns, but line {row.line} has {len(row.cells)}. {remedy}. It was read "
+        f"with `separator` {context.read_as.separator!r} and `header_row` {context.read_as.header_row}.",
     )
 
 

@@ -17,6 +17,8 @@ _TRIAL_ROWS = 200
 _UNSPLIT = re.compile(r'[\t;|"]|,(?! )')  # a comma before a space is prose
 _EXCEL_HINT = re.compile(r'"?sep=([\t !#-~])"?[,;]*(?:[\r\n]|$)', re.IGNORECASE)
 _SINGLE_QUOTED = re.compile(r"(?:^|[,;\t|])'[^'\r\n]*'(?=[,;\t|\r\n])", re.MULTILINE)
+_RUN_OF_WORDS = re.compile(r"(?:\b[^\W\d_]++ ){3}[^\W\d_]|[^\W\d_]{6}[\u3001\u3002\uff0c]")
+_BETWEEN_CELLS = re.compile(r"[\t|]|[,;][^ ]|  [^ ]*+  ")
 
 csv.field_size_limit(2**25)
 
@@ -41,6 +43,21 @@ def detect_dialect(head: str, options: ReadOptions) -> Dialect:
     hint = _EXCEL_HINT.match(head)
     separator = options.separator or (hint[1] if hint else _detect_separator(head, quote))
     return Dialect(separator, "" if quote == separator else quote)
+
+
+def is_prose(head: str, dialect: Dialect) -> bool:
+    """Return whether the text is sentences, whose commas split it into no table."""
+    lines = [line.strip() for line in head.splitlines()[:_TRIAL_ROWS] if line.strip()]
+    sentences = [line for line in lines if _RUN_OF_WORDS.search(line) and not _BETWEEN_CELLS.search(line)]
+    if not sentences or sum(map(len, sentences)) < 0.8 * sum(map(len, lines)):
+        return False
+    if lines[0].endswith((".", "!", "\u3002")) and len(lines) < 10:
+        return True
+    (width, count), *_ = Counter(map(len, rows := dialect.split(head))).most_common() or [(0, 0)]
+    if width > 1:
+        return count < 0.8 * len(rows)
+    is_named_column = count == len(rows) > 1 and len(lines[0].split()) == 1 and lines[0][-1].isalnum()
+    return not is_named_column
 
 
 def _detect_quote(head: str) -> str:

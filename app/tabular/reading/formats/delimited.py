@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from app.errors import InvalidInput, TooLarge
 from app.tabular.reading.content import map_blocks, open_bytes, open_text
-from app.tabular.reading.dialect import Dialect, detect_dialect
+from app.tabular.reading.formats.dialect import Dialect, detect_dialect, is_prose
 from app.tabular.reading.grid import Grid, Record, build_grid, letters_of
 from app.tabular.reading.options import Context, ReadOptions, refusal_at
+from app.tabular.reading.signatures import not_a_table
 
 _HEAD_CHARACTERS = 2**18
 _BLOCK = 2**22
@@ -37,6 +38,8 @@ def read_delimited(content: memoryview, context: Context) -> Grid:
         content = map_blocks(_double_quotes(line).encode() for line in open_text(content))
         head, context.read_as.backslash_escapes = _head(content), True
     dialect = detect_dialect(head, context.options)
+    if context.options.separator is None and is_prose(head, dialect):
+        raise not_a_table("prose")
     context.read_as.separator, context.read_as.quote = dialect.separator, dialect.quote
     grid = _split_quickly(content, head, scan, dialect, context) or build_grid(
         _records(open_text(content), dialect, context), context
@@ -167,5 +170,5 @@ def _unclosed_quote(line: int) -> InvalidInput:
     return refusal_at(
         line,
         f"A quote on line {line} is not closed where its cell ends, so the rows after it would be lost. "
-        'Close it, or set `quote` to "" to read quotes as ordinary text.',
+        'Close it. If the file quotes none of its cells, set `quote` to "" instead.',
     )

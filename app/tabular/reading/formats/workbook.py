@@ -1,8 +1,10 @@
 """Reading one sheet of a spreadsheet workbook into a grid."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 from python_calamine import (
@@ -22,8 +24,19 @@ from app.tabular.names import name_key
 from app.tabular.reading.content import open_bytes
 from app.tabular.reading.grid import Grid, Record, build_grid
 from app.tabular.reading.options import Context
+from app.tabular.reading.signatures import not_a_table
 
 _MOST_COVER_ROWS = 10
+_MAX_SUMMARY_ROWS = 50
+_MAX_DESCRIPTION_ROWS, _MAX_DESCRIPTION_COLUMNS = 2000, 15
+_HEADER_ROWS = 20
+_DESCRIPTION_NAME = re.compile(
+    r"dictionar|code ?book|descri|definition|glossar|legend|meta ?data|read ?me|instruction"
+    r"|^(about|contents|cover|fields|info|notes|overview|summary|variables)$",
+    re.IGNORECASE,
+)
+# The streams by which older office files, which start as xls does, name their kind.
+_DOCUMENT_STREAMS = {"WordDocument": "a Word document", "PowerPoint Document": "a PowerPoint presentation"}
 
 
 def read_workbook(content: memoryview, context: Context) -> Grid:
@@ -40,28 +53,78 @@ def read_workbook(content: memoryview, context: Context) -> Grid:
         if not isinstance(error, CalamineError) and type(error).__name__ != "PanicException":
             raise
         if "Cell limit exceeded" in str(error):
-            raise TooLarge(
-                "The sheet spans too many cells. Clear any stray ones far from the table."
-            ) from None
+            raise TooLarge("A sheet spans too many cells. Clear any stray ones far from its table.") from None
+        for stream, what in _DOCUMENT_STREAMS.items():
+            if re.search(stream.encode("utf-16-le"), content):
+                raise not_a_table(what) from None
         raise InvalidInput("The file is damaged, or is no workbook. Save it again as xlsx or CSV.") from None
 
 
 def _choose_sheet(workbook: CalamineWorkbook, context: Context) -> CalamineSheet:
     worksheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    if not worksheets:
+        raise InvalidInput("The workbook has no sheet with cells. Export the table again.")
     if context.options.sheet is not None:
         name = _named_sheet(context.options.sheet, [sheet.name for sheet in worksheets])
         return _load(workbook, name)
     names = [sheet.name for sheet in worksheets if sheet.visible == SheetVisibleEnum.Visible]
     if not names:
-        raise InvalidInput("The workbook has no visible sheet. Name one with `sheet`.")
+        hidden = ", ".join(quoted(sheet.name) for sheet in worksheets[:20])
+        raise InvalidInput(f"The workbook has no visible sheet. Name a hidden one with `sheet`: {hidden}.")
     chosen = _load(workbook, names[0])
     for name in names[1:]:
-        if not all(_table_signs(chosen)):
-            chosen = max(chosen, _load(workbook, name), key=_table_signs)
+        if _could_be_front_matter(chosen) and _is_better(sheet := _load(workbook, name), chosen):
+            chosen = sheet
     if others := [quoted(name) for name in names if name != chosen.name]:
         message = f"Read the sheet {quoted(chosen.name)}. Set `sheet` for another: {', '.join(others[:20])}."
         context.notice("sheet", message)
     return chosen
+
+
+def _could_be_front_matter(sheet: CalamineSheet) -> bool:
+    """Return whether later sheets are worth loading: this one may be a cover, a summary or a dictionary."""
+    is_narrow = sheet.width <= _MAX_DESCRIPTION_COLUMNS or bool(_DESCRIPTION_NAME.search(sheet.name))
+    is_short = sheet.height <= (_MAX_DESCRIPTION_ROWS if is_narrow else _MAX_SUMMARY_ROWS)
+    return is_short or not all(_table_signs(sheet))
+
+
+def _is_better(later: CalamineSheet, earlier: CalamineSheet) -> bool:
+    """Return whether the later sheet, and not the earlier, holds the data."""
+    if min(later.width, later.height) > 1 and min(earlier.width, earlier.height) > 1:
+        for is_description in _lists_columns_of, _is_titled_description:
+            if is_description(earlier, later) != is_description(later, earlier):
+                return is_description(earlier, later)
+    if _table_signs(later) != _table_signs(earlier):
+        return _table_signs(later) > _table_signs(earlier)
+    if earlier.height <= _MAX_SUMMARY_ROWS and later.height >= 10 * earlier.height:
+        return True
+    return later.height > earlier.height and _is_all_words(earlier) and not _is_all_words(later)
+
+
+def _lists_columns_of(sheet: CalamineSheet, other: CalamineSheet) -> bool:
+    """Return whether most of the other sheet's column names run down a column of this one."""
+    columns = [_words(cells) for cells in zip(*sheet.to_python(nrows=_MAX_DESCRIPTION_ROWS), strict=True)]
+    headers = [_words(cells) for cells in other.to_python(nrows=_HEADER_ROWS)]
+    names = max(headers, key=len)
+    return any(len(names & column) > max(1, len(names) / 2) for column in columns)
+
+
+def _is_titled_description(sheet: CalamineSheet, other: CalamineSheet) -> bool:
+    is_smaller = sheet.height * sheet.width < other.height * other.width
+    return is_smaller and bool(_DESCRIPTION_NAME.search(sheet.name.strip()))
+
+
+def _is_all_words(sheet: CalamineSheet) -> bool:
+    """Return whether the sheet has no numbers, and a column of sentences that hardly repeat."""
+    rows = sheet.to_python(nrows=_MAX_DESCRIPTION_ROWS)
+    if any(not isinstance(cell, str) for row in rows for cell in row):
+        return False
+    sentences = ({text for text in _words(cells) if text.count(" ") > 1} for cells in zip(*rows, strict=True))
+    return any(2 * len(column) > len(rows) for column in sentences)
+
+
+def _words(cells: Iterable[object]) -> set[str]:
+    return {name_key(cell) for cell in cells if isinstance(cell, str) and cell.strip()}
 
 
 def _table_signs(sheet: CalamineSheet) -> tuple[bool, ...]:
@@ -99,6 +162,8 @@ def _records(sheet: CalamineSheet) -> Iterator[Record]:
         for column, (last_row, value) in running.items():
             if row <= last_row:
                 cells[column] = value
+        if timedelta in map(type, cells):
+            cells = [cell.total_seconds() if isinstance(cell, timedelta) else cell for cell in cells]
         yield row + 1, cells
 
 
