@@ -12,6 +12,9 @@ from app.engine.metrics import Counts
 Bins = NDArray[np.integer]
 """For each row, the number of its bin, from 0."""
 
+# A few copies in a large table change no test, and are not worth the time that groups take.
+_NEGLIGIBLE_EFFECT = 1.02
+
 
 class Histogram(NamedTuple):
     """An estimate of each bin's share of a population."""
@@ -38,8 +41,9 @@ class Population:
     def __init__(self, n_rows: int, weights: Floats | None = None, groups: Ints | None = None) -> None:
         self.n_rows = n_rows
         self.is_weighted = weights is not None and bool(np.any(weights != weights[0]))
-        self.is_simple = not self.is_weighted and groups is None
-        """Whether the rows are a simple random sample, which plain counts describe."""
+        design_effect = 1 if groups is None else np.sum(np.bincount(groups) ** 2) / n_rows
+        self.is_simple = not self.is_weighted and bool(design_effect < _NEGLIGIBLE_EFFECT)
+        """Whether the rows are as good as a simple random sample, which plain counts describe."""
         self.size = float(n_rows)
         """Kish's effective sample size, with each group as one unit."""
         if self.is_simple:
