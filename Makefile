@@ -2,17 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: run test test-postgresql lint format lock peers benchmark
+.PHONY: run test compile lint format lock peers benchmark
 
 # Pass options like this: make run ARGS="--port 9000"
 run: .venv/.installed
 	$(BIN)/leafpath serve --demo $(ARGS)
 
-test: .venv/.installed-dev
-	$(BIN)/pytest $(ARGS)
+# More processes than cores, since many tests spend their time waiting for a server.
+TEST_PROCESSES ?= 4
 
-test-postgresql: .venv/.installed-dev
-	$(BIN)/pytest --postgresql $(ARGS)
+test: compile
+	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+# Or each server of the tests would compile the engine for itself.
+compile: .venv/.installed-dev
+	$(BIN)/python -m compileall -q app
+	$(BIN)/python -c 'from app.engine import warmup; warmup.warm_scoring(); warmup.warm_training()'
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

@@ -31,6 +31,7 @@ class Settings(BaseSettings):
     admin_key: SecretStr | None = None
     threads: PositiveInt = Field(default_factory=available_cores)
     concurrent_jobs: PositiveInt = 2
+    worker_niceness: int = Field(default=10, ge=0, le=19)
     task_seconds: PositiveFloat = 2.0
     concurrent_uploads: PositiveInt = 2
     access_log: bool = False

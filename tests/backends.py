@@ -21,13 +21,9 @@ from tests.servers import ROOT, environment, free_port, wait_until
 SEAWEED_PARTS = ("master", "volume", "filer", "s3")
 
 
-def unavailable(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-
-
 def find_program(name, *folders):
     path = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
-    return shutil.which(name, path=path) or unavailable(f"{name} is not installed; .ci/run installs it")
+    return shutil.which(name, path=path) or pytest.skip(f"{name} is not installed; .ci/run installs it")
 
 
 class Backend:

@@ -11,6 +11,7 @@ MODEL_IDS = os.environ["FUZZ_MODEL_IDS"].split()
 REAL_FIELDS = {"dataset_id", "model_id", "model_ids", "target", "bad_class", "rows", "row", "applicant"}
 
 random = Random(os.environ["FUZZ_SEED"])
+operations_seen = set()
 
 
 def mostly():
@@ -22,10 +23,19 @@ def before_call(context, case, kwargs):
     operation = case.operation
     document = operation.schema.raw_schema
     spec = document["paths"][operation.path][operation.method]
-    for parameter in spec.get("parameters", []):
-        if parameter["in"] == "path" and parameter["schema"]["type"] == "string" and mostly():
-            case.path_parameters[parameter["name"]] = real_value(parameter, case.method)
+    in_path = [parameter for parameter in spec.get("parameters", []) if parameter["in"] == "path"]
     content = spec.get("requestBody", {}).get("content", {}).get("application/json")
+    if operation.label not in operations_seen and case.method.lower() == operation.method:
+        # An operation's first case is the example of the docs page, so that it succeeds under any seed.
+        operations_seen.add(operation.label)
+        case.path_parameters = {parameter["name"]: parameter["example"] for parameter in in_path}
+        case.query, case.headers = {}, {}
+        if content:
+            case.body, case.media_type = example_of(document, content["schema"]), "application/json"
+        return
+    for parameter in in_path:
+        if parameter["schema"]["type"] == "string" and mostly():
+            case.path_parameters[parameter["name"]] = real_value(parameter, case.method)
     if content and isinstance(case.body, dict) and mostly():
         case.body = blend(case.body, example_of(document, content["schema"]))
 

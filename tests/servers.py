@@ -1,6 +1,7 @@
 """Real `leafpath serve` processes for the tests."""
 
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -15,15 +16,34 @@ from sqlalchemy import text
 
 from app.db import Database
 from app.settings import Settings
+from tests.fork_server import ForkedProcess
 
 ROOT = Path(__file__).parents[1]
 ADMIN_KEY = "the-admin-key-of-the-tests"
 LEAFPATH = [str(Path(sys.executable).with_name("leafpath"))]
+# At its usual low priority, a worker would be starved by the tests that run beside it.
+TEST_SETTINGS = {"worker_niceness": 0}
+
+_PORTS = range(20_000, 32_000)  # the system hands out only higher ones
+_port_claims = []
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Return a TCP port that stays free while its server is down, even with tests running in parallel.
+
+    Test processes claim a port by holding the UDP port of the same number until they exit.
+    """
+    for port in random.SystemRandom().sample(_PORTS, 100):
+        claim = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            claim.bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            claim.close()
+        else:
+            _port_claims.append(claim)
+            return port
+    raise OSError("Found no free port on loopback")
 
 
 def wait_until(condition, seconds=60):
@@ -31,7 +51,7 @@ def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still false after {seconds} s"
-        time.sleep(0.02)
+        time.sleep(0.05)
     return value
 
 
@@ -50,28 +70,30 @@ def environment(**settings):
 
 
 class Server:
-    """Keeps its port and its data in `folder` from one start to the next."""
+    """A service that keeps its port, and its data in `folder`, from one start to the next.
 
-    postgresql = None
-    """If set, the server whose databases take the place of SQLite: one for each data folder."""
+    Given a `postgresql` server, it uses a database there in place of SQLite: one for each data folder.
+    Given a `fork_server`, it has that start `leafpath` and `python -m MODULE`, which is much quicker.
+    """
 
-    def __init__(self, folder, *options, command=LEAFPATH, **settings):
+    def __init__(self, folder, *options, command=LEAFPATH, postgresql=None, fork_server=None, **settings):
         self.data_dir = folder / "data"
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.client = self.client_with(ADMIN_KEY)
         settings = {"data_dir": self.data_dir, "admin_key": ADMIN_KEY, **settings}
-        if self.postgresql and "database_url" not in settings:
-            settings["database_url"] = self.postgresql.database_for(settings["data_dir"])
+        if postgresql and "database_url" not in settings:
+            settings["database_url"] = postgresql.database_for(settings["data_dir"])
         self.env = environment(**settings)
         self.process = None
         self._command = command
+        self._fork_server = fork_server
         self._options = options
         self._log_path = folder / "server.log"
 
     @property
     def log(self):
-        return self._log_path.read_text()
+        return self._log_path.read_text() if self._log_path.exists() else ""
 
     def database(self):
         return self._database
@@ -88,10 +110,15 @@ class Server:
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         return httpx.Client(base_url=self.url, headers=headers, timeout=180, trust_env=False)
 
-    def spawn(self, *arguments):
+    def spawn(self, *arguments, may_fork=True):
         """Start `leafpath ARGUMENTS` on this server's data, in a process group of its own."""
-        with self._log_path.open("a") as log:
-            command = [*self._command, *arguments]
+        command = [*self._command, *arguments]
+        python_command = [sys.executable, *command] if self._command == LEAFPATH else command
+        can_fork = self._command == LEAFPATH or command[:2] == [sys.executable, "-m"]
+        with self._log_path.open("a") as log, Path(os.devnull).open() as no_input:
+            if self._fork_server and may_fork and can_fork:
+                streams = [no_input.fileno(), log.fileno(), log.fileno()]
+                return ForkedProcess(self._fork_server, python_command, self.env, streams, process_group=0)
             return subprocess.Popen(command, env=self.env, cwd=ROOT, stdout=log, stderr=log, process_group=0)
 
     def run(self, *arguments):
@@ -118,7 +145,12 @@ class Server:
         os.killpg(self.process.pid, number)
 
     def kill(self):
-        """kill -9 the API and its worker."""
+        """kill -9 the API and its worker, and fail if either ever waited for the compiler after its start.
+
+        So every test of a feature also shows that `app.engine.warmup` covers it.
+        """
+        from app.commands.compiling import LATE_KERNEL  # not at the top, since it loads numba
+
         if self.process:
             with suppress(ProcessLookupError):
                 self.signal_all(signal.SIGKILL)
@@ -126,6 +158,8 @@ class Server:
             self.process = None
         if "_database" in vars(self):
             self._database.engine.dispose()
+        late = [line for line in self.log.splitlines() if LATE_KERNEL in line]
+        assert not late, late
 
     def restart(self):
         self.stop()

@@ -83,7 +83,7 @@ def test_data_is_private_even_in_a_folder_that_others_can_open(tmp_path):
 
 
 def test_ctrl_c_stops_the_service_quietly(start_server):
-    server = start_server()
+    server = start_server(fork_server=None)
     wait_until(lambda: f"{server.url}/docs" in server.log)
     announcement = server.log
     server.signal_all(signal.SIGINT)

@@ -8,7 +8,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from app.demo.loans import loans_csv
@@ -17,6 +16,7 @@ from tests.servers import ADMIN_KEY, ROOT, environment
 from tests.test_demo import wait_for_greeting
 
 CASES, SEED = os.environ.get("FUZZ_CASES"), os.environ.get("FUZZ_SEED", "0")
+MAY_NEVER_SUCCEED = {("POST", "/v1/datasets")}  # a generated file is no table
 CHECKS = [
     "not_a_server_error",
     "status_code_conformance",
@@ -58,7 +58,6 @@ def successes(client):
     }
 
 
-@pytest.mark.once
 def test_generated_requests_get_only_documented_answers(start_server, tmp_path):
     server = start_server("--demo", threads=1, concurrent_jobs=1)
     wait_for_greeting(server)
@@ -77,6 +76,6 @@ def test_generated_requests_get_only_documented_answers(start_server, tmp_path):
     reached = {kind[:2] for kind, count in successes(client).items() if count > before.get(kind, 0)}
     paths = answer(client.get("/openapi.json"))["paths"]
     operations = {(method.upper(), path) for path, methods in paths.items() for method in methods}
-    assert len(reached) > 0.9 * len(operations), operations - reached
+    assert operations - reached <= MAY_NEVER_SUCCEED
     failed = answer(client.get("/v1/jobs", params={"status": "failed", "limit": 1000}))["items"]
     assert [job for job in failed if "internal error" in job["error"]] == []

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
 
@@ -10,7 +9,8 @@ import pytest
 
 from app.demo.loans import loans_csv
 from tests.api import answer
-from tests.servers import ADMIN_KEY, ROOT, Server, environment, wait_until
+from tests.backends import find_program
+from tests.servers import ADMIN_KEY, ROOT, environment, wait_until
 
 
 def wait_for_greeting(server, number=1):
@@ -19,14 +19,11 @@ def wait_for_greeting(server, number=1):
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    server = Server(tmp_path_factory.mktemp("demo"), "--demo", admin_key=None)
-    try:
-        wait_for_greeting(server.start())
-        server.client = server.client_with(re.search(r"Key: +(\S+)", server.log)[1])
-        yield server
-    finally:
-        server.kill()
+def demo(start_module_server):
+    server = start_module_server("--demo", admin_key=None)
+    wait_for_greeting(server)
+    server.client = server.client_with(re.search(r"Key: +(\S+)", server.log)[1])
+    return server
 
 
 def try_it_out(client, document, address, method):
@@ -57,11 +54,12 @@ def example_of(document, schema):
 def test_the_first_start_explains_a_prediction_and_shows_the_way_in(demo):
     assert f"{demo.url}/docs" in demo.log
     assert re.search(r"Rule: .*credit_score", demo.log)
-    assert all(float(auc) > 0.7 for auc in re.findall(r"AUC (0\.\d+)", demo.log))
+    tree_auc, forest_auc = map(float, re.findall(r"holdout AUC (\S+),", demo.log))
+    assert 0.7 < tree_auc < 1 and 0.7 < forest_auc < 1
 
 
-@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 def test_the_curl_line_works_when_pasted(demo):
+    find_program("curl")
     line = re.search(r"^curl .*", demo.log, re.MULTILINE)[0]
     shell = subprocess.run(
         line, shell=True, capture_output=True, check=True, env=environment() | {"no_proxy": "*"}
@@ -86,6 +84,7 @@ def test_a_later_start_reuses_everything(demo):
     assert stock() == before
 
 
+@pytest.mark.database
 def test_every_example_on_the_docs_page_runs_even_after_those_that_delete(demo):
     document = answer(demo.client.get("/openapi.json"))
     operations = [(address, method) for address, methods in document["paths"].items() for method in methods]

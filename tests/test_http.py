@@ -17,6 +17,7 @@ def problem(response, status):
     return body
 
 
+@pytest.mark.database
 def test_an_unknown_address_or_method_is_a_problem(client):
     problem(client.get("/v1/nothing"), 404)
     assert "'key_0'" in problem(client.get("/v1/keys/key_0"), 404)["detail"]
@@ -55,6 +56,7 @@ def test_malformed_json_is_a_problem(client, content):
 @pytest.mark.parametrize(
     "content", [b"", b"null", b"[]", b'"text"', b'{"name": "a\\u0000"}', b"[" * 1000 + b"]" * 1000]
 )
+@pytest.mark.database
 def test_json_of_the_wrong_shape_is_a_problem(client, content):
     problem(client.post("/v1/keys", content=content, headers=JSON), 422)
 
@@ -75,7 +77,6 @@ def test_a_body_past_the_limit_is_refused_whether_or_not_it_gives_its_length(sta
         assert "LEAFPATH_MAX_JSON_SIZE" in detail
 
 
-@pytest.mark.once
 def test_a_broken_database_is_a_problem_and_logs_no_data(start_server):
     server = start_server("--no-worker")
     with server.database().write() as session:
@@ -88,6 +89,7 @@ def test_a_broken_database_is_a_problem_and_logs_no_data(start_server):
     assert "applicant-4711" not in server.log + response.text
 
 
+@pytest.mark.database
 def test_pages_give_each_item_once_newest_first(client):
     created = [client.post("/v1/keys", json={"name": "paged"}).json()["id"] for _ in range(5)]
     seen, params = [], {"limit": 2}

@@ -17,20 +17,15 @@ from app.http.json_shape import check_shape
 from app.models.capacity import cgroup_limits
 from app.settings import PREFIX, Settings
 from tests.api import Api, answer
-from tests.servers import ROOT, Server
+from tests.servers import ROOT
 
 JSON = {"Content-Type": "application/json"}
 SMALL = {"x": [0.5, 1.5, 2.5] * 20, "y": ["a", "b"] * 30}
 
 
 @pytest.fixture(scope="module")
-def strict(tmp_path_factory):
-    limits = {"max_classes": 3, "max_trees": 600, "max_job_memory": "600MiB"}
-    server = Server(tmp_path_factory.mktemp("strict"), threads=2, **limits)
-    try:
-        yield Api(server.start().client)
-    finally:
-        server.kill()
+def strict(start_module_server):
+    return Api(start_module_server(threads=2, max_classes=3, max_trees=600, max_job_memory="600MiB").client)
 
 
 def refusal(response, status):
@@ -102,6 +97,7 @@ def test_a_containers_memory_limit_is_found(tmp_path, membership, files, limits)
     assert cgroup_limits(tmp_path) == limits
 
 
+@pytest.mark.database
 def test_a_full_queue_refuses_jobs_until_there_is_room(start_server):
     api = Api(start_server("--no-worker", max_queued_jobs=2).client)
     data = api.upload(SMALL)

@@ -38,6 +38,7 @@ def test_every_reference_resolves(client, document):
     assert document["components"]["securitySchemes"]["key"]["scheme"] == "bearer"
 
 
+@pytest.mark.database
 def test_every_operation_refuses_no_key_and_a_lesser_scope(server, client_with_scope, operations):
     stranger = server.client_with(None)
     holders = {scope: client_with_scope(scope) for scope in SCOPES}

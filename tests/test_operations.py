@@ -31,6 +31,7 @@ def log_lines(server, **wanted):
     return [entry for entry in entries if wanted.items() <= entry.items()]
 
 
+@pytest.mark.database
 def test_metrics_count_what_happened_under_labels_that_hold_no_ids(start_server):
     client = start_server().client
     api = Api(client)
@@ -81,7 +82,6 @@ def test_a_sane_request_id_is_echoed_and_any_other_replaced(client, address):
     assert len(set(made)) == 4 and all(re.fullmatch("[0-9a-f]{32}", each) for each in made)
 
 
-@pytest.mark.once
 def test_a_problem_is_logged_with_its_request_id_and_without_the_callers_text(start_server):
     server = start_server("--no-worker")
     with server.database().write() as session:

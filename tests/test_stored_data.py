@@ -19,17 +19,15 @@ from app.demo.stock import DEPLOYMENT, Stock
 from app.predictions.schemas import EXAMPLE_APPLICANT
 from tests.api import Api, answer
 from tests.fixtures.make import FOLDER, ask
-from tests.servers import ROOT, Server, environment, wait_until
-
-pytestmark = pytest.mark.once
+from tests.servers import ROOT, TEST_SETTINGS, Server, environment, wait_until
 
 ARCHIVES = sorted(FOLDER.glob("*.zip"))
 
 
 @pytest.fixture
-def open_archive(tmp_path):
+def open_archive(tmp_path, fork_server):
     """Gives a server that is not yet started, on the archive's data, and the answers that it once gave."""
-    server = Server(tmp_path)
+    server = Server(tmp_path, fork_server=fork_server, **TEST_SETTINGS)
 
     def unpack(archive):
         shutil.unpack_archive(archive, tmp_path)

@@ -1,6 +1,5 @@
 """`leafpath serve`."""
 
-import gc
 import signal
 import socket
 import sys
@@ -12,7 +11,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from app.auth.service import create_first_key, first_key_path
-from app.commands.startup import open_resources
+from app.commands.startup import freeze_after_startup, open_resources
 from app.errors import CannotStart
 from app.http.connection import Connection
 from app.jobs.memory import share_heaps
@@ -60,9 +59,9 @@ def serve(host: str, port: int, *, demo: bool, worker: bool) -> None:
     url = _address(listener)
     (resources.settings.make_data_dir() / ADDRESS_FILE).write_text(url)
     with Supervisor() if worker else nullcontext() as supervisor:
-        app = _prepare_app(resources, supervisor)
-        on_ready = _demo(resources, url, app) if demo else lambda: _announce(resources, url, new_key)
-        gc.freeze()  # or every full collection would walk all the modules, for a tenth of a second
+        with freeze_after_startup():
+            app = _prepare_app(resources, supervisor)
+            on_ready = _demo(resources, url, app) if demo else lambda: _announce(resources, url, new_key)
         Server(app, on_ready).run([listener])
 
 

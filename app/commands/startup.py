@@ -1,6 +1,9 @@
 """What every command does first."""
 
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from alembic.util import CommandError
 from sqlalchemy.exc import DBAPIError
@@ -10,6 +13,24 @@ from app.migrations import migrate
 from app.resources import Resources
 from app.scratch import sweep_scratch
 from app.settings import load_settings
+
+_STARTUP_GC_THRESHOLD = 20_000
+
+
+@contextmanager
+def freeze_after_startup() -> Iterator[None]:
+    """Collect garbage seldom inside this block, and keep what it creates out of all later collections.
+
+    A full collection walks every module, which takes a tenth of a second from a start, a request or a job.
+    """
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_STARTUP_GC_THRESHOLD)
+    try:
+        yield
+        gc.collect(1)
+        gc.freeze()
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def open_resources() -> Resources:

@@ -23,6 +23,7 @@ def test_the_key_is_checked_before_the_body_is_read(server):
         assert connection.recv(100).startswith(b"HTTP/1.1 401")
 
 
+@pytest.mark.database
 def test_a_key_works_until_it_is_revoked(server, client):
     created = create_key(client)
     holder = server.client_with(created["key"])
@@ -33,7 +34,6 @@ def test_a_key_works_until_it_is_revoked(server, client):
     assert client.get(f"/v1/keys/{created['id']}").json()["revoked_at"].endswith("Z")
 
 
-@pytest.mark.once
 def test_a_key_is_shown_once_and_kept_nowhere(server, client):
     key = create_key(client)["key"]
     assert key not in server.client_with(key).get("/v1/keys").text
@@ -43,6 +43,7 @@ def test_a_key_is_shown_once_and_kept_nowhere(server, client):
     assert not any(key.encode() in file.read_bytes() for file in files)
 
 
+@pytest.mark.database
 def test_the_command_line_manages_the_keys_of_a_running_server(server):
     key = server.run("keys", "create", "from-the-shell", "--scope", "admin").stdout.strip()
     holder = server.client_with(key)
@@ -54,6 +55,7 @@ def test_the_command_line_manages_the_keys_of_a_running_server(server):
     wait_until(lambda: holder.get("/v1/keys").status_code == 401, seconds=10)
 
 
+@pytest.mark.database
 def test_the_first_start_makes_a_private_key_and_prints_it_once(start_server):
     server = start_server("--no-worker", admin_key=None)
     path = server.data_dir / "admin.key"

@@ -1,16 +1,17 @@
 """Processes that share a database and a bucket, and no disk."""
 
 import sys
+from contextlib import ExitStack
 
 from tests.api import Api
-from tests.servers import Server, wait_until
+from tests.servers import TEST_SETTINGS, Server, wait_until
 
 COMMAND = [sys.executable, "-m", "tests.cluster"]
 
 
 class Worker(Server):
     def launch(self):
-        self._greetings = self.log.count("ready for jobs") if self._log_path.exists() else 0
+        self._greetings = self.log.count("ready for jobs")
         self.process = self.spawn("worker")
 
     def _is_ready(self):
@@ -41,12 +42,14 @@ class Worker(Server):
 class Cluster:
     """Two API processes and two workers, each with a data folder of its own."""
 
-    def __init__(self, folders, postgresql, s3):
+    def __init__(self, folders, postgresql, s3, fork_server):
         self.s3, self.storage_url = s3, s3.new_url()
         settings = {
             "database_url": postgresql.database_for(self.storage_url),
             "storage_url": self.storage_url,
             "task_seconds": 0.002,
+            "fork_server": fork_server,
+            **TEST_SETTINGS,
         }
         self.servers = [Server(folders.mktemp("api"), "--no-worker", **settings) for _ in range(2)]
         self.workers = [
@@ -67,8 +70,9 @@ class Cluster:
         return self
 
     def kill(self):
-        for machine in self._machines:
-            machine.kill()
+        with ExitStack() as cleanup:  # it kills them all, even if one fails its check
+            for machine in self._machines:
+                cleanup.callback(machine.kill)
 
     def roles(self, job_id):
         """The worker that runs the job, and the other."""

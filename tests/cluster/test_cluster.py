@@ -13,8 +13,6 @@ from tests.cluster.machines import Cluster
 from tests.decisions.lending import RISKY, Lender, book
 from tests.servers import wait_for_job, wait_until
 
-pytestmark = pytest.mark.once
-
 FOREST = {"target": "outcome", "algorithm": "random_forest", "seed": 7}
 SETTLED = {**FOREST, "params": {"n_trees": 96, "min_samples_split": 40}}
 TUNED = {
@@ -25,8 +23,8 @@ TUNED = {
 
 
 @pytest.fixture(scope="module")
-def machines(tmp_path_factory, postgresql, s3):
-    cluster = Cluster(tmp_path_factory, postgresql, s3)
+def machines(tmp_path_factory, postgresql, s3, fork_server):
+    cluster = Cluster(tmp_path_factory, postgresql, s3, fork_server)
     try:
         yield cluster.start()
     finally:

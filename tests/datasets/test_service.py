@@ -8,6 +8,7 @@ import pytest
 LOANS = b"income,home,applied\n10,rent,2024-01-31\n20,own,\n30,rent,2024-03-01\n,rent,2024-02-01\n"
 
 
+@pytest.mark.database
 def test_a_dataset_is_stored_listed_downloaded_and_deleted(client, server):
     files = {"file": ('C:\\exports\\pr"êts.csv', LOANS)}
     created = client.post("/v1/datasets", files=files, data={"name": "Loans"})
@@ -24,6 +25,7 @@ def test_a_dataset_is_stored_listed_downloaded_and_deleted(client, server):
     assert not list(server.data_dir.rglob(dataset["id"]))
 
 
+@pytest.mark.database
 def test_the_profile(uploads):
     income, home, applied = uploads.accepted(LOANS)["columns"]
     figures = {"missing": 1, "distinct": 3, "min": 10, "max": 30, "mean": 20, "quartiles": [15, 20, 25]}
@@ -41,6 +43,7 @@ def test_rows_come_in_pages(client, uploads):
     assert client.get(url, params={"cursor": "-1"}).status_code == 422
 
 
+@pytest.mark.database
 def test_a_refused_file_leaves_nothing(uploads, server):
     uploads.accepted(LOANS)
     before = set(server.data_dir.glob("files/datasets/*"))

@@ -10,6 +10,7 @@ from tests.decisions.lending import POLICY, RISKY, SAFE, Lender, book
 PURE = {"x": [0] * 200 + [1] * 100, "y": ["good"] * 200 + ["bad"] * 100}
 
 
+@pytest.mark.database
 def test_a_decision_has_the_models_probability_and_paths(api, lender, forest):
     response = lender.deploy(forest).post(RISKY, reference="A-1")
     decision, [prediction] = answer(response, 201), api.predict(forest, [RISKY])
@@ -119,6 +120,7 @@ def code(name, *features):
         ({"reasons": [code("a\0", "income")]}, "reasons.0.code"),
     ],
 )
+@pytest.mark.database
 def test_terms_that_could_not_decide_are_refused_and_make_nothing(client, lender, tree, changes, words):
     assert words in answer(lender.put(tree, **changes), 422)["detail"]
     assert client.get(lender.url).status_code == lender.post(SAFE).status_code == 404
@@ -132,6 +134,7 @@ def test_a_regression_and_a_rule_set_are_refused(api, lender, loans):
     assert "rule set" in answer(lender.put(rules), 422)["detail"]
 
 
+@pytest.mark.database
 def test_a_rollback_returns_to_what_the_version_replaced(client, lender, tree, forest):
     def roll_back(**body):
         version = answer(client.post(f"{lender.url}/rollback", json=body or None))["version"]
@@ -151,6 +154,7 @@ def test_a_rollback_returns_to_what_the_version_replaced(client, lender, tree, f
     assert versions[2].items() <= first.items()
 
 
+@pytest.mark.database
 def test_versions_made_at_once_each_get_a_number(lender, tree):
     with ThreadPoolExecutor(8) as pool:
         versions = list(pool.map(lambda _: answer(lender.put(tree)), range(8)))
@@ -158,6 +162,7 @@ def test_versions_made_at_once_each_get_a_number(lender, tree):
     assert lender.decide(SAFE)["version"] == 8
 
 
+@pytest.mark.database
 def test_switches_under_load_fail_no_request_and_mix_no_versions(client, lender, tree, forest):
     lenient = {"approve_below": 1, "decline_from": 1}
     with ThreadPoolExecutor(6) as pool:
@@ -173,6 +178,7 @@ def test_switches_under_load_fail_no_request_and_mix_no_versions(client, lender,
     assert seen == {(True, tree["id"], "decline"), (False, forest["id"], "approve")}
 
 
+@pytest.mark.database
 def test_nothing_that_the_record_needs_can_be_deleted(api, client, lender, loans, tree):
     model = api.train(loans)
     decision = lender.deploy(model).decide(SAFE)

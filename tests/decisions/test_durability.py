@@ -12,16 +12,14 @@ from sqlalchemy import text
 
 from tests.api import Api, answer
 from tests.decisions.lending import RISKY, SAFE, Lender, at_once, book, moment
-from tests.servers import ADMIN_KEY, ROOT, Server, environment, wait_until
+from tests.servers import ADMIN_KEY, ROOT, environment, wait_until
+
+pytestmark = pytest.mark.database
 
 
 @pytest.fixture(scope="module")
-def private(tmp_path_factory):
-    server = Server(tmp_path_factory.mktemp("private"))
-    try:
-        yield server.start()
-    finally:
-        server.kill()
+def private(start_module_server):
+    return start_module_server()
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,8 @@ from sklearn.metrics import roc_auc_score
 from tests.api import answer, notice_codes, to_rows
 from tests.decisions.lending import RISKY, SAFE, Lender, book
 
+pytestmark = pytest.mark.database
+
 
 def flagged(report):
     return {field for code, field in notice_codes(report) if code == "drift"}

@@ -2,8 +2,12 @@ import csv
 import io
 from collections import Counter
 
+import pytest
+
 from tests.api import answer, notice_codes, to_rows
 from tests.decisions.lending import POLICY, RISKY, book, terms
+
+pytestmark = pytest.mark.database
 
 STRICTER = {"approve_below": 0.2, "decline_from": 0.4}
 

@@ -10,6 +10,8 @@ from app.decisions.tables import BodyRecord
 from tests.api import answer
 from tests.decisions.lending import RISKY, SAFE, Lender
 
+pytestmark = pytest.mark.database
+
 
 def ids(decisions):
     return [decision["id"] for decision in decisions]

@@ -25,6 +25,7 @@ def models(api):
     return [api.train(dataset_id, **request) for request in requests]
 
 
+@pytest.mark.database
 def test_classifiers_side_by_side_with_paired_tests(api, models):
     found, is_bad = evaluate(api, models, FRESH, cutoff=0.3), FRESH["y"] == "bad"
     risks = {model["id"]: served(api, model, FRESH)[1]["bad"] for model in models}
@@ -88,6 +89,7 @@ def test_what_cannot_be_compared_is_refused_at_once(api, models):
     assert post(api, [{"id": "model_0"}], FRESH).status_code == 404
 
 
+@pytest.mark.database
 def test_an_evaluation_outlives_its_inputs_until_it_is_deleted(api):
     model = api.train(TRAINING)
     found = evaluate(api, [model], FRESH)

@@ -1,6 +1,7 @@
 """kill -9, SIGTERM and cancel, in real work. tests/jobs has the rules of recovery."""
 
 import socket
+import time
 
 import pytest
 from sqlalchemy import update
@@ -13,6 +14,7 @@ from tests.faults.crashing import Customers
 from tests.servers import wait_until
 
 
+@pytest.mark.database
 def test_all_that_was_acknowledged_outlives_kills_and_what_was_not_is_swept(start_server):
     server = start_server()
     customers = Customers(server)
@@ -29,7 +31,6 @@ def test_all_that_was_acknowledged_outlives_kills_and_what_was_not_is_swept(star
     assert {str(path.parent.relative_to(files)) for path in files.rglob("*") if path.is_file()} == named
 
 
-@pytest.mark.once
 def test_sigterm_lets_an_upload_in_flight_finish(start_server):
     def is_closed():
         with socket.socket() as probe:
@@ -49,7 +50,6 @@ def test_sigterm_lets_an_upload_in_flight_finish(start_server):
     assert len(server.query("SELECT id FROM datasets")) == 1
 
 
-@pytest.mark.once
 def test_a_cancel_frees_the_worker_in_mid_forest(server, api):
     def progress():
         return answer(server.client.get(f"/v1/jobs/{job_id}"))["progress"]
@@ -58,6 +58,11 @@ def test_a_cancel_frees_the_worker_in_mid_forest(server, api):
     started = api.post_model(book(200_000), algorithm="random_forest", params=params)
     job_id = answer(started, 202)["job_id"]
     wait_until(lambda: progress() > 0.035)
+    start, first = time.monotonic(), progress()
+    wait_until(lambda: progress() > first + 0.02)
+    last = progress()
+    seconds_left = (time.monotonic() - start) / (last - first) * (1 - last)
     answer(server.client.post(f"/v1/jobs/{job_id}/cancel"))
-    # The worker lets go of the job once its threads have stopped. The whole forest would take far longer.
-    wait_until(lambda: server.query(f"SELECT worker_id FROM jobs WHERE id = '{job_id}'") == [(None,)], 30)
+    # The worker lets go of the job once its threads have stopped.
+    held = f"SELECT 1 FROM jobs WHERE id = '{job_id}' AND worker_id IS NOT NULL"
+    wait_until(lambda: not server.query(held), seconds_left / 4)

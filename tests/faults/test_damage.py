@@ -3,13 +3,10 @@
 import shutil
 
 import numpy as np
-import pytest
 
 from tests.api import answer
 from tests.decisions.lending import RISKY, book
 from tests.servers import wait_for_job
-
-pytestmark = pytest.mark.once
 
 
 def overwrite(path, old, new):

@@ -7,12 +7,10 @@ from pathlib import Path
 import pytest
 
 from tests.api import Api, answer, to_csv
-from tests.backends import PostgreSQL, find_program, unavailable
+from tests.backends import PostgreSQL, find_program
 from tests.decisions.lending import RISKY, Lender, book
 from tests.jobs.trials import COMMAND, await_stage, open_gate, published, submit, worker_of
-from tests.servers import LEAFPATH, Server, wait_for_job, wait_until
-
-pytestmark = pytest.mark.once
+from tests.servers import LEAFPATH, TEST_SETTINGS, Server, wait_for_job, wait_until
 
 
 def post_file(client):
@@ -84,9 +82,9 @@ def cramped(tmp_path):
     """A server whose data folder is a small disk, which only its own processes have mounted."""
     private = [find_program("unshare"), "--map-root-user", "--mount"]
     if subprocess.run([*private, "true"], capture_output=True).returncode:
-        unavailable("this system lets no process mount a disk of its own")
+        pytest.skip("this system lets no process mount a disk of its own")
     script = 'mount -t tmpfs -o size=32m tmpfs "$LEAFPATH_DATA_DIR" && exec "$@"'
-    server = Server(tmp_path, command=[*private, "sh", "-c", script, "sh", *LEAFPATH])
+    server = Server(tmp_path, command=[*private, "sh", "-c", script, "sh", *LEAFPATH], **TEST_SETTINGS)
     server.data_dir.mkdir()
     try:
         yield server.start()

@@ -23,9 +23,10 @@ FOLDER = "datasets/new"
 
 
 @pytest.fixture
-def resources(tmp_path):
+def resources(tmp_path, database_server):
     """With an upload under way."""
-    resources = Resources.open(Settings(data_dir=tmp_path, database_url=None, storage_url=None))
+    database_url = database_server and database_server.database_for(tmp_path)
+    resources = Resources.open(Settings(data_dir=tmp_path, database_url=database_url, storage_url=None))
     migrate(resources.db)
     orphans.reserve(resources.db, FOLDER)
     resources.storage.put(f"{FOLDER}/file", b"rows")
@@ -38,6 +39,7 @@ def sweep_much_later(resources):
     orphans.sweep(resources)
 
 
+@pytest.mark.database
 def test_a_file_is_spared_while_it_is_written_and_once_a_row_names_it(resources):
     orphans.sweep(resources)
     with resources.db.write() as session:
@@ -46,6 +48,7 @@ def test_a_file_is_spared_while_it_is_written_and_once_a_row_names_it(resources)
     assert resources.storage.get(f"{FOLDER}/file") == b"rows"
 
 
+@pytest.mark.database
 def test_no_row_can_come_to_name_a_file_that_was_swept(resources):
     sweep_much_later(resources)
     with pytest.raises(FileGone):
@@ -54,7 +57,6 @@ def test_no_row_can_come_to_name_a_file_that_was_swept(resources):
         orphans.keep(session, FOLDER)
 
 
-@pytest.mark.once
 def test_a_wrong_database_beside_the_right_storage_sweeps_only_its_own(server, api, start_server):
     model = api.train(book(200))
     files = server.data_dir / "files"

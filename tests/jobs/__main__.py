@@ -10,7 +10,7 @@ from app.cli import main
 from app.errors import InvalidInput
 from app.http.routing import Shared, guarded_router, operation
 from app.job_kinds import JOB_KINDS
-from app.jobs import service
+from app.jobs import service, worker
 from app.jobs.kinds import JobKind
 from app.jobs.schemas import Job
 from app.main import ROUTERS
@@ -67,6 +67,7 @@ def delete_input(resource_id: str, resources: Shared) -> None:
         service.refuse_if_in_use(session, resource_id)
 
 
+worker.BEAT_SECONDS = float(os.environ.get("TRIAL_BEAT_SECONDS", worker.BEAT_SECONDS))
 JOB_KINDS.append(KIND)
 ROUTERS.append(router)
 main()

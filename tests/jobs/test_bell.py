@@ -18,6 +18,7 @@ def listen(server):
     return rings
 
 
+@pytest.mark.database
 def test_every_listener_hears_of_a_job_and_of_its_end_and_not_of_a_rollback(start_server):
     server = start_server("--no-worker")
     api, listeners = Api(server.client), [listen(server), listen(server)]
@@ -33,7 +34,6 @@ def test_every_listener_hears_of_a_job_and_of_its_end_and_not_of_a_rollback(star
     assert all(rings.acquire(timeout=30) for rings in listeners)
 
 
-@pytest.mark.once
 def test_the_pipe_of_a_listener_that_died_is_removed(server, api):
     os.mkfifo(pipe := server.data_dir / "leafpath-listeners/dead.pipe")
     api.train(book(100))

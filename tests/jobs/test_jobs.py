@@ -1,18 +1,20 @@
-from concurrent.futures import ThreadPoolExecutor
+import json
+import os
+import select
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import pytest
 
 from tests.jobs.trials import COMMAND, get, open_gate, outputs, published, submit, worker_of
-from tests.servers import Server, wait_for_job, wait_until
+from tests.servers import wait_for_job, wait_until
+
+pytestmark = pytest.mark.database
 
 
 @pytest.fixture(scope="module")
-def trial_server(tmp_path_factory):
-    server = Server(tmp_path_factory.mktemp("jobs"), command=COMMAND, concurrent_jobs=1)
-    try:
-        yield server.start()
-    finally:
-        server.kill()
+def trial_server(start_module_server):
+    return start_module_server(command=COMMAND, concurrent_jobs=1, worker_niceness=None)
 
 
 @pytest.fixture
@@ -34,6 +36,11 @@ def test_a_job_reports_progress_then_publishes_once(server):
     assert (job["progress"], job["stage"], job["error"]) == (1, None, None)
     assert len(published(server, job_id)) == 1
     assert published(server, job_id) == outputs(server, job_id)
+
+
+def test_by_default_the_worker_has_a_lower_priority_than_the_api(server):
+    worker = worker_of(server, submit(server, "wait"))
+    assert os.getpriority(os.PRIO_PROCESS, worker) > os.getpriority(os.PRIO_PROCESS, server.process.pid)
 
 
 def test_a_job_is_queued_only_if_its_transaction_commits(server):
@@ -111,9 +118,23 @@ def test_jobs_are_listed_by_status(server):
 
 def test_more_long_polls_than_threads_leave_the_server_free(server):
     job_id = submit(server, "wait")
-    with ThreadPoolExecutor(60) as pool:
-        polls = [pool.submit(get, server, job_id, wait=100) for _ in range(60)]
-        worker_of(server, job_id)
-        assert not any(poll.done() for poll in polls)
+    worker_of(server, job_id)
+    key = {"Authorization": server.client.headers["authorization"]}
+    with ExitStack() as connections:
+
+        def send(wait):
+            connection = HTTPConnection("127.0.0.1", server.port, timeout=60)
+            connections.enter_context(closing(connection))
+            connection.request("GET", f"/v1/jobs/{job_id}?wait={wait}", headers=key)
+            return connection
+
+        def status(connection):
+            return json.load(connection.getresponse())["status"]
+
+        # Every poll is sent before the first probe connects, so the server takes them up before it.
+        polls = [send(wait=600) for _ in range(60)]
+        assert [status(send(wait=0)) for _ in range(3)] == ["running"] * 3
+        answered, _, _ = select.select([poll.sock for poll in polls], [], [], 0)
+        assert answered == []
         open_gate(server)
-        assert {poll.result()["status"] for poll in polls} == {"succeeded"}
+        assert {status(poll) for poll in polls} == {"succeeded"}

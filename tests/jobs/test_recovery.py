@@ -8,15 +8,24 @@ import pytest
 from tests.jobs.trials import COMMAND, get, open_gate, outputs, published, submit, worker_of
 from tests.servers import wait_for_job, wait_until
 
+pytestmark = pytest.mark.database
+
+
+@pytest.fixture(scope="module")
+def trial_server(start_module_server):
+    return start_module_server(command=COMMAND)
+
 
 @pytest.fixture
-def server(start_server):
-    return start_server(command=COMMAND)
+def server(trial_server):
+    """The server that these tests take turns to kill. Each leaves it running."""
+    (trial_server.data_dir / "gate").unlink(missing_ok=True)
+    return trial_server
 
 
 @contextmanager
-def separate_worker(server):
-    process = server.spawn("worker")
+def separate_worker(server, **options):
+    process = server.spawn("worker", **options)
     try:
         yield process
     finally:
@@ -46,7 +55,6 @@ def test_sigterm_answers_long_polls_and_hands_jobs_back(server):
             f"GET /v1/jobs/{job_id}?wait=600 HTTP/1.1\r\nHost: x\r\nAuthorization: {key}\r\n\r\n".encode()
         )
         worker = worker_of(server, job_id)
-        assert os.getpriority(os.PRIO_PROCESS, worker) > os.getpriority(os.PRIO_PROCESS, server.process.pid)
         server.stop()
         assert poll.recv(100).startswith(b"HTTP/1.1 200")
     assert server.process.returncode == 0
@@ -78,12 +86,14 @@ def test_a_silent_worker_loses_its_job_and_publishes_nothing_when_it_wakes(start
     server = start_server("--no-worker", command=COMMAND)
     job_id = submit(server, "ignore-cancel")
     assert get(server, job_id, wait=0.2)["status"] == "queued"
-    with separate_worker(server) as first:
+    with separate_worker(server, may_fork=False) as first:  # waitpid needs a child of this process
         assert worker_of(server, job_id) == first.pid
         with server.database().write():  # so that it isn't frozen while it holds SQLite's one write lock
             first.send_signal(signal.SIGSTOP)
             os.waitpid(first.pid, os.WUNTRACED)
-        with separate_worker(server):
+        server.env["TRIAL_BEAT_SECONDS"] = "0.2"  # a worker counts another's silence in its own heartbeats
+        with separate_worker(server) as second:
             wait_until(lambda: get(server, job_id)["crashes"] == 1)
+            assert worker_of(server, job_id) == second.pid
             first.send_signal(signal.SIGCONT)
             assert_finishes_once(server, job_id, crashes=1)

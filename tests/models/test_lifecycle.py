@@ -27,6 +27,7 @@ def model_file(server, model):
     return path
 
 
+@pytest.mark.database
 def test_lists_hold_summaries_newest_first(api, client, loans):
     first, second = (api.train(loans, target="outcome", name=name) for name in ("first", "second"))
     page = answer(client.get("/v1/models", params={"limit": 1}))
@@ -36,6 +37,7 @@ def test_lists_hold_summaries_newest_first(api, client, loans):
     assert page["items"][0]["status"] == "ready" and "cp_table" not in page["items"][0]
 
 
+@pytest.mark.database
 def test_a_long_training_can_be_cancelled_and_leaves_nothing(api, client, server, loans):
     model = answer(api.post_model(loans, **LONG), 202)
     wait_until_growing(client, model)
@@ -52,6 +54,7 @@ def test_a_long_training_can_be_cancelled_and_leaves_nothing(api, client, server
     assert client.delete(f"/v1/models/{model['id']}").status_code == 204
 
 
+@pytest.mark.database
 def test_a_failed_training_says_why_and_leaves_no_model(api, client, server):
     rng = np.random.default_rng(0)
     dataset = api.upload({"x": rng.random(50), "y": rng.random(50)})
@@ -68,6 +71,7 @@ def test_a_failed_training_says_why_and_leaves_no_model(api, client, server):
     assert job["error"] in answer(api.post_rows(model, [{"x": 1}]), 409)["detail"]
 
 
+@pytest.mark.database
 def test_a_model_outlives_its_dataset_and_goes_with_its_file(api, client, server):
     model = api.train(loans_csv(), target="outcome")
     path = model_file(server, model)
@@ -80,6 +84,7 @@ def test_a_model_outlives_its_dataset_and_goes_with_its_file(api, client, server
     assert not path.exists()
 
 
+@pytest.mark.database
 def test_a_deleted_model_stops_scoring_in_another_process(api, client, server, loans, start_server):
     database, files = server.database().url, (server.data_dir / "files").as_uri()
     other = Api(start_server("--no-worker", database_url=database, storage_url=files).client)
@@ -109,11 +114,11 @@ def test_a_score_key_predicts_but_cannot_train(api, client_with_scope, loans):
     assert scorer.client.delete(f"/v1/models/{model['id']}").status_code == 403
 
 
-@pytest.mark.once
-def test_one_thread_and_two_give_the_same_bytes(start_server):
+def test_one_thread_and_two_give_the_same_bytes(start_server, fork_server):
     files = []
     for threads in (1, 2):
-        server = start_server(threads=threads)
+        # One is not forked, so that the two differ in Python's hash seed as well.
+        server = start_server(threads=threads, fork_server=fork_server if threads == 1 else None)
         api = Api(server.client)
         dataset = api.upload(loans_csv())
         draw = {"step": "fill", "columns": ["income", "years_employed"], "method": "random"}
@@ -124,6 +129,7 @@ def test_one_thread_and_two_give_the_same_bytes(start_server):
     assert files[0] == files[1]
 
 
+@pytest.mark.database
 def test_after_a_kill_everything_is_there_and_the_interrupted_job_runs_again(start_server):
     server = start_server()
     api = Api(server.client)

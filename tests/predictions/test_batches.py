@@ -89,6 +89,7 @@ def test_a_batch_that_cannot_run_is_refused_at_once(api, train, columns, request
     assert words in answer(api.post_batch(train(), api.upload(columns), **request_), 422)["detail"]
 
 
+@pytest.mark.database
 def test_a_batch_is_listed_outlives_its_model_and_goes_with_its_file(
     api, client, server, train, wait_for_job
 ):
@@ -107,6 +108,7 @@ def test_a_batch_is_listed_outlives_its_model_and_goes_with_its_file(
     assert not (server.data_dir / "files/jobs" / job_id).exists()
 
 
+@pytest.mark.database
 def test_a_running_batch_holds_its_model_and_can_be_cancelled(api, client, train):
     model = train(algorithm="random_forest", params={"n_trees": 3000})
     batch = answer(api.post_batch(model, api.upload(applicants(30_000, ["cook"]))), 202)

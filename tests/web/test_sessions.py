@@ -13,6 +13,8 @@ from app.web.console.sessions import SessionRecord
 from tests.api import answer
 from tests.servers import ADMIN_KEY
 
+pytestmark = pytest.mark.database
+
 
 @pytest.fixture
 def visitor(server):

@@ -1,0 +1,164 @@
+"""A process that loads Leafpath once, and forks each private server and worker of the tests.
+
+Most of a start goes to imports and to loading kernels, and the tests make over a hundred. A forked process
+runs the real command, with an id, environment and signals of its own. Forked processes share one hash seed.
+"""
+
+import gc
+import json
+import os
+import runpy
+import select
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+_REAP_SECONDS = 0.05
+
+
+@contextmanager
+def run_fork_server(**options):
+    """Start the fork server with these options of `Popen`, and yield the address of its socket."""
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
+        address = str(Path(folder, "socket"))
+        listener.bind(address)
+        listener.listen()
+        command = [sys.executable, "-m", __name__, str(listener.fileno())]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()], **options):
+            listener.close()
+            yield address
+
+
+class ForkedProcess:
+    """This is the part of `subprocess.Popen` that the tests use, for a child of the fork server.
+
+    `command` is `[python, SCRIPT, ...]` or `[python, "-m", MODULE, ...]`. `streams` has the descriptors of
+    standard input, output and error.
+    """
+
+    def __init__(self, address, command, env, streams, process_group):
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(address)
+            socket.send_fds(connection, [b"."], streams)
+            _send(connection, command=list(map(str, command)), env=env, process_group=process_group)
+            self._replies = connection.makefile()
+        self.args, self.returncode = command, None
+        self.pid = json.loads(self._replies.readline())["pid"]
+        self._watcher = threading.Thread(target=self._read_returncode, daemon=True)
+        self._watcher.start()
+
+    def poll(self):
+        return self.returncode
+
+    def wait(self, timeout=None):
+        self._watcher.join(timeout)
+        if self.returncode is None:
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        return self.returncode
+
+    def send_signal(self, number):
+        if self.returncode is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def _read_returncode(self):
+        with self._replies:
+            self.returncode = json.loads(self._replies.readline())["returncode"]
+
+
+def _send(connection, **message):
+    connection.sendall(f"{json.dumps(message)}\n".encode())
+
+
+def _preload():
+    """Import the service, and load only the kernels that both the API and the worker warm up."""
+    gc.disable()
+    import pandas  # noqa: F401
+
+    import app.cli
+    import app.commands.serve
+    import app.commands.worker
+    import app.main  # noqa: F401
+    from app.engine.warmup import warm_forests, warm_scoring
+
+    warm_scoring()
+    warm_forests()
+    gc.freeze()
+    gc.enable()
+
+
+def _fork_for_each_connection(listener):
+    """Return in each child, with its connection. The parent reports exits, until its standard input ends."""
+    children = {}
+    while True:
+        readable, _, _ = select.select([listener, sys.stdin], [], [], _REAP_SECONDS if children else None)
+        if sys.stdin in readable:
+            os._exit(0)
+        if listener in readable:
+            connection, _ = listener.accept()
+            if (pid := os.fork()) == 0:
+                for inherited in (listener, *children.values()):
+                    inherited.close()
+                return connection
+            children[pid] = connection
+        while children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            pid, status = ended
+            with children.pop(pid) as connection, suppress(ConnectionError):  # its starter may be dead too
+                _send(connection, returncode=os.waitstatus_to_exitcode(status))
+
+
+def _apply_request(connection):
+    """Give this process the streams, environment and group that were asked for, and return the command."""
+    _, streams, _, _ = socket.recv_fds(connection, 1, 3)
+    with connection, connection.makefile() as lines:
+        request = json.loads(lines.readline())
+        for number, stream in enumerate(streams):
+            os.dup2(stream, number)
+            os.close(stream)
+        os.environ.clear()
+        os.environ.update(request["env"])
+        os.setpgid(0, request["process_group"])
+        _send(connection, pid=os.getpid())
+    return request["command"]
+
+
+def _fork_workers_too(address):
+    from app.jobs import supervisor
+
+    def start(command, stdin):
+        return ForkedProcess(address, command, dict(os.environ), [stdin, 1, 2], os.getpgrp())
+
+    supervisor.subprocess = SimpleNamespace(Popen=start, TimeoutExpired=subprocess.TimeoutExpired)
+
+
+def _run(command):
+    sys.orig_argv = command
+    if command[1] == "-m":
+        sys.argv = command[2:]
+        runpy.run_module(command[2], run_name="__main__")
+    else:
+        sys.argv = command[1:]
+        runpy.run_path(command[1], run_name="__main__")
+
+
+def _main():
+    listener = socket.socket(fileno=int(sys.argv[1]))
+    _preload()
+    _fork_workers_too(listener.getsockname())
+    _run(_apply_request(_fork_for_each_connection(listener)))
+
+
+if __name__ == "__main__":
+    _main()
