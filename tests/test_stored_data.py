@@ -15,9 +15,11 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from app.demo.loans import later_loans
 from app.demo.stock import DEPLOYMENT, Stock
 from app.predictions.schemas import EXAMPLE_APPLICANT
-from tests.api import Api, answer
+from tests.api import Api, answer, notice_codes
+from tests.decisions.lending import Lender
 from tests.fixtures.make import FOLDER, ask
 from tests.servers import ROOT, TEST_SETTINGS, Server, environment, wait_until
 
@@ -73,6 +75,25 @@ def test_an_earlier_data_folder_answers_the_same_and_takes_new_work(open_archive
     answer(client.get(f"/v1/deployments/{DEPLOYMENT}/monitoring"))
     [dataset] = answer(client.get("/v1/datasets"))["items"]
     Api(client).train(dataset["id"], target="outcome")
+
+
+def test_a_deployment_of_0_1_0_refers_what_its_model_cannot_assess(open_archive):
+    server, _ = open_archive(FOLDER / "0.1.0.zip")
+    lender = Lender(server.start().client, DEPLOYMENT)
+    noticed = [each["id"] for each in lender.search() if ("unseen_category", "purpose") in notice_codes(each)]
+    assert len(noticed) == 1 and [each["id"] for each in lender.search(notice="unseen_category")] == noticed
+
+    decisions = lender.decide_all(later_loans()[:300])
+    approved = [each for each in decisions if each["model_outcome"] == "approve"]
+    assert len(approved) > 100 and sum(each["outcome"] == "refer" for each in approved) <= 0.02 * len(
+        approved
+    )
+    applicant = min(approved, key=lambda each: each["probability"])["applicant"]
+    for change in ({"annual_income": None}, {"housing": "castle"}, {"loan_amount": 5_000_000}):
+        decision = lender.decide(applicant | change)
+        assert decision["outcome"] != "approve" and ("unusual_input", *change) in notice_codes(decision)
+        assert lender.replay(decision)["matches"]
+    assert lender.decide(dict.fromkeys(applicant))["outcome"] != "approve"
 
 
 def test_a_backup_taken_under_load_restores_all_that_came_before_it(open_archive, tmp_path):

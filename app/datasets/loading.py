@@ -13,9 +13,11 @@ from app.resources import Resources
 from app.tabular.feature import Feature
 from app.tabular.labels import quoted
 from app.tabular.names import resolve_column
-from app.tabular.profile import ColumnProfile
 from app.tabular.reading.reader import read_as_written
 from app.tabular.table import read_table
+
+# Fewer values below 1 may well be small percentages.
+_MIN_ROWS_OF_FRACTIONS = 10
 
 
 def load_columns(resources: Resources, dataset: Dataset, columns: Sequence[str]) -> pa.Table:
@@ -35,8 +37,7 @@ def load_for(resources: Resources, dataset: Dataset, features: Iterable[Feature]
     """
     profiles = dataset.profiles
     by_column = {resolve_column(feature.name, profiles): feature for feature in features}
-    if dataset.read_as.format == "workbook":
-        _refuse_percent_cells(by_column, profiles)
+    _refuse_fractions(by_column, dataset)
     doubtful = {
         name: feature for name, feature in by_column.items() if not feature.reads_like(profiles[name])
     }
@@ -45,14 +46,21 @@ def load_for(resources: Resources, dataset: Dataset, features: Iterable[Feature]
     return pa.table({name: (written if name in doubtful else stored)[name] for name in by_column})
 
 
-def _refuse_percent_cells(features: dict[str, Feature], profiles: dict[str, ColumnProfile]) -> None:
+def _refuse_fractions(features: dict[str, Feature], dataset: Dataset) -> None:
+    """Raise a 422 for a column of values such as 0.539 where the training file had 53.9%."""
+    if dataset.read_as.format == "workbook":
+        problem = "a workbook stores such a cell as 0.539. Save the sheet as CSV, and upload that."
+    elif dataset.rows >= _MIN_ROWS_OF_FRACTIONS:
+        problem = (
+            "this file seems to hold fractions, as in 0.539. Multiply them by 100, or add percent signs "
+            "if they are that small."
+        )
+    else:
+        return
     for name, feature in features.items():
-        if feature.seems_in_hundredths(profiles[name]):
-            raise InvalidInput.at(
-                name,
-                f"The training file wrote {quoted(name)} with percent signs, as in 53.9%, "
-                "but a workbook stores such a cell as 0.539. Save the sheet as CSV, and upload that.",
-            )
+        if feature.seems_in_hundredths(dataset.profiles[name]):
+            message = f"The training file wrote {quoted(name)} with percent signs, as in 53.9%, but {problem}"
+            raise InvalidInput.at(name, message)
 
 
 def _load_as_written(resources: Resources, dataset: Dataset, features: dict[str, Feature]) -> pa.Table:

@@ -13,11 +13,12 @@ from app.errors import InvalidInput, Notice
 from app.models.evidence import Basis, Scored, load_scores
 from app.models.plan import Plan
 from app.models.tables import ModelRecord
+from app.models.weights import unweighted_notices
 from app.storage import Storage
 
 _LEAST_OF_EACH = 10
 _ENOUGH_OF_EACH = 50
-HOW_TO_GET_SCORES = "Train the model with a larger `holdout`, or with `cross_validation`."
+HOW_TO_GET_SCORES = "Train the model again, with a larger `holdout` or with `cross_validation`."
 
 
 class Sample(NamedTuple):
@@ -44,7 +45,12 @@ class Sample(NamedTuple):
 
 
 def load_sample(storage: Storage, record: ModelRecord, bad_class: str) -> Sample | None:
-    """The first of the model's out-of-sample scores that are enough, or else the most that it has."""
+    """The first of the model's out-of-sample scores that are enough, or else the most that it has.
+
+    A weighted model whose scores were stored without their weights has none: they describe another population.
+    """
+    if unweighted_notices(record):
+        return None
     plan = Plan.model_validate(record.plan)
     scores, bad = load_scores(storage, record), plan.classes.index(bad_class)
     if plan.holdout and plan.holdout.dataset_id == record.dataset_id:

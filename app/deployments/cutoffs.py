@@ -10,6 +10,7 @@ from app.engine.jit import Flags, Floats
 from app.errors import Conflict, InvalidInput, Notice
 from app.models.tables import ModelRecord
 from app.models.target import find_class
+from app.models.weights import unweighted_notices
 from app.resources import Resources
 
 _STEPS = 20
@@ -44,6 +45,11 @@ def cutoffs_of_version(resources: Resources, terms: Terms) -> Cutoffs:
 def _sample(resources: Resources, record: ModelRecord, bad_class: str) -> Sample:
     if sample := load_sample(resources.storage, record, bad_class):
         return sample
+    if unweighted_notices(record):
+        raise Conflict(
+            "Leafpath 0.1.0 stored this model's scores without their row weights, so they would give the "
+            "sample's bad rates and not the population's. Train the model again."
+        )
     raise Conflict(f"The model has no scores of rows that it never saw. {HOW_TO_GET_SCORES}")
 
 

@@ -55,7 +55,8 @@ class Reasoner:
         adverse = sorted((-total, group) for total, group in totals if total > 0)
         if not adverse:
             return []
-        least = max(self._materiality.min_contribution, self._materiality.min_share * -adverse[0][0])
+        share_of_first = round(self._materiality.min_share * -adverse[0][0], _DECIMALS)
+        least = max(self._materiality.min_contribution, share_of_first)
         by_text: dict[str, Reason] = {}
         for negated, group in adverse:
             if len(by_text) == MOST_REASONS or (by_text and -negated < least):

@@ -24,10 +24,8 @@ from app.jobs.service import enqueue, refuse_if_in_use
 from app.models.evidence import load_scores
 from app.models.model import Model
 from app.models.plan import Plan, read_target
-from app.models.report import Metrics
 from app.models.service import find_ready
 from app.models.source import Source
-from app.models.tables import ModelRecord
 from app.models.weights import unweighted_notices
 from app.pagination import Page, PageQuery, paginate
 from app.resources import Resources
@@ -48,7 +46,7 @@ def get_performance(
     viewpoint = choose_viewpoint(model, query.positive_class, query.cutoff, query.bands)
     with resources.db.read() as session:
         record = find_ready(session, model_id)
-        notices = unweighted_notices(record.plan["weight_column"], _stored_metrics(record))
+        notices = unweighted_notices(record)
     stored = load_scores(resources.storage, record)
     basis = query.basis or next(iter(stored), None)
     if basis is None or basis not in stored:
@@ -112,10 +110,6 @@ def delete_evaluation(db: Database, evaluation_id: str) -> None:
         record = find(session, EvaluationRecord, evaluation_id, lock=True)
         refuse_if_in_use(session, evaluation_id)
         session.delete(record)
-
-
-def _stored_metrics(record: ModelRecord) -> Metrics:
-    return Metrics.model_validate((record.findings or {})["metrics"])
 
 
 def _check_comparable(plans: Mapping[str, Plan]) -> None:

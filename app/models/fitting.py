@@ -26,10 +26,17 @@ def encode_training_rows(
 ) -> tuple[Encoder, TrainingSet]:
     """The encoder learns from these rows alone."""
     profiles = [columns[name] for name in plan.features]
-    # If random fills depended on a monotone feature, raising it could move the prediction either way.
-    encoder = Encoder.fit(table, profiles, plan.prepare, plan.seed, unkeyed=plan.monotone or ())
-    target = encode_target(table[plan.target], plan.classes).copy()
     weights = row_weights(plan.weight_column, table)
+    encoder = Encoder.fit(
+        table,
+        profiles,
+        plan.prepare,
+        plan.seed,
+        # If random fills depended on a monotone feature, raising it could move the prediction either way.
+        unkeyed=plan.monotone or (),
+        weights=weights if plan.weight_column else None,
+    )
+    target = encode_target(table[plan.target], plan.classes).copy()
     if plan.class_weight:
         weights *= np.array([plan.class_weight[name] for name in plan.classes])[target.astype(np.intp)]
     features = encoder.training_columns(table)

@@ -14,7 +14,7 @@ from app.models.grouping import default_group_column, shares_value
 from app.models.model import Task
 from app.models.monotone import Monotone, as_directions, require_positive_class, resolve_monotone
 from app.models.params import ONLY_CLASSES, ForestParams, Params
-from app.models.preparing import resolve_steps
+from app.models.preparing import blank_special_codes, resolve_steps
 from app.models.request import ModelRequest, WithParams
 from app.models.rows import RowPlan, divide_rows, known_in_holdout, left_out, take_rows
 from app.models.source import Source
@@ -92,6 +92,8 @@ def make_plan(
     if request.monotone:
         plan.monotone = resolve_monotone(request.monotone, features, source.columns, len(plan.classes))
         require_positive_class(plan.classes, request.positive_class)
+        plan.prepare, about_codes = blank_special_codes(plan.prepare, plan.monotone, source)
+        plan.notices += about_codes
     if holdout_source:
         steps = by_column(plan.prepare)
         wanted = [widen(_unfitted(source.columns[name]), steps.get(name, [])) for name in features]

@@ -25,6 +25,7 @@ from app.models.source import Source
 from app.models.tables import ModelRecord
 from app.models.tasks import TRAINING
 from app.models.unusual.fitting import estimate_usual_inputs
+from app.models.weights import unweighted_notices
 from app.pagination import Page, PageQuery, paginate
 from app.resources import Resources
 from app.storage import FileGone
@@ -130,4 +131,6 @@ def _details(record: ModelRecord) -> ModelDetails:
         **(record.findings or {}),
         **dict(_summary(record)),
     }
-    return ModelDetails.model_validate(known)
+    details = ModelDetails.model_validate(known)
+    details.notices += unweighted_notices(record)
+    return details

@@ -77,6 +77,12 @@ class Source:
             [each for each in features if not each.reads_like(self.columns[own_names[each.name]])]
         )
         stored = {name: own for name, own in own_names.items() if name not in reread.column_names}
+        # On its own, a file may take the codes 1.1 and 1.10 for one number.
+        codes = {
+            own_names[each.name]: each.name
+            for each in features
+            if each.vocabulary.needs_exact_spelling and self.columns[own_names[each.name]].type == "numeric"
+        }
         start = 0
         with (
             self._resources.storage.local_path(table_key(self._dataset.id)) as path,
@@ -85,7 +91,8 @@ class Source:
             for chunk in file.iter_batches(chunk_rows, columns=list({*own_names.values(), *kept})):
                 columns = {name: chunk[own] for name, own in stored.items()}
                 columns |= {name: reread[name].slice(start, len(chunk)) for name in reread.column_names}
-                yield pa.table(columns), pa.table({name: chunk[name] for name in kept})
+                others = {name: columns[codes[name]] if name in codes else chunk[name] for name in kept}
+                yield pa.table(columns), pa.table(others)
                 start += len(chunk)
 
     def check_scorable(self, features: Iterable[Feature], field: str) -> None:

@@ -7,6 +7,7 @@ from app.engine.jit import Flags, Floats
 from app.errors import Fault, InvalidInput, Notice
 from app.models.report import Metrics
 from app.models.source import Source
+from app.models.tables import ModelRecord
 from app.tabular.labels import quoted
 from app.tabular.names import group_names, name_key, resolve_column
 from app.tabular.table import Column, column_numbers, column_type
@@ -62,10 +63,12 @@ def check_weights(weight_column: str | None, source: Source, usable: Flags, fiel
     return [Notice("no_weights", weight_column, message)]
 
 
-def unweighted_notices(weight_column: str | None, metrics: Metrics | None) -> list[Notice]:
+def unweighted_notices(record: ModelRecord) -> list[Notice]:
     """Return the notice for a weighted model from a release that kept no weights beside its scores."""
-    blocks = [block for _, block in metrics or () if block]
-    if weight_column is None or all("weighted" in block.model_fields_set for block in blocks):
+    if record.findings is None or (weight_column := record.plan["weight_column"]) is None:
+        return []
+    blocks = [block for _, block in Metrics.model_validate(record.findings["metrics"]) if block]
+    if all("weighted" in block.model_fields_set for block in blocks):
         return []
     message = (
         f"The model's metrics, curves and bands ignore {quoted(weight_column)} and count every row once, "

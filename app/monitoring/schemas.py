@@ -18,7 +18,8 @@ Status = Literal["too_few", "stable", "moderate", "major"]
 class Repayment(RequestBody):
     decision_id: Name | None = None
     reference: Identifier | None = None
-    """Stands for the deployment's latest decision with this reference, unless `decision_id` is given too."""
+    """Without `decision_id`, it stands for the one approval with this reference, or else the one referral, or
+    else the one decline."""
     went_bad: bool | None
     """Whether the loan turned out to be of the bad class. Null withdraws an earlier report."""
 

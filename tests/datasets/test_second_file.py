@@ -96,3 +96,19 @@ def test_percent_cells_of_a_workbook_are_not_scored_as_hundredths(uploads, clien
     if batch.status_code == 202:
         batch = client.get(f"/v1/jobs/{batch.json()['job_id']}", params={"wait": 60})
     assert ("Save the sheet as CSV" in batch.text, "succeeded" in batch.text) == (is_refused, not is_refused)
+
+
+@pytest.mark.parametrize(("n_rows", "status"), [(10, 422), (3, 202)])
+def test_a_file_of_fractions_is_not_scored_as_percentages(uploads, client, train, n_rows, status):
+    second = uploads.accepted(as_csv("x", [(0.08 * (n + 1), "later") for n in range(n_rows)]))
+    url = f"{train(['8.5%', '83.7%'])}/batch-predictions"
+    batch = client.post(url, json={"dataset_id": second["id"]})
+    assert (batch.status_code, "Multiply them by 100" in batch.text) == (status, status == 422)
+
+
+def test_a_kept_code_comes_back_as_it_was_written(api, uploads, train):
+    model = {"id": train(["1.1", "1.10", "1.2"]).rpartition("/")[2]}
+    second = uploads.accepted(as_csv("x", [("1.10", "later")] * 2), header_row=1)
+    assert second["columns"][0]["type"] == "numeric"
+    result = csv.DictReader(io.StringIO(api.score_batch(model, second["id"], keep=["x"]).decode("utf-8-sig")))
+    assert [(row["x"], row["prediction"]) for row in result] == [("1.10", "was 1")] * 2

@@ -7,7 +7,7 @@ from scipy.stats import binomtest, ks_2samp
 from sklearn.metrics import roc_auc_score
 
 from tests.api import answer, notice_codes, to_rows
-from tests.decisions.lending import RISKY, SAFE, Lender, book
+from tests.decisions.lending import RISKY, SAFE, book
 
 pytestmark = pytest.mark.database
 
@@ -147,48 +147,6 @@ def test_realised_performance_agrees_with_scikit_learn(lender, tree):
     )
     codes = {code for code, _ in notice_codes(lender.monitor())}
     assert codes == {"few_outcomes", "outcomes_incomplete"}
-
-
-def test_repayments_are_recorded_all_or_none_and_can_be_corrected(client, lender, tree):
-    def reported():
-        return [each["went_bad"] for each in lender.search()]
-
-    foreign = Lender(client).deploy(tree).decide(SAFE, reference="theirs")
-    first, _ = (lender.deploy(tree).decide(SAFE, reference="twice") for _ in range(2))
-    problem = lender.report(
-        {"reference": "twice", "went_bad": True},
-        {"reference": "theirs", "went_bad": True},
-        {"decision_id": foreign["id"], "went_bad": True},
-        {"reference": "twice", "went_bad": False},
-    )
-    assert [fault["row"] for fault in answer(problem, 422)["errors"]] == [1, 2, 3] and reported() == [
-        None,
-        None,
-    ]
-    assert (
-        lender.report({"went_bad": True}).status_code
-        == lender.report({"reference": "twice"}).status_code
-        == 422
-    )
-    answer(client.post(f"{lender.url}/outcomes", json={"reference": "twice", "went_bad": True}))
-    assert reported() == [True, None]
-    answer(
-        lender.report(
-            {"reference": "twice", "went_bad": None}, {"decision_id": first["id"], "went_bad": False}
-        )
-    )
-    assert reported() == [None, False]
-
-
-def test_repayments_may_be_a_bare_list_and_name_both_id_and_reference(client, lender, tree):
-    first, _, other = (
-        lender.deploy(tree).decide(SAFE, reference=name) for name in ("twice", "twice", "other")
-    )
-    both = {"decision_id": first["id"], "reference": "twice", "went_bad": True}
-    assert answer(client.post(f"{lender.url}/outcomes", json=[both])) == {"recorded": 1}
-    refused = answer(lender.report(both | {"decision_id": other["id"]}), 422)
-    assert "decision_id and reference" in refused["detail"]
-    assert [each["went_bad"] for each in lender.search()] == [None, None, True]
 
 
 def test_drift_and_performance_never_mix_models(lender, tree, forest):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from sklearn.calibration import _sigmoid_calibration
 from sklearn.isotonic import IsotonicRegression
+from sklearn.linear_model import LogisticRegression
 
 from app.engine.calibration import fit_isotonic, fit_platt, log_odds
 
@@ -24,10 +24,24 @@ def test_isotonic_is_scikit_learns_with_half_a_row_at_each_end(seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_platt_is_scikit_learns_on_the_log_odds(seed):
+def test_platt_is_a_logistic_regression_of_smoothed_targets_on_the_log_odds(seed):
     scores, is_positive = sample(seed, 30 * 3**seed)
-    slope, intercept = _sigmoid_calibration(log_odds(scores), is_positive)
-    assert fit_platt(scores, is_positive) == pytest.approx((-slope, -intercept), abs=1e-4)
+    n_positive, n_negative = is_positive.sum(), (~is_positive).sum()
+    targets = np.where(is_positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
+    peer = LogisticRegression(C=np.inf, tol=1e-10, max_iter=1000).fit(
+        np.tile(log_odds(scores), 2)[:, None], np.repeat([1, 0], len(scores)), [*targets, *(1 - targets)]
+    )
+    assert fit_platt(scores, is_positive) == pytest.approx((peer.coef_.item(), *peer.intercept_), abs=1e-4)
+
+
+@pytest.mark.parametrize("fit", [fit_isotonic, fit_platt])
+def test_weights_undo_undersampling_whatever_their_scale(fit):
+    scores, is_positive = sample(0, 60_000)
+    kept = is_positive | (np.arange(len(scores)) % 5 == 0)
+    usual = np.linspace(0.1, 0.7, 13)
+    for scale in (1, 1e-6):
+        fitted = fit(scores[kept], is_positive[kept], scale * np.where(is_positive[kept], 1.0, 5.0))
+        assert fitted.apply(usual) == pytest.approx(fit(scores, is_positive).apply(usual), abs=0.04)
 
 
 @pytest.mark.parametrize("fit", [fit_isotonic, fit_platt])

@@ -1,13 +1,15 @@
 """Figures of weighted rows, beside scikit-learn's with `sample_weight`."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from sklearn import metrics as reference
 
 from app.engine.curves import band
-from app.models.report import Metrics
-from app.models.weights import unweighted_notices
-from tests.api import answer
+from app.models.tables import ModelRecord
+from tests.api import answer, notice_codes
+from tests.decisions.lending import Lender
 from tests.evaluations.books import book, served, weighted
 from tests.naive_statistics import close_to
 
@@ -88,9 +90,19 @@ def test_equal_weights_give_the_bands_of_no_weights():
     )
 
 
-def test_figures_stored_without_weights_do_not_pass_for_weighted():
-    stored = {"rows": 9, "mse": 1, "rmse": 1, "mae": 1, "r2": 0}
-    earlier, all_ones = (Metrics(holdout=stored | more) for more in ({}, {"weighted": False}))
-    assert not earlier.holdout.weighted
-    assert [notice.code for notice in unweighted_notices("w", earlier)] == ["unweighted_metrics"]
-    assert unweighted_notices(None, earlier) == unweighted_notices("w", all_ones) == []
+def test_scores_stored_without_weights_do_not_pass_for_the_population(api, client, server):
+    model = api.train(weighted(book(1500, 0, 2)), weight_column="w", positive_class="bad")
+    url, lender = f"/v1/models/{model['id']}", Lender(client)
+    assert model["notices"] == [] and answer(client.get(f"{url}/cutoffs"))["items"]
+    with server.database().write() as session:
+        record = session.get(ModelRecord, model["id"])
+        findings = deepcopy(record.findings)
+        for block in filter(None, findings["metrics"].values()):
+            del block["weighted"]  # as version 0.1.0 stored it
+        record.findings = findings
+
+    for body in (api.model(model), answer(client.get(f"{url}/performance"))):
+        assert notice_codes(body) == {("unweighted_metrics", "w")}
+    assert "without their row weights" in answer(client.get(f"{url}/cutoffs"), 409)["detail"]
+    assert "Train the model again" in answer(lender.put(model, calibration="platt"), 422)["detail"]
+    assert lender.deploy(model).version["calibration"]["method"] == "none"

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.api import answer
+from tests.api import answer, notice_codes
 
 MONOTONE = {"debt": "increasing", "income": "decreasing", "opened": "increasing"}
 FEATURES = [*MONOTONE, "age", "job"]
@@ -115,3 +115,15 @@ def test_the_default_positive_class_is_the_rarer_by_weight(api):
     table = {"x": np.arange(50) % 7, "y": ["bad"] * 30 + ["good"] * 20, "w": [1] * 30 + [19] * 20}
     assert api.train(table, weight_column="w")["positive_class"] == "bad"
     assert api.train(table, exclude=["w"])["positive_class"] == "good"
+
+
+@pytest.mark.parametrize("learner", [{}, {"algorithm": "random_forest", "params": {"n_trees": 30}}])
+def test_a_special_code_is_not_scored_as_the_highest_value(api, learner):
+    rng = np.random.default_rng(0)
+    income, is_code = rng.uniform(1000, 9000, 3000).round(), rng.random(3000) < 0.1
+    is_bad = rng.random(3000) < np.where(is_code, 0.7, 0.5 - income / 20_000)
+    rows = {"income": np.where(is_code, 99_999_999, income), "y": np.where(is_bad, "bad", "good")}
+    model = api.train(rows, monotone={"income": "decreasing"}, positive_class="bad", **learner)
+    assert ("special_codes", "income") in notice_codes(model)
+    coded, rich = api.predict(model, [{"income": 99_999_999}, {"income": 8900}])
+    assert coded["probabilities"]["bad"] == pytest.approx(0.7, abs=0.1) and rich["probabilities"]["bad"] < 0.3

@@ -321,3 +321,10 @@ def test_steps_name_codes_with_their_trailing_zeros(api):
     model = api.train(columns, prepare=[{"step": "map", "columns": "x", "map": {"1.2": "1.10"}}])
     paths = [each["paths"][0] for each in api.predict(model, [{"x": "1.2"}, {"x": 1.1}])]
     assert [path["steps"][0]["observed"] for path in paths] == ["1.10", "1.1"]
+
+
+def test_a_fill_counts_each_row_by_its_weight(api):
+    columns = {"x": [10, 20] * 30 + [None], "w": [1, 3] * 30 + [1], "y": ["bad", "good"] * 30 + ["bad"]}
+    fill = {"step": "fill", "columns": "x", "method": "mean"}
+    model = api.train(columns, holdout=None, weight_column="w", prepare=[fill])
+    assert model["prepared"][0]["value"] == pytest.approx(17.5)

@@ -2,6 +2,7 @@
 
 import socket
 from datetime import timedelta
+from urllib.parse import quote
 
 import pytest
 from sqlalchemy import update
@@ -111,7 +112,8 @@ def test_a_score_key_reads_and_tries_a_model_and_no_more(client, visitor, hostil
     overview = visitor.get(model).text
     assert "Feature importance" in overview
     assert not any(part in overview for part in ("ROC curve", "Decision regions", "/console/datasets"))
-    assert "data-lit" in visitor.post(f"{model}/try", data={"f0": "0.9"}).text
+    form = {f"f-{quote(name, safe='')}": value for name, value in hostile["row"].items()}
+    assert "data-lit" in visitor.post(f"{model}/try", data=form).text
 
     lists = [f"/console/{name}" for name in ("datasets", "models", "comparisons", "deployments")]
     deployment = [f"/console/deployments/hostile{tab}" for tab in ("", "/drift", "/try")]

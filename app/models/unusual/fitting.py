@@ -120,7 +120,7 @@ def _bound_missing(shares: Sequence[float]) -> int:
     """
     rest = np.cumsum(sorted(shares))[::-1]
     for limit in range(len(shares)):
-        if np.min(rest[: limit + 1] / np.arange(limit + 1, 0, -1)) <= _RARE_SHARE:
+        if np.min(rest[: limit + 1] / np.arange(limit + 1, 0, -1)) <= _MAX_SHARE_WITH_RARE_BLANKS:
             return limit
     return len(shares)
 
