@@ -89,7 +89,7 @@ def test_a_deployment_of_0_1_0_refers_what_its_model_cannot_assess(open_archive)
         approved
     )
     applicant = min(approved, key=lambda each: each["probability"])["applicant"]
-    for change in ({"annual_income": None}, {"housing": "castle"}, {"loan_amount": 5_000_000}):
+    for change in ({"income": None}, {"housing": "castle"}, {"loan_amount": 5_000_000}):
         decision = lender.decide(applicant | change)
         assert decision["outcome"] != "approve" and ("unusual_input", *change) in notice_codes(decision)
         assert lender.replay(decision)["matches"]

@@ -47,7 +47,7 @@ class Sample(NamedTuple):
 def load_sample(storage: Storage, record: ModelRecord, bad_class: str) -> Sample | None:
     """The first of the model's out-of-sample scores that are enough, or else the most that it has.
 
-    A weighted model whose scores were stored without their weights has none: they describe another population.
+    A weighted model has none if its scores were stored without weights: they describe another population.
     """
     if unweighted_notices(record):
         return None

@@ -67,7 +67,7 @@ def find_distinctive(numbers: Iterable[Floats], n_rows: int, n_others: int) -> F
 
 
 def exceeds_own_repeats(originals: Fingerprints, n_matches: int, n_rows: int) -> bool:
-    """Return whether more of `n_rows` rows match the originals than the originals' own few repeats explain."""
+    """Return whether more of `n_rows` rows match the originals than the originals' own repeats explain."""
     counts = np.unique(originals, return_counts=True)[1]
     rate = float(counts[counts > 1].sum()) / len(originals)
     return not 0 < rate < _MOST_CHANCE_REPEATS or binomial_tail(n_matches, n_rows, rate) < UNLIKELY
@@ -129,5 +129,5 @@ def _expected_copies(kinds: _Kinds, share: float, by_chance: Floats) -> Floats:
 
 
 def _count_of_singleton(counts: Counts, extra_pairs: int = 0) -> float:
-    """Return Good and Turing's estimate of how often a value that occurs once would in another such sample."""
-    return 2 * (np.count_nonzero(counts == 2) + extra_pairs) / max(np.count_nonzero(counts == 1), 1)
+    """Return Good and Turing's estimate of how often a value that occurs once would in a second sample."""
+    return 2 * (int(np.sum(counts == 2)) + extra_pairs) / max(int(np.sum(counts == 1)), 1)

@@ -48,7 +48,7 @@ class EvaluationRequest(Options):
     dataset_id: str
     """It needs the target, and every feature of every model."""
     rows: Selection = "unseen"
-    """`unseen` leaves out each row that any of the models was trained on. `all` keeps them, which flatters."""
+    """`unseen` leaves out each row that any of the models was trained on. `all` keeps those rows."""
     positive_class: Annotated[Scalar | None, one_of("one class label")] = Field(
         None, description=f"{_POSITIVE_CLASS} By default the first model's."
     )

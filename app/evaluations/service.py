@@ -24,6 +24,7 @@ from app.jobs.service import enqueue, refuse_if_in_use
 from app.models.evidence import load_scores
 from app.models.model import Model
 from app.models.plan import Plan, read_target
+from app.models.report import Metrics
 from app.models.service import find_ready
 from app.models.source import Source
 from app.models.weights import unweighted_notices
@@ -67,7 +68,7 @@ def create_evaluation(resources: Resources, request: EvaluationRequest, models: 
     with resources.db.read() as session:
         records = [find_ready(session, model_id) for model_id in request.model_ids]
         plans = {each.id: Plan.model_validate(each.plan) for each in records}
-        metrics = {each.id: _stored_metrics(each) for each in records}
+        metrics = {each.id: Metrics.model_validate((each.findings or {})["metrics"]) for each in records}
     _check_comparable(plans)
     viewpoint = choose_viewpoint(models[0], request.positive_class, request.cutoff, request.bands)
     _check_target(plans[request.model_ids[0]], source)

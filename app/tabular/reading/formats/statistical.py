@@ -63,8 +63,8 @@ def _read_in_child(
         if isinstance(error, UnicodeError) or re.search("encoding|character set", str(error)):
             raise InvalidInput.at(
                 "encoding",
-                f"The text in the {_PROGRAMS[file_format]} file can't be decoded. If the file is not damaged, set "
-                '`encoding` to the one it was saved in, such as "utf-8", "cp1252" or "cp1251".',
+                f"The text in the {_PROGRAMS[file_format]} file can't be decoded. If the file is not damaged, "
+                'set `encoding` to the one it was saved in, such as "utf-8", "cp1252" or "cp1251".',
             ) from None
         raise _damaged(file_format) from None
 
@@ -217,7 +217,7 @@ def _value_labels(file: Unpacked, metadata: Any, encoding: str | None) -> dict[s
     if file.catalog is None:
         return dict(metadata.variable_value_labels)
     _, catalog = pyreadstat.read_sas7bcat(_buffered(file.catalog), encoding=_iconv_name(encoding))
-    by_format = {format_name(name): labels for name, labels in catalog.value_labels.items()}
+    by_format: dict[str, Any] = {format_name(name): labels for name, labels in catalog.value_labels.items()}
     return {
         name: by_format.get(format_name(display_format or ""), {})
         for name, display_format in metadata.original_variable_types.items()
