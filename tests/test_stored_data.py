@@ -88,7 +88,7 @@ def test_a_deployment_of_0_1_0_refers_what_its_model_cannot_assess(open_archive)
     assert len(approved) > 100 and sum(each["outcome"] == "refer" for each in approved) <= 0.02 * len(
         approved
     )
-    applicant = min(approved, key=lambda each: each["probability"])["applicant"]
+    applicant = later_loans()[int(min(approved, key=lambda each: each["probability"])["reference"])]
     for change in ({"income": None}, {"housing": "castle"}, {"loan_amount": 5_000_000}):
         decision = lender.decide(applicant | change)
         assert decision["outcome"] != "approve" and ("unusual_input", *change) in notice_codes(decision)

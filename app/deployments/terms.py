@@ -67,6 +67,8 @@ def read_plan(resources: Resources, model_id: str) -> tuple[ModelRecord, Plan]:
     with resources.db.read() as session:
         record = find_ready(session, model_id)
         plan = Plan.model_validate(record.plan)
+        if plan.weight_column:
+            session.refresh(record, ["findings"])  # they tell whether the scores have their weights
     if not plan.classes:
         message = "The model predicts a number, and a decision needs the probability of a class."
         raise InvalidInput.at("model_id", f"{message} Train it on a target such as good or bad.")

@@ -29,6 +29,7 @@ from app.tabular.table import Column, column_numbers, column_type
 _MOST_COMPARED = 32
 # An id is the same row's in two datasets if this share of the rows that have it agree in all else.
 _LEAST_AGREEMENT = 0.9
+_FEW_COPIES = 5
 
 
 class Recognised(NamedTuple):
@@ -52,8 +53,14 @@ def recognise_rows(training: Fingerprints, encoded: Encoded, target: Floats, n_c
         matches |= is_among(fingerprint(columns, 1 - target))
     if matches.any():
         kinds = (feature.kind for feature in encoded.features)
-        numbers = (column for column, kind in zip(columns, kinds, strict=True) if kind != "categorical")
-        matches &= find_distinctive(numbers, len(target), len(training))
+        # A few copies of a row must not make its own values look common.
+        _, firsts, row_kinds, sizes = np.unique(
+            prints, return_index=True, return_inverse=True, return_counts=True
+        )
+        stand_ins = np.where(sizes[row_kinds] <= _FEW_COPIES, firsts[row_kinds], np.arange(len(prints)))
+        rows, places = np.unique(stand_ins, return_inverse=True)
+        numbers = (each[rows] for each, kind in zip(columns, kinds, strict=True) if kind != "categorical")
+        matches &= find_distinctive(numbers, len(rows), len(training))[places]
     return Recognised(prints, matches)
 
 

@@ -65,7 +65,7 @@ def check_weights(weight_column: str | None, source: Source, usable: Flags, fiel
 
 def unweighted_notices(record: ModelRecord) -> list[Notice]:
     """Return the notice for a weighted model from a release that kept no weights beside its scores."""
-    if record.findings is None or (weight_column := record.plan["weight_column"]) is None:
+    if (weight_column := record.plan["weight_column"]) is None or record.findings is None:
         return []
     blocks = [block for _, block in Metrics.model_validate(record.findings["metrics"]) if block]
     if all("weighted" in block.model_fields_set for block in blocks):

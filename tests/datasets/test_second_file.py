@@ -110,5 +110,6 @@ def test_a_kept_code_comes_back_as_it_was_written(api, uploads, train):
     model = {"id": train(["1.1", "1.10", "1.2"]).rpartition("/")[2]}
     second = uploads.accepted(as_csv("x", [("1.10", "later")] * 2), header_row=1)
     assert second["columns"][0]["type"] == "numeric"
-    result = csv.DictReader(io.StringIO(api.score_batch(model, second["id"], keep=["x"]).decode("utf-8-sig")))
+    content = api.score_batch(model, second["id"], keep_columns=["x"])
+    result = csv.DictReader(io.StringIO(content.decode("utf-8-sig")))
     assert [(row["x"], row["prediction"]) for row in result] == [("1.10", "was 1")] * 2

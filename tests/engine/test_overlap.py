@@ -32,15 +32,16 @@ def test_new_rows_match_nothing_and_a_shuffled_copy_matches_each_row_once(n_valu
 @pytest.mark.parametrize("n_values", [15, 50, 300])
 @pytest.mark.parametrize(("n_copied", "n_new"), [(1500, 0), (N_ORIGINALS, 2000), (2000, 2000)])
 def test_what_is_left_of_a_mix_equals_originals_as_often_as_new_rows_do(n_values, n_copied, n_new):
-    rng = np.random.default_rng(n_values)
-    originals, new = draw(rng, N_ORIGINALS, n_values), draw(rng, n_new, n_values)
-    rows = np.hstack([originals[:, :n_copied], new])
-    left = rows[:, match(originals, rows) == NO_MATCH]
+    def count_excess(rng):
+        originals, new = draw(rng, N_ORIGINALS, n_values), draw(rng, n_new, n_values)
+        rows = np.hstack([originals[:, :n_copied], new])
+        left = rows[:, match(originals, rows) == NO_MATCH]
+        known, *tables = (fingerprint(each[1:], each[0]) for each in (originals, left, new))
+        return np.subtract(*(np.isin(table, known).sum() for table in tables))
 
-    def count_equal(table):
-        return np.isin(*(fingerprint(each[1:], each[0]) for each in (table, originals))).sum()
-
-    assert count_equal(left) == pytest.approx(count_equal(new), abs=0.1 * n_new)
+    # The number of copies is an estimate, which varies from one sample to the next.
+    excess = np.mean([count_excess(np.random.default_rng(seed)) for seed in range(20)])
+    assert abs(excess) <= 0.1 * n_new
 
 
 def test_idle_accounts_are_not_distinctive_however_many_columns_they_share():

@@ -86,7 +86,9 @@ def _validate_utf8(content: memoryview) -> None:
 
 def _refuse_binary(content: memoryview) -> None:
     start = bytes(content[: 2**16])
-    if len(_CONTROL.findall(start)) > max(1, _MAX_CONTROL_SHARE * len(start)):
+    found = _CONTROL.findall(start)
+    # One or two kinds, however often they occur, are marks within text.
+    if len(set(found)) > 2 and len(found) > _MAX_CONTROL_SHARE * len(start):
         raise not_a_table("binary data of an unknown format")
 
 

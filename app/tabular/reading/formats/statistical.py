@@ -35,12 +35,13 @@ _FIRST_UNICODE_RELEASE = 118
 def read_statistical(file: Unpacked, context: Context) -> Grid:
     """Return the file's variables, with their dates, value labels and missing codes applied."""
     catalog = None if file.catalog is None else bytes(file.catalog)
+    content = PickleBuffer(file.content)
     try:
-        grid, changed = run_isolated(
-            _read_in_child, PickleBuffer(file.content), file.format, catalog, context
-        )
+        grid, changed = run_isolated(_read_in_child, content, file.format, catalog, context)
     except ReaderCrashed:
         raise _damaged(file.format) from None
+    finally:
+        content.release()  # before 3.13, Python crashes if it collects a view together with its export
     context.read_as, context.notices = changed.read_as, changed.notices
     return grid
 
@@ -63,7 +64,7 @@ def _read_in_child(
         if isinstance(error, UnicodeError) or re.search("encoding|character set", str(error)):
             raise InvalidInput.at(
                 "encoding",
-                f"The text in the {_PROGRAMS[file_format]} file can't be decoded. If the file is not damaged, "
+                f"The text in the {_PROGRAMS[file_format]} file can't be decoded. If it is not damaged, "
                 'set `encoding` to the one it was saved in, such as "utf-8", "cp1252" or "cp1251".',
             ) from None
         raise _damaged(file_format) from None
