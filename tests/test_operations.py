@@ -44,6 +44,7 @@ def test_metrics_count_what_happened_under_labels_that_hold_no_ids(start_server)
         "model_id": model["id"],
         "bad_class": "bad",
         "policy": {"approve_below": 0.2, "decline_from": 0.6},
+        "accept": ["leakage"],
     }
     answer(client.put("/v1/deployments/a-secret", json=terms))
     for key, x in [("first", 2), ("first", 2), ("second", 1)]:

@@ -14,8 +14,8 @@ NO_MATCH = -1
 
 # Fewer distinct rows than this may be a designed table, whose counts vary less than a sample's.
 _FEWEST_DISTINCT = 50
-# A row is distinctive if chance would give it fewer twins than this.
-_FEW_TWINS = 0.01
+# A row is distinctive if chance would give it fewer twins than this. The limits are tried in turn.
+_FEW_TWINS = (1e-2, 1e-4, 1e-6)
 # If more of a table's rows repeat than this share, chance is not why its distinctive ones do.
 _MOST_CHANCE_REPEATS = 0.01
 
@@ -52,18 +52,25 @@ def match_rows(originals: Fingerprints, rows: Fingerprints, coincidence: float, 
     return matches
 
 
-def find_distinctive(numbers: Iterable[Floats], n_rows: int, n_others: int) -> Flags:
-    """Return the rows whose numbers are too rare for one of `n_others` rows to share them all by chance.
+def find_distinctive(numbers: Iterable[Floats], is_match: Flags, n_others: int) -> Flags:
+    """Return the matching rows whose numbers are too rare for one of `n_others` rows to share by chance.
 
     Blanks and each column's commonest value say nothing, since they come together in idle accounts.
     """
+    n_rows = len(is_match)
     twins = np.full(n_rows, float(n_others))
     for column in numbers:
         _, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
         expected = np.where(counts == 1, min(_count_of_singleton(counts, extra_pairs=1), 1), counts)
         is_common = np.isnan(column) | (counts[codes] == max(counts.max(), 3))
         twins *= np.where(is_common, 1, expected[codes] / n_rows)
-    return twins < _FEW_TWINS
+    # Among many rare rows, chance still matches a few.
+    for limit in _FEW_TWINS:
+        is_rare = twins < limit
+        n_matches = int(np.sum(is_match & is_rare))
+        if n_matches and binomial_tail(n_matches, int(is_rare.sum()), twins[is_rare].mean()) < UNLIKELY:
+            return is_match & is_rare
+    return np.zeros(n_rows, np.bool_)
 
 
 def exceeds_own_repeats(originals: Fingerprints, n_matches: int, n_rows: int) -> bool:

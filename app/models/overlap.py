@@ -60,7 +60,7 @@ def recognise_rows(training: Fingerprints, encoded: Encoded, target: Floats, n_c
         stand_ins = np.where(sizes[row_kinds] <= _FEW_COPIES, firsts[row_kinds], np.arange(len(prints)))
         rows, places = np.unique(stand_ins, return_inverse=True)
         numbers = (each[rows] for each, kind in zip(columns, kinds, strict=True) if kind != "categorical")
-        matches &= find_distinctive(numbers, len(rows), len(training))[places]
+        matches &= find_distinctive(numbers, matches[rows], len(training))[places]
     return Recognised(prints, matches)
 
 

@@ -48,7 +48,13 @@ def test_idle_accounts_are_not_distinctive_however_many_columns_they_share():
     rng, is_idle = np.random.default_rng(0), np.arange(1000) < 100
     balances = np.where(is_idle, 0, rng.lognormal(7, 1, (12, 1000)).round())
     columns = [rng.integers(20, 70, 1000).astype(float), np.where(is_idle, np.nan, balances[0]), *balances]
-    assert find_distinctive(columns, 1000, 50_000).tolist() == (~is_idle).tolist()
+    assert find_distinctive(columns, np.ones(1000, bool), 50_000).tolist() == (~is_idle).tolist()
+
+
+@pytest.mark.parametrize(("n_matches", "n_found"), [(3, 0), (60, 60)])
+def test_a_few_matches_among_many_fairly_rare_rows_are_chance(n_matches, n_found):
+    columns = [np.arange(2000.0) % 1000, np.arange(2000.0) // 2]  # 5,000 others give each row 0.005 twins
+    assert find_distinctive(columns, np.arange(2000) < n_matches, 5000).sum() == n_found
 
 
 def test_matches_are_chance_at_the_rate_at_which_the_originals_rarely_repeat():
