@@ -19,6 +19,7 @@ from obstore.store import S3Store
 from tests.servers import ROOT, environment, free_port, wait_until
 
 SEAWEED_PARTS = ("master", "volume", "filer", "s3")
+UNPRIVILEGED_USER = "nobody" if os.getuid() == 0 else None  # PostgreSQL and PgBouncer refuse to run as root
 
 
 def find_program(name, *folders):
@@ -86,11 +87,14 @@ class PostgreSQL(Backend):
         initdb = find_program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
         super().__init__()
         self._program = Path(initdb).with_name("postgres")
-        self._user = "nobody" if os.getuid() == 0 else None  # it refuses to run as root
-        shutil.chown(self.folder, self._user or os.getuid())
+        shutil.chown(self.folder, UNPRIVILEGED_USER or os.getuid())
         options = ["--username=leafpath", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"]
         subprocess.run(
-            [initdb, *options, "data"], cwd=self.folder, user=self._user, check=True, capture_output=True
+            [initdb, *options, "data"],
+            cwd=self.folder,
+            user=UNPRIVILEGED_USER,
+            check=True,
+            capture_output=True,
         )
 
     def database_for(self, owner):
@@ -99,6 +103,11 @@ class PostgreSQL(Backend):
         with self._connect() as connection, suppress(psycopg.errors.DuplicateDatabase):
             connection.execute(f"CREATE DATABASE {name}")
         return self._url(name)
+
+    def execute(self, *statements):
+        with self._connect() as connection:
+            for statement in statements:
+                connection.execute(statement)
 
     def _url(self, name):
         return f"postgresql://leafpath@127.0.0.1:{self.port}/{name}"
@@ -109,10 +118,37 @@ class PostgreSQL(Backend):
     def _spawn(self, **options):
         settings = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off"]
         command = [self._program, "-D", "data", f"--port={self.port}", *settings]
-        return subprocess.Popen(command, user=self._user, **options)
+        return subprocess.Popen(command, user=UNPRIVILEGED_USER, **options)
 
     def _answers(self):
         with suppress(psycopg.OperationalError), self._connect():
+            return True
+
+
+class PgBouncer(Backend):
+    """A pooler in transaction mode, which hands each transaction to the next of its few sessions."""
+
+    stop_signal = signal.SIGKILL
+
+    def __init__(self, postgresql):
+        self._program = find_program("pgbouncer", "/usr/sbin")
+        super().__init__()
+        self._postgresql = postgresql
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgresql.port} user=leafpath\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\nserver_round_robin = 1\ndefault_pool_size = 4\n"
+        )
+        shutil.chown(self.folder, UNPRIVILEGED_USER or os.getuid())
+
+    def database_for(self, owner):
+        return self._postgresql.database_for(owner).replace(f":{self._postgresql.port}/", f":{self.port}/")
+
+    def _spawn(self, **options):
+        return subprocess.Popen([self._program, "pgbouncer.ini"], user=UNPRIVILEGED_USER, **options)
+
+    def _answers(self):
+        with suppress(psycopg.OperationalError), psycopg.connect(self.database_for("probe")):
             return True
 
 

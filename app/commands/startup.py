@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from alembic.util import CommandError
 from sqlalchemy.exc import DBAPIError
 
+from app.db import cannot_start
 from app.errors import CannotStart
 from app.migrations import migrate
 from app.resources import Resources
@@ -44,8 +45,7 @@ def open_resources() -> Resources:
         remedy = "Check LEAFPATH_DATA_DIR, and any path in LEAFPATH_DATABASE_URL or LEAFPATH_STORAGE_URL."
         raise CannotStart(f"Can't use {error.filename}: {error.strerror}. {remedy}") from None
     except DBAPIError as error:
-        cause = str(error.orig).partition("\n")[0]
-        raise CannotStart(f"Can't use the database: {cause}. Check LEAFPATH_DATABASE_URL.") from None
+        raise cannot_start(error) from None
     except CommandError as error:
         raise CannotStart(f"A later release wrote this database ({error}). Upgrade Leafpath.") from None
     return resources

@@ -9,7 +9,7 @@ from app.decisions.recorder import Recorder
 from app.decisions.service import find_by_key
 from app.deployments.active import ActiveVersions
 from app.deployments.schemas import Outcome
-from app.errors import Conflict, InvalidInput, Unavailable
+from app.errors import Conflict, Problem, Unavailable
 
 # The reasons of a larger model would hold up the event loop for more than a few milliseconds.
 _QUICK_NODES = 300_000
@@ -31,8 +31,8 @@ class Desk:
     async def submit(self, name: str, submission: Submission) -> Receipt:
         try:
             entry = await self._decide(name, submission)
-        except InvalidInput:
-            # The version that gave the first answer may have needed other fields.
+        except Problem:
+            # The first answer stands, even if the version now needs other fields or its model can't be read.
             if earlier := await self._earlier(submission):
                 return earlier
             raise

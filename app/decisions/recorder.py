@@ -2,81 +2,112 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from enum import Enum, auto
 
 from sqlalchemy import Connection, insert
-from sqlalchemy.exc import DataError, IntegrityError
+from sqlalchemy.exc import DataError, IntegrityError, OperationalError
 
 from app.db import Database
+from app.db.postgresql import is_lock_timeout
 from app.decisions.deciding import Entry
 from app.decisions.tables import BodyRecord, DecisionRecord
 from app.errors import Unavailable
 
 _MOST_IN_A_GROUP = 256
+# A decision that meets another process's lock steps aside and tries again, so that it holds up no other.
+_LOCK_TIMEOUT_MS = 10
+_PAUSES_WHILE_LOCKED = (0.01, 0.05, 0.2, 0.5, 1.0)
 _INSERT_DECISION, _INSERT_BODY = insert(DecisionRecord), insert(BodyRecord)
 
 log = logging.getLogger(__name__)
+
+
+class _Result(Enum):
+    STORED = auto()
+    REFUSED = auto()
+    LOCKED = auto()
+    FAILED = auto()
 
 
 class Recorder:
     """Use it from the event loop only."""
 
     def __init__(self, db: Database) -> None:
-        self._engine = db.engine.execution_options(writes=True)
+        self._engine = db.engine.execution_options(writes=True, lock_timeout_ms=_LOCK_TIMEOUT_MS)
         self._thread = ThreadPoolExecutor(1, "recorder")  # its own, so that no other work delays it
-        self._waiting: list[tuple[Entry, asyncio.Future[bool | None]]] = []
+        self._waiting: list[tuple[Entry, asyncio.Future[_Result]]] = []
         self._writer: asyncio.Task[None] | None = None
 
     async def record(self, entry: Entry) -> bool:
-        """True once it is on disk. False if its idempotency key is taken, or its version is gone."""
-        result: asyncio.Future[bool | None] = asyncio.get_running_loop().create_future()
-        self._waiting.append((entry, result))
-        if self._writer is None or self._writer.done():
-            self._writer = asyncio.create_task(self._write_all())
-        if (is_stored := await result) is None:
+        """Return True once it is on disk, or False if its idempotency key is taken or its version is gone."""
+        result = await self._write_soon(entry)
+        for pause in _PAUSES_WHILE_LOCKED:
+            if result is not _Result.LOCKED:
+                break
+            await asyncio.sleep(pause)
+            result = await self._write_soon(entry)
+        if result is _Result.LOCKED:
+            raise Unavailable(
+                "Another process is still storing a decision with this Idempotency-Key, or changing the "
+                "deployment. Send the request again, with the same key."
+            )
+        if result is _Result.FAILED:
             raise Unavailable(
                 "The decision could not be confirmed as stored, so it is not given. "
                 "Send the request again, with the same Idempotency-Key."
             )
-        return is_stored
+        return result is _Result.STORED
+
+    def _write_soon(self, entry: Entry) -> asyncio.Future[_Result]:
+        result: asyncio.Future[_Result] = asyncio.get_running_loop().create_future()
+        self._waiting.append((entry, result))
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._write_all())
+        return result
 
     async def _write_all(self) -> None:
         loop = asyncio.get_running_loop()
         while group := self._waiting[:_MOST_IN_A_GROUP]:
             del self._waiting[: len(group)]
-            group.sort(
-                key=lambda each: each[0].decision["key_digest"] or b""
-            )  # or two processes could deadlock
-            stored: Sequence[bool | None]
+            # In the order of their keys, or two processes could deadlock.
+            group.sort(key=lambda each: each[0].decision["key_digest"] or b"")
             try:
-                stored = await loop.run_in_executor(self._thread, self._commit, [entry for entry, _ in group])
+                results = await loop.run_in_executor(
+                    self._thread, self._commit, [entry for entry, _ in group]
+                )
             except Exception:
                 log.exception("%d decisions could not be stored", len(group))
-                stored = [None] * len(group)
-            for (_, result), is_stored in zip(group, stored, strict=True):
-                if not result.cancelled():
-                    result.set_result(is_stored)
+                results = [_Result.FAILED] * len(group)
+            for (_, future), result in zip(group, results, strict=True):
+                if not future.cancelled():
+                    future.set_result(result)
 
-    def _commit(self, entries: list[Entry]) -> list[bool]:
-        try:
-            with self._engine.begin() as connection:
-                _insert(connection, entries)
-            return [True] * len(entries)
-        except (IntegrityError, DataError):
-            with self._engine.begin() as connection:
-                return [_try_alone(connection, entry) for entry in entries]
+    def _commit(self, entries: list[Entry]) -> list[_Result]:
+        result = _try_insert(self._engine.begin(), entries)
+        if result is _Result.STORED or len(entries) == 1:
+            return [result] * len(entries)
+        with self._engine.begin() as connection:
+            return [_try_insert(_savepoint(connection), [entry]) for entry in entries]
 
 
-def _try_alone(connection: Connection, entry: Entry) -> bool:
+@contextmanager
+def _savepoint(connection: Connection) -> Iterator[Connection]:
+    with connection.begin_nested():
+        yield connection
+
+
+def _try_insert(transaction: AbstractContextManager[Connection], entries: list[Entry]) -> _Result:
     try:
-        with connection.begin_nested():
-            _insert(connection, [entry])
+        with transaction as connection:
+            connection.execute(_INSERT_DECISION, [entry.decision for entry in entries])
+            connection.execute(_INSERT_BODY, [entry.body for entry in entries])
     except (IntegrityError, DataError):
-        return False
-    return True
-
-
-def _insert(connection: Connection, entries: list[Entry]) -> None:
-    connection.execute(_INSERT_DECISION, [entry.decision for entry in entries])
-    connection.execute(_INSERT_BODY, [entry.body for entry in entries])
+        return _Result.REFUSED
+    except OperationalError as error:
+        if is_lock_timeout(error):
+            return _Result.LOCKED
+        raise
+    return _Result.STORED

@@ -51,7 +51,7 @@ def in_chunks(db: Database, query: Select[*tuple[Any, ...]], size: int) -> Itera
     """Oldest first, each chunk by a short query of its own. `query` must select the decision's id."""
     rest = query = query.order_by(DecisionRecord.id).limit(size)
     while True:
-        with db.engine.connect() as connection:
+        with db.connect() as connection:
             rows = connection.execute(rest).all()
         if rows:
             yield rows

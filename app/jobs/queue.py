@@ -9,9 +9,10 @@ from functools import cache
 
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 from sqlalchemy import Engine
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
-from app.db import Database
+from app.db import Database, cannot_start
 from app.jobs import bell
 
 APPLICATION = "leafpath"
@@ -23,7 +24,10 @@ _MOST_PRUNED = 1000
 
 
 def migrate_queue(db: Database) -> None:
-    DBOS.migrate(db.url.render_as_string(hide_password=False))
+    try:
+        DBOS.migrate(db.url.render_as_string(hide_password=False))
+    except DBAPIError as error:
+        raise cannot_start(error) from None
 
 
 def dispatch(session: Session, job_id: str) -> None:

@@ -38,7 +38,7 @@ def create_model(resources: Resources, request: ModelRequest) -> ModelDetails:
     holdout, settings = None if holdout_id is None else Source(resources, holdout_id), resources.settings
     plan = make_plan(request, source, holdout, settings)
     # On PostgreSQL the workers may be larger machines than this one, so each judges by its own memory.
-    if settings.max_job_memory or resources.db.engine.dialect.name == "sqlite":
+    if settings.max_job_memory or resources.db.is_sqlite:
         refuse_if_too_large(plan, source, holdout, settings, Control(settings.threads))
     record = ModelRecord(
         id=new_id("model"),

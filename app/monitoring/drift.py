@@ -64,7 +64,7 @@ def read_drift(db: Database, conditions: Conditions, reference: Reference, n_rec
     record, size = DecisionRecord, _CHUNK_CELLS // (len(reference.features) + 16)
     query = select(record.raw_probability, record.features, record.id, record.format).where(*conditions)
     latest_first = query.add_columns(record.reference_digest).order_by(record.id.desc())
-    with db.engine.connect() as connection:
+    with db.connect() as connection:
         latest = connection.execute(latest_first.limit(max(n_recent, min(size, _LATEST_ROWS)))).all()
     older = in_chunks(db, query.where(record.id < latest[-1].id), size) if latest else ()
     return measure_drift(reference, latest, older, n_recent)

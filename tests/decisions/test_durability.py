@@ -114,3 +114,16 @@ def test_two_processes_share_keys_and_follow_each_others_switches(private, model
     answer(private.client.post("/v1/decisions/erase", json={"before": moment(), "deployment": here.name}))
     assert private.client.delete(here.url).status_code == 204
     assert there.post(SAFE).status_code == 404
+
+
+def test_a_retry_gets_its_stored_answer_though_the_model_is_damaged(private, start_server):
+    model = Api(private.client).train(book(300))
+    here = Lender(private.client).deploy(model)
+    decision = here.decide(RISKY, "first")
+    [file] = private.data_dir.glob(f"files/jobs/{model['job_id']}/**/model.leafpath")
+    file.write_bytes(file.read_bytes()[:-1])
+    database = private.env.get("LEAFPATH_DATABASE_URL")
+    second = start_server("--no-worker", data_dir=private.data_dir, database_url=database)
+    there = Lender(second.client, here.name)
+    assert there.decide(RISKY, "first") == decision
+    assert "damaged" in answer(there.post(RISKY, "second"), 500)["detail"]

@@ -1,36 +1,26 @@
 """The database: SQLite or PostgreSQL, its transactions, and what all tables share."""
 
-import fcntl
 import logging
-import os
 import secrets
-import sqlite3
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from sqlalchemy import URL, Connection, DateTime, Dialect, Engine, MetaData, TypeDecorator, event, make_url
-from sqlalchemy import create_engine as create_sqlalchemy_engine
-from sqlalchemy.exc import InternalError, OperationalError
+from sqlalchemy import URL, Connection, DateTime, Dialect, MetaData, TypeDecorator, make_url
+from sqlalchemy.exc import DBAPIError, InternalError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
 
-from app.errors import NotFound
+from app.db.postgresql import create_postgresql_engine
+from app.db.sqlite import create_sqlite_engine, truncate_wal
+from app.errors import CannotStart, NotFound
 from app.settings import Settings
 
-SQLITE_BUSY_SECONDS = 30
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 # The errors that may pass if one waits. PostgreSQL's standby refuses a write with an InternalError.
 DATABASE_AWAY = (OperationalError, InternalError, PoolTimeout)
-_POSTGRESQL_TIMEOUTS = {
-    "connect_timeout": 5,
-    "keepalives_idle": 5,
-    "keepalives_interval": 2,
-    "tcp_user_timeout": 15_000,
-}
 
 Result = TypeVar("Result")
 
@@ -52,6 +42,17 @@ def is_database_full(error: BaseException) -> bool:
     return (
         getattr(cause, "sqlite_errorname", None) == "SQLITE_FULL" or getattr(cause, "sqlstate", "") == "53100"
     )
+
+
+def cannot_start(error: DBAPIError) -> CannotStart:
+    """Return the one-line refusal for a database that can't be opened or migrated."""
+    cause = str(error.orig).partition("\n")[0]
+    remedy = (
+        "To create or upgrade its tables, the role needs CREATE on the database and on the schema public."
+        if getattr(error.orig, "sqlstate", None) == "42501"
+        else "Check LEAFPATH_DATABASE_URL."
+    )
+    return CannotStart(f"Can't use the database: {cause}. {remedy}")
 
 
 def now() -> datetime:
@@ -124,15 +125,19 @@ def find(session: Session, table: type[RecordT], record_id: str, *, lock: bool =
 class Database:
     def __init__(self, settings: Settings) -> None:
         self.url = _url(settings)
-        self.engine = create_engine(self.url)
-        self._readers = sessionmaker(self.engine, expire_on_commit=False)
+        self.is_sqlite = self.url.drivername == "sqlite"
+        self.engine = (create_sqlite_engine if self.is_sqlite else create_postgresql_engine)(self.url)
+        self._read_only = self.engine.execution_options(read_only=True)
+        self._readers = sessionmaker(self._read_only, expire_on_commit=False)
         self._writers = sessionmaker(self.engine.execution_options(writes=True), expire_on_commit=False)
-        if self.url.drivername != "sqlite":
-            event.listen(self._writers, "after_begin", _limit_pauses)
 
     def read(self) -> Session:
         """A session for `with`, which never commits."""
         return self._readers()
+
+    def connect(self) -> Connection:
+        """Return a connection that only reads, for queries that are too large for the ORM."""
+        return self._read_only.connect()
 
     def write(self) -> AbstractContextManager[Session]:
         """A transaction that commits at the end of `with`. Keep it short: SQLite has one writer at a time."""
@@ -140,62 +145,13 @@ class Database:
 
     def empty_log(self) -> bool:
         """Leave no deleted row in SQLite's write-ahead log. False if readers kept needing it."""
-        if self.url.drivername != "sqlite":
-            return True
-        deadline = time.monotonic() + SQLITE_BUSY_SECONDS
-        # Writers wait while this waits for readers, so each try is short.
-        with closing(sqlite3.connect(str(self.url.database), timeout=0.05)) as connection:
-            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                if time.monotonic() > deadline:
-                    return False
-                time.sleep(0.1)
-        return True
+        return not self.is_sqlite or truncate_wal(self.url)
 
 
 def _url(settings: Settings) -> URL:
     if settings.database_url is None:
         return URL.create("sqlite", database=str(settings.make_data_dir() / "leafpath.db"))
     url = make_url(settings.database_url)
-    return url if url.drivername == "sqlite" else url.set(drivername="postgresql+psycopg")
-
-
-def create_engine(url: URL) -> Engine:
-    if url.drivername != "sqlite":
-        return create_sqlalchemy_engine(
-            url, hide_parameters=True, pool_pre_ping=True, connect_args=_POSTGRESQL_TIMEOUTS
-        )
-    engine = create_sqlalchemy_engine(
-        url, hide_parameters=True, connect_args={"timeout": SQLITE_BUSY_SECONDS}
-    )
-    event.listen(engine, "connect", _configure_sqlite)
-    event.listen(engine, "begin", _begin_sqlite)
-    _switch_to_wal(engine, Path(str(url.database)).parent)
-    return engine
-
-
-def _limit_pauses(_session: Session, _transaction: object, connection: Connection) -> None:
-    # Or a machine that is lost in mid-transaction would hold its locks for hours.
-    connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '15s'")
-
-
-def _switch_to_wal(engine: Engine, folder: Path) -> None:
-    # SQLite fails at once when two processes switch together, so they take turns by a lock on the folder.
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        with engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-    finally:
-        os.close(descriptor)
-
-
-def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
-    connection.isolation_level = "IMMEDIATE"
-    for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
-        connection.execute(f"PRAGMA {pragma}")
-
-
-def _begin_sqlite(connection: Connection) -> None:
-    # A writer takes the lock before its first read, so what it read still holds when it writes.
-    if connection.get_execution_options().get("writes"):
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    if url.drivername == "sqlite":
+        return url
+    return url.set(drivername="postgresql+psycopg").update_query_dict({"client_encoding": "utf8"})
