@@ -21,5 +21,6 @@ VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=10s --start-period=120s \
     CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz')"]
+# Run it with --stop-timeout 30, which an image can't set: requests get 20 s to finish, and Docker waits 10.
 ENTRYPOINT ["leafpath"]
 CMD ["serve", "--host", "0.0.0.0"]

@@ -4,7 +4,7 @@ x-leafpath: &leafpath
   build: .
   init: true
   restart: unless-stopped
-  stop_grace_period: 30s
+  stop_grace_period: 30s  # requests get 20 s to finish, and then the worker gets 5 s
   depends_on:
     postgres:
       condition: service_healthy
@@ -12,7 +12,7 @@ x-leafpath: &leafpath
     - path: .env
       required: false
   environment:
-    LEAFPATH_DATABASE_URL: postgresql://leafpath@postgres/leafpath
+    LEAFPATH_DATABASE_URL: ${LEAFPATH_DATABASE_URL:-postgresql://leafpath@postgres/leafpath}
     PGPASSWORD: &password ${POSTGRES_PASSWORD:?choose a password for the database}
     LEAFPATH_STORAGE_URL: ${LEAFPATH_STORAGE_URL:-file:///files}
 

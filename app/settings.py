@@ -11,7 +11,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from app.engine.control import available_cores
+from app.cgroups import usable_cores
 from app.errors import CannotStart
 from app.layout import DEFAULT_DATA_DIR
 
@@ -29,9 +29,10 @@ class Settings(BaseSettings):
     database_url: str | None = Field(default=None, repr=False)
     storage_url: str | None = None
     admin_key: SecretStr | None = None
-    threads: PositiveInt = Field(default_factory=available_cores)
+    threads: PositiveInt = Field(default_factory=usable_cores)
     concurrent_jobs: PositiveInt = 2
     worker_niceness: int = Field(default=10, ge=0, le=19)
+    heartbeat_seconds: float = Field(default=2.0, gt=0, le=10)
     task_seconds: PositiveFloat = 2.0
     concurrent_uploads: PositiveInt = 2
     access_log: bool = False

@@ -4,6 +4,7 @@ import errno
 import io
 import logging
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -24,12 +25,26 @@ from app.settings import Settings
 CHUNK_BYTES = 2**20
 DISK_FULL = "The server's disk is full. Free some space and try again."
 _CHECK_SETTINGS = "Check LEAFPATH_STORAGE_URL and the AWS_* variables."
-_REFUSED = f"The file storage refuses the service. {_CHECK_SETTINGS}"
 _GONE = (
     "A stored file is gone. Unless it was deleted just now, check that every process has the same "
     "LEAFPATH_STORAGE_URL and can reach the same files, or restore the file from a backup."
 )
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+# obstore has one exception for outages and most refusals, so its text has to tell them apart.
+_REFUSALS = {
+    "redirect without LOCATION|AuthorizationHeaderMalformed|IllegalLocationConstraint": (
+        "the bucket is in another region than AWS_REGION"
+    ),
+    "ExpiredToken|TokenRefreshRequired": "the credentials have expired",
+    "InvalidAccessKeyId|SignatureDoesNotMatch|InvalidToken": "the credentials are wrong",
+    "RequestTimeTooSkewed": "this machine's clock is wrong",
+    "NoSuchBucket": "there is no such bucket",
+    "/latest/api/token": "no credentials are set, and the machine has no role",
+    "invalid peer certificate": "the storage's certificate is not trusted",
+    "status code: 40[13]": "access is denied",
+}
+_CLIENT_ERROR = re.compile(r"status code: (3\d\d|4(?!08|09|29)\d\d|501)")
+_ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 
 Content = bytes | Path | Iterable[bytes]
 
@@ -69,8 +84,8 @@ class Storage:
         with _explained():
             try:
                 self._store.put(key, content, max_concurrency=2)
-            except FileNotFoundError as error:  # no such bucket
-                raise Unavailable(_REFUSED) from error
+            except FileNotFoundError as error:
+                raise _refusal(error) or _refused("there is no such bucket or folder") from error
             if self._folder:
                 for part in (Path(key), *Path(key).parents):
                     _flush(self._folder / part)
@@ -152,9 +167,10 @@ def _open_s3(url: str) -> S3Store:
     # A large download may take long, so long as it moves. `client_options` would hide the user's settings.
     os.environ.setdefault("AWS_TIMEOUT", "1h")
     os.environ.setdefault("AWS_READ_TIMEOUT", "20s")
-    if endpoint := os.environ.get("AWS_ENDPOINT_URL"):
+    for name in filter(os.environ.get, _ENDPOINT_VARIABLES):
+        endpoint = os.environ[name]
         if not endpoint.startswith(("http://", "https://")):
-            raise CannotStart("AWS_ENDPOINT_URL must start with https:// or http://.")
+            raise CannotStart(f"{name} must start with https:// or http://.")
         os.environ.setdefault("AWS_ALLOW_HTTP", str(endpoint.startswith("http://")))
     try:
         return S3Store.from_url(url, retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=10)})
@@ -167,21 +183,40 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:
-        raise FileGone(_GONE) from error
+        raise _refusal(error) or FileGone(_GONE) from error
     except (BaseError, OSError) as error:
         if is_disk_full(error):
             raise OutOfSpace(DISK_FULL) from error
         if isinstance(error, OSError):
             raise
-        # Its text holds addresses and keys of files, but nothing of their content.
         log.warning("The storage failed", extra=fields(cause=_first_line(error)))
+        if refusal := _refusal(error):
+            raise refusal from error
         if isinstance(error, GenericError):
             raise StorageAway("The file storage can't be used just now. Try again shortly.") from error
-        raise Unavailable(_REFUSED) from error
+        raise _refused("the server's log says why") from error
+
+
+def _refusal(error: Exception) -> Unavailable | None:
+    """The problem to raise for an error that waiting won't mend, and None for any other."""
+    text = str(error)
+    for pattern, cause in _REFUSALS.items():
+        if re.search(pattern, text):
+            return _refused(cause)
+    status, code = _CLIENT_ERROR.search(text), re.search(r"<Code>(\w+)</Code>", text)
+    # S3 answers a stalled upload with a 400.
+    if status and isinstance(error, GenericError) and not (code and code[1] == "RequestTimeout"):
+        return _refused(f"it answers {code[1] if code else status[1]}")
+    return None
+
+
+def _refused(cause: str) -> Unavailable:
+    return Unavailable(f"The file storage refuses the service: {cause}. {_CHECK_SETTINGS}")
 
 
 def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0]
+    """The start of the message, without the body of S3's answer, which may quote the access key or token."""
+    return re.split(r"[\n<]", str(error), maxsplit=1)[0]
 
 
 def _flush(path: Path) -> None:

@@ -23,6 +23,8 @@ ADMIN_KEY = "the-admin-key-of-the-tests"
 LEAFPATH = [str(Path(sys.executable).with_name("leafpath"))]
 # At its usual low priority, a worker would be starved by the tests that run beside it.
 TEST_SETTINGS = {"worker_niceness": 0}
+QUICK_HEARTBEAT = {"heartbeat_seconds": 0.3}
+"""For tests that wait for a sweep, a retry or the recovery of a job."""
 
 _PORTS = range(20_000, 32_000)  # the system hands out only higher ones
 _port_claims = []
@@ -110,13 +112,13 @@ class Server:
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         return httpx.Client(base_url=self.url, headers=headers, timeout=180, trust_env=False)
 
-    def spawn(self, *arguments, may_fork=True):
+    def spawn(self, *arguments):
         """Start `leafpath ARGUMENTS` on this server's data, in a process group of its own."""
         command = [*self._command, *arguments]
         python_command = [sys.executable, *command] if self._command == LEAFPATH else command
         can_fork = self._command == LEAFPATH or command[:2] == [sys.executable, "-m"]
         with self._log_path.open("a") as log, Path(os.devnull).open() as no_input:
-            if self._fork_server and may_fork and can_fork:
+            if self._fork_server and can_fork:
                 streams = [no_input.fileno(), log.fileno(), log.fileno()]
                 return ForkedProcess(self._fork_server, python_command, self.env, streams, process_group=0)
             return subprocess.Popen(command, env=self.env, cwd=ROOT, stdout=log, stderr=log, process_group=0)

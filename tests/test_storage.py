@@ -1,9 +1,13 @@
 import os
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import patch
 
 import pytest
 
+from app.errors import Unavailable
 from app.settings import Settings
-from app.storage import CHUNK_BYTES, FileGone, Storage
+from app.storage import CHUNK_BYTES, FileGone, Storage, StorageAway
 
 
 @pytest.fixture
@@ -44,3 +48,69 @@ def test_deleting_a_folder_spares_its_neighbours(storage):
     assert storage.get("jobs/10/file") == b"kept"
     with pytest.raises(FileGone):
         storage.get("jobs/1/file")
+
+
+class S3Error(BaseHTTPRequestHandler):
+    """Answers with the error that the key names, as in `403/AccessDenied`."""
+
+    def do_GET(self):
+        self.rfile.read(int(self.headers.get("content-length", 0)))
+        status, code = self.path.partition("?")[0].split("/")[-2:]
+        body = f"<Error><Code>{code}</Code><Token-0>secret-token</Token-0></Error>".encode()
+        self.send_response(int(status))
+        self.send_header("content-length", len(body))
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_PUT = do_POST = do_GET
+
+
+@pytest.fixture(scope="module")
+def failing_s3():
+    with ThreadingHTTPServer(("127.0.0.1", 0), S3Error) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        variables = {
+            "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{server.server_port}",
+            "AWS_ACCESS_KEY_ID": "made-up",
+            "AWS_SECRET_ACCESS_KEY": "made-up-too",
+        }
+        try:
+            with patch.dict(os.environ, variables, clear=True):
+                storage = Storage(Settings(storage_url="s3://bucket"))
+            yield storage
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("key", "cause"),
+    [
+        ("301/PermanentRedirect", "another region"),
+        ("400/AuthorizationHeaderMalformed", "another region"),
+        ("400/ExpiredToken", "have expired"),
+        ("403/InvalidAccessKeyId", "credentials are wrong"),
+        ("403/SignatureDoesNotMatch", "credentials are wrong"),
+        ("403/AccessDenied", "access is denied"),
+        ("404/NoSuchBucket", "no such bucket"),
+        ("400/InvalidBucketName", "it answers InvalidBucketName"),
+    ],
+)
+def test_a_lasting_refusal_of_s3_is_named_and_is_no_outage(failing_s3, caplog, key, cause):
+    for call in (
+        failing_s3.get,
+        lambda key: failing_s3.put(key, b"."),
+        lambda key: failing_s3.put(key, iter([b"."])),
+    ):
+        with pytest.raises(Unavailable, match=cause) as raised:
+            call(key)
+        assert raised.type is Unavailable
+    assert "secret-token" not in str([vars(record) for record in caplog.records])
+
+
+@pytest.mark.parametrize(
+    ("key", "problem"),
+    [("400/RequestTimeout", StorageAway), ("429/SlowDown", StorageAway), ("404/NoSuchKey", FileGone)],
+)
+def test_other_errors_of_s3_are_no_refusals(failing_s3, key, problem):
+    with pytest.raises(problem):
+        failing_s3.get(key)

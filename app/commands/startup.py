@@ -5,9 +5,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import pyarrow as pa
 from alembic.util import CommandError
 from sqlalchemy.exc import DBAPIError
 
+from app.cgroups import usable_cores
 from app.db import cannot_start
 from app.errors import CannotStart
 from app.migrations import migrate
@@ -37,6 +39,7 @@ def freeze_after_startup() -> Iterator[None]:
 def open_resources() -> Resources:
     """The resources that the settings name, with the database up to date."""
     os.umask(0o077)  # what is stored stays private even in a folder that others can open
+    pa.set_cpu_count(min(pa.cpu_count(), usable_cores()))
     try:
         sweep_scratch()
         resources = Resources.open(load_settings())

@@ -15,13 +15,15 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from app.auth.scopes import Scope
-from app.db import DATABASE_AWAY, Database
+from app.db import DATABASE_AWAY
 from app.deployments.schemas import Outcome
 from app.http.metrics import LATENCY_BOUNDS, Answer, Interface, Latencies, Metrics
 from app.http.routing import Shared, guarded_router, operation
+from app.jobs.recovery import live_workers
 from app.jobs.service import count_jobs
 from app.jobs.tables import Status
 from app.models.cache import ModelCache
+from app.resources import Resources
 
 router = guarded_router("", "Health")
 
@@ -41,15 +43,15 @@ class _Snapshot:
     **operation(Scope.SCORE),
 )
 async def get_metrics(request: Request, resources: Shared) -> Response:
-    """The jobs are those of the whole service. All else is of the process that answers."""
+    """The jobs and workers are those of the whole service. All else is of the process that answers."""
     state = request.app.state
     families = [*_requests(state.metrics.requests), *_scoring(state.metrics), *_cache(state.models)]
-    text = await run_in_threadpool(_render, families, resources.db)
+    text = await run_in_threadpool(_render, families, resources)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def _render(families: list[Metric], db: Database) -> bytes:
-    return generate_latest(_Snapshot([*families, *_jobs(db), *PROCESS_COLLECTOR.collect()]))
+def _render(families: list[Metric], resources: Resources) -> bytes:
+    return generate_latest(_Snapshot([*families, *_jobs(resources), *PROCESS_COLLECTOR.collect()]))
 
 
 def _requests(requests: Mapping[Answer, Latencies]) -> Iterator[Metric]:
@@ -88,10 +90,13 @@ def _cache(cache: ModelCache) -> Iterator[Metric]:
     yield CounterMetricFamily("leafpath_model_cache_loads", "Models read from storage.", cache.n_loads)
 
 
-def _jobs(db: Database) -> Iterator[Metric]:
+def _jobs(resources: Resources) -> Iterator[Metric]:
     with suppress(*DATABASE_AWAY):  # just when the other metrics matter most
         jobs = GaugeMetricFamily("leafpath_jobs", "Jobs on record.", labels=["status"])
-        yield _fill(jobs, map(str, Status), count_jobs(db))
+        yield _fill(jobs, map(str, Status), count_jobs(resources.db))
+        with resources.db.read() as session:
+            workers = live_workers(session, resources.settings)
+        yield GaugeMetricFamily("leafpath_workers", "Workers with a recent heartbeat.", len(workers))
 
 
 def _fill(

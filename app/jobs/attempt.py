@@ -30,7 +30,8 @@ class Attempt:
         self._id = new_id("attempt")
         self._folder = attempt_folder(job.id, self._id)
         self._control = Control(resources.settings.threads, self._set_progress)
-        self._storage = PatientStorage(resources.storage, self._control)
+        self._pause_seconds = resources.settings.heartbeat_seconds
+        self._storage = PatientStorage(resources.storage, self._control, self._pause_seconds)
         self._resources = replace(resources, storage=self._storage)
         self._progress = 0.0
         self._stage: str | None = None
@@ -59,7 +60,8 @@ class Attempt:
         crew = Crew(self._resources, self._job.id, self._id, self._worker_id)
         context = JobContext(self._resources, self._control, self._set_stage, self._folder, crew)
         with stop_unless(self._report, self._control):
-            return outlast(DATABASE_AWAY, partial(kind.run, context, self._job.subject_id), self._control)
+            run = partial(kind.run, context, self._job.subject_id)
+            return outlast(DATABASE_AWAY, run, self._control, self._pause_seconds)
 
     def _publish(self, kind: JobKind, result: JobResult) -> bool:
         with self._db.write() as session:

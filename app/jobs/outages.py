@@ -10,10 +10,11 @@ from app.engine.control import Control
 from app.storage import Content, Storage, StorageAway
 
 OUTAGE_SECONDS = 15 * 60
-RETRY_SECONDS = 2
 
 
-def outlast(away: tuple[type[Exception], ...], work: Callable[[], Result], control: Control) -> Result:
+def outlast(
+    away: tuple[type[Exception], ...], work: Callable[[], Result], control: Control, pause_seconds: float
+) -> Result:
     """Do the work again whenever it raises one of `away`, unless that lasts or the job is stopped."""
     deadline = None
     while True:
@@ -23,16 +24,16 @@ def outlast(away: tuple[type[Exception], ...], work: Callable[[], Result], contr
             deadline = deadline or time.monotonic() + OUTAGE_SECONDS
             if time.monotonic() > deadline:
                 raise
-        time.sleep(RETRY_SECONDS)
+        time.sleep(pause_seconds)
         control.check()
 
 
 class PatientStorage(Storage):
     """Repeats each read and write through an outage, so that the job keeps the work that it has done."""
 
-    def __init__(self, storage: Storage, control: Control) -> None:
+    def __init__(self, storage: Storage, control: Control, pause_seconds: float) -> None:
         self._store, self._folder = storage._store, storage._folder
-        self._control = control
+        self._control, self._pause_seconds = control, pause_seconds
         self.is_away = False
 
     def put(self, key: str, content: Content) -> None:
@@ -56,6 +57,6 @@ class PatientStorage(Storage):
         except StorageAway:
             self.is_away = True
         try:
-            return outlast((StorageAway,), call, self._control)
+            return outlast((StorageAway,), call, self._control, self._pause_seconds)
         finally:
             self.is_away = False

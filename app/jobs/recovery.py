@@ -3,10 +3,10 @@
 import fcntl
 import logging
 import os
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from app.db import now
@@ -15,8 +15,8 @@ from app.jobs.ending import end_job
 from app.jobs.tables import JobRecord, Status, TaskRecord, WorkerRecord, attempt_folder
 from app.jobs.tasks import release_tasks
 from app.resources import Resources
+from app.settings import Settings
 
-BEAT_SECONDS = 2.0
 MAX_MISSED_BEATS = 8
 MAX_CRASHES = 3
 _KEPT_DYING = (
@@ -45,7 +45,7 @@ class Heartbeat:
 
     def beat(self) -> None:
         with self._resources.db.write() as session:
-            session.merge(WorkerRecord(id=self._worker_id, heartbeat_at=now()))
+            session.merge(WorkerRecord(id=self._worker_id, heartbeat_at=_database_time(session)))
         os.utime(self._lock.fileno())  # for a container's health check
 
     def recover_lost_jobs(self) -> None:
@@ -81,6 +81,19 @@ class Heartbeat:
             release_tasks(session, TaskRecord.worker_id == worker_id)
             session.execute(delete(WorkerRecord).filter_by(id=worker_id))
         (self._locks / worker_id).unlink(missing_ok=True)
+
+
+def live_workers(session: Session, settings: Settings) -> set[str]:
+    """The ids of the workers that have beaten lately."""
+    since = _database_time(session) - timedelta(seconds=MAX_MISSED_BEATS * settings.heartbeat_seconds)
+    return set(session.scalars(select(WorkerRecord.id).where(WorkerRecord.heartbeat_at > since)))
+
+
+def _database_time(session: Session) -> datetime:
+    """The time by the one clock that all machines share."""
+    if session.get_bind().dialect.name == "sqlite":
+        return now()
+    return session.execute(select(func.now())).scalar_one()
 
 
 def _release(session: Session, job: JobRecord, *, crashed: bool) -> None:

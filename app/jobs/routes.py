@@ -18,16 +18,16 @@ Wait = Annotated[float, Query(ge=0, le=3600, description="The most seconds to wa
 
 @router.get("", summary="List jobs", **operation(Scope.TRAIN))
 def list_jobs(page: Annotated[JobQuery, Query()], resources: Shared) -> Page[Job]:
-    return service.list_jobs(resources.db, page)
+    return service.list_jobs(resources, page)
 
 
 @router.get("/{job_id}", summary="Get a job, or wait for it to end", **operation(Scope.TRAIN, NotFound))
 async def get_job(job_id: str, request: Request, resources: Shared, wait: Wait = 0) -> Job:
-    job = await run_in_threadpool(service.get_job, resources.db, job_id)
+    job = await run_in_threadpool(service.get_job, resources, job_id)
     if not wait or job.status not in UNFINISHED:
         return job
     await request.app.state.waiting_room.wait(job_id, wait)
-    return await run_in_threadpool(service.get_job, resources.db, job_id)
+    return await run_in_threadpool(service.get_job, resources, job_id)
 
 
 @router.post("/{job_id}/cancel", summary="Cancel a job", **operation(Scope.TRAIN, NotFound, Conflict))

@@ -15,7 +15,7 @@ class Job(ResponseBody):
     status: Status
     progress: float = Field(ge=0, le=1)
     stage: str | None
-    """What a running job is doing."""
+    """What a running job is doing. An unfinished job shows `no live worker` while it has none."""
     error: str | None
     """Why the job failed."""
     crashes: int

@@ -10,9 +10,13 @@ from app.errors import Conflict
 from app.jobs.ending import end_job
 from app.jobs.kinds import JobKind
 from app.jobs.queue import dispatch
+from app.jobs.recovery import live_workers
 from app.jobs.schemas import Job, JobQuery
 from app.jobs.tables import UNFINISHED, JobInput, JobRecord, Status
 from app.pagination import Page, paginate
+from app.resources import Resources
+
+NO_LIVE_WORKER = "no live worker"
 
 
 def enqueue(session: Session, kind: JobKind, subject_id: str, uses: Iterable[str] = ()) -> JobRecord:
@@ -37,10 +41,17 @@ def refuse_if_in_use(session: Session, resource_id: str) -> None:
         raise Conflict(f"Job {job_id} is using {resource_id}. Wait for the job to end, or cancel it.")
 
 
-def list_jobs(db: Database, page: JobQuery) -> Page[Job]:
+def list_jobs(resources: Resources, page: JobQuery) -> Page[Job]:
     query = select(JobRecord).filter_by(status=page.status) if page.status else select(JobRecord)
-    with db.read() as session:
-        return paginate(session, query, page, Job.model_validate)
+    with resources.db.read() as session:
+        workers = live_workers(session, resources.settings)
+        return paginate(session, query, page, lambda record: _describe(record, workers))
+
+
+def _describe(record: JobRecord, workers: Collection[str]) -> Job:
+    job = Job.model_validate(record)
+    has_worker = record.worker_id in workers if record.worker_id else bool(workers)
+    return job if record.ended or has_worker else job.model_copy(update={"stage": NO_LIVE_WORKER})
 
 
 def count_jobs(db: Database) -> dict[str, int]:
@@ -50,9 +61,9 @@ def count_jobs(db: Database) -> dict[str, int]:
         return dict(session.execute(query).all())
 
 
-def get_job(db: Database, job_id: str) -> Job:
-    with db.read() as session:
-        return Job.model_validate(find(session, JobRecord, job_id))
+def get_job(resources: Resources, job_id: str) -> Job:
+    with resources.db.read() as session:
+        return _describe(find(session, JobRecord, job_id), live_workers(session, resources.settings))
 
 
 def unfinished_among(db: Database, job_ids: Collection[str]) -> set[str]:

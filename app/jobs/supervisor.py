@@ -2,6 +2,9 @@
 
 The two share a socket, which is the worker's standard input. The worker writes a byte to it when it is
 ready, and stops when it closes. That also happens when the API is killed.
+
+A worker counts as frozen only when the system says that it is stopped. Silence would prove nothing: a worker
+at low priority may get no core for a long time.
 """
 
 import logging
@@ -11,13 +14,18 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from typing import Self
+
+import psutil
 
 from app.errors import CannotStart
 
 RESTART_SECONDS = 0.5
 STOP_SECONDS = 5.0
+LOOK_SECONDS = 0.2
+FROZEN_LOOKS = 5
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +49,7 @@ class Supervisor:
             self._process.kill()
 
     def await_worker(self) -> None:
-        """Wait until the worker is ready. From then on, replace it whenever it dies."""
+        """Wait until the worker is ready. From then on, replace it whenever it dies or freezes."""
         if not self._line.recv(1):
             raise CannotStart("The worker stopped before it was ready. Its log is above.")
         threading.Thread(target=self._keep_running, daemon=True).start()
@@ -63,6 +71,25 @@ class Supervisor:
         with workers_end:
             command = [sys.executable, *this_program, "worker", "--supervised"]
             self._process = subprocess.Popen(command, stdin=workers_end.fileno())
+        threading.Thread(target=kill_if_frozen, args=[self._process.pid], daemon=True).start()
+
+
+def kill_if_frozen(pid: int) -> None:
+    """Watch a process until it ends, and kill it if it stays stopped, since it may hold SQLite's write lock.
+
+    This counts its own looks and not the time, so a pause of the whole service or machine counts for nothing.
+    """
+    with suppress(psutil.NoSuchProcess):
+        process, looks, last_switches = psutil.Process(pid), 0, None
+        while looks < FROZEN_LOOKS:
+            time.sleep(LOOK_SECONDS)
+            is_stopped = process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+            # Profilers and CPU limiters stop a process again and again, but it runs in between.
+            switches = process.num_ctx_switches() if is_stopped else None
+            looks = looks + 1 if is_stopped and switches == last_switches else 0
+            last_switches = switches
+        log.warning("The worker is frozen; killing it")
+        process.kill()
 
 
 def report_ready() -> None:

@@ -15,13 +15,12 @@ from app.jobs.assisting import Assistant
 from app.jobs.attempt import Attempt
 from app.jobs.kinds import JobKind
 from app.jobs.memory import release_memory
-from app.jobs.recovery import BEAT_SECONDS, MAX_CRASHES, Heartbeat
+from app.jobs.recovery import MAX_CRASHES, Heartbeat
 from app.jobs.tables import JobRecord, Status
 from app.resources import Resources
 
 LOOK_SECONDS = 0.02
 ASSIST_SECONDS = 0.25
-TIDY_SECONDS = 3.0
 
 log = logging.getLogger(__name__)
 
@@ -49,14 +48,15 @@ class Worker:
         assistant = Assistant(
             self._resources, self._kinds, self._id, lambda: not (self._attempts or stop.is_set())
         )
+        beat_seconds = self._resources.settings.heartbeat_seconds
         chores = {
             partial(self._look_for_jobs, stop): 0,
             assistant.assist: ASSIST_SECONDS,
-            self._tidy: TIDY_SECONDS,
+            self._tidy: beat_seconds,
         }
         for chore, seconds in chores.items():
             threading.Thread(target=_repeat, args=[chore, seconds, stop], daemon=True).start()
-        _repeat(self._beat, BEAT_SECONDS, stop)
+        _repeat(self._beat, beat_seconds, stop)
         self._claiming.acquire()  # for good: what is taken from the queue after this is recovered by another
         self._heartbeat.sign_off()
 

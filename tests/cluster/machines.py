@@ -48,6 +48,7 @@ class Cluster:
             "database_url": postgresql.database_for(self.storage_url),
             "storage_url": self.storage_url,
             "task_seconds": 0.002,
+            "heartbeat_seconds": 0.5,
             "fork_server": fork_server,
             **TEST_SETTINGS,
         }

@@ -11,12 +11,12 @@ from app.jobs.tables import OrphanRecord
 from tests.api import answer, to_csv
 from tests.decisions.lending import book
 from tests.faults.crashing import Customers
-from tests.servers import wait_until
+from tests.servers import QUICK_HEARTBEAT, wait_until
 
 
 @pytest.mark.database
 def test_all_that_was_acknowledged_outlives_kills_and_what_was_not_is_swept(start_server):
-    server = start_server()
+    server = start_server(**QUICK_HEARTBEAT)
     customers = Customers(server)
     for seconds in (0.05, 0.2, 0.45):
         customers.crash(seconds)

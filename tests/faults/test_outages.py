@@ -10,7 +10,7 @@ from tests.api import Api, answer, to_csv
 from tests.backends import PostgreSQL, find_program
 from tests.decisions.lending import RISKY, Lender, book
 from tests.jobs.trials import COMMAND, await_stage, open_gate, published, submit, worker_of
-from tests.servers import LEAFPATH, TEST_SETTINGS, Server, wait_for_job, wait_until
+from tests.servers import LEAFPATH, QUICK_HEARTBEAT, TEST_SETTINGS, Server, wait_for_job, wait_until
 
 
 def post_file(client):
@@ -24,7 +24,9 @@ def own_postgresql():
 
 
 def test_the_database_crashes_and_comes_back(own_postgresql, start_server):
-    server = start_server(command=COMMAND, database_url=own_postgresql.database_for("outage"))
+    server = start_server(
+        command=COMMAND, database_url=own_postgresql.database_for("outage"), **QUICK_HEARTBEAT
+    )
     api = Api(server.client)
     model = api.train(book())
     scores, lender = api.predict(model, [RISKY]), Lender(server.client).deploy(model)
@@ -49,7 +51,7 @@ def test_the_storage_goes_away_and_comes_back(start_server, s3, monkeypatch):
     for name, value in s3.variables.items():
         monkeypatch.setenv(name, value)
     storage_url = s3.new_url()
-    server = start_server(command=COMMAND, storage_url=storage_url)
+    server = start_server(command=COMMAND, storage_url=storage_url, **QUICK_HEARTBEAT)
     client, api = server.client, Api(server.client)
     dataset, unwanted = api.upload(book()), api.upload(book(50))
     loaded, cold = api.train(dataset), api.train(dataset)
@@ -120,5 +122,6 @@ def test_a_bucket_that_refuses_the_service_is_named_as_the_cause(start_server, s
     for name, value in {**s3.variables, "AWS_SECRET_ACCESS_KEY": "mistyped"}.items():
         monkeypatch.setenv(name, value)
     server = start_server("--no-worker", storage_url=s3.new_url())
-    assert "AWS_*" in answer(post_file(server.client), 503)["detail"]
+    detail = answer(post_file(server.client), 503)["detail"]
+    assert "credentials are wrong" in detail and "AWS_*" in detail
     assert "mistyped" not in server.log

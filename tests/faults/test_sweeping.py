@@ -17,7 +17,7 @@ from app.scratch import scratch_path
 from app.settings import Settings
 from app.storage import FileGone
 from tests.decisions.lending import book
-from tests.servers import Server, wait_until
+from tests.servers import QUICK_HEARTBEAT, Server, wait_until
 
 FOLDER = "datasets/new"
 
@@ -65,7 +65,7 @@ def test_a_wrong_database_beside_the_right_storage_sweeps_only_its_own(server, a
     stray.parent.mkdir()
     stray.touch()
 
-    mistaken = start_server(storage_url=files.as_uri())
+    mistaken = start_server(storage_url=files.as_uri(), **QUICK_HEARTBEAT)
     with mistaken.database().write() as session:
         orphans.discard(session, FOLDER)
     wait_until(lambda: not mistaken.query("SELECT 1 FROM orphans"))

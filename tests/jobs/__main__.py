@@ -10,7 +10,7 @@ from app.cli import main
 from app.errors import InvalidInput
 from app.http.routing import Shared, guarded_router, operation
 from app.job_kinds import JOB_KINDS
-from app.jobs import service, worker
+from app.jobs import service
 from app.jobs.kinds import JobKind
 from app.jobs.schemas import Job
 from app.main import ROUTERS
@@ -30,6 +30,10 @@ def run(context, behaviour):
         if behaviour == "wait":
             context.control.check()
         time.sleep(0.01)
+    if behaviour == "freeze" and not gate.exists():
+        gate.touch()
+        with context.resources.db.write():  # on SQLite, this holds the one write lock
+            os.kill(os.getpid(), signal.SIGSTOP)
     if behaviour == "refuse":
         raise InvalidInput("The target has one class.")
     if behaviour == "raise":
@@ -67,7 +71,6 @@ def delete_input(resource_id: str, resources: Shared) -> None:
         service.refuse_if_in_use(session, resource_id)
 
 
-worker.BEAT_SECONDS = float(os.environ.get("TRIAL_BEAT_SECONDS", worker.BEAT_SECONDS))
 JOB_KINDS.append(KIND)
 ROUTERS.append(router)
 main()

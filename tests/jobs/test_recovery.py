@@ -3,17 +3,18 @@ import signal
 import socket
 from contextlib import contextmanager
 
+import psutil
 import pytest
 
 from tests.jobs.trials import COMMAND, get, open_gate, outputs, published, submit, worker_of
-from tests.servers import wait_for_job, wait_until
+from tests.servers import QUICK_HEARTBEAT, wait_for_job, wait_until
 
 pytestmark = pytest.mark.database
 
 
 @pytest.fixture(scope="module")
 def trial_server(start_module_server):
-    return start_module_server(command=COMMAND)
+    return start_module_server(command=COMMAND, **QUICK_HEARTBEAT)
 
 
 @pytest.fixture
@@ -24,8 +25,8 @@ def server(trial_server):
 
 
 @contextmanager
-def separate_worker(server, **options):
-    process = server.spawn("worker", **options)
+def separate_worker(server):
+    process = server.spawn("worker")
     try:
         yield process
     finally:
@@ -38,6 +39,10 @@ def assert_finishes_once(server, job_id, crashes):
     assert wait_for_job(server.client, job_id)["crashes"] == crashes
     assert len(published(server, job_id)) == 1
     wait_until(lambda: outputs(server, job_id) == published(server, job_id))
+
+
+def has_workers(server, count):
+    return f"leafpath_workers {count}.0" in server.client.get("/metrics").text
 
 
 def test_a_job_runs_again_after_the_whole_service_is_killed(server):
@@ -82,16 +87,26 @@ def test_a_job_that_keeps_killing_its_worker_fails_and_its_neighbour_does_not(se
     assert_finishes_once(server, neighbour, crashes=2)
 
 
+def test_a_worker_that_freezes_in_a_transaction_is_replaced(server):
+    job_id = submit(server, "freeze")
+    assert wait_for_job(server.client, job_id)["crashes"] == 1
+    assert "The worker is frozen" in server.log and len(published(server, job_id)) == 1
+
+
 def test_a_silent_worker_loses_its_job_and_publishes_nothing_when_it_wakes(start_server):
-    server = start_server("--no-worker", command=COMMAND)
+    server = start_server("--no-worker", command=COMMAND, **QUICK_HEARTBEAT)
     job_id = submit(server, "ignore-cancel")
     assert get(server, job_id, wait=0.2)["status"] == "queued"
-    with separate_worker(server, may_fork=False) as first:  # waitpid needs a child of this process
+    assert get(server, job_id)["stage"] == "no live worker" and has_workers(server, 0)
+    with separate_worker(server) as first:
         assert worker_of(server, job_id) == first.pid
+        wait_until(lambda: has_workers(server, 1))
         with server.database().write():  # so that it isn't frozen while it holds SQLite's one write lock
             first.send_signal(signal.SIGSTOP)
-            os.waitpid(first.pid, os.WUNTRACED)
-        server.env["TRIAL_BEAT_SECONDS"] = "0.2"  # a worker counts another's silence in its own heartbeats
+            wait_until(lambda: psutil.Process(first.pid).status() == psutil.STATUS_STOPPED)
+        wait_until(lambda: has_workers(server, 0))
+        [job] = server.client.get("/v1/jobs").json()["items"]
+        assert (job["status"], job["stage"]) == ("running", "no live worker")
         with separate_worker(server) as second:
             wait_until(lambda: get(server, job_id)["crashes"] == 1)
             assert worker_of(server, job_id) == second.pid

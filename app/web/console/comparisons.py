@@ -52,7 +52,7 @@ def show_comparison(evaluation_id: str, request: Request, resources: Shared) -> 
     for draw in draw_roc, draw_calibration:
         with suppress(Conflict):  # there are no results yet, or none of this kind
             charts.append(compared_curves(draw, evaluation))
-    job = get_job(resources.db, evaluation.job_id)
+    job = get_job(resources, evaluation.job_id)
     names = {model.model_id: name_of(model) for model in evaluation.models or []}
     notices = [_by_name(notice, names) for notice in evaluation.notices]
     return show(

@@ -42,7 +42,7 @@ async def show_model(model_id: str, request: Request, resources: Shared) -> Resp
         may_train(request),
     )
     if details.status != "ready":
-        job = await run_in_threadpool(get_job, resources.db, details.job_id) if with_data else None
+        job = await run_in_threadpool(get_job, resources, details.job_id) if with_data else None
         return show(request, "untrained", details=details, job=job)
     model = await load(model_id, request)
     dossier = await run_in_threadpool(gather, resources, model_id, model, _MOST_LISTED, with_data=with_data)

@@ -44,7 +44,7 @@ def train(dataset_id: str, request: Request, form: Submitted, resources: Shared)
 
 @router.get("/console/jobs/{job_id}", **needs(Scope.TRAIN))
 def poll_job(job_id: str, resources: Shared) -> Job:
-    return get_job(resources.db, job_id)
+    return get_job(resources, job_id)
 
 
 @router.post("/console/jobs/{job_id}/cancel", **needs(Scope.TRAIN))

@@ -1,0 +1,57 @@
+"""What counts as a frozen worker. Each case acts on a real process between the supervisor's looks."""
+
+import os
+import signal
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from app.jobs import supervisor
+
+
+def stop(process):
+    process.send_signal(signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)
+
+
+def stay_silent(process, look):
+    """It never runs, like a worker that is starved."""
+
+
+def run_between_stops(process, look):
+    process.send_signal(signal.SIGCONT)
+    stop(process)
+
+
+def wake_just_after_the_supervisor(process, look):
+    """As when the whole service was stopped, for however long."""
+    if look == 1:
+        stop(process)
+    elif look == 4:
+        process.send_signal(signal.SIGCONT)
+
+
+def stay_stopped(process, look):
+    if look == 1:
+        stop(process)
+
+
+@pytest.mark.parametrize(
+    "act", [stay_silent, run_between_stops, wake_just_after_the_supervisor, stay_stopped]
+)
+def test_only_a_process_that_stays_stopped_is_killed(monkeypatch, act):
+    looks = iter(range(1, 100))
+
+    def between_looks(_seconds):
+        if look := next(looks, None):
+            act(process, look)
+        else:
+            process.terminate()
+            process.send_signal(signal.SIGCONT)
+            process.wait()
+
+    monkeypatch.setattr(supervisor, "time", SimpleNamespace(sleep=between_looks))
+    with subprocess.Popen(["sleep", "60"]) as process:
+        supervisor.kill_if_frozen(process.pid)
+    assert process.returncode == -(signal.SIGKILL if act is stay_stopped else signal.SIGTERM)
