@@ -40,11 +40,6 @@ class SeenRows(NamedTuple):
     coincidence: float
     """The chance that two rows are the same, were the columns independent."""
 
-    def count_in(self, rows: Fingerprints) -> int:
-        """How many of `rows` are the same as a training row. Each of those answers for only one."""
-        _, in_training, in_rows = _common_counts(self.training, rows)
-        return int(np.minimum(in_training, in_rows).sum())
-
     def are_among(self, rows: Fingerprints) -> bool:
         """Whether `rows` match the training rows more than new rows from the same population would."""
         return self._is_copy(rows) or self._matches_beyond_chance(rows)

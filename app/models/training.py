@@ -1,5 +1,6 @@
 """Carry out a plan: divide the rows, grow the model, and judge it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -28,6 +29,7 @@ from app.models.learners import Fitted, list_notices
 from app.models.likeness import check_likeness, describe_features, likeness_notices, sample_rows
 from app.models.measuring import measure, trace_curve
 from app.models.model import Model
+from app.models.overlap import find_training_rows, recognise_rows
 from app.models.plan import Plan, find_known_groups, read_group_column, read_target
 from app.models.report import Findings, Metrics, Size
 from app.models.rows import Division, divide_rows, take_rows
@@ -63,6 +65,7 @@ class _Rows(NamedTuple):
     unusual_in_training: Flags
     division: Division
     unusual_in_holdout: Flags | None = None
+    overlap_notices: Sequence[Notice] = ()
 
     @property
     def population(self) -> TrainingSet:
@@ -103,13 +106,12 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
     planned = {(notice.code, notice.field): notice for notice in (*plan.notices, *rows.division.notices)}
     notices = [
         *planned.values(),
+        *rows.overlap_notices,
         *find_leakage(model, rows.training, evidence.scores, importance),
         *list_notices(fitted, model.encoder.names),
         *importance_notices(importance),
         *likeness_notices(findings.likeness, plan.target),
     ]
-    if holdout_source and holdout_source.dataset_id != source.dataset_id:
-        notices += _overlap_notice(evidence.seen)
     plan = plan.model_copy(update={"params": fitted.params, "notices": notices})
     return Trained(model, plan, findings, evidence)
 
@@ -123,8 +125,16 @@ def load_rows(plan: Plan, source: Source, holdout_source: Source | None, control
         target = read_target(plan, holdout_source)
         weights = read_weights(plan.weight_column, holdout_source, ~np.isnan(target))
         is_known = find_known_groups(plan, source, holdout_source, rows.division.training)
-        groups = _group_holdout(plan, source, holdout_source, encoded, target)
-        rows = _with_holdout(plan, rows, encoded, target, np.where(is_known, 0, weights), groups, source)
+        usable = ~np.isnan(target) & (weights > 0) & ~is_known
+        if holdout_source.dataset_id != source.dataset_id:
+            seen = _seen_rows(rows)
+            recognised = recognise_rows(np.sort(seen.training), encoded, target, len(plan.classes))
+            is_trained = find_training_rows(plan, seen, source, holdout_source, recognised, usable)
+            rows = rows._replace(overlap_notices=_overlap_notices(int(is_trained.sum()), int(usable.sum())))
+            usable &= ~is_trained
+        if usable.any():
+            groups = _group_holdout(plan, source, holdout_source, encoded, target)
+            rows = _with_holdout(plan, rows, encoded, target, np.where(usable, weights, 0), groups, source)
         _release_if_large(source)
     return rows
 
@@ -229,9 +239,12 @@ def _with_holdout(
 def _describe_rows(rows: _Rows, model: Model) -> Evidence:
     training = rows.population
     distributions = describe_features(rows.encoder.names, training)
-    coincidence = chance_of_coincidence(chain(training.columns, [training.target]))
-    seen = SeenRows(_fingerprints(training), _fingerprints(rows.holdout), coincidence)
-    return Evidence({}, distributions, seen, model.predictor.predict(sample_rows(training)))
+    return Evidence({}, distributions, _seen_rows(rows), model.predictor.predict(sample_rows(training)))
+
+
+def _seen_rows(rows: _Rows) -> SeenRows:
+    coincidence = chance_of_coincidence(chain(rows.training.columns, [rows.training.target]))
+    return SeenRows(_fingerprints(rows.training), _fingerprints(rows.holdout), coincidence)
 
 
 def _fingerprints(data: TrainingSet | None) -> Fingerprints:
@@ -274,11 +287,9 @@ def _size(model: Model) -> Size:
     return Size(trees=model.n_voters, nodes=trees.n_nodes - trees.n_leaves, leaves=n_rules, rules=n_rules)
 
 
-def _overlap_notice(seen: SeenRows) -> list[Notice]:
-    if not seen.are_among(seen.holdout):
-        return []
+def _overlap_notices(n_trained: int, n_rows: int) -> list[Notice]:
     message = (
-        f"The model was trained on {seen.count_in(seen.holdout):,} of the holdout's {len(seen.holdout):,} "
-        "rows, so its metrics flatter the model. Take those rows out of one of the two datasets."
+        f"The model was trained on {n_trained:,} of the holdout's {n_rows:,} rows, or on their copies, so "
     )
-    return [Notice("holdout_overlaps_training", "holdout", message)]
+    message += "they are not measured." if n_trained < n_rows else "it has no holdout metrics."
+    return [Notice("holdout_overlaps_training", "holdout", message)] if n_trained else []

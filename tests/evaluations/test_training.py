@@ -106,7 +106,16 @@ def test_a_second_dataset_with_more_blanks_and_some_training_rows_is_noticed(api
     other = join(book(300, 1) | {"noise": [None] * 300}, take(training, slice(200)))
     model = api.train(training, holdout={"dataset_id": api.upload(other)})
     assert notice_codes(model) == {("holdout_differs", "noise"), ("holdout_overlaps_training", "holdout")}
-    assert "200 of the holdout's 500" in model["notices"][-1]["message"]
+    assert "200 of the holdout's 500" in model["notices"][0]["message"]
+    assert model["metrics"]["holdout"]["rows"] == 300
+
+
+def test_a_holdout_of_nothing_but_training_rows_gives_no_metrics(api):
+    training = book(1000, 0)
+    model = api.train(training, holdout={"dataset_id": api.upload(take(training, slice(200)))})
+    assert model["metrics"]["holdout"] is None and ("holdout_overlaps_training", "holdout") in notice_codes(
+        model
+    )
 
 
 @pytest.mark.parametrize(
