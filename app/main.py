@@ -22,11 +22,14 @@ from app.http import health
 from app.http.metrics import Metrics
 from app.http.observer import Observer
 from app.http.problems import ProblemDetails, answer_errors_with_problems
+from app.http.proxy import BehindProxy
 from app.http.routing import SECURITY_SCHEME
 from app.http.shortcut import Shortcut
+from app.http.unmatched import answer_unmatched
 from app.interop import prometheus
 from app.interop.onnx import routes as onnx
 from app.interop.protocol import routes as protocol
+from app.interop.protocol.routing import error_response
 from app.jobs import routes as jobs
 from app.jobs.waiting import WaitingRoom
 from app.models import routes as models
@@ -94,6 +97,7 @@ def create_app(resources: Resources) -> FastAPI:
         app.include_router(router)
     add_console(app)
     answer_errors_with_problems(app)
+    answer_unmatched(app, {"v2": error_response})
     _add_shared_components(app)
     _wrap_middleware(app)
     return app
@@ -103,9 +107,9 @@ def _wrap_middleware(app: FastAPI) -> None:
     """`add_middleware` would put ours inside the layer that answers a crash, whose answer needs an id too."""
     routes = [route for router in _DIRECT_ROUTERS for route in router.routes]
     shortcut = Shortcut(app.build_middleware_stack(), routes)
-    app.middleware_stack = Observer(
-        shortcut, app.state.metrics, log_all=app.state.resources.settings.access_log
-    )
+    settings = app.state.resources.settings
+    observer = Observer(shortcut, app.state.metrics, log_all=settings.access_log)
+    app.middleware_stack = BehindProxy(observer, settings)
 
 
 @asynccontextmanager

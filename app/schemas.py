@@ -1,6 +1,7 @@
 """What the request and response bodies of every feature share."""
 
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from functools import cache
 from typing import Annotated, Any
 
@@ -16,6 +17,9 @@ from pydantic import (
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from app.errors import Fault, InvalidInput, suggest
+
+path_prefix = ContextVar("path_prefix", default="")
+"""What an address in the body of the current response must start with."""
 
 MAX_FAULTS = 20
 

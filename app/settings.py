@@ -1,13 +1,15 @@
 """Settings, read from LEAFPATH_* environment variables."""
 
 import os
+import re
 from contextlib import suppress
 from difflib import get_close_matches
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
@@ -18,6 +20,18 @@ from app.layout import DEFAULT_DATA_DIR
 PREFIX = "LEAFPATH_"
 MIN_KEY_LENGTH = 16
 DATABASE_DRIVERS = ("sqlite", "postgres", "postgresql", "postgresql+psycopg")
+_OWN_SEGMENTS = (
+    "v1",
+    "v2",
+    "console",
+    "docs",
+    "static-offline-docs",
+    "openapi.json",
+    "metrics",
+    "healthz",
+    "readyz",
+)
+_LOOPBACK = (ip_network("127.0.0.1"), ip_network("::1"))
 
 Size = Annotated[ByteSize, Field(gt=0)]
 
@@ -36,7 +50,12 @@ class Settings(BaseSettings):
     task_seconds: PositiveFloat = 2.0
     concurrent_uploads: PositiveInt = 2
     access_log: bool = False
+    trusted_proxies: Annotated[tuple[IPv4Network | IPv6Network, ...], NoDecode] = _LOOPBACK
+    path_prefix: str = ""
 
+    client_timeout_seconds: float = Field(default=25, gt=0, allow_inf_nan=False)
+    max_connections: PositiveInt = 10_000
+    max_header_size: ByteSize = Field(default=ByteSize(2**16), ge=1024)
     max_json_size: Size = ByteSize(32 * 2**20)
     max_json_depth: int = Field(default=32, ge=8, le=200)  # the parser stops at 200
     max_json_objects: PositiveInt = 1_000_000
@@ -72,6 +91,26 @@ class Settings(BaseSettings):
         if url and not url.startswith(("s3://", "file:///")):
             raise ValueError("use s3://BUCKET/PREFIX or file:///PATH")
         return url
+
+    @field_validator("trusted_proxies", mode="before")
+    @classmethod
+    def _parse_networks(cls, listed: object) -> object:
+        if not isinstance(listed, str):
+            return listed
+        try:
+            return [ip_network(each.strip()) for each in listed.split(",") if listed != "none"]
+        except ValueError:
+            raise ValueError("use addresses or networks, as in 10.0.0.5,10.1.0.0/16, or `none`") from None
+
+    @field_validator("path_prefix")
+    @classmethod
+    def _usable_prefix(cls, prefix: str) -> str:
+        prefix = prefix.rstrip("/")
+        if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", prefix, re.ASCII):
+            raise ValueError("use a path such as /leafpath, of letters, digits and `_.~-`")
+        if prefix and (first := prefix.split("/")[1]) in _OWN_SEGMENTS:
+            raise ValueError(f"the service has paths of its own under /{first}, so start with another word")
+        return prefix
 
     @field_validator("admin_key")
     @classmethod

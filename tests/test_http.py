@@ -21,9 +21,45 @@ def problem(response, status):
 def test_an_unknown_address_or_method_is_a_problem(client):
     problem(client.get("/v1/nothing"), 404)
     assert "'key_0'" in problem(client.get("/v1/keys/key_0"), 404)["detail"]
-    wrong_method = client.put("/healthz")
-    problem(wrong_method, 405)
-    assert "GET" in wrong_method.headers["allow"]
+    problem(client.put("/healthz"), 405)
+
+
+@pytest.mark.parametrize(
+    ("path", "allowed"),
+    [
+        ("/v1/models", "GET, HEAD, POST"),
+        ("/v1/deployments/a", "DELETE, GET, HEAD, PUT"),
+        ("/v1/models/a/predictions", "POST"),
+        ("/v2/health/ready", "GET, HEAD"),
+        ("/v2/models/a/infer", "POST"),
+        ("/console/sign-in", "GET, HEAD, POST"),
+        ("/console/sign-out", "POST"),
+        ("/console/static/base.css", "GET, HEAD"),
+    ],
+)
+def test_a_405_lists_every_method_of_its_address(client, path, allowed):
+    response = client.patch(path)
+    assert (response.status_code, response.headers["allow"]) == (405, allowed)
+    assert ("error" in response.json()) == path.startswith("/v2")
+
+
+def test_head_is_answered_as_get_is(client):
+    paths = [
+        path for path, methods in client.get("/openapi.json").json()["paths"].items() if "get" in methods
+    ]
+    for path in [
+        *paths,
+        "/",
+        "/v2/",
+        "/docs",
+        "/console/sign-in",
+        "/console/models",
+        "/console/static/base.css",
+    ]:
+        got, head = (client.request(method, re.sub("{.*?}", "1", path)) for method in ("GET", "HEAD"))
+        assert head.status_code == got.status_code, path
+        assert all(head.headers.get(name) == got.headers.get(name) for name in ("content-type", "location"))
+    assert client.get("/v2/").json()["name"] == "leafpath"
 
 
 def test_a_misspelt_field_is_refused_with_the_nearest_name(client):

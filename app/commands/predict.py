@@ -62,7 +62,7 @@ def _score(
         batch = client.call("POST", f"{model_address}/batch-predictions", json=body)
         cleanup.callback(client.discard, f"/v1/batch-predictions/{batch['id']}")
         client.wait_for(batch["job_id"], "Scoring")
-        client.download(batch["result_url"], result)
+        client.download(f"/v1/batch-predictions/{batch['id']}/result", result)
         return int(dataset["rows"])
 
 

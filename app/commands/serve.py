@@ -7,46 +7,17 @@ import threading
 from collections.abc import Callable
 from contextlib import nullcontext
 
-import uvicorn
 from fastapi import FastAPI
 
 from app.auth.service import create_first_key, first_key_path
 from app.commands.startup import freeze_after_startup, open_resources
 from app.errors import CannotStart
-from app.http.connection import Connection
+from app.http.connection import Server
 from app.jobs.memory import share_heaps
 from app.jobs.queue import migrate_queue
 from app.jobs.supervisor import Supervisor
 from app.layout import ADDRESS_FILE
 from app.resources import Resources
-
-SHUTDOWN_SECONDS = 20
-# Longer than load balancers keep an idle connection, so that they never reuse one as it closes.
-KEEP_ALIVE_SECONDS = 75
-
-
-class Server(uvicorn.Server):
-    def __init__(self, app: FastAPI, on_ready: Callable[[], None]) -> None:
-        config = uvicorn.Config(
-            app,
-            http=Connection,
-            log_config=None,
-            access_log=False,  # a query string may hold an applicant's reference
-            server_header=False,
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-        )
-        super().__init__(config)
-        self._app = app
-        self._on_ready = on_ready
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        threading.Thread(target=self._on_ready, daemon=True).start()
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._app.state.waiting_room.close()
-        await super().shutdown(sockets)
 
 
 def serve(host: str, port: int, *, demo: bool, worker: bool) -> None:
@@ -62,7 +33,8 @@ def serve(host: str, port: int, *, demo: bool, worker: bool) -> None:
         with freeze_after_startup():
             app = _prepare_app(resources, supervisor)
             on_ready = _demo(resources, url, app) if demo else lambda: _announce(resources, url, new_key)
-        Server(app, on_ready).run([listener])
+        announcer = threading.Thread(target=on_ready, daemon=True)
+        Server(app, resources.settings, announcer.start, app.state.waiting_room.close).run([listener])
 
 
 def _prepare_app(resources: Resources, supervisor: Supervisor | None) -> FastAPI:

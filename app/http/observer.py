@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app import logs
 from app.http.metrics import Answer, Metrics
 
-_HEADER = b"x-request-id"
+ID_HEADER = b"x-request-id"
 _SANE_ID = re.compile(rb"[\w.:/+=-]{1,128}")
 _METHODS = frozenset(method.value for method in HTTPMethod)
 _FIRST_PROBLEM = HTTPStatus.BAD_REQUEST.value
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class Observer:
-    """The outermost middleware. Every request pays for it, so it does little."""
+    """Middleware that every request pays for, so it does little."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics, *, log_all: bool) -> None:
         self._app, self._requests, self._log_all = app, metrics.requests, log_all
@@ -37,7 +37,7 @@ class Observer:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                message["headers"] = [*message.get("headers", ()), (_HEADER, request_id)]
+                message["headers"] = [*message.get("headers", ()), (ID_HEADER, request_id)]
             return send(message)
 
         try:
@@ -51,8 +51,12 @@ class Observer:
 
 def _choose_id(scope: Scope) -> bytes:
     for name, value in scope["headers"]:
-        if name == _HEADER and _SANE_ID.fullmatch(value):
+        if name == ID_HEADER and _SANE_ID.fullmatch(value):
             return bytes(value)
+    return new_request_id()
+
+
+def new_request_id() -> bytes:
     return getrandbits(128).to_bytes(16).hex().encode()
 
 

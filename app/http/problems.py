@@ -107,9 +107,7 @@ def documented(problems: Sequence[type[Problem]]) -> dict[int | str, dict[str, A
 
 def answer_errors_with_problems(app: FastAPI) -> None:
     async def handle(request: Request, error: Exception) -> Response:
-        return problem_response(
-            as_problem(error), error.headers if isinstance(error, HTTPException) else None
-        )
+        return problem_response(as_problem(error))
 
     # What only the last of these catches also closes the connection.
     for kind in (HTTPException, *DATABASE_AWAY, Exception):

@@ -6,6 +6,7 @@ from fastapi import Request
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from app.http.proxy import route_path
 from app.http.routing import GuardedRoute
 
 
@@ -25,8 +26,9 @@ class Shortcut:
         ]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        for methods, path, route, handle in self._routes:
-            if scope.get("method") in methods and (match := path.match(scope["path"])):
+        path = route_path(scope) if scope["type"] == "http" else ""
+        for methods, pattern, route, handle in self._routes:
+            if scope.get("method") in methods and (match := pattern.match(path)):
                 scope["route"], scope["path_params"] = route, match.groupdict()
                 response = await handle(Request(scope, receive))
                 return await response(scope, receive, send)

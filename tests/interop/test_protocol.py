@@ -187,7 +187,7 @@ def test_every_error_has_the_protocols_form(start_server):
     assert "not ready" in error(stranger.get(f"{address}/ready"), 409)
     assert "only version" in error(client.post(f"{address}/versions/2/infer", json=body), 404)
     assert "no deployment 'nobody'" in error(client.get("/v2/models/nobody"), 404)
-    assert "no such operation" in error(client.post("/v2/repository/index"), 404)
+    assert "nothing at this address" in error(client.post("/v2/repository/index"), 404)
     for content, encoding in [(bytes(1025), "identity"), (gzip.compress(bytes(100_000)), "gzip")]:
         response = client.post(f"{address}/infer", content=content, headers={"Content-Encoding": encoding})
         assert "LEAFPATH_MAX_JSON_SIZE" in error(response, 413)

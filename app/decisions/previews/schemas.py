@@ -7,7 +7,7 @@ from app.decisions.schemas import Window
 from app.deployments.schemas import EXAMPLE_DEPLOYMENT, Outcome, Terms, VersionRequest
 from app.errors import Notice
 from app.jobs.tables import Status
-from app.schemas import Name, ResponseBody
+from app.schemas import Name, ResponseBody, path_prefix
 
 PREFIX = "/v1/previews"
 EXAMPLE_CANDIDATE: dict[str, Any] = EXAMPLE_DEPLOYMENT | {
@@ -96,7 +96,7 @@ class PreviewSummary(ResponseBody):
     @property
     def result_url(self) -> str:
         """Where to download every change once the job has succeeded."""
-        return f"{PREFIX}/{self.id}/result"
+        return f"{path_prefix.get()}{PREFIX}/{self.id}/result"
 
 
 class Preview(PreviewPlan, PreviewSummary):

@@ -1,4 +1,3 @@
-from http import HTTPMethod
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Request, Response
@@ -68,6 +67,7 @@ async def infer_with_version(
     return await _infer(await _find(request, model_name, model_version), body, request)
 
 
+@_describing.get("/", include_in_schema=False, **protocol_operation())  # as the protocol's OpenAPI has it
 @_describing.get("", summary="Describe the server", **protocol_operation())
 async def get_server_metadata(request: Request) -> ServerMetadata:
     return ServerMetadata(name="leafpath", version=request.app.version, extensions=["binary_tensor_data"])
@@ -116,11 +116,6 @@ def check_model_ready(model_name: ModelName, resources: Shared) -> ModelReady:
 def check_version_ready(model_name: ModelName, model_version: ModelVersion, resources: Shared) -> ModelReady:
     check_ready(resources.db, model_name, model_version)
     return ModelReady(name=model_name, ready=True)
-
-
-@_checking.api_route("/{rest:path}", methods=list(HTTPMethod), include_in_schema=False)
-async def refuse_other_operations() -> None:
-    raise NotFound("The protocol has no such operation here. /docs lists those that it has.")
 
 
 async def _find(request: Request, name: str, version: str | None = None) -> Served:

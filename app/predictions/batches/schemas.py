@@ -5,7 +5,7 @@ from pydantic import ConfigDict, Field, computed_field
 from app.jobs.tables import Status
 from app.models.request import ColumnNames
 from app.predictions.schemas import Explaining, Explanation
-from app.schemas import ResponseBody
+from app.schemas import ResponseBody, path_prefix
 from app.tabular.writer import ResultFormat
 
 PREFIX = "/v1/batch-predictions"
@@ -46,4 +46,4 @@ class Batch(ResponseBody):
     @property
     def result_url(self) -> str:
         """Where to download the result once the job has succeeded."""
-        return f"{PREFIX}/{self.id}/result"
+        return f"{path_prefix.get()}{PREFIX}/{self.id}/result"

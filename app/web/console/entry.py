@@ -55,6 +55,7 @@ async def sign_in(request: Request, form: Submitted, resources: Shared) -> Respo
         COOKIE,
         await run_in_threadpool(open_session, resources.db, caller.digest),
         max_age=int(LIFETIME.total_seconds()),
+        path=_cookie_path(request),
         secure=_is_https(request),
         httponly=True,
         samesite="strict",
@@ -66,13 +67,18 @@ async def sign_in(request: Request, form: Submitted, resources: Shared) -> Respo
 def sign_out(request: Request, resources: Shared) -> Response:
     close_session(resources.db, request.cookies[COOKIE])
     response = go_to(SIGN_IN)
-    response.delete_cookie(COOKIE)
+    response.delete_cookie(COOKIE, _cookie_path(request))
     return response
 
 
 @fallback_router.get("/console/{address:path}", **needs(Scope.SCORE))
 def no_such_page() -> Response:
     raise NotFound("The console has no page at this address.")
+
+
+def _cookie_path(request: Request) -> str:
+    """Other applications on the same host don't get the cookie."""
+    return request.scope["root_path"] or "/"
 
 
 def _is_https(request: Request) -> bool:

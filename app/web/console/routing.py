@@ -3,7 +3,7 @@
 from collections.abc import Callable, Coroutine
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -13,6 +13,7 @@ from fastapi.routing import APIRoute
 from app.auth.scopes import Scope
 from app.errors import Forbidden, Problem, Unauthorized
 from app.http.problems import as_problem, problem_headers
+from app.http.proxy import route_path
 from app.http.routing import LimitedRequest
 from app.web.console.sessions import find_key_digest
 from app.web.rendering import render
@@ -21,6 +22,7 @@ from app.web.responses import locked_down
 COOKIE = "leafpath_session"
 SIGN_IN = "/console/sign-in"
 
+_READING = ("GET", "HEAD")
 _HEADERS = locked_down(
     "style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'"
 )
@@ -38,7 +40,8 @@ def may_train(request: Request) -> bool:
 def show(request: Request, template: str, problem: Problem | None = None, **context: Any) -> Response:
     page = render(
         f"console/{template}.html",
-        path=request.url.path,
+        root=request.scope["root_path"],
+        path=quote(route_path(request.scope)),
         caller_scope=request.auth.scope if "auth" in request.scope else None,
         may_train=may_train(request),
         problem=problem,
@@ -62,14 +65,15 @@ class PageRoute(APIRoute):
 
         async def guarded(request: Request) -> Response:
             try:
-                if request.method != "GET":
+                if request.method not in _READING:
                     _refuse_other_origins(request)
                 if scope:
                     await _admit(request, scope)
                 return await handle(LimitedRequest(request, limit_setting))
             except Unauthorized:
-                wanted = request.method == "GET" and request.url.path != "/"
-                return go_to(f"{SIGN_IN}?{urlencode({'then': request.url.path})}" if wanted else SIGN_IN)
+                path = route_path(request.scope)
+                wanted = request.method in _READING and path != "/"
+                return go_to(f"{SIGN_IN}?{urlencode({'then': path})}" if wanted else SIGN_IN)
             except Exception as error:
                 return show(request, "problem", as_problem(error))
 
@@ -92,7 +96,7 @@ def _refuse_other_origins(request: Request) -> None:
     if not is_ours:
         raise Forbidden(
             "The form was not sent from this console, so nothing was done. Open the page and send it again. "
-            "A proxy in between must pass the Host header on."
+            "A proxy in between must pass the Host header on, or be trusted and send X-Forwarded-Host."
         )
 
 
