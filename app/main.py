@@ -19,6 +19,7 @@ from app.deployments import routes as deployments
 from app.deployments.active import ActiveVersions
 from app.evaluations import routes as evaluations
 from app.http import health
+from app.http.heavy import HeavyQueue, shorten_switch_interval
 from app.http.metrics import Metrics
 from app.http.observer import Observer
 from app.http.problems import ProblemDetails, answer_errors_with_problems
@@ -88,6 +89,7 @@ def create_app(resources: Resources) -> FastAPI:
     app.state = SimpleNamespace()  # type: ignore[assignment]  # Starlette's own is ten times as slow to read
     app.state.resources = resources
     app.state.metrics = Metrics()
+    app.state.heavy_queue = HeavyQueue(resources.settings)
     app.state.keyring = Keyring(resources)
     app.state.waiting_room = WaitingRoom(resources.db)
     app.state.models = ModelCache(resources)
@@ -114,6 +116,7 @@ def _wrap_middleware(app: FastAPI) -> None:
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    shorten_switch_interval()
     caches = app.state.keyring, app.state.models, app.state.versions
     refreshing = [asyncio.create_task(cache.keep_fresh()) for cache in caches]
     yield

@@ -49,6 +49,7 @@ class Settings(BaseSettings):
     heartbeat_seconds: float = Field(default=2.0, gt=0, le=10)
     task_seconds: PositiveFloat = 2.0
     concurrent_uploads: PositiveInt = 2
+    concurrent_heavy_requests: PositiveInt = 2
     access_log: bool = False
     trusted_proxies: Annotated[tuple[IPv4Network | IPv6Network, ...], NoDecode] = _LOOPBACK
     path_prefix: str = ""
@@ -69,11 +70,13 @@ class Settings(BaseSettings):
     max_cell_size: Size = ByteSize(2**20)
     max_prediction_rows: PositiveInt = 25_000
     max_prediction_paths: PositiveInt = 100_000
+    max_answer_size: Size = ByteSize(256 * 2**20)
     max_explained_nodes: PositiveInt = 1_000_000_000
     max_classes: int = Field(default=200, ge=2, le=2000)
     max_trees: PositiveInt = 5_000
     max_job_memory: Size | None = None
     max_queued_jobs: PositiveInt = 1_000
+    max_queued_requests: PositiveInt = 256
     max_request_rate: float = Field(default=50_000, gt=0, allow_inf_nan=False)
     model_cache_size: ByteSize = ByteSize(2**30)
 

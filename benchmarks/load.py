@@ -1,6 +1,6 @@
-"""Mixed load on one server: errors and memory over time, and what training does to a one-row prediction.
+"""Mixed load on one server: errors and memory over time, and what other work does to live requests.
 
-python -m benchmarks.load [--minutes 10] [--rows 200000] [--database-url URL]
+python -m benchmarks.load [--minutes 10] [--rows 200000] [--database-url URL] [--only-contention]
 
 It exits with 1 if a target is missed. It needs Linux.
 """
@@ -24,6 +24,7 @@ import numpy as np
 from app.demo.loans import later_loans, loans_csv
 from app.demo.stock import DEPLOYMENT, Stock
 from app.predictions.schemas import EXAMPLE_APPLICANT
+from benchmarks.contention import LIMITED_LEAFPATH, measure_contention
 from benchmarks.memory import generate_table
 from tests.api import Api, answer
 from tests.servers import ADMIN_KEY, Server, wait_until
@@ -165,16 +166,19 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--rows", type=int, default=200_000, help="to train on while one row is timed")
     parser.add_argument("--database-url", help="of an empty PostgreSQL database; by default SQLite")
+    parser.add_argument("--only-contention", action="store_true", help="time decisions beside heavy work")
     options = parser.parse_args()
     with TemporaryDirectory() as folder:
-        server = Server(Path(folder), database_url=options.database_url)
+        server = Server(Path(folder), command=LIMITED_LEAFPATH, database_url=options.database_url)
         try:
             users = Users(server.start())
-            is_steady = run_mixed_load(server, users, 60 * options.minutes)
-            is_responsive = measure_slowdown(server, users.model["id"], options.rows)
+            passed = [measure_contention(server, users.model["id"])]
+            if not options.only_contention:
+                passed.append(run_mixed_load(server, users, 60 * options.minutes))
+                passed.append(measure_slowdown(server, users.model["id"], options.rows))
         finally:
             server.kill()
-    sys.exit(not (is_steady and is_responsive))
+    sys.exit(not all(passed))
 
 
 if __name__ == "__main__":

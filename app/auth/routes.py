@@ -26,7 +26,9 @@ def get_key(key_id: str, resources: Shared) -> Key:
     return service.get_key(resources.db, key_id)
 
 
-@router.delete("/{key_id}", summary="Revoke a key", status_code=204, **operation(Scope.ADMIN, NotFound))
+@router.delete(
+    "/{key_id}", summary="Revoke a key", status_code=204, **operation(Scope.ADMIN, NotFound, heavy=False)
+)
 async def revoke_key(key_id: str, request: Request, resources: Shared) -> None:
     """This process refuses the key at once, and every other within 2 seconds. It stays in the list."""
     await run_in_threadpool(service.revoke_key, resources.db, key_id)

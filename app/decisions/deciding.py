@@ -103,7 +103,7 @@ def encode_applicant(assessor: Assessor, request: DecisionRequest) -> Encoded:
         raise InvalidInput(problem.detail.replace("Row 0, field", "The applicant's", 1), faults) from None
 
 
-def assess(assessor: Assessor, encoded: Encoded) -> Assessed:
+def assess(assessor: Assessor, encoded: Encoded, *, all_values: bool = False) -> Assessed:
     """The assessment of the one row in `encoded`, or a 422 if the policy rejects it."""
     model = assessor.model
     [block] = score_blocks(model, encoded)
@@ -116,6 +116,7 @@ def assess(assessor: Assessor, encoded: Encoded) -> Assessed:
     notices = model.usual_inputs.notices(encoded).get(0, []) + _unusual_input_notices(judgement)
     if judgement.outcome != "approve" and not reasons:
         notices.append(_NO_ADVERSE_FACTOR)
+    [paths] = model.ways.paths(model.facts, ends, encoded, mark_unseen(encoded), all_values=all_values)
     fields = {
         "outcome": judgement.outcome,
         "model_outcome": judgement.model_outcome,
@@ -123,7 +124,7 @@ def assess(assessor: Assessor, encoded: Encoded) -> Assessed:
         "raw_probability": raw.item(),
         "score": to_points(assessor.terms.points, np.array(judgement.probability)).item(),
         "reasons": reasons,
-        "paths": orjson.Fragment(model.ways.paths(model.facts, ends, encoded, mark_unseen(encoded))[0]),
+        "paths": orjson.Fragment(paths),
         "notices": notices,
     }
     is_lone = len(ends.leaves) == 1

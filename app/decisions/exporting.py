@@ -8,14 +8,13 @@ import pyarrow as pa
 
 from app.db import Database
 from app.decisions.schemas import ExportFormat, ExportQuery
-from app.decisions.service import WITH_BODIES, describe, in_chunks, matching
+from app.decisions.service import all_matching
 from app.deployments.reasons import MOST_REASONS
 from app.predictions.scoring import Json
 from app.tabular import writer
 
 MEDIA_TYPES: dict[ExportFormat, str] = {"csv": writer.MEDIA_TYPES["csv"], "jsonl": "application/jsonl"}
 
-_CHUNK_ROWS = 250
 _RANKS = range(1, MOST_REASONS + 1)
 _COLUMNS = pa.schema(
     {
@@ -33,8 +32,8 @@ _COLUMNS = pa.schema(
 
 def export(db: Database, query: ExportQuery) -> Iterator[bytes]:
     """The first chunk is read at once, so that a database which is away is an error and not an empty file."""
-    chunks = in_chunks(db, WITH_BODIES.where(*matching(query)), _CHUNK_ROWS)
-    decisions = (map(describe, chunk) for chunk in chain([next(chunks, [])], chunks))
+    chunks = all_matching(db, query)
+    decisions = chain([next(chunks, iter(()))], chunks)
     if query.format == "jsonl":
         return (b"".join(orjson.dumps(each) + b"\n" for each in chunk) for chunk in decisions)
     return writer.stream_csv(pa.Table.from_pylist(list(map(_flat, chunk)), _COLUMNS) for chunk in decisions)
@@ -46,4 +45,5 @@ def _flat(decision: Json) -> Json:
         for rank, reason in enumerate(decision["reasons"], 1)
         for part in ("code", "text")
     }
-    return {**decision, **reasons, "applicant": orjson.dumps(decision["applicant"]).decode()}
+    applicant = orjson.dumps(decision["applicant"]).decode()
+    return {**decision, **reasons, "applicant": applicant, "paths": None, "notices": None}

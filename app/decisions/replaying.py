@@ -16,11 +16,12 @@ from app.predictions.scoring import Json
 _TOLERANCE = 1e-11
 
 
-def replay(decision: DecisionRecord, body: BodyRecord, version: LoadedVersion) -> Json:
+def replay(decision: DecisionRecord, body: BodyRecord, version: LoadedVersion, *, all_values: bool) -> Json:
     """The fields of a `Replay`. Only what the stored answer holds is compared."""
     assessor = _as_in_format_1(version.assessor) if decision.format == 1 else version.assessor
     encoded = encode_applicant(assessor, parse_request(body.request))
-    replayed, stored = orjson.loads(orjson.dumps(assess(assessor, encoded).fields)), orjson.loads(body.answer)
+    fields = assess(assessor, encoded, all_values=decision.format == 1).fields  # which shortened no list
+    replayed, stored = orjson.loads(orjson.dumps(fields)), orjson.loads(body.answer)
     compared = [name for name in replayed if name in stored and name != "notices"]
     differences = [name for name in compared if not _agree(stored[name], replayed[name])]
     return {
@@ -28,7 +29,7 @@ def replay(decision: DecisionRecord, body: BodyRecord, version: LoadedVersion) -
         "version": version.number,
         "matches": not differences,
         "differences": differences,
-        "replayed": replayed,
+        "replayed": assess(assessor, encoded, all_values=True).fields if all_values else replayed,
     }
 
 

@@ -31,7 +31,7 @@ _LONGEST_KEY = 255
 IdempotencyKey = Annotated[
     str | None, Header(description="Within a deployment, the same key and body give the same decision.")
 ]
-
+AllValues = Annotated[bool, Query(description="List every category in the replayed steps and rules.")]
 
 deciding_router = APIRouter(tags=["Decisions"], route_class=DirectRoute)
 router = guarded_router(PREFIX, "Decisions")
@@ -47,7 +47,7 @@ _EXPORT["responses"][200] = {
     summary="Decide on an application",
     status_code=201,
     response_model=Decision,
-    **operation(Scope.SCORE, NotFound, Conflict, limit="max_decision_size"),
+    **operation(Scope.SCORE, NotFound, Conflict, limit="max_decision_size", heavy=False),
 )
 async def create_decision(
     name: str, body: DecisionRequest, request: Request, idempotency_key: IdempotencyKey = None
@@ -66,14 +66,19 @@ async def create_decision(
 
 @router.get("", summary="Search decisions", response_model=Page[RecordedDecision], **operation(Scope.TRAIN))
 def search_decisions(search: Annotated[SearchQuery, Query()], resources: Shared) -> Response:
-    return _json(service.search_decisions(resources.db, search))
+    """A page of large decisions may end before `limit`. Only the last page has no `next_cursor`."""
+    page = service.search_decisions(resources.db, search)
+    items = [orjson.Fragment(orjson.dumps(decision)) for decision in page.items]
+    return _json({"items": items, "next_cursor": page.next_cursor})
 
 
 @router.get("/export", summary="Download decisions", response_class=StreamingResponse, **_EXPORT)
-def export_decisions(query: Annotated[ExportQuery, Query()], resources: Shared) -> StreamingResponse:
+def export_decisions(
+    query: Annotated[ExportQuery, Query()], request: Request, resources: Shared
+) -> StreamingResponse:
     """All that match, oldest first. `jsonl` has every field; `csv` leaves out paths and notices."""
     headers = {"Content-Disposition": f'attachment; filename="decisions.{query.format}"'}
-    content = exporting.export(resources.db, query)
+    content = request.app.state.heavy_queue.stream(exporting.export(resources.db, query))
     return StreamingResponse(content, media_type=exporting.MEDIA_TYPES[query.format], headers=headers)
 
 
@@ -81,7 +86,7 @@ def export_decisions(query: Annotated[ExportQuery, Query()], resources: Shared) 
     "/{decision_id}",
     summary="Get a decision, with its inputs",
     response_model=RecordedDecision,
-    **operation(Scope.SCORE, NotFound),
+    **operation(Scope.SCORE, NotFound, heavy=False),
 )
 def get_decision(decision_id: str, request: Request, resources: Shared) -> Response:
     """A `score` key finds only the decisions that it made."""
@@ -94,11 +99,13 @@ def get_decision(decision_id: str, request: Request, resources: Shared) -> Respo
     response_model=Replay,
     **operation(Scope.TRAIN, NotFound),
 )
-async def replay_decision(decision_id: str, request: Request, resources: Shared) -> Response:
+async def replay_decision(
+    decision_id: str, request: Request, resources: Shared, all_values: AllValues = False
+) -> Response:
     """With the inputs and the version that are on record. Nothing is stored."""
     decision, body, record = await run_in_threadpool(service.find_with_version, resources.db, decision_id)
     version = await request.app.state.versions.load(record)
-    return _json(await run_in_threadpool(replay, decision, body, version))
+    return _json(await run_in_threadpool(replay, decision, body, version, all_values=all_values))
 
 
 @router.delete(

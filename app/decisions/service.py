@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import ColumnElement, Row, Select, select
+from sqlalchemy import ColumnElement, Row, Select, func, select
 
 from app.db import Database, find, first_id_at
 from app.decisions.schemas import Search, SearchQuery
@@ -21,10 +21,22 @@ Stored = Row[*tuple[Any, ...]]
 WITH_BODIES = select(
     DecisionRecord.id, DecisionRecord.format, DecisionRecord.went_bad, BodyRecord.request, BodyRecord.answer
 ).join(BodyRecord)
+PAGE_BYTES = 16 << 20
+_CHUNK_ROWS = 250
+# Both databases know a body's length without reading it.
+_SIZES = select(DecisionRecord.id, func.length(BodyRecord.request) + func.length(BodyRecord.answer)).join(
+    BodyRecord
+)
 # Numbers keep the digits that they were sent with. NaN, which is not JSON, was taken as missing.
 _AS_SENT = json.JSONDecoder(
     parse_float=orjson.Fragment, parse_int=orjson.Fragment, parse_constant=lambda _: None
 )
+
+
+class DecisionPage(NamedTuple):
+    items: Iterator[Json]
+    """Keep only what you need of each: parsed, a decision can take twenty times its size."""
+    next_cursor: str | None
 
 
 def matching(search: Search) -> list[ColumnElement[bool]]:
@@ -73,17 +85,41 @@ def get_decision(db: Database, decision_id: str, reader: str | None) -> Json:
     return describe(stored)
 
 
-def search_decisions(db: Database, search: SearchQuery) -> Json:
-    query = WITH_BODIES.where(*matching(search)).order_by(DecisionRecord.id.desc())
+def search_decisions(db: Database, search: SearchQuery) -> DecisionPage:
+    query = _SIZES.where(*matching(search)).order_by(DecisionRecord.id.desc())
     if search.cursor:
         query = query.where(DecisionRecord.id < search.cursor)
     with db.read() as session:
-        rows = session.execute(query.limit(search.limit + 1)).all()
-    shown = rows[: search.limit]
-    return {
-        "items": list(map(describe, shown)),
-        "next_cursor": shown[-1].id if len(rows) > len(shown) else None,
-    }
+        sizes = session.execute(query.limit(search.limit + 1)).all()
+    ids = next(_split_by_bytes(sizes[: search.limit]), [])
+    return DecisionPage(_read_decisions(db, ids), ids[-1] if len(sizes) > len(ids) else None)
+
+
+def all_matching(db: Database, search: Search) -> Iterator[Iterator[Json]]:
+    """The decisions that match, oldest first, in chunks that are bounded in rows and in bytes."""
+    for sizes in in_chunks(db, _SIZES.where(*matching(search)), _CHUNK_ROWS):
+        for ids in _split_by_bytes(sizes):
+            yield _read_decisions(db, ids)
+
+
+def _split_by_bytes(sizes: Sequence[Stored]) -> Iterator[list[str]]:
+    """The ids, in runs that each fit in a page. A decision that is larger than a page stands alone."""
+    ids, total = list[str](), 0
+    for decision_id, size in sizes:
+        if ids and total + size > PAGE_BYTES:
+            yield ids
+            ids, total = [], 0
+        ids.append(decision_id)
+        total += size
+    if ids:
+        yield ids
+
+
+def _read_decisions(db: Database, ids: list[str]) -> Iterator[Json]:
+    """In the order of `ids`, without any that were erased meanwhile. Each is parsed when it is reached."""
+    with db.connect() as connection:
+        found = {row.id: row for row in connection.execute(WITH_BODIES.where(DecisionRecord.id.in_(ids)))}
+    return (describe(found.pop(decision_id)) for decision_id in ids if decision_id in found)
 
 
 def find_by_key(db: Database, key_digest: bytes) -> BodyRecord | None:

@@ -97,7 +97,7 @@ def get_deployment_cutoffs(name: str, resources: Shared) -> Cutoffs:
 @router.post(
     "/deployments/{name}/rollback",
     summary="Switch back to a version",
-    **operation(Scope.ADMIN, NotFound, Conflict),
+    **operation(Scope.ADMIN, NotFound, Conflict, heavy=False),
 )
 async def roll_back(
     name: str, request: Request, resources: Shared, body: RollbackRequest = _ONE_STEP_BACK

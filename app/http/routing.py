@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from app.auth.scopes import Scope
 from app.errors import Forbidden, InvalidInput, Problem, TooBusy, TooLarge, Unauthorized, Unavailable, suggest
+from app.http.heavy import end_turn, take_turn
 from app.http.json_shape import check_shape
 from app.http.problems import as_problem, documented, problem_response
 from app.pagination import PageQuery
@@ -38,14 +39,22 @@ class Operation(TypedDict):
     openapi_extra: dict[str, Any]
 
 
-def operation(scope: Scope, *problems: type[Problem], limit: str = "max_json_size") -> Operation:
+def operation(
+    scope: Scope, *problems: type[Problem], limit: str = "max_json_size", heavy: bool = True
+) -> Operation:
     """Arguments for a route's decorator: the scope that it needs, and the problems particular to it.
 
-    `limit` names the setting that limits the size of its body.
+    `limit` names the setting that limits the size of its body. A `heavy` route waits for its turn. Any other
+    must be quick and urgent, or mostly wait, or call `take_turn` itself once it knows that it has much to do.
     """
     usual = (Unauthorized, Forbidden, TooLarge, InvalidInput, TooBusy, Unavailable)
     extra: dict[str, Any] = {"security": [{SECURITY_SCHEME: []}], "x-scope": scope.value, "x-limit": limit}
-    return Operation(responses=documented([*usual, *problems]), openapi_extra=extra)
+    return Operation(responses=documented([*usual, *problems]), openapi_extra=extra | {"x-heavy": heavy})
+
+
+def is_heavy(openapi_extra: dict[str, Any]) -> bool:
+    """Whether a route waits for its turn. Uploads are too large to wait in memory, and have their own."""
+    return openapi_extra.get("x-heavy", True) and openapi_extra["x-limit"] != "max_upload_size"
 
 
 class LimitedRequest(Request):
@@ -111,7 +120,7 @@ class GuardedRoute(APIRoute):
         if not self.openapi_extra:
             raise TypeError(f"{self.path} names no scope: pass **operation(...) to its decorator")
         scope = Scope(self.openapi_extra["x-scope"])
-        limit_setting = self.openapi_extra["x-limit"]
+        limit_setting, heavy = self.openapi_extra["x-limit"], is_heavy(self.openapi_extra)
         fields = get_flat_params(self.dependant)
         known = [
             field.alias for field in fields if not isinstance(field.field_info, params.Path | params.Header)
@@ -124,9 +133,14 @@ class GuardedRoute(APIRoute):
                 request.scope["auth"] = await request.app.state.keyring.authorize(header, scope)
                 if request.scope["query_string"]:
                     _refuse_unknown_parameters(request, known)
-                return await handle(LimitedRequest(request, limit_setting))
+                limited = LimitedRequest(request, limit_setting)
+                if heavy:
+                    await take_turn(limited)
+                return await handle(limited)
             except Exception as error:
                 return self.refuse(as_problem(error))
+            finally:
+                end_turn(request)
 
         return guarded
 

@@ -40,7 +40,7 @@ class _Snapshot:
     "/metrics",
     summary="Get metrics for Prometheus",
     response_class=PlainTextResponse,
-    **operation(Scope.SCORE),
+    **operation(Scope.SCORE, heavy=False),
 )
 async def get_metrics(request: Request, resources: Shared) -> Response:
     """The jobs and workers are those of the whole service. All else is of the process that answers."""

@@ -21,7 +21,9 @@ def list_jobs(page: Annotated[JobQuery, Query()], resources: Shared) -> Page[Job
     return service.list_jobs(resources, page)
 
 
-@router.get("/{job_id}", summary="Get a job, or wait for it to end", **operation(Scope.TRAIN, NotFound))
+@router.get(
+    "/{job_id}", summary="Get a job, or wait for it to end", **operation(Scope.TRAIN, NotFound, heavy=False)
+)
 async def get_job(job_id: str, request: Request, resources: Shared, wait: Wait = 0) -> Job:
     job = await run_in_threadpool(service.get_job, resources, job_id)
     if not wait or job.status not in UNFINISHED:
@@ -30,7 +32,9 @@ async def get_job(job_id: str, request: Request, resources: Shared, wait: Wait =
     return await run_in_threadpool(service.get_job, resources, job_id)
 
 
-@router.post("/{job_id}/cancel", summary="Cancel a job", **operation(Scope.TRAIN, NotFound, Conflict))
+@router.post(
+    "/{job_id}/cancel", summary="Cancel a job", **operation(Scope.TRAIN, NotFound, Conflict, heavy=False)
+)
 def cancel_job(job_id: str, resources: Shared) -> Job:
     """The job stops, and keeps nothing that it made. Cancelling twice is harmless."""
     return service.cancel_job(resources.db, job_id)

@@ -9,6 +9,7 @@ from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
 from app.http.routing import Paging, Shared, guarded_router, operation
 from app.models import service
+from app.models.answer_size import AnswerSize
 from app.models.model import Model
 from app.models.request import ModelRequest
 from app.models.rule_view import describe_rules, draw_rules
@@ -43,11 +44,15 @@ def get_model(model_id: str, resources: Shared) -> ModelDetails:
 
 @router.get("/{model_id}/rules", summary="Get a rule set", response_model=RuleSet, **_RULES_OPERATION)
 async def get_rules(
-    model_id: str, request: Request, rules_format: Annotated[RulesFormat, Query(alias="format")] = "json"
+    model_id: str,
+    request: Request,
+    resources: Shared,
+    rules_format: Annotated[RulesFormat, Query(alias="format")] = "json",
 ) -> Response:
     """For a `c50` model trained with `rules`."""
     model = await request.app.state.models.get(model_id)
-    return await run_in_threadpool(_render_rules, model, rules_format)
+    size = AnswerSize(resources.settings, "See the rules in the model's report")
+    return await run_in_threadpool(_render_rules, model, rules_format, size)
 
 
 @router.delete(
@@ -59,7 +64,7 @@ async def delete_model(model_id: str, request: Request, resources: Shared) -> No
     request.app.state.models.forget(model_id)
 
 
-def _render_rules(model: Model, rules_format: RulesFormat) -> Response:
+def _render_rules(model: Model, rules_format: RulesFormat, size: AnswerSize) -> Response:
     if rules_format == "text":
-        return PlainTextResponse(draw_rules(model))
-    return Response(orjson.dumps(describe_rules(model)), media_type="application/json")
+        return PlainTextResponse(draw_rules(model, size))
+    return Response(orjson.dumps(describe_rules(model, size, all_values=True)), media_type="application/json")

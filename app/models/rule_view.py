@@ -3,31 +3,36 @@
 from typing import Any
 
 import numpy as np
+import orjson
 
 from app.engine.c50.rules import Rules
 from app.engine.jit import Ints
 from app.engine.trees import NONE
 from app.errors import Conflict
+from app.models.answer_size import AnswerSize
 from app.models.conditions import quote
 from app.models.model import Model
 from app.models.tree_view import round_count
 
 
-def describe_rules(model: Model) -> dict[str, Any]:
+def describe_rules(
+    model: Model, size: AnswerSize | None = None, *, all_values: bool = False
+) -> dict[str, Any]:
+    """A `RuleSet`. Without `all_values`, each rule's text shortens its long lists of categories."""
     rules = _rules_of(model)
     weights = model.trees.tree_weight[rules.is_default]
     return {
         "trial_weights": (weights / weights.sum()).tolist(),
         "rules": [
-            _describe_rule(model, rules, number)
+            _describe_rule(model, rules, number, size, all_values)
             for number in np.lexsort((-rules.confidence, rules.is_default, rules.trial)).tolist()
         ],
     }
 
 
-def draw_rules(model: Model) -> str:
+def draw_rules(model: Model, size: AnswerSize) -> str:
     """Two lines for each rule, and under boosting a heading for each trial."""
-    described, lines = describe_rules(model), []
+    described, lines = describe_rules(model, size, all_values=True), []
     weights, trial = described["trial_weights"], None
     for rule in described["rules"]:
         if len(weights) > 1 and rule["trial"] != trial:
@@ -48,14 +53,20 @@ def _rules_of(model: Model) -> Rules:
     return model.rules
 
 
-def _describe_rule(model: Model, rules: Rules, number: int) -> dict[str, Any]:
+def _describe_rule(
+    model: Model, rules: Rules, number: int, size: AnswerSize | None, all_values: bool
+) -> dict[str, Any]:
     leaf = rules.leaf.item(number)
+    [text] = model.ways.rules([leaf], all_values=all_values)
+    conditions = model.ways.conditions(_way_to(model, leaf), size)
+    if size:
+        size.add(len(orjson.dumps([text, conditions])))
     return {
         "id": number,
         "trial": rules.trial.item(number),
         "default": rules.is_default.item(number),
-        "rule": model.ways.rules([leaf])[0],
-        "conditions": model.ways.conditions(_way_to(model, leaf)),
+        "rule": text,
+        "conditions": conditions,
         "prediction": model.node_prediction(leaf),
         "probabilities": model.node_probabilities(leaf),
         "samples": model.trees.samples.item(leaf),

@@ -12,6 +12,7 @@ from app.engine.c50.rivals import Contest
 from app.engine.jit import Floats, Ints
 from app.engine.joining import concatenate
 from app.engine.trees import NODE_FIELDS, Trees
+from app.models.answer_size import AnswerSize
 from app.models.model import Model
 from app.models.tree_view import order_nodes, round_count
 from app.models.ways import Ways
@@ -22,20 +23,22 @@ Cells = Iterable[bytes]
 _NULL = b"null"
 
 
-def write_tree(model: Model, tree: int) -> bytes:
+def write_tree(model: Model, tree: int, size: AnswerSize) -> bytes:
     """A `Tree`."""
-    nodes, weights = b",".join(_write_nodes(model, tree)), model.trees.tree_weight
+    nodes, weights = b",".join(_write_nodes(model, tree, size)), model.trees.tree_weight
     return b'{"weight":%b,"nodes":[%b]}' % (orjson.dumps(weights.item(tree) / float(weights.sum())), nodes)
 
 
-def _write_nodes(model: Model, tree: int) -> Cells:
+def _write_nodes(model: Model, tree: int, size: AnswerSize) -> Cells:
     trees, contest, nodes = model.trees, model.contest, order_nodes(model, tree)
     ids, below = nodes - nodes[0], nodes[1:]
+    conditions = model.ways.write_conditions(below, size=size)
+    size.add(sum(map(len, conditions)))
     return _objects(
         id=_numbers(ids),
         parent=[_NULL, *_numbers(model.ways.parents[below] - nodes[0])],
         leaf=_numbers(trees.n_children[nodes] == 0),
-        condition=[_NULL, *model.ways.write_conditions(below)],
+        condition=[_NULL, *conditions],
         samples=_numbers(trees.samples[nodes]),
         weight=_counts(trees.weight[nodes]),
         prediction=_predictions(model, nodes),
@@ -44,7 +47,7 @@ def _write_nodes(model: Model, tree: int) -> Cells:
         impurity=_numbers(trees.impurity[nodes]),
         gain=_numbers(_own_gains(trees, tree)[ids]),
         gain_ratio=_numbers(contest.ratios[nodes]) if contest and contest.ratios.size else repeat(_NULL),
-        competing_splits=_write_rivals(model, contest, nodes) if contest else repeat(_NULL),
+        competing_splits=_write_rivals(model, contest, nodes, size) if contest else repeat(_NULL),
     )
 
 
@@ -60,10 +63,10 @@ def _own_gains(trees: Trees, tree: int) -> Floats:
     return own._replace(first_child=own.first_child - np.int32(nodes.start)).gains()
 
 
-def _write_rivals(model: Model, contest: Contest, nodes: Ints) -> Cells:
+def _write_rivals(model: Model, contest: Contest, nodes: Ints, size: AnswerSize) -> Cells:
     (splits, stumps), ratios = contest.rivals, contest.rival_ratios
     names = list(map(orjson.dumps, model.encoder.names))
-    branches = iter(_write_branches(model, splits, stumps))
+    branches = iter(_write_branches(model, splits, stumps, size))
     rivals = _objects(
         feature=map(names.__getitem__, stumps.feature[stumps.roots].tolist()),
         gain=_numbers(stumps.gains()[stumps.roots]),
@@ -74,14 +77,14 @@ def _write_rivals(model: Model, contest: Contest, nodes: Ints) -> Cells:
     return (_array(rivals[start:end]) for start, end in zip(starts, ends, strict=True))
 
 
-def _write_branches(model: Model, splits: Ints, stumps: Trees) -> Cells:
+def _write_branches(model: Model, splits: Ints, stumps: Trees, size: AnswerSize) -> Cells:
     """Those of all the stumps, each worded as if it stood in its split's place."""
     children = np.flatnonzero(stumps.n_children == 0).astype(np.int32)
     both = concatenate([_without_outputs(model.trees), _without_outputs(stumps)])
     ways = Ways(both, model.encoder.features, [], "")
     places = splits.repeat(stumps.n_children[stumps.roots]).astype(np.int32)
     return _objects(
-        condition=ways.write_conditions(children + model.trees.n_nodes, places),
+        condition=ways.write_conditions(children + model.trees.n_nodes, places, size),
         samples=_numbers(stumps.samples[children]),
         class_counts=_by_class(model, _counts(stumps.class_weights(children))),
     )

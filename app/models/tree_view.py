@@ -8,6 +8,7 @@ import numpy as np
 from app.engine.jit import Ints
 from app.engine.trees import SPREAD, Trees
 from app.errors import Conflict, NotFound
+from app.models.answer_size import AnswerSize
 from app.models.conditions import Condition, describe, quote
 from app.models.model import Model
 from app.tabular.labels import plain_number
@@ -24,9 +25,10 @@ class Visit(NamedTuple):
     condition: Condition | None
 
 
-def draw_text(model: Model, tree: int) -> str:
+def draw_text(model: Model, tree: int, size: AnswerSize) -> str:
     """A line for each node, indented by its depth. A star marks a leaf."""
-    return "".join(f"{'  ' * visit.depth}{_line(model, tree, visit)}\n" for visit in walk(model, tree))
+    visits = walk(model, tree, size=size)
+    return "".join(f"{'  ' * visit.depth}{_line(model, tree, visit)}\n" for visit in visits)
 
 
 def round_count(count: float) -> float:
@@ -41,12 +43,14 @@ def check_tree(model: Model, tree: int) -> None:
         raise NotFound(f"The model has no tree {tree}. Choose from 0 to {trees.n_trees - 1}.")
 
 
-def walk(model: Model, tree: int, is_open: Callable[[int], bool] = lambda _: True) -> list[Visit]:
+def walk(
+    model: Model, tree: int, is_open: Callable[[int], bool] = lambda _: True, size: AnswerSize | None = None
+) -> list[Visit]:
     """Each node, followed by all below it if it `is_open`."""
     nodes = order_nodes(model, tree, is_open)
     root, below = nodes.item(0), nodes[1:]
     visits = {root: Visit(root, 0, None, 0, None)}
-    parents, conditions = model.ways.parents[below].tolist(), model.ways.conditions(below)
+    parents, conditions = model.ways.parents[below].tolist(), model.ways.conditions(below, size)
     for node, parent, condition in zip(below.tolist(), parents, conditions, strict=True):
         visits[node] = Visit(node, node - root, parent - root, visits[parent].depth + 1, condition)
     return list(visits.values())

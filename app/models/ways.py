@@ -1,6 +1,7 @@
 """What leads to a node, in the user's own names and values."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from app.engine.wording.pen import write
 from app.engine.wording.phrases import BOUND_GAP, UNSEEN, VALUE_GAP
 from app.engine.wording.reaches import chart
 from app.engine.wording.writers import Facts, write_conditions, write_paths, write_rules
+from app.models.answer_size import AnswerSize
 from app.models.conditions import Condition, quote
 from app.tabular.encoded import Encoded
 from app.tabular.feature import Feature
@@ -27,7 +29,11 @@ _spell = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 class Ways:
-    """Threads may share it."""
+    """Threads may share it.
+
+    Conditions define the model, so they list all their categories. Rules and paths are repeated for every
+    row, so they shorten a long list unless `all_values` is set.
+    """
 
     def __init__(
         self, trees: Trees, features: Sequence[Feature], classes: Sequence[str], without_steps: str
@@ -39,44 +45,75 @@ class Ways:
         is_date = [feature.kind == "date" for feature in features]
         self._features = features
         self._atlas = chart(trees, map(_both_spellings, words), n_categories, is_date)
-        self._desk_size = max(n_categories) + int(trees.depths().max()) + 1
+        self._atlas_in_full = self._atlas._replace(max_listed=sys.maxsize)
+        self.max_categories = max(n_categories)
+        self._desk_size = self.max_categories + int(trees.depths().max()) + 1
         self.parents = self._atlas.parents
         self.n_bytes = self.parents.nbytes + self._atlas.words.nbytes + self._atlas.word_starts.nbytes
 
-    def conditions(self, nodes: Ints) -> list[Condition]:
-        return list(orjson.loads(b"[%b]" % b",".join(self.write_conditions(nodes))))
+    def conditions(self, nodes: Ints, size: AnswerSize | None = None) -> list[Condition]:
+        return list(orjson.loads(b"[%b]" % b",".join(self.write_conditions(nodes, size=size))))
 
-    def write_conditions(self, nodes: Ints, splits: Ints | None = None) -> list[bytes]:
+    def write_conditions(
+        self, nodes: Ints, splits: Ints | None = None, size: AnswerSize | None = None
+    ) -> list[bytes]:
         """For nodes other than roots. With `splits`, as if the parent of each stood in that one's place."""
         places = self.parents[nodes] if splits is None else splits
-        return self._write(write_conditions, (nodes, places), len(nodes) * _ROOM_A_CONDITION).splitlines()
+        room = len(nodes) * _ROOM_A_CONDITION
+        return self._write(write_conditions, (nodes, places), room, size, all_values=True).splitlines()
 
-    def rules(self, nodes: Sequence[int], *, with_missing: bool = False) -> list[str]:
+    def rules(
+        self, nodes: Sequence[int], *, with_missing: bool = False, all_values: bool = False
+    ) -> list[str]:
         """Each one's steps, merged. `with_missing` says wherever a missing value gets there too."""
         matrix = np.full((len(nodes), len(self._features)), math.nan if with_missing else 0.0)
-        return self.rules_of_rows(np.array(nodes, np.int32), matrix)
+        return self.rules_of_rows(np.array(nodes, np.int32), matrix, all_values=all_values)
 
-    def rules_of_rows(self, leaves: Ints, matrix: Floats) -> list[str]:
+    def rules_of_rows(
+        self, leaves: Ints, matrix: Floats, size: AnswerSize | None = None, *, all_values: bool = False
+    ) -> list[str]:
         """Each is true of its row of a matrix from `mark_unseen`."""
-        written = self._write(write_rules, (leaves, matrix), len(leaves) * _ROOM_A_RULE)
+        written = self._write(
+            write_rules, (leaves, matrix), len(leaves) * _ROOM_A_RULE, size, all_values=all_values
+        )
         return list(orjson.loads(b"[%b]" % written))
 
-    def paths(self, facts: Facts, ends: Ends, encoded: Encoded, matrix: Floats) -> list[bytes]:
+    def paths(
+        self,
+        facts: Facts,
+        ends: Ends,
+        encoded: Encoded,
+        matrix: Floats,
+        size: AnswerSize | None = None,
+        *,
+        all_values: bool = False,
+    ) -> list[bytes]:
         """An array of `Path` for each row of `ends`. The matrix is from `mark_unseen`."""
         room = len(ends.rows) * _ROOM_A_PATH
-        written = self._write(write_paths, (facts, ends, matrix), room, encoded)
+        written = self._write(write_paths, (facts, ends, matrix), room, size, encoded, all_values=all_values)
         return written.split(b"\n", ends.rows.item(-1) - ends.rows.item(0))  # spares one row the search
 
     def _write(
-        self, writer: Callable[..., None], more: tuple[Any, ...], room: int, encoded: Encoded | None = None
+        self,
+        writer: Callable[..., None],
+        more: tuple[Any, ...],
+        room: int,
+        size: AnswerSize | None,
+        encoded: Encoded | None = None,
+        *,
+        all_values: bool,
     ) -> bytes:
-        desk = np.empty(self._desk_size, np.int32)
-        text = write(writer, (self._atlas, desk, *more), min(room, _MOST_ROOM), _spell)
+        """Text that would not fit in `size` is refused unwritten. The caller adds what it keeps."""
+        atlas, desk = self._atlas_in_full if all_values else self._atlas, np.empty(self._desk_size, np.int32)
+        check_size = size.check if size else None
+        text = write(writer, (atlas, desk, *more), min(room, _MOST_ROOM), _spell, check_size)
         if 0 not in text:
             return text
         parts = text.split(b"\0")
         fillings = {gap: self._fill(gap, encoded) for gap in set(parts[1::2])}
         parts[1::2] = map(fillings.__getitem__, parts[1::2])
+        if size:
+            size.check(sum(map(len, parts)))  # a long unseen value is repeated at each step that tests it
         return b"".join(parts)
 
     def _fill(self, gap: bytes, encoded: Encoded | None) -> bytes:

@@ -3,17 +3,28 @@ from typing import Any
 import orjson
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel
 
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
 from app.http.direct import DirectRoute
+from app.http.heavy import take_turn
+from app.http.long_arrays import PIECE_BYTES
 from app.http.routing import operation
+from app.models.answer_size import AnswerSize
 from app.models.model import Model
 from app.predictions.contributions import write_contributions
 from app.predictions.many_rows import parse_with_columns
 from app.predictions.schemas import PredictionRequest, Predictions
 from app.predictions.scoring import count_paths
-from app.predictions.workload import NODES_A_PATH, QUICK_WORK, check_contributions, check_paths, check_rows
+from app.predictions.workload import (
+    NODES_A_PATH,
+    QUICK_WORK,
+    check_contributions,
+    check_paths,
+    check_rows,
+    path_work,
+)
 from app.predictions.writing import write_predictions
 from app.settings import Settings
 from app.tabular.plain import Columns
@@ -21,6 +32,11 @@ from app.tabular.plain import Columns
 
 class _RowsRoute(DirectRoute):
     load_long = staticmethod(parse_with_columns)
+
+    async def read_body(self, request: Request) -> BaseModel:
+        if len(await request.body()) >= PIECE_BYTES:
+            await take_turn(request)
+        return await super().read_body(request)
 
 
 router = APIRouter(prefix="/v1/models", tags=["Predictions"], route_class=_RowsRoute)
@@ -30,7 +46,7 @@ router = APIRouter(prefix="/v1/models", tags=["Predictions"], route_class=_RowsR
     "/{model_id}/predictions",
     summary="Predict, with the path to each leaf",
     response_model=Predictions,
-    **operation(Scope.SCORE, NotFound, Conflict),
+    **operation(Scope.SCORE, NotFound, Conflict, heavy=False),
 )
 async def create_predictions(model_id: str, body: PredictionRequest, request: Request) -> Response:
     """A row's result never depends on the other rows. Nothing is stored."""
@@ -40,13 +56,14 @@ async def create_predictions(model_id: str, body: PredictionRequest, request: Re
     fewest_paths, most_paths = count_paths(model, body.paths_wanted)
     check_rows(n_rows, settings)
     check_paths(n_rows * fewest_paths, settings)
-    work = n_rows * (1 + most_paths + model.most_paths // NODES_A_PATH)
+    work = n_rows * (1 + most_paths * path_work(model) + model.most_paths // NODES_A_PATH)
     if "contributions" in body.explain:
         check_contributions(n_rows, model, settings)
         work += n_rows * model.trees.n_nodes // NODES_A_PATH if model.has_explainer else QUICK_WORK + 1
     if work <= QUICK_WORK:
         response = _answer(model_id, model, body, settings)
     else:
+        await take_turn(request)
         response = await run_in_threadpool(_answer, model_id, model, body, settings)
     state.metrics.rows_scored["predictions"] += n_rows
     return response
@@ -63,8 +80,13 @@ def _write_rows(model: Model, body: PredictionRequest, settings: Settings) -> li
     rows: Any = body.rows
     encoder = model.encoder
     encoded = encoder.encode_columns(rows.by_name) if isinstance(rows, Columns) else encoder.encode_rows(rows)
-    predictions = write_predictions(model, encoded, body.paths_wanted, settings)
+    size = AnswerSize(settings, "Send fewer rows, ask for less explanation, use a batch prediction")
+    predictions = write_predictions(
+        model, encoded, body.paths_wanted, settings, size, all_values=body.all_values
+    )
     if "contributions" not in body.explain:
         return predictions
-    parts = zip(predictions, write_contributions(model, encoded.matrix, body.explain_class), strict=True)
-    return [b'%b,"contributions":%b}' % (prediction[:-1], more) for prediction, more in parts]
+    for row, contributions in enumerate(write_contributions(model, encoded.matrix, body.explain_class)):
+        size.add(len(contributions))
+        predictions[row] = b'%b,"contributions":%b}' % (predictions[row][:-1], contributions)
+    return predictions

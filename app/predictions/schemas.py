@@ -53,6 +53,8 @@ class PredictionRequest(Explaining):
     """Each needs a field for every feature, with null for a missing value. Other fields are ignored."""
     max_paths: int | None = Field(3, ge=1, strict=True)
     """How many paths to give for each row, nearest to its answer first. Null gives all, in tree order."""
+    all_values: bool = Field(False, strict=True)
+    """List every category in steps and rules. Otherwise more than 50 are shortened to one and a count."""
 
     @model_validator(mode="before")
     @classmethod
@@ -68,6 +70,9 @@ class PredictionRequest(Explaining):
 
 
 class Step(Test):
+    n_values: int = Field(default_factory=int)
+    """Present if more than 50 categories can get here: how many. `values` then holds just one of them,
+    which is `observed` unless the step was taken `as_missing`."""
     observed: float | str | None
     """The row's value, after any preparation."""
     sent: float | str | None = None

@@ -8,6 +8,13 @@ from app.settings import PREFIX, Settings
 QUICK_WORK = 100
 # Weighing this many nodes, for contributions or to choose among paths, takes as long as wording one path.
 NODES_A_PATH = 1000
+# Sifting this many categories at each of its steps doubles the time of a path.
+_CATEGORIES_A_PATH = 200
+
+
+def path_work(model: Model) -> int:
+    """The work of wording one path of this model, where that of an ordinary model is 1."""
+    return 1 + model.ways.max_categories // _CATEGORIES_A_PATH
 
 
 def check_rows(n_rows: int, settings: Settings) -> None:

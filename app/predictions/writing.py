@@ -7,6 +7,7 @@ import orjson
 from numpy.typing import NDArray
 
 from app.engine.voting import count_votes
+from app.models.answer_size import AnswerSize
 from app.models.model import Model
 from app.models.ways import mark_unseen
 from app.predictions.scoring import Block, choose_paths, count_paths, score_blocks
@@ -19,7 +20,13 @@ Fields = tuple[bytes, list[Iterable[bytes]]]
 
 
 def write_predictions(
-    model: Model, encoded: Encoded, max_paths: int | None, settings: Settings
+    model: Model,
+    encoded: Encoded,
+    max_paths: int | None,
+    settings: Settings,
+    size: AnswerSize,
+    *,
+    all_values: bool = False,
 ) -> list[bytes]:
     """A `Prediction` for each row. `max_paths` is 0 for bare scores, and None for every path."""
     predictions: list[bytes] = []
@@ -33,8 +40,9 @@ def write_predictions(
             n_paths += len(ends.rows)  # with C5.0, only scoring tells how many there are
             check_paths(n_paths, settings)
             template += b',"paths":%b'
-            columns.append(model.ways.paths(model.facts, ends, encoded, marked))
+            columns.append(model.ways.paths(model.facts, ends, encoded, marked, size, all_values=all_values))
         predictions += map((b"{%b}" % template).__mod__, zip(*columns, strict=True))
+        size.add(sum(map(len, predictions[block.rows.start :])))
     return predictions
 
 

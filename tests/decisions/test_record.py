@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import update
 
+from app.decisions.service import PAGE_BYTES
 from app.decisions.tables import BodyRecord
 from tests.api import answer
 from tests.decisions.lending import RISKY, SAFE, Lender
@@ -146,3 +147,16 @@ def test_an_export_has_every_decision_and_no_formula(client, lender, tree):
         float(rows[7]["probability"]) == made[7]["probability"] and json.loads(rows[7]["applicant"]) == RISKY
     )
     assert (rows[7]["reason_1_text"], rows[7]["reason_4_text"]) == (made[7]["reasons"][0]["text"], "")
+
+
+def test_large_decisions_end_a_page_early_and_none_is_skipped(lender, tree):
+    lender.deploy(tree)
+    n_decisions = PAGE_BYTES // 250_000 + 3
+    made = sorted(ids(lender.decide_all([SAFE | {"note": "x" * 250_000}] * n_decisions)))
+    query = {"deployment": lender.name, "limit": 1000}
+    first = answer(lender.client.get("/v1/decisions", params=query))
+    last = answer(lender.client.get("/v1/decisions", params=query | {"cursor": first["next_cursor"]}))
+    assert n_decisions - 5 < len(first["items"]) < n_decisions and last["next_cursor"] is None
+    assert ids(first["items"] + last["items"]) == made[::-1]
+    exported = lender.client.get(f"/v1/decisions/export?deployment={lender.name}&format=jsonl")
+    assert ids(map(json.loads, exported.content.splitlines())) == made

@@ -28,13 +28,24 @@ class Pen(NamedTuple):
     used: NDArray[np.int64]  # of the text, and of the floats
 
 
-def write(writer: Callable[..., None], arguments: tuple[Any, ...], room: int, spell: Spell) -> bytes:
-    """Call a kernel with a pen and the `arguments`. A text longer than `room` takes two calls."""
+def write(
+    writer: Callable[..., None],
+    arguments: tuple[Any, ...],
+    room: int,
+    spell: Spell,
+    check_size: Callable[[int], None] | None = None,
+) -> bytes:
+    """Call a kernel with a pen and the `arguments`. A text longer than `room` takes two calls.
+
+    `check_size` is told the text's length without its floats, and may raise before memory is taken for it.
+    """
     most_floats = room // _BYTES_A_FLOAT
     used = np.zeros(2, np.int64)
     pen = Pen(np.empty(room, np.uint8), np.empty(most_floats), np.empty(most_floats, np.int64), used)
     writer(pen, *arguments)
     n_bytes, n_floats = used.tolist()
+    if check_size:
+        check_size(n_bytes)
     if n_bytes > room or n_floats > most_floats:
         return write(writer, arguments, max(n_bytes, n_floats * _BYTES_A_FLOAT), spell)
     digits = np.frombuffer(spell(pen.floats[:n_floats])[1:-1] + _PADDING, np.uint8)

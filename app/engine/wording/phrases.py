@@ -57,8 +57,8 @@ def put_number(pen: Pen, number: float) -> None:
 
 
 @shared
-def put_condition(pen: Pen, atlas: Atlas, way: Ints, codes: Ints) -> Reach:
-    """That of the way's last step, as an object that is left open."""
+def put_condition(pen: Pen, atlas: Atlas, way: Ints, codes: Ints, value: float) -> Reach:
+    """That of the way's last step, as an object that is left open. A shortened list shows `value`."""
     feature, split = tested_above(atlas, way[-1]), split_above(atlas, way[-1])
     reach, is_second = find_reach(atlas, way, feature, codes), child_number(atlas, way[-1]) > 0
     put(pen, spelled('{"feature":'))
@@ -73,8 +73,11 @@ def put_condition(pen: Pen, atlas: Atlas, way: Ints, codes: Ints) -> Reach:
             put_number(pen, atlas.threshold[split])
     elif reach.n_codes and reach.was_narrowed:
         put(pen, spelled(',"operator":"in","values":['))
-        _put_categories(pen, atlas, feature, codes[: reach.n_codes], IN_JSON)
+        _put_categories(pen, atlas, feature, codes[: reach.n_codes], value, IN_JSON)
         put(pen, spelled("]"))
+        if reach.n_codes > atlas.max_listed:
+            put(pen, spelled(',"n_values":'))
+            put_integer(pen, reach.n_codes)
     elif reach.n_codes if is_categorical else not is_second:
         put(pen, spelled(',"operator":"is_present"'))
     else:
@@ -116,13 +119,13 @@ def _put_clause(pen: Pen, atlas: Atlas, feature: int, reach: Reach, codes: Ints,
         _put_bound(pen, atlas, feature, reach.low)
         put(pen, spelled(" <= "))
     put_word(pen, atlas, feature, _IN_RULE)
-    _put_predicate(pen, atlas, feature, reach, codes)
+    _put_predicate(pen, atlas, feature, reach, codes, value)
     if is_left_out:
         put(pen, spelled(" or unseen)") if value == UNSEEN else spelled(" or missing)"))
 
 
 @inline
-def _put_predicate(pen: Pen, atlas: Atlas, feature: int, reach: Reach, codes: Ints) -> None:
+def _put_predicate(pen: Pen, atlas: Atlas, feature: int, reach: Reach, codes: Ints, value: float) -> None:
     if not reach.has_values:
         put(pen, spelled(" is missing"))
     elif reach.low != NONE or reach.high != NONE:
@@ -132,7 +135,11 @@ def _put_predicate(pen: Pen, atlas: Atlas, feature: int, reach: Reach, codes: In
         put(pen, spelled(" is present"))
     else:
         put(pen, spelled(" is ") if reach.n_codes == 1 else spelled(" in {"))
-        _put_categories(pen, atlas, feature, codes[: reach.n_codes], _IN_RULE)
+        _put_categories(pen, atlas, feature, codes[: reach.n_codes], value, _IN_RULE)
+        if reach.n_codes > atlas.max_listed:
+            put(pen, spelled(", ("))  # no category looks like this, since one with brackets is quoted
+            put_integer(pen, reach.n_codes - 1)
+            put(pen, spelled(" more)"))
         if reach.n_codes > 1:
             put(pen, spelled("}"))
 
@@ -147,8 +154,15 @@ def _put_bound(pen: Pen, atlas: Atlas, feature: int, split: int) -> None:
 
 
 @inline
-def _put_categories(pen: Pen, atlas: Atlas, feature: int, codes: Ints, where: int) -> None:
-    for position, code in enumerate(codes):
+def _put_categories(pen: Pen, atlas: Atlas, feature: int, codes: Ints, value: float, where: int) -> None:
+    """All of them if they are few. Otherwise just `value`, or the first if it is not among them."""
+    start, stop = 0, len(codes)
+    if stop > atlas.max_listed:
+        for position, code in enumerate(codes):
+            if code == value:
+                start = position
+        stop = start + 1
+    for position, code in enumerate(codes[start:stop]):
         if position:
             put(pen, spelled(",") if where == IN_JSON else spelled(", "))
         put_word(pen, atlas, atlas.first_category[feature] + code, where)

@@ -12,6 +12,9 @@ from app.engine.jit import Bytes, Flags, Floats, Ints, inline, unsigned
 from app.engine.machine import prefetch
 from app.engine.trees import NONE, SPREAD, Trees
 
+MAX_LISTED = 50
+"""By default, a longer list of categories is shortened to one of them and a count."""
+
 
 class Atlas(NamedTuple):
     """The trees, and what their features and categories are called."""
@@ -27,6 +30,7 @@ class Atlas(NamedTuple):
     word_starts: NDArray[np.int64]  # two for each: in JSON, and within the JSON string of a rule
     first_category: Ints  # per feature, and one more: the number of a word
     is_date: Flags
+    max_listed: int = MAX_LISTED
 
 
 def chart(

@@ -40,7 +40,7 @@ def write_conditions(pen: Pen, atlas: Atlas, desk: Ints, nodes: Ints, splits: In
     for position, node in enumerate(nodes):
         start = trace(atlas, splits[position], desk[:-1])
         desk[-1] = node
-        reach = put_condition(pen, atlas, desk[start:], desk)
+        reach = put_condition(pen, atlas, desk[start:], desk, math.nan)
         put(pen, spelled(',"takes_missing":'))
         put(pen, spelled("true}\n") if reach.has_missing else spelled("false}\n"))
 
@@ -70,10 +70,11 @@ def write_paths(pen: Pen, atlas: Atlas, desk: Ints, facts: Facts, ends: Ends, ma
         for step, node in enumerate(way):
             if step:
                 put(pen, spelled(","))
-            put_condition(pen, atlas, way[: step + 1], desk)
+            feature = tested_above(atlas, node)
+            put_condition(pen, atlas, way[: step + 1], desk, matrix[row, feature])
             put(pen, spelled(',"samples":'))
             put_integer(pen, facts.samples[node])
-            _put_observed(pen, atlas, facts, matrix, row, tested_above(atlas, node))
+            _put_observed(pen, atlas, facts, matrix, row, feature)
         put(pen, spelled("]}"))
     put(pen, spelled("]"))
 

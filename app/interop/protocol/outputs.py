@@ -1,5 +1,6 @@
 """The tensors that a model takes and gives, and the response that carries them."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from app.errors import InvalidInput
 from app.interop.protocol.schemas import Datatype, InferenceRequest, ModelMetadata, Parameters, TensorMetadata
 from app.interop.protocol.served import Served
 from app.interop.protocol.tensors import to_bytes
+from app.models.answer_size import AnswerSize
 from app.models.model import Model
 from app.predictions.rules import score_with_rules
 from app.predictions.scoring import notice_texts
@@ -21,13 +23,14 @@ from app.tabular.feature import Feature
 from app.tabular.labels import quoted
 
 _TEXT: Parameters = {"content_type": "str"}  # how MLServer marks bytes that are text
+_BYTES_A_NUMBER = 8  # as a binary tensor; in JSON most are longer
 
 
 class Scored:
     """Rows, and what the model makes of them. Only what a request asks for is worked out."""
 
-    def __init__(self, model: Model, encoded: Encoded) -> None:
-        self._model, self._encoded = model, encoded
+    def __init__(self, model: Model, encoded: Encoded, size: AnswerSize) -> None:
+        self._model, self._encoded, self.size = model, encoded, size
         self.n_rows = len(encoded.matrix)
 
     @cached_property
@@ -35,13 +38,20 @@ class Scored:
         return self._model.predictor.predict(self._encoded.matrix)
 
     def labels(self) -> list[str]:
-        return [self._model.classes[code] for code in self._model.predictor.choose(self.scores).tolist()]
+        codes = self._model.predictor.choose(self.scores).tolist()
+        return self._counted([self._model.classes[code] for code in codes])
 
     def rules(self) -> list[str]:
-        return score_with_rules(self._model, self._encoded, Control(threads=1))[1] if self.n_rows else []
+        if not self.n_rows:
+            return []
+        return score_with_rules(self._model, self._encoded, Control(threads=1), self.size)[1]
 
     def notices(self) -> list[str]:
-        return [text or "" for text in notice_texts(self._model, self._encoded)]
+        return self._counted([text or "" for text in notice_texts(self._model, self._encoded)])
+
+    def _counted(self, texts: list[str]) -> list[str]:
+        self.size.add(sum(map(len, texts)))
+        return texts
 
 
 class Output(NamedTuple):
@@ -91,6 +101,8 @@ def write_response(
     """The JSON, and the tensors that follow it as bytes."""
     tensors, raw = [], []
     for name, (output, as_bytes) in wanted.items():
+        if output.datatype == "FP64":
+            scored.size.add(scored.n_rows * math.prod(output.row_shape) * _BYTES_A_NUMBER)
         tensor, values = output.describe(name, scored.n_rows), output.compute(scored)
         if as_bytes:
             raw.append(to_bytes(values))

@@ -6,6 +6,7 @@ from fastapi.concurrency import run_in_threadpool
 from app import logs
 from app.errors import Conflict, NotFound, Unavailable
 from app.http import health
+from app.http.heavy import take_turn
 from app.http.routing import Shared
 from app.interop.protocol.inputs import JSON_LENGTH_HEADER, read_columns
 from app.interop.protocol.outputs import Scored, Wanted, choose_outputs, describe_model, write_response
@@ -26,7 +27,8 @@ from app.interop.protocol.schemas import (
     ServerReady,
 )
 from app.interop.protocol.served import Served, check_ready, find_served
-from app.predictions.workload import NODES_A_PATH, QUICK_WORK, check_paths, check_rows
+from app.models.answer_size import AnswerSize
+from app.predictions.workload import NODES_A_PATH, QUICK_WORK, check_paths, check_rows, path_work
 
 _TAG = "Open Inference Protocol"
 _BINARY = "application/octet-stream"
@@ -127,17 +129,20 @@ async def _infer(served: Served, body: InferenceRequest, request: Request) -> Re
     state, wanted, n_rows = request.app.state, choose_outputs(served, body), body.n_rows
     check_rows(n_rows, state.resources.settings)
     check_paths(n_rows if "rule" in wanted else 0, state.resources.settings)
-    if n_rows * (2 + served.model.most_paths // NODES_A_PATH) <= QUICK_WORK:
-        response = _answer(served, body, wanted)
+    size = AnswerSize(state.resources.settings, "Send fewer rows, ask for fewer `outputs`")
+    rule_work = path_work(served.model) if "rule" in wanted else 1
+    if n_rows * (1 + rule_work + served.model.most_paths // NODES_A_PATH) <= QUICK_WORK:
+        response = _answer(served, body, wanted, size)
     else:
-        response = await run_in_threadpool(_answer, served, body, wanted)
+        await take_turn(request)
+        response = await run_in_threadpool(_answer, served, body, wanted, size)
     state.metrics.rows_scored["inference_protocol"] += n_rows
     return response
 
 
-def _answer(served: Served, body: InferenceRequest, wanted: dict[str, Wanted]) -> Response:
+def _answer(served: Served, body: InferenceRequest, wanted: dict[str, Wanted], size: AnswerSize) -> Response:
     encoder = served.model.encoder
-    scored = Scored(served.model, encoder.encode_columns(read_columns(body, encoder)))
+    scored = Scored(served.model, encoder.encode_columns(read_columns(body, encoder)), size)
     response_id = logs.request_id.get().decode() if body.id is None else body.id
     head, raw = write_response(served, response_id, wanted, scored)
     if not raw:

@@ -11,6 +11,7 @@ from fastapi.routing import APIRoute
 from app.auth.scopes import Scope
 from app.errors import Conflict, InvalidInput, NotFound, Problem, TooBusy, TooLarge, Unauthorized, Unavailable
 from app.http.direct import DirectRoute
+from app.http.heavy import take_turn
 from app.http.problems import as_problem, problem_headers
 from app.http.routing import GuardedRoute, Operation, operation
 from app.interop.protocol.inputs import parse_inference
@@ -37,7 +38,7 @@ def protocol_operation() -> Operation:
     responses = documented_errors(
         [InvalidInput, Unauthorized, NotFound, Conflict, TooLarge, TooBusy, Unavailable]
     )
-    return Operation(responses=responses, openapi_extra=operation(Scope.SCORE)["openapi_extra"])
+    return Operation(responses=responses, openapi_extra=operation(Scope.SCORE, heavy=False)["openapi_extra"])
 
 
 def _status(problem: type[Problem]) -> int:
@@ -69,4 +70,5 @@ class InferenceRoute(KeyedRoute, DirectRoute):
         body, headers, settings = await request.body(), request.headers, request.app.state.resources.settings
         if len(body) <= _QUICK_BYTES and "content-encoding" not in headers:
             return parse_inference(body, headers, settings)
+        await take_turn(request)
         return await run_in_threadpool(parse_inference, body, headers, settings)

@@ -15,6 +15,7 @@ from app.decisions.deciding import assess
 from app.deployments.active import LoadedVersion
 from app.errors import Fault, InvalidInput
 from app.http.routing import Shared
+from app.models.answer_size import AnswerSize
 from app.models.model import Model
 from app.models.service import get_model
 from app.predictions.writing import write_predictions
@@ -57,7 +58,8 @@ def try_model(model_id: str, request: Request, form: Submitted, model: Loaded, r
         row = _encode(model, form)
     except InvalidInput as problem:
         return _show(request, "try_model", model, form, problem=problem, details=details)
-    [written] = write_predictions(model, row, _MOST_PATHS, resources.settings)
+    size = AnswerSize(resources.settings, "Give shorter values")
+    [written] = write_predictions(model, row, _MOST_PATHS, resources.settings, size)
     prediction = orjson.Fragment(written)
     return _show(request, "try_model", model, form, details=details, **explain(model, row, prediction))
 

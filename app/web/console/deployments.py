@@ -45,12 +45,13 @@ def list_decisions(name: str, request: Request, resources: Shared) -> Response:
     deployment = service.get_deployment(resources.db, name)
     search = validate(SearchQuery, {**_filled_in(request), "deployment": name, "limit": _DECISIONS_A_PAGE})
     page, details = search_decisions(resources.db, search), get_model(resources.db, deployment.model_id)
+    items = [decision | {"applicant": None, "paths": None} for decision in page.items]  # these may be large
     return show(
         request,
         "decisions",
         deployment=deployment,
         details=details,
-        page=page,
+        page={"items": items, "next_cursor": page.next_cursor},
         form=request.query_params,
         notice_codes=get_args(NoticeCode),
     )

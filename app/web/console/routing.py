@@ -12,9 +12,10 @@ from fastapi.routing import APIRoute
 
 from app.auth.scopes import Scope
 from app.errors import Forbidden, Problem, Unauthorized
+from app.http.heavy import end_turn, take_turn
 from app.http.problems import as_problem, problem_headers
 from app.http.proxy import route_path
-from app.http.routing import LimitedRequest
+from app.http.routing import LimitedRequest, is_heavy
 from app.web.console.sessions import find_key_digest
 from app.web.rendering import render
 from app.web.responses import locked_down
@@ -61,6 +62,7 @@ class PageRoute(APIRoute):
         if not self.openapi_extra:
             raise TypeError(f"{self.path} names no scope: pass **needs(...) to its decorator")
         scope, limit_setting = self.openapi_extra["x-scope"], self.openapi_extra["x-limit"]
+        heavy = scope and is_heavy(self.openapi_extra)  # those without a key must not fill the queue
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
@@ -69,13 +71,18 @@ class PageRoute(APIRoute):
                     _refuse_other_origins(request)
                 if scope:
                     await _admit(request, scope)
-                return await handle(LimitedRequest(request, limit_setting))
+                limited = LimitedRequest(request, limit_setting)
+                if heavy:
+                    await take_turn(limited)
+                return await handle(limited)
             except Unauthorized:
                 path = route_path(request.scope)
                 wanted = request.method in _READING and path != "/"
                 return go_to(f"{SIGN_IN}?{urlencode({'then': path})}" if wanted else SIGN_IN)
             except Exception as error:
                 return show(request, "problem", as_problem(error))
+            finally:
+                end_turn(request)
 
         return guarded
 

@@ -8,6 +8,7 @@ from app.errors import Conflict, InvalidInput, NotFound
 from app.evaluations.schemas import PerformanceQuery
 from app.evaluations.service import get_evaluation, get_performance
 from app.http.routing import Shared, guarded_router, operation
+from app.models.answer_size import AnswerSize
 from app.models.schemas import Tree
 from app.models.service import get_model
 from app.models.tree_json import write_tree
@@ -61,14 +62,17 @@ def _tree(outline: Outline, tree_format: str) -> Response:
     response_model=Tree,
     **_answering(Scope.SCORE, DOT, "text/plain"),
 )
-def get_tree(tree: TreeNumber, query: Annotated[TreeQuery, Query()], model: Loaded) -> Response:
+def get_tree(
+    tree: TreeNumber, query: Annotated[TreeQuery, Query()], model: Loaded, resources: Shared
+) -> Response:
     if query.format in ("svg", "dot"):
         return _tree(outline_tree(model, tree, query.depth), query.format)
     if query.depth:
         raise InvalidInput.at("depth", "Only `svg` and `dot` are cut at a depth. Leave `depth` out.")
+    size = AnswerSize(resources.settings, "Ask for `svg` or `dot` with a `depth`")
     if query.format == "text":
-        return PlainTextResponse(draw_text(model, tree))
-    return Response(write_tree(model, tree), media_type="application/json")
+        return PlainTextResponse(draw_text(model, tree, size))
+    return Response(write_tree(model, tree, size), media_type="application/json")
 
 
 @router.post(f"{_MODEL}/path", summary="Draw a tree with a row's path lit up", **_drawing(Scope.SCORE, DOT))

@@ -1,0 +1,103 @@
+"""The queue in which heavy requests take turns, so that they leave the processor to live decisions."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator, Iterator
+from contextlib import closing
+
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from app.errors import TooBusy
+from app.settings import PREFIX, Settings
+
+# A decision lets go of the GIL dozens of times, and beside a busy thread waits this long to get it back.
+# Python's default is 5 ms.
+_SWITCH_SECONDS = 5e-5
+_ALONE_SECONDS = 1.0
+_BYTES_A_PLACE = 1 << 20
+_RETRY_SECONDS = 5
+_TURN = "leafpath.turn"
+
+
+def shorten_switch_interval() -> None:
+    sys.setswitchinterval(_SWITCH_SECONDS)
+
+
+class Turn:
+    """One request's permission to work. It holds both of the queue's locks when it starts."""
+
+    def __init__(self, running: asyncio.Semaphore, alone: asyncio.Lock, alone_seconds: float) -> None:
+        self._running, self._alone, self._is_alone = running, alone, True
+        self._timer = asyncio.get_running_loop().call_later(alone_seconds, self._let_next_start)
+
+    def close(self) -> None:
+        self._timer.cancel()
+        self._let_next_start()
+        self._running.release()
+
+    def _let_next_start(self) -> None:
+        if self._is_alone:
+            self._is_alone = False
+            self._alone.release()
+
+
+class HeavyQueue:
+    """Starts heavy requests in order of arrival. Use it from the event loop only.
+
+    They run one at a time, because threads that share the GIL gain little and each delays a decision. But
+    after `alone_seconds` the next may start, so that one slow request does not stop all the others.
+    """
+
+    def __init__(self, settings: Settings, alone_seconds: float = _ALONE_SECONDS) -> None:
+        self._running, self._alone = asyncio.Semaphore(settings.concurrent_heavy_requests), asyncio.Lock()
+        self._alone_seconds, self._max_places = alone_seconds, settings.max_queued_requests
+        self._places_taken = 0
+
+    async def admit(self, body_size: int) -> Turn:
+        """Wait for a turn, or raise a 429. A body waits in memory, so a large one takes several places."""
+        if self._places_taken >= self._max_places:
+            raise TooBusy(
+                "Too many heavy requests are waiting, so nothing was done. "
+                f"Send this one again later, send fewer at once, or raise {PREFIX}MAX_QUEUED_REQUESTS.",
+                _RETRY_SECONDS,
+            )
+        places = 1 + body_size // _BYTES_A_PLACE
+        self._places_taken += places
+        try:
+            return await self._wait()
+        finally:
+            self._places_taken -= places
+
+    async def stream(self, chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
+        """Make each chunk in a turn of its own, so that a slow reader holds none. It is never refused."""
+        while True:
+            with closing(await self._wait()):
+                chunk = await run_in_threadpool(next, chunks, None)
+            if chunk is None:
+                return
+            yield chunk
+
+    async def _wait(self) -> Turn:
+        await self._running.acquire()
+        try:
+            await self._alone.acquire()
+        except asyncio.CancelledError:
+            self._running.release()
+            raise
+        return Turn(self._running, self._alone, self._alone_seconds)
+
+
+async def take_turn(request: Request) -> None:
+    """Wait until the request may do heavy work, unless it already may. Its route calls `end_turn`."""
+    if _TURN not in request.scope:
+        body = await request.body()  # first, so that a slow sender holds no turn
+        request.scope[_TURN] = await request.app.state.heavy_queue.admit(len(body))
+        if await request.is_disconnected():
+            raise ClientDisconnect
+
+
+def end_turn(request: Request) -> None:
+    if turn := request.scope.pop(_TURN, None):
+        turn.close()
