@@ -12,6 +12,7 @@ from fastapi_offline import FastAPIOffline
 from app.auth import routes as keys
 from app.auth.keyring import Keyring
 from app.datasets import routes as datasets
+from app.datasets.readers.pool import reader_pool
 from app.decisions import routes as decisions
 from app.decisions.desk import Desk
 from app.decisions.previews import routes as previews
@@ -119,7 +120,10 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     shorten_switch_interval()
     caches = app.state.keyring, app.state.models, app.state.versions
     refreshing = [asyncio.create_task(cache.keep_fresh()) for cache in caches]
+    readers = reader_pool(app.state.resources.settings)
+    readers.start_spare()
     yield
+    readers.close()
     for task in refreshing:
         task.cancel()
 

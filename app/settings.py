@@ -68,6 +68,8 @@ class Settings(BaseSettings):
     max_columns: PositiveInt = 5_000
     max_cells: PositiveInt = 200_000_000
     max_cell_size: Size = ByteSize(2**20)
+    max_read_memory: Size | None = None
+    max_read_seconds: PositiveFloat = 10.0
     max_prediction_rows: PositiveInt = 25_000
     max_prediction_paths: PositiveInt = 100_000
     max_answer_size: Size = ByteSize(256 * 2**20)

@@ -90,6 +90,7 @@ def _preload():
     import app.cli
     import app.commands.serve
     import app.commands.worker
+    import app.datasets.readers.serving
     import app.main  # noqa: F401
     from app.engine.warmup import warm_forests, warm_scoring
 
@@ -134,13 +135,16 @@ def _apply_request(connection):
     return request["command"]
 
 
-def _fork_workers_too(address):
+def _fork_children_too(address):
+    """Have the servers start their workers and their readers here as well."""
+    from app.datasets.readers import process
     from app.jobs import supervisor
 
-    def start(command, stdin):
-        return ForkedProcess(address, command, dict(os.environ), [stdin, 1, 2], os.getpgrp())
+    def start(command, stdin, stdout=1, env=os.environ):
+        return ForkedProcess(address, command, dict(env), [stdin, stdout, 2], os.getpgrp())
 
-    supervisor.subprocess = SimpleNamespace(Popen=start, TimeoutExpired=subprocess.TimeoutExpired)
+    for module in supervisor, process:
+        module.subprocess = SimpleNamespace(Popen=start, TimeoutExpired=subprocess.TimeoutExpired)
 
 
 def _run(command):
@@ -156,7 +160,7 @@ def _run(command):
 def _main():
     listener = socket.socket(fileno=int(sys.argv[1]))
     _preload()
-    _fork_workers_too(listener.getsockname())
+    _fork_children_too(listener.getsockname())
     _run(_apply_request(_fork_for_each_connection(listener)))
 
 

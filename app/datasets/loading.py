@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 
 from app.datasets.files import original_key, table_key
+from app.datasets.readers.pool import reader_pool
 from app.datasets.schemas import Dataset
-from app.datasets.service import read_limits
+from app.datasets.service import not_found_if_deleted
 from app.errors import Conflict, DamagedDataset, InvalidInput
 from app.resources import Resources
 from app.tabular.feature import Feature
 from app.tabular.labels import quoted
 from app.tabular.names import resolve_column
-from app.tabular.reading.reader import read_as_written
 from app.tabular.table import read_table
 
 # Fewer values below 1 may well be small percentages.
@@ -22,7 +22,10 @@ _MIN_ROWS_OF_FRACTIONS = 10
 
 def load_columns(resources: Resources, dataset: Dataset, columns: Sequence[str]) -> pa.Table:
     """The columns of exactly these names, as the dataset's own profile types them. Others are not read."""
-    with resources.storage.local_path(table_key(dataset.id)) as path:
+    with (
+        not_found_if_deleted(resources.db, dataset.id),
+        resources.storage.local_path(table_key(dataset.id)) as path,
+    ):
         return read_table(path, columns)
 
 
@@ -75,11 +78,14 @@ def _load_as_written(resources: Resources, dataset: Dataset, features: dict[str,
             "types": {name: feature.kind for name, feature in features.items()},
         }
     )
-    with resources.storage.local_path(original_key(dataset.id)) as path, path.open("rb") as file:
+    with (
+        not_found_if_deleted(resources.db, dataset.id),
+        resources.storage.local_path(original_key(dataset.id)) as path,
+        path.open("rb") as file,
+    ):
         if hashlib.file_digest(file, "sha256").hexdigest() != dataset.sha256:
             raise DamagedDataset
-        file.seek(0)
-        table = read_as_written(file, options, read_limits(resources.settings), features)
-    if table.num_rows != dataset.rows or table.column_names != list(dataset.profiles):
+        names, table = reader_pool(resources.settings).read_as_written(file, options, features)
+    if table.num_rows != dataset.rows or names != list(dataset.profiles):
         raise Conflict(f"The file of {dataset.id} no longer reads as it did when it came. Upload it again.")
     return table.select(list(features))

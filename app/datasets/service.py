@@ -5,25 +5,27 @@ import os
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from typing import IO
 
-from pydantic_core import to_jsonable_python
 from sqlalchemy import select
+from sqlalchemy.orm import undefer
 
 from app.datasets.files import folder, original_key, table_key
+from app.datasets.readers.pool import reader_pool
 from app.datasets.schemas import Dataset, DatasetSummary, RowQuery
 from app.datasets.tables import DatasetRecord
 from app.db import Database, find, new_id
+from app.errors import DamagedDataset
 from app.jobs import orphans
 from app.jobs.memory import release_memory
 from app.jobs.service import refuse_if_in_use
 from app.pagination import Page, PageQuery, paginate
 from app.resources import Resources
-from app.settings import Settings
-from app.storage import CHUNK_BYTES, Storage
-from app.tabular.reading.options import Limits, ReadOptions
-from app.tabular.reading.reader import read_file
-from app.tabular.table import Cell, read_rows, table_blocks
+from app.storage import CHUNK_BYTES, FileGone, Storage
+from app.tabular.reading.options import ReadOptions
+from app.tabular.table import Cell, read_rows
 
 _MOST_PAGE_CELLS = 1_000_000
 
@@ -59,18 +61,11 @@ def _store_files(
     record.bytes = content.seek(0, os.SEEK_END)
     with ThreadPoolExecutor(1) as background:
         checksum = background.submit(_keep_original, resources.storage, record.id, descriptor)
-        reading = read_file(content, options, read_limits(resources.settings))
-        resources.storage.put(table_key(record.id), table_blocks(reading.table))
+        store_table = partial(resources.storage.put, table_key(record.id))
+        reading = reader_pool(resources.settings).read_typed(content, options, store_table)
         record.sha256 = checksum.result()
-    record.rows = reading.table.num_rows
-    record.reading = to_jsonable_python(
-        {
-            "options": options,
-            "read_as": reading.read_as,
-            "notices": reading.notices,
-            "columns": reading.columns,
-        }
-    )
+    record.rows = reading.pop("rows")
+    record.reading = {"options": options.model_dump(mode="json"), **reading}
 
 
 def _keep_original(storage: Storage, dataset_id: str, descriptor: int) -> str:
@@ -86,19 +81,25 @@ def _keep_original(storage: Storage, dataset_id: str, descriptor: int) -> str:
     return digest.hexdigest()
 
 
-def read_limits(settings: Settings) -> Limits:
-    return Limits(
-        settings.max_unpacked_size, settings.max_columns, settings.max_cells, settings.max_cell_size
-    )
-
-
 def _describe(record: DatasetRecord) -> Dataset:
     return Dataset(**dict(DatasetSummary.model_validate(record)), **record.reading)
 
 
 def get_dataset(db: Database, dataset_id: str) -> Dataset:
     with db.read() as session:
-        return _describe(find(session, DatasetRecord, dataset_id))
+        # In one query, since the row could be deleted before a second.
+        record = session.get(DatasetRecord, dataset_id, options=[undefer(DatasetRecord.reading)])
+        return _describe(record or find(session, DatasetRecord, dataset_id))
+
+
+@contextmanager
+def not_found_if_deleted(db: Database, dataset_id: str) -> Iterator[None]:
+    """Turn a failure to read the dataset's files into a 404, if the dataset was deleted meanwhile."""
+    try:
+        yield
+    except (FileGone, FileNotFoundError, DamagedDataset):
+        get_dataset(db, dataset_id)
+        raise
 
 
 def list_datasets(db: Database, page: PageQuery) -> Page[DatasetSummary]:
@@ -109,7 +110,10 @@ def list_datasets(db: Database, page: PageQuery) -> Page[DatasetSummary]:
 def get_rows(resources: Resources, dataset_id: str, page: RowQuery) -> Page[dict[str, Cell]]:
     dataset = get_dataset(resources.db, dataset_id)
     start, count = int(page.cursor or 0), min(page.limit, _MOST_PAGE_CELLS // len(dataset.columns) + 1)
-    with resources.storage.open(table_key(dataset.id)) as file:
+    with (
+        not_found_if_deleted(resources.db, dataset.id),
+        resources.storage.open(table_key(dataset.id)) as file,
+    ):
         rows = read_rows(file, start, count)
     end = start + len(rows)
     return Page(items=rows, next_cursor=str(end) if end < dataset.rows else None)
@@ -117,7 +121,8 @@ def get_rows(resources: Resources, dataset_id: str, page: RowQuery) -> Page[dict
 
 def open_original(resources: Resources, dataset_id: str) -> tuple[Dataset, Iterator[bytes]]:
     dataset = get_dataset(resources.db, dataset_id)
-    return dataset, resources.storage.stream(original_key(dataset.id))
+    with not_found_if_deleted(resources.db, dataset.id):
+        return dataset, resources.storage.stream(original_key(dataset.id))
 
 
 def delete_dataset(resources: Resources, dataset_id: str) -> None:

@@ -12,7 +12,7 @@ from app.engine import forest
 from app.engine.control import Control
 from app.engine.joining import MOST_BYTES_IN_MEMORY
 from app.errors import TooLarge
-from app.models.capacity import memory_capacity
+from app.jobs.capacity import memory_capacity
 from app.models.fitting import encode_training_rows
 from app.models.params import CartParams, ForestParams
 from app.models.plan import Plan

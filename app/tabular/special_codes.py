@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.engine.jit import Flags, Floats
 from app.tabular.dates import to_days
 
+# These are not taken from the engine, whose import would add numba to every reader process.
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 Counts = NDArray[np.intp]
 
 _SAMPLE_ROWS = 4096

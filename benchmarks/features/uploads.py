@@ -7,11 +7,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import psutil
 import pyarrow as pa
 
 from benchmarks.features import files
 from benchmarks.features.timing import Bystander, Timed, growth_row, timed
 from benchmarks.harness import OURS, Options, Row, running_server
+from tests.api import Api
 from tests.servers import Server
 
 
@@ -83,6 +85,7 @@ def _memory(saved_as: files.Format, path: Path) -> Row:
     def rise(rows: int) -> tuple[str, float]:
         data = _save(files.loan_book(rows), saved_as, path)
         with running_server("--no-worker") as server:
+            Api(server.client).upload({"a": [1, 2]})  # waits for the reader to start
             before = _peak_mib(server)
             _upload(server, path)
             return data, _peak_mib(server) - before
@@ -93,7 +96,7 @@ def _memory(saved_as: files.Format, path: Path) -> Row:
 
 
 def _peak_mib(server: Server) -> float:
-    """It counts the pages of the mapped upload too, which the system can take back at any time."""
-    return (
-        int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[0]) / 1024
-    )
+    """Return the peaks of the API and its reader. They count mapped pages, which the system can take back."""
+    api = psutil.Process(server.process.pid)
+    statuses = (Path(f"/proc/{each.pid}/status").read_text() for each in (api, *api.children()))
+    return sum(int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) for status in statuses) / (1024)

@@ -127,13 +127,6 @@ def test_typed_numbers_keep_every_digit(uploads, decimal):
     assert uploads.accepted(content, decimal=decimal)["values"]["x"] == numbers
 
 
-def test_a_stray_cell_in_the_far_corner_of_a_sheet(uploads):
-    book, file = openpyxl.Workbook(), io.BytesIO()
-    book.active["A1"] = book.active["XFD1048576"] = "x"
-    book.save(file)
-    assert "stray" in uploads.refused(file.getvalue(), 413)
-
-
 def test_parquet_floats_can_be_categories(uploads):
     dataset = uploads.accepted(parquet({"band": [1e10, None, 2.5]}), types={"band": "categorical"})
     assert dataset["values"]["band"] == ["10000000000", None, "2.5"]

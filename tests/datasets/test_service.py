@@ -5,6 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from app.datasets import service
+from app.datasets.loading import load_columns
+from app.datasets.schemas import RowQuery
+from app.errors import NotFound
+from app.resources import Resources
+from app.settings import Settings
+from app.storage import Storage
+
 LOANS = b"income,home,applied\n10,rent,2024-01-31\n20,own,\n30,rent,2024-03-01\n,rent,2024-02-01\n"
 
 
@@ -110,3 +118,24 @@ def test_each_limit_is_named(start_server):
         response = client.post("/v1/datasets", files={"file": content})
         assert response.status_code == 413
         assert f"LEAFPATH_MAX_{name.upper()}." in response.json()["detail"]
+
+
+@pytest.mark.parametrize("moment", ["open", "stream", "local_path"])
+def test_a_dataset_that_is_deleted_while_it_is_read_is_not_found(uploads, server, monkeypatch, moment):
+    settings = Settings(data_dir=server.data_dir)
+    resources = Resources(settings, server.database(), Storage(settings))
+    dataset = service.get_dataset(resources.db, uploads.accepted(LOANS)["id"])
+    use_file = getattr(resources.storage, moment)
+
+    def delete_first(key):
+        server.client.delete(f"/v1/datasets/{dataset.id}").raise_for_status()
+        return use_file(key)
+
+    monkeypatch.setattr(resources.storage, moment, delete_first)
+    read = {
+        "open": lambda: service.get_rows(resources, dataset.id, RowQuery()),
+        "stream": lambda: service.open_original(resources, dataset.id),
+        "local_path": lambda: load_columns(resources, dataset, ["income"]),
+    }
+    with pytest.raises(NotFound):
+        read[moment]()

@@ -1,7 +1,6 @@
 """SAS, Stata and SPSS files. loans-sas.zip was written with ReadStat, as pyreadstat writes no sas7bdat."""
 
 import io
-import signal
 import struct
 import zipfile
 from datetime import date
@@ -13,8 +12,6 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from app.tabular.reading.formats import statistical
-from app.tabular.reading.formats.isolation import run_isolated
 from app.tabular.reading.formats.short_floats import restore_truncated
 
 WRITERS = {
@@ -33,12 +30,6 @@ LOANS = {
 }
 SAS_ZIP = Path(__file__).with_name("loans-sas.zip")
 SAS = zipfile.Path(SAS_ZIP, "loans.sas7bdat").read_bytes()
-
-
-@pytest.fixture(autouse=True)
-def no_child_process(monkeypatch):
-    """Starting one takes a second. Uploads to the server still do."""
-    monkeypatch.setattr(statistical, "run_isolated", lambda function, *arguments: function(*arguments))
 
 
 @pytest.fixture
@@ -208,13 +199,6 @@ def test_a_file_that_was_cut_short(files, save, kind):
 
 def test_a_refusal_reaches_the_caller(uploads):
     assert "SAS file is damaged or cut short" in uploads.refused(SAS[:-100])
-
-
-def test_a_crash_of_the_reader_is_a_refusal(files, monkeypatch):
-    monkeypatch.setattr(
-        statistical, "run_isolated", lambda *_: run_isolated(signal.raise_signal, signal.SIGSEGV)
-    )
-    assert "damaged" in files.refused(SAS)
 
 
 def test_a_stata_file_cut_within_its_labels(files):

@@ -20,6 +20,8 @@ _UNITS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 def read_parquet(content: memoryview, context: Context) -> Grid:
     try:
         return _read_parquet(content, context)
+    except MemoryError:  # Arrow's own is also an ArrowException
+        raise
     except (pa.ArrowException, OSError, ValueError, KeyError):
         raise InvalidInput("The Parquet file is damaged or cut short. Export it again.") from None
 

@@ -1,4 +1,4 @@
-"""Reading a SAS, Stata or SPSS file into a grid. Only a child process loads pyreadstat."""
+"""Reading a SAS, Stata or SPSS file into a grid. pyreadstat is loaded only for such a file."""
 
 import codecs
 import io
@@ -7,7 +7,6 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from pickle import PickleBuffer
 from typing import Any
 
 import numpy as np
@@ -17,11 +16,10 @@ from app.errors import InvalidInput
 from app.tabular.reading.container import Unpacked
 from app.tabular.reading.content import open_bytes
 from app.tabular.reading.formats.encoding import detect_encoding
-from app.tabular.reading.formats.isolation import ReaderCrashed, run_isolated
 from app.tabular.reading.formats.variables import Variable, format_name, read_variable
 from app.tabular.reading.formats.western import distinct_non_ascii
 from app.tabular.reading.grid import Grid
-from app.tabular.reading.options import Context, FileFormat
+from app.tabular.reading.options import Context
 
 _PROGRAMS = {"sas7bdat": "SAS", "xpt": "SAS transport", "stata": "Stata", "spss": "SPSS"}
 _BUFFER = 2**20
@@ -34,29 +32,13 @@ _FIRST_UNICODE_RELEASE = 118
 
 def read_statistical(file: Unpacked, context: Context) -> Grid:
     """Return the file's variables, with their dates, value labels and missing codes applied."""
-    catalog = None if file.catalog is None else bytes(file.catalog)
-    content = PickleBuffer(file.content)
-    try:
-        grid, changed = run_isolated(_read_in_child, content, file.format, catalog, context)
-    except ReaderCrashed:
-        raise _damaged(file.format) from None
-    finally:
-        content.release()  # before 3.13, Python crashes if it collects a view together with its export
-    context.read_as, context.notices = changed.read_as, changed.notices
-    return grid
-
-
-def _read_in_child(
-    content: bytes, file_format: FileFormat, catalog: bytes | None, context: Context
-) -> tuple[Grid, Context]:
     import pyreadstat
 
-    file = Unpacked(memoryview(content), file_format, memoryview(catalog) if catalog else None)
     try:
         is_old_stata = file.format == "stata" and _stata_release(file.content) < _FIRST_UNICODE_RELEASE
         if (is_old_stata or file.format == "xpt") and not context.options.encoding:
-            return _read_undeclared(file, context), context
-        return _read_grid(file, context.options.encoding, context), context
+            return _read_undeclared(file, context)
+        return _read_grid(file, context.options.encoding, context)
     except (
         *(pyreadstat.ReadstatError, pyreadstat.PyreadstatError, struct.error),
         *(ValueError, TypeError, LookupError, OverflowError, OSError),
@@ -64,14 +46,11 @@ def _read_in_child(
         if isinstance(error, UnicodeError) or re.search("encoding|character set", str(error)):
             raise InvalidInput.at(
                 "encoding",
-                f"The text in the {_PROGRAMS[file_format]} file can't be decoded. If it is not damaged, "
+                f"The text in the {_PROGRAMS[file.format]} file can't be decoded. If it is not damaged, "
                 'set `encoding` to the one it was saved in, such as "utf-8", "cp1252" or "cp1251".',
             ) from None
-        raise _damaged(file_format) from None
-
-
-def _damaged(file_format: FileFormat) -> InvalidInput:
-    return InvalidInput(f"The {_PROGRAMS[file_format]} file is damaged or cut short. Export it again.")
+        message = f"The {_PROGRAMS[file.format]} file is damaged or cut short. Export it again."
+        raise InvalidInput(message) from None
 
 
 def _read_undeclared(file: Unpacked, context: Context) -> Grid:
@@ -148,7 +127,7 @@ def _parse(file: Unpacked, encoding: str | None, **options: Any) -> tuple[Any, A
 
 
 def _buffered(content: memoryview) -> io.BufferedReader:
-    """Return a file that is quick to read a row at a time, and lets other threads run between blocks."""
+    """Return a file that is quick to read a row at a time."""
     raw: Any = open_bytes(content)
     return io.BufferedReader(raw, _BUFFER)
 

@@ -1,17 +1,17 @@
 """Reading one sheet of a spreadsheet workbook into a grid."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from datetime import timedelta
-from typing import Any
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable
+from functools import partial
+from tempfile import TemporaryFile
+from xml.etree.ElementTree import ParseError
 
 from python_calamine import (
     CalamineError,
     CalamineSheet,
     CalamineWorkbook,
-    MergedCellsNotLoaded,
     MergedCellsNotSupported,
     PasswordError,
     SheetTypeEnum,
@@ -22,10 +22,13 @@ from app.errors import InvalidInput, TooLarge, suggest
 from app.tabular.labels import quoted
 from app.tabular.names import name_key
 from app.tabular.reading.content import open_bytes
-from app.tabular.reading.grid import Grid, Record, build_grid
+from app.tabular.reading.formats.sheets import Sheet, sheet_records
+from app.tabular.reading.formats.xlsx import XlsxArchive
+from app.tabular.reading.grid import Grid, build_grid
 from app.tabular.reading.options import Context
 from app.tabular.reading.signatures import not_a_table
 
+_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ParseError)
 _MOST_COVER_ROWS = 10
 _MAX_SUMMARY_ROWS = 50
 _MAX_DESCRIPTION_ROWS, _MAX_DESCRIPTION_COLUMNS = 2000, 15
@@ -42,15 +45,15 @@ _DOCUMENT_STREAMS = {"WordDocument": "a Word document", "PowerPoint Document": "
 def read_workbook(content: memoryview, context: Context) -> Grid:
     try:
         with CalamineWorkbook.from_filelike(open_bytes(content)) as workbook:
-            sheet = _choose_sheet(workbook, context)
-            context.read_as.sheet = sheet.name
-            context.limits.check_size(sheet.height, sheet.width)
-            return build_grid(_records(sheet), context)
+            archive = XlsxArchive(content, context.limits) if bytes(content[:2]) == b"PK" else None
+            sheet = _choose_sheet(workbook, partial(_load, workbook, archive), context)
+            context.read_as.sheet = sheet.cells.name
+            return build_grid(sheet_records(sheet, context), context)
     except PasswordError:
         raise InvalidInput("The workbook is locked with a password. Save a copy without one.") from None
     except BaseException as error:
         # On some damage the Rust library panics, with a class that can't be imported and is no Exception.
-        if not isinstance(error, CalamineError) and type(error).__name__ != "PanicException":
+        if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
             raise
         if "Cell limit exceeded" in str(error):
             raise TooLarge("A sheet spans too many cells. Clear any stray ones far from its table.") from None
@@ -60,23 +63,25 @@ def read_workbook(content: memoryview, context: Context) -> Grid:
         raise InvalidInput("The file is damaged, or is no workbook. Save it again as xlsx or CSV.") from None
 
 
-def _choose_sheet(workbook: CalamineWorkbook, context: Context) -> CalamineSheet:
+def _choose_sheet(workbook: CalamineWorkbook, load: Callable[[str], Sheet], context: Context) -> Sheet:
     worksheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if not worksheets:
         raise InvalidInput("The workbook has no sheet with cells. Export the table again.")
     if context.options.sheet is not None:
         name = _named_sheet(context.options.sheet, [sheet.name for sheet in worksheets])
-        return _load(workbook, name)
+        return load(name)
     names = [sheet.name for sheet in worksheets if sheet.visible == SheetVisibleEnum.Visible]
     if not names:
         hidden = ", ".join(quoted(sheet.name) for sheet in worksheets[:20])
         raise InvalidInput(f"The workbook has no visible sheet. Name a hidden one with `sheet`: {hidden}.")
-    chosen = _load(workbook, names[0])
+    chosen = load(names[0])
     for name in names[1:]:
-        if _could_be_front_matter(chosen) and _is_better(sheet := _load(workbook, name), chosen):
+        if _could_be_front_matter(chosen.cells) and _is_better((sheet := load(name)).cells, chosen.cells):
             chosen = sheet
-    if others := [quoted(name) for name in names if name != chosen.name]:
-        message = f"Read the sheet {quoted(chosen.name)}. Set `sheet` for another: {', '.join(others[:20])}."
+    if others := [quoted(name) for name in names if name != chosen.cells.name]:
+        message = (
+            f"Read the sheet {quoted(chosen.cells.name)}. Set `sheet` for another: {', '.join(others[:20])}."
+        )
         context.notice("sheet", message)
     return chosen
 
@@ -131,7 +136,19 @@ def _table_signs(sheet: CalamineSheet) -> tuple[bool, ...]:
     return sheet.width > 1, sheet.height > 1, sheet.height > _MOST_COVER_ROWS
 
 
-def _load(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
+def _load(workbook: CalamineWorkbook, archive: XlsxArchive | None, name: str) -> Sheet:
+    if archive:
+        archive.check_shared_strings(name)
+        if compacted := archive.compact(name):
+            with TemporaryFile() as file:
+                archive.write_with(name, compacted.xml, file)
+                file.seek(0)
+                with CalamineWorkbook.from_filelike(file) as copy:
+                    return Sheet(_load_cells(copy, name), compacted.rows, compacted.columns)
+    return Sheet(_load_cells(workbook, name))
+
+
+def _load_cells(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
     try:
         return workbook.get_sheet_by_name(name, load_merged_cells=True)
     except MergedCellsNotSupported:
@@ -147,31 +164,3 @@ def _named_sheet(wanted: str | int, names: list[str]) -> str:
     raise InvalidInput.at(
         "sheet", f"The workbook has no sheet {quoted(wanted)}. {suggest(str(wanted), names)}"
     )
-
-
-def _records(sheet: CalamineSheet) -> Iterator[Record]:
-    """A cell merged down a column is stored in its first row alone, but belongs to them all."""
-    if not sheet.height:
-        return
-    merges = _vertical_merges(sheet)
-    running: dict[int, tuple[int, object]] = {}
-    rows: Iterator[Any] = sheet.iter_rows(preserve_errors=True)
-    for row, cells in enumerate(rows):
-        for column, last_row in merges.get(row, ()):
-            running[column] = last_row, cells[column]
-        for column, (last_row, value) in running.items():
-            if row <= last_row:
-                cells[column] = value
-        if timedelta in map(type, cells):
-            cells = [cell.total_seconds() if isinstance(cell, timedelta) else cell for cell in cells]
-        yield row + 1, cells
-
-
-def _vertical_merges(sheet: CalamineSheet) -> dict[int, list[tuple[int, int]]]:
-    """By its first row, each merge's position in that row and its last row."""
-    merges, left = defaultdict(list), (sheet.start or (0, 0))[1]
-    with suppress(MergedCellsNotLoaded, MergedCellsNotSupported):
-        for (row, column), (last_row, last_column) in sheet.merged_cell_ranges:
-            if column == last_column and 0 <= column - left < sheet.width:
-                merges[row].append((column - left, last_row))
-    return merges
