@@ -77,6 +77,7 @@ class Settings(BaseSettings):
     max_classes: int = Field(default=200, ge=2, le=2000)
     max_trees: PositiveInt = 5_000
     max_job_memory: Size | None = None
+    min_free_disk: ByteSize = Field(default=ByteSize(2**28), ge=2**23)
     max_queued_jobs: PositiveInt = 1_000
     max_queued_requests: PositiveInt = 256
     max_request_rate: float = Field(default=50_000, gt=0, allow_inf_nan=False)

@@ -17,6 +17,7 @@ from urllib.request import url2pathname
 from obstore.exceptions import BaseError, GenericError
 from obstore.store import LocalStore, S3Store
 
+from app.disk import require_free
 from app.errors import CannotStart, OutOfSpace, Unavailable
 from app.logs import fields
 from app.scratch import scratch_path
@@ -71,24 +72,30 @@ class Storage:
     def __init__(self, settings: Settings) -> None:
         url = settings.storage_url or (settings.make_data_dir() / "files").as_uri()
         self._store: LocalStore | S3Store
-        self._folder: Path | None = None
+        self.folder: Path | None = None
+        self._min_free = settings.min_free_disk
         if url.startswith("s3://"):
             self._store = _open_s3(url)
         else:
-            self._folder = Path(url2pathname(urlsplit(url).path))
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._store = LocalStore(self._folder)
+            self.folder = Path(url2pathname(urlsplit(url).path))
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._store = LocalStore(self.folder)
 
-    def put(self, key: str, content: Content) -> None:
-        """Write all of it or nothing. It is on disk when this returns, so a row may then name it."""
+    def put(self, key: str, content: Content, *, urgent: bool = False) -> None:
+        """Write all of it or nothing. It is on disk when this returns, so a row may then name it.
+
+        Only an `urgent` file may use the room on the disk that is kept for decisions.
+        """
         with _explained():
+            if self.folder and not urgent:
+                content = self._checked_for_room(content)
             try:
                 self._store.put(key, content, max_concurrency=2)
             except FileNotFoundError as error:
                 raise _refusal(error) or _refused("there is no such bucket or folder") from error
-            if self._folder:
+            if self.folder:
                 for part in (Path(key), *Path(key).parents):
-                    _flush(self._folder / part)
+                    _flush(self.folder / part)
 
     def get(self, key: str) -> bytes:
         with _explained():
@@ -102,8 +109,8 @@ class Storage:
     @contextmanager
     def local_path(self, key: str) -> Iterator[Path]:
         """A path to read the file from, for libraries that seek."""
-        if self._folder:
-            if not (path := self._folder / key).exists():
+        if self.folder:
+            if not (path := self.folder / key).exists():
                 raise FileGone(_GONE)
             yield path
             return
@@ -124,15 +131,25 @@ class Storage:
             return False
         return True
 
+    def _checked_for_room(self, content: Content) -> Content:
+        def checked(chunk: bytes) -> bytes:
+            require_free(self.folder, self._min_free + len(chunk))
+            return chunk
+
+        if isinstance(content, Path):
+            require_free(self.folder, self._min_free + content.stat().st_size)
+            return content
+        return checked(content) if isinstance(content, bytes) else map(checked, content)
+
     def _download(self, key: str, path: Path) -> None:
         with _explained(), path.open("wb") as file:
             file.writelines(self.stream(key))
 
     def _delete_folder(self, prefix: str) -> None:
-        if self._folder:
+        if self.folder:
             # The store's own listing hides half-written files, which must go too.
             with suppress(FileNotFoundError):
-                shutil.rmtree(self._folder / prefix)
+                shutil.rmtree(self.folder / prefix)
             return
         for files in self._store.list(prefix):
             self._store.delete([file["path"] for file in files])

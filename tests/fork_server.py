@@ -23,13 +23,16 @@ _REAP_SECONDS = 0.05
 
 
 @contextmanager
-def run_fork_server(**options):
-    """Start the fork server with these options of `Popen`, and yield the address of its socket."""
+def run_fork_server(*launcher, **options):
+    """Start the fork server with these options of `Popen`, and yield the address of its socket.
+
+    `launcher` is a command to run it through, such as `unshare`.
+    """
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         address = str(Path(folder, "socket"))
         listener.bind(address)
         listener.listen()
-        command = [sys.executable, "-m", __name__, str(listener.fileno())]
+        command = [*launcher, sys.executable, "-m", __name__, str(listener.fileno())]
         with subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()], **options):
             listener.close()
             yield address

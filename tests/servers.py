@@ -22,7 +22,8 @@ ROOT = Path(__file__).parents[1]
 ADMIN_KEY = "the-admin-key-of-the-tests"
 LEAFPATH = [str(Path(sys.executable).with_name("leafpath"))]
 # At its usual low priority, a worker would be starved by the tests that run beside it.
-TEST_SETTINGS = {"worker_niceness": 0}
+# And each server would put 32 MiB aside on the disk.
+TEST_SETTINGS = {"worker_niceness": 0, "min_free_disk": "8MiB"}
 QUICK_HEARTBEAT = {"heartbeat_seconds": 0.3}
 """For tests that wait for a sweep, a retry or the recovery of a job."""
 

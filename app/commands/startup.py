@@ -11,11 +11,13 @@ from sqlalchemy.exc import DBAPIError
 
 from app.cgroups import usable_cores
 from app.db import cannot_start
+from app.disk import require_room_to_start
 from app.errors import CannotStart
 from app.migrations import migrate
 from app.resources import Resources
 from app.scratch import sweep_scratch
 from app.settings import load_settings
+from app.storage import DISK_FULL, is_disk_full
 
 _STARTUP_GC_THRESHOLD = 20_000
 
@@ -41,10 +43,14 @@ def open_resources() -> Resources:
     os.umask(0o077)  # what is stored stays private even in a folder that others can open
     pa.set_cpu_count(min(pa.cpu_count(), usable_cores()))
     try:
-        sweep_scratch()
         resources = Resources.open(load_settings())
+        sweep_scratch()
+        require_room_to_start(resources.settings.data_dir)
         migrate(resources.db)
+        resources.db.has_room()  # this fills the reserve
     except OSError as error:
+        if is_disk_full(error):
+            raise CannotStart(DISK_FULL) from None
         remedy = "Check LEAFPATH_DATA_DIR, and any path in LEAFPATH_DATABASE_URL or LEAFPATH_STORAGE_URL."
         raise CannotStart(f"Can't use {error.filename}: {error.strerror}. {remedy}") from None
     except DBAPIError as error:

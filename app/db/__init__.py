@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from sqlalchemy import URL, Connection, DateTime, Dialect, MetaData, TypeDecorator, make_url
@@ -15,6 +16,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sess
 
 from app.db.postgresql import create_postgresql_engine
 from app.db.sqlite import create_sqlite_engine, truncate_wal
+from app.disk import Reserve, require_room_to_start
 from app.errors import CannotStart, NotFound
 from app.settings import Settings
 
@@ -126,6 +128,12 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         self.url = _url(settings)
         self.is_sqlite = self.url.drivername == "sqlite"
+        self.reserve = (
+            Reserve(Path(str(self.url.database)), settings.min_free_disk) if self.is_sqlite else None
+        )
+        if self.reserve:
+            self.reserve.release()
+            require_room_to_start(self.reserve.folder)
         self.engine = (create_sqlite_engine if self.is_sqlite else create_postgresql_engine)(self.url)
         self._read_only = self.engine.execution_options(read_only=True)
         self._readers = sessionmaker(self._read_only, expire_on_commit=False)
@@ -142,6 +150,20 @@ class Database:
     def write(self) -> AbstractContextManager[Session]:
         """A transaction that commits at the end of `with`. Keep it short: SQLite has one writer at a time."""
         return self._writers.begin()
+
+    def release_reserve(self) -> None:
+        """Make room on a full disk for a delete, a cancel or an erasure."""
+        if self.reserve:
+            self.reserve.release()
+
+    def has_room(self) -> bool:
+        """Whether the disk has room for more decisions. PostgreSQL's disk can't be seen from here."""
+        return not self.reserve or self.reserve.allows_growth(self._reusable_bytes)
+
+    def _reusable_bytes(self) -> int:
+        query = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+        with self.connect() as connection:
+            return int(connection.exec_driver_sql(query).scalar_one())
 
     def empty_log(self) -> bool:
         """Leave no deleted row in SQLite's write-ahead log. False if readers kept needing it."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from app.db import Database
 from app.decisions.deciding import Entry, Submission, decide, is_same_request, parse_request
-from app.decisions.recorder import Recorder
+from app.decisions.recorder import NoRoom, Recorder
 from app.decisions.service import find_by_key
 from app.deployments.active import ActiveVersions
 from app.deployments.schemas import Outcome
@@ -26,7 +26,7 @@ class Desk:
     """A key is looked up only when it turns out to be needed, so a first request costs no query."""
 
     def __init__(self, db: Database, versions: ActiveVersions) -> None:
-        self._db, self._versions, self._recorder = db, versions, Recorder(db)
+        self._db, self._versions, self.recorder = db, versions, Recorder(db)
 
     async def submit(self, name: str, submission: Submission) -> Receipt:
         try:
@@ -36,7 +36,13 @@ class Desk:
             if earlier := await self._earlier(submission):
                 return earlier
             raise
-        if await self._recorder.record(entry):
+        try:
+            is_stored = await self.recorder.record(entry)
+        except NoRoom:
+            if earlier := await self._earlier(submission):
+                return earlier
+            raise
+        if is_stored:
             return Receipt(entry.body["id"], entry.body["answer"], entry.decision["outcome"])
         if earlier := await self._earlier(submission):
             return earlier

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from enum import Enum, auto
 
-from sqlalchemy import Connection, insert
-from sqlalchemy.exc import DataError, IntegrityError, OperationalError
+from sqlalchemy import Connection, delete, insert
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, OperationalError
 
-from app.db import Database
+from app.db import DATABASE_AWAY, Database
 from app.db.postgresql import is_lock_timeout
 from app.decisions.deciding import Entry
 from app.decisions.tables import BodyRecord, DecisionRecord
@@ -29,13 +29,24 @@ class _Result(Enum):
     STORED = auto()
     REFUSED = auto()
     LOCKED = auto()
+    NO_ROOM = auto()
     FAILED = auto()
+
+
+class NoRoom(Unavailable):
+    def __init__(self) -> None:
+        super().__init__(
+            "The server's disk is full, so decisions can't be stored and are not given. "
+            "Delete datasets or models, erase old decisions, or add space."
+        )
 
 
 class Recorder:
     """Use it from the event loop only."""
 
     def __init__(self, db: Database) -> None:
+        self._db = db
+        self._last_failed: Entry | None = None
         self._engine = db.engine.execution_options(writes=True, lock_timeout_ms=_LOCK_TIMEOUT_MS)
         self._thread = ThreadPoolExecutor(1, "recorder")  # its own, so that no other work delays it
         self._waiting: list[tuple[Entry, asyncio.Future[_Result]]] = []
@@ -54,12 +65,34 @@ class Recorder:
                 "Another process is still storing a decision with this Idempotency-Key, or changing the "
                 "deployment. Send the request again, with the same key."
             )
+        if result is _Result.NO_ROOM:
+            raise NoRoom
         if result is _Result.FAILED:
             raise Unavailable(
                 "The decision could not be confirmed as stored, so it is not given. "
                 "Send the request again, with the same Idempotency-Key."
             )
         return result is _Result.STORED
+
+    async def check_writable(self) -> None:
+        """Raise unless decisions can be stored. It writes only if the last attempt to store some failed."""
+        if not await asyncio.to_thread(self._db.has_room):
+            raise NoRoom
+        if self._last_failed:
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._repeat_last_failed)
+
+    def _repeat_last_failed(self) -> None:
+        """Store it and delete it in one transaction. An unready process gets no decisions to try with."""
+        if entry := self._last_failed:
+            try:
+                with self._engine.begin() as connection:
+                    if _try_insert(_savepoint(connection), [entry]) is _Result.STORED:
+                        connection.execute(delete(DecisionRecord).filter_by(id=entry.body["id"]))
+            except DBAPIError as error:
+                raise Unavailable(
+                    "The database can be read, but it can't store decisions just now."
+                ) from error
+            self._last_failed = None
 
     def _write_soon(self, entry: Entry) -> asyncio.Future[_Result]:
         result: asyncio.Future[_Result] = asyncio.get_running_loop().create_future()
@@ -78,7 +111,10 @@ class Recorder:
                 results = await loop.run_in_executor(
                     self._thread, self._commit, [entry for entry, _ in group]
                 )
-            except Exception:
+                self._last_failed = None
+            except Exception as error:
+                if isinstance(error, (DBAPIError, *DATABASE_AWAY)):
+                    self._last_failed = group[0][0]
                 log.exception("%d decisions could not be stored", len(group))
                 results = [_Result.FAILED] * len(group)
             for (_, future), result in zip(group, results, strict=True):
@@ -86,6 +122,8 @@ class Recorder:
                     future.set_result(result)
 
     def _commit(self, entries: list[Entry]) -> list[_Result]:
+        if not self._db.has_room():
+            return [_Result.NO_ROOM] * len(entries)
         result = _try_insert(self._engine.begin(), entries)
         if result is _Result.STORED or len(entries) == 1:
             return [result] * len(entries)

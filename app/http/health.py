@@ -2,12 +2,14 @@
 
 from typing import Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
 from app.errors import Unavailable
 from app.http.problems import documented
 from app.http.routing import Shared
+from app.resources import Resources
 from app.schemas import ResponseBody
 
 router = APIRouter(tags=["Health"])
@@ -23,7 +25,13 @@ async def check_alive() -> Health:
 
 
 @router.get("/readyz", summary="Check that requests can be served", responses=documented([Unavailable]))
-def check_ready(resources: Shared) -> Health:
+async def check_ready(request: Request, resources: Shared) -> Health:
+    """It fails while the database is away, and while decisions can't be stored."""
+    await run_in_threadpool(check_database, resources)
+    await request.app.state.desk.recorder.check_writable()
+    return Health(status="ok")
+
+
+def check_database(resources: Resources) -> None:
     with resources.db.read() as session:
         session.execute(select(1))
-    return Health(status="ok")

@@ -110,5 +110,5 @@ def answer_errors_with_problems(app: FastAPI) -> None:
         return problem_response(as_problem(error))
 
     # What only the last of these catches also closes the connection.
-    for kind in (HTTPException, *DATABASE_AWAY, Exception):
+    for kind in (HTTPException, Problem, *DATABASE_AWAY, Exception):
         app.add_exception_handler(kind, handle)

@@ -71,6 +71,8 @@ class LimitedRequest(Request):
             yield self._body
         while not self._stream_consumed:
             if piece := await self._read(_STREAMED_BYTES):
+                if self._limit_setting == "max_upload_size":  # it goes to a temporary file
+                    self.app.state.resources.require_room()
                 yield piece
         yield b""
 
@@ -125,6 +127,7 @@ class GuardedRoute(APIRoute):
         known = [
             field.alias for field in fields if not isinstance(field.field_info, params.Path | params.Header)
         ]
+        frees_space = "DELETE" in (self.methods or ()) or self.path.endswith(("/cancel", "/erase"))
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
@@ -136,6 +139,8 @@ class GuardedRoute(APIRoute):
                 limited = LimitedRequest(request, limit_setting)
                 if heavy:
                     await take_turn(limited)
+                if frees_space:
+                    request.app.state.resources.db.release_reserve()
                 return await handle(limited)
             except Exception as error:
                 return self.refuse(as_problem(error))

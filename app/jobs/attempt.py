@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from app.db import DATABASE_AWAY, new_id, now, persist
 from app.engine.control import Control, Stopped
-from app.errors import Problem
+from app.errors import OutOfSpace, Problem
 from app.jobs import orphans
 from app.jobs.ending import end_job
 from app.jobs.kinds import JobContext, JobKind, JobResult
@@ -18,6 +18,9 @@ from app.jobs.tasks import Crew
 from app.jobs.watching import stop_unless
 from app.resources import Resources
 from app.storage import DISK_FULL, is_disk_full
+
+# Less than uploads need, so that an upload which is refused ends no job.
+_SHARE_OF_FREE_DISK = 0.5
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +38,7 @@ class Attempt:
         self._resources = replace(resources, storage=self._storage)
         self._progress = 0.0
         self._stage: str | None = None
+        self._out_of_space: OutOfSpace | None = None
 
     def claim(self) -> bool:
         with self._db.write() as session:
@@ -52,7 +56,7 @@ class Attempt:
                 return
             cause = None
         except BaseException as error:  # a panic in a Rust library is no Exception
-            cause = self._explain(error)
+            cause = self._explain(self._out_of_space or error)
         self._storage.delete_folder(self._folder)
         persist(partial(self._give_up, cause))
 
@@ -100,7 +104,12 @@ class Attempt:
         self._stage = stage
 
     def _report(self) -> bool:
-        """Store the progress. False once the job is cancelled or taken away."""
+        """Store the progress. False once the job is cancelled or taken away, or the disk runs low."""
+        try:
+            self._resources.require_room(_SHARE_OF_FREE_DISK)
+        except OutOfSpace as error:
+            self._out_of_space = error
+            return False
         with self._db.write() as session:
             job = self._locked_job(session)
             if job is None or job.status != Status.RUNNING:

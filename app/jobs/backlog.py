@@ -1,4 +1,4 @@
-"""The limit on jobs that wait for a worker."""
+"""The limits on new jobs: how many may wait for a worker, and room on the disk."""
 
 from sqlalchemy import func, select
 
@@ -12,6 +12,7 @@ _RETRY_SECONDS = 10
 
 def refuse_if_queue_is_full(resources: Resources) -> None:
     """It takes no lock, so requests that come at the same moment may pass the limit together."""
+    resources.require_room()
     with resources.db.read() as session:
         waiting = session.execute(select(func.count()).where(JobRecord.status == Status.QUEUED)).scalar_one()
     if waiting >= resources.settings.max_queued_jobs:

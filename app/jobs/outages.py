@@ -32,13 +32,13 @@ class PatientStorage(Storage):
     """Repeats each read and write through an outage, so that the job keeps the work that it has done."""
 
     def __init__(self, storage: Storage, control: Control, pause_seconds: float) -> None:
-        self._store, self._folder = storage._store, storage._folder
+        vars(self).update(vars(storage))
         self._control, self._pause_seconds = control, pause_seconds
         self.is_away = False
 
-    def put(self, key: str, content: Content) -> None:
+    def put(self, key: str, content: Content, *, urgent: bool = False) -> None:
         assert isinstance(content, bytes | Path), "a stream can't be sent a second time"
-        self._repeat(partial(super().put, key, content))
+        self._repeat(partial(super().put, key, content, urgent=urgent))
 
     def get(self, key: str) -> bytes:
         return self._repeat(partial(super().get, key))

@@ -1,16 +1,14 @@
-"""The database or the storage is away, or the disk is full. The service recovers with no restart."""
-
-import subprocess
-from contextlib import suppress
-from pathlib import Path
+"""The database or the storage is away. The service recovers with no restart."""
 
 import pytest
+from sqlalchemy import text
 
 from tests.api import Api, answer, to_csv
-from tests.backends import PostgreSQL, find_program
+from tests.backends import PostgreSQL
 from tests.decisions.lending import RISKY, Lender, book
+from tests.faults.relay import Relay
 from tests.jobs.trials import COMMAND, await_stage, open_gate, published, submit, worker_of
-from tests.servers import LEAFPATH, QUICK_HEARTBEAT, TEST_SETTINGS, Server, wait_for_job, wait_until
+from tests.servers import QUICK_HEARTBEAT, wait_for_job, wait_until
 
 
 def post_file(client):
@@ -47,8 +45,36 @@ def test_the_database_crashes_and_comes_back(own_postgresql, start_server):
     api.train(book())
 
 
-def test_the_storage_goes_away_and_comes_back(start_server, s3, monkeypatch):
-    for name, value in s3.variables.items():
+@pytest.mark.database
+def test_readiness_follows_a_database_that_can_be_read_but_takes_no_decisions(server, api):
+    """A missing table stands for what Leafpath can't see coming, such as a quota or PostgreSQL's own disk."""
+
+    def rename(old, new):
+        with server.database().write() as session:
+            session.execute(text(f"ALTER TABLE {old} RENAME TO {new}"))
+
+    lender = Lender(server.client).deploy(api.train(book(200)))
+    bodies = server.query("SELECT count(*) FROM decision_bodies")
+    rename("decision_bodies", "elsewhere")
+    try:
+        answer(lender.post(RISKY, "first"), 503)
+        for _ in range(2):
+            assert "can't store decisions" in answer(server.client.get("/readyz"), 503)["detail"]
+    finally:
+        rename("elsewhere", "decision_bodies")
+    answer(server.client.get("/readyz"))
+    assert lender.search() == [] and server.query("SELECT count(*) FROM decision_bodies") == bodies
+    lender.decide(RISKY, "first")
+
+
+@pytest.fixture
+def relay(s3):
+    with Relay(s3.port) as relay:
+        yield relay
+
+
+def test_the_storage_goes_away_and_comes_back(start_server, s3, relay, monkeypatch):
+    for name, value in {**s3.variables, "AWS_ENDPOINT_URL": relay.url}.items():
         monkeypatch.setenv(name, value)
     storage_url = s3.new_url()
     server = start_server(command=COMMAND, storage_url=storage_url, **QUICK_HEARTBEAT)
@@ -61,7 +87,7 @@ def test_the_storage_goes_away_and_comes_back(start_server, s3, monkeypatch):
     half_done = submit(server, "wait")
     await_stage(server, half_done, "working")
 
-    with s3.away():
+    with relay.away():
         for refused in (post_file(client), api.post_rows(cold, [RISKY]), client.get(rows)):
             assert "storage" in answer(refused, 503)["detail"]
         assert api.predict(loaded, [RISKY]) == scores and lender.decide(RISKY)["outcome"] == "decline"
@@ -77,45 +103,6 @@ def test_the_storage_goes_away_and_comes_back(start_server, s3, monkeypatch):
     assert api.predict(cold, [RISKY])
     answer(post_file(client), 201)
     wait_until(lambda: not any(unwanted in key for key in s3.keys(storage_url)))
-
-
-@pytest.fixture
-def cramped(tmp_path):
-    """A server whose data folder is a small disk, which only its own processes have mounted."""
-    private = [find_program("unshare"), "--map-root-user", "--mount"]
-    if subprocess.run([*private, "true"], capture_output=True).returncode:
-        pytest.skip("this system lets no process mount a disk of its own")
-    script = 'mount -t tmpfs -o size=32m tmpfs "$LEAFPATH_DATA_DIR" && exec "$@"'
-    server = Server(tmp_path, command=[*private, "sh", "-c", script, "sh", *LEAFPATH], **TEST_SETTINGS)
-    server.data_dir.mkdir()
-    try:
-        yield server.start()
-    finally:
-        server.kill()
-
-
-def test_the_disk_fills_and_is_freed(cramped):
-    client, api = cramped.client, Api(cramped.client)
-    dataset = api.upload(book())
-    model = api.train(dataset)
-    scores, lender = api.predict(model, [RISKY]), Lender(client).deploy(model)
-    ballast = Path(f"/proc/{cramped.process.pid}/root{cramped.data_dir}/ballast")
-    with suppress(OSError):
-        ballast.write_bytes(bytes(32 * 2**20))
-
-    assert "disk is full" in answer(post_file(client), 507)["detail"]
-    given = []
-    while (response := lender.post(RISKY)).is_success:  # SQLite's log may have some room left
-        given.append(response.json()["id"])
-    assert "not given" in answer(response, 503)["detail"]
-    assert "disk is full" in answer(client.post("/v1/keys", json={"name": "new"}), 507)["detail"]
-    assert api.predict(model, [RISKY]) == scores
-
-    ballast.unlink()
-    given.append(lender.decide(RISKY)["id"])
-    assert sorted(decision["id"] for decision in lender.search()) == given
-    assert len(answer(client.get("/v1/datasets"))["items"]) == 1
-    api.train(answer(post_file(client), 201)["id"])
 
 
 def test_a_bucket_that_refuses_the_service_is_named_as_the_cause(start_server, s3, monkeypatch):

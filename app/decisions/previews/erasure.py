@@ -99,7 +99,7 @@ def without_erased(resources: Resources, record: PreviewRecord, result: JobResul
     report.erased += len(erased_rows)
     return {
         "report": report.model_dump(mode="json"),
-        "file_key": save_result(resources.storage, folder, kept),
+        "file_key": save_result(resources.storage, folder, kept, urgent=True),
     }
 
 

@@ -32,12 +32,12 @@ def as_lines(changes: Iterable[Change]) -> pa.Table:
     return pa.Table.from_pylist(list(map(_flat, changes)), _COLUMNS)
 
 
-def save_result(storage: Storage, folder: str, chunks: Iterable[pa.Table]) -> str:
+def save_result(storage: Storage, folder: str, chunks: Iterable[pa.Table], *, urgent: bool = False) -> str:
     """Store the lines in a folder that holds nothing else, and return the file's key."""
     key = f"{folder}/changes.csv"
     with scratch_path() as path:
         write_result(chain([_COLUMNS.empty_table()], chunks), path, "csv")
-        storage.put(key, path)
+        storage.put(key, path, urgent=urgent)
     return key
 
 

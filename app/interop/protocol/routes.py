@@ -100,7 +100,7 @@ async def check_server_live() -> ServerLive:
     "/health/ready", summary="Check that the server is ready", responses=documented_errors([Unavailable])
 )
 def check_server_ready(resources: Shared) -> ServerReady:
-    health.check_ready(resources)
+    health.check_database(resources)
     return ServerReady(live=True, ready=True)
 
 

@@ -49,6 +49,7 @@ def poll_job(job_id: str, resources: Shared) -> Job:
 
 @router.post("/console/jobs/{job_id}/cancel", **needs(Scope.TRAIN))
 def cancel(job_id: str, resources: Shared) -> Response:
+    resources.db.release_reserve()
     subject_id = cancel_job(resources.db, job_id).subject_id
     return go_to(f"/console/{'models' if subject_id.startswith('model') else 'comparisons'}/{subject_id}")
 
