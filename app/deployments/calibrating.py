@@ -11,7 +11,7 @@ from app.engine.calibration import Isotonic, Platt, fit_isotonic, fit_platt
 from app.engine.jit import Flags, Floats
 from app.errors import InvalidInput, Notice
 from app.models.evidence import Basis, Scored, load_scores
-from app.models.plan import Plan
+from app.models.signature import ModelSignature
 from app.models.tables import ModelRecord
 from app.models.weights import unweighted_notices
 from app.storage import Storage
@@ -44,33 +44,34 @@ class Sample(NamedTuple):
         return cls(basis, rows.scores[:, bad], is_bad, weights, rows.is_unusual, int(min(sizes)))
 
 
-def load_sample(storage: Storage, record: ModelRecord, bad_class: str) -> Sample | None:
+def load_sample(
+    storage: Storage, record: ModelRecord, signature: ModelSignature, bad_class: str
+) -> Sample | None:
     """The first of the model's out-of-sample scores that are enough, or else the most that it has.
 
     A weighted model has none if its scores were stored without weights: they describe another population.
     """
     if unweighted_notices(record):
         return None
-    plan = Plan.model_validate(record.plan)
-    scores, bad = load_scores(storage, record), plan.classes.index(bad_class)
-    if plan.holdout and plan.holdout.dataset_id == record.dataset_id:
+    scores, bad = load_scores(storage, record), signature.classes.index(bad_class)
+    if not signature.has_unseen_holdout:
         scores.pop("holdout", None)
     samples = (Sample.of(basis, rows, bad) for basis, rows in scores.items())
     return max(samples, key=lambda sample: min(sample.n_rarer, _ENOUGH_OF_EACH), default=None)
 
 
 def calibrate(
-    plan: Plan, bad_class: str, method: Method, sample: Sample | None
+    signature: ModelSignature, bad_class: str, method: Method, sample: Sample | None
 ) -> tuple[Calibration, list[Notice]]:
-    shift = _cause_of_shift(plan)
+    shift = signature.probability_shift
     if method == "none" or (method == "auto" and not shift):
         warning = f"The probabilities are shifted by {shift}, so they are not bad rates. Set `calibration`."
         notices = [Notice("shifted_probabilities", "calibration", warning)] if shift else []
         return Calibration(method="none"), notices
     if sample is not None and sample.n_rarer < _LEAST_OF_EACH:
         sample = None
-    if method == "auto" and sample is None and _can_divide_out(plan):
-        calibration = _divide_out_class_weights(plan, bad_class)
+    if method == "auto" and sample is None and _can_divide_out(signature):
+        calibration = _divide_out_class_weights(signature, bad_class)
     elif sample is None:
         raise _no_sample(shift)
     else:
@@ -90,25 +91,12 @@ def as_function(calibration: Calibration) -> Callable[[Floats], Floats]:
     return lambda raw: raw
 
 
-def uneven_class_weights(plan: Plan) -> dict[str, float] | None:
-    return plan.class_weight if len(set((plan.class_weight or {}).values())) > 1 else None
+def _can_divide_out(signature: ModelSignature) -> bool:
+    return len(signature.classes) == 2 and signature.probability_shift == "class weights"
 
 
-def _cause_of_shift(plan: Plan) -> str | None:
-    """Why the model's probabilities are not estimates of a rate, if they aren't."""
-    if getattr(plan.params, "voting", None) == "majority":
-        return "majority voting"
-    if getattr(plan.params, "trials", 1) > 1:
-        return "boosting"
-    return "class weights" if uneven_class_weights(plan) else None
-
-
-def _can_divide_out(plan: Plan) -> bool:
-    return len(plan.classes) == 2 and _cause_of_shift(plan) == "class weights"
-
-
-def _divide_out_class_weights(plan: Plan, bad_class: str) -> Calibration:
-    others = dict(plan.class_weight or {})
+def _divide_out_class_weights(signature: ModelSignature, bad_class: str) -> Calibration:
+    others = dict(signature.class_weight or {})
     bad_weight = others.pop(bad_class)
     [good_weight] = others.values()
     return Calibration(method="prior", line=(1.0, math.log(good_weight / bad_weight)))

@@ -5,9 +5,10 @@ import numpy as np
 from app.deployments.assessor import to_points
 from app.deployments.calibrating import HOW_TO_GET_SCORES, Sample, as_function, calibrate, load_sample
 from app.deployments.schemas import Calibration, Cutoff, Cutoffs, Method, OnUnusual, Points, Terms
-from app.deployments.terms import read_plan
+from app.deployments.terms import read_classifier
 from app.engine.jit import Flags, Floats
 from app.errors import Conflict, InvalidInput, Notice
+from app.models.signature import ModelSignature
 from app.models.tables import ModelRecord
 from app.models.target import find_class
 from app.models.weights import unweighted_notices
@@ -25,25 +26,25 @@ _UNUSUAL_ROWS_UNKNOWN = Notice(
 def cutoffs_of_model(
     resources: Resources, model_id: str, spelling: str | None, method: Method, on_unusual: OnUnusual
 ) -> Cutoffs:
-    record, plan = read_plan(resources, model_id)
-    if (spelling := spelling or plan.positive_class) is None:
+    record, signature = read_classifier(resources, model_id)
+    if (spelling := spelling or signature.positive_class) is None:
         raise InvalidInput.at("bad_class", "The model has more than two classes. Name the `bad_class`.")
-    bad_class = find_class(spelling, plan.classes, "bad_class")
-    sample = _sample(resources, record, bad_class)
-    calibration, _ = calibrate(plan, bad_class, method, sample)
+    bad_class = find_class(spelling, signature.classes, "bad_class")
+    sample = _sample(resources, record, signature, bad_class)
+    calibration, _ = calibrate(signature, bad_class, method, sample)
     return _table(model_id, bad_class, calibration, Points.model_validate({}), on_unusual, sample)
 
 
 def cutoffs_of_version(resources: Resources, terms: Terms) -> Cutoffs:
-    record, _ = read_plan(resources, terms.model_id)
-    sample = _sample(resources, record, terms.bad_class)
+    record, signature = read_classifier(resources, terms.model_id)
+    sample = _sample(resources, record, signature, terms.bad_class)
     return _table(
         terms.model_id, terms.bad_class, terms.calibration, terms.points, terms.policy.on_unusual, sample
     )
 
 
-def _sample(resources: Resources, record: ModelRecord, bad_class: str) -> Sample:
-    if sample := load_sample(resources.storage, record, bad_class):
+def _sample(resources: Resources, record: ModelRecord, signature: ModelSignature, bad_class: str) -> Sample:
+    if sample := load_sample(resources.storage, record, signature, bad_class):
         return sample
     if unweighted_notices(record):
         raise Conflict(

@@ -3,15 +3,15 @@
 import numpy as np
 
 from app.deployments.assessor import Assessor
-from app.deployments.calibrating import calibrate, load_sample, uneven_class_weights
+from app.deployments.calibrating import calibrate, load_sample
 from app.deployments.reasons import resolve_codes, wording_notices
 from app.deployments.schemas import Materiality, Points, Terms, VersionRequest
 from app.errors import InvalidInput, Notice
 from app.models.evidence import load_scores
 from app.models.leakage import LEAKAGE, suspect_figures
 from app.models.model import Model
-from app.models.plan import Plan
-from app.models.service import find_ready, get_model
+from app.models.service import find_ready, get_model, read_signature
+from app.models.signature import ModelSignature
 from app.models.tables import ModelRecord
 from app.models.target import find_class
 from app.resources import Resources
@@ -23,15 +23,15 @@ _SUSPECT_BAD_RATE = 0.6
 
 
 def draft_version(resources: Resources, request: VersionRequest, model: Model) -> Assessor:
-    record, plan = read_plan(resources, request.model_id)
-    if model.is_rule_set:
+    record, signature = read_classifier(resources, request.model_id)
+    if model.ensemble.is_rule_set:
         message = "A rule set has no exact Shapley values, so its declines could give no reasons."
         raise InvalidInput.at("model_id", f"{message} Train the model without `rules`.")
-    bad_class = find_class(request.bad_class, plan.classes, "bad_class")
+    bad_class = find_class(request.bad_class, signature.classes, "bad_class")
     codes = resolve_codes(request.reasons or [], model.encoder.names)
-    sample = load_sample(resources.storage, record, bad_class)
-    calibration, notices = calibrate(plan, bad_class, request.calibration or "auto", sample)
-    leaks = _leakage_notices(resources, record, plan)
+    sample = load_sample(resources.storage, record, signature, bad_class)
+    calibration, notices = calibrate(signature, bad_class, request.calibration or "auto", sample)
+    leaks = _leakage_notices(resources, record)
     terms = Terms(
         model_id=request.model_id,
         bad_class=bad_class,
@@ -41,7 +41,7 @@ def draft_version(resources: Resources, request: VersionRequest, model: Model) -
         reasons=codes,
         materiality=request.materiality or Materiality.model_validate({}),
         accept=sorted(set(request.accept or [])),
-        class_weight=uneven_class_weights(plan),
+        class_weight=signature.class_weight,
         notices=leaks + notices + _leaf_notices(model) + wording_notices(codes, _used_features(model)),
     )
     assessor = Assessor(terms, model)
@@ -62,26 +62,27 @@ def refuse_unaccepted_leakage(terms: Terms) -> None:
         )
 
 
-def read_plan(resources: Resources, model_id: str) -> tuple[ModelRecord, Plan]:
-    """Of a ready model that predicts classes."""
+def read_classifier(resources: Resources, model_id: str) -> tuple[ModelRecord, ModelSignature]:
+    """Return the record and the signature of a ready model, or a 422 if it predicts no classes."""
     with resources.db.read() as session:
         record = find_ready(session, model_id)
-        plan = Plan.model_validate(record.plan)
-        if plan.weight_column:
+        signature = read_signature(record)
+        if signature.weight_column:
             session.refresh(record, ["findings"])  # they tell whether the scores have their weights
-    if not plan.classes:
+    if not signature.classes:
         message = "The model predicts a number, and a decision needs the probability of a class."
         raise InvalidInput.at("model_id", f"{message} Train it on a target such as good or bad.")
-    return record, plan
+    return record, signature
 
 
-def _leakage_notices(resources: Resources, record: ModelRecord, plan: Plan) -> list[Notice]:
+def _leakage_notices(resources: Resources, record: ModelRecord) -> list[Notice]:
     """The model's own, or else those that its scores call for: models of format 1 were not checked so."""
-    if notices := [notice for notice in plan.notices if notice.code == LEAKAGE]:
+    details = get_model(resources.db, record.id)
+    if notices := [notice for notice in details.notices if notice.code == LEAKAGE]:
         return notices
-    importance = get_model(resources.db, record.id).importance
-    assert importance is not None
-    return suspect_figures(list(load_scores(resources.storage, record).values()), plan.classes, importance)
+    assert details.importance and details.classes
+    scores = load_scores(resources.storage, record)
+    return suspect_figures(list(scores.values()), details.classes, details.importance)
 
 
 def _used_features(model: Model) -> list[str]:

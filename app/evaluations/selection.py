@@ -11,9 +11,10 @@ from app.errors import InvalidInput, Notice
 from app.models.evidence import Scored
 from app.models.grouping import column_groups, default_group_column
 from app.models.overlap import group_copies, is_own_file
-from app.models.plan import Plan, read_group_column, read_target
+from app.models.plan import Plan, read_group_column
 from app.models.report import Metrics
 from app.models.rows import left_out
+from app.models.signature import ModelSignature
 from app.models.source import Source
 from app.models.weights import check_weights, find_weight_column, read_weights
 from app.tabular.labels import quoted
@@ -43,14 +44,15 @@ class KnownRows(NamedTuple):
         return Scored(self.target[kept], scores[kept], weights, take_groups(groups, kept[self.usable]))
 
 
-def read_known_rows(plans: Sequence[Plan], source: Source) -> KnownRows:
+def read_known_rows(signatures: Sequence[ModelSignature], source: Source) -> KnownRows:
     """Return the rows' target and weights. Weights that can't be used are a 422."""
-    plan, target = plans[0], read_target(plans[0], source)
+    first = signatures[0]
+    target = first.read_target(source)
     known = ~np.isnan(target)
-    why = f"the target is not {'a class of the models' if plan.classes else 'a number'}"
-    notices = left_out("unknown_target", plan.target, int(np.count_nonzero(~known)), why)
+    why = f"the target is not {'a class of the models' if first.classes else 'a number'}"
+    notices = left_out("unknown_target", first.target.name, int(np.count_nonzero(~known)), why)
 
-    named = [each.weight_column for each in plans]
+    named = [each.weight_column for each in signatures]
     found = (find_weight_column(name, source, "dataset_id") for name in named)
     name = next(filter(None, found), None)
     weights = read_weights(name, source, known, "dataset_id")

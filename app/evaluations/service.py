@@ -23,9 +23,10 @@ from app.jobs.backlog import refuse_if_queue_is_full
 from app.jobs.service import enqueue, refuse_if_in_use
 from app.models.evidence import load_scores
 from app.models.model import Model
-from app.models.plan import Plan, read_target
+from app.models.plan import Plan
 from app.models.report import Metrics
 from app.models.service import find_ready
+from app.models.signature import ModelSignature
 from app.models.source import Source
 from app.models.weights import unweighted_notices
 from app.pagination import Page, PageQuery, paginate
@@ -69,12 +70,13 @@ def create_evaluation(resources: Resources, request: EvaluationRequest, models: 
         records = [find_ready(session, model_id) for model_id in request.model_ids]
         plans = {each.id: Plan.model_validate(each.plan) for each in records}
         metrics = {each.id: Metrics.model_validate((each.findings or {})["metrics"]) for each in records}
-    _check_comparable(plans)
+    signatures = {model_id: plan.signature for model_id, plan in plans.items()}
+    _check_comparable(signatures)
     viewpoint = choose_viewpoint(models[0], request.positive_class, request.cutoff, request.bands)
-    _check_target(plans[request.model_ids[0]], source)
+    _check_target(signatures[request.model_ids[0]], source)
     for model in models:
         source.check_scorable(model.encoder.features, "dataset_id")
-    read_known_rows(list(plans.values()), source)
+    read_known_rows(list(signatures.values()), source)
     if request.rows == "unseen":
         for model_id, plan in plans.items():
             refuse_if_too_few_held_out(model_id, plan, metrics[model_id], source)
@@ -113,28 +115,31 @@ def delete_evaluation(db: Database, evaluation_id: str) -> None:
         session.delete(record)
 
 
-def _check_comparable(plans: Mapping[str, Plan]) -> None:
-    (first_id, first), *others = plans.items()
-    for model_id, plan in others:
-        if (name_key(plan.target), plan.classes) != (name_key(first.target), first.classes):
+def _check_comparable(signatures: Mapping[str, ModelSignature]) -> None:
+    (first_id, first), *others = signatures.items()
+    for model_id, signature in others:
+        if (name_key(signature.target.name), signature.classes) != (
+            name_key(first.target.name),
+            first.classes,
+        ):
             message = (
                 f"{first_id} predicts {_what_is_predicted(first)}, but {model_id} predicts "
-                f"{_what_is_predicted(plan)}. Compare models with the same target and classes."
+                f"{_what_is_predicted(signature)}. Compare models with the same target and classes."
             )
             raise InvalidInput.at("model_ids", message)
 
 
-def _what_is_predicted(plan: Plan) -> str:
-    if not plan.classes:
-        return f"{quoted(plan.target)} as a number"
-    shown = ", ".join(map(quoted, plan.classes[:5])) + ", …" * (len(plan.classes) > 5)
-    return f"{quoted(plan.target)} as one of {len(plan.classes)} classes ({shown})"
+def _what_is_predicted(signature: ModelSignature) -> str:
+    if not signature.classes:
+        return f"{quoted(signature.target.name)} as a number"
+    shown = ", ".join(map(quoted, signature.classes[:5])) + ", …" * (len(signature.classes) > 5)
+    return f"{quoted(signature.target.name)} as one of {len(signature.classes)} classes ({shown})"
 
 
-def _check_target(plan: Plan, source: Source) -> None:
-    resolve_column(plan.target, source.columns, "dataset_id")
-    if np.isnan(read_target(plan, source)).all():
+def _check_target(signature: ModelSignature, source: Source) -> None:
+    resolve_column(signature.target.name, source.columns, "dataset_id")
+    if np.isnan(signature.read_target(source)).all():
         message = (
-            f"No row of the dataset has {_what_is_predicted(plan)}. Choose one whose outcomes are known."
+            f"No row of the dataset has {_what_is_predicted(signature)}. Choose one whose outcomes are known."
         )
         raise InvalidInput.at("dataset_id", message)

@@ -35,7 +35,7 @@ def _run(context: JobContext, evaluation_id: str) -> JobResult:
         plans = [Plan.model_validate(record.plan) for record in records]
     viewpoint = Viewpoint(evaluation.positive_class, evaluation.cutoff, evaluation.bands)
     source = Source(resources, evaluation.dataset_id)
-    rows = read_known_rows(plans, source)
+    rows = read_known_rows([plan.signature for plan in plans], source)
     groups, kept = group_rows(plans, source, rows.usable), rows.usable
 
     context.set_stage("scoring")

@@ -16,6 +16,7 @@ from numpy.lib.format import header_data_from_array_1_0, read_array, write_array
 from numpy.typing import NDArray
 
 from app.engine.c50.rivals import Contest
+from app.engine.ensemble import Aggregation, Ensemble
 from app.engine.rivals import Rivals
 from app.engine.spilling import release
 from app.engine.trees import Trees
@@ -43,8 +44,8 @@ def write_model(model: Model, path: Path) -> str:
         "classes": model.classes,
         "positive_class": model.positive_class,
         "costs": None if model.costs is None else model.costs.tolist(),
-        "majority": model.majority,
-        "is_rule_set": model.is_rule_set,
+        "majority": model.ensemble.aggregation == "vote",
+        "is_rule_set": model.ensemble.is_rule_set,
         "has_contest": model.contest is not None,
         "arrays": Trees._fields,
     }
@@ -81,15 +82,23 @@ def read_model(content: bytes) -> Model:
     return Model(
         algorithm=header["algorithm"],
         encoder=Encoder.from_json(header["encoder"]),
-        trees=_read_trees(file, header["arrays"]),
+        ensemble=Ensemble(_read_trees(file, header["arrays"]), _aggregation(header)),
         classes=header["classes"],
         positive_class=header["positive_class"],
         costs=None if header["costs"] is None else np.array(header["costs"], np.float64),
-        majority=header["majority"],
-        is_rule_set=header["is_rule_set"],
         contest=_read_contest(file, header["arrays"]) if header["has_contest"] else None,
         stored_usual_inputs=UsualInputs.from_json(usual_inputs) if usual_inputs else None,
     )
+
+
+def _aggregation(header: dict[str, Any]) -> Aggregation:
+    """Return the aggregation, which the file gives as an algorithm and two flags."""
+    by_algorithm: dict[str, Aggregation] = {
+        "cart": "single",
+        "random_forest": "vote" if header["majority"] else "mean",
+        "c50": "rules" if header["is_rule_set"] else "fractional",
+    }
+    return by_algorithm[header["algorithm"]]
 
 
 def _arrays(model: Model) -> list[NDArray[Any]]:

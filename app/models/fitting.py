@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from app.engine.control import Control
 from app.engine.data import TrainingSet
-from app.engine.forest import Grow, Planter
 from app.engine.jit import Floats, Ints
 from app.engine.trees import Trees
-from app.models import learners
+from app.jobs.tasks import Crew
+from app.models.learners.base import FitContext, Fitted
 from app.models.model import Model, count_categories
 from app.models.plan import Plan
 from app.models.target import encode_target
@@ -54,31 +54,25 @@ def encode_training_rows(
 
 
 def grow_model(
-    plan: Plan, encoder: Encoder, data: TrainingSet, control: Control, grow: Grow = Planter.grow
-) -> tuple[Model, learners.Fitted]:
+    plan: Plan, encoder: Encoder, data: TrainingSet, control: Control, crew: Crew | None = None
+) -> tuple[Model, Fitted]:
+    """Fit the plan's learner, and return the model with all else that the learner found."""
     started = time.perf_counter()
-    fitted = learners.fit(data, plan.params, plan.seed, control, grow)
+    fitted = plan.learner.fit(data, FitContext(encoder.names, plan.seed, control, crew))
     fitted.findings.fit_seconds = round(time.perf_counter() - started, 4)
-    _round_date_thresholds(fitted.trees, encoder, data)
-    model = Model(
-        plan.algorithm,
-        encoder,
-        fitted.trees,
-        plan.classes,
-        data.costs,
-        fitted.majority,
-        plan.positive_class,
-        fitted.is_rule_set,
-    )
-    return model, fitted
+    _round_date_thresholds(fitted.ensemble.trees, encoder, data)
+    return Model(
+        plan.algorithm, encoder, fitted.ensemble, plan.classes, data.costs, plan.positive_class
+    ), fitted
 
 
-def with_contest(model: Model, fitted: learners.Fitted, data: TrainingSet, control: Control) -> Model:
+def with_contest(model: Model, fitted: Fitted, data: TrainingSet, control: Control) -> Model:
     """The model with the competing splits of its nodes, if it is a single tree."""
-    if contest := learners.find_contest(fitted, data, control):
-        _round_date_thresholds(contest.rivals.stumps, model.encoder, data)
-        return replace(model, contest=contest)
-    return model
+    if fitted.find_competing_splits is None:
+        return model
+    contest = fitted.find_competing_splits(control)
+    _round_date_thresholds(contest.rivals.stumps, model.encoder, data)
+    return replace(model, contest=contest)
 
 
 def _costs(plan: Plan) -> Floats | None:

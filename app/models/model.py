@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, assert_never
 
 import numpy as np
 import orjson
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from app.engine.c50.rivals import Contest
 from app.engine.c50.rules import RulePredictor, Rules, list_rules
+from app.engine.ensemble import Ensemble
 from app.engine.jit import Floats, Ints
 from app.engine.predicting import Predictor
 from app.engine.shapley import Explainer, explainer_bytes
@@ -29,16 +30,13 @@ Task = Literal["classification", "regression"]
 @dataclass(frozen=True)
 class Model:
     algorithm: Algorithm
+    """What trained it. That is for people: behaviour follows from `ensemble`."""
     encoder: Encoder
-    trees: Trees
+    ensemble: Ensemble
     classes: list[str]
     """Empty for regression."""
     costs: Floats | None
-    majority: bool
-    """Each tree casts one whole vote, instead of its leaf's probabilities."""
     positive_class: str | None = None
-    is_rule_set: bool = False
-    """Each of `trees` is one rule."""
     contest: Contest | None = None
     """A single tree's competing splits. Only C5.0 fills in the gain ratios."""
     stored_usual_inputs: UsualInputs | None = None
@@ -50,14 +48,22 @@ class Model:
         return self.stored_usual_inputs
 
     @cached_property
+    def trees(self) -> Trees:
+        return self.ensemble.trees
+
+    @cached_property
     def predictor(self) -> Predictor:
-        if self.is_rule_set:
-            return RulePredictor(self.trees, count_categories(self.encoder), self.costs)
-        return Predictor(self.trees, count_categories(self.encoder), self.majority, self.costs)
+        n_categories = count_categories(self.encoder)
+        match aggregation := self.ensemble.aggregation:
+            case "single" | "mean" | "vote" | "fractional":
+                return Predictor(self.trees, n_categories, aggregation == "vote", self.costs)
+            case "rules":
+                return RulePredictor(self.trees, n_categories, self.costs)
+        assert_never(aggregation)
 
     @cached_property
     def rules(self) -> Rules | None:
-        return list_rules(self.trees, self.costs) if self.is_rule_set else None
+        return list_rules(self.trees, self.costs) if self.ensemble.is_rule_set else None
 
     @cached_property
     def n_voters(self) -> int:
@@ -67,7 +73,7 @@ class Model:
     @cached_property
     def most_paths(self) -> int:
         """That one row can have."""
-        return self.trees.n_leaves if self.algorithm == "c50" and not self.is_rule_set else self.trees.n_trees
+        return self.ensemble.max_paths_per_row
 
     @cached_property
     def explainer(self) -> Explainer:
@@ -76,7 +82,7 @@ class Model:
         return Explainer(self.predictor)
 
     def check_explainable(self) -> None:
-        if self.is_rule_set:
+        if self.ensemble.is_rule_set:
             raise InvalidInput.at(
                 "explain",
                 "A rule set has no contributions: its rules overlap, so their parts do not add up. Its "
@@ -89,7 +95,7 @@ class Model:
 
     @cached_property
     def ways(self) -> Ways:
-        without_steps = "otherwise" if self.is_rule_set else "always"
+        without_steps = "otherwise" if self.ensemble.is_rule_set else "always"
         return Ways(self.trees, self.encoder.features, self.classes, without_steps)
 
     @cached_property
@@ -129,7 +135,7 @@ class Model:
         arrays: list[NDArray[Any]] = [*self.trees, routes.words, routes.thresholds, self.node_classes]
         if self.classes:
             arrays += self.predictor.leaf_values
-        if self.majority:
+        if self.predictor.values is not self.trees.value:
             arrays.append(self.predictor.values)
         if self.contest:
             arrays += self.contest.rivals.stumps

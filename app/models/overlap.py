@@ -18,7 +18,7 @@ from app.engine.metrics import Counts
 from app.engine.overlap import NO_MATCH, exceeds_own_repeats, find_distinctive, match_rows
 from app.errors import InvalidInput
 from app.models.grouping import ComparableColumns, column_groups
-from app.models.plan import Plan, read_group_column, read_target
+from app.models.plan import Plan, read_group_column
 from app.models.rows import divide_rows
 from app.models.source import Source
 from app.tabular.encoded import Encoded
@@ -105,7 +105,10 @@ def group_copies(
     names = sorted(features, key=lambda name: -source.columns[name].distinct)
     if source.columns[names[0]].distinct == source.n_rows:
         return None
-    columns, target = ComparableColumns(source.read(names), names, usable), read_target(plans[0], source)
+    columns, target = (
+        ComparableColumns(source.read(names), names, usable),
+        plans[0].signature.read_target(source),
+    )
     return find_copies(columns, target[usable], bool(plans[0].classes), customers)
 
 

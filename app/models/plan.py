@@ -1,7 +1,5 @@
 """From a request to a plan with nothing left open. Whatever can't train is refused here, before any job."""
 
-from dataclasses import replace
-
 import numpy as np
 import pyarrow as pa
 from pydantic import Field
@@ -11,12 +9,15 @@ from app.engine.jit import Flags, Floats, Ints
 from app.errors import InvalidInput, Notice
 from app.models.features import choose_features
 from app.models.grouping import default_group_column, shares_value
+from app.models.learners.base import Learner
+from app.models.learners.registry import make_learner
 from app.models.model import Task
 from app.models.monotone import Monotone, as_directions, require_positive_class, resolve_monotone
-from app.models.params import ONLY_CLASSES, ForestParams, Params
+from app.models.params import ONLY_CLASSES
 from app.models.preparing import blank_special_codes, resolve_steps
 from app.models.request import ModelRequest, WithParams
 from app.models.rows import RowPlan, divide_rows, known_in_holdout, left_out, take_rows
+from app.models.signature import ModelSignature
 from app.models.source import Source
 from app.models.target import (
     choose_positive_class,
@@ -28,8 +29,7 @@ from app.models.target import (
     resolve_costs,
 )
 from app.models.weights import row_weights
-from app.settings import PREFIX, Settings
-from app.tabular.encoder import Encoder
+from app.settings import Settings
 from app.tabular.feature import Feature
 from app.tabular.labels import quoted
 from app.tabular.names import resolve_column
@@ -58,6 +58,23 @@ class Plan(RowPlan, WithParams):
     def directions(self) -> Ints:
         return as_directions(self.monotone or {}, self.features, self.positive_class in self.classes[:1])
 
+    @property
+    def learner(self) -> Learner:
+        return make_learner(self.params)
+
+    @property
+    def signature(self) -> ModelSignature:
+        class_weight = self.class_weight if len(set((self.class_weight or {}).values())) > 1 else None
+        return ModelSignature(
+            target=self.target_reading,
+            classes=self.classes,
+            positive_class=self.positive_class,
+            weight_column=self.weight_column,
+            class_weight=class_weight,
+            probability_shift=self.learner.probability_shift or ("class weights" if class_weight else None),
+            has_unseen_holdout=not self.holdout or self.holdout.dataset_id != self.dataset.id,
+        )
+
 
 def make_plan(
     request: ModelRequest, source: Source, holdout_source: Source | None, settings: Settings
@@ -66,7 +83,7 @@ def make_plan(
 
     Finding copies takes every feature, so the job does that, and divides the rows again.
     """
-    _check_trees(request.params, settings.max_trees)
+    make_learner(request.params).check_limits(settings)
     rows, table = _plan_rows(request, source, settings.max_classes)
     features, notices = choose_features(
         source.columns,
@@ -97,8 +114,8 @@ def make_plan(
     if holdout_source:
         steps = by_column(plan.prepare)
         wanted = [widen(_unfitted(source.columns[name]), steps.get(name, [])) for name in features]
-        holdout_source.check_scorable([*wanted, _target_feature(plan)], "holdout.dataset_id")
-        _check_holdout_target(plan, read_target(plan, holdout_source))
+        holdout_source.check_scorable([*wanted, plan.signature.target_feature], "holdout.dataset_id")
+        _check_holdout_target(plan, plan.signature.read_target(holdout_source))
         is_known = find_known_groups(plan, source, holdout_source, division.training)
         _check_new_groups(plan, not is_known.all())
         plan.notices += known_in_holdout(int(is_known.sum()))
@@ -110,15 +127,6 @@ def make_plan(
         message = "The holdout is the training data itself, so its metrics flatter the model."
         plan.notices.append(Notice("holdout_is_training_data", "holdout", message))
     return plan
-
-
-def read_target(plan: Plan, source: Source) -> Floats:
-    """Another dataset's target, read as the training rows' was."""
-    feature = _target_feature(plan)
-    table = source.read_for([feature])
-    if plan.classes:
-        return encode_target(table[plan.target], plan.classes)
-    return Encoder([feature]).encode_table(table).matrix[:, 0]
 
 
 def find_known_groups(plan: Plan, source: Source, holdout_source: Source, training: Flags) -> Flags:
@@ -148,17 +156,6 @@ def _check_new_groups(plan: Plan, has_new_groups: bool) -> None:
             "to measure on those that the model knows."
         )
         raise InvalidInput.at("holdout", message)
-
-
-def _target_feature(plan: Plan) -> Feature:
-    feature = plan.target_reading
-    return replace(feature, categories=tuple(plan.classes)) if feature.kind == "categorical" else feature
-
-
-def _check_trees(params: Params, limit: int) -> None:
-    if isinstance(params, ForestParams) and params.n_trees > limit:
-        message = f"A forest may have {limit:,} trees. Ask for fewer, or raise {PREFIX}MAX_TREES."
-        raise InvalidInput.at("params.n_trees", message)
 
 
 def _plan_rows(request: ModelRequest, source: Source, max_classes: int) -> tuple[RowPlan, pa.Table]:
@@ -227,7 +224,7 @@ def _plan_classes(plan: Plan, request: ModelRequest, training: pa.Table) -> None
         plan.costs = resolve_costs(plan.classes, request.costs)
     if request.class_weight is not None:
         plan.class_weight = resolve_class_weights(plan.classes, totals, request.class_weight)
-    if plan.class_weight and len(set(plan.class_weight.values())) > 1:
+    if plan.signature.class_weight:
         message = (
             "Class weights shift the probabilities, which no longer estimate how often a class occurs. "
             "To change only the predicted label, use `costs`."

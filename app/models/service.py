@@ -21,6 +21,7 @@ from app.models.model import Model
 from app.models.plan import Plan, make_plan
 from app.models.request import ModelRequest
 from app.models.schemas import ModelDetails, ModelSummary
+from app.models.signature import ModelSignature
 from app.models.source import Source
 from app.models.tables import ModelRecord
 from app.models.tasks import TRAINING
@@ -80,6 +81,11 @@ def find_ready(session: Session, model_id: str, *, lock: bool = False) -> ModelR
         case Status.CANCELLED:
             raise Conflict("The model's training was cancelled. Train it again.")
     raise Conflict(f"The model is not trained yet. Wait for it with GET /v1/jobs/{record.job_id}?wait=60.")
+
+
+def read_signature(record: ModelRecord) -> ModelSignature:
+    """Return what the model predicts. Call it in the session that found the record."""
+    return Plan.model_validate(record.plan).signature
 
 
 def load_model(resources: Resources, model_id: str) -> Model:

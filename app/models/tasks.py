@@ -1,7 +1,5 @@
 """The job that trains a model."""
 
-from functools import partial
-
 from sqlalchemy.orm import Session
 
 from app.db import find
@@ -11,11 +9,11 @@ from app.jobs.tasks import TaskRunner
 from app.models.evidence import save_evidence
 from app.models.file import write_model
 from app.models.footprint import refuse_if_too_large
+from app.models.learners.base import FitContext
 from app.models.plan import Plan
-from app.models.sharing import grow_with, open_planter
 from app.models.source import Source
 from app.models.tables import ModelRecord
-from app.models.training import train
+from app.models.training import load_rows, train
 from app.resources import Resources
 from app.scratch import scratch_path
 
@@ -23,8 +21,8 @@ from app.scratch import scratch_path
 def _run(context: JobContext, model_id: str) -> JobResult:
     resources = context.resources
     context.set_stage("training")
-    control, grow = context.control.part(0, 0.97), partial(grow_with, context.crew)
-    model, plan, findings, evidence = train(*_open(resources, model_id, control), control, grow)
+    control = context.control.part(0, 0.97)
+    model, plan, findings, evidence = train(*_open(resources, model_id, control), control, context.crew)
 
     context.set_stage("saving")
     key = f"{context.folder}/model.leafpath"
@@ -53,7 +51,8 @@ def _open(resources: Resources, model_id: str, control: Control) -> tuple[Plan, 
 
 def _open_tasks(resources: Resources, model_id: str, control: Control) -> TaskRunner:
     plan, source, _ = _open(resources, model_id, control)
-    return open_planter(plan, source, control)
+    training = load_rows(plan, source, None, control).training
+    return plan.learner.open_subtasks(training, FitContext(plan.features, plan.seed, control))
 
 
 def _publish(session: Session, model_id: str, result: JobResult) -> None:

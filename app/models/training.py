@@ -12,25 +12,25 @@ from app.engine.control import Control
 from app.engine.copies import find_copies
 from app.engine.data import TrainingSet
 from app.engine.fingerprints import Fingerprints, SeenRows, chance_of_coincidence, fingerprint
-from app.engine.forest import Grow
 from app.engine.groups import merge_groups, take_groups
 from app.engine.jit import Flags, Floats, Ints
 from app.engine.out_of_bag import score_out_of_bag
 from app.engine.spilling import SpilledColumns
 from app.errors import Notice
 from app.jobs.memory import release_memory
+from app.jobs.tasks import Crew
 from app.models.cross_validation import cross_validate
 from app.models.evidence import Evidence, Scored
 from app.models.fitting import encode_training_rows, grow_model, with_contest
 from app.models.grouping import column_groups
 from app.models.importance import importance_notices, weigh_features
 from app.models.leakage import find_leakage
-from app.models.learners import Fitted, list_notices
+from app.models.learners.base import MAX_CELLS_IN_MEMORY, Fitted
 from app.models.likeness import check_likeness, describe_features, likeness_notices, sample_rows
 from app.models.measuring import measure, trace_curve
 from app.models.model import Model
 from app.models.overlap import find_training_rows, recognise_rows
-from app.models.plan import Plan, find_known_groups, read_group_column, read_target
+from app.models.plan import Plan, find_known_groups, read_group_column
 from app.models.report import Findings, Metrics, Size
 from app.models.rows import Division, divide_rows, take_rows
 from app.models.source import Source
@@ -42,7 +42,6 @@ from app.tabular.encoded import Encoded
 from app.tabular.encoder import Encoder
 
 _SCORED_CELLS = 1 << 20
-MOST_CELLS_IN_MEMORY = 1 << 24
 
 
 class Trained(NamedTuple):
@@ -73,11 +72,11 @@ class _Rows(NamedTuple):
         return replace(self.training, weights=self.row_weights)
 
 
-def train(plan: Plan, source: Source, holdout_source: Source | None, control: Control, grow: Grow) -> Trained:
+def train(plan: Plan, source: Source, holdout_source: Source | None, control: Control, crew: Crew) -> Trained:
     rows = load_rows(plan, source, holdout_source, control)
     n_folds = plan.cross_validation.folds if plan.cross_validation else 0
     own_part = control.part(0, 1 / (1 + n_folds))
-    model, fitted = grow_model(plan, rows.encoder, rows.training, own_part.part(0, 0.7), grow)
+    model, fitted = grow_model(plan, rows.encoder, rows.training, own_part.part(0, 0.7), crew)
     _release_if_large(source)
     model = with_contest(model, fitted, rows.training, own_part.part(0.7, 0.8))
     model = replace(model, stored_usual_inputs=rows.usual_inputs)
@@ -108,7 +107,8 @@ def train(plan: Plan, source: Source, holdout_source: Source | None, control: Co
         *planned.values(),
         *rows.overlap_notices,
         *find_leakage(model, rows.training, evidence.scores, importance),
-        *list_notices(fitted, model.encoder.names),
+        *fitted.notices,
+        *_no_split_notices(plan, model),
         *importance_notices(importance),
         *likeness_notices(findings.likeness, plan.target),
     ]
@@ -122,7 +122,7 @@ def load_rows(plan: Plan, source: Source, holdout_source: Source | None, control
     _release_if_large(source)
     if holdout_source:
         encoded = rows.encoder.encode_table(holdout_source.read_for(rows.encoder.features))
-        target = read_target(plan, holdout_source)
+        target = plan.signature.read_target(holdout_source)
         weights = read_weights(plan.weight_column, holdout_source, ~np.isnan(target))
         is_known = find_known_groups(plan, source, holdout_source, rows.division.training)
         usable = ~np.isnan(target) & (weights > 0) & ~is_known
@@ -196,14 +196,14 @@ def _read_divided(plan: Plan, source: Source) -> tuple[pa.Table, pa.Table, Divis
 
 def _release_if_large(source: Source) -> None:
     """Memory that is given back takes time to get again."""
-    if source.n_rows * len(source.columns) > MOST_CELLS_IN_MEMORY:
+    if source.n_rows * len(source.columns) > MAX_CELLS_IN_MEMORY:
         release_memory()
 
 
 def _spill_if_large(plan: Plan, data: TrainingSet, source: Source) -> TrainingSet:
     """A forest grows from binned codes, and needs the values again only to be judged."""
     n_cells = max(data.n_rows, source.n_rows) * data.n_features
-    if plan.algorithm != "random_forest" or n_cells <= MOST_CELLS_IN_MEMORY:
+    if not plan.learner.fits_on_bins or n_cells <= MAX_CELLS_IN_MEMORY:
         return data
     return replace(data, columns=SpilledColumns(data.columns))
 
@@ -281,10 +281,18 @@ def _score(model: Model, data: TrainingSet, control: Control) -> Scored:
 
 def _size(model: Model) -> Size:
     trees = model.trees
-    if not model.is_rule_set:
+    if not model.ensemble.is_rule_set:
         return Size(trees=trees.n_trees, nodes=trees.n_nodes, leaves=trees.n_leaves)
     n_rules = trees.n_trees - model.n_voters
     return Size(trees=model.n_voters, nodes=trees.n_nodes - trees.n_leaves, leaves=n_rules, rules=n_rules)
+
+
+def _no_split_notices(plan: Plan, model: Model) -> list[Notice]:
+    message = (
+        "No split was worth keeping, so every row gets the same prediction. The features may tell "
+        f"little about the target, or the rows may be too few. {plan.learner.how_to_get_splits}"
+    )
+    return [] if model.trees.n_children.any() else [Notice("no_split", None, message)]
 
 
 def _overlap_notices(n_trained: int, n_rows: int) -> list[Notice]:

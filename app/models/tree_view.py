@@ -37,7 +37,7 @@ def round_count(count: float) -> float:
 
 def check_tree(model: Model, tree: int) -> None:
     trees = model.trees
-    if model.is_rule_set:
+    if model.ensemble.is_rule_set:
         raise Conflict("The model is a rule set, and has no trees. Get /v1/models/{id}/rules.")
     if not 0 <= tree < trees.n_trees:
         raise NotFound(f"The model has no tree {tree}. Choose from 0 to {trees.n_trees - 1}.")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.deployments.terms import read_plan
+from app.deployments.terms import read_classifier
 from app.engine.baseline import Baseline
 from app.engine.fingerprints import SeenRows
 from app.engine.metrics import Counts
@@ -42,7 +42,7 @@ class Reference(NamedTuple):
 
 def load_reference(resources: Resources, model_id: str, model: Model, bad_class: str) -> Reference:
     """Return the baselines of the features and of the probability of `bad_class`."""
-    storage, (record, plan) = resources.storage, read_plan(resources, model_id)
+    storage, (record, signature) = resources.storage, read_classifier(resources, model_id)
     seen = load_seen_rows(storage, record)
     features, distributions = model.encoder.features, list(load_distributions(storage, record).values())
     has_only_counts = distributions[0].baseline is None
@@ -50,12 +50,12 @@ def load_reference(resources: Resources, model_id: str, model: Model, bad_class:
     baselines = [feature_baseline(*each, copies) for each in zip(distributions, features, strict=True)]
 
     held_out, scores = load_scores(storage, record), None
-    if plan.holdout and plan.holdout.dataset_id == record.dataset_id:
+    if not signature.has_unseen_holdout:
         held_out.pop("holdout", None)
     if held_out:
         training_scores = load_training_scores(storage, record)
         scores = ScoreReference(model, bad_class, held_out, training_scores, seen.training)
-    ignores_weights = has_only_counts and plan.weight_column is not None
+    ignores_weights = has_only_counts and signature.weight_column is not None
     return Reference(features, baselines, scores, seen.coincidence * len(model.classes), ignores_weights)
 
 

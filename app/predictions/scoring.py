@@ -58,7 +58,7 @@ def score_blocks(model: Model, encoded: Encoded, paths_a_row: int = 0) -> Iterat
 def choose_paths(model: Model, block: Block, max_paths: int | None) -> Ends:
     """Each row's paths: all, in the order of the trees, or those nearest to its answer, nearest first."""
     n_trees, n_rows = block.leaves.shape
-    if model.algorithm == "c50" and (n_trees > 1 or model.trees.n_children[block.leaves].any()):
+    if model.ensemble.has_weighted_paths and (n_trees > 1 or model.trees.n_children[block.leaves].any()):
         return _weighted_ends(model, block, max_paths)
     if max_paths is None or n_trees == 1:
         trees = np.arange(n_trees, dtype=np.int32)[None].repeat(n_rows, axis=0)

@@ -51,7 +51,7 @@ def _score_fields(model: Model, block: Block) -> Fields:
         return b'"prediction":%b', _write_columns(block.scores)
     labels = map(model.classes_as_json.__getitem__, model.predictor.choose(block.scores).tolist())
     template, columns = b'"prediction":%b,"probabilities":' + model.by_class, _write_columns(block.scores)
-    if model.algorithm == "random_forest":
+    if model.ensemble.has_votes:
         template += b',"votes":' + model.by_class
         columns += _write_columns(count_votes(model.node_classes, block.leaves, len(model.classes)))
     return template, [labels, *columns]

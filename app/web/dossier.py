@@ -67,7 +67,7 @@ def gather(
     for draw in _charts(resources, dossier, with_data):
         with suppress(Conflict):  # this kind of model has no such picture
             dossier.charts.append(draw())
-    if model.is_rule_set:
+    if model.ensemble.is_rule_set:
         rules = describe_rules(model)["rules"]
         dossier.rules, dossier.n_listable = list(map(Rule.model_validate, rules[:most_listed])), len(rules)
     else:
@@ -106,7 +106,7 @@ def _largest_leaves(model: Model, most: int) -> tuple[list[Leaf], int]:
 
 def _leaf(model: Model, node: int) -> Leaf:
     """C5.0 sends a missing value down every branch, so its rules single none out."""
-    [rule] = model.ways.rules([node], with_missing=model.algorithm != "c50")
+    [rule] = model.ways.rules([node], with_missing=not model.ensemble.has_weighted_paths)
     prediction = model.node_prediction(node)
     probability = None
     if isinstance(prediction, str):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.decisions.snapshots import take_snapshot
-from app.deployments.terms import read_plan
+from app.deployments.terms import read_classifier
 from app.models.evidence import load_distributions
 from app.models.service import load_model
 from app.monitoring.baselines import feature_baseline
@@ -56,7 +56,7 @@ class Monitor:
 
     def forget_baselines(self):
         """Keep only the features' counts, as version 0.1.0 did."""
-        record, _ = read_plan(self._resources, self._id)
+        record, _ = read_classifier(self._resources, self._id)
         distributions = load_distributions(self._resources.storage, record).values()
         pairs = zip(distributions, self.reference.features, strict=True)
         baselines = [feature_baseline(replace(each, baseline=None), feature) for each, feature in pairs]

@@ -1,11 +1,13 @@
 """A model as one ONNX file that takes raw values."""
 
 from importlib.metadata import version
+from typing import assert_never
 
 import numpy as np
 import orjson
 from onnx import GraphProto, TensorProto, helper
 
+from app.engine.ensemble import Aggregation
 from app.errors import InvalidInput
 from app.interop.onnx.ensemble import add_ensemble
 from app.interop.onnx.features import add_inputs, spelling_bytes
@@ -44,18 +46,25 @@ def to_onnx(model_id: str, model: Model) -> bytes:
 
 
 def _check_exportable(model: Model) -> None:
-    if model.algorithm == "c50":
-        cause = (
-            "A rule set weighs every rule that fires"
-            if model.is_rule_set
-            else "C5.0 sends a missing value down every branch"
-        )
+    if cause := _obstacle(model.ensemble.aggregation):
         raise InvalidInput.at(
             "format", f"{cause}, which ONNX's trees can't do. Export a `cart` or `random_forest` model."
         )
     if _most_bytes(model) > _LARGEST_FILE:
         message = "The file could pass ONNX's limit of 2 GiB. Train fewer or smaller trees."
         raise InvalidInput.at("format", message)
+
+
+def _obstacle(aggregation: Aggregation) -> str | None:
+    """Return what keeps such a model from being a plain mean over one leaf of each tree, if anything."""
+    match aggregation:
+        case "single" | "mean" | "vote":
+            return None
+        case "fractional":
+            return "C5.0 sends a missing value down every branch"
+        case "rules":
+            return "A rule set weighs every rule that fires"
+    assert_never(aggregation)
 
 
 def _most_bytes(model: Model) -> int:

@@ -86,7 +86,7 @@ def try_deployment(request: Request, form: Submitted, version: Active) -> Respon
 
 def explain(model: Model, row: Encoded, answer: Any, explained_class: str | None = None) -> dict[str, Any]:
     """What a page shows of an answer that is ready for orjson. A rule set has neither picture."""
-    has_trees = not model.is_rule_set
+    has_trees = not model.ensemble.is_rule_set
     return {
         "answer": json.loads(orjson.dumps(answer)),
         "lit_tree": draw_tree(outline_tree(model, None, 1, row)) if has_trees else None,

@@ -1,0 +1,169 @@
+"""The learner for random forests. Several workers can grow a large one, each a range of its trees."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from numpy.lib.format import read_array, write_array
+
+from app.engine import forest
+from app.engine.control import Control
+from app.engine.data import TrainingSet
+from app.engine.ensemble import Ensemble
+from app.engine.forest import Planter, Stand, join_stands
+from app.engine.joining import MOST_BYTES_IN_MEMORY
+from app.engine.trees import Trees
+from app.errors import InvalidInput
+from app.jobs.tables import Terms
+from app.jobs.tasks import Crew, TaskRunner
+from app.models.learners.base import MAX_CELLS_IN_MEMORY, FitContext, Fitted, Learner, Sample, TrainingSize
+from app.models.params import ForestParams
+from app.models.report import Findings, NodeSize, TuningTrial
+from app.settings import PREFIX, Settings
+
+# A tree's time on one core, for each row and each feature that is tried at a split. It need only be rough.
+_SECONDS_PER_CELL = 3e-8
+
+# These sizes are measured. A node takes the most in the trees that choose the node size, and the least in a
+# large forest, whose nodes are mostly in files.
+_BYTES_PER_CELL, _BYTES_PER_BINNED_CELL = 9, 2
+_BYTES_PER_NODE, _BYTES_PER_TUNING_NODE, _BYTES_PER_NODE_IN_FILE = 63, 90, 20
+_BYTES_PER_OUTPUT, _BYTES_PER_BRANCH = 8, 9
+_SAMPLE_TREES = 12
+# The node size that a forest chooses grows about as this power of its rows.
+_NODE_SIZE_GROWTH = 0.2
+
+
+@dataclass(frozen=True)
+class ForestLearner(Learner):
+    """Fits a random forest."""
+
+    params: ForestParams
+
+    how_to_get_splits = "For more splits, lower `params.min_samples_split` or `min_samples_leaf`."
+    how_to_save_memory = f"{Learner.how_to_save_memory}, lower `n_trees`, raise `min_samples_split`"
+    fits_on_bins = True
+
+    def fit(self, data: TrainingSet, context: FitContext) -> Fitted:
+        grow: forest.Grow = partial(_grow_with, context.crew) if context.crew else Planter.grow
+        grown = forest.fit_forest(data, self._engine_params, context.seed, context.control, grow)
+        findings = Findings()
+        if tried := grown.node_sizes:
+            pairs = zip(tried.sizes.tolist(), tried.losses.tolist(), strict=True)
+            findings.node_sizes = [NodeSize(min_samples_split=size, loss=loss) for size, loss in pairs]
+        findings.tuning = [TuningTrial(**trial._asdict()) for trial in grown.trials] or None
+        chosen = {
+            "min_samples_split": grown.params.min_samples_split,
+            "max_features": grown.params.max_features,
+        }
+        ensemble = Ensemble(grown.trees, "vote" if self.params.voting == "majority" else "mean")
+        return Fitted(ensemble, self.params.model_copy(update=chosen), findings, in_bag=grown.in_bag)
+
+    def estimate_memory(self, size: TrainingSize, sample: Sample | None) -> int:
+        shape = (
+            _measure_trees(self._engine_params, sample)
+            if sample
+            else _TreeShape(2, 2, size.max_categories / 2)
+        )
+        n_cells = size.n_rows * size.n_features
+        for_cells, for_trees = n_cells * _BYTES_PER_CELL, _bytes_of_trees(self.params, size, shape)
+        if size.has_folds:  # cross-validation keeps the table, and a fold's copy
+            return 2 * for_cells + for_trees
+        loading = for_cells * (2 if size.has_holdout else 1)
+        kept = for_cells if n_cells <= MAX_CELLS_IN_MEMORY else n_cells * _BYTES_PER_BINNED_CELL
+        return max(loading, kept + for_trees)
+
+    @property
+    def probability_shift(self) -> str | None:
+        return "majority voting" if self.params.voting == "majority" else None
+
+    def check_limits(self, settings: Settings) -> None:
+        if self.params.n_trees > (limit := settings.max_trees):
+            message = f"A forest may have {limit:,} trees. Ask for fewer, or raise {PREFIX}MAX_TREES."
+            raise InvalidInput.at("params.n_trees", message)
+
+    def open_subtasks(self, data: TrainingSet, context: FitContext) -> TaskRunner:
+        return _runner(Planter(data, self._engine_params, context.seed, context.control))
+
+    @property
+    def _engine_params(self) -> forest.ForestParams:
+        return forest.ForestParams(**self.params.model_dump())
+
+
+def _grow_with(
+    crew: Crew, planter: Planter, params: forest.ForestParams, numbers: range, control: Control
+) -> Iterator[Stand]:
+    assert isinstance(params.max_features, int)
+    seconds = _SECONDS_PER_CELL * max(planter.data.n_rows * params.sample_fraction, 1) * params.max_features
+    if not crew.divide(numbers, seconds, asdict(params)):
+        return planter.grow(params, numbers, control)
+    return map(_read_stand, crew.gather(_runner(planter), control))
+
+
+def _runner(planter: Planter) -> TaskRunner:
+    def run(terms: Terms, numbers: range, path: Path, control: Control) -> None:
+        _write_stand(
+            join_stands(planter.grow(forest.ForestParams(**terms), numbers, control), len(numbers)), path
+        )
+
+    return run
+
+
+def _write_stand(stand: Stand, path: Path) -> None:
+    with path.open("wb") as file:
+        for array in (*stand.trees, stand.in_bag):
+            write_array(file, array, allow_pickle=False)
+
+
+def _read_stand(path: Path) -> Stand:
+    with path.open("rb") as file:
+        trees = Trees(*(read_array(file, allow_pickle=False) for _ in Trees._fields))
+        return Stand(trees, read_array(file, allow_pickle=False))
+
+
+class _TreeShape(NamedTuple):
+    """How large a tree gets for its training rows."""
+
+    nodes_per_row_in_full: float
+    nodes_per_row: float
+    """At the node size that the forest has or will choose."""
+    branches_per_node: float
+    """A split on categories has one branch entry for each."""
+
+
+def _bytes_of_trees(params: ForestParams, size: TrainingSize, shape: _TreeShape) -> int:
+    n_rows, max_nodes = size.n_training_rows, 2 ** (params.max_depth + 1)
+    for_values = _BYTES_PER_OUTPUT * size.n_outputs + _BYTES_PER_BRANCH * shape.branches_per_node
+    n_nodes = params.n_trees * min(shape.nodes_per_row * n_rows, max_nodes)
+    in_memory = min(n_nodes * (_BYTES_PER_NODE + for_values), MOST_BYTES_IN_MEMORY)
+    peak = max(in_memory, n_nodes * (_BYTES_PER_NODE_IN_FILE + for_values))
+    if params.min_samples_split is None or params.max_features == "tune":
+        in_full = min(shape.nodes_per_row_in_full * n_rows, max_nodes)
+        n_tuning_nodes = forest.count_pilot_trees(params.n_trees, n_rows) * in_full
+        peak = max(peak, n_tuning_nodes * (_BYTES_PER_TUNING_NODE + 2 * for_values))
+    in_bag = params.n_trees * n_rows // 4
+    return round(peak) + in_bag
+
+
+def _measure_trees(params: forest.ForestParams, sample: Sample) -> _TreeShape:
+    """Grow a few trees on the sample, without tuning, and return their shape."""
+    if (data := sample.draw()) is None:
+        return _TreeShape(0, 0, 0)
+    if params.max_features == "tune":
+        assert params.features_per_tree
+        params = replace(
+            params, max_features=forest.default_max_features(params.features_per_tree, data.n_classes)
+        )
+    control = sample.context.control
+    planter = Planter(data, params, sample.context.seed, control)
+    [first] = planter.grow(
+        replace(params, min_samples_split=params.min_samples_split or 2), range(1), control
+    )
+    in_full, branches = first.trees.n_nodes / data.n_rows, len(first.trees.branches) / first.trees.n_nodes
+    if params.min_samples_split:
+        return _TreeShape(in_full, in_full, branches)
+    trees = forest.grow_pilot(planter, params, min(_SAMPLE_TREES, params.n_trees), control).trees
+    thinning = (data.n_rows / sample.dataset_rows) ** _NODE_SIZE_GROWTH
+    return _TreeShape(in_full, thinning * trees.n_nodes / (trees.n_trees * data.n_rows), branches)
