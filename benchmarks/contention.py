@@ -125,7 +125,9 @@ def measure_contention(server: Server, model_id: str) -> bool:
             continue
         idle_p99 = idle_p99 or p99
         passed &= p99 <= MAX_SLOWDOWN * idle_p99 and set(statuses) <= {200, 201, 429}
-        others = ", ".join(f"{count:,} of {status}" for status, count in sorted(statuses.items()))
+        others = ", ".join(
+            f"{count:,} \N{MULTIPLICATION SIGN} {status}" for status, count in sorted(statuses.items())
+        )
         figures = f"{median:.1f} | {p99:.1f} | {longest:.0f} | {p99 / idle_p99:.1f}"
         print(f"| {name} | {figures} | {others} |", flush=True)
     return passed

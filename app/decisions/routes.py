@@ -1,3 +1,4 @@
+from io import BytesIO
 from typing import Annotated
 
 import orjson
@@ -68,8 +69,12 @@ async def create_decision(
 def search_decisions(search: Annotated[SearchQuery, Query()], resources: Shared) -> Response:
     """A page of large decisions may end before `limit`. Only the last page has no `next_cursor`."""
     page = service.search_decisions(resources.db, search)
-    items = [orjson.Fragment(orjson.dumps(decision)) for decision in page.items]
-    return _json({"items": items, "next_cursor": page.next_cursor})
+    body = BytesIO()  # a list of parts, joined, would take twice the memory
+    body.write(b'{"items":[')
+    for position, decision in enumerate(page.items):
+        body.writelines([b"," if position else b"", orjson.dumps(decision)])
+    body.write(b'],"next_cursor":%b}' % orjson.dumps(page.next_cursor))
+    return Response(body.getvalue(), media_type="application/json")
 
 
 @router.get("/export", summary="Download decisions", response_class=StreamingResponse, **_EXPORT)

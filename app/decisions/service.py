@@ -22,7 +22,7 @@ WITH_BODIES = select(
     DecisionRecord.id, DecisionRecord.format, DecisionRecord.went_bad, BodyRecord.request, BodyRecord.answer
 ).join(BodyRecord)
 PAGE_BYTES = 16 << 20
-_CHUNK_ROWS = 250
+_CHUNK_ROWS, _CHUNK_BYTES = 250, 4 << 20
 # Both databases know a body's length without reading it.
 _SIZES = select(DecisionRecord.id, func.length(BodyRecord.request) + func.length(BodyRecord.answer)).join(
     BodyRecord
@@ -91,22 +91,22 @@ def search_decisions(db: Database, search: SearchQuery) -> DecisionPage:
         query = query.where(DecisionRecord.id < search.cursor)
     with db.read() as session:
         sizes = session.execute(query.limit(search.limit + 1)).all()
-    ids = next(_split_by_bytes(sizes[: search.limit]), [])
+    ids = next(_split_by_bytes(sizes[: search.limit], PAGE_BYTES), [])
     return DecisionPage(_read_decisions(db, ids), ids[-1] if len(sizes) > len(ids) else None)
 
 
 def all_matching(db: Database, search: Search) -> Iterator[Iterator[Json]]:
     """The decisions that match, oldest first, in chunks that are bounded in rows and in bytes."""
     for sizes in in_chunks(db, _SIZES.where(*matching(search)), _CHUNK_ROWS):
-        for ids in _split_by_bytes(sizes):
+        for ids in _split_by_bytes(sizes, _CHUNK_BYTES):
             yield _read_decisions(db, ids)
 
 
-def _split_by_bytes(sizes: Sequence[Stored]) -> Iterator[list[str]]:
-    """The ids, in runs that each fit in a page. A decision that is larger than a page stands alone."""
+def _split_by_bytes(sizes: Sequence[Stored], max_bytes: int) -> Iterator[list[str]]:
+    """The ids, in runs of at most `max_bytes`. A decision that is larger than that stands alone."""
     ids, total = list[str](), 0
     for decision_id, size in sizes:
-        if ids and total + size > PAGE_BYTES:
+        if ids and total + size > max_bytes:
             yield ids
             ids, total = [], 0
         ids.append(decision_id)

@@ -1,6 +1,7 @@
 """The queue in which heavy requests take turns, so that they leave the processor to live decisions."""
 
 import asyncio
+import gc
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import closing
@@ -15,14 +16,19 @@ from app.settings import PREFIX, Settings
 # A decision lets go of the GIL dozens of times, and beside a busy thread waits this long to get it back.
 # Python's default is 5 ms.
 _SWITCH_SECONDS = 5e-5
+# A full collection stops every thread for tens of milliseconds. With Python's defaults, the rows that
+# monitoring reads cause two a second; this makes them 30 times as rare.
+_GC_THRESHOLDS = (700, 10, 300)
 _ALONE_SECONDS = 1.0
 _BYTES_A_PLACE = 1 << 20
 _RETRY_SECONDS = 5
 _TURN = "leafpath.turn"
 
 
-def shorten_switch_interval() -> None:
+def tune_interpreter() -> None:
+    """Shorten the pauses that a heavy request's thread imposes on the others."""
     sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(*_GC_THRESHOLDS)
 
 
 class Turn:

@@ -54,7 +54,7 @@ def operation(
 
 def is_heavy(openapi_extra: dict[str, Any]) -> bool:
     """Whether a route waits for its turn. Uploads are too large to wait in memory, and have their own."""
-    return openapi_extra.get("x-heavy", True) and openapi_extra["x-limit"] != "max_upload_size"
+    return bool(openapi_extra.get("x-heavy", True)) and openapi_extra["x-limit"] != "max_upload_size"
 
 
 class LimitedRequest(Request):
