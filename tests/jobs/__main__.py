@@ -32,7 +32,8 @@ def run(context, behaviour):
         time.sleep(0.01)
     if behaviour == "freeze" and not gate.exists():
         gate.touch()
-        with context.resources.db.write():  # on SQLite, this holds the one write lock
+        with context.resources.db.write() as session:
+            session.connection()  # on SQLite, this takes the one write lock
             os.kill(os.getpid(), signal.SIGSTOP)
     if behaviour == "refuse":
         raise InvalidInput("The target has one class.")

@@ -101,7 +101,8 @@ def test_a_silent_worker_loses_its_job_and_publishes_nothing_when_it_wakes(start
     with separate_worker(server) as first:
         assert worker_of(server, job_id) == first.pid
         wait_until(lambda: has_workers(server, 1))
-        with server.database().write():  # so that it isn't frozen while it holds SQLite's one write lock
+        with server.database().write() as session:
+            session.connection()  # so that it isn't frozen while it holds SQLite's one write lock
             first.send_signal(signal.SIGSTOP)
             wait_until(lambda: psutil.Process(first.pid).status() == psutil.STATUS_STOPPED)
         wait_until(lambda: has_workers(server, 0))
