@@ -5,14 +5,13 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import pyarrow as pa
 from alembic.util import CommandError
 from sqlalchemy.exc import DBAPIError
 
-from app.cgroups import usable_cores
 from app.db import cannot_start
 from app.disk import require_room_to_start
 from app.errors import CannotStart
+from app.jobs.capacity import limit_arrow_threads
 from app.migrations import migrate
 from app.resources import Resources
 from app.scratch import sweep_scratch
@@ -41,7 +40,7 @@ def freeze_after_startup() -> Iterator[None]:
 def open_resources() -> Resources:
     """The resources that the settings name, with the database up to date."""
     os.umask(0o077)  # what is stored stays private even in a folder that others can open
-    pa.set_cpu_count(min(pa.cpu_count(), usable_cores()))
+    limit_arrow_threads()
     try:
         resources = Resources.open(load_settings())
         sweep_scratch()

@@ -17,6 +17,7 @@ from pydantic_core import to_jsonable_python
 
 from app.datasets.readers.protocol import Kind, receive, send, send_json
 from app.errors import Problem
+from app.jobs.capacity import limit_arrow_threads
 from app.jobs.memory import release_memory, share_heaps
 from app.tabular.reading.options import Limits, ReadOptions
 from app.tabular.reading.reader import read_as_written, read_file
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 def serve(connection: socket.socket) -> None:
     """Answer requests until the server closes the connection, which raises EOFError."""
+    limit_arrow_threads()
     warnings.simplefilter("ignore")  # a library's warning may quote a cell
     share_heaps()
     _warm_up()
