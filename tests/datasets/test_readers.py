@@ -123,10 +123,11 @@ FAULTY_READER = """
 import re, runpy, time
 from pathlib import Path
 from app.datasets.readers import serving
+from app.tabular.reading import columns
 
 read_file, table_blocks = serving.read_file, serving.table_blocks
 
-def misbehave(file, options, limits):
+def misbehave(file, *arguments):
     file.seek(0)
     word, _, path = file.readline().decode().strip().partition(",")
     if word == "loop":
@@ -138,13 +139,20 @@ def misbehave(file, options, limits):
             starts.write(".")
         while not Path(path).with_name("go").exists():
             time.sleep(0.01)
-    return read_file(file, options, limits)
+    return read_file(file, *arguments)
 
 def blocks(table):
     yield from table_blocks(table)
     if "late" in table.column_names:
         raise MemoryError
 
+def profile_slowly(name, values, profile=columns.profile_column):
+    end = time.process_time() + 0.02 * name.startswith("slow")
+    while time.process_time() < end:
+        pass
+    return profile(name, values)
+
+columns.profile_column = profile_slowly
 serving.read_file, serving.table_blocks = misbehave, blocks
 runpy.run_module("app.datasets.readers", run_name="__main__")
 """
@@ -171,7 +179,7 @@ def faulty_pool(monkeypatch, tmp_path, fork_server):
 
 def read(pool, header, store=list):
     with TemporaryFile() as file:
-        file.write(f"{header}\n1,2\n".encode())
+        file.write(f"{header}\n1{',2' * header.count(',')}\n".encode())
         return pool.read_typed(file, ReadOptions(), store)["rows"]
 
 
@@ -180,6 +188,10 @@ def test_an_endless_loop_is_a_refusal(faulty_pool, tmp_path):
     with pytest.raises(TooLarge, match="LEAFPATH_MAX_READ_SECONDS"):
         read(pool, f"loop,{tmp_path / 'looping'}")
     assert read(pool, "a,b") == 1
+
+
+def test_a_slow_reading_that_makes_progress_goes_on(faulty_pool):
+    assert read(faulty_pool(max_read_seconds=0.2), ",".join(f"slow{number}" for number in range(50))) == 1
 
 
 def test_a_failure_within_the_table_stores_none_of_it(faulty_pool, tmp_path):

@@ -105,6 +105,18 @@ def test_value_labels(files, save, kind):
     assert files.values(content, types={"HOME": "numeric"}, keep_values=["Refused"]) == columns
 
 
+def test_a_label_that_counts_refusals_is_no_missing_code(files, save):
+    counts = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+    labels = {
+        0: "Never refused",
+        1: "One missing payment",
+        8: "Refused 8 or more times",
+        9: "No answer/refused",
+    }
+    content = save("sav", {"refusals": counts}, variable_value_labels={"refusals": labels})
+    assert files.values(content) == {"refusals": [*counts[:-1], None]}
+
+
 def test_declared_missing_codes(files, save):
     columns = {"x": [5, 997, 999, -1], "s": ["a", "X", "b", "a"]}
     spss = save("sav", columns, missing_ranges={"x": [{"lo": 990, "hi": 999}, -1], "s": ["X"]})

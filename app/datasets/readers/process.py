@@ -92,6 +92,9 @@ class ReaderProcess:
         """Return the next payload, or None after the last."""
         try:
             kind, payload = receive(self._read_into)
+            while kind == Kind.PROGRESS:
+                self._watch.restart_clock()
+                kind, payload = receive(self._read_into)
         except (EOFError, ConnectionError):
             raise self._cause_of_death() from None
         if kind not in (Kind.END, Kind.FAILURE):
@@ -128,6 +131,9 @@ class _Watch:
         self._first_seconds = self._seconds = self._cpu_seconds()
         self._stalled_seconds = 0.0
         self._due = time.monotonic() + _POLL_SECONDS
+
+    def restart_clock(self) -> None:
+        self._first_seconds = self._seconds
 
     def check(self) -> None:
         """Raise if the process is past a limit."""

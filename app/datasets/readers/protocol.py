@@ -1,8 +1,8 @@
 """The messages between a server and a reader process, over a Unix socket.
 
-The server sends the file's descriptor and a REQUEST. The reader answers ACCEPTED, a SUMMARY, the BLOCKs of
-the table and END. A FAILURE may take the place of anything after ACCEPTED. Blocks are Parquet or Arrow IPC,
-and all other payloads are JSON.
+The server sends the file's descriptor and a REQUEST. The reader answers ACCEPTED, PROGRESS now and then, a
+SUMMARY, the BLOCKs of the table and END. A FAILURE may take the place of anything after ACCEPTED. Blocks are
+Parquet or Arrow IPC, and all other payloads are JSON.
 """
 
 import json
@@ -17,10 +17,11 @@ _HEADER = struct.Struct("<BQ")
 class Kind(IntEnum):
     REQUEST = 1
     ACCEPTED = 2
-    SUMMARY = 3
-    BLOCK = 4
-    END = 5
-    FAILURE = 6
+    PROGRESS = 3
+    SUMMARY = 4
+    BLOCK = 5
+    END = 6
+    FAILURE = 7
 
 
 def send(connection: socket.socket, kind: Kind, payload: bytes | memoryview = b"") -> None:

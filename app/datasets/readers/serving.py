@@ -6,8 +6,9 @@ import logging
 import os
 import socket
 import sys
+import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -22,6 +23,8 @@ from app.jobs.memory import release_memory, share_heaps
 from app.tabular.reading.options import Limits, ReadOptions
 from app.tabular.reading.reader import read_as_written, read_file
 from app.tabular.table import table_blocks
+
+_PROGRESS_SECONDS = 0.05
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +65,7 @@ def _answer(connection: socket.socket, file: IO[bytes], request: dict[str, Any])
     options, limits = ReadOptions.model_construct(**request["options"]), Limits(**request["limits"])
     blocks: Iterable[bytes | memoryview]
     if (wanted := request["as_written"]) is None:
-        reading = read_file(file, options, limits)
+        reading = read_file(file, options, limits, _progress_reporter(connection))
         summary = {"read_as": reading.read_as, "notices": reading.notices, "columns": reading.columns}
         table, blocks = reading.table, table_blocks(reading.table)
     else:
@@ -72,6 +75,19 @@ def _answer(connection: socket.socket, file: IO[bytes], request: dict[str, Any])
     send_json(connection, Kind.SUMMARY, to_jsonable_python(summary | {"rows": table.num_rows}))
     for block in blocks:
         send(connection, Kind.BLOCK, block)
+
+
+def _progress_reporter(connection: socket.socket) -> Callable[[], None]:
+    """Return a function that shows the server that the reading is not stuck, without waking it too often."""
+    due = time.monotonic() + _PROGRESS_SECONDS
+
+    def report() -> None:
+        nonlocal due
+        if (now := time.monotonic()) >= due:
+            due = now + _PROGRESS_SECONDS
+            send(connection, Kind.PROGRESS)
+
+    return report
 
 
 def _ipc_stream(table: pa.Table) -> memoryview:

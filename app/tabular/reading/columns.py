@@ -49,7 +49,9 @@ class _Read:
     """Kept only while they depend on an open question."""
 
 
-def type_columns(grid: Grid, context: Context) -> tuple[pa.Table, list[ColumnProfile]]:
+def type_columns(
+    grid: Grid, context: Context, on_column: Callable[[], None]
+) -> tuple[pa.Table, list[ColumnProfile]]:
     """This empties the grid, so that each column's text is freed as soon as it is read."""
     wanted, unread = _wanted_types(grid, context), dict(zip(grid.names, grid.columns, strict=True))
     grid.columns.clear()
@@ -59,7 +61,10 @@ def type_columns(grid: Grid, context: Context) -> tuple[pa.Table, list[ColumnPro
 
     # On short columns, threads would only contend for the interpreter.
     with ThreadPoolExecutor(pa.cpu_count() if len(grid) >= _ROWS_FOR_THREADS else 1) as pool:
-        columns = list(pool.map(read, grid.names))
+        columns = []
+        for column in pool.map(read, grid.names):
+            columns.append(column)
+            on_column()
         read_as, options = context.read_as, context.options
         read_as.decimal = _agreed(columns, "decimal", options.decimal)
         read_as.day_first = _agreed(columns, "day_first", options.day_first)
@@ -70,6 +75,7 @@ def type_columns(grid: Grid, context: Context) -> tuple[pa.Table, list[ColumnPro
         }
         for position, settled in settling.items():
             columns[position] = settled.result()
+            on_column()
     for column in columns:
         context.notices.extend(column.notices)
         is_blank = not column.profile.distinct and not column.profile.missing_markers

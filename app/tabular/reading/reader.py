@@ -1,6 +1,6 @@
 """The stages of reading a file, in order: container, text, grid, shape, types."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import IO
 
@@ -34,10 +34,15 @@ class Reading:
     notices: list[Notice]
 
 
-def read_file(file: IO[bytes], options: ReadOptions, limits: Limits) -> Reading:
-    """The typed table in a file of any supported format, or a refusal that says what to mend."""
+def read_file(
+    file: IO[bytes], options: ReadOptions, limits: Limits, on_column: Callable[[], None] = lambda: None
+) -> Reading:
+    """The typed table in a file of any supported format, or a refusal that says what to mend.
+
+    `on_column` is called, in the caller's thread, each time a column has been typed.
+    """
     context = Context(options, limits)
-    table, columns = type_columns(_read_grid(file, context), context)
+    table, columns = type_columns(_read_grid(file, context), context, on_column)
     return Reading(table, columns, context.read_as, context.notices)
 
 

@@ -38,6 +38,13 @@ _NO_ANSWER = re.compile(
     re.IGNORECASE,
 )
 
+# In a count of refusals or of missed payments, such words describe a real value: "Never refused".
+_COUNTED = re.compile(
+    r"\b((no|not|non|none|never|nothing|without)\W+((been|yet|ever|previously|prior)\W+)?(missing|refus\w+)"
+    r"|or (more|less|fewer)|once|twice|times|missing (pay|instal)\w+)\b",
+    re.IGNORECASE,
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Variable:
@@ -150,6 +157,7 @@ def _without_unanswered(
         code: text
         for code, text in labels.items()
         if (_NO_ANSWER.search(text) or (is_missing_quantity(text) and code != 0))
+        and not _COUNTED.search(text)
         and text not in context.options.keep_values
     }
     if not unanswered:
