@@ -4,11 +4,13 @@ import json
 import re
 import subprocess
 import sys
+from itertools import combinations
 
 import pytest
 
 from app.demo.loans import loans_csv
-from tests.api import answer
+from app.predictions.schemas import EXAMPLE_APPLICANT
+from tests.api import Api, answer, to_csv
 from tests.backends import find_program
 from tests.servers import ADMIN_KEY, ROOT, environment, wait_until
 
@@ -84,13 +86,66 @@ def test_a_later_start_reuses_everything(demo):
     assert stock() == before
 
 
+def test_the_declined_applicant_is_not_approved_by_leaving_two_fields_out(demo):
+    def decide(applicant):
+        body = {"applicant": applicant}
+        return demo.client.post("/v1/deployments/loans/decisions", json=body).raise_for_status().json()
+
+    assert decide(EXAMPLE_APPLICANT)["outcome"] == "decline"
+    for fields in combinations(EXAMPLE_APPLICANT, 2):
+        assert decide(EXAMPLE_APPLICANT | dict.fromkeys(fields))["outcome"] != "approve", fields
+
+
 @pytest.mark.database
-def test_every_example_on_the_docs_page_runs_even_after_those_that_delete(demo):
+def test_every_example_on_the_docs_page_runs_twice_and_in_either_order(demo):
     document = answer(demo.client.get("/openapi.json"))
     operations = [(address, method) for address, methods in document["paths"].items() for method in methods]
-    for address, method in sorted(operations, key=lambda operation: operation[1] != "delete"):
+    deletions = [operation for operation in operations if operation[1] == "delete"]
+    others = [operation for operation in operations if operation not in deletions]
+    for address, method in [*deletions, *others, *reversed(others)]:
         response = try_it_out(demo.client, document, address, method)
         assert response.is_success, (method, address, response.text)
+    greetings = demo.log.count("curl ")
+    wait_for_greeting(demo.restart(), greetings + 1)
+    document = answer(demo.client.get("/openapi.json"))
+    for address, method in reversed(deletions):
+        statuses = [try_it_out(demo.client, document, address, method).status_code for _ in range(2)]
+        assert statuses[0] < 300 and statuses[1] in (statuses[0], 404), address
+
+
+def test_a_start_leaves_alone_what_a_user_made_under_the_names_of_the_demo(demo):
+    client, api = demo.client, Api(demo.client)
+    table = to_csv({"x": [1, 2, 3, 4, 5] * 80, "outcome": ["good", "good", "bad", "bad"] * 100})
+    for dataset in answer(client.get("/v1/datasets"))["items"]:
+        if dataset["name"] == "demo loans":
+            wait_until(lambda dataset=dataset: client.delete(f"/v1/datasets/{dataset['id']}").is_success)
+    own = answer(client.post("/v1/datasets", files={"file": table}, data={"name": "demo loans"}), 201)
+    model = api.train(own["id"], target="outcome", name="demo tree")
+    body = {
+        "model_id": model["id"],
+        "bad_class": "bad",
+        "policy": {"approve_below": 0.1, "decline_from": 0.2},
+    }
+    for name in ("loans", "spare"):
+        client.put(f"/v1/deployments/{name}", json=body).raise_for_status()
+
+    def of_the_user():
+        paths = ("deployments/{}", "decisions?deployment={}&limit=1000")
+        return [
+            answer(client.get(f"/v1/{path.format(name)}")) for path in paths for name in ("loans", "spare")
+        ]
+
+    before, greetings = of_the_user(), demo.log.count("curl ")
+    wait_for_greeting(demo.restart(), greetings + 1)
+    assert of_the_user() == before
+    assert "deployed as 'loans-2'" in demo.log
+    document = client.get("/openapi.json").text
+    assert not re.search(f'"example":"(loans|spare|{model["id"]}|{own["id"]})"', document)
+
+
+def test_the_key_is_printed_even_if_the_demo_cannot_be_set_up(start_server):
+    server = start_server("--demo", "--no-worker", max_upload_size=1000)
+    wait_until(lambda: ADMIN_KEY in server.log.partition("could not be set up")[2])
 
 
 def test_the_example_script_does_the_whole_job(server, tmp_path):

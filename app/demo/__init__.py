@@ -6,34 +6,41 @@ import shlex
 import httpx
 
 from app.demo.examples import fill_in_examples, make_spares
-from app.demo.stock import DEPLOYMENT, DemoFailed, Json, Stock, call
+from app.demo.stock import DemoFailed, Json, Stock, call
 from app.predictions.schemas import EXAMPLE_APPLICANT
 
 
 def run(base_url: str, key: str, openapi: Json) -> None:
     """Make what earlier starts have not, put its ids into the examples of `openapi`, and show the way in."""
-    headers = {"Authorization": f"Bearer {key}"}
+    way_in = f"  Console: {base_url}/\n  Docs:    {base_url}/docs\n  Key:     {key}"
+    # Shown first too, because the demo's jobs may have to wait behind a user's.
+    print(f"Leafpath is serving, and sets up its demo.\n{way_in}\n", flush=True)
     try:
-        with httpx.Client(base_url=base_url, headers=headers, timeout=None, trust_env=False) as client:
-            stock = Stock(client)
-            spares, tree, forest = make_spares(stock), stock.tree, stock.forest
-            stock.history(DEPLOYMENT)
-            decision = stock.decision(DEPLOYMENT, "A-1001", EXAMPLE_APPLICANT)
-            fill_in_examples(openapi, stock, spares, decision)
-            address = f"/v1/models/{tree['id']}/predictions"
-            [answer] = call(client, "POST", address, json={"rows": [EXAMPLE_APPLICANT]})["predictions"]
+        print(_set_up(base_url, key, openapi, way_in), flush=True)
     except (DemoFailed, httpx.TransportError) as error:
-        print(f"The demo could not be set up: {error}\n  Docs: {base_url}/docs", flush=True)
-        return
+        print(f"The demo could not be set up: {error}\n{way_in}", flush=True)
+
+
+def _set_up(base_url: str, key: str, openapi: Json, way_in: str) -> str:
+    """Return the greeting."""
+    headers = {"Authorization": f"Bearer {key}"}
+    with httpx.Client(base_url=base_url, headers=headers, timeout=None, trust_env=False) as client:
+        stock = Stock(client)
+        spares, tree, forest = make_spares(stock), stock.tree, stock.forest
+        stock.history()
+        decision = stock.decision("A-1001", EXAMPLE_APPLICANT)
+        fill_in_examples(openapi, stock, spares, decision)
+        address = f"/v1/models/{tree['id']}/predictions"
+        [answer] = call(client, "POST", address, json={"rows": [EXAMPLE_APPLICANT]})["predictions"]
     sections = [
         f"Leafpath is ready, with {stock.loans['rows']:,} generated loans and two models of them:",
         "\n".join(map(_describe_model, (tree, forest))),
         _describe_answer(answer),
         _describe_decision(decision),
-        f"  Console: {base_url}/\n  Docs:    {base_url}/docs\n  Key:     {key}",
+        way_in,
         f"Ask the forest about the same applicant:\n\n{_curl_line(base_url, key, forest['id'])}\n",
     ]
-    print("\n\n".join(sections), flush=True)
+    return "\n\n".join(sections)
 
 
 def _describe_model(model: Json) -> str:

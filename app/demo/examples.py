@@ -1,6 +1,6 @@
 """Put the demo's ids into the OpenAPI document, so that "Try it out" works as it stands."""
 
-from app.demo.stock import DEPLOYMENT, SPARE, Json, Stock
+from app.demo.stock import SPARE, Json, Stock
 from app.predictions.schemas import EXAMPLE_APPLICANT
 
 _TO_DELETE = "demo spare, to try deleting"
@@ -15,23 +15,24 @@ def make_spares(stock: Stock) -> dict[str, Json]:
     dataset_id = stock.dataset(_TO_DELETE)["id"]
     to_cancel = {"job_id": stock.cancelled_job_id(_TO_CANCEL)}
     job_id, model_id = stock.cancelled_job_id(_TO_DELETE), stock.model(_TO_DELETE, "cart")["id"]
-    name = stock.deployment(SPARE, stock.tree["id"])["name"]
-    stock.deployment(DEPLOYMENT, stock.forest["id"])
+    name = stock.deployment(SPARE, stock.tree["id"])
     to_delete = {
         "dataset_id": dataset_id,
         "model_id": model_id,
         "job_id": job_id,
         "batch_id": stock.batch(model_id, dataset_id)["id"],
         "name": name,
-        "decision_id": stock.decision(DEPLOYMENT, SPARE, EXAMPLE_APPLICANT)["id"],
-        "preview_id": stock.preview(DEPLOYMENT, model_id, dataset_id)["id"],
+        "decision_id": stock.decision(SPARE, EXAMPLE_APPLICANT)["id"],
+        "preview_id": stock.preview(model_id, dataset_id)["id"],
         "evaluation_id": stock.evaluation([model_id], dataset_id)["id"],
     }
     return {"cancel": to_cancel, "delete": to_delete}
 
 
 def fill_in_examples(openapi: Json, stock: Stock, spares: dict[str, Json], decision: Json) -> None:
-    usual = _usual_values(stock) | {"decision_id": decision["id"]}
+    # A repayment goes by the id, because each try of the example decision adds one with the same reference.
+    repayments = [{"decision_id": decision["id"], "went_bad": False}]
+    usual = _usual_values(stock) | {"decision_id": decision["id"], "outcomes": repayments}
     special = spares | {"rules": {"model_id": stock.rules["id"]}, "pruning": {"model_id": stock.tree["id"]}}
     for address, operations in openapi["paths"].items():
         for method, operation in operations.items():
@@ -58,7 +59,7 @@ def _usual_values(stock: Stock) -> Json:
         "job_id": stock.forest["job_id"],
         "batch_id": stock.batch(model_id, dataset_id)["id"],
         "key_id": stock.key(_TO_DELETE)["id"],
-        "name": DEPLOYMENT,
+        "name": stock.deployment_name,
         "version": 1,
-        "preview_id": stock.preview(DEPLOYMENT, model_id, dataset_id)["id"],
+        "preview_id": stock.preview(model_id, dataset_id)["id"],
     }
