@@ -1,9 +1,12 @@
 import re
+import sys
+from itertools import combinations_with_replacement
 from string import ascii_uppercase
 
 import numpy as np
 import pytest
 
+from app.web.pictures.axes import axis_around, axis_between
 from tests.api import answer, to_rows
 from tests.evaluations.books import evaluate
 from tests.web.books import BAD, SCRIPT, Drawing, every_picture, plain_book
@@ -33,6 +36,7 @@ ODD_MODELS = {
     "no split": ({"x": _X, "z": _Z, "y": _RNG.choice(["a", "b"], 200)}, {"params": {"cp": 1}}),
     "one feature, no holdout": ({"x": _X, "y": _X > 0.5}, {"holdout": None}),
     "vast and minute": ({"x": (_X - 0.5) * 1.7e308 * 2, "z": 1 + _Z * 1e-9, "y": (_X + _Z) * 1e-9}, {}),
+    "subnormal features": ({"x": _X * 1e-320, "z": np.where(_Z > 0.5, -5e-324, 0), "y": _X > _Z}, {}),
     "blank or one": (
         {"x": np.where(_X > 0.5, 1, None), "z": np.where(_Z > 0.5, "a", None), "y": _X * 1e9},
         {},
@@ -196,3 +200,23 @@ def test_a_picture_that_a_model_lacks_is_refused_with_the_reason(client, hostile
     )
     empty = client.get("/v1/deployments/hostile/pictures/drift", params={"until": "2000-01-01"})
     assert "no decisions" in answer(empty, 409)["detail"]
+
+
+def test_an_axis_holds_any_two_finite_numbers():
+    sizes = [
+        0,
+        5e-324,
+        1e-322,
+        1e-310,
+        1e-300,
+        1e-290,
+        1.0000000001e-290,
+        1,
+        1 + 1e-15,
+        1e308,
+        sys.float_info.max,
+    ]
+    for ends in combinations_with_replacement(sorted([*sizes, *(-size for size in sizes)]), 2):
+        for axis in (axis_between("", *ends), axis_around("", ends)):
+            assert 2 <= len(axis.ticks) <= 12, ends
+            assert all(-1e-3 <= axis.share(value) <= 1.001 for value in (*ends, *dict(axis.ticks))), ends

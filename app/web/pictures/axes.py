@@ -1,6 +1,7 @@
 """Scales with round ticks, and the plotting area that two of them span."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from app.web.pictures.palette import GRID, LINE, MUTED
 from app.web.pictures.svg import WIDTH, Point, line, text
 
 _STEPS = 5
+# An axis reaches at least this far from zero, since steps among subnormal numbers would round to nothing.
+_SMALLEST = 1e-290
 _LONGEST_TICK = 110
 
 
@@ -36,8 +39,14 @@ def percent_tick(value: float) -> str:
 
 
 def axis_between(label: str, low: float, high: float, show: Callable[[float], str] = plain_tick) -> Axis:
-    if high - low <= max(abs(high) * 1e-12, 1e-300):
-        low, high = low - (abs(low) / 10 or 0), high + (abs(high) / 10 or 1)
+    low, high = float(low), float(high)
+    if low == high == 0:
+        high = 1.0
+    elif max(abs(low), abs(high)) < _SMALLEST:
+        low, high = -_SMALLEST if low < 0 else 0.0, _SMALLEST if high > 0 else 0.0
+    elif high - low <= abs(high) * 1e-12:
+        low, high = low - abs(low) / 10, high + abs(high) / 10
+    low, high = max(low, -sys.float_info.max), min(high, sys.float_info.max)
     step = _round_step(high / _STEPS - low / _STEPS)
     multiples = range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)
     return Axis(label, low, high, [(each * step, show(each * step)) for each in multiples])
