@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import ClassVar
 
+DELETED_MEANWHILE = "What was being read has just been deleted."
+
 
 @dataclass(frozen=True, slots=True)
 class Notice:

@@ -1,8 +1,11 @@
 """What every part of a process shares."""
 
 from dataclasses import dataclass
+from functools import partial
 
-from app.db import Database
+from sqlalchemy import select
+
+from app.db import Base, Database
 from app.disk import require_free
 from app.settings import Settings
 from app.storage import Storage
@@ -16,7 +19,8 @@ class Resources:
 
     @classmethod
     def open(cls, settings: Settings) -> "Resources":
-        return cls(settings, Database(settings), Storage(settings))
+        db = Database(settings)
+        return cls(settings, db, Storage(settings, partial(_was_deleted, db)))
 
     def require_room(self, share: float = 1.0) -> None:
         """Raise a 507 unless the local disks of the database and the files have this share of their minimum.
@@ -25,3 +29,11 @@ class Resources:
         """
         for folder in (self.db.reserve.folder if self.db.reserve else None, self.storage.folder):
             require_free(folder, share * self.settings.min_free_disk)
+
+
+def _was_deleted(db: Database, key: str) -> bool:
+    """Return whether the record that owns a stored file is gone. A key starts with its table and its id."""
+    table_name, record_id, *_ = key.split("/")
+    with db.read() as session:
+        record_ids = Base.metadata.tables[table_name].c.id
+        return session.scalar(select(record_ids).where(record_ids == record_id)) is None

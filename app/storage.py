@@ -6,7 +6,7 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -18,7 +18,7 @@ from obstore.exceptions import BaseError, GenericError
 from obstore.store import LocalStore, S3Store
 
 from app.disk import require_free
-from app.errors import CannotStart, OutOfSpace, Unavailable
+from app.errors import DELETED_MEANWHILE, CannotStart, NotFound, OutOfSpace, Unavailable
 from app.logs import fields
 from app.scratch import scratch_path
 from app.settings import Settings
@@ -62,6 +62,12 @@ class FileGone(Unavailable):
     slug, title = "file-gone", "A stored file is gone"
 
 
+class FileDeleted(NotFound, FileGone):
+    """The file went with its dataset, model or result, which was deleted while it was being read."""
+
+    status, slug, title = NotFound.status, NotFound.slug, NotFound.title
+
+
 def is_disk_full(error: BaseException) -> bool:
     if isinstance(error, GenericError):  # it keeps only the text of the system's error
         return any(f"(os error {number})" in str(error) for number in _NO_ROOM)
@@ -69,7 +75,12 @@ def is_disk_full(error: BaseException) -> bool:
 
 
 class Storage:
-    def __init__(self, settings: Settings) -> None:
+    """`was_deleted` says whether the record that owns a key is gone, which tells a 404 from a lost file."""
+
+    _was_deleted: Callable[[str], bool] | None = None
+
+    def __init__(self, settings: Settings, was_deleted: Callable[[str], bool] | None = None) -> None:
+        self._was_deleted = was_deleted
         url = settings.storage_url or (settings.make_data_dir() / "files").as_uri()
         self._store: LocalStore | S3Store
         self.folder: Path | None = None
@@ -98,29 +109,32 @@ class Storage:
                     _flush(self.folder / part)
 
     def get(self, key: str) -> bytes:
-        with _explained():
+        with self._reading(key), _explained():
             return self._store.get(key).bytes().to_bytes()
 
     def stream(self, key: str) -> Iterator[bytes]:
         """The file in chunks. A missing file raises here, before the first chunk is asked for."""
-        with _explained():
+        with self._reading(key), _explained():
             return map(bytes, self._store.get(key).stream(CHUNK_BYTES))
 
     @contextmanager
     def local_path(self, key: str) -> Iterator[Path]:
         """A path to read the file from, for libraries that seek."""
         if self.folder:
-            if not (path := self.folder / key).exists():
-                raise FileGone(_GONE)
-            yield path
+            with self._reading(key):
+                if not (path := self.folder / key).exists():
+                    raise FileGone(_GONE)
+                yield path
             return
         with scratch_path() as path:
             self._download(key, path)
             yield path
 
-    def open(self, key: str) -> IO[bytes]:
+    @contextmanager
+    def open(self, key: str) -> Iterator[IO[bytes]]:
         """For a small part of a large file: only what is read is fetched."""
-        return io.BufferedReader(_Ranges(self._store, key), CHUNK_BYTES)
+        with self._reading(key), io.BufferedReader(_Ranges(self._store, key), CHUNK_BYTES) as file:
+            yield file
 
     def delete_folder(self, prefix: str) -> bool:
         """Delete every file below `prefix`; there may be none. False if that has to be left to the sweep."""
@@ -140,6 +154,18 @@ class Storage:
             require_free(self.folder, self._min_free + content.stat().st_size)
             return content
         return checked(content) if isinstance(content, bytes) else map(checked, content)
+
+    @contextmanager
+    def _reading(self, key: str) -> Iterator[None]:
+        """Blame a failed read on the file's absence if it is absent, whatever the reading library raised."""
+        try:
+            yield
+        except Exception as error:
+            if not (isinstance(error, FileGone) or (self.folder and not (self.folder / key).exists())):
+                raise
+            if self._was_deleted and self._was_deleted(key):
+                raise FileDeleted(DELETED_MEANWHILE) from error
+            raise FileGone(_GONE) from error
 
     def _download(self, key: str, path: Path) -> None:
         with _explained(), path.open("wb") as file:

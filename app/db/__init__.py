@@ -13,11 +13,12 @@ from sqlalchemy import URL, Connection, DateTime, Dialect, MetaData, TypeDecorat
 from sqlalchemy.exc import DBAPIError, InternalError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
+from sqlalchemy.orm.exc import ObjectDeletedError
 
 from app.db.postgresql import create_postgresql_engine
 from app.db.sqlite import create_sqlite_engine, truncate_wal
 from app.disk import Reserve, require_room_to_start
-from app.errors import CannotStart, NotFound
+from app.errors import DELETED_MEANWHILE, CannotStart, NotFound
 from app.settings import Settings
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
@@ -124,6 +125,15 @@ def find(session: Session, table: type[RecordT], record_id: str, *, lock: bool =
     return record
 
 
+class _ReadSession(Session):
+    """A session that raises a 404 for a record deleted before its deferred columns were read."""
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        super().__exit__(kind, error, traceback)
+        if isinstance(error, ObjectDeletedError):
+            raise NotFound(DELETED_MEANWHILE) from None
+
+
 class Database:
     def __init__(self, settings: Settings) -> None:
         self.url = _url(settings)
@@ -136,7 +146,7 @@ class Database:
             require_room_to_start(self.reserve.folder)
         self.engine = (create_sqlite_engine if self.is_sqlite else create_postgresql_engine)(self.url)
         self._read_only = self.engine.execution_options(read_only=True)
-        self._readers = sessionmaker(self._read_only, expire_on_commit=False)
+        self._readers = sessionmaker(self._read_only, class_=_ReadSession, expire_on_commit=False)
         self._writers = sessionmaker(self.engine.execution_options(writes=True), expire_on_commit=False)
 
     def read(self) -> Session:

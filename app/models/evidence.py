@@ -4,12 +4,14 @@ It is one .npz file, from which each loader reads only its own part. They take t
 `service.find_ready` gives.
 """
 
+import errno
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
-from typing import Any, Literal, NamedTuple, get_args
-from zipfile import BadZipFile
+from tokenize import TokenError
+from typing import Any, Literal, NamedTuple, cast, get_args
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import orjson
@@ -27,6 +29,8 @@ from app.models.tables import ModelRecord
 from app.storage import Storage
 
 FORMAT_VERSION = 2
+# What zipfile and numpy raise for a file that is cut short or altered.
+_SIGNS_OF_DAMAGE = (BadZipFile, EOFError, KeyError, RuntimeError, SyntaxError, TokenError, ValueError)
 
 Basis = Literal["holdout", "oob", "cv"]
 """Which rows a model is judged on: those held out, those out of bag, or those of cross-validation."""
@@ -128,14 +132,26 @@ def load_seen_rows(storage: Storage, record: ModelRecord) -> SeenRows:
 @contextmanager
 def _open(storage: Storage, record: ModelRecord) -> Iterator["NpzFile[Any]"]:
     assert record.file_key is not None
-    try:
-        with storage.local_path(_key_beside(record.file_key)) as path, np.load(path) as file:
-            check_format("model's scores", _header(file)["version"], FORMAT_VERSION)
-            yield file
-    except BadZipFile:
-        raise UnreadableModel(
-            "The file of the model's scores is damaged. Restore it from a backup, or train it again."
-        ) from None
+    with storage.local_path(_key_beside(record.file_key)) as path, path.open("rb") as stored:
+        try:
+            with NpzFile(stored) as file:
+                _check_directory(cast(ZipFile, file.zip))
+                check_format("model's scores", _header(file)["version"], FORMAT_VERSION)
+                yield file
+        except (*_SIGNS_OF_DAMAGE, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # as of a bad offset
+                raise
+            raise UnreadableModel(
+                "The file of the model's scores is damaged. Restore it from a backup, or train it again."
+            ) from None
+
+
+def _check_directory(archive: ZipFile) -> None:
+    """No checksum covers the list of arrays, where damage would pass for arrays that were never stored."""
+    for entry in archive.infolist():
+        archive.open(entry).close()  # compares the name with the array's own copy of it
+        if entry.comment:  # none is written, so a wrong length has swallowed the later entries
+            raise BadZipFile
 
 
 def _read_scored(file: "NpzFile[Any]", basis: Basis) -> Scored:

@@ -29,7 +29,6 @@ from app.models.unusual.fitting import estimate_usual_inputs
 from app.models.weights import unweighted_notices
 from app.pagination import Page, PageQuery, paginate
 from app.resources import Resources
-from app.storage import FileGone
 
 
 def create_model(resources: Resources, request: ModelRequest) -> ModelDetails:
@@ -92,16 +91,11 @@ def load_model(resources: Resources, model_id: str) -> Model:
     with resources.db.read() as session:
         record = find_ready(session, model_id)
     assert record.file_key is not None
-    try:
-        model = read_model(resources.storage.get(record.file_key))
-        if model.stored_usual_inputs:
-            return model
-        distributions = load_distributions(resources.storage, record)
-        return replace(model, stored_usual_inputs=estimate_usual_inputs(model.encoder, distributions))
-    except FileGone:
-        with resources.db.read() as session:
-            find(session, ModelRecord, model_id)  # a 404 if it was deleted just now
-        raise
+    model = read_model(resources.storage.get(record.file_key))
+    if model.stored_usual_inputs:
+        return model
+    distributions = load_distributions(resources.storage, record)
+    return replace(model, stored_usual_inputs=estimate_usual_inputs(model.encoder, distributions))
 
 
 def existing_ids(db: Database, model_ids: Collection[str]) -> set[str]:
