@@ -20,7 +20,7 @@ from app.deployments import routes as deployments
 from app.deployments.active import ActiveVersions
 from app.evaluations import routes as evaluations
 from app.http import health
-from app.http.heavy import HeavyQueue, tune_interpreter
+from app.http.heavy import HeavyQueue, postpone_full_collections
 from app.http.metrics import Metrics
 from app.http.observer import Observer
 from app.http.problems import ProblemDetails, answer_errors_with_problems
@@ -117,7 +117,7 @@ def _wrap_middleware(app: FastAPI) -> None:
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    tune_interpreter()
+    postpone_full_collections()
     caches = app.state.keyring, app.state.models, app.state.versions
     refreshing = [asyncio.create_task(cache.keep_fresh()) for cache in caches]
     readers = reader_pool(app.state.resources.settings)

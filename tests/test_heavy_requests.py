@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 
@@ -13,6 +14,14 @@ from app.settings import Settings
 from tests.api import Api, answer
 from tests.decisions.lending import SAFE, Lender, book
 from tests.servers import ADMIN_KEY
+
+
+@pytest.fixture(autouse=True)
+def usual_switch_interval(monkeypatch):
+    monkeypatch.setattr("app.http.heavy._QuickSwitching._n_open", 0)  # tests leave turns open
+    usual = sys.getswitchinterval()
+    yield usual
+    sys.setswitchinterval(usual)
 
 
 async def started(queue, n_requests, body_size=0):
@@ -44,6 +53,16 @@ def test_a_slow_request_is_joined_by_the_next_up_to_the_bound():
         assert not third.done()
         turn.close()
         await asyncio.wait_for(third, 5)
+
+    asyncio.run(check())
+
+
+def test_threads_switch_quickly_only_while_a_turn_is_held(usual_switch_interval):
+    async def check():
+        for turn in await asyncio.gather(*await started(HeavyQueue(Settings(), alone_seconds=0), 2)):
+            assert sys.getswitchinterval() < usual_switch_interval
+            turn.close()
+        assert sys.getswitchinterval() == usual_switch_interval
 
     asyncio.run(check())
 

@@ -14,8 +14,9 @@ from app.errors import TooBusy
 from app.settings import PREFIX, Settings
 
 # A decision lets go of the GIL dozens of times, and beside a busy thread waits this long to get it back.
-# Python's default is 5 ms.
+# It holds only during heavy work: otherwise Python's 5 ms gives a tenth more decisions a second.
 _SWITCH_SECONDS = 5e-5
+_USUAL_SWITCH_SECONDS = sys.getswitchinterval()
 # A full collection stops every thread for tens of milliseconds. With Python's defaults, the rows that
 # monitoring reads cause two a second; this makes them 30 times as rare.
 _GC_THRESHOLDS = (700, 10, 300)
@@ -25,10 +26,23 @@ _RETRY_SECONDS = 5
 _TURN = "leafpath.turn"
 
 
-def tune_interpreter() -> None:
-    """Shorten the pauses that a heavy request's thread imposes on the others."""
-    sys.setswitchinterval(_SWITCH_SECONDS)
+def postpone_full_collections() -> None:
     gc.set_threshold(*_GC_THRESHOLDS)
+
+
+class _QuickSwitching:
+    """While any of these is open, the GIL changes hands quickly."""
+
+    _n_open = 0
+
+    def __init__(self) -> None:
+        _QuickSwitching._n_open += 1
+        sys.setswitchinterval(_SWITCH_SECONDS)
+
+    def close(self) -> None:
+        _QuickSwitching._n_open -= 1
+        if not _QuickSwitching._n_open:
+            sys.setswitchinterval(_USUAL_SWITCH_SECONDS)
 
 
 class Turn:
@@ -36,12 +50,14 @@ class Turn:
 
     def __init__(self, running: asyncio.Semaphore, alone: asyncio.Lock, alone_seconds: float) -> None:
         self._running, self._alone, self._is_alone = running, alone, True
+        self._switching = _QuickSwitching()
         self._timer = asyncio.get_running_loop().call_later(alone_seconds, self._let_next_start)
 
     def close(self) -> None:
         self._timer.cancel()
         self._let_next_start()
         self._running.release()
+        self._switching.close()
 
     def _let_next_start(self) -> None:
         if self._is_alone:
@@ -95,9 +111,14 @@ class HeavyQueue:
         return Turn(self._running, self._alone, self._alone_seconds)
 
 
-async def take_turn(request: Request) -> None:
-    """Wait until the request may do heavy work, unless it already may. Its route calls `end_turn`."""
-    if _TURN not in request.scope:
+async def take_turn(request: Request, *, is_upload: bool = False) -> None:
+    """Wait until the request may do heavy work, unless it already may. Its route calls `end_turn`.
+
+    An upload passes the queue: it is too large to wait in memory, and waits for a reader instead.
+    """
+    if is_upload:
+        request.scope[_TURN] = _QuickSwitching()
+    elif _TURN not in request.scope:
         body = await request.body()  # first, so that a slow sender holds no turn
         request.scope[_TURN] = await request.app.state.heavy_queue.admit(len(body))
         if await request.is_disconnected():

@@ -52,11 +52,6 @@ def operation(
     return Operation(responses=documented([*usual, *problems]), openapi_extra=extra | {"x-heavy": heavy})
 
 
-def is_heavy(openapi_extra: dict[str, Any]) -> bool:
-    """Whether a route waits for its turn. Uploads are too large to wait in memory, and have their own."""
-    return bool(openapi_extra.get("x-heavy", True)) and openapi_extra["x-limit"] != "max_upload_size"
-
-
 class LimitedRequest(Request):
     """A request whose body may be as large as the setting named `limit_setting`."""
 
@@ -122,7 +117,7 @@ class GuardedRoute(APIRoute):
         if not self.openapi_extra:
             raise TypeError(f"{self.path} names no scope: pass **operation(...) to its decorator")
         scope = Scope(self.openapi_extra["x-scope"])
-        limit_setting, heavy = self.openapi_extra["x-limit"], is_heavy(self.openapi_extra)
+        limit_setting, heavy = self.openapi_extra["x-limit"], self.openapi_extra["x-heavy"]
         fields = get_flat_params(self.dependant)
         known = [
             field.alias for field in fields if not isinstance(field.field_info, params.Path | params.Header)
@@ -138,7 +133,7 @@ class GuardedRoute(APIRoute):
                     _refuse_unknown_parameters(request, known)
                 limited = LimitedRequest(request, limit_setting)
                 if heavy:
-                    await take_turn(limited)
+                    await take_turn(limited, is_upload=limit_setting == "max_upload_size")
                 if frees_space:
                     request.app.state.resources.db.release_reserve()
                 return await handle(limited)

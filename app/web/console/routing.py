@@ -15,7 +15,7 @@ from app.errors import Forbidden, Problem, Unauthorized
 from app.http.heavy import end_turn, take_turn
 from app.http.problems import as_problem, problem_headers
 from app.http.proxy import route_path
-from app.http.routing import LimitedRequest, is_heavy
+from app.http.routing import LimitedRequest
 from app.web.console.sessions import find_key_digest
 from app.web.rendering import render
 from app.web.responses import locked_down
@@ -62,7 +62,6 @@ class PageRoute(APIRoute):
         if not self.openapi_extra:
             raise TypeError(f"{self.path} names no scope: pass **needs(...) to its decorator")
         scope, limit_setting = self.openapi_extra["x-scope"], self.openapi_extra["x-limit"]
-        heavy = scope and is_heavy(self.openapi_extra)  # those without a key must not fill the queue
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
@@ -72,8 +71,8 @@ class PageRoute(APIRoute):
                 if scope:
                     await _admit(request, scope)
                 limited = LimitedRequest(request, limit_setting)
-                if heavy:
-                    await take_turn(limited)
+                if scope:  # those without a key must not fill the queue
+                    await take_turn(limited, is_upload=limit_setting == "max_upload_size")
                 return await handle(limited)
             except Unauthorized:
                 path = route_path(request.scope)
