@@ -58,6 +58,7 @@ class ReaderProcess:
                 stdin=childs_pipe,
                 stdout=childs_connection.fileno(),
                 env=os.environ | _ENVIRONMENT,
+                start_new_session=True,  # or Ctrl-C would reach it while it still imports
             )
         except OSError:
             self._connection.close()
