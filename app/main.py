@@ -13,43 +13,43 @@ from app.auth import routes as keys
 from app.auth.keyring import Keyring
 from app.datasets import routes as datasets
 from app.datasets.readers.pool import reader_pool
-from app.decisions import routes as decisions
-from app.decisions.desk import Desk
-from app.decisions.previews import routes as previews
-from app.deployments import routes as deployments
-from app.deployments.active import ActiveVersions
 from app.evaluations import routes as evaluations
 from app.http import health
-from app.http.heavy import HeavyQueue, postpone_full_collections
+from app.http.fast_path import FastPath
+from app.http.heavy_requests import HeavyQueue, postpone_full_collections
 from app.http.metrics import Metrics
-from app.http.observer import Observer
+from app.http.middleware import RequestMiddleware
 from app.http.problems import ProblemDetails, answer_errors_with_problems
 from app.http.proxy import BehindProxy
 from app.http.routing import SECURITY_SCHEME
-from app.http.shortcut import Shortcut
 from app.http.unmatched import answer_unmatched
+from app.infra.resources import Resources
 from app.interop import prometheus
 from app.interop.onnx import routes as onnx
 from app.interop.protocol import routes as protocol
 from app.interop.protocol.routing import error_response
 from app.jobs import routes as jobs
 from app.jobs.waiting import WaitingRoom
+from app.lending.decisions import routes as decisions
+from app.lending.decisions.submission import DecisionService
+from app.lending.deployments import routes as deployments
+from app.lending.deployments.active import ActiveVersions
+from app.lending.monitoring import routes as monitoring
+from app.lending.previews import routes as previews
 from app.models import routes as models
 from app.models.cache import ModelCache
-from app.monitoring import routes as monitoring
 from app.predictions import routes as predictions
 from app.predictions.batches import routes as batches
-from app.resources import Resources
-from app.web import report
+from app.web import routes
 from app.web.console.pages import add_console
-from app.web.pictures import routes as pictures
+from app.web.plots import routes as pictures
 
 # In the order of the docs page.
 ROUTERS = [
     datasets.router,
     models.router,
     pictures.tree_router,
-    report.router,
+    routes.router,
     onnx.router,
     predictions.router,
     batches.router,
@@ -95,7 +95,7 @@ def create_app(resources: Resources) -> FastAPI:
     app.state.waiting_room = WaitingRoom(resources.db)
     app.state.models = ModelCache(resources)
     app.state.versions = ActiveVersions(resources.db, app.state.models)
-    app.state.desk = Desk(resources.db, app.state.versions)
+    app.state.decisions = DecisionService(resources.db, app.state.versions)
     for router in ROUTERS:
         app.include_router(router)
     add_console(app)
@@ -109,9 +109,9 @@ def create_app(resources: Resources) -> FastAPI:
 def _wrap_middleware(app: FastAPI) -> None:
     """`add_middleware` would put ours inside the layer that answers a crash, whose answer needs an id too."""
     routes = [route for router in _DIRECT_ROUTERS for route in router.routes]
-    shortcut = Shortcut(app.build_middleware_stack(), routes)
+    shortcut = FastPath(app.build_middleware_stack(), routes)
     settings = app.state.resources.settings
-    observer = Observer(shortcut, app.state.metrics, log_all=settings.access_log)
+    observer = RequestMiddleware(shortcut, app.state.metrics, log_all=settings.access_log)
     app.middleware_stack = BehindProxy(observer, settings)
 
 

@@ -13,9 +13,9 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from app.cgroups import usable_cores
+from app.data_folder import DEFAULT_DATA_DIR
 from app.errors import CannotStart
-from app.layout import DEFAULT_DATA_DIR
+from app.infra.cgroups import usable_cores
 
 PREFIX = "LEAFPATH_"
 MIN_KEY_LENGTH = 16

@@ -16,7 +16,7 @@ import numpy as np
 import orjson
 
 from app.demo.loans import later_loans, loans_csv
-from app.demo.stock import DEPLOYMENT
+from app.demo.resources import DEPLOYMENT
 from tests.servers import ADMIN_KEY, LEAFPATH, Server
 
 MAX_SLOWDOWN = 5

@@ -22,7 +22,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from app.demo.loans import later_loans, loans_csv
-from app.demo.stock import DEPLOYMENT, Stock
+from app.demo.resources import DEPLOYMENT, DemoResources
 from app.predictions.schemas import EXAMPLE_APPLICANT
 from benchmarks.contention import LIMITED_LEAFPATH, measure_contention
 from benchmarks.memory import generate_table
@@ -39,7 +39,7 @@ class Users:
     """What the service's callers do. Whatever they store they delete again, but for decisions."""
 
     def __init__(self, server: Server) -> None:
-        self._client, self._api, self._stock = server.client, Api(server.client), Stock(server.client)
+        self._client, self._api, self._stock = server.client, Api(server.client), DemoResources(server.client)
         self._rows, self._csv, self._random = later_loans(), loans_csv(), np.random.default_rng(0)
         self.model = self._stock.model("load", "random_forest")
         self._stock.deployment(DEPLOYMENT, self.model["id"])

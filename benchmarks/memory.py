@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from app.engine.control import Control
-from app.models.footprint import estimate_memory
-from app.models.plan import make_plan
-from app.models.request import ModelRequest
-from app.models.source import Source
-from app.resources import Resources
+from app.infra.resources import Resources
+from app.models.dataset_reader import DatasetReader
+from app.models.planning.plan import make_plan
+from app.models.planning.request import ModelRequest
+from app.models.training.memory_estimate import estimate_memory
 from app.settings import Settings
 from benchmarks.jobs import run_job
 from tests.api import Api
@@ -49,7 +49,7 @@ def generate_table(n_rows: int) -> bytes:
 
 def estimate(server: Server, request: dict) -> int:
     resources = Resources.open(settings := Settings(data_dir=server.data_dir))
-    source = Source(resources, request["dataset_id"])
+    source = DatasetReader(resources, request["dataset_id"])
     plan = make_plan(ModelRequest(**request), source, None, settings)
     return estimate_memory(plan, source, None, Control(settings.threads))
 

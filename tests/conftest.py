@@ -15,10 +15,10 @@ from tests.servers import ROOT, TEST_SETTINGS, Server, environment
 # These start first, so that no long file is left to run alone at the end.
 SLOWEST = (
     "tests/cluster/",
-    "tests/test_conformance.py",
+    "tests/http/test_conformance.py",
     "tests/faults/",
     "tests/jobs/test_recovery.py",
-    "tests/decisions/test_durability.py",
+    "tests/lending/test_durability.py",
     "tests/models/test_lifecycle.py",
     "tests/web/",
 )

@@ -91,8 +91,8 @@ def _preload():
     import pandas  # noqa: F401
 
     import app.cli
-    import app.commands.serve
-    import app.commands.worker
+    import app.cli.serve
+    import app.cli.worker
     import app.datasets.readers.serving
     import app.main  # noqa: F401
     from app.engine.warmup import warm_forests, warm_scoring

@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 from sqlalchemy import text
 
-from app.db import Database
+from app.infra.db import Database
 from app.settings import Settings
 from tests.fork_server import ForkedProcess
 
@@ -152,7 +152,7 @@ class Server:
 
         So every test of a feature also shows that `app.engine.warmup` covers it.
         """
-        from app.commands.compiling import LATE_KERNEL  # not at the top, since it loads numba
+        from app.cli.warm_up import LATE_KERNEL  # not at the top, since it loads numba
 
         if self.process:
             with suppress(ProcessLookupError):

@@ -9,8 +9,8 @@ from app.auth.rates import RateLimit
 from app.auth.scopes import Scope
 from app.auth.service import digest, live_scopes
 from app.errors import Forbidden, Unauthorized
-from app.following import keep_following, look_up
-from app.resources import Resources
+from app.infra.refresh import keep_refreshing, run_refresh_query
+from app.infra.resources import Resources
 
 
 class Caller(NamedTuple):
@@ -53,8 +53,8 @@ class Keyring:
         async with self._reloading:  # or a slow reload could bring back a key that a later one dropped
             if self._read_at <= asked_at:
                 started = monotonic()
-                self._scopes = await look_up(partial(live_scopes, self._db)) | self._from_settings
+                self._scopes = await run_refresh_query(partial(live_scopes, self._db)) | self._from_settings
                 self._read_at = started
 
     async def keep_fresh(self) -> None:
-        await keep_following(self.reload, "the keys last read stay in force")
+        await keep_refreshing(self.reload, "the keys last read stay in force")

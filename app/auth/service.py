@@ -10,10 +10,10 @@ from sqlalchemy import select
 from app.auth.schemas import Key, KeyRequest, NewKey
 from app.auth.scopes import Scope
 from app.auth.tables import KeyRecord
-from app.db import Database, find, new_id, now
-from app.layout import KEY_FILE
+from app.data_folder import KEY_FILE
+from app.infra.db import Database, find, new_id, now
+from app.infra.resources import Resources
 from app.pagination import Page, PageQuery, paginate
-from app.resources import Resources
 
 
 def digest(key: str) -> str:

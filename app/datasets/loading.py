@@ -10,11 +10,11 @@ from app.datasets.readers.pool import reader_pool
 from app.datasets.schemas import Dataset
 from app.datasets.service import not_found_if_deleted
 from app.errors import Conflict, DamagedDataset, InvalidInput
-from app.resources import Resources
-from app.tabular.feature import Feature
-from app.tabular.labels import quoted
+from app.infra.resources import Resources
+from app.tabular.encoding.feature import Feature
 from app.tabular.names import resolve_column
 from app.tabular.table import read_table
+from app.tabular.values.labels import quoted
 
 # Fewer values below 1 may well be small percentages.
 _MIN_ROWS_OF_FRACTIONS = 10

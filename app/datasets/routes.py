@@ -15,9 +15,9 @@ from app.errors import Conflict, InvalidInput, NotFound, suggest
 from app.http.routing import Paging, Shared, guarded_router, operation
 from app.pagination import Page
 from app.schemas import Name, invalid_input
-from app.tabular.labels import quoted
 from app.tabular.reading.options import ReadOptions
 from app.tabular.table import Cell
+from app.tabular.values.labels import quoted
 
 router = guarded_router("/v1/datasets", "Datasets")
 

@@ -16,14 +16,14 @@ from app.datasets.files import folder, original_key, table_key
 from app.datasets.readers.pool import reader_pool
 from app.datasets.schemas import Dataset, DatasetSummary, RowQuery
 from app.datasets.tables import DatasetRecord
-from app.db import Database, find, new_id
 from app.errors import DamagedDataset
+from app.infra.db import Database, find, new_id
+from app.infra.resources import Resources
+from app.infra.storage import CHUNK_BYTES, FileGone, Storage
 from app.jobs import orphans
 from app.jobs.memory import release_memory
 from app.jobs.service import refuse_if_in_use
 from app.pagination import Page, PageQuery, paginate
-from app.resources import Resources
-from app.storage import CHUNK_BYTES, FileGone, Storage
 from app.tabular.reading.options import ReadOptions
 from app.tabular.table import Cell, read_rows
 

@@ -6,7 +6,7 @@ import shlex
 import httpx
 
 from app.demo.examples import fill_in_examples, make_spares
-from app.demo.stock import DemoFailed, Json, Stock, call
+from app.demo.resources import DemoFailed, DemoResources, Json, call
 from app.predictions.schemas import EXAMPLE_APPLICANT
 
 
@@ -25,7 +25,7 @@ def _set_up(base_url: str, key: str, openapi: Json, way_in: str) -> str:
     """Return the greeting."""
     headers = {"Authorization": f"Bearer {key}"}
     with httpx.Client(base_url=base_url, headers=headers, timeout=None, trust_env=False) as client:
-        stock = Stock(client)
+        stock = DemoResources(client)
         spares, tree, forest = make_spares(stock), stock.tree, stock.forest
         stock.history()
         decision = stock.decision("A-1001", EXAMPLE_APPLICANT)

@@ -1,13 +1,13 @@
 """Put the demo's ids into the OpenAPI document, so that "Try it out" works as it stands."""
 
-from app.demo.stock import SPARE, Json, Stock
+from app.demo.resources import SPARE, DemoResources, Json
 from app.predictions.schemas import EXAMPLE_APPLICANT
 
 _TO_DELETE = "demo spare, to try deleting"
 _TO_CANCEL = "demo spare, to try cancelling"
 
 
-def make_spares(stock: Stock) -> dict[str, Json]:
+def make_spares(stock: DemoResources) -> dict[str, Json]:
     """What deletes or cancels gets spares of its own, so that trying it breaks no other example.
 
     Lists show the newest first, so each spare is made before the real things of its kind.
@@ -29,7 +29,7 @@ def make_spares(stock: Stock) -> dict[str, Json]:
     return {"cancel": to_cancel, "delete": to_delete}
 
 
-def fill_in_examples(openapi: Json, stock: Stock, spares: dict[str, Json], decision: Json) -> None:
+def fill_in_examples(openapi: Json, stock: DemoResources, spares: dict[str, Json], decision: Json) -> None:
     # A repayment goes by the id, because each try of the example decision adds one with the same reference.
     repayments = [{"decision_id": decision["id"], "went_bad": False}]
     usual = _usual_values(stock) | {"decision_id": decision["id"], "outcomes": repayments}
@@ -45,7 +45,7 @@ def fill_in_examples(openapi: Json, stock: Stock, spares: dict[str, Json], decis
             example.update({field: usual[field] for field in example.keys() & usual})
 
 
-def _usual_values(stock: Stock) -> Json:
+def _usual_values(stock: DemoResources) -> Json:
     dataset_id, model_id = stock.loans["id"], stock.forest["id"]
     model_ids = [stock.tree["id"], model_id]
     return {

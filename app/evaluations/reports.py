@@ -9,39 +9,41 @@ from app.engine import curves
 from app.engine.metrics import Roc, class_rates, ratio
 from app.errors import InvalidInput
 from app.evaluations.schemas import Report
-from app.models.evidence import Scored
-from app.models.measuring import Labelled, label_rows, measure_classes, measure_numbers
+from app.models.metrics import Labelled, label_rows, measure_classes, measure_numbers
 from app.models.model import Model
-from app.models.target import find_class
-from app.tabular.labels import Scalar
+from app.models.planning.target import find_class
+from app.models.reference_data import Scored
+from app.tabular.values.labels import Scalar
 
 _MOST_POINTS = 400
 
 Entries = list[dict[str, Any]]
 
 
-class Viewpoint(NamedTuple):
+class EvaluationOptions(NamedTuple):
     positive_class: str | None
     cutoff: float | None
     bands: int
 
 
-def choose_viewpoint(model: Model, asked_class: Scalar | None, cutoff: float | None, bands: int) -> Viewpoint:
+def resolve_options(
+    model: Model, asked_class: Scalar | None, cutoff: float | None, bands: int
+) -> EvaluationOptions:
     for field, value in ("positive_class", asked_class), ("cutoff", cutoff):
         if value is not None and not model.classes:
             message = f"`{field}` is for classification, and the task is regression. Leave it out."
             raise InvalidInput.at(field, message)
     if asked_class is not None:
-        return Viewpoint(find_class(asked_class, model.classes, "positive_class"), cutoff, bands)
+        return EvaluationOptions(find_class(asked_class, model.classes, "positive_class"), cutoff, bands)
     if cutoff is not None and model.positive_class is None:
         message = (
             f"There are {len(model.classes)} classes. Name the one that `cutoff` is for in `positive_class`."
         )
         raise InvalidInput.at("cutoff", message)
-    return Viewpoint(model.positive_class, cutoff, bands)
+    return EvaluationOptions(model.positive_class, cutoff, bands)
 
 
-def make_report(model: Model, scored: Scored, viewpoint: Viewpoint) -> Report:
+def make_report(model: Model, scored: Scored, viewpoint: EvaluationOptions) -> Report:
     if model.classes:
         return _report_classes(
             label_rows(model, scored, viewpoint.positive_class, viewpoint.cutoff), viewpoint.bands

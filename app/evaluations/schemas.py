@@ -5,12 +5,11 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from app.errors import Notice
 from app.jobs.tables import Status
-from app.models.evidence import Basis
 from app.models.model import Algorithm
-from app.models.options import Options
-from app.models.report import Interval, Measure, MetricsBlock, Rates
-from app.schemas import ResponseBody, one_of
-from app.tabular.labels import Scalar
+from app.models.reference_data import EvaluationSet
+from app.models.results import Interval, Measure, MetricsBlock, Rates
+from app.schemas import Options, ResponseBody, one_of
+from app.tabular.values.labels import Scalar
 
 MAX_MODELS = 10
 DEFAULT_BANDS = 10
@@ -24,7 +23,9 @@ BandCount = Annotated[int, Field(ge=1, le=100, description="The most bands to di
 
 
 class PerformanceQuery(BaseModel):
-    basis: Basis | None = Field(None, description="Which rows. By default the first that the model has.")
+    basis: EvaluationSet | None = Field(
+        None, description="Which rows. By default the first that the model has."
+    )
     positive_class: str | None = Field(None, description=f"{_POSITIVE_CLASS} By default the model's.")
     cutoff: Cutoff = None
     bands: BandCount = DEFAULT_BANDS
@@ -115,7 +116,7 @@ class Report(ResponseBody):
 
 class Performance(Report):
     model_id: str
-    basis: Basis
+    basis: EvaluationSet
     positive_class: str | None
     cutoff: float | None
     notices: list[Notice]

@@ -8,17 +8,17 @@ import numpy as np
 from app.engine.groups import merge_groups, take_groups
 from app.engine.jit import Flags, Floats, Ints
 from app.errors import InvalidInput, Notice
-from app.models.evidence import Scored
-from app.models.grouping import column_groups, default_group_column
-from app.models.overlap import group_copies, is_own_file
-from app.models.plan import Plan, read_group_column
-from app.models.report import Metrics
-from app.models.rows import left_out
+from app.models.dataset_reader import DatasetReader
+from app.models.planning.grouping import column_groups, default_group_column
+from app.models.planning.holdout import left_out
+from app.models.planning.plan import Plan, read_group_column
+from app.models.planning.weights import check_weights, find_weight_column, read_weights
+from app.models.reference_data import Scored
+from app.models.results import Metrics
 from app.models.signature import ModelSignature
-from app.models.source import Source
-from app.models.weights import check_weights, find_weight_column, read_weights
-from app.tabular.labels import quoted
+from app.models.training.seen_rows import group_copies, is_own_file
 from app.tabular.names import name_key
+from app.tabular.values.labels import quoted
 
 MIN_UNSEEN_ROWS = 20
 
@@ -44,7 +44,7 @@ class KnownRows(NamedTuple):
         return Scored(self.target[kept], scores[kept], weights, take_groups(groups, kept[self.usable]))
 
 
-def read_known_rows(signatures: Sequence[ModelSignature], source: Source) -> KnownRows:
+def read_known_rows(signatures: Sequence[ModelSignature], source: DatasetReader) -> KnownRows:
     """Return the rows' target and weights. Weights that can't be used are a 422."""
     first = signatures[0]
     target = first.read_target(source)
@@ -71,7 +71,7 @@ def read_known_rows(signatures: Sequence[ModelSignature], source: Source) -> Kno
     return KnownRows(target, weights, name, known & (weights > 0), notices)
 
 
-def group_rows(plans: Sequence[Plan], source: Source, usable: Flags) -> Ints | None:
+def group_rows(plans: Sequence[Plan], source: DatasetReader, usable: Flags) -> Ints | None:
     """Return a group for each usable row, which it shares with its copies and its customer's other rows."""
     columns = [column for plan in plans if (column := read_group_column(plan, source)) is not None]
     if not columns and (name := default_group_column(source.columns, source.n_rows, [plans[0].target])):
@@ -82,7 +82,7 @@ def group_rows(plans: Sequence[Plan], source: Source, usable: Flags) -> Ints | N
     return merge_groups(customers, group_copies(plans, source, usable, customers))
 
 
-def refuse_if_too_few_held_out(model_id: str, plan: Plan, metrics: Metrics, source: Source) -> None:
+def refuse_if_too_few_held_out(model_id: str, plan: Plan, metrics: Metrics, source: DatasetReader) -> None:
     """Raise a 422 if the dataset is the model's own, and the model held out too few of its rows."""
     n_held = metrics.holdout.rows if metrics.holdout and not plan.holdout_dataset else 0
     if is_own_file(plan, source) and _are_too_few(n_held, source.n_rows):

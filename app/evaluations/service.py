@@ -6,9 +6,9 @@ import numpy as np
 from sqlalchemy import select
 
 from app.datasets.tables import DatasetRecord
-from app.db import Database, find, new_id
 from app.errors import Conflict, InvalidInput
-from app.evaluations.reports import choose_viewpoint, make_report
+from app.evaluations.job import EVALUATION
+from app.evaluations.reports import make_report, resolve_options
 from app.evaluations.schemas import (
     Evaluation,
     EvaluationRequest,
@@ -18,21 +18,21 @@ from app.evaluations.schemas import (
 )
 from app.evaluations.selection import read_known_rows, refuse_if_too_few_held_out
 from app.evaluations.tables import EvaluationRecord
-from app.evaluations.tasks import EVALUATION
+from app.infra.db import Database, find, new_id
+from app.infra.resources import Resources
 from app.jobs.backlog import refuse_if_queue_is_full
 from app.jobs.service import enqueue, refuse_if_in_use
-from app.models.evidence import load_scores
+from app.models.dataset_reader import DatasetReader
 from app.models.model import Model
-from app.models.plan import Plan
-from app.models.report import Metrics
+from app.models.planning.plan import Plan
+from app.models.planning.weights import unweighted_notices
+from app.models.reference_data import load_scores
+from app.models.results import Metrics
 from app.models.service import find_ready
 from app.models.signature import ModelSignature
-from app.models.source import Source
-from app.models.weights import unweighted_notices
 from app.pagination import Page, PageQuery, paginate
-from app.resources import Resources
-from app.tabular.labels import quoted
 from app.tabular.names import name_key, resolve_column
+from app.tabular.values.labels import quoted
 
 _HOW_TO_GET = {
     None: "Train it with a `holdout` or `cross_validation`, or use POST /v1/evaluations.",
@@ -45,7 +45,7 @@ _HOW_TO_GET = {
 def get_performance(
     resources: Resources, model_id: str, model: Model, query: PerformanceQuery
 ) -> Performance:
-    viewpoint = choose_viewpoint(model, query.positive_class, query.cutoff, query.bands)
+    viewpoint = resolve_options(model, query.positive_class, query.cutoff, query.bands)
     with resources.db.read() as session:
         record = find_ready(session, model_id)
         notices = unweighted_notices(record)
@@ -65,14 +65,14 @@ def get_performance(
 
 def create_evaluation(resources: Resources, request: EvaluationRequest, models: list[Model]) -> Evaluation:
     refuse_if_queue_is_full(resources)
-    source = Source(resources, request.dataset_id)
+    source = DatasetReader(resources, request.dataset_id)
     with resources.db.read() as session:
         records = [find_ready(session, model_id) for model_id in request.model_ids]
         plans = {each.id: Plan.model_validate(each.plan) for each in records}
         metrics = {each.id: Metrics.model_validate((each.findings or {})["metrics"]) for each in records}
     signatures = {model_id: plan.signature for model_id, plan in plans.items()}
     _check_comparable(signatures)
-    viewpoint = choose_viewpoint(models[0], request.positive_class, request.cutoff, request.bands)
+    viewpoint = resolve_options(models[0], request.positive_class, request.cutoff, request.bands)
     _check_target(signatures[request.model_ids[0]], source)
     for model in models:
         source.check_scorable(model.encoder.features, "dataset_id")
@@ -136,7 +136,7 @@ def _what_is_predicted(signature: ModelSignature) -> str:
     return f"{quoted(signature.target.name)} as one of {len(signature.classes)} classes ({shown})"
 
 
-def _check_target(signature: ModelSignature, source: Source) -> None:
+def _check_target(signature: ModelSignature, source: DatasetReader) -> None:
     resolve_column(signature.target.name, source.columns, "dataset_id")
     if np.isnan(signature.read_target(source)).all():
         message = (

@@ -11,10 +11,10 @@ from sqlalchemy.exc import DataError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from app.db import DATABASE_AWAY, is_database_full
 from app.errors import Fault, InvalidInput, NotFound, OutOfSpace, Problem, TooBusy, Unauthorized, Unavailable
+from app.infra.db import DATABASE_AWAY, is_database_full
+from app.infra.storage import DISK_FULL, is_disk_full
 from app.schemas import ResponseBody, invalid_input
-from app.storage import DISK_FULL, is_disk_full
 
 MEDIA_TYPE = "application/problem+json"
 

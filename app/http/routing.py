@@ -13,11 +13,11 @@ from starlette.requests import ClientDisconnect
 
 from app.auth.scopes import Scope
 from app.errors import Forbidden, InvalidInput, Problem, TooBusy, TooLarge, Unauthorized, Unavailable, suggest
-from app.http.heavy import end_turn, take_turn
-from app.http.json_shape import check_shape
+from app.http.heavy_requests import end_turn, take_turn
+from app.http.json_limits import check_shape
 from app.http.problems import as_problem, documented, problem_response
+from app.infra.resources import Resources
 from app.pagination import PageQuery
-from app.resources import Resources
 from app.settings import PREFIX
 
 SECURITY_SCHEME = "key"

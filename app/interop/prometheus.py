@@ -15,15 +15,15 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from app.auth.scopes import Scope
-from app.db import DATABASE_AWAY
-from app.deployments.schemas import Outcome
 from app.http.metrics import LATENCY_BOUNDS, Answer, Interface, Latencies, Metrics
 from app.http.routing import Shared, guarded_router, operation
+from app.infra.db import DATABASE_AWAY
+from app.infra.resources import Resources
 from app.jobs.recovery import live_workers
 from app.jobs.service import count_jobs
 from app.jobs.tables import Status
+from app.lending.deployments.schemas import Outcome
 from app.models.cache import ModelCache
-from app.resources import Resources
 
 router = guarded_router("", "Health")
 

@@ -6,14 +6,14 @@ from functools import partial
 
 from sqlalchemy import Select, select
 
-from app.db import persist
 from app.engine.control import Control, Stopped
+from app.infra.db import persist
+from app.infra.resources import Resources
 from app.jobs.kinds import JobKind
 from app.jobs.memory import release_memory
 from app.jobs.tables import UNFINISHED, JobRecord, TaskRecord
 from app.jobs.tasks import perform, release_tasks, take
 from app.jobs.watching import stop_unless
-from app.resources import Resources
 
 # After that a task is left to its job's own worker, whose error or crash is then the job's.
 MAX_TRIES = 2

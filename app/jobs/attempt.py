@@ -6,9 +6,11 @@ from functools import partial
 
 from sqlalchemy.orm import Session
 
-from app.db import DATABASE_AWAY, new_id, now, persist
 from app.engine.control import Control, Stopped
 from app.errors import OutOfSpace, Problem
+from app.infra.db import DATABASE_AWAY, new_id, now, persist
+from app.infra.resources import Resources
+from app.infra.storage import DISK_FULL, is_disk_full
 from app.jobs import orphans
 from app.jobs.ending import end_job
 from app.jobs.kinds import JobContext, JobKind, JobResult
@@ -16,8 +18,6 @@ from app.jobs.outages import PatientStorage, outlast
 from app.jobs.tables import JobRecord, Status, attempt_folder
 from app.jobs.tasks import Crew
 from app.jobs.watching import stop_unless
-from app.resources import Resources
-from app.storage import DISK_FULL, is_disk_full
 
 # Less than uploads need, so that an upload which is refused ends no job.
 _SHARE_OF_FREE_DISK = 0.5

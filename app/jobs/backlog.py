@@ -3,8 +3,8 @@
 from sqlalchemy import func, select
 
 from app.errors import TooBusy
+from app.infra.resources import Resources
 from app.jobs.tables import JobRecord, Status
-from app.resources import Resources
 from app.settings import PREFIX
 
 _RETRY_SECONDS = 10

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from app.cgroups import memory_limits, usable_cores
+from app.infra.cgroups import memory_limits, usable_cores
 
 
 def memory_capacity() -> int:

@@ -2,7 +2,7 @@
 
 from sqlalchemy.orm import Session
 
-from app.db import now
+from app.infra.db import now
 from app.jobs import bell
 from app.jobs.tables import JobRecord, Status
 from app.jobs.tasks import drop_tasks

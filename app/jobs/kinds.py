@@ -7,8 +7,8 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from app.engine.control import Control
+from app.infra.resources import Resources
 from app.jobs.tasks import Crew, TaskRunner
-from app.resources import Resources
 
 JobResult = dict[str, Any]
 

@@ -10,10 +10,10 @@ from typing import Any
 from sqlalchemy import Connection, delete, event, insert, select, update
 from sqlalchemy.orm import Session
 
-from app.db import Database, new_id, now
 from app.errors import Unavailable
+from app.infra.db import Database, new_id, now
+from app.infra.resources import Resources
 from app.jobs.tables import JobRecord, OrphanRecord, job_folder
-from app.resources import Resources
 
 WRITING_TIME = timedelta(hours=1)
 _MOST_IN_A_SWEEP = 500

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from app.db import Result
 from app.engine.control import Control
-from app.storage import Content, Storage, StorageAway
+from app.infra.db import Result
+from app.infra.storage import Content, Storage, StorageAway
 
 OUTAGE_SECONDS = 15 * 60
 

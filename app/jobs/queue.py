@@ -12,7 +12,7 @@ from sqlalchemy import Engine
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
-from app.db import Database, cannot_start
+from app.infra.db import Database, cannot_start
 from app.jobs import bell
 
 APPLICATION = "leafpath"

@@ -9,12 +9,12 @@ from pathlib import Path
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
-from app.db import now
+from app.infra.db import now
+from app.infra.resources import Resources
 from app.jobs import orphans, queue
 from app.jobs.ending import end_job
 from app.jobs.tables import JobRecord, Status, TaskRecord, WorkerRecord, attempt_folder
 from app.jobs.tasks import release_tasks
-from app.resources import Resources
 from app.settings import Settings
 
 MAX_MISSED_BEATS = 8

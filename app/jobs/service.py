@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable
 from sqlalchemy import func, or_, select
 from sqlalchemy.orm import Session
 
-from app.db import Database, find, new_id
 from app.errors import Conflict
+from app.infra.db import Database, find, new_id
+from app.infra.resources import Resources
 from app.jobs.ending import end_job
 from app.jobs.kinds import JobKind
 from app.jobs.queue import dispatch
@@ -14,7 +15,6 @@ from app.jobs.recovery import live_workers
 from app.jobs.schemas import Job, JobQuery
 from app.jobs.tables import UNFINISHED, JobInput, JobRecord, Status
 from app.pagination import Page, paginate
-from app.resources import Resources
 
 NO_LIVE_WORKER = "no live worker"
 

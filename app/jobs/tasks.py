@@ -14,13 +14,13 @@ from pathlib import Path
 from sqlalchemy import ColumnElement, Select, delete, func, select, update
 from sqlalchemy.orm import Session
 
-from app.db import new_id, persist
 from app.engine.control import Control, Stopped
+from app.infra.db import new_id, persist
+from app.infra.resources import Resources
+from app.infra.scratch import scratch_path
+from app.infra.storage import FileGone
 from app.jobs import orphans
 from app.jobs.tables import JobRecord, Status, TaskRecord, Terms, WorkerRecord, job_folder
-from app.resources import Resources
-from app.scratch import scratch_path
-from app.storage import FileGone
 
 MAX_TASKS = 200
 WAIT_SECONDS = 0.1

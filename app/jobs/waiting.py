@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 
-from app.db import DATABASE_AWAY, Database
+from app.infra.db import DATABASE_AWAY, Database
 from app.jobs import bell
 from app.jobs.service import unfinished_among
 

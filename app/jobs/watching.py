@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from app.db import persist
 from app.engine.control import Control
+from app.infra.db import persist
 
 CHECK_SECONDS = 0.1
 

@@ -9,7 +9,8 @@ from functools import partial
 
 from sqlalchemy import select
 
-from app.db import DATABASE_AWAY, new_id, persist
+from app.infra.db import DATABASE_AWAY, new_id, persist
+from app.infra.resources import Resources
 from app.jobs import bell, orphans, queue
 from app.jobs.assisting import Assistant
 from app.jobs.attempt import Attempt
@@ -17,7 +18,6 @@ from app.jobs.kinds import JobKind
 from app.jobs.memory import release_memory
 from app.jobs.recovery import MAX_CRASHES, Heartbeat
 from app.jobs.tables import JobRecord, Status
-from app.resources import Resources
 
 LOOK_SECONDS = 0.02
 ASSIST_SECONDS = 0.25

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
-from app.following import keep_following, look_up
+from app.infra.refresh import keep_refreshing, run_refresh_query
+from app.infra.resources import Resources
 from app.models import service
 from app.models.model import Model
-from app.resources import Resources
 
 
 class _Entry(NamedTuple):
@@ -43,11 +43,11 @@ class ModelCache:
         self._entries.pop(model_id, None)
 
     async def keep_fresh(self) -> None:
-        await keep_following(self._forget_deleted, "the loaded models keep scoring")
+        await keep_refreshing(self._forget_deleted, "the loaded models keep scoring")
 
     async def _forget_deleted(self) -> None:
         if loaded := set(self._entries):
-            existing = await look_up(partial(service.existing_ids, self._resources.db, loaded))
+            existing = await run_refresh_query(partial(service.existing_ids, self._resources.db, loaded))
             for model_id in loaded - existing:
                 self.forget(model_id)
 

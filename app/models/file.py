@@ -23,7 +23,7 @@ from app.engine.trees import Trees
 from app.errors import Problem, check_format
 from app.models.model import Model
 from app.models.unusual.inputs import UsualInputs
-from app.tabular.encoder import Encoder
+from app.tabular.encoding.encoder import Encoder
 
 FORMAT_VERSION = 2
 _MAGIC = b"leafpath model "

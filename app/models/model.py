@@ -19,8 +19,8 @@ from app.engine.voting import Labels
 from app.engine.wording.writers import Facts
 from app.errors import InvalidInput
 from app.models.unusual.inputs import UsualInputs
-from app.models.ways import Ways
-from app.tabular.encoder import Encoder
+from app.models.views.paths import PathFormatter
+from app.tabular.encoding.encoder import Encoder
 from app.tabular.preparation.operations import PreparedFeature
 
 Algorithm = Literal["cart", "c50", "random_forest"]
@@ -71,11 +71,6 @@ class Model:
         return int(self.rules.is_default.sum()) if self.rules else self.trees.n_trees
 
     @cached_property
-    def most_paths(self) -> int:
-        """That one row can have."""
-        return self.ensemble.max_paths_per_row
-
-    @cached_property
     def explainer(self) -> Explainer:
         """Building it takes a pass over every node: unless `has_explainer`, keep off the event loop."""
         self.check_explainable()
@@ -94,9 +89,9 @@ class Model:
         return "explainer" in vars(self)
 
     @cached_property
-    def ways(self) -> Ways:
+    def path_formatter(self) -> PathFormatter:
         without_steps = "otherwise" if self.ensemble.is_rule_set else "always"
-        return Ways(self.trees, self.encoder.features, self.classes, without_steps)
+        return PathFormatter(self.trees, self.encoder.features, self.classes, without_steps)
 
     @cached_property
     def facts(self) -> Facts:
@@ -140,7 +135,9 @@ class Model:
         if self.contest:
             arrays += self.contest.rivals.stumps
         arrays += self.rules or ()
-        return sum(array.nbytes for array in arrays) + self.ways.n_bytes + explainer_bytes(self.trees)
+        return (
+            sum(array.nbytes for array in arrays) + self.path_formatter.n_bytes + explainer_bytes(self.trees)
+        )
 
 
 def count_categories(encoder: Encoder) -> Ints:

@@ -9,11 +9,11 @@ from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
 from app.http.routing import Paging, Shared, guarded_router, operation
 from app.models import service
-from app.models.answer_size import AnswerSize
 from app.models.model import Model
-from app.models.request import ModelRequest
-from app.models.rule_view import describe_rules, draw_rules
+from app.models.planning.request import ModelRequest
 from app.models.schemas import ModelDetails, ModelSummary, RuleSet
+from app.models.views.answer_size import AnswerSize
+from app.models.views.rules import describe_rules, draw_rules
 from app.pagination import Page
 
 router = guarded_router("/v1/models", "Models")

@@ -8,10 +8,10 @@ from pydantic import Field
 from app.datasets.schemas import DatasetSummary
 from app.errors import Notice
 from app.models.model import Algorithm, Task
-from app.models.monotone import Monotone
-from app.models.params import Params
-from app.models.report import Findings
-from app.models.request import CrossValidation, Holdout
+from app.models.planning.monotone import Monotone
+from app.models.planning.params import Params
+from app.models.planning.request import CrossValidation, Holdout
+from app.models.results import TrainingResults
 from app.schemas import ResponseBody
 from app.tabular.preparation.steps import Step
 
@@ -33,7 +33,7 @@ class ModelSummary(ResponseBody):
     created_at: datetime
 
 
-class ModelDetails(Findings, ModelSummary):
+class ModelDetails(TrainingResults, ModelSummary):
     dataset: DatasetSummary
     """The name and checksum of the training data. They stay after the dataset is deleted."""
     holdout_dataset: DatasetSummary | None
@@ -60,7 +60,7 @@ class ModelDetails(Findings, ModelSummary):
     notices: list[Notice]
 
 
-class Test(ResponseBody):
+class SplitCondition(ResponseBody):
     feature: str
     operator: Literal["<", ">=", "in", "is_missing", "is_present"]
     threshold: float | str = Field(default_factory=float)
@@ -69,7 +69,7 @@ class Test(ResponseBody):
     """With `in` only: the categories that can get here."""
 
 
-class Condition(Test):
+class Condition(SplitCondition):
     takes_missing: bool
     """Whether a missing value, or a category unseen in training, comes this way too, whole or in part."""
 

@@ -8,34 +8,37 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from app.datasets.tables import DatasetRecord
-from app.db import Database, find, new_id
 from app.engine.control import Control
 from app.errors import Conflict
+from app.infra.db import Database, find, new_id
+from app.infra.resources import Resources
 from app.jobs.backlog import refuse_if_queue_is_full
 from app.jobs.service import enqueue, refuse_if_in_use
 from app.jobs.tables import Status, job_folder
-from app.models.evidence import load_distributions
+from app.models.dataset_reader import DatasetReader
 from app.models.file import read_model
-from app.models.footprint import refuse_if_too_large
 from app.models.model import Model
-from app.models.plan import Plan, make_plan
-from app.models.request import ModelRequest
+from app.models.planning.plan import Plan, make_plan
+from app.models.planning.request import ModelRequest
+from app.models.planning.weights import unweighted_notices
+from app.models.reference_data import load_distributions
 from app.models.schemas import ModelDetails, ModelSummary
 from app.models.signature import ModelSignature
-from app.models.source import Source
 from app.models.tables import ModelRecord
-from app.models.tasks import TRAINING
+from app.models.training.job import TRAINING
+from app.models.training.memory_estimate import refuse_if_too_large
 from app.models.unusual.fitting import estimate_usual_inputs
-from app.models.weights import unweighted_notices
 from app.pagination import Page, PageQuery, paginate
-from app.resources import Resources
 
 
 def create_model(resources: Resources, request: ModelRequest) -> ModelDetails:
     refuse_if_queue_is_full(resources)
     holdout_id = request.holdout.dataset_id if request.holdout else None
-    source = Source(resources, request.dataset_id)
-    holdout, settings = None if holdout_id is None else Source(resources, holdout_id), resources.settings
+    source = DatasetReader(resources, request.dataset_id)
+    holdout, settings = (
+        None if holdout_id is None else DatasetReader(resources, holdout_id),
+        resources.settings,
+    )
     plan = make_plan(request, source, holdout, settings)
     # On PostgreSQL the workers may be larger machines than this one, so each judges by its own memory.
     if settings.max_job_memory or resources.db.is_sqlite:

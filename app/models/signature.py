@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from app.engine.jit import Floats
-from app.models.source import Source
-from app.models.target import encode_target
-from app.tabular.encoder import Encoder
-from app.tabular.feature import Feature
+from app.models.dataset_reader import DatasetReader
+from app.models.planning.target import encode_target
+from app.tabular.encoding.encoder import Encoder
+from app.tabular.encoding.feature import Feature
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class ModelSignature:
         is_categorical = self.target.kind == "categorical"
         return replace(self.target, categories=tuple(self.classes)) if is_categorical else self.target
 
-    def read_target(self, source: Source) -> Floats:
+    def read_target(self, source: DatasetReader) -> Floats:
         """Return a dataset's target, read as the model's own was: NaN where it is missing or unknown."""
         feature = self.target_feature
         table = source.read_for([feature])

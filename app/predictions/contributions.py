@@ -11,8 +11,8 @@ from app.engine.control import Control
 from app.engine.jit import Floats
 from app.errors import InvalidInput
 from app.models.model import Model
-from app.models.target import find_class
-from app.tabular.labels import Scalar
+from app.models.planning.target import find_class
+from app.tabular.values.labels import Scalar
 
 
 class Contributions(NamedTuple):

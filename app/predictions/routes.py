@@ -7,17 +7,15 @@ from pydantic import BaseModel
 
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
-from app.http.direct import DirectRoute
-from app.http.heavy import take_turn
-from app.http.long_arrays import PIECE_BYTES
+from app.http.chunked_json import PIECE_BYTES
+from app.http.fast_path import DirectRoute
+from app.http.heavy_requests import take_turn
 from app.http.routing import operation
-from app.models.answer_size import AnswerSize
 from app.models.model import Model
+from app.models.views.answer_size import AnswerSize
+from app.predictions.bulk_parsing import parse_with_columns
 from app.predictions.contributions import write_contributions
-from app.predictions.many_rows import parse_with_columns
-from app.predictions.schemas import PredictionRequest, Predictions
-from app.predictions.scoring import count_paths
-from app.predictions.workload import (
+from app.predictions.limits import (
     NODES_A_PATH,
     QUICK_WORK,
     check_contributions,
@@ -25,9 +23,11 @@ from app.predictions.workload import (
     check_rows,
     path_work,
 )
-from app.predictions.writing import write_predictions
+from app.predictions.response import write_predictions
+from app.predictions.schemas import PredictionRequest, Predictions
+from app.predictions.scoring import count_paths
 from app.settings import Settings
-from app.tabular.plain import Columns
+from app.tabular.encoding.fast_path import Columns
 
 
 class _RowsRoute(DirectRoute):
@@ -56,7 +56,7 @@ async def create_predictions(model_id: str, body: PredictionRequest, request: Re
     fewest_paths, most_paths = count_paths(model, body.paths_wanted)
     check_rows(n_rows, settings)
     check_paths(n_rows * fewest_paths, settings)
-    work = n_rows * (1 + most_paths * path_work(model) + model.most_paths // NODES_A_PATH)
+    work = n_rows * (1 + most_paths * path_work(model) + model.ensemble.max_paths_per_row // NODES_A_PATH)
     if "contributions" in body.explain:
         check_contributions(n_rows, model, settings)
         work += n_rows * model.trees.n_nodes // NODES_A_PATH if model.has_explainer else QUICK_WORK + 1

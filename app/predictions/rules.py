@@ -4,11 +4,11 @@ import numpy as np
 
 from app.engine.control import Control
 from app.engine.jit import Floats
-from app.models.answer_size import AnswerSize
 from app.models.model import Model
-from app.models.ways import mark_unseen
+from app.models.views.answer_size import AnswerSize
+from app.models.views.paths import mark_unseen
 from app.predictions.scoring import choose_paths, score_blocks
-from app.tabular.encoded import Encoded
+from app.tabular.encoding.encoded import Encoded
 
 
 def score_with_rules(
@@ -20,7 +20,7 @@ def score_with_rules(
         control.check()
         scores.append(block.scores)
         leaves = choose_paths(model, block, 1).leaves
-        rules += model.ways.rules_of_rows(leaves, matrix[block.rows.start : block.rows.stop], size)
+        rules += model.path_formatter.rules_of_rows(leaves, matrix[block.rows.start : block.rows.stop], size)
         if size:
             size.add(sum(map(len, rules[block.rows.start :])))
         control.on_progress(len(rules) / len(matrix))

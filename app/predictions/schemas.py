@@ -11,11 +11,10 @@ from pydantic import (
 )
 
 from app.errors import Notice
-from app.models.options import Options
-from app.models.schemas import Test
-from app.schemas import ResponseBody, one_of
-from app.tabular.labels import Scalar
-from app.tabular.plain import Columns
+from app.models.schemas import SplitCondition
+from app.schemas import Options, ResponseBody, one_of
+from app.tabular.encoding.fast_path import Columns
+from app.tabular.values.labels import Scalar
 
 Explanation = Literal["paths", "contributions"]
 
@@ -69,7 +68,7 @@ class PredictionRequest(Explaining):
         return self.max_paths if "paths" in self.explain else 0
 
 
-class Step(Test):
+class Step(SplitCondition):
     n_values: int = Field(default_factory=int)
     """Present if more than 50 categories can get here: how many. `values` then holds just one of them,
     which is `observed` unless the step was taken `as_missing`."""

@@ -9,7 +9,7 @@ from app.engine.jit import Floats, Ints
 from app.engine.predicting import WeightedLeaves
 from app.engine.voting import Ends, list_ends, nearest_trees
 from app.models.model import Model
-from app.tabular.encoded import Encoded
+from app.tabular.encoding.encoded import Encoded
 
 Json = dict[str, Any]
 
@@ -32,8 +32,8 @@ class Block(NamedTuple):
 def count_paths(model: Model, max_paths: int | None) -> tuple[int, int]:
     """The fewest and the most paths that a row gets. They differ only for C5.0."""
     if max_paths is None:
-        return model.n_voters, model.most_paths
-    return min(max_paths, model.n_voters), min(max_paths, model.most_paths)
+        return model.n_voters, model.ensemble.max_paths_per_row
+    return min(max_paths, model.n_voters), min(max_paths, model.ensemble.max_paths_per_row)
 
 
 def notice_texts(model: Model, encoded: Encoded) -> list[str | None]:

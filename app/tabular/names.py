@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from app.errors import InvalidInput, suggest
-from app.tabular.labels import quoted, tidy
+from app.tabular.values.labels import quoted, tidy
 
 
 def name_key(name: str) -> str:

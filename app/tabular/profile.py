@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from app.tabular.dates import iso_date
 from app.tabular.identifiers import Subject, id_subject
-from app.tabular.spelling import Spelling
 from app.tabular.table import ColumnType, column_numbers, column_type
+from app.tabular.values.column_format import Spelling
+from app.tabular.values.dates import iso_date
 
 _TOP_CATEGORIES = 10
 _FEWEST_IDS = 10

@@ -24,8 +24,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from app.errors import DamagedDataset, check_format
-from app.tabular.dates import iso_text
-from app.tabular.labels import Vocabulary, plain_number, sort_labels, written_label
+from app.tabular.values.dates import iso_text
+from app.tabular.values.labels import Vocabulary, plain_number, sort_labels, written_label
 
 ColumnType = Literal["numeric", "categorical", "date", "text"]
 Column: TypeAlias = pa.Array | pa.ChunkedArray

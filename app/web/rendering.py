@@ -12,8 +12,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from pydantic_core import to_jsonable_python
 
-from app.web import wording
-from app.web.pictures.service import name_of
+from app.web import formatting
+from app.web.plots.service import name_of
 
 STATIC = Path(__file__).with_name("static")
 
@@ -52,13 +52,13 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     environment.filters |= {
-        "number": wording.number,
-        "figure": wording.figure,
-        "probability": wording.probability,
-        "percent": wording.percent,
-        "counted": wording.counted,
-        "basis": wording.BASES.get,
-        "cell": wording.cell,
+        "number": formatting.number,
+        "figure": formatting.figure,
+        "probability": formatting.probability,
+        "percent": formatting.percent,
+        "counted": formatting.counted,
+        "basis": formatting.BASES.get,
+        "cell": formatting.cell,
         "whole": "{:,}".format,
         "moment": _moment,
         "setting": _setting,
@@ -67,7 +67,7 @@ def _environment() -> Environment:
     }
     environment.globals |= {
         "VERSION": version("leafpath"),
-        "ALGORITHMS": wording.ALGORITHMS,
-        "FIGURES": wording.FIGURES,
+        "ALGORITHMS": formatting.ALGORITHMS,
+        "FIGURES": formatting.FIGURES,
     }
     return environment

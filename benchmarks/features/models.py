@@ -15,9 +15,9 @@ from sklearn.inspection import permutation_importance
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.permutation import importance_on_holdout
+from app.infra.resources import Resources
 from app.models.model import count_categories
 from app.models.service import load_model
-from app.resources import Resources
 from app.settings import Settings
 from benchmarks.features.record import deploy
 from benchmarks.features.timing import Bystander, Timed, download, growth_row, timed

@@ -10,7 +10,7 @@ from app.engine.control import available_cores
 from app.predictions.schemas import EXAMPLE_APPLICANT
 from tests.api import answer
 from tests.cluster.machines import Cluster
-from tests.decisions.lending import RISKY, Lender, book
+from tests.lending.lending import RISKY, Lender, book
 from tests.servers import wait_for_job, wait_until
 
 FOREST = {"target": "outcome", "algorithm": "random_forest", "seed": 7}

@@ -20,8 +20,8 @@ from app.datasets.readers import process
 from app.datasets.readers.pool import ReaderPool
 from app.datasets.readers.protocol import Kind, send_json
 from app.errors import TooLarge
+from app.infra.storage import Storage
 from app.settings import Settings
-from app.storage import Storage
 from app.tabular.reading.options import Limits, ReadOptions
 from tests.fork_server import ForkedProcess
 from tests.servers import ROOT, wait_until

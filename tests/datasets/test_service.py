@@ -9,9 +9,9 @@ from app.datasets import service
 from app.datasets.loading import load_columns
 from app.datasets.schemas import RowQuery
 from app.errors import NotFound
-from app.resources import Resources
+from app.infra.resources import Resources
+from app.infra.storage import Storage
 from app.settings import Settings
-from app.storage import Storage
 
 LOANS = b"income,home,applied\n10,rent,2024-01-31\n20,own,\n30,rent,2024-03-01\n,rent,2024-02-01\n"
 

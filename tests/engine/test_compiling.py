@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import app.engine.jit
-from app.commands.compiling import LATE_KERNEL
+from app.cli.warm_up import LATE_KERNEL
 
 KERNEL = """
 from app.engine.jit import kernel
@@ -67,7 +67,7 @@ def test_a_cache_that_names_a_type_which_is_gone_is_not_read(tmp_path):
 LATE = """
 import numba
 import numpy as np
-from app.commands.compiling import warm_up
+from app.cli.warm_up import warm_up
 from app.engine.predicting import Predictor
 from app.engine.shapley import Explainer
 from app.engine.warmup import _lone_leaf, warm_scoring

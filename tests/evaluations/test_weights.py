@@ -9,8 +9,8 @@ from sklearn import metrics as reference
 from app.engine.curves import band
 from app.models.tables import ModelRecord
 from tests.api import answer, notice_codes
-from tests.decisions.lending import Lender
 from tests.evaluations.books import book, served, weighted
+from tests.lending.lending import Lender
 from tests.naive_statistics import close_to
 
 

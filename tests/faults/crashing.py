@@ -8,7 +8,7 @@ from itertools import count
 import httpx
 
 from tests.api import Api, answer, to_csv
-from tests.decisions.lending import RISKY, Lender, book
+from tests.lending.lending import RISKY, Lender, book
 from tests.servers import wait_for_job, wait_until
 
 FOREST = {"algorithm": "random_forest", "seed": 1, "params": {"n_trees": 40}}

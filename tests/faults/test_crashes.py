@@ -6,11 +6,11 @@ import time
 import pytest
 from sqlalchemy import update
 
-from app.db import now
+from app.infra.db import now
 from app.jobs.tables import OrphanRecord
 from tests.api import answer, to_csv
-from tests.decisions.lending import book
 from tests.faults.crashing import Customers
+from tests.lending.lending import book
 from tests.servers import QUICK_HEARTBEAT, wait_until
 
 

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 
 from tests.api import answer
-from tests.decisions.lending import RISKY, book
+from tests.lending.lending import RISKY, book
 from tests.servers import wait_for_job
 
 

@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 from app.errors import OutOfSpace
+from app.infra.storage import Storage
 from app.settings import Settings
-from app.storage import Storage
 from tests.api import Api, answer, to_csv
 from tests.backends import find_program
-from tests.decisions.lending import RISKY, Lender, book
 from tests.fork_server import run_fork_server
 from tests.jobs.trials import COMMAND, get, submit, worker_of
+from tests.lending.lending import RISKY, Lender, book
 from tests.servers import QUICK_HEARTBEAT, ROOT, TEST_SETTINGS, Server, environment, wait_for_job, wait_until
 
 MIB = 2**20

@@ -5,9 +5,9 @@ from sqlalchemy import text
 
 from tests.api import Api, answer, to_csv
 from tests.backends import PostgreSQL
-from tests.decisions.lending import RISKY, Lender, book
 from tests.faults.relay import Relay
 from tests.jobs.trials import COMMAND, await_stage, open_gate, published, submit, worker_of
+from tests.lending.lending import RISKY, Lender, book
 from tests.servers import QUICK_HEARTBEAT, wait_for_job, wait_until
 
 

@@ -7,14 +7,14 @@ import pytest
 
 from app.datasets.files import table_key
 from app.datasets.tables import DatasetRecord
-from app.db import find
 from app.errors import NotFound
-from app.models.evidence import load_distributions, load_scores
+from app.infra.db import find
+from app.infra.resources import Resources
+from app.infra.storage import FileGone
 from app.models.file import UnreadableModel
+from app.models.reference_data import load_distributions, load_scores
 from app.models.service import find_ready
-from app.resources import Resources
 from app.settings import Settings
-from app.storage import FileGone
 from app.tabular.table import read_table
 from tests.api import answer
 

@@ -7,16 +7,16 @@ import tempfile
 import pytest
 from sqlalchemy import update
 
-from app.db import now
 from app.errors import Unavailable
+from app.infra.db import now
+from app.infra.migrate import migrate
+from app.infra.resources import Resources
+from app.infra.scratch import scratch_path
+from app.infra.storage import FileGone
 from app.jobs import orphans
 from app.jobs.tables import OrphanRecord
-from app.migrations import migrate
-from app.resources import Resources
-from app.scratch import scratch_path
 from app.settings import Settings
-from app.storage import FileGone
-from tests.decisions.lending import book
+from tests.lending.lending import book
 from tests.servers import QUICK_HEARTBEAT, Server, wait_until
 
 FOLDER = "datasets/new"
@@ -76,7 +76,7 @@ def test_a_wrong_database_beside_the_right_storage_sweeps_only_its_own(server, a
 def test_a_start_sweeps_the_temporary_files_of_the_dead_and_not_of_the_living(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    dying = "import os, app.scratch\nwith app.scratch.scratch_path() as path: path.touch(); os._exit(0)"
+    dying = "import os, app.infra.scratch as s\nwith s.scratch_path() as path: path.touch(); os._exit(0)"
     subprocess.run([sys.executable, "-c", dying], check=True)
     with scratch_path() as in_use:
         in_use.touch()

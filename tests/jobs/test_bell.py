@@ -8,7 +8,7 @@ import pytest
 
 from app.jobs import bell
 from tests.api import Api, answer
-from tests.decisions.lending import book
+from tests.lending.lending import book
 
 
 def listen(server):

@@ -6,7 +6,7 @@ from app.engine.data import TrainingSet
 from app.engine.distribution import Distribution
 from app.models.model import count_categories
 from app.models.unusual.fitting import estimate_usual_inputs, fit_usual_inputs
-from app.tabular.encoder import Encoder
+from app.tabular.encoding.encoder import Encoder
 from app.tabular.preparation.steps import FillStep, MissingStep, PoolStep
 from app.tabular.profile import profile_column
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from app.interop.protocol.long_tensors import parse_with_arrays
-from app.predictions.many_rows import parse_with_columns
+from app.predictions.bulk_parsing import parse_with_columns
 from tests.api import answer, to_csv
 
 N_ROWS = 3000

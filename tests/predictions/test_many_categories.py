@@ -8,9 +8,9 @@ import orjson
 import pytest
 from sqlalchemy import update
 
-from app.decisions.tables import BodyRecord, DecisionRecord
+from app.lending.decisions.tables import BodyRecord, DecisionRecord
 from tests.api import Api, answer
-from tests.decisions.lending import Lender
+from tests.lending.lending import Lender
 
 # A tree splits them into 50, which are listed, and 51, which are not.
 GOOD, BAD = [f"g{number:02}" for number in range(50)], [f"b{number:02}" for number in range(51)]

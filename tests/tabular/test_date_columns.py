@@ -5,10 +5,10 @@ from itertools import product
 import numpy as np
 import pyarrow as pa
 
-from app.tabular.dates import date_readings
-from app.tabular.reading.cells import Cells
-from app.tabular.reading.date_columns import read_dates, read_in_parts
+from app.tabular.reading.columns.cells import Cells
+from app.tabular.reading.columns.date_columns import read_dates, read_in_parts
 from app.tabular.reading.options import ReadOptions
+from app.tabular.values.dates import date_readings
 
 DAYS = [
     *("01/02/2024", "13/2/68", "2/13/24", "3. 4. 2024", "31JAN2024", "Jan 31, 2024", "Mon, 5 Feb 24"),

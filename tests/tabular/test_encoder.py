@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.errors import InvalidInput
-from app.tabular.encoder import Encoder
-from app.tabular.feature import Feature
+from app.tabular.encoding.encoder import Encoder
+from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.steps import FillStep
 from app.tabular.profile import profile_column
-from app.tabular.spelling import Spelling
 from app.tabular.table import column_labels, read_rows, read_table, table_blocks
+from app.tabular.values.column_format import Spelling
 
 TABLE = pa.table(
     {

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from app.tabular.numbers import parse_number
-from app.tabular.reading.cells import Cells
-from app.tabular.reading.number_columns import read_numbers, read_plain_numbers
+from app.tabular.reading.columns.cells import Cells
+from app.tabular.reading.columns.number_columns import read_numbers, read_plain_numbers
 from app.tabular.reading.options import ReadOptions
+from app.tabular.values.numbers import parse_number
 
 BARE = ["{:.0f}", "{:.1f}", "{:.3f}", "{!r}", "{:.4e}", "{:+.2f}"]
 DRESSED = [*BARE, "{:,.2f}", "{:,.0f} €", "€{:012.2f}", "({:,.1f} €)", "{:.2f}-"]

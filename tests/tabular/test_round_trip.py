@@ -14,10 +14,10 @@ import pytest
 from openpyxl import Workbook
 
 from app.errors import Problem
-from app.tabular.labels import TIDY_CHARACTERS, tidy
 from app.tabular.reading.options import Limits, ReadOptions
 from app.tabular.reading.reader import read_file
 from app.tabular.table import json_cells, read_rows, read_table, table_blocks
+from app.tabular.values.labels import TIDY_CHARACTERS, tidy
 
 LIMITS = Limits(max_unpacked_size=10**7, max_columns=1000, max_cells=10**6, max_cell_size=10**5)
 WORDS = [

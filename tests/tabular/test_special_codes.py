@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from app.models.preparing import blank_special_codes
+from app.models.planning.preparation import blank_special_codes
 from app.tabular.profile import profile_column
-from app.tabular.special_codes import find_special_codes
+from app.tabular.values.special_codes import find_special_codes
 
 COLUMNS = {
     "income": lambda rng, n: rng.lognormal(10, 0.5, n).round(),

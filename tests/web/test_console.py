@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.api import answer, to_csv
-from tests.decisions.lending import SAFE, Lender, book
+from tests.lending.lending import SAFE, Lender, book
 from tests.servers import ADMIN_KEY
 from tests.web.books import SCRIPT, plain_book
 

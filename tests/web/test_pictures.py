@@ -6,7 +6,7 @@ from string import ascii_uppercase
 import numpy as np
 import pytest
 
-from app.web.pictures.axes import axis_around, axis_between
+from app.web.plots.drawing.axes import axis_around, axis_between
 from tests.api import answer, to_rows
 from tests.evaluations.books import evaluate
 from tests.web.books import BAD, SCRIPT, Drawing, every_picture, plain_book

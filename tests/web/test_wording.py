@@ -1,6 +1,6 @@
 import pytest
 
-from app.web.wording import figure, number, percent, probability, rounded_down
+from app.web.formatting import figure, number, percent, probability, rounded_down
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from app.logs import configure_logging
+from app.infra.logs import configure_logging
 
 
 def _exit_with_server() -> None:

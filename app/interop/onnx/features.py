@@ -11,9 +11,7 @@ from app.engine.jit import Floats
 from app.errors import InvalidInput
 from app.interop.onnx.ensemble import to_input_codes
 from app.interop.onnx.graph import ML_DOMAIN, Graph
-from app.tabular.feature import Feature
-from app.tabular.labels import label, quoted
-from app.tabular.missing import IN_ANY_COLUMN
+from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.operations import (
     Blank,
     Draw,
@@ -23,6 +21,8 @@ from app.tabular.preparation.operations import (
     as_sent,
     row_keys,
 )
+from app.tabular.values.labels import label, quoted
+from app.tabular.values.missing import IN_ANY_COLUMN
 
 _DESCRIPTIONS = {
     "numeric": "A number. NaN is missing.",

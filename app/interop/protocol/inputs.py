@@ -6,20 +6,20 @@ from collections.abc import Mapping, Sequence
 from pydantic import ValidationError
 
 from app.errors import InvalidInput
-from app.http.json_shape import check_shape
+from app.http.json_limits import check_shape
 from app.http.routing import body_too_large
 from app.interop.protocol.long_tensors import parse_with_arrays
 from app.interop.protocol.schemas import InferenceRequest, InputTensor
 from app.interop.protocol.tensors import malformed, read_values
 from app.schemas import invalid_input
 from app.settings import Settings
-from app.tabular.encoder import Encoder
-from app.tabular.feature import Feature
-from app.tabular.labels import quoted
+from app.tabular.encoding.encoder import Encoder
+from app.tabular.encoding.fast_path import Values
+from app.tabular.encoding.feature import Feature
 from app.tabular.names import name_key
-from app.tabular.numbers import parse_number
-from app.tabular.plain import Values
 from app.tabular.preparation.operations import as_sent
+from app.tabular.values.labels import quoted
+from app.tabular.values.numbers import parse_number
 
 JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
 

@@ -8,7 +8,7 @@ import orjson
 from pydantic_core import from_json
 
 from app.engine.jit import Floats
-from app.http.long_arrays import PIECE_BYTES, STAND_IN, as_floats, split_array
+from app.http.chunked_json import PIECE_BYTES, STAND_IN, as_floats, split_array
 from app.interop.protocol.schemas import Datatype, InferenceRequest
 
 _START = re.compile(rb'"data"\s*:\s*\[')

@@ -14,13 +14,13 @@ from app.errors import InvalidInput
 from app.interop.protocol.schemas import Datatype, InferenceRequest, ModelMetadata, Parameters, TensorMetadata
 from app.interop.protocol.served import Served
 from app.interop.protocol.tensors import to_bytes
-from app.models.answer_size import AnswerSize
 from app.models.model import Model
+from app.models.views.answer_size import AnswerSize
 from app.predictions.rules import score_with_rules
 from app.predictions.scoring import notice_texts
-from app.tabular.encoded import Encoded
-from app.tabular.feature import Feature
-from app.tabular.labels import quoted
+from app.tabular.encoding.encoded import Encoded
+from app.tabular.encoding.feature import Feature
+from app.tabular.values.labels import quoted
 
 _TEXT: Parameters = {"content_type": "str"}  # how MLServer marks bytes that are text
 _BYTES_A_NUMBER = 8  # as a binary tensor; in JSON most are longer

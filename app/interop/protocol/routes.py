@@ -3,11 +3,11 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from app import logs
 from app.errors import Conflict, NotFound, Unavailable
 from app.http import health
-from app.http.heavy import take_turn
+from app.http.heavy_requests import take_turn
 from app.http.routing import Shared
+from app.infra import logs
 from app.interop.protocol.inputs import JSON_LENGTH_HEADER, read_columns
 from app.interop.protocol.outputs import Scored, Wanted, choose_outputs, describe_model, write_response
 from app.interop.protocol.routing import (
@@ -27,8 +27,8 @@ from app.interop.protocol.schemas import (
     ServerReady,
 )
 from app.interop.protocol.served import Served, check_ready, find_served
-from app.models.answer_size import AnswerSize
-from app.predictions.workload import NODES_A_PATH, QUICK_WORK, check_paths, check_rows, path_work
+from app.models.views.answer_size import AnswerSize
+from app.predictions.limits import NODES_A_PATH, QUICK_WORK, check_paths, check_rows, path_work
 
 _TAG = "Open Inference Protocol"
 _BINARY = "application/octet-stream"
@@ -131,7 +131,7 @@ async def _infer(served: Served, body: InferenceRequest, request: Request) -> Re
     check_paths(n_rows if "rule" in wanted else 0, state.resources.settings)
     size = AnswerSize(state.resources.settings, "Send fewer rows, ask for fewer `outputs`")
     rule_work = path_work(served.model) if "rule" in wanted else 1
-    if n_rows * (1 + rule_work + served.model.most_paths // NODES_A_PATH) <= QUICK_WORK:
+    if n_rows * (1 + rule_work + served.model.ensemble.max_paths_per_row // NODES_A_PATH) <= QUICK_WORK:
         response = _answer(served, body, wanted, size)
     else:
         await take_turn(request)

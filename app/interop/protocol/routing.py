@@ -10,8 +10,8 @@ from fastapi.routing import APIRoute
 
 from app.auth.scopes import Scope
 from app.errors import Conflict, InvalidInput, NotFound, Problem, TooBusy, TooLarge, Unauthorized, Unavailable
-from app.http.direct import DirectRoute
-from app.http.heavy import take_turn
+from app.http.fast_path import DirectRoute
+from app.http.heavy_requests import take_turn
 from app.http.problems import as_problem, problem_headers
 from app.http.routing import GuardedRoute, Operation, operation
 from app.interop.protocol.inputs import parse_inference

@@ -4,16 +4,16 @@ import asyncio
 import re
 from typing import NamedTuple
 
-from app.db import Database
-from app.deployments.active import ActiveVersions
-from app.deployments.assessor import Assessor
-from app.deployments.service import find_version
-from app.deployments.tables import VersionRecord
 from app.errors import Conflict, NotFound
+from app.infra.db import Database
+from app.lending.deployments.active import ActiveVersions
+from app.lending.deployments.service import find_version
+from app.lending.deployments.tables import VersionRecord
+from app.lending.policy.assessment import Assessor
 from app.models.cache import ModelCache
 from app.models.model import Model
 from app.models.service import find_ready
-from app.tabular.labels import quoted
+from app.tabular.values.labels import quoted
 
 _MODEL_ID = re.compile(r"model_[0-9a-f]{24}")
 _VERSION_NUMBER = re.compile(r"[1-9][0-9]{0,8}")

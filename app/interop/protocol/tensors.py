@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from app.errors import InvalidInput
 from app.interop.protocol.schemas import Datatype, InputTensor
-from app.tabular.labels import quoted
-from app.tabular.plain import Values
+from app.tabular.encoding.fast_path import Values
+from app.tabular.values.labels import quoted
 
 _LENGTH = struct.Struct("<I")
 _DTYPES: dict[Datatype, np.dtype[Any]] = {

@@ -11,8 +11,8 @@ from app.engine.ensemble import Ensemble
 from app.engine.jit import Bytes
 from app.errors import Notice
 from app.jobs.tasks import Crew, TaskRunner
-from app.models.params import Params
-from app.models.report import Findings
+from app.models.planning.params import Params
+from app.models.results import TrainingResults
 from app.settings import Settings
 
 MAX_CELLS_IN_MEMORY = 1 << 24
@@ -25,7 +25,7 @@ class Fitted(NamedTuple):
     ensemble: Ensemble
     params: Params
     """The parameters, with those that the learner chose filled in."""
-    findings: Findings
+    findings: TrainingResults
     """The results that are particular to the algorithm."""
     notices: Sequence[Notice] = ()
     in_bag: Bytes | None = None

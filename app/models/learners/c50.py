@@ -10,9 +10,9 @@ from app.engine.data import TrainingSet
 from app.engine.ensemble import Ensemble
 from app.errors import Notice
 from app.models.learners.base import FitContext, Fitted, Learner, Sample, TrainingSize
-from app.models.params import C50Params
-from app.models.report import Findings
-from app.tabular.labels import quoted
+from app.models.planning.params import C50Params
+from app.models.results import TrainingResults
+from app.tabular.values.labels import quoted
 
 _BYTES_PER_CELL = 24  # measured
 _MAX_NAMES = 50
@@ -38,7 +38,7 @@ class C50Learner(Learner):
         return Fitted(
             Ensemble(grown.trees, "rules" if self.params.rules else "fractional"),
             self.params,
-            Findings(),
+            TrainingResults(),
             _notices(grown, context.feature_names),
             find_competing_splits=partial(hold_contest, grown.pruned, data) if grown.pruned else None,
         )

@@ -16,8 +16,8 @@ from app.engine.ensemble import Ensemble
 from app.engine.pruning import PruningTable
 from app.errors import Notice
 from app.models.learners.base import FitContext, Fitted, Learner, Sample, TrainingSize
-from app.models.params import CartParams
-from app.models.report import Findings, Pruning, Subtree
+from app.models.planning.params import CartParams
+from app.models.results import Pruning, Subtree, TrainingResults
 
 _BYTES_PER_CELL, _BYTES_PER_CELL_OF_GROWING_FOLD = 20, 4  # measured
 _MAX_SUBTREES = 100
@@ -37,7 +37,7 @@ class CartLearner(Learner):
 
     def fit(self, data: TrainingSet, context: FitContext) -> Fitted:
         grown, params, notices = _fit_best_size(data, self.params, context.seed, context.control)
-        findings = Findings(cp_table=_subtrees(grown.cp_table, _thin(grown.cp_table)))
+        findings = TrainingResults(cp_table=_subtrees(grown.cp_table, _thin(grown.cp_table)))
         if choice := grown.choice:
             shown = sorted({*_thin(choice.table), choice.chosen})
             table = _subtrees(choice.table, shown)

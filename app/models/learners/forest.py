@@ -19,8 +19,8 @@ from app.errors import InvalidInput
 from app.jobs.tables import Terms
 from app.jobs.tasks import Crew, TaskRunner
 from app.models.learners.base import MAX_CELLS_IN_MEMORY, FitContext, Fitted, Learner, Sample, TrainingSize
-from app.models.params import ForestParams
-from app.models.report import Findings, NodeSize, TuningTrial
+from app.models.planning.params import ForestParams
+from app.models.results import NodeSize, TrainingResults, TuningTrial
 from app.settings import PREFIX, Settings
 
 # A tree's time on one core, for each row and each feature that is tried at a split. It need only be rough.
@@ -49,7 +49,7 @@ class ForestLearner(Learner):
     def fit(self, data: TrainingSet, context: FitContext) -> Fitted:
         grow: forest.Grow = partial(_grow_with, context.crew) if context.crew else Planter.grow
         grown = forest.fit_forest(data, self._engine_params, context.seed, context.control, grow)
-        findings = Findings()
+        findings = TrainingResults()
         if tried := grown.node_sizes:
             pairs = zip(tried.sizes.tolist(), tried.losses.tolist(), strict=True)
             findings.node_sizes = [NodeSize(min_samples_split=size, loss=loss) for size, loss in pairs]

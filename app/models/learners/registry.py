@@ -6,7 +6,7 @@ from app.models.learners.base import Learner
 from app.models.learners.c50 import C50Learner
 from app.models.learners.cart import CartLearner
 from app.models.learners.forest import ForestLearner
-from app.models.params import C50Params, CartParams, ForestParams, Params
+from app.models.planning.params import C50Params, CartParams, ForestParams, Params
 
 
 def make_learner(params: Params) -> Learner:

@@ -10,8 +10,8 @@ from app.engine.data import Column, TrainingSet
 from app.engine.distribution import Distribution
 from app.engine.jit import Flags, Floats
 from app.models.unusual.inputs import Range, UsualInputs, UsualValues
-from app.tabular.encoder import Encoder
-from app.tabular.feature import Feature
+from app.tabular.encoding.encoder import Encoder
+from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.operations import PreparedFeature
 
 # What happens in at most this share of the rows, or in at most this many, is next to no evidence.

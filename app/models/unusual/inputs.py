@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from app.engine.jit import Flags, Floats
 from app.errors import Notice
-from app.tabular.encoded import Encoded
-from app.tabular.feature import Feature
+from app.tabular.encoding.encoded import Encoded
+from app.tabular.encoding.feature import Feature
 
 NoticesByRow = dict[int, list[Notice]]
 Range = tuple[float, float]

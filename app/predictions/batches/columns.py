@@ -8,7 +8,7 @@ from app.predictions.batches.schemas import Batch
 from app.predictions.contributions import find_contributions
 from app.predictions.rules import score_with_rules
 from app.predictions.scoring import notice_texts
-from app.tabular.encoded import Encoded
+from app.tabular.encoding.encoded import Encoded
 from app.tabular.names import name_key
 
 

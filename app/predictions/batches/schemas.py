@@ -3,7 +3,7 @@ from datetime import datetime
 from pydantic import ConfigDict, Field, computed_field
 
 from app.jobs.tables import Status
-from app.models.request import ColumnNames
+from app.models.planning.request import ColumnNames
 from app.predictions.schemas import Explaining, Explanation
 from app.schemas import ResponseBody, path_prefix
 from app.tabular.writer import ResultFormat

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from app.db import find
 from app.engine.control import Control
+from app.infra.db import find
+from app.infra.resources import Resources
 from app.jobs.tables import Terms
 from app.jobs.tasks import Crew
+from app.models.dataset_reader import MOST_CHUNK_ROWS, Chunk, DatasetReader
 from app.models.service import load_model
-from app.models.source import MOST_CHUNK_ROWS, Chunk, Source
 from app.predictions.batches.columns import join, score_columns
 from app.predictions.batches.schemas import Batch
 from app.predictions.batches.tables import BatchRecord
-from app.resources import Resources
 
 # Contributions are slow, so their chunks are small enough to share out evenly.
 _EXPLAINED_CHUNK_ROWS = 1024
@@ -29,7 +29,7 @@ class Scorer:
         with resources.db.read() as session:
             self.batch = Batch.model_validate(find(session, BatchRecord, batch_id))
         self._model = load_model(resources, self.batch.model_id)
-        self._source = Source(resources, self.batch.dataset_id)
+        self._source = DatasetReader(resources, self.batch.dataset_id)
         self._control = control
         self._block = _EXPLAINED_CHUNK_ROWS if "contributions" in self.batch.explain else MOST_CHUNK_ROWS
         self._unread: Iterator[Chunk] | None = None

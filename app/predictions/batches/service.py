@@ -5,26 +5,26 @@ from collections.abc import Iterator
 from sqlalchemy import select
 
 from app.datasets.tables import DatasetRecord
-from app.db import Database, find, new_id
 from app.errors import Conflict
+from app.infra.db import Database, find, new_id
+from app.infra.resources import Resources
 from app.jobs.backlog import refuse_if_queue_is_full
 from app.jobs.service import enqueue, refuse_if_in_use
 from app.jobs.tables import job_folder
+from app.models.dataset_reader import DatasetReader
 from app.models.model import Model
 from app.models.service import find_ready
-from app.models.source import Source
 from app.pagination import Page, PageQuery, paginate
+from app.predictions.batches.job import BATCH_PREDICTION
 from app.predictions.batches.schemas import Batch, BatchRequest
 from app.predictions.batches.tables import BatchRecord
-from app.predictions.batches.tasks import BATCH_PREDICTION
 from app.predictions.contributions import choose_explained_class
-from app.resources import Resources
 from app.tabular.names import resolve_column
 
 
 def create_batch(resources: Resources, model_id: str, model: Model, request: BatchRequest) -> Batch:
     refuse_if_queue_is_full(resources)
-    source = Source(resources, request.dataset_id)
+    source = DatasetReader(resources, request.dataset_id)
     source.check_scorable(model.encoder.features, "dataset_id")
     kept = (resolve_column(name, source.columns, "keep_columns") for name in request.keep_columns)
     contributions = "contributions" in request.explain

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.jit import Floats
-from app.tabular.feature import Feature
-from app.tabular.labels import Scalar, label, sort_labels, written_label
+from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.operations import Blank, Draw, Fill, Operation, PreparedFeature, Recode, RowKeys
 from app.tabular.preparation.steps import FillStep, FittedStep, MapStep, MissingStep, PoolStep, Step
-from app.tabular.spelling import BadValue, Spelling
+from app.tabular.values.column_format import BadValue, Spelling
+from app.tabular.values.labels import Scalar, label, sort_labels, written_label
 
 # With more different values than this, draws come from this many quantiles.
 _MOST_CHOICES = 10_000

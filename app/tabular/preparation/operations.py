@@ -11,7 +11,7 @@ import numpy as np
 from app.engine.data import Column
 from app.engine.fingerprints import fingerprint
 from app.engine.jit import Flags, Floats
-from app.tabular.feature import Feature
+from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.steps import FittedStep
 from app.tabular.profile import ColumnProfile
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from app.schemas import RequestBody, ResponseBody, one_of
-from app.tabular.labels import Scalar
+from app.tabular.values.labels import Scalar
 
 Kind = Literal["missing", "fill", "map", "pool"]
 Value = Annotated[Scalar, one_of("one word or one finite number")]

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from app.errors import InvalidInput
-from app.tabular.labels import quoted
 from app.tabular.reading.content import map_blocks, open_bytes
 from app.tabular.reading.options import Context, FileFormat
 from app.tabular.reading.signatures import detect_format, not_a_table
+from app.tabular.values.labels import quoted
 
 _BLOCK = 2**20
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")

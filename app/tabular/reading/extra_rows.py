@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from app.tabular.labels import tidy
-from app.tabular.numbers import OTHER_MARK, DecimalMark, parse_number
 from app.tabular.reading.grid import Grid, Row, letters_of
 from app.tabular.reading.sample import TOTAL, Sample, is_quantity
+from app.tabular.values.labels import tidy
+from app.tabular.values.numbers import OTHER_MARK, DecimalMark, parse_number
 
 _SPACES = " \t\r\n\x00\x1a\u00a0\u200b\u3000\ufeff"
 # Unlike a firm's name, such as Total Energies.

@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from python_calamine import CellError
 
-from app.tabular.labels import LARGEST_EXACT_INTEGER, tidy
 from app.tabular.reading.options import Context
+from app.tabular.values.labels import LARGEST_EXACT_INTEGER, tidy
 
 Record = tuple[int, Sequence[object]]
 """A row's line in the file, and its cells: text, or the typed values of a workbook or of JSON."""

@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from app.tabular.numbers import is_number
 from app.tabular.reading.grid import Row
 from app.tabular.reading.sample import Sample, is_quantity
+from app.tabular.values.numbers import is_number
 
 _MARKUP = re.compile(r"```|sep=.?$", re.IGNORECASE)
 _REMARK = re.compile(r"#.|//|.*:$")

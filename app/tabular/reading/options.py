@@ -8,9 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from app.errors import Fault, InvalidInput, Notice, TooLarge
 from app.schemas import worded_pattern
-from app.tabular.labels import label
-from app.tabular.numbers import DecimalMark
 from app.tabular.table import ColumnType
+from app.tabular.values.labels import label
+from app.tabular.values.numbers import DecimalMark
 
 FileFormat = Literal["csv", "workbook", "parquet", "json", "sas7bdat", "xpt", "stata", "spss"]
 Markers = Annotated[list[str], Field(max_length=100)]

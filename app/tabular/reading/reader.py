@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.errors import Notice
-from app.tabular.labels import quoted
 from app.tabular.profile import ColumnProfile
-from app.tabular.reading.cells import Cells
-from app.tabular.reading.columns import type_columns
+from app.tabular.reading.columns.cells import Cells
+from app.tabular.reading.columns.number_columns import read_floats
+from app.tabular.reading.columns.type_detection import type_columns
 from app.tabular.reading.container import unpack
 from app.tabular.reading.content import map_file
 from app.tabular.reading.formats.delimited import read_delimited
@@ -21,9 +21,9 @@ from app.tabular.reading.formats.records import read_json
 from app.tabular.reading.formats.statistical import read_statistical
 from app.tabular.reading.formats.workbook import read_workbook
 from app.tabular.reading.grid import Grid
-from app.tabular.reading.number_columns import read_floats
 from app.tabular.reading.options import Context, Limits, ReadAs, ReadOptions, past_limit
 from app.tabular.reading.shape import cut_table, require_rows, settle_names
+from app.tabular.values.labels import quoted
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,10 +5,10 @@ from collections import Counter
 from functools import cache
 from itertools import filterfalse, islice, zip_longest
 
-from app.tabular.dates import date_readings
-from app.tabular.missing import is_missing_quantity
-from app.tabular.numbers import is_currency, is_number
 from app.tabular.reading.grid import Row
+from app.tabular.values.dates import date_readings
+from app.tabular.values.missing import is_missing_quantity
+from app.tabular.values.numbers import is_currency, is_number
 
 TOTAL = (
     r"(?i)^(?:(?:grand|sub)[- ]?)?(?:totals?|totale|totaal|sum|summe|somme|suma|gesamt(?:summe)?|合計|合计)"

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.errors import InvalidInput
-from app.tabular.labels import quoted, tidy
 from app.tabular.profile import ID_NAME
 from app.tabular.reading.extra_rows import (
     blank_cells,
@@ -23,6 +22,7 @@ from app.tabular.reading.grid import Grid, Row
 from app.tabular.reading.header import Header, could_be_names, find_header, header_names
 from app.tabular.reading.options import Context, refusal_at
 from app.tabular.reading.sample import Sample
+from app.tabular.values.labels import quoted, tidy
 
 _SAMPLE_ROWS = 100
 _MOST_GAPS = 10  # more empty lines than this are spacing, not breaks between tables

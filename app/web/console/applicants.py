@@ -11,26 +11,26 @@ from fastapi import Depends, Request, Response
 from starlette.datastructures import FormData
 
 from app.auth.scopes import Scope
-from app.decisions.deciding import assess
-from app.deployments.active import LoadedVersion
 from app.errors import Fault, InvalidInput
 from app.http.routing import Shared
-from app.models.answer_size import AnswerSize
+from app.infra.resources import Resources
+from app.lending.decisions.decision import assess
+from app.lending.deployments.active import LoadedVersion
 from app.models.model import Model
 from app.models.service import get_model
-from app.predictions.writing import write_predictions
-from app.resources import Resources
-from app.tabular.encoded import Encoded
-from app.tabular.feature import Feature
+from app.models.views.answer_size import AnswerSize
+from app.predictions.response import write_predictions
+from app.tabular.encoding.encoded import Encoded
+from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.operations import as_sent
 from app.web.console.forms import BLANK, Submitted, text_of
 from app.web.console.routing import may_train, needs, page_router, show
+from app.web.formatting import cell
 from app.web.loading import Loaded
-from app.web.pictures.bars import draw_contributions
-from app.web.pictures.outline import outline_tree
-from app.web.pictures.service import typical_row
-from app.web.pictures.tree import draw_tree
-from app.web.wording import cell
+from app.web.plots.bars import draw_contributions
+from app.web.plots.outline import outline_tree
+from app.web.plots.service import typical_row
+from app.web.plots.tree import draw_tree
 
 _MOST_PATHS = 3
 

@@ -14,15 +14,15 @@ from app.errors import Conflict, InvalidInput, Notice, Problem
 from app.evaluations import service
 from app.evaluations.schemas import MAX_MODELS, EvaluationRequest
 from app.http.routing import Paging, Shared
+from app.infra.resources import Resources
 from app.jobs.service import get_job
 from app.models.service import list_models
 from app.pagination import PageQuery
-from app.resources import Resources
 from app.web.console.forms import BLANK, Submitted, read_settings, settings_of, text_of, validate
 from app.web.console.routing import go_to, needs, page_router, show
 from app.web.loading import load
-from app.web.pictures.curves import draw_calibration, draw_roc
-from app.web.pictures.service import compared_curves, name_of
+from app.web.plots.curves import draw_calibration, draw_roc
+from app.web.plots.service import compared_curves, name_of
 
 _OPTIONS = settings_of(EvaluationRequest, only=["rows", "positive_class", "cutoff"])
 _ON_OFFER = PageQuery(limit=200)

@@ -9,8 +9,8 @@ from app.datasets.routes import UploadTurn
 from app.datasets.schemas import Dataset, RowQuery
 from app.errors import InvalidInput, Problem
 from app.http.routing import Paging, Shared
+from app.infra.resources import Resources
 from app.pagination import PageQuery
-from app.resources import Resources
 from app.schemas import Name, RequestBody
 from app.tabular.reading.options import ReadOptions
 from app.web.console.forms import BLANK, Submitted, read_settings, settings_of, text_of, validate

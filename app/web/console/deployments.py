@@ -8,24 +8,24 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from app.auth.scopes import Scope
-from app.decisions.schemas import NoticeCode, SearchQuery
-from app.decisions.service import get_decision, search_decisions
-from app.deployments import service
-from app.deployments.schemas import DeploymentQuery
 from app.http.routing import Shared
+from app.infra.resources import Resources
+from app.lending.decisions.schemas import NoticeCode, SearchQuery
+from app.lending.decisions.service import get_decision, search_decisions
+from app.lending.deployments import service
+from app.lending.deployments.schemas import DeploymentQuery
+from app.lending.monitoring.routes import get_monitoring
+from app.lending.monitoring.schemas import Drift, MonitoringQuery
 from app.models.model import Model
 from app.models.service import get_model
-from app.monitoring.routes import get_monitoring
-from app.monitoring.schemas import Drift, MonitoringQuery
 from app.predictions.scoring import Json
-from app.resources import Resources
 from app.web.console.applicants import explain
 from app.web.console.forms import validate
 from app.web.console.routing import needs, page_router, show
 from app.web.loading import load
-from app.web.pictures.bars import draw_drift
-from app.web.pictures.service import feature_shift, score_shift
-from app.web.pictures.svg import Picture
+from app.web.plots.bars import draw_drift
+from app.web.plots.drawing.svg import Picture
+from app.web.plots.service import feature_shift, score_shift
 
 _DECISIONS_A_PAGE = 25
 _MOST_SHIFTED = 4

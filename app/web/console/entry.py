@@ -8,10 +8,10 @@ from fastapi.concurrency import run_in_threadpool
 from app.auth.scopes import Scope
 from app.auth.service import digest
 from app.datasets.service import list_datasets
-from app.deployments.schemas import DeploymentQuery
-from app.deployments.service import list_deployments
 from app.errors import NotFound, Unauthorized
 from app.http.routing import Shared
+from app.lending.deployments.schemas import DeploymentQuery
+from app.lending.deployments.service import list_deployments
 from app.models.service import list_models
 from app.pagination import PageQuery
 from app.web.console.forms import Submitted, text_of

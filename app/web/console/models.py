@@ -9,12 +9,12 @@ from app.http.routing import Paging, Shared
 from app.jobs.service import get_job
 from app.models import service
 from app.web.console.routing import go_to, may_train, needs, page_router, show
-from app.web.dossier import gather
 from app.web.loading import Loaded, load
-from app.web.pictures.outline import outline_tree
-from app.web.pictures.schemas import Depth
-from app.web.pictures.tree import draw_tree
-from app.web.report import get_report
+from app.web.model_report import gather_report
+from app.web.plots.outline import outline_tree
+from app.web.plots.schemas import Depth
+from app.web.plots.tree import draw_tree
+from app.web.routes import get_report
 
 _MOST_LISTED = 15
 
@@ -45,7 +45,9 @@ async def show_model(model_id: str, request: Request, resources: Shared) -> Resp
         job = await run_in_threadpool(get_job, resources, details.job_id) if with_data else None
         return show(request, "untrained", details=details, job=job)
     model = await load(model_id, request)
-    dossier = await run_in_threadpool(gather, resources, model_id, model, _MOST_LISTED, with_data=with_data)
+    dossier = await run_in_threadpool(
+        gather_report, resources, model_id, model, _MOST_LISTED, with_data=with_data
+    )
     return await run_in_threadpool(show, request, "model", details=details, dossier=dossier)
 
 

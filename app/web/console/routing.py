@@ -12,7 +12,7 @@ from fastapi.routing import APIRoute
 
 from app.auth.scopes import Scope
 from app.errors import Forbidden, Problem, Unauthorized
-from app.http.heavy import end_turn, take_turn
+from app.http.heavy_requests import end_turn, take_turn
 from app.http.problems import as_problem, problem_headers
 from app.http.proxy import route_path
 from app.http.routing import LimitedRequest

@@ -7,7 +7,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.auth.service import digest
-from app.db import Base, Database, now
+from app.infra.db import Base, Database, now
 
 LIFETIME = timedelta(hours=12)
 

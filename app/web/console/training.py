@@ -12,8 +12,8 @@ from app.errors import Problem
 from app.http.routing import Shared
 from app.jobs.schemas import Job
 from app.jobs.service import cancel_job, get_job
-from app.models.params import PARAMS
-from app.models.request import ModelRequest
+from app.models.planning.params import PARAMS
+from app.models.planning.request import ModelRequest
 from app.models.service import create_model
 from app.web.console.forms import Submitted, from_json, read_settings, settings_of, text_of, validate
 from app.web.console.routing import go_to, needs, page_router, show

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from app.tabular.numbers import parse_number
 from app.tabular.reading.options import ReadOptions
 from app.tabular.reading.sample import is_quantity
+from app.tabular.values.numbers import parse_number
 
 _SEPARATORS = "\t;|,"  # of equally good ones, the first wins: commas are common inside cells
 _TRIAL_ROWS = 200

@@ -8,12 +8,12 @@ import chardet
 import pyarrow as pa
 
 from app.errors import InvalidInput
-from app.tabular.labels import quoted
 from app.tabular.reading.content import map_blocks, open_bytes, open_text
 from app.tabular.reading.formats.western import find_garbled_words
 from app.tabular.reading.grid import Grid
 from app.tabular.reading.options import Context
 from app.tabular.reading.signatures import not_a_table
+from app.tabular.values.labels import quoted
 
 _BLOCK = 2**20
 _CANDIDATES = (

@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from app.errors import InvalidInput
+from app.tabular.reading.columns.number_columns import MOST_EXACT_DIGITS
 from app.tabular.reading.content import open_bytes
 from app.tabular.reading.formats.short_floats import widen_floats
 from app.tabular.reading.grid import Grid
-from app.tabular.reading.number_columns import MOST_EXACT_DIGITS
 from app.tabular.reading.options import Context
 
 _UNITS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

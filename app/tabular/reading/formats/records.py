@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 
 from app.errors import InvalidInput
-from app.tabular.labels import quoted
 from app.tabular.reading.content import open_text
 from app.tabular.reading.grid import Grid, Record, build_grid
 from app.tabular.reading.options import Context, refusal_at
+from app.tabular.values.labels import quoted
 
 _DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"\s*")

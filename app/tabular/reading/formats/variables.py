@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.tabular.labels import label, quoted
-from app.tabular.missing import is_missing_quantity
 from app.tabular.names import name_key
 from app.tabular.reading.formats.short_floats import Floats, restore_truncated, widen_floats
 from app.tabular.reading.options import Context, FileFormat
 from app.tabular.table import MILLISECONDS_A_DAY, ColumnType
+from app.tabular.values.labels import label, quoted
+from app.tabular.values.missing import is_missing_quantity
 
 # By the name of a display format, the unit in which a date is stored. Times and durations stay numbers.
 _SAS_UNITS = {

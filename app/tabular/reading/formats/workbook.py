@@ -19,7 +19,6 @@ from python_calamine import (
 )
 
 from app.errors import InvalidInput, TooLarge, suggest
-from app.tabular.labels import quoted
 from app.tabular.names import name_key
 from app.tabular.reading.content import open_bytes
 from app.tabular.reading.formats.sheets import Sheet, sheet_records
@@ -27,6 +26,7 @@ from app.tabular.reading.formats.xlsx import XlsxArchive
 from app.tabular.reading.grid import Grid, build_grid
 from app.tabular.reading.options import Context
 from app.tabular.reading.signatures import not_a_table
+from app.tabular.values.labels import quoted
 
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ParseError)
 _MOST_COVER_ROWS = 10

@@ -1,0 +1,46 @@
+"""`leafpath train`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from app.cli.client import Client, Json
+from app.cli.terminal import printable, tell_notices
+
+_HEADLINE_METRICS = ("auc", "ks", "accuracy", "log_loss", "rmse", "mae", "r2")
+_BASES = {"holdout": "Holdout", "oob": "Out of bag", "cv": "Cross-validation"}
+_TOP_FEATURES = 5
+
+
+def train(client: Client, path: Path, read_options: Json, request: Json, *, as_json: bool) -> None:
+    dataset = client.upload(path, read_options)
+    tell_notices(dataset["notices"])
+    try:
+        started = client.call("POST", "/v1/models", json={**request, "dataset_id": dataset["id"]})
+        client.wait_for(started["job_id"], "Training")
+    except BaseException:
+        client.discard(f"/v1/datasets/{dataset['id']}")
+        raise
+    model = client.call("GET", f"/v1/models/{started['id']}")
+    tell_notices(model["notices"])
+    if as_json:
+        print(json.dumps(model, indent=2))
+        return
+    for heading, text in _summarise(model):
+        print(printable(f"{heading:<18}{text}"))
+
+
+def _summarise(model: Json) -> Iterator[tuple[str, str]]:
+    yield "Model", model["id"]
+    positive = "" if model["positive_class"] is None else f", positive class {model['positive_class']}"
+    yield "Predicts", f"{model['target']} ({model['task']}{positive})"
+    size = ", ".join(f"{part} {count:,}" for part, count in model["size"].items())
+    yield "Algorithm", f"{model['algorithm']} ({size}), fitted in {model['fit_seconds']:.2f} s"
+    for basis, heading in _BASES.items():
+        if metrics := model["metrics"].get(basis):
+            figures = (
+                f"{name} {metrics[name]:.4g}" for name in _HEADLINE_METRICS if metrics.get(name) is not None
+            )
+            yield heading, f"{', '.join(figures)} on {metrics['rows']:,} rows"
+    shares = sorted(model["importance"]["impurity"].items(), key=lambda item: -item[1])[:_TOP_FEATURES]
+    yield "Most important", ", ".join(f"{name} {share:.0%}" for name, share in shares if share) or "none"

@@ -1,0 +1,151 @@
+"""Group commit. The decisions that come during one commit share the next; a lone one waits for nothing."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from enum import Enum, auto
+
+from sqlalchemy import Connection, delete, insert
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, OperationalError
+
+from app.errors import Unavailable
+from app.infra.db import DATABASE_AWAY, Database
+from app.infra.db.postgresql import is_lock_timeout
+from app.lending.decisions.decision import Entry
+from app.lending.decisions.tables import BodyRecord, DecisionRecord
+
+_MOST_IN_A_GROUP = 256
+# A decision that meets another process's lock steps aside and tries again, so that it holds up no other.
+_LOCK_TIMEOUT_MS = 10
+_PAUSES_WHILE_LOCKED = (0.01, 0.05, 0.2, 0.5, 1.0)
+_INSERT_DECISION, _INSERT_BODY = insert(DecisionRecord), insert(BodyRecord)
+
+log = logging.getLogger(__name__)
+
+
+class _Result(Enum):
+    STORED = auto()
+    REFUSED = auto()
+    LOCKED = auto()
+    NO_ROOM = auto()
+    FAILED = auto()
+
+
+class NoRoom(Unavailable):
+    def __init__(self) -> None:
+        super().__init__(
+            "The server's disk is full, so decisions can't be stored and are not given. "
+            "Delete datasets or models, erase old decisions, or add space."
+        )
+
+
+class GroupCommitWriter:
+    """Use it from the event loop only."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._last_failed: Entry | None = None
+        self._engine = db.engine.execution_options(writes=True, lock_timeout_ms=_LOCK_TIMEOUT_MS)
+        self._thread = ThreadPoolExecutor(1, "recorder")  # its own, so that no other work delays it
+        self._waiting: list[tuple[Entry, asyncio.Future[_Result]]] = []
+        self._writer: asyncio.Task[None] | None = None
+
+    async def record(self, entry: Entry) -> bool:
+        """Return True once it is on disk, or False if its idempotency key is taken or its version is gone."""
+        result = await self._write_soon(entry)
+        for pause in _PAUSES_WHILE_LOCKED:
+            if result is not _Result.LOCKED:
+                break
+            await asyncio.sleep(pause)
+            result = await self._write_soon(entry)
+        if result is _Result.LOCKED:
+            raise Unavailable(
+                "Another process is still storing a decision with this Idempotency-Key, or changing the "
+                "deployment. Send the request again, with the same key."
+            )
+        if result is _Result.NO_ROOM:
+            raise NoRoom
+        if result is _Result.FAILED:
+            raise Unavailable(
+                "The decision could not be confirmed as stored, so it is not given. "
+                "Send the request again, with the same Idempotency-Key."
+            )
+        return result is _Result.STORED
+
+    async def check_writable(self) -> None:
+        """Raise unless decisions can be stored. It writes only if the last attempt to store some failed."""
+        if not await asyncio.to_thread(self._db.has_room):
+            raise NoRoom
+        if self._last_failed:
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._repeat_last_failed)
+
+    def _repeat_last_failed(self) -> None:
+        """Store it and delete it in one transaction. An unready process gets no decisions to try with."""
+        if entry := self._last_failed:
+            try:
+                with self._engine.begin() as connection:
+                    if _try_insert(_savepoint(connection), [entry]) is _Result.STORED:
+                        connection.execute(delete(DecisionRecord).filter_by(id=entry.body["id"]))
+            except DBAPIError as error:
+                raise Unavailable(
+                    "The database can be read, but it can't store decisions just now."
+                ) from error
+            self._last_failed = None
+
+    def _write_soon(self, entry: Entry) -> asyncio.Future[_Result]:
+        result: asyncio.Future[_Result] = asyncio.get_running_loop().create_future()
+        self._waiting.append((entry, result))
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._write_all())
+        return result
+
+    async def _write_all(self) -> None:
+        loop = asyncio.get_running_loop()
+        while group := self._waiting[:_MOST_IN_A_GROUP]:
+            del self._waiting[: len(group)]
+            # In the order of their keys, or two processes could deadlock.
+            group.sort(key=lambda each: each[0].decision["key_digest"] or b"")
+            try:
+                results = await loop.run_in_executor(
+                    self._thread, self._commit, [entry for entry, _ in group]
+                )
+                self._last_failed = None
+            except Exception as error:
+                if isinstance(error, (DBAPIError, *DATABASE_AWAY)):
+                    self._last_failed = group[0][0]
+                log.exception("%d decisions could not be stored", len(group))
+                results = [_Result.FAILED] * len(group)
+            for (_, future), result in zip(group, results, strict=True):
+                if not future.cancelled():
+                    future.set_result(result)
+
+    def _commit(self, entries: list[Entry]) -> list[_Result]:
+        if not self._db.has_room():
+            return [_Result.NO_ROOM] * len(entries)
+        result = _try_insert(self._engine.begin(), entries)
+        if result is _Result.STORED or len(entries) == 1:
+            return [result] * len(entries)
+        with self._engine.begin() as connection:
+            return [_try_insert(_savepoint(connection), [entry]) for entry in entries]
+
+
+@contextmanager
+def _savepoint(connection: Connection) -> Iterator[Connection]:
+    with connection.begin_nested():
+        yield connection
+
+
+def _try_insert(transaction: AbstractContextManager[Connection], entries: list[Entry]) -> _Result:
+    try:
+        with transaction as connection:
+            connection.execute(_INSERT_DECISION, [entry.decision for entry in entries])
+            connection.execute(_INSERT_BODY, [entry.body for entry in entries])
+    except (IntegrityError, DataError):
+        return _Result.REFUSED
+    except OperationalError as error:
+        if is_lock_timeout(error):
+            return _Result.LOCKED
+        raise
+    return _Result.STORED

@@ -1,0 +1,51 @@
+"""Score a decision's stored inputs again with its stored version, and compare."""
+
+import math
+from typing import Any
+
+import orjson
+
+from app.lending.decisions.decision import assess, encode_applicant, parse_request
+from app.lending.decisions.tables import BodyRecord, DecisionRecord
+from app.lending.deployments.active import LoadedVersion
+from app.lending.policy.assessment import Assessor
+from app.lending.policy.reasons import Format1ReasonCodes
+from app.predictions.scoring import Json
+
+# Another kind of processor may round the last digits differently.
+_TOLERANCE = 1e-11
+
+
+def replay(decision: DecisionRecord, body: BodyRecord, version: LoadedVersion, *, all_values: bool) -> Json:
+    """The fields of a `Replay`. Only what the stored answer holds is compared."""
+    assessor = _as_in_format_1(version.assessor) if decision.format == 1 else version.assessor
+    encoded = encode_applicant(assessor, parse_request(body.request))
+    fields = assess(assessor, encoded, all_values=decision.format == 1).fields  # which shortened no list
+    replayed, stored = orjson.loads(orjson.dumps(fields)), orjson.loads(body.answer)
+    compared = [name for name in replayed if name in stored and name != "notices"]
+    differences = [name for name in compared if not _agree(stored[name], replayed[name])]
+    return {
+        "id": body.id,
+        "version": version.number,
+        "matches": not differences,
+        "differences": differences,
+        "replayed": assess(assessor, encoded, all_values=True).fields if all_values else replayed,
+    }
+
+
+def _as_in_format_1(assessor: Assessor) -> Assessor:
+    """The version under the rules that made decisions of format 1: no guard, and every adverse reason."""
+    terms, model = assessor.terms, assessor.model
+    unguarded = terms.model_copy(update={"policy": terms.policy.model_copy(update={"on_unusual": "score"})})
+    return Assessor(unguarded, model, Format1ReasonCodes(terms.reasons, model.encoder.names))
+
+
+def _agree(stored: Any, replayed: Any) -> bool:
+    match stored, replayed:
+        case dict(), dict():
+            return all(_agree(value, replayed.get(name)) for name, value in stored.items())
+        case list(), list():
+            return len(stored) == len(replayed) and all(map(_agree, stored, replayed))
+        case float(), float():
+            return math.isclose(stored, replayed, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)
+    return bool(stored == replayed)

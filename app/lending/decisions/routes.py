@@ -1,0 +1,142 @@
+from io import BytesIO
+from typing import Annotated
+
+import orjson
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+
+from app.auth.scopes import Scope
+from app.errors import Conflict, InvalidInput, NotFound
+from app.http.fast_path import DirectRoute
+from app.http.routing import Shared, guarded_router, operation
+from app.lending.decisions import erasure, export, service
+from app.lending.decisions.decision import Submission
+from app.lending.decisions.replay import replay
+from app.lending.decisions.schemas import (
+    PREFIX,
+    Decision,
+    DecisionRequest,
+    Erasure,
+    ErasureRequest,
+    ExportQuery,
+    RecordedDecision,
+    Replay,
+    SearchQuery,
+)
+from app.lending.decisions.tables import index_digest
+from app.pagination import Page
+
+_LONGEST_KEY = 255
+
+IdempotencyKey = Annotated[
+    str | None, Header(description="Within a deployment, the same key and body give the same decision.")
+]
+AllValues = Annotated[bool, Query(description="List every category in the replayed steps and rules.")]
+
+deciding_router = APIRouter(tags=["Decisions"], route_class=DirectRoute)
+router = guarded_router(PREFIX, "Decisions")
+
+_EXPORT = operation(Scope.TRAIN)
+_EXPORT["responses"][200] = {
+    "content": {kind: {"schema": {"type": "string"}} for kind in export.MEDIA_TYPES.values()}
+}
+
+
+@deciding_router.post(
+    "/v1/deployments/{name}/decisions",
+    summary="Decide on an application",
+    status_code=201,
+    response_model=Decision,
+    **operation(Scope.SCORE, NotFound, Conflict, limit="max_decision_size", heavy=False),
+)
+async def create_decision(
+    name: str, body: DecisionRequest, request: Request, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """It answers once the decision is on disk. A repeat has the header `Idempotent-Replayed: true`."""
+    key_digest = None if idempotency_key is None else _digest_key(name, idempotency_key)
+    submission = Submission(await request.body(), body, key_digest, _confined_key(request))
+    receipt = await request.app.state.decisions.submit(name, submission)
+    headers = {"Location": f"{PREFIX}/{receipt.id}"}
+    if receipt.new_outcome is None:
+        headers["Idempotent-Replayed"] = "true"
+    else:
+        request.app.state.metrics.decisions[receipt.new_outcome] += 1
+    return Response(receipt.answer, 201, headers, "application/json")
+
+
+@router.get("", summary="Search decisions", response_model=Page[RecordedDecision], **operation(Scope.TRAIN))
+def search_decisions(search: Annotated[SearchQuery, Query()], resources: Shared) -> Response:
+    """A page of large decisions may end before `limit`. Only the last page has no `next_cursor`."""
+    page = service.search_decisions(resources.db, search)
+    body = BytesIO()  # a list of parts, joined, would take twice the memory
+    body.write(b'{"items":[')
+    for position, decision in enumerate(page.items):
+        body.writelines([b"," if position else b"", orjson.dumps(decision)])
+    body.write(b'],"next_cursor":%b}' % orjson.dumps(page.next_cursor))
+    return Response(body.getvalue(), media_type="application/json")
+
+
+@router.get("/export", summary="Download decisions", response_class=StreamingResponse, **_EXPORT)
+def export_decisions(
+    query: Annotated[ExportQuery, Query()], request: Request, resources: Shared
+) -> StreamingResponse:
+    """All that match, oldest first. `jsonl` has every field; `csv` leaves out paths and notices."""
+    headers = {"Content-Disposition": f'attachment; filename="decisions.{query.format}"'}
+    content = request.app.state.heavy_queue.stream(export.export(resources.db, query))
+    return StreamingResponse(content, media_type=export.MEDIA_TYPES[query.format], headers=headers)
+
+
+@router.get(
+    "/{decision_id}",
+    summary="Get a decision, with its inputs",
+    response_model=RecordedDecision,
+    **operation(Scope.SCORE, NotFound, heavy=False),
+)
+def get_decision(decision_id: str, request: Request, resources: Shared) -> Response:
+    """A `score` key finds only the decisions that it made."""
+    return _json(service.get_decision(resources.db, decision_id, _confined_key(request)))
+
+
+@router.post(
+    "/{decision_id}/replay",
+    summary="Score a decision again, and compare",
+    response_model=Replay,
+    **operation(Scope.TRAIN, NotFound),
+)
+async def replay_decision(
+    decision_id: str, request: Request, resources: Shared, all_values: AllValues = False
+) -> Response:
+    """With the inputs and the version that are on record. Nothing is stored."""
+    decision, body, record = await run_in_threadpool(service.find_with_version, resources.db, decision_id)
+    version = await request.app.state.versions.load(record)
+    return _json(await run_in_threadpool(replay, decision, body, version, all_values=all_values))
+
+
+@router.delete(
+    "/{decision_id}", summary="Erase one decision", status_code=204, **operation(Scope.ADMIN, NotFound)
+)
+def erase_decision(decision_id: str, resources: Shared) -> None:
+    erasure.erase_decision(resources, decision_id)
+
+
+@router.post("/erase", summary="Erase decisions by date or reference", **operation(Scope.ADMIN, NotFound))
+def erase_decisions(body: ErasureRequest, resources: Shared) -> Erasure:
+    """It can't be undone, so try it with `dry_run` first. If it is cut short, send it again."""
+    return erasure.erase_matching(resources, body)
+
+
+def _digest_key(name: str, key: str) -> bytes:
+    if not 0 < len(key) <= _LONGEST_KEY:
+        message = f"An Idempotency-Key needs 1 to {_LONGEST_KEY} characters. Send a UUID, or no such header."
+        raise InvalidInput.at("Idempotency-Key", message)
+    return index_digest(f"{name}/{key}")
+
+
+def _confined_key(request: Request) -> str | None:
+    """The digest of the caller's key, if that key may see only its own decisions."""
+    return request.auth.digest if request.auth.scope is Scope.SCORE else None
+
+
+def _json(body: object) -> Response:
+    return Response(orjson.dumps(body), media_type="application/json")

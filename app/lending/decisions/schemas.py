@@ -1,0 +1,172 @@
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    SkipValidation,
+    StrictBool,
+    field_validator,
+    model_validator,
+)
+
+from app.errors import Notice
+from app.lending.deployments.schemas import Identifier, Outcome
+from app.pagination import PageQuery
+from app.predictions.schemas import EXAMPLE_APPLICANT, Path
+from app.schemas import Name, RequestBody, ResponseBody
+from app.tabular.values.labels import Scalar
+
+PREFIX = "/v1/decisions"
+# A caller's "now" may run a little ahead of ours.
+_CLOCK_SKEW = timedelta(minutes=1)
+
+
+def _refuse_numbers(value: Any) -> Any:
+    if not isinstance(value, datetime) and str(value)[4:5] != "-":  # 20240131 would be seconds since 1970
+        raise ValueError("Give a date such as 2024-01-31, or a moment such as 2024-01-31T12:00:00Z")
+    return value
+
+
+def _assume_utc(moment: datetime) -> datetime:
+    return moment.replace(tzinfo=moment.tzinfo or UTC)
+
+
+ExportFormat = Literal["csv", "jsonl"]
+NoticeCode = Literal[
+    "unusual_input", "unexpected_missing", "unseen_category", "out_of_range", "filled", "no_adverse_factor"
+]
+Moment = Annotated[datetime, BeforeValidator(_refuse_numbers), AfterValidator(_assume_utc)]
+
+
+class DecisionRequest(RequestBody):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"reference": "A-1001", "applicant": EXAMPLE_APPLICANT}]}
+    )
+
+    reference: Identifier | None = None
+    """Your own id of the application, to search and to report its repayment by."""
+    # The encoder checks the values, and only those of features.
+    applicant: dict[str, SkipValidation[Scalar | None]]
+    """A field for every feature, with null for a missing value. Other fields are stored, and not used."""
+
+
+class Reason(ResponseBody):
+    code: str
+    text: str
+    features: list[str]
+    """All that the code stands for."""
+    contribution: float
+    """The sum of their Shapley values: how far they raise `raw_probability` above the average."""
+
+
+class Assessment(ResponseBody):
+    outcome: Outcome
+    model_outcome: Outcome
+    """What the cutoffs alone give. It differs from `outcome` where an unusual input refers an approval."""
+    probability: float
+    """Of the bad class, calibrated. The cutoffs and the points apply to it."""
+    raw_probability: float
+    score: float
+    """Points: more is safer."""
+    reasons: list[Reason]
+    """For a referral or a decline: up to four, the weightiest first. If the cutoffs alone would
+    have approved, they are the unusual inputs, each with the `code` of its notice."""
+    paths: list[Path]
+    """Up to three, as a prediction gives them."""
+    notices: list[Notice]
+
+
+class _Heading(ResponseBody):
+    id: str
+    reference: str | None
+    deployment: str
+    version: int
+    model_id: str
+    created_at: datetime
+
+
+class Decision(Assessment, _Heading):
+    pass
+
+
+class RecordedDecision(Decision):
+    applicant: dict[str, Any]
+    """As it was sent, digit for digit."""
+    went_bad: bool | None
+    """Null until the loan's repayment is reported."""
+
+
+class Replay(ResponseBody):
+    id: str
+    version: int
+    matches: bool
+    differences: list[str]
+    """The fields in which `replayed` departs from the record."""
+    replayed: Assessment
+
+
+class Window(RequestBody):
+    since: Moment | None = None
+    """From this moment on. Without a time zone, it is in UTC."""
+    until: Moment | None = None
+    """Up to this moment, which is left out."""
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.since and self.until and self.since >= self.until:
+            raise ValueError("`since` must be before `until`, which is itself left out")
+        return self
+
+
+class Search(Window):
+    deployment: Name | None = None
+    reference: Identifier | None = None
+    outcome: Outcome | None = None
+    notice: NoticeCode | None = None
+    """Only decisions with a notice of this code."""
+
+
+class SearchQuery(PageQuery, Search):
+    pass
+
+
+class ExportQuery(Search):
+    format: ExportFormat = "csv"
+
+
+class ErasureRequest(RequestBody):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"before": "2015-01-01", "dry_run": True}]})
+
+    before: Moment | None = None
+    """Erase what was decided before this moment, which must have passed. By default it is in UTC."""
+    reference: Identifier | None = None
+    deployment: Name | None = None
+    """Only within this deployment."""
+    dry_run: StrictBool = False
+    """Count what would be erased, and erase nothing."""
+
+    @field_validator("before")
+    @classmethod
+    def _has_passed(cls, before: datetime | None) -> datetime | None:
+        if before and before > (now := datetime.now(UTC)) + _CLOCK_SKEW:
+            raise ValueError(
+                "This moment is in the future, so every decision would be erased. Check the date: "
+                f"it is now {now:%Y-%m-%dT%H:%M:%SZ}"
+            )
+        return before
+
+    @model_validator(mode="after")
+    def _is_explicit(self) -> Self:
+        if self.before is None and self.reference is None:
+            raise ValueError("Say what to erase, with `before` or `reference`")
+        return self
+
+
+class Erasure(ResponseBody):
+    dry_run: bool
+    matched: int
+    """How many decisions the request covers."""
+    erased: int
+    """How many decisions are gone: 0 in a dry run."""

@@ -1,0 +1,148 @@
+"""Read the record: one decision, a page of them, or all that match."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+from sqlalchemy import ColumnElement, Row, Select, func, select
+
+from app.errors import NotFound
+from app.infra.db import Database, find, first_id_at
+from app.lending.decisions.schemas import Search, SearchQuery
+from app.lending.decisions.tables import ID_PREFIX, BodyRecord, DecisionRecord, index_digest, join_codes
+from app.lending.deployments.tables import VersionRecord
+from app.predictions.scoring import Json
+
+Conditions = Sequence[ColumnElement[bool]]
+Stored = Row[*tuple[Any, ...]]
+"""The columns of `WITH_BODIES`."""
+
+WITH_BODIES = select(
+    DecisionRecord.id, DecisionRecord.format, DecisionRecord.went_bad, BodyRecord.request, BodyRecord.answer
+).join(BodyRecord)
+PAGE_BYTES = 16 << 20
+_CHUNK_ROWS, _CHUNK_BYTES = 250, 4 << 20
+# Both databases know a body's length without reading it.
+_SIZES = select(DecisionRecord.id, func.length(BodyRecord.request) + func.length(BodyRecord.answer)).join(
+    BodyRecord
+)
+# Numbers keep the digits that they were sent with. NaN, which is not JSON, was taken as missing.
+_AS_SENT = json.JSONDecoder(
+    parse_float=orjson.Fragment, parse_int=orjson.Fragment, parse_constant=lambda _: None
+)
+
+
+class DecisionPage(NamedTuple):
+    items: Iterator[Json]
+    """Keep only what you need of each: parsed, a decision can take twenty times its size."""
+    next_cursor: str | None
+
+
+def matching(search: Search) -> list[ColumnElement[bool]]:
+    conditions = []
+    if search.reference is not None:
+        conditions.append(DecisionRecord.reference_digest == index_digest(search.reference))
+    for column, value in (
+        (DecisionRecord.deployment, search.deployment),
+        (DecisionRecord.outcome, search.outcome),
+    ):
+        if value is not None:
+            # An expression keeps SQLite from taking this column's index over the reference's far better one.
+            conditions.append((column if search.reference is None else column + "") == value)
+    if search.notice:
+        conditions.append(DecisionRecord.notice_codes.contains(join_codes([search.notice]), autoescape=True))
+    if search.since:
+        conditions.append(DecisionRecord.id >= first_id_at(ID_PREFIX, search.since))
+    if search.until:
+        conditions.append(DecisionRecord.id < first_id_at(ID_PREFIX, search.until))
+    return conditions
+
+
+def in_chunks(db: Database, query: Select[*tuple[Any, ...]], size: int) -> Iterator[Sequence[Stored]]:
+    """Oldest first, each chunk by a short query of its own. `query` must select the decision's id."""
+    rest = query = query.order_by(DecisionRecord.id).limit(size)
+    while True:
+        with db.connect() as connection:
+            rows = connection.execute(rest).all()
+        if rows:
+            yield rows
+        if len(rows) < size:
+            return
+        rest = query.where(DecisionRecord.id > rows[-1].id)
+
+
+def get_decision(db: Database, decision_id: str, reader: str | None) -> Json:
+    """`reader` is the digest of a key that may see only the decisions that it made."""
+    query = WITH_BODIES.where(DecisionRecord.id == decision_id)
+    with db.read() as session:
+        stored = session.execute(query.where(BodyRecord.made_by == reader) if reader else query).first()
+    if stored is None:
+        whose = " that this key made" if reader else ""
+        raise NotFound(
+            f"There is no decision {decision_id[:80]!r}{whose}. Check the id; it may have been erased."
+        )
+    return describe(stored)
+
+
+def search_decisions(db: Database, search: SearchQuery) -> DecisionPage:
+    query = _SIZES.where(*matching(search)).order_by(DecisionRecord.id.desc())
+    if search.cursor:
+        query = query.where(DecisionRecord.id < search.cursor)
+    with db.read() as session:
+        sizes = session.execute(query.limit(search.limit + 1)).all()
+    ids = next(_split_by_bytes(sizes[: search.limit], PAGE_BYTES), [])
+    return DecisionPage(_read_decisions(db, ids), ids[-1] if len(sizes) > len(ids) else None)
+
+
+def all_matching(db: Database, search: Search) -> Iterator[Iterator[Json]]:
+    """The decisions that match, oldest first, in chunks that are bounded in rows and in bytes."""
+    for sizes in in_chunks(db, _SIZES.where(*matching(search)), _CHUNK_ROWS):
+        for ids in _split_by_bytes(sizes, _CHUNK_BYTES):
+            yield _read_decisions(db, ids)
+
+
+def _split_by_bytes(sizes: Sequence[Stored], max_bytes: int) -> Iterator[list[str]]:
+    """The ids, in runs of at most `max_bytes`. A decision that is larger than that stands alone."""
+    ids, total = list[str](), 0
+    for decision_id, size in sizes:
+        if ids and total + size > max_bytes:
+            yield ids
+            ids, total = [], 0
+        ids.append(decision_id)
+        total += size
+    if ids:
+        yield ids
+
+
+def _read_decisions(db: Database, ids: list[str]) -> Iterator[Json]:
+    """In the order of `ids`, without any that were erased meanwhile. Each is parsed when it is reached."""
+    with db.connect() as connection:
+        found = {row.id: row for row in connection.execute(WITH_BODIES.where(DecisionRecord.id.in_(ids)))}
+    return (describe(found.pop(decision_id)) for decision_id in ids if decision_id in found)
+
+
+def find_by_key(db: Database, key_digest: bytes) -> BodyRecord | None:
+    with db.read() as session:
+        return session.scalar(select(BodyRecord).join(DecisionRecord).filter_by(key_digest=key_digest))
+
+
+def find_with_version(db: Database, decision_id: str) -> tuple[DecisionRecord, BodyRecord, VersionRecord]:
+    with db.read() as session:
+        decision, body = find(session, DecisionRecord, decision_id), session.get(BodyRecord, decision_id)
+        if body is None:
+            raise NotFound("The decision was erased just now.")
+        return decision, body, find(session, VersionRecord, decision.version_id)
+
+
+def describe(stored: Stored) -> Json:
+    """The fields of a `RecordedDecision`, ready for orjson."""
+    request = _AS_SENT.decode(stored.request.decode())
+    return {**read_answer(stored.answer), "applicant": request["applicant"], "went_bad": stored.went_bad}
+
+
+def read_answer(stored: bytes) -> Json:
+    """The fields of a `Decision`. In format 1 the cutoffs alone gave the outcome."""
+    answer: Json = orjson.loads(stored)
+    answer.setdefault("model_outcome", answer["outcome"])
+    return answer

@@ -1,0 +1,69 @@
+"""Decide, store, and only then answer; for one idempotency key, once."""
+
+import asyncio
+from typing import NamedTuple
+
+from app.errors import Conflict, Problem, Unavailable
+from app.infra.db import Database
+from app.lending.decisions.decision import Entry, Submission, decide, is_same_request, parse_request
+from app.lending.decisions.group_commit import GroupCommitWriter, NoRoom
+from app.lending.decisions.service import find_by_key
+from app.lending.deployments.active import ActiveVersions
+from app.lending.deployments.schemas import Outcome
+
+# The reasons of a larger model would hold up the event loop for more than a few milliseconds.
+_QUICK_NODES = 300_000
+
+
+class StoredResponse(NamedTuple):
+    id: str
+    answer: bytes
+    new_outcome: Outcome | None
+    """None if the decision was made for an earlier request."""
+
+
+class DecisionService:
+    """A key is looked up only when it turns out to be needed, so a first request costs no query."""
+
+    def __init__(self, db: Database, versions: ActiveVersions) -> None:
+        self._db, self._versions, self.recorder = db, versions, GroupCommitWriter(db)
+
+    async def submit(self, name: str, submission: Submission) -> StoredResponse:
+        try:
+            entry = await self._decide(name, submission)
+        except Problem:
+            # The first answer stands, even if the version now needs other fields or its model can't be read.
+            if earlier := await self._earlier(submission):
+                return earlier
+            raise
+        try:
+            is_stored = await self.recorder.record(entry)
+        except NoRoom:
+            if earlier := await self._earlier(submission):
+                return earlier
+            raise
+        if is_stored:
+            return StoredResponse(entry.body["id"], entry.body["answer"], entry.decision["outcome"])
+        if earlier := await self._earlier(submission):
+            return earlier
+        await self._versions.reload(name)  # a 404 if another process has deleted the deployment
+        raise Unavailable("The deployment or its record changed just now. Send the request again.")
+
+    async def _decide(self, name: str, submission: Submission) -> Entry:
+        version = await self._versions.get(name)
+        if version.assessor.model.trees.n_nodes <= _QUICK_NODES:
+            return decide(version, submission)
+        return await asyncio.to_thread(decide, version, submission)
+
+    async def _earlier(self, submission: Submission) -> StoredResponse | None:
+        if submission.key_digest is None:
+            return None
+        body = await asyncio.to_thread(find_by_key, self._db, submission.key_digest)
+        if body is None:
+            return None
+        if not is_same_request(parse_request(body.request), submission.request):
+            raise Conflict(
+                "This Idempotency-Key was used with another body. "
+                "To retry, send the same body; for a new decision, use a new key."
+            )
+        return StoredResponse(body.id, body.answer, None)

@@ -1,0 +1,78 @@
+"""A decision is two rows: a narrow one for searches and monitoring to scan, and its two bodies."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from functools import cache
+
+from sqlalchemy import Dialect, Double, ForeignKey, ForeignKeyConstraint, Index, Integer, TypeDecorator
+from sqlalchemy.orm import Mapped, mapped_column
+
+from app.errors import check_format
+from app.infra.db import Base, Record
+from app.lending.deployments.tables import VersionRecord
+
+ID_PREFIX = "decision"
+FORMAT_VERSION = 2
+
+
+def index_digest(text: str) -> bytes:
+    """What an index holds in place of a caller's text. An index leaves old copies of its entries behind."""
+    return hashlib.sha256(text.encode()).digest()[:16]
+
+
+def join_codes(codes: Iterable[str]) -> str | None:
+    """Notice codes as a decision's row holds them: each between two spaces, so that a search is exact."""
+    joined = " ".join(dict.fromkeys(codes))
+    return f" {joined} " if joined else None
+
+
+class _KnownFormat(TypeDecorator[int]):
+    """A query that selects it refuses the decisions of a later release."""
+
+    impl = Integer
+    cache_ok = True
+
+    def result_processor(self, dialect: Dialect, coltype: object) -> Callable[[int | None], int | None]:
+        return _checked_format
+
+
+@cache  # monitoring asks once for every decision
+def _checked_format(version: int | None) -> int | None:
+    check_format("decision", version or FORMAT_VERSION, FORMAT_VERSION)
+    return version
+
+
+class DecisionRecord(Record):
+    __tablename__ = "decisions"
+    # An id begins with its time, so each index serves a time window too.
+    __table_args__ = (
+        ForeignKeyConstraint(["deployment", "version_id"], [VersionRecord.deployment, VersionRecord.id]),
+        Index(None, "deployment", "id"),
+        Index(None, "deployment", "outcome", "id"),
+        Index(None, "outcome", "id"),
+        Index(None, "reference_digest", "id"),
+    )
+    noun = "decision"
+
+    format: Mapped[int] = mapped_column(_KnownFormat, default=FORMAT_VERSION)
+    deployment: Mapped[str]
+    version_id: Mapped[str]
+    reference_digest: Mapped[bytes | None]
+    key_digest: Mapped[bytes | None] = mapped_column(unique=True)
+    outcome: Mapped[str]
+    probability: Mapped[float] = mapped_column(Double)
+    raw_probability: Mapped[float] = mapped_column(Double)
+    leaf: Mapped[int | None]  # if the applicant reached just one
+    notice_codes: Mapped[str | None]  # see join_codes
+    went_bad: Mapped[bool | None]  # the only column that ever changes
+    features: Mapped[bytes]  # see snapshots.py
+
+
+class BodyRecord(Base):
+    __tablename__ = "decision_bodies"
+
+    id: Mapped[str] = mapped_column(ForeignKey(DecisionRecord.id, ondelete="CASCADE"), primary_key=True)
+    made_by: Mapped[str | None]  # the digest of the `score` key that may read it
+    # Byte for byte as they were sent.
+    request: Mapped[bytes]
+    answer: Mapped[bytes]

@@ -1,0 +1,121 @@
+"""Approval rate against bad rate, to choose cutoffs by."""
+
+import numpy as np
+
+from app.engine.jit import Flags, Floats
+from app.errors import Conflict, InvalidInput, Notice
+from app.infra.resources import Resources
+from app.lending.deployments.schemas import (
+    Calibration,
+    Cutoff,
+    Cutoffs,
+    Method,
+    OnUnusual,
+    Points,
+    VersionConfig,
+)
+from app.lending.deployments.version_config import read_classifier
+from app.lending.policy.assessment import to_points
+from app.lending.policy.calibration import HOW_TO_GET_SCORES, Sample, as_function, calibrate, load_sample
+from app.models.planning.target import find_class
+from app.models.planning.weights import unweighted_notices
+from app.models.signature import ModelSignature
+from app.models.tables import ModelRecord
+
+_STEPS = 20
+_UNUSUAL_ROWS_UNKNOWN = Notice(
+    "unusual_rows_unknown",
+    "on_unusual",
+    "The model was stored without a record of which held-out rows have unusual inputs, so the table counts "
+    "those as approved. Preview the version on a dataset, or train the model again, to count them.",
+)
+
+
+def cutoffs_of_model(
+    resources: Resources, model_id: str, spelling: str | None, method: Method, on_unusual: OnUnusual
+) -> Cutoffs:
+    record, signature = read_classifier(resources, model_id)
+    if (spelling := spelling or signature.positive_class) is None:
+        raise InvalidInput.at("bad_class", "The model has more than two classes. Name the `bad_class`.")
+    bad_class = find_class(spelling, signature.classes, "bad_class")
+    sample = _sample(resources, record, signature, bad_class)
+    calibration, _ = calibrate(signature, bad_class, method, sample)
+    return _table(model_id, bad_class, calibration, Points.model_validate({}), on_unusual, sample)
+
+
+def cutoffs_of_version(resources: Resources, terms: VersionConfig) -> Cutoffs:
+    record, signature = read_classifier(resources, terms.model_id)
+    sample = _sample(resources, record, signature, terms.bad_class)
+    return _table(
+        terms.model_id, terms.bad_class, terms.calibration, terms.points, terms.policy.on_unusual, sample
+    )
+
+
+def _sample(resources: Resources, record: ModelRecord, signature: ModelSignature, bad_class: str) -> Sample:
+    if sample := load_sample(resources.storage, record, signature, bad_class):
+        return sample
+    if unweighted_notices(record):
+        raise Conflict(
+            "Leafpath 0.1.0 stored this model's scores without their row weights, so they would give the "
+            "sample's bad rates and not the population's. Train the model again."
+        )
+    raise Conflict(f"The model has no scores of rows that it never saw. {HOW_TO_GET_SCORES}")
+
+
+def _table(
+    model_id: str,
+    bad_class: str,
+    calibration: Calibration,
+    scale: Points,
+    on_unusual: OnUnusual,
+    sample: Sample,
+) -> Cutoffs:
+    probabilities, is_unusual = as_function(calibration)(sample.raw), sample.is_unusual
+    is_guarded = on_unusual != "score"
+    may_approve = (
+        ~is_unusual if is_guarded and is_unusual is not None else np.ones(len(probabilities), np.bool_)
+    )
+    cutoffs = _round_cutoffs(probabilities, sample.weights)
+    items: list[Cutoff] = []
+    for cutoff, score in zip(cutoffs.tolist(), to_points(scale, cutoffs).tolist(), strict=True):
+        approved = (probabilities < cutoff) & may_approve
+        if approved.any():
+            items.append(
+                Cutoff(
+                    approve_below=cutoff,
+                    score=score,
+                    approved=int(approved.sum()),
+                    approval_rate=np.average(approved, weights=sample.weights),
+                    bad_rate=_bad_rate(sample, approved),
+                    bad_rate_of_others=None if approved.all() else _bad_rate(sample, ~approved),
+                )
+            )
+    return Cutoffs(
+        model_id=model_id,
+        bad_class=bad_class,
+        calibration=calibration,
+        measured_on=sample.basis,
+        rows=len(probabilities),
+        on_unusual=on_unusual,
+        unusual_rows=None if is_unusual is None else int(is_unusual.sum()),
+        notices=[_UNUSUAL_ROWS_UNKNOWN] if is_guarded and is_unusual is None else [],
+        items=items,
+    )
+
+
+def _bad_rate(sample: Sample, rows: Flags) -> float:
+    return float(np.average(sample.is_bad[rows], weights=sample.weights[rows]))
+
+
+def _round_cutoffs(probabilities: Floats, weights: Floats) -> Floats:
+    """The shortest decimals that approve each share of the rows, with all that tie with the last of them."""
+    ordered, shares = np.sort(probabilities), np.arange(1, _STEPS + 1) / _STEPS
+    last_approved = np.unique(np.quantile(probabilities, shares, weights=weights, method="inverted_cdf"))
+    first_refused = np.append(ordered, 1.0)[np.searchsorted(ordered, last_approved, side="right")]
+    gaps = zip(last_approved.tolist(), first_refused.tolist(), strict=True)
+    return np.array([_shortest_between(low, high) for low, high in gaps if low < high])
+
+
+def _shortest_between(low: float, high: float) -> float:
+    middles = (round((low + high) / 2, digits) for digits in range(1, 16))
+    return next((middle for middle in middles if low < middle < high), high)

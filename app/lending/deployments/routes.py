@@ -1,0 +1,121 @@
+from typing import Annotated
+
+from fastapi import Path, Query, Request
+from fastapi.concurrency import run_in_threadpool
+
+from app.auth.scopes import Scope
+from app.errors import Conflict, NotFound
+from app.http.routing import Paging, Shared, guarded_router, operation
+from app.lending.deployments import cutoffs, service
+from app.lending.deployments.schemas import (
+    NAME_PATTERN,
+    Cutoffs,
+    Deployment,
+    DeploymentQuery,
+    Method,
+    OnUnusual,
+    RollbackRequest,
+    Version,
+    VersionNumber,
+    VersionRequest,
+)
+from app.lending.deployments.version_config import draft_version, refuse_unaccepted_leakage
+from app.pagination import Page
+
+router = guarded_router("/v1", "Deployments")
+
+_ONE_STEP_BACK = RollbackRequest()
+
+NewName = Annotated[str, Path(pattern=NAME_PATTERN, description="Letters, digits, `.`, `_` and `-`.")]
+
+
+@router.get(
+    "/models/{model_id}/cutoffs",
+    summary="Compare cutoffs before deploying a model",
+    **operation(Scope.TRAIN, NotFound, Conflict),
+)
+def get_model_cutoffs(
+    model_id: str,
+    resources: Shared,
+    bad_class: Annotated[str | None, Query(description="By default the model's positive class.")] = None,
+    calibration: Annotated[Method, Query(description="The one that you will deploy with.")] = "auto",
+    on_unusual: Annotated[OnUnusual, Query(description="The one that you will deploy with.")] = "refer",
+) -> Cutoffs:
+    """Approval rate against bad rate, on rows that the trees never saw."""
+    return cutoffs.cutoffs_of_model(resources, model_id, bad_class, calibration, on_unusual)
+
+
+@router.put(
+    "/deployments/{name}",
+    summary="Make a version and switch to it",
+    **operation(Scope.ADMIN, NotFound, Conflict),
+)
+async def put_deployment(
+    name: NewName, body: VersionRequest, request: Request, resources: Shared
+) -> Deployment:
+    """This process decides with it from the answer on. Others follow within 2 s of loading its model."""
+    model = await request.app.state.models.get(body.model_id)
+    assessor = await run_in_threadpool(draft_version, resources, body, model)
+    refuse_unaccepted_leakage(assessor.terms)
+    deployment = await run_in_threadpool(service.add_version, resources.db, name, assessor.terms)
+    await request.app.state.versions.follow(name)
+    return deployment
+
+
+@router.get("/deployments", summary="List deployments", **operation(Scope.TRAIN))
+def list_deployments(page: Annotated[DeploymentQuery, Query()], resources: Shared) -> Page[Deployment]:
+    return service.list_deployments(resources.db, page)
+
+
+@router.get("/deployments/{name}", summary="Get the active version", **operation(Scope.TRAIN, NotFound))
+def get_deployment(name: str, resources: Shared) -> Deployment:
+    return service.get_deployment(resources.db, name)
+
+
+@router.get("/deployments/{name}/versions", summary="List versions", **operation(Scope.TRAIN, NotFound))
+def list_versions(name: str, page: Paging, resources: Shared) -> Page[Version]:
+    return service.list_versions(resources.db, name, page)
+
+
+@router.get(
+    "/deployments/{name}/versions/{version}", summary="Get one version", **operation(Scope.TRAIN, NotFound)
+)
+def get_version(name: str, version: VersionNumber, resources: Shared) -> Version:
+    return service.get_version(resources.db, name, version)
+
+
+@router.get(
+    "/deployments/{name}/cutoffs",
+    summary="Compare cutoffs for the active version",
+    **operation(Scope.TRAIN, NotFound, Conflict),
+)
+def get_deployment_cutoffs(name: str, resources: Shared) -> Cutoffs:
+    """With its calibration, its points and its `on_unusual`."""
+    return cutoffs.cutoffs_of_version(resources, service.get_deployment(resources.db, name))
+
+
+@router.post(
+    "/deployments/{name}/rollback",
+    summary="Switch back to a version",
+    **operation(Scope.ADMIN, NotFound, Conflict, heavy=False),
+)
+async def roll_back(
+    name: str, request: Request, resources: Shared, body: RollbackRequest = _ONE_STEP_BACK
+) -> Deployment:
+    """It makes no new version. Name the `version`, and the call is safe to repeat."""
+    active, target = await run_in_threadpool(service.find_rollback, resources.db, name, body.version)
+    await request.app.state.versions.load(target)  # a model that can't be loaded is never switched to
+    deployment = await run_in_threadpool(service.switch, resources.db, name, active, target.version)
+    await request.app.state.versions.follow(name)
+    return deployment
+
+
+@router.delete(
+    "/deployments/{name}",
+    summary="Delete a deployment that has no decisions",
+    status_code=204,
+    **operation(Scope.ADMIN, NotFound, Conflict),
+)
+async def delete_deployment(name: str, request: Request, resources: Shared) -> None:
+    await run_in_threadpool(service.delete_deployment, resources.db, name)
+    await request.app.state.versions.follow(name)

@@ -1,0 +1,132 @@
+"""Make, switch, look up and delete deployments."""
+
+from contextlib import suppress
+
+from sqlalchemy import func, select
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session
+
+from app.errors import Conflict, NotFound, check_format
+from app.infra.db import Database, new_id, now
+from app.lending.deployments.schemas import Deployment, DeploymentQuery, Version, VersionConfig
+from app.lending.deployments.tables import DeploymentRecord, VersionRecord
+from app.models.service import find_ready
+from app.pagination import Page, PageQuery, paginate
+
+FORMAT_VERSION = 2
+
+_IS_ACTIVE = (DeploymentRecord.name == VersionRecord.deployment) & (
+    DeploymentRecord.version == VersionRecord.version
+)
+
+
+def add_version(db: Database, name: str, terms: VersionConfig) -> Deployment:
+    """Store the next version, and make it the active one."""
+    with db.write() as session:
+        find_ready(session, terms.model_id, lock=True)
+        with suppress(IntegrityError), session.begin_nested():  # it exists, or is being made just now
+            session.add(DeploymentRecord(id=new_id("deployment"), name=name, version=0))
+        deployment = _find(session, name, lock=True)
+        latest = session.scalar(select(func.max(VersionRecord.version)).filter_by(deployment=name))
+        version = VersionRecord(
+            id=new_id("version"),
+            deployment=name,
+            version=(latest or 0) + 1,
+            replaces=deployment.version or None,
+            model_id=terms.model_id,
+            terms={"format": FORMAT_VERSION, **terms.model_dump(mode="json")},
+        )
+        session.add(version)
+        deployment.version, deployment.switched_at = version.version, now()
+        return _describe(session, deployment)
+
+
+def find_rollback(db: Database, name: str, number: int | None) -> tuple[int, VersionRecord]:
+    """The number of the active version, and the version to go to."""
+    with db.read() as session:
+        active = find_version(session, name)
+        if (number := number or active.replaces) is None:
+            raise Conflict("Version 1 is active, and it replaced none. Name the `version` to switch to.")
+        return active.version, find_version(session, name, number)
+
+
+def switch(db: Database, name: str, expected: int, number: int) -> Deployment:
+    with db.write() as session:
+        deployment = _find(session, name, lock=True)
+        if deployment.version not in (expected, number):
+            raise Conflict(
+                f"Someone switched to version {deployment.version} meanwhile. Look, and try again."
+            )
+        deployment.version, deployment.switched_at = number, now()
+        return _describe(session, deployment)
+
+
+def delete_deployment(db: Database, name: str) -> None:
+    try:
+        with db.write() as session:
+            session.delete(_find(session, name, lock=True))
+    except IntegrityError:
+        raise Conflict(
+            "The deployment has decisions on record, which need its versions to be replayed. "
+            "Keep it, or first erase them with POST /v1/decisions/erase."
+        ) from None
+
+
+def get_deployment(db: Database, name: str) -> Deployment:
+    with db.read() as session:
+        return _describe(session, _find(session, name))
+
+
+def list_deployments(db: Database, page: DeploymentQuery) -> Page[Deployment]:
+    query = select(DeploymentRecord)
+    if page.model_id:
+        users = select(VersionRecord.deployment).filter_by(model_id=page.model_id)
+        query = query.where(DeploymentRecord.name.in_(users))
+    with db.read() as session:
+        return paginate(session, query, page, lambda record: _describe(session, record))
+
+
+def get_version(db: Database, name: str, number: int | None) -> Version:
+    with db.read() as session:
+        return describe_version(find_version(session, name, number))
+
+
+def list_versions(db: Database, name: str, page: PageQuery) -> Page[Version]:
+    with db.read() as session:
+        _find(session, name)
+        return paginate(session, select(VersionRecord).filter_by(deployment=name), page, describe_version)
+
+
+def find_version(session: Session, name: str, number: int | None = None) -> VersionRecord:
+    """By default the active one."""
+    active = _find(session, name).version
+    record = session.scalar(select(VersionRecord).filter_by(deployment=name, version=number or active))
+    if record is None:
+        raise NotFound(f"{name!r} has no version {number}. GET /v1/deployments/{name}/versions lists them.")
+    return record
+
+
+def active_version_ids(db: Database) -> dict[str, str]:
+    with db.read() as session:
+        query = select(VersionRecord.deployment, VersionRecord.id).join(DeploymentRecord, _IS_ACTIVE)
+        return dict(session.execute(query).all())
+
+
+def describe_version(record: VersionRecord) -> Version:
+    check_format("deployment's version", record.terms["format"], FORMAT_VERSION)
+    own = {"version": record.version, "replaces": record.replaces, "created_at": record.created_at}
+    return Version.model_validate({**record.terms, **own, "name": record.deployment})
+
+
+def _find(session: Session, name: str, *, lock: bool = False) -> DeploymentRecord:
+    query = select(DeploymentRecord).filter_by(name=name)
+    # A lock that spares the name lets decisions go on being stored.
+    record = session.scalar(query.with_for_update(key_share=True) if lock else query)
+    if record is None:
+        raise NotFound(f"There is no deployment {name[:100]!r}. GET /v1/deployments lists them.")
+    return record
+
+
+def _describe(session: Session, deployment: DeploymentRecord) -> Deployment:
+    version = describe_version(find_version(session, deployment.name, deployment.version))
+    return Deployment(**dict(version), switched_at=deployment.switched_at)

@@ -1,0 +1,31 @@
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import JSON, ForeignKey, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column
+
+from app.infra.db import Record, now
+from app.models.tables import ModelRecord
+
+
+class DeploymentRecord(Record):
+    __tablename__ = "deployments"
+    noun = "deployment"
+
+    name: Mapped[str] = mapped_column(unique=True)
+    version: Mapped[int]
+    switched_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class VersionRecord(Record):
+    """Never changed. Its id is never used again, as its name and number may be after a delete."""
+
+    __tablename__ = "deployment_versions"
+    __table_args__ = (UniqueConstraint("deployment", "version"), UniqueConstraint("deployment", "id"))
+    noun = "version"
+
+    deployment: Mapped[str] = mapped_column(ForeignKey(DeploymentRecord.name, ondelete="CASCADE"))
+    version: Mapped[int]
+    replaces: Mapped[int | None]
+    model_id: Mapped[str] = mapped_column(ForeignKey(ModelRecord.id), index=True)
+    terms: Mapped[dict[str, Any]] = mapped_column(JSON)

@@ -1,0 +1,122 @@
+"""From a request to a version's terms. Whatever could not decide is refused here."""
+
+import numpy as np
+
+from app.errors import InvalidInput, Notice
+from app.infra.resources import Resources
+from app.lending.deployments.schemas import Materiality, Points, VersionConfig, VersionRequest
+from app.lending.policy.assessment import Assessor
+from app.lending.policy.calibration import calibrate, load_sample
+from app.lending.policy.reasons import resolve_codes, wording_notices
+from app.models.model import Model
+from app.models.planning.target import find_class
+from app.models.reference_data import load_scores
+from app.models.service import find_ready, get_model, read_signature
+from app.models.signature import ModelSignature
+from app.models.tables import ModelRecord
+from app.models.training.leakage import LEAKAGE, suspect_figures
+from app.tabular.values.labels import quoted
+
+# With fewer training rows, a leaf's bad rate is mostly chance.
+_TINY_LEAF = 30
+_SUSPECT_BAD_RATE = 0.6
+
+
+def draft_version(resources: Resources, request: VersionRequest, model: Model) -> Assessor:
+    record, signature = read_classifier(resources, request.model_id)
+    if model.ensemble.is_rule_set:
+        message = "A rule set has no exact Shapley values, so its declines could give no reasons."
+        raise InvalidInput.at("model_id", f"{message} Train the model without `rules`.")
+    bad_class = find_class(request.bad_class, signature.classes, "bad_class")
+    codes = resolve_codes(request.reasons or [], model.encoder.names)
+    sample = load_sample(resources.storage, record, signature, bad_class)
+    calibration, notices = calibrate(signature, bad_class, request.calibration or "auto", sample)
+    leaks = _leakage_notices(resources, record)
+    terms = VersionConfig(
+        model_id=request.model_id,
+        bad_class=bad_class,
+        policy=request.policy,
+        calibration=calibration,
+        points=request.points or Points.model_validate({}),
+        reasons=codes,
+        materiality=request.materiality or Materiality.model_validate({}),
+        accept=sorted(set(request.accept or [])),
+        class_weight=signature.class_weight,
+        notices=leaks + notices + _leaf_notices(model) + wording_notices(codes, _used_features(model)),
+    )
+    assessor = Assessor(terms, model)
+    terms.notices += _average_notices(assessor)
+    return assessor
+
+
+def refuse_unaccepted_leakage(terms: VersionConfig) -> None:
+    """Raise a 422 if the model's figures are too good to be true, and the request did not accept that."""
+    leaks = [notice for notice in terms.notices if notice.code == LEAKAGE]
+    if leaks and LEAKAGE not in terms.accept:
+        names = ", ".join(quoted(notice.field) for notice in leaks)
+        raise InvalidInput.at(
+            "accept",
+            f"The model has the notice `leakage`: its figures are too good to be true, and rest on {names}. "
+            "Train it again with whatever is known only after the loan was granted in `exclude`. If all of "
+            'these are known when the application comes, add `"accept": ["leakage"]`.',
+        )
+
+
+def read_classifier(resources: Resources, model_id: str) -> tuple[ModelRecord, ModelSignature]:
+    """Return the record and the signature of a ready model, or a 422 if it predicts no classes."""
+    with resources.db.read() as session:
+        record = find_ready(session, model_id)
+        signature = read_signature(record)
+        if signature.weight_column:
+            session.refresh(record, ["findings"])  # they tell whether the scores have their weights
+    if not signature.classes:
+        message = "The model predicts a number, and a decision needs the probability of a class."
+        raise InvalidInput.at("model_id", f"{message} Train it on a target such as good or bad.")
+    return record, signature
+
+
+def _leakage_notices(resources: Resources, record: ModelRecord) -> list[Notice]:
+    """The model's own, or else those that its scores call for: models of format 1 were not checked so."""
+    details = get_model(resources.db, record.id)
+    if notices := [notice for notice in details.notices if notice.code == LEAKAGE]:
+        return notices
+    assert details.importance and details.classes
+    scores = load_scores(resources.storage, record)
+    return suspect_figures(list(scores.values()), details.classes, details.importance)
+
+
+def _used_features(model: Model) -> list[str]:
+    splits = model.trees.feature[model.trees.n_children > 0]
+    return [model.encoder.names[position] for position in np.unique(splits).tolist()]
+
+
+def _leaf_notices(model: Model) -> list[Notice]:
+    """A forest averages its leaves, so only a lone tree's sizes matter."""
+    trees = model.trees
+    if trees.n_nodes == trees.n_trees:
+        message = "The model has no split, so every applicant gets the same outcome, and no reasons."
+        return [Notice("no_split", "model_id", f"{message} Train it with less pruning or other features.")]
+    sizes = trees.samples[trees.n_children == 0]
+    if trees.n_trees > 1 or sizes.min() >= _TINY_LEAF:
+        return []
+    message = (
+        f"{np.count_nonzero(sizes < _TINY_LEAF):,} of the tree's {len(sizes):,} leaves hold fewer than "
+        f"{_TINY_LEAF} training rows, the smallest {sizes.min()}. Their bad rates are uncertain. "
+        "Train with a larger `min_samples_leaf` or `min_cases`."
+    )
+    return [Notice("tiny_leaves", "model_id", message)]
+
+
+def _average_notices(assessor: Assessor) -> list[Notice]:
+    average = assessor.average_probability
+    notices = []
+    if average > _SUSPECT_BAD_RATE:
+        message = f"The average applicant is {average:.0%} likely to be of the bad class. Is it the good one?"
+        notices.append(Notice("bad_class_is_common", "bad_class", message))
+    if assessor.model_outcome(average) != "approve":
+        message = (
+            f"The average applicant, with a probability of {average:.3g}, is not approved. Someone who is "
+            "below average on no factor may therefore be referred or declined, with no reasons."
+        )
+        notices.append(Notice("average_not_approved", "policy", message))
+    return notices

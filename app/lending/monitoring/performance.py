@@ -1,0 +1,164 @@
+"""Predicted against observed, for loans whose repayment is known. The database does the sorting."""
+
+import math
+from typing import Any
+
+from sqlalchemy import Double, Integer, Select, Subquery, cast, func, select
+from sqlalchemy.orm import Session
+
+from app.engine.calibration import LEAST_PROBABILITY
+from app.engine.tails import NORMAL_REACH, binomial_tail
+from app.errors import Notice
+from app.lending.decisions.service import Conditions
+from app.lending.decisions.tables import DecisionRecord
+from app.lending.monitoring.schemas import BadRate, LeafRate, Realised, ScoreBand
+from app.models.model import Model
+
+_BANDS = 10
+_ENOUGH_OF_EACH = 20
+_FALSE_ALARMS = 0.01
+# With enough loans any gap is significant, but one within this ratio is of no account.
+_FAIR_RATIO = 1.2
+
+_LOANS = func.count()
+_BAD = func.sum(cast(DecisionRecord.went_bad, Integer))
+
+
+def measure_performance(
+    session: Session, conditions: Conditions, model: Model, n_approved: int
+) -> Realised | None:
+    """Return the figures of the reported loans, if any. `n_approved` counts unreported approvals too."""
+    known = [*conditions, DecisionRecord.went_bad.is_not(None)]
+    bands, pairs_won, widest_gaps, pairs_expected, n_unreported = [], 0.0, 0.0, 0.0, n_approved
+    for band in session.execute(_by_band(_ladder(known))):
+        rate = _bad_rate(int(band.loans), int(band.bad), band.expected)
+        bands.append(
+            ScoreBand(**dict(rate), lowest_probability=band.lowest, highest_probability=band.highest)
+        )
+        pairs_won, widest_gaps = pairs_won + band.pairs_won, max(widest_gaps, band.widest_gap)
+        pairs_expected += band.pairs_expected
+        n_unreported -= int(band.approved)
+    if not bands:
+        return None
+    loans, bad = sum(band.loans for band in bands), sum(band.bad for band in bands)
+    n_pairs, expected = bad * (loans - bad), sum(band.predicted * band.loans for band in bands)
+    return Realised(
+        **dict(_bad_rate(loans, bad, expected)),
+        unreported=max(n_unreported, 0),  # more may have been decided since they were counted
+        auc=pairs_won / n_pairs if n_pairs else None,
+        expected_auc=pairs_expected / (expected * (loans - expected)) if 0 < expected < loans else None,
+        ks=widest_gaps / n_pairs if n_pairs else None,
+        bands=bands,
+        leaves=_by_leaf(session, known, model) if model.trees.n_trees == 1 else None,
+    )
+
+
+def performance_notices(realised: Realised) -> list[Notice]:
+    notices, good = [], realised.loans - realised.bad
+    if min(realised.bad, good) < _ENOUGH_OF_EACH:
+        message = f"With {realised.bad:,} bad and {good:,} good loans reported, AUC and KS are mostly chance."
+        notices.append(Notice("few_outcomes", "performance", message))
+    return notices + _bad_rate_notices(realised)
+
+
+def _bad_rate_notices(realised: Realised) -> list[Notice]:
+    """Return a notice if the observed bad rate is far from the predicted one.
+
+    Defaults are known long before repayments, and may be all that is reported. So a high rate is laid to the
+    model only if it would stay high with every unreported loan repaid.
+    """
+    bad, loans, granted = realised.bad, realised.loans, realised.loans + realised.unreported
+    predicted = min(max(realised.predicted, LEAST_PROBABILITY), 1 - LEAST_PROBABILITY)
+    message = f"{realised.observed:.1%} of the loans went bad, where {realised.predicted:.1%} was predicted."
+    if _is_above(bad, granted, predicted) or _is_below(bad, loans, predicted):
+        return [Notice("bad_rate_differs", "performance", message)]
+    if not _is_above(bad, loans, predicted):
+        return []
+    message += (
+        f" But {realised.unreported:,} approved loans have no outcome, and if they are all repaid the rate "
+        f"is {bad / granted:.1%}. Report the good loans too, or set `until` to leave out those still running."
+    )
+    return [Notice("outcomes_incomplete", "performance", message)]
+
+
+def _ladder(known: Conditions) -> Subquery:
+    """A rung for each distinct probability, with running totals up to it and the grand totals."""
+    probability = DecisionRecord.probability
+    bad, good = cast(_BAD, Double), cast(_LOANS - _BAD, Double)
+    columns = {
+        "bad": bad,
+        "good": good,
+        "bad_so_far": func.sum(bad).over(order_by=probability, rows=(None, 0)),
+        "good_so_far": func.sum(good).over(order_by=probability, rows=(None, 0)),
+        "approved": func.count().filter(DecisionRecord.outcome == "approve"),
+        "expected_good_so_far": func.sum(_LOANS * (1 - probability)).over(
+            order_by=probability, rows=(None, 0)
+        ),
+        "all_bad": func.sum(bad).over(),
+        "all_good": func.sum(good).over(),
+    }
+    labelled = (column.label(name) for name, column in columns.items())
+    return select(probability, *labelled).where(*known).group_by(probability).subquery()
+
+
+def _by_band(ladder: Subquery) -> Select[*tuple[Any, ...]]:
+    """Each band's part of the AUC and of KS comes with it, in pairs of a bad and a good loan."""
+    rung = ladder.c
+    loans = rung.bad + rung.good
+    middle = rung.bad_so_far + rung.good_so_far - loans / 2
+    band = func.floor(_BANDS * middle / (rung.all_bad + rung.all_good)).label("band")
+    return (
+        select(
+            band,
+            func.sum(loans).label("loans"),
+            func.sum(rung.bad).label("bad"),
+            func.sum(loans * rung.probability).label("expected"),
+            func.min(rung.probability).label("lowest"),
+            func.max(rung.probability).label("highest"),
+            func.sum(rung.bad * (rung.good_so_far - rung.good / 2)).label("pairs_won"),
+            func.sum(
+                loans * rung.probability * (rung.expected_good_so_far - loans * (1 - rung.probability) / 2)
+            ).label("pairs_expected"),
+            func.sum(rung.approved).label("approved"),
+            func.max(func.abs(rung.bad_so_far * rung.all_good - rung.good_so_far * rung.all_bad)).label(
+                "widest_gap"
+            ),
+        )
+        .group_by("band")
+        .order_by("band")
+    )
+
+
+def _by_leaf(session: Session, known: Conditions, model: Model) -> list[LeafRate]:
+    leaf = DecisionRecord.leaf
+    query = select(leaf, _LOANS, _BAD, func.sum(DecisionRecord.probability)).where(*known).group_by(leaf)
+    found: list[Any] = [row for row in session.execute(query.order_by(leaf)) if row.leaf is not None]
+    rules = model.path_formatter.rules([node for node, *_ in found])
+    return [
+        LeafRate(**dict(_bad_rate(loans, bad, expected)), leaf=node, rule=rule)
+        for (node, loans, bad, expected), rule in zip(found, rules, strict=True)
+    ]
+
+
+def _bad_rate(loans: int, bad: int, expected: float) -> BadRate:
+    square = NORMAL_REACH**2
+    centre = (bad + square / 2) / (loans + square)
+    reach = NORMAL_REACH * math.sqrt(bad * (loans - bad) / loans + square / 4) / (loans + square)
+    return BadRate(
+        loans=loans,
+        bad=bad,
+        predicted=expected / loans,
+        observed=bad / loans,
+        low=centre - reach if bad else 0.0,
+        high=centre + reach if bad < loans else 1.0,
+    )
+
+
+def _is_above(bad: int, loans: int, predicted: float) -> bool:
+    """Return whether so many bad loans are clearly more than `predicted` allows."""
+    return bad > loans * predicted * _FAIR_RATIO and binomial_tail(bad, loans, predicted) < _FALSE_ALARMS / 2
+
+
+def _is_below(bad: int, loans: int, predicted: float) -> bool:
+    is_far = bad < loans * predicted / _FAIR_RATIO
+    return is_far and binomial_tail(loans - bad, loans, 1 - predicted) < _FALSE_ALARMS / 2

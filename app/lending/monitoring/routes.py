@@ -1,0 +1,32 @@
+from typing import Annotated
+
+from fastapi import Query, Request
+from fastapi.concurrency import run_in_threadpool
+
+from app.auth.scopes import Scope
+from app.errors import NotFound
+from app.http.routing import Shared, guarded_router, operation
+from app.lending.deployments.service import get_version
+from app.lending.monitoring.repayments import record_repayments
+from app.lending.monitoring.schemas import Monitoring, MonitoringQuery, Recorded, Repayments
+from app.lending.monitoring.service import monitor
+
+router = guarded_router("/v1/deployments/{name}", "Monitoring")
+
+
+@router.post("/outcomes", summary="Report how loans were repaid", **operation(Scope.TRAIN, NotFound))
+def report_outcomes(name: str, body: Repayments, resources: Shared) -> Recorded:
+    """All are recorded or none. A later report on a decision replaces an earlier one."""
+    return Recorded(recorded=record_repayments(resources.db, name, body.outcomes))
+
+
+@router.get(
+    "/monitoring", summary="Get volume, drift and realised performance", **operation(Scope.TRAIN, NotFound)
+)
+async def get_monitoring(
+    name: str, query: Annotated[MonitoringQuery, Query()], request: Request, resources: Shared
+) -> Monitoring:
+    """Over the decisions made in the window; by default, all of them."""
+    version = await run_in_threadpool(get_version, resources.db, name, query.version)
+    model = await request.app.state.models.get(version.model_id)
+    return await run_in_threadpool(monitor, resources, query, version, model)

@@ -1,0 +1,135 @@
+"""Choose and fit a version's calibration, on scores of rows that the trees never saw."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from app.engine.calibration import Isotonic, Platt, fit_isotonic, fit_platt
+from app.engine.jit import Flags, Floats
+from app.errors import InvalidInput, Notice
+from app.infra.storage import Storage
+from app.lending.deployments.schemas import Calibration, Method
+from app.models.planning.weights import unweighted_notices
+from app.models.reference_data import EvaluationSet, Scored, load_scores
+from app.models.signature import ModelSignature
+from app.models.tables import ModelRecord
+
+_LEAST_OF_EACH = 10
+_ENOUGH_OF_EACH = 50
+HOW_TO_GET_SCORES = "Train the model again, with a larger `holdout` or with `cross_validation`."
+
+
+class Sample(NamedTuple):
+    basis: EvaluationSet
+    raw: Floats
+    """The model's probability of the bad class."""
+    is_bad: Flags
+    weights: Floats
+    """How much of the population each row stands for."""
+    is_unusual: Flags | None
+    """Whether each row has an unusual input. None if the model was stored without that."""
+    n_rarer: int
+    """How many independent rows the rarer of bad and good has."""
+
+    @classmethod
+    def of(cls, basis: EvaluationSet, rows: Scored, bad: int) -> Self:
+        is_bad = rows.target == bad
+        weights = np.ones(len(is_bad)) if rows.weights is None else rows.weights
+        sizes = [
+            np.count_nonzero(side) if rows.groups is None else len(np.unique(rows.groups[side]))
+            for side in (is_bad, ~is_bad)
+        ]
+        return cls(basis, rows.scores[:, bad], is_bad, weights, rows.is_unusual, int(min(sizes)))
+
+
+def load_sample(
+    storage: Storage, record: ModelRecord, signature: ModelSignature, bad_class: str
+) -> Sample | None:
+    """The first of the model's out-of-sample scores that are enough, or else the most that it has.
+
+    A weighted model has none if its scores were stored without weights: they describe another population.
+    """
+    if unweighted_notices(record):
+        return None
+    scores, bad = load_scores(storage, record), signature.classes.index(bad_class)
+    if not signature.has_unseen_holdout:
+        scores.pop("holdout", None)
+    samples = (Sample.of(basis, rows, bad) for basis, rows in scores.items())
+    return max(samples, key=lambda sample: min(sample.n_rarer, _ENOUGH_OF_EACH), default=None)
+
+
+def calibrate(
+    signature: ModelSignature, bad_class: str, method: Method, sample: Sample | None
+) -> tuple[Calibration, list[Notice]]:
+    shift = signature.probability_shift
+    if method == "none" or (method == "auto" and not shift):
+        warning = f"The probabilities are shifted by {shift}, so they are not bad rates. Set `calibration`."
+        notices = [Notice("shifted_probabilities", "calibration", warning)] if shift else []
+        return Calibration(method="none"), notices
+    if sample is not None and sample.n_rarer < _LEAST_OF_EACH:
+        sample = None
+    if method == "auto" and sample is None and _can_divide_out(signature):
+        calibration = _divide_out_class_weights(signature, bad_class)
+    elif sample is None:
+        raise _no_sample(shift)
+    else:
+        calibration = _fit(method, sample)
+    notices = _doubts(sample, calibration) if sample and calibration.fitted_on else []
+    if method == "auto":
+        message = f"The shift from {shift} is undone by the calibration {calibration.method!r}."
+        notices.insert(0, Notice("calibrated", "calibration", message))
+    return calibration, notices
+
+
+def as_function(calibration: Calibration) -> Callable[[Floats], Floats]:
+    if calibration.line:
+        return Platt(*calibration.line).apply
+    if calibration.knots:
+        return Isotonic(*np.array(calibration.knots).T.copy()).apply
+    return lambda raw: raw
+
+
+def _can_divide_out(signature: ModelSignature) -> bool:
+    return len(signature.classes) == 2 and signature.probability_shift == "class weights"
+
+
+def _divide_out_class_weights(signature: ModelSignature, bad_class: str) -> Calibration:
+    others = dict(signature.class_weight or {})
+    bad_weight = others.pop(bad_class)
+    [good_weight] = others.values()
+    return Calibration(method="prior", line=(1.0, math.log(good_weight / bad_weight)))
+
+
+def _fit(method: Method, sample: Sample) -> Calibration:
+    basis, rows = sample.basis, len(sample.raw)
+    if method == "isotonic":
+        knots = np.column_stack(fit_isotonic(sample.raw, sample.is_bad, sample.weights)).tolist()
+        return Calibration(method="isotonic", fitted_on=basis, rows=rows, knots=knots)
+    return Calibration(
+        method="platt", fitted_on=basis, rows=rows, line=fit_platt(sample.raw, sample.is_bad, sample.weights)
+    )
+
+
+def _doubts(sample: Sample, calibration: Calibration) -> list[Notice]:
+    notices = []
+    if np.ptp(as_function(calibration)(np.array([0.0, 1.0]))) == 0:
+        message = (
+            "The model doesn't tell bad from good among rows that it never saw, so every applicant gets the "
+            "same probability and outcome, whatever their reasons say. Train a better model."
+        )
+        notices.append(Notice("flat_calibration", "calibration", message))
+    if sample.n_rarer < _ENOUGH_OF_EACH:
+        message = f"The calibration rests on only {sample.n_rarer} rows of one class. {HOW_TO_GET_SCORES}"
+        notices.append(Notice("few_calibration_rows", "calibration", message))
+    return notices
+
+
+def _no_sample(shift: str | None) -> InvalidInput:
+    why = f"The model's probabilities are shifted by {shift}. " if shift else ""
+    return InvalidInput.at(
+        "calibration",
+        f"{why}Calibration needs at least {_LEAST_OF_EACH} bad and {_LEAST_OF_EACH} good rows that the trees "
+        f'never saw. {HOW_TO_GET_SCORES} Or set `calibration` to "none".',
+    )

@@ -1,0 +1,100 @@
+"""Start, look up, download and delete previews."""
+
+from collections.abc import Iterator
+
+from sqlalchemy import select
+
+from app.datasets.tables import DatasetRecord
+from app.errors import Conflict
+from app.infra.db import Database, find, new_id
+from app.infra.resources import Resources
+from app.jobs.backlog import refuse_if_queue_is_full
+from app.jobs.service import enqueue, refuse_if_in_use
+from app.jobs.tables import job_folder
+from app.lending.deployments.active import LoadedVersion
+from app.lending.deployments.version_config import draft_version
+from app.lending.previews import erasure
+from app.lending.previews.job import PREVIEW
+from app.lending.previews.schemas import Preview, PreviewPlan, PreviewRequest, PreviewSummary
+from app.lending.previews.tables import PreviewRecord
+from app.models.dataset_reader import DatasetReader
+from app.models.model import Model
+from app.models.service import find_ready
+from app.pagination import Page, PageQuery, paginate
+from app.tabular.names import resolve_column
+
+
+def create_preview(
+    resources: Resources, name: str, request: PreviewRequest, model: Model, active: LoadedVersion | None
+) -> Preview:
+    refuse_if_queue_is_full(resources)
+    plan = PreviewPlan(
+        candidate=draft_version(resources, request, model).terms,
+        active_version=active.number if active else None,
+        reference_column=None,
+        since=request.since,
+        until=request.until,
+    )
+    if request.dataset_id:
+        source = DatasetReader(resources, request.dataset_id)
+        for each in [model, active.assessor.model] if active else [model]:
+            source.check_scorable(each.encoder.features, "dataset_id")
+        if request.reference_column:
+            plan.reference_column = resolve_column(
+                request.reference_column, source.columns, "reference_column"
+            )
+    record = PreviewRecord(
+        id=new_id("preview"),
+        deployment=name,
+        dataset_id=request.dataset_id,
+        plan=plan.model_dump(mode="json"),
+    )
+    with resources.db.write() as session:
+        if request.dataset_id:
+            find(session, DatasetRecord, request.dataset_id, lock=True)
+        find_ready(session, request.model_id, lock=True)
+        record.job = enqueue(
+            session, PREVIEW, record.id, uses=filter(None, [request.model_id, request.dataset_id])
+        )
+        session.add(record)
+    return _describe(record)
+
+
+def list_previews(db: Database, page: PageQuery) -> Page[PreviewSummary]:
+    with db.read() as session:
+        return paginate(session, select(PreviewRecord), page, PreviewSummary.model_validate)
+
+
+def get_preview(resources: Resources, preview_id: str) -> Preview:
+    return _describe(_find_without_erased(resources, preview_id))
+
+
+def open_result(resources: Resources, preview_id: str) -> Iterator[bytes]:
+    record = _find_without_erased(resources, preview_id)
+    if record.file_key is None:
+        raise Conflict(
+            f"There is no result: the job's status is {record.status}. See /v1/jobs/{record.job_id}."
+        )
+    return resources.storage.stream(record.file_key)
+
+
+def delete_preview(resources: Resources, preview_id: str) -> None:
+    with resources.db.write() as session:
+        record = find(session, PreviewRecord, preview_id, lock=True)
+        refuse_if_in_use(session, preview_id)
+        session.delete(record)
+    resources.storage.delete_folder(job_folder(record.job_id))
+
+
+def _find_without_erased(resources: Resources, preview_id: str) -> PreviewRecord:
+    while True:
+        with resources.db.read() as session:
+            record = find(session, PreviewRecord, preview_id)
+        if not (record.pending_erasure and record.file_key):
+            return record
+        erasure.apply(resources, preview_id)
+
+
+def _describe(record: PreviewRecord) -> Preview:
+    summary = dict(PreviewSummary.model_validate(record))
+    return Preview.model_validate({**summary, **record.plan, "report": record.report})

@@ -1,8 +1,0 @@
-"""Alembic runs this file, on the connection that `migrate` hands it."""
-
-from alembic import context
-
-from app.db import Base
-
-context.configure(connection=context.config.attributes["connection"], target_metadata=Base.metadata)
-context.run_migrations()

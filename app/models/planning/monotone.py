@@ -1,0 +1,50 @@
+"""Features with which the prediction may move only one way."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+
+from app.engine.jit import Ints
+from app.errors import InvalidInput
+from app.models.planning.features import resolve_feature
+from app.tabular.profile import ColumnProfile
+from app.tabular.values.labels import Scalar, quoted
+
+Monotone = dict[str, Literal["increasing", "decreasing"]]
+
+
+def resolve_monotone(
+    asked: Monotone, features: Sequence[str], columns: Mapping[str, ColumnProfile], n_classes: int
+) -> Monotone:
+    """Under the features' own names."""
+    if n_classes > 2:
+        message = f"`monotone` is for two classes or a regression, and the target has {n_classes} classes."
+        raise InvalidInput.at("monotone", f"{message} Leave it out.")
+    resolved: Monotone = {}
+    for spelling, direction in asked.items():
+        name = resolve_feature(spelling, features, columns, "monotone")
+        if columns[name].type not in ("numeric", "date"):
+            message = f"{quoted(name)} holds categories, which have no order. Name only numbers and dates."
+            raise InvalidInput.at("monotone", message)
+        if name in resolved:
+            raise InvalidInput.at("monotone", f"`monotone` names {quoted(name)} twice. Give it once.")
+        resolved[name] = direction
+    return resolved
+
+
+def require_positive_class(classes: Sequence[str], asked: Scalar | None) -> None:
+    """Raises a 422 if two classes come with no `positive_class`: a guess could reverse each direction."""
+    if len(classes) == 2 and asked is None:
+        message = (
+            "`monotone` says which way the probability of one class moves, so it needs `positive_class`. "
+            f"Set that to {quoted(classes[0])} or {quoted(classes[1])}."
+        )
+        raise InvalidInput.at("positive_class", message)
+
+
+def as_directions(monotone: Monotone, features: Sequence[str], of_first_class: bool) -> Ints:
+    """As the engine takes them: for the second of two classes, whichever is the positive one."""
+    signs = {"increasing": 1, "decreasing": -1}
+    directions = np.array([signs[monotone[name]] if name in monotone else 0 for name in features], np.int32)
+    return -directions if of_first_class else directions

@@ -1,0 +1,94 @@
+"""From training rows to a model: all that is learned, and so all that each fold repeats."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from app.engine.control import Control
+from app.engine.data import TrainingSet
+from app.engine.jit import Floats, Ints
+from app.engine.trees import Trees
+from app.jobs.tasks import Crew
+from app.models.learners.base import FitContext, Fitted
+from app.models.model import Model, count_categories
+from app.models.planning.plan import Plan
+from app.models.planning.target import encode_target
+from app.models.planning.weights import row_weights
+from app.tabular.encoding.encoder import Encoder
+from app.tabular.profile import ColumnProfile
+from app.tabular.table import MILLISECONDS_A_DAY
+
+
+def encode_training_rows(
+    plan: Plan, table: pa.Table, columns: dict[str, ColumnProfile], groups: Ints | None = None
+) -> tuple[Encoder, TrainingSet]:
+    """The encoder learns from these rows alone."""
+    profiles = [columns[name] for name in plan.features]
+    weights = row_weights(plan.weight_column, table)
+    encoder = Encoder.fit(
+        table,
+        profiles,
+        plan.prepare,
+        plan.seed,
+        # If random fills depended on a monotone feature, raising it could move the prediction either way.
+        unkeyed=plan.monotone or (),
+        weights=weights if plan.weight_column else None,
+    )
+    target = encode_target(table[plan.target], plan.classes).copy()
+    if plan.class_weight:
+        weights *= np.array([plan.class_weight[name] for name in plan.classes])[target.astype(np.intp)]
+    features = encoder.training_columns(table)
+    data = TrainingSet(
+        features,
+        count_categories(encoder),
+        target,
+        len(plan.classes),
+        weights,
+        _costs(plan),
+        plan.directions,
+        groups,
+    )
+    return encoder, data
+
+
+def grow_model(
+    plan: Plan, encoder: Encoder, data: TrainingSet, control: Control, crew: Crew | None = None
+) -> tuple[Model, Fitted]:
+    """Fit the plan's learner, and return the model with all else that the learner found."""
+    started = time.perf_counter()
+    fitted = plan.learner.fit(data, FitContext(encoder.names, plan.seed, control, crew))
+    fitted.findings.fit_seconds = round(time.perf_counter() - started, 4)
+    _round_date_thresholds(fitted.ensemble.trees, encoder, data)
+    return Model(
+        plan.algorithm, encoder, fitted.ensemble, plan.classes, data.costs, plan.positive_class
+    ), fitted
+
+
+def with_competing_splits(model: Model, fitted: Fitted, data: TrainingSet, control: Control) -> Model:
+    """The model with the competing splits of its nodes, if it is a single tree."""
+    if fitted.find_competing_splits is None:
+        return model
+    contest = fitted.find_competing_splits(control)
+    _round_date_thresholds(contest.rivals.stumps, model.encoder, data)
+    return replace(model, contest=contest)
+
+
+def _costs(plan: Plan) -> Floats | None:
+    if plan.costs is None:
+        return None
+    return np.array(
+        [[plan.costs[actual][predicted] for predicted in plan.classes] for actual in plan.classes]
+    )
+
+
+def _round_date_thresholds(trees: Trees, encoder: Encoder, data: TrainingSet) -> None:
+    """Move each up to a whole day or millisecond, which prints exactly. No training row changes sides."""
+    for position, feature in enumerate(encoder.features):
+        if feature.kind == "date":
+            ticks_a_day = MILLISECONDS_A_DAY if np.any(data.columns[position] % 1 > 0) else 1
+            splits = trees.feature == position
+            trees.threshold[splits] = (
+                np.ceil(np.round(trees.threshold[splits] * ticks_a_day, 1)) / ticks_a_day
+            )

@@ -1,0 +1,96 @@
+"""The training rows' distributions, and whether the holdout is like them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from app.engine.data import Column, TrainingSet
+from app.engine.distribution import Distribution, describe
+from app.engine.jit import Flags, Floats
+from app.engine.population import Population
+from app.engine.shift import compare, compare_minorities
+from app.errors import Notice
+from app.models.results import Likeness, Shift
+from app.tabular.values.labels import quoted
+
+# The chance that any column of a random split fails its test.
+_FALSE_ALARMS = 0.001
+# The target's bar is lower: a bad rate that goes from 10% to 15% has an index of only 0.023.
+_LARGE_PSI, _LARGE_TARGET_PSI = 0.1, 0.02
+_MOST_NOTICES = 5
+_SAMPLE_ROWS = 5000
+
+
+def describe_features(
+    names: Sequence[str], training: TrainingSet, filled: Mapping[str, Flags] | None = None
+) -> dict[str, Distribution]:
+    """Return each feature's distribution in the training rows, with which later rows are compared.
+
+    `filled` marks, by feature, the rows whose blanks preparation filled.
+    """
+    population, distributions = _population(training), {}
+    for name, column, n_categories in zip(names, training.columns, training.n_categories, strict=True):
+        distribution = describe(column, n_categories > 0, population)
+        if filled and name in filled and (baseline := distribution.baseline):
+            weights = filled[name] * training.weights / training.weights.sum()
+            shares = np.bincount(baseline.find_bins(column), weights, baseline.n_bins)
+            distribution = replace(distribution, baseline=replace(baseline, filled=shares.tolist()))
+        distributions[name] = distribution
+    return distributions
+
+
+def sample_rows(training: TrainingSet) -> Floats:
+    """Return a few thousand of the training rows, drawn by their weights, as scoring takes them."""
+    return training.matrix(Population(training.n_rows, training.weights).sample(_SAMPLE_ROWS))
+
+
+def measure_holdout_shift(
+    distributions: Mapping[str, Distribution], training: TrainingSet, holdout: TrainingSet
+) -> Likeness:
+    """Compare the target and each feature between the populations that the two sets stand for."""
+    population, level = _population(holdout), _FALSE_ALARMS / (len(distributions) + 1)
+    described = describe(training.target, training.n_classes > 0, _population(training))
+    target = _shift(described, holdout.target, population, level, _LARGE_TARGET_PSI)
+    features = [
+        (name, _shift(before, values, population, level, _LARGE_PSI))
+        for (name, before), values in zip(distributions.items(), holdout.columns, strict=True)
+    ]
+    features.sort(key=lambda entry: -entry[1].psi)
+    alike = not target.differs and not any(each.differs for _, each in features)
+    return Likeness(alike=alike, target=target, features=dict(features))
+
+
+def holdout_shift_notices(likeness: Likeness | None, target: str) -> list[Notice]:
+    shifts = {target: likeness.target, **likeness.features} if likeness else {}
+    return [_notice(name, shift) for name, shift in shifts.items() if shift.differs][:_MOST_NOTICES]
+
+
+def _notice(name: str, shift: Shift) -> Notice:
+    message = (
+        f"{quoted(name)} is distributed differently in the holdout than in the training rows (PSI "
+        f"{shift.psi:.2f}), so the holdout's metrics speak for another population. See `likeness`."
+    )
+    return Notice("holdout_differs", name, message)
+
+
+def _population(rows: TrainingSet) -> Population:
+    return Population(rows.n_rows, rows.weights, rows.groups)
+
+
+def _shift(training: Distribution, values: Column, holdout: Population, level: float, large: float) -> Shift:
+    """Compare the whole column, unless only its minority differs."""
+    baseline = training.baseline
+    assert baseline is not None
+    before, after = baseline.expected(), holdout.histogram(baseline.find_bins(values), baseline.n_bins)
+    if baseline.categories is not None:  # an encoded row has a new category as a missing value
+        before = baseline.expected(new_share=max(after.shares[-1] - before.shares[-1], 0))
+        before, after = before.with_last_bins_merged(), after.with_last_bins_merged()
+    whole, minority = compare(before, after), compare_minorities(before, after, baseline.categories is None)
+    if minority:
+        level /= 2
+    if whole.psi >= large and whole.p_value < level:
+        return Shift(**whole._asdict(), differs=True)
+    if minority and minority.psi >= _LARGE_PSI and minority.p_value < level:
+        return Shift(**minority._asdict(), differs=True)
+    return Shift(**whole._asdict(), differs=False)

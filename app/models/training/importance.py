@@ -1,0 +1,64 @@
+"""Which features a model leans on."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from app.engine import permutation
+from app.engine.control import Control
+from app.engine.data import TrainingSet
+from app.engine.jit import Bytes, Floats
+from app.engine.joining import impurity_importance
+from app.errors import Notice
+from app.models.model import Model
+from app.models.results import Importance
+
+_FEWEST_ROWS = 2
+
+
+def measure_importance(
+    model: Model,
+    training: TrainingSet,
+    in_bag: Bytes | None,
+    holdout: TrainingSet | None,
+    seed: int,
+    control: Control,
+) -> Importance:
+    names = model.encoder.names
+    importance = Importance(impurity=_largest_first(names, impurity_importance(model.trees, len(names))))
+    basis: Literal["holdout", "oob"]
+    if holdout and holdout.n_rows >= _FEWEST_ROWS:
+        basis, found = (
+            "holdout",
+            permutation.importance_on_holdout(model.predictor.predict, holdout, seed, control),
+        )
+    elif in_bag is not None:
+        basis, found = (
+            "oob",
+            permutation.importance_out_of_bag(model.predictor, training, in_bag, seed, control),
+        )
+    else:
+        return importance
+    if found.rows < _FEWEST_ROWS:
+        return importance
+    increases = _largest_first(names, found.increase)
+    errors = dict(zip(names, found.standard_error.tolist(), strict=True))
+    return Importance(
+        impurity=importance.impurity,
+        permutation=dict(increases),
+        permutation_standard_error={name: errors[name] for name in increases},
+        permutation_basis=basis,
+        permutation_rows=found.rows,
+    )
+
+
+def importance_notices(importance: Importance) -> list[Notice]:
+    if importance.permutation is not None:
+        return []
+    message = "Permutation importance needs rows that the trees never saw. Give a `holdout` to get it."
+    return [Notice("no_permutation_importance", "holdout", message)]
+
+
+def _largest_first(names: Sequence[str], values: Floats) -> dict[str, float]:
+    return {names[position]: values.item(position) for position in np.argsort(-values, kind="stable")}

@@ -1,0 +1,65 @@
+"""The job that trains a model."""
+
+from sqlalchemy.orm import Session
+
+from app.engine.control import Control
+from app.infra.db import find
+from app.infra.resources import Resources
+from app.infra.scratch import scratch_path
+from app.jobs.kinds import JobContext, JobKind, JobResult
+from app.jobs.tasks import TaskRunner
+from app.models.dataset_reader import DatasetReader
+from app.models.file import write_model
+from app.models.learners.base import FitContext
+from app.models.planning.plan import Plan
+from app.models.reference_data import save_reference_data
+from app.models.tables import ModelRecord
+from app.models.training.memory_estimate import refuse_if_too_large
+from app.models.training.pipeline import load_rows, train
+
+
+def _run(context: JobContext, model_id: str) -> JobResult:
+    resources = context.resources
+    context.set_stage("training")
+    control = context.control.part(0, 0.97)
+    model, plan, findings, evidence = train(*_open(resources, model_id, control), control, context.crew)
+
+    context.set_stage("saving")
+    key = f"{context.folder}/model.leafpath"
+    with scratch_path() as path:
+        findings.checksum = write_model(model, path)
+        resources.storage.put(key, path)
+    save_reference_data(resources.storage, key, evidence)
+    return {
+        "file_key": key,
+        "plan": plan.model_dump(mode="json"),
+        "findings": findings.model_dump(mode="json"),
+    }
+
+
+def _open(
+    resources: Resources, model_id: str, control: Control
+) -> tuple[Plan, DatasetReader, DatasetReader | None]:
+    """The plan, the dataset and any separate holdout, if this machine can hold them."""
+    with resources.db.read() as session:
+        record = find(session, ModelRecord, model_id)
+        plan = Plan.model_validate(record.plan)
+    source = DatasetReader(resources, record.dataset_id)
+    holdout_id = plan.holdout.dataset_id if plan.holdout else None
+    holdout_source = DatasetReader(resources, holdout_id) if holdout_id else None
+    refuse_if_too_large(plan, source, holdout_source, resources.settings, control)
+    return plan, source, holdout_source
+
+
+def _open_tasks(resources: Resources, model_id: str, control: Control) -> TaskRunner:
+    plan, source, _ = _open(resources, model_id, control)
+    training = load_rows(plan, source, None, control).training
+    return plan.learner.open_subtasks(training, FitContext(plan.features, plan.seed, control))
+
+
+def _publish(session: Session, model_id: str, result: JobResult) -> None:
+    record = find(session, ModelRecord, model_id)
+    record.file_key, record.plan, record.findings = result["file_key"], result["plan"], result["findings"]
+
+
+TRAINING = JobKind("training", _run, _publish, _open_tasks)

@@ -1,0 +1,120 @@
+"""One tree as JSON, written a field at a time for all nodes: objects for each would cost far more."""
+
+from collections.abc import Iterable
+from itertools import islice, repeat
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from app.engine.c50.rivals import Contest
+from app.engine.jit import Floats, Ints
+from app.engine.joining import concatenate
+from app.engine.trees import NODE_FIELDS, Trees
+from app.models.model import Model
+from app.models.views.answer_size import AnswerSize
+from app.models.views.paths import PathFormatter
+from app.models.views.tree_text import order_nodes, round_count
+
+Cells = Iterable[bytes]
+"""One field's JSON in each of several objects."""
+
+_NULL = b"null"
+
+
+def write_tree(model: Model, tree: int, size: AnswerSize) -> bytes:
+    """A `Tree`."""
+    nodes, weights = b",".join(_write_nodes(model, tree, size)), model.trees.tree_weight
+    return b'{"weight":%b,"nodes":[%b]}' % (orjson.dumps(weights.item(tree) / float(weights.sum())), nodes)
+
+
+def _write_nodes(model: Model, tree: int, size: AnswerSize) -> Cells:
+    trees, contest, nodes = model.trees, model.contest, order_nodes(model, tree)
+    ids, below = nodes - nodes[0], nodes[1:]
+    conditions = model.path_formatter.write_conditions(below, size=size)
+    size.add(sum(map(len, conditions)))
+    return _objects(
+        id=_numbers(ids),
+        parent=[_NULL, *_numbers(model.path_formatter.parents[below] - nodes[0])],
+        leaf=_numbers(trees.n_children[nodes] == 0),
+        condition=[_NULL, *conditions],
+        samples=_numbers(trees.samples[nodes]),
+        weight=_counts(trees.weight[nodes]),
+        prediction=_predictions(model, nodes),
+        probabilities=_by_class(model, _numbers(model.predictor.values[nodes])),
+        class_counts=_by_class(model, _counts(trees.class_weights(nodes))),
+        impurity=_numbers(trees.impurity[nodes]),
+        gain=_numbers(_own_gains(trees, tree)[ids]),
+        gain_ratio=_numbers(contest.ratios[nodes]) if contest and contest.ratios.size else repeat(_NULL),
+        competing_splits=_write_rivals(model, contest, nodes, size) if contest else repeat(_NULL),
+    )
+
+
+def _predictions(model: Model, nodes: Ints) -> Cells:
+    if not model.classes:
+        return _numbers(model.trees.value[nodes])
+    return map(model.classes_as_json.__getitem__, model.node_classes[nodes].tolist())
+
+
+def _own_gains(trees: Trees, tree: int) -> Floats:
+    nodes = trees.nodes_of(tree)
+    own = trees._replace(**{name: getattr(trees, name)[nodes.start : nodes.stop] for name in NODE_FIELDS})
+    return own._replace(first_child=own.first_child - np.int32(nodes.start)).gains()
+
+
+def _write_rivals(model: Model, contest: Contest, nodes: Ints, size: AnswerSize) -> Cells:
+    (splits, stumps), ratios = contest.rivals, contest.rival_ratios
+    names = list(map(orjson.dumps, model.encoder.names))
+    branches = iter(_write_branches(model, splits, stumps, size))
+    rivals = _objects(
+        feature=map(names.__getitem__, stumps.feature[stumps.roots].tolist()),
+        gain=_numbers(stumps.gains()[stumps.roots]),
+        gain_ratio=_numbers(ratios) if ratios.size else repeat(_NULL),
+        branches=(_array(islice(branches, count)) for count in stumps.n_children[stumps.roots].tolist()),
+    )
+    starts, ends = np.searchsorted(splits, [nodes, nodes + 1]).tolist()
+    return (_array(rivals[start:end]) for start, end in zip(starts, ends, strict=True))
+
+
+def _write_branches(model: Model, splits: Ints, stumps: Trees, size: AnswerSize) -> Cells:
+    """Those of all the stumps, each worded as if it stood in its split's place."""
+    children = np.flatnonzero(stumps.n_children == 0).astype(np.int32)
+    both = concatenate([_without_outputs(model.trees), _without_outputs(stumps)])
+    ways = PathFormatter(both, model.encoder.features, [], "")
+    places = splits.repeat(stumps.n_children[stumps.roots]).astype(np.int32)
+    return _objects(
+        condition=ways.write_conditions(children + model.trees.n_nodes, places, size),
+        samples=_numbers(stumps.samples[children]),
+        class_counts=_by_class(model, _counts(stumps.class_weights(children))),
+    )
+
+
+def _without_outputs(trees: Trees) -> Trees:
+    return trees._replace(value=trees.value[:, :0], counts=trees.counts[:, :0])
+
+
+def _objects(**fields: Cells) -> list[bytes]:
+    template = b"{%b}" % b",".join(b'"%b":%%b' % name.encode() for name in fields)
+    return list(map(template.__mod__, zip(*fields.values(), strict=False)))
+
+
+def _array(items: Cells) -> bytes:
+    return b"[%b]" % b",".join(items)
+
+
+def _by_class(model: Model, cells: Cells) -> Cells:
+    if not model.classes:
+        return repeat(_NULL)
+    return map(model.by_class.__mod__, zip(*[iter(cells)] * len(model.classes), strict=True))
+
+
+def _numbers(numbers: NDArray[Any] | list[float]) -> list[bytes]:
+    """Row by row."""
+    flat = numbers.ravel() if isinstance(numbers, np.ndarray) else numbers
+    return orjson.dumps(flat, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",") if len(flat) else []
+
+
+def _counts(counts: Floats) -> Cells:
+    distinct, positions = np.unique(counts.ravel(), return_inverse=True)
+    return map(_numbers(list(map(round_count, distinct.tolist()))).__getitem__, positions.tolist())

@@ -1,0 +1,314 @@
+"""The one way from tables and JSON rows to the engine's arrays. It is stored in the model."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import starmap
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import Field, TypeAdapter
+
+from app.errors import Fault, InvalidInput, check_format
+from app.tabular.encoding.encoded import Encoded, Flags, Markers, Original
+from app.tabular.encoding.fast_path import Plain, Values, encode_plain
+from app.tabular.encoding.feature import Feature
+from app.tabular.names import group_names, name_key, resolve_column
+from app.tabular.preparation.fitting import find_blanked, fit_steps, widen
+from app.tabular.preparation.operations import PreparedFeature, RowKeys, as_missing, row_keys
+from app.tabular.preparation.steps import FittedStep, Step, by_column
+from app.tabular.profile import ColumnProfile
+from app.tabular.table import Column, column_numbers, column_type, distinct_cells, recode
+from app.tabular.values.column_format import BadValue
+from app.tabular.values.labels import label, plain_number, quoted
+
+FORMAT_VERSION = 1
+_FEATURES = TypeAdapter(tuple[Annotated[PreparedFeature | Feature, Field(union_mode="left_to_right")], ...])
+_MOST_FAULTS = 20
+_FEW_ROWS = 64  # take less time one by one than as arrays
+_ABSENT = object()
+
+Numbers = NDArray[np.float64] | NDArray[np.int32]
+
+
+class Encoder:
+    """A row's encoding depends on that row alone, never on its format or its neighbours.
+
+    In errors, rows count from 0.
+    """
+
+    def __init__(self, features: Iterable[Feature], unkeyed: Iterable[str] = ()) -> None:
+        """A row's random draws depend on all its features but the `unkeyed`."""
+        self.features, self._unkeyed = tuple(features), frozenset(unkeyed)
+        self.names = [feature.name for feature in self.features]
+        self.name_keys = group_names(self.names)
+        self._prepared = {
+            position: each for position, each in enumerate(self.features) if isinstance(each, PreparedFeature)
+        }
+        self._raw = [each.raw if isinstance(each, PreparedFeature) else each for each in self.features]
+        self._blanked = [each.blanked if isinstance(each, PreparedFeature) else () for each in self.features]
+        self._plain = list(map(Plain.of, self._raw))
+        self._shortcuts: list[Any] = list(map(tuple, self._plain))  # unnamed tuples unpack faster
+
+    @classmethod
+    def fit(
+        cls,
+        table: pa.Table,
+        profiles: Iterable[ColumnProfile],
+        steps: Iterable[Step] = (),
+        seed: int = 0,
+        unkeyed: Iterable[str] = (),
+        weights: NDArray[np.float64] | None = None,
+    ) -> "Encoder":
+        """One feature for each profile, in that order, learned from a table of the training rows."""
+        features = [Feature.fit(table[profile.name], profile) for profile in profiles]
+        if not (steps_of := by_column(steps)):
+            return cls(features)
+        raw = cls((widen(each, steps_of.get(each.name, [])) for each in features), unkeyed)
+        columns = raw.training_columns(table)
+        raw._blanked = [find_blanked(each, steps_of.get(each.name, [])) for each in raw.features]
+        keys = raw._row_keys(columns)
+        for position, each in enumerate(raw.features):
+            if each.name in steps_of:
+                features[position] = fit_steps(
+                    each, _as_floats(columns[position]), steps_of[each.name], keys, seed, weights
+                )
+        return cls(features, unkeyed)
+
+    @property
+    def fitted_steps(self) -> list[FittedStep]:
+        """By feature, and then in order."""
+        return [step for feature in self._prepared.values() for step in feature.fitted]
+
+    def to_json(self) -> dict[str, Any]:
+        features = _FEATURES.dump_python(self.features, mode="json")
+        return {"version": FORMAT_VERSION, "features": features, "unkeyed": sorted(self._unkeyed)}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Encoder":
+        check_format("model's features", stored["version"], FORMAT_VERSION)
+        return cls(_FEATURES.validate_python(stored["features"]), stored["unkeyed"])
+
+    def training_columns(self, table: pa.Table) -> list[Numbers]:
+        """An array for each feature: float64 with NaN for missing, or int32 category codes with -1.
+
+        A float64 array may be a read-only view of the table.
+        """
+        columns = [_training_column(feature, table[feature.name]) for feature in self._raw]
+        keys = self._row_keys(columns)
+        for position, feature in self._prepared.items():
+            values = feature.prepare(_as_floats(columns[position]), keys).values
+            columns[position] = (
+                np.fmax(values, -1).astype(np.int32) if feature.kind == "categorical" else values
+            )
+        return columns
+
+    def encode_table(self, table: pa.Table, first_row: int = 0) -> Encoded:
+        """Encode a table, or the slice of one that starts at `first_row`. Other columns are ignored."""
+        matrix = np.empty((table.num_rows, len(self.features)))
+        flags = {}
+        columns = set(table.column_names)
+        for position, feature in enumerate(self._raw):
+            column = table[resolve_column(feature.name, columns)]
+            matrix[:, position], flagged = _encode_column(feature, column, first_row)
+            if flagged:
+                flags[position] = flagged
+        return self._prepare(matrix, flags, {})
+
+    def encode_rows(self, rows: Sequence[Mapping[str, Any]]) -> Encoded:
+        """Encode JSON objects. Null is missing, an absent feature is a 422, and other fields are ignored."""
+        cells: list[float] = []
+        flags: dict[int, Flags] = {}
+        markers: Markers = {}
+        faults: list[Fault] = []
+        for index, row in enumerate(rows):
+            for name, codes, low, high in self._shortcuts:
+                value = row.get(name, _ABSENT)
+                kind = type(value)
+                if (kind is float or kind is int) and low <= value <= high:
+                    cells.append(value)
+                elif (kind is str or value is None) and value in codes:
+                    cells.append(codes[value])
+                else:
+                    if value is _ABSENT:
+                        row = self._with_our_names(row)
+                    position = len(cells) % len(self.features)
+                    cells.append(self._encode_field(row, index, position, flags, markers, faults))
+            if len(faults) >= _MOST_FAULTS:
+                break
+        if faults:
+            raise _refusal(faults)
+        matrix = np.fromiter(cells, np.float64, len(cells)).reshape(len(rows), len(self.features))
+        return self._prepare(matrix, flags, markers)
+
+    def encode_columns(self, columns: Mapping[str, Values]) -> Encoded:
+        """Just as `encode_rows` does the rows that these columns hold."""
+        named, n_rows = self._with_our_names(columns), len(next(iter(columns.values())))
+        if n_rows <= _FEW_ROWS or not all(name in named for name in self.names):
+            lists = [each.tolist() if isinstance(each, np.ndarray) else each for each in columns.values()]
+            return self.encode_rows(
+                [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
+            )
+        matrix, needs_rule = encode_plain(self._plain, named)
+        flags: dict[int, Flags] = {}
+        markers: Markers = {}
+        faults: list[Fault] = []
+        for cell in np.flatnonzero(needs_rule).data:
+            index, position = divmod(cell, len(self.names))
+            column = named[name := self.names[position]]
+            row = {name: column.item(index) if isinstance(column, np.ndarray) else column[index]}
+            matrix[index, position] = self._encode_field(row, index, position, flags, markers, faults)
+            if len(faults) >= _MOST_FAULTS:
+                break
+        if faults:
+            raise _refusal(faults)
+        return self._prepare(matrix, flags, markers)
+
+    def _prepare(self, raw: NDArray[np.float64], flags: dict[int, Flags], markers: Markers) -> Encoded:
+        if not self._prepared:
+            return Encoded(self.features, raw, flags)
+        matrix, keys, originals = raw.copy(), self._row_keys(list(raw.T)), {}
+        for position, feature in self._prepared.items():
+            matrix[:, position], originals[position], flagged = _prepare_column(
+                feature, raw[:, position], flags.pop(position, {}), keys
+            )
+            if flagged:
+                flags[position] = flagged
+        return Encoded(self.features, matrix, flags, originals, markers)
+
+    def _row_keys(self, columns: Sequence[Numbers]) -> RowKeys:
+        """A value that a step blanks counts as missing, so that -9 draws as null does."""
+        parts = zip(self.names, columns, self._blanked, strict=True)
+        keyed = [(column, blanked) for name, column, blanked in parts if name not in self._unkeyed]
+        return row_keys(starmap(as_missing, keyed), len(columns[0]))
+
+    def _encode_field(
+        self,
+        row: Mapping[str, Any],
+        index: int,
+        position: int,
+        flags: dict[int, Flags],
+        markers: Markers,
+        faults: list[Fault],
+    ) -> float:
+        feature = self._raw[position]
+        try:
+            value = _field(row, feature.name)
+            encoded = feature.encode(value)
+        except BadValue as error:
+            faults.append(Fault(index, feature.name, str(error)))
+            return math.nan
+        if encoded is None:
+            flags.setdefault(position, {})[index] = _as_sent(value)
+            return math.nan
+        if value is not None and value == value and math.isnan(encoded):
+            is_number = feature.kind == "numeric" and not isinstance(value, str)
+            markers[index, position] = plain_number(value) if is_number else _as_sent(value)
+        if _out_of_range(feature, encoded):
+            flags.setdefault(position, {})[index] = None
+        return encoded
+
+    def _with_our_names(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The row with each feature under its own name, where just one other field spells that name."""
+        if isinstance(row, _Renamed) or all(map(row.__contains__, self.names)):
+            return row
+        others = group_names(row.keys() - self.names)
+        renamed = _Renamed(row)
+        for name in self.names:
+            if name not in row and len(matches := others.get(name_key(name), [])) == 1:
+                renamed[name] = row[matches[0]]
+        return renamed
+
+
+class _Renamed(dict[str, Any]):
+    """A row whose names were matched already."""
+
+
+def _field(row: Mapping[str, Any], name: str) -> Any:
+    if name in row:
+        return row[name]
+    if spellings := group_names(row).get(name_key(name), [])[1:]:
+        raise BadValue(f"More than one field spells it, such as {quoted(spellings[0])}. Send it once.")
+    raise BadValue("The field is absent. Send it, with null if the value is missing.")
+
+
+def _as_sent(value: Any) -> str:
+    return value if isinstance(value, str) else label(value)
+
+
+def _out_of_range(feature: Feature, encoded: Any) -> Any:
+    """For one number or an array of them."""
+    if feature.min is None or feature.max is None:
+        return False
+    return (encoded < feature.min) | (encoded > feature.max)
+
+
+def _refusal(faults: Sequence[Fault]) -> InvalidInput:
+    first = faults[0]
+    more = " `errors` lists more." if len(faults) > 1 else ""
+    detail = f"Row {first.row}, field {quoted(first.field)}: {first.message}{more}"
+    return InvalidInput(detail, faults[:_MOST_FAULTS])
+
+
+def _prepare_column(
+    feature: PreparedFeature, raw: NDArray[np.float64], raw_flags: Flags, keys: RowKeys
+) -> tuple[NDArray[np.float64], Original, Flags]:
+    """A range is judged after the steps, so of the `raw_flags` only the unseen categories stay."""
+    unseen, coded = (raw_flags if feature.kind == "categorical" else {}), raw.copy()
+    coded[list(unseen)] = len(feature.raw.categories)
+    values, was_missing, is_unseen = feature.prepare(coded, keys)
+    is_noted = (was_missing & ~np.isnan(values)) | _out_of_range(feature, values)
+    flags: Flags = dict.fromkeys(np.flatnonzero(is_noted).tolist())
+    for row in np.flatnonzero(is_unseen & ~np.isnan(raw) & ~was_missing).tolist():
+        flags[row] = feature.raw.categories[int(raw[row])]
+    flags |= {row: name for row, name in unseen.items() if not was_missing[row]}
+    return values, Original(feature.raw, raw, unseen, was_missing), flags
+
+
+def _as_floats(column: Numbers) -> NDArray[np.float64]:
+    return (
+        np.where(column < 0, np.nan, column) if column.dtype == np.int32 else np.asarray(column, np.float64)
+    )
+
+
+def _training_column(feature: Feature, column: Column) -> Numbers:
+    if feature.kind != "categorical":
+        return _encode_column(feature, column, 0)[0]
+    values, codes = distinct_cells(column)
+    found = map(feature.vocabulary.find, values)
+    return recode(codes, [-1 if code is None else code for code in found])
+
+
+def _encode_column(feature: Feature, column: Column, first_row: int) -> tuple[NDArray[np.float64], Flags]:
+    if feature.kind != "categorical" and column_type(column) == feature.kind:
+        numbers, flags = _without_declared_missing(feature, column_numbers(column)), Flags()
+    else:
+        numbers, flags = _encode_distinct(feature, column, first_row)
+    flags.update(dict.fromkeys(np.flatnonzero(_out_of_range(feature, numbers)).tolist()))
+    return numbers, flags
+
+
+def _without_declared_missing(feature: Feature, numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+    if not feature.spelling.missing_values:
+        return numbers
+    return np.where(np.isin(numbers, feature.declared_missing), np.nan, numbers)
+
+
+def _encode_distinct(feature: Feature, column: Column, first_row: int) -> tuple[NDArray[np.float64], Flags]:
+    """Apply the rule for a JSON value to each different value of the column."""
+    values, codes = distinct_cells(column)
+    encoded = np.full(len(values) + 1, np.nan)  # the last stands for code -1
+    unseen = {}
+    for code, value in enumerate(values):
+        try:
+            number = feature.encode(value)
+        except BadValue as error:
+            row = first_row + int(np.argmax(codes == code))
+            raise _refusal([Fault(row, feature.name, str(error))]) from None
+        if number is None:
+            unseen[code] = _as_sent(value)
+        else:
+            encoded[code] = number
+    rows = np.flatnonzero(np.isin(codes, list(unseen)))
+    return encoded[codes], dict(zip(rows.tolist(), map(unseen.get, codes[rows].tolist()), strict=True))

@@ -1,0 +1,174 @@
+from typing import Annotated, Any
+
+from fastapi import Path, Query, Request, Response
+from fastapi.responses import PlainTextResponse
+
+from app.auth.scopes import Scope
+from app.errors import Conflict, InvalidInput, NotFound
+from app.evaluations.schemas import PerformanceQuery
+from app.evaluations.service import get_evaluation, get_performance
+from app.http.routing import Shared, guarded_router, operation
+from app.lending.monitoring.routes import get_monitoring
+from app.lending.monitoring.schemas import MonitoringQuery
+from app.models.schemas import Tree
+from app.models.service import get_model
+from app.models.views.answer_size import AnswerSize
+from app.models.views.tree_json import write_tree
+from app.models.views.tree_text import draw_text
+from app.web.loading import Loaded
+from app.web.plots import bars, curves, service
+from app.web.plots.dot import write_dot
+from app.web.plots.drawing.svg import Picture
+from app.web.plots.outline import Outline, outline_tree
+from app.web.plots.schemas import ContributionsRequest, DriftQuery, PathRequest, RegionsRequest, TreeQuery
+from app.web.plots.tree import draw_tree
+from app.web.responses import locked_down
+
+SVG, DOT = "image/svg+xml", "text/vnd.graphviz"
+
+tree_router = guarded_router("/v1/models", "Models")
+router = guarded_router("/v1", "Pictures")
+
+TreeNumber = Annotated[int, Path(description="From 0. A single tree is tree 0.")]
+Viewpoint = Annotated[PerformanceQuery, Query()]
+
+_MODEL = "/models/{model_id}/pictures"
+
+
+def _answering(scope: Scope, *other_types: str) -> dict[str, Any]:
+    described = operation(scope, NotFound, Conflict)
+    content = {media_type: {"schema": {"type": "string"}} for media_type in (SVG, *other_types)}
+    described["responses"][200] = {"content": content}
+    return {**described}
+
+
+def _drawing(scope: Scope, *other_types: str) -> dict[str, Any]:
+    return {**_answering(scope, *other_types), "response_class": Response}
+
+
+def _svg(picture: Picture) -> Response:
+    return Response(str(picture.svg()), media_type=f"{SVG}; charset=utf-8", headers=locked_down())
+
+
+def _tree(outline: Outline, tree_format: str) -> Response:
+    if tree_format == "dot":
+        return Response(write_dot(outline), media_type=DOT, headers=locked_down())
+    return _svg(draw_tree(outline))
+
+
+@tree_router.get(
+    "/{model_id}/trees/{tree}",
+    summary="Get one tree",
+    response_model=Tree,
+    **_answering(Scope.SCORE, DOT, "text/plain"),
+)
+def get_tree(
+    tree: TreeNumber, query: Annotated[TreeQuery, Query()], model: Loaded, resources: Shared
+) -> Response:
+    if query.format in ("svg", "dot"):
+        return _tree(outline_tree(model, tree, query.depth), query.format)
+    if query.depth:
+        raise InvalidInput.at("depth", "Only `svg` and `dot` are cut at a depth. Leave `depth` out.")
+    size = AnswerSize(resources.settings, "Ask for `svg` or `dot` with a `depth`")
+    if query.format == "text":
+        return PlainTextResponse(draw_text(model, tree, size))
+    return Response(write_tree(model, tree, size), media_type="application/json")
+
+
+@router.post(f"{_MODEL}/path", summary="Draw a tree with a row's path lit up", **_drawing(Scope.SCORE, DOT))
+def draw_path(body: PathRequest, model: Loaded) -> Response:
+    """The path is followed to its leaf, even below `depth`. Nothing is stored."""
+    return _tree(
+        outline_tree(model, body.tree, body.depth, model.encoder.encode_rows([body.row])), body.format
+    )
+
+
+@router.post(
+    f"{_MODEL}/contributions", summary="Draw one prediction's contributions", **_drawing(Scope.SCORE)
+)
+def draw_contributions(body: ContributionsRequest, model: Loaded) -> Response:
+    return _svg(bars.draw_contributions(model, model.encoder.encode_rows([body.row]), body.explain_class))
+
+
+@router.post(f"{_MODEL}/regions", summary="Draw decision regions over two features", **_drawing(Scope.TRAIN))
+def draw_regions(model_id: str, body: RegionsRequest, model: Loaded, resources: Shared) -> Response:
+    return _svg(service.regions(resources, model_id, model, body))
+
+
+@router.get(f"{_MODEL}/importance", summary="Draw feature importance", **_drawing(Scope.SCORE))
+def draw_importance(
+    model_id: str, _: Loaded, resources: Shared, measure: bars.Measure | None = None
+) -> Response:
+    """By default by permutation, if the model has that."""
+    return _svg(bars.draw_importance(get_model(resources.db, model_id), measure))
+
+
+@router.get(f"{_MODEL}/oob-error", summary="Draw a forest's out-of-bag error", **_drawing(Scope.SCORE))
+def draw_oob_error(model_id: str, _: Loaded, resources: Shared) -> Response:
+    return _svg(curves.draw_oob_error(get_model(resources.db, model_id)))
+
+
+@router.get(f"{_MODEL}/pruning", summary="Draw a CART tree's error by size or cp", **_drawing(Scope.SCORE))
+def draw_pruning(
+    model_id: str, _: Loaded, resources: Shared, against: curves.Against | None = None
+) -> Response:
+    """By default against size if cross-validation chose the tree, and otherwise against cp."""
+    return _svg(curves.draw_pruning(get_model(resources.db, model_id), against))
+
+
+@router.get(f"{_MODEL}/confusion", summary="Draw the confusion matrix", **_drawing(Scope.TRAIN))
+def draw_confusion(model_id: str, query: Viewpoint, model: Loaded, resources: Shared) -> Response:
+    return _svg(service.confusion(get_performance(resources, model_id, model, query)))
+
+
+@router.get(f"{_MODEL}/roc", summary="Draw a model's ROC curve", **_drawing(Scope.TRAIN))
+def draw_roc(model_id: str, query: Viewpoint, model: Loaded, resources: Shared) -> Response:
+    performance = get_performance(resources, model_id, model, query)
+    return _svg(service.own_curves(curves.draw_roc, get_model(resources.db, model_id), performance))
+
+
+@router.get(f"{_MODEL}/calibration", summary="Draw a model's calibration", **_drawing(Scope.TRAIN))
+def draw_calibration(model_id: str, query: Viewpoint, model: Loaded, resources: Shared) -> Response:
+    performance = get_performance(resources, model_id, model, query)
+    return _svg(service.own_curves(curves.draw_calibration, get_model(resources.db, model_id), performance))
+
+
+@router.get(
+    "/evaluations/{evaluation_id}/pictures/roc",
+    summary="Draw the ROC curves of compared models",
+    **_drawing(Scope.TRAIN),
+)
+def draw_compared_roc(evaluation_id: str, resources: Shared) -> Response:
+    return _svg(service.compared_curves(curves.draw_roc, get_evaluation(resources.db, evaluation_id)))
+
+
+@router.get(
+    "/evaluations/{evaluation_id}/pictures/calibration",
+    summary="Draw the calibration of compared models",
+    **_drawing(Scope.TRAIN),
+)
+def draw_compared_calibration(evaluation_id: str, resources: Shared) -> Response:
+    return _svg(service.compared_curves(curves.draw_calibration, get_evaluation(resources.db, evaluation_id)))
+
+
+@router.get(
+    "/deployments/{name}/pictures/drift", summary="Draw a deployment's drift", **_drawing(Scope.TRAIN)
+)
+async def draw_drift(
+    name: str, query: Annotated[DriftQuery, Query()], request: Request, resources: Shared
+) -> Response:
+    drift = (await get_monitoring(name, query, request, resources)).drift
+    return _svg(
+        bars.draw_drift(drift) if query.feature is None else service.feature_shift(drift, query.feature)
+    )
+
+
+@router.get(
+    "/deployments/{name}/pictures/scores",
+    summary="Draw a deployment's scores beside training's",
+    **_drawing(Scope.TRAIN),
+)
+async def draw_scores(
+    name: str, query: Annotated[MonitoringQuery, Query()], request: Request, resources: Shared
+) -> Response:
+    return _svg(service.score_shift((await get_monitoring(name, query, request, resources)).drift))

@@ -1,0 +1,54 @@
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+
+from app.engine.trees import MAX_DEPTH
+from app.lending.monitoring.schemas import MonitoringQuery
+from app.predictions.schemas import EXAMPLE_APPLICANT
+from app.schemas import RequestBody, one_of
+from app.tabular.values.labels import Scalar
+
+_DEPTH = "How many steps from the root a picture shows. By default up to 4, as fits a page."
+
+Depth = Annotated[int | None, Field(ge=1, le=MAX_DEPTH, description=_DEPTH)]
+# The encoder checks the values, and only those of features.
+Row = dict[str, SkipValidation[Scalar | None]]
+
+
+class TreeQuery(BaseModel):
+    format: Literal["json", "text", "svg", "dot"] = "json"
+    depth: Depth = None
+
+
+class RowRequest(RequestBody):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"row": EXAMPLE_APPLICANT}]})
+
+    row: Row
+    """As for a prediction: a field for every feature, with null for a missing value."""
+
+
+class PathRequest(RowRequest):
+    tree: int | None = Field(None, strict=True)
+    """From 0. By default the tree whose leaf is nearest to the model's answer."""
+    depth: Depth = None
+    format: Literal["svg", "dot"] = "svg"
+
+
+class ContributionsRequest(RowRequest):
+    explain_class: Annotated[Scalar | None, one_of("one class label")] = None
+    """Whose probability the contributions add up to. By default the positive class, or else the predicted."""
+
+
+class RegionsRequest(RequestBody):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"x": "credit_score", "y": "debt_to_income"}]})
+
+    x: str | None = None
+    """The feature that runs across. By default one of the two most important, as is `y`."""
+    y: str | None = None
+    row: Row | None = None
+    """What the other features are held at. By default each one's commonest category, or about its median."""
+
+
+class DriftQuery(MonitoringQuery):
+    feature: str | None = None
+    """Show this feature's distribution beside training's, in place of every feature's PSI."""

@@ -1,0 +1,132 @@
+"""Fetch what a picture needs, and draw it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from app.engine.distribution import Distribution
+from app.engine.joining import impurity_importance
+from app.errors import Conflict, InvalidInput, suggest
+from app.evaluations.schemas import Evaluation, ModelReport, Performance
+from app.infra.resources import Resources
+from app.lending.monitoring.schemas import Drift
+from app.models.model import Model
+from app.models.reference_data import load_distributions
+from app.models.results import ClassificationMetrics
+from app.models.schemas import ModelDetails, ModelSummary
+from app.models.service import find_ready
+from app.tabular.encoding.encoded import Encoded
+from app.tabular.encoding.feature import Feature
+from app.tabular.values.labels import quoted
+from app.web.formatting import ALGORITHMS, BASES, counted
+from app.web.plots.bars import draw_shift
+from app.web.plots.confusion import draw_confusion
+from app.web.plots.curves import Named
+from app.web.plots.drawing.svg import Picture
+from app.web.plots.regions import draw_regions, sweep
+from app.web.plots.schemas import RegionsRequest
+
+DrawCurves = Callable[[Named, str | None, str], Picture]
+
+# Bins hold about a tenth each, so the median is often at the very start of one.
+_PAST_THE_MIDDLE = 0.52
+
+
+def name_of(model: ModelSummary | ModelReport) -> str:
+    """An unnamed model is told from others by the end of its id."""
+    model_id = model.id if isinstance(model, ModelSummary) else model.model_id
+    return model.name or f"{ALGORITHMS[model.algorithm]} {model_id[-6:]}"
+
+
+def own_curves(draw: DrawCurves, model: ModelDetails, performance: Performance) -> Picture:
+    return draw([(name_of(model), performance)], performance.positive_class, _rows(performance))
+
+
+def compared_curves(draw: DrawCurves, evaluation: Evaluation) -> Picture:
+    if not evaluation.models or evaluation.rows is None:
+        raise Conflict(f"The evaluation is {evaluation.status}, so it has no results to draw.")
+    named = [(name_of(model), model) for model in evaluation.models]
+    picture = draw(named, evaluation.positive_class, counted(evaluation.rows, "row"))
+    if flattered := [name for name, model in named if model.training_rows]:
+        return replace(
+            picture, footnote=f"Flattered by rows that they were trained on: {', '.join(flattered)}."
+        )
+    return picture
+
+
+def confusion(performance: Performance) -> Picture:
+    if not isinstance(performance.metrics, ClassificationMetrics):
+        raise Conflict("The model predicts a number, so it has no confusion matrix. See its calibration.")
+    cutoff = "" if performance.cutoff is None else f", at a cutoff of {performance.cutoff}"
+    return draw_confusion(performance.metrics.confusion, _rows(performance) + cutoff)
+
+
+def feature_shift(drift: Drift, feature: str) -> Picture:
+    names = list(drift.features)
+    return draw_shift(drift, names[_position(feature, names, "feature")])
+
+
+def score_shift(drift: Drift) -> Picture:
+    if drift.score is None:
+        raise Conflict("The model has no held-out scores to compare with. Train it with a `holdout`.")
+    return draw_shift(drift, None)
+
+
+def regions(resources: Resources, model_id: str, model: Model, request: RegionsRequest) -> Picture:
+    distributions = _distributions(resources, model_id)
+    x, y = (sweep(at, model.encoder.features[at], distributions[at]) for at in _choose_axes(model, request))
+    if request.row is None:
+        return draw_regions(model, x, y, _typical(model, distributions), is_given=False)
+    return draw_regions(model, x, y, model.encoder.encode_rows([request.row]), is_given=True)
+
+
+def typical_row(resources: Resources, model_id: str, model: Model) -> Encoded:
+    """Each feature at its commonest category, or at a training value near its median."""
+    return _typical(model, _distributions(resources, model_id))
+
+
+def _rows(performance: Performance) -> str:
+    return counted(performance.metrics.rows, f"{BASES[performance.basis]} row")
+
+
+def _distributions(resources: Resources, model_id: str) -> list[Distribution]:
+    with resources.db.read() as session:
+        record = find_ready(session, model_id)
+    return list(load_distributions(resources.storage, record).values())
+
+
+def _typical(model: Model, distributions: Sequence[Distribution]) -> Encoded:
+    features = model.encoder.features
+    return Encoded(features, np.array([list(map(_typical_value, features, distributions))]), {})
+
+
+def _typical_value(feature: Feature, distribution: Distribution) -> float:
+    present = np.array(distribution.counts[:-1])
+    if distribution.categories:
+        return distribution.categories[present[:-1].argmax()]
+    if feature.min is None:
+        return np.nan
+    middle = int(np.searchsorted(present.cumsum(), present.sum() * _PAST_THE_MIDDLE))
+    return [feature.min, *distribution.edges][middle]
+
+
+def _choose_axes(model: Model, request: RegionsRequest) -> tuple[int, int]:
+    """What the request leaves open goes to the most important features. A category's names fit best on y."""
+    names = model.encoder.names
+    if len(names) < 2:
+        raise Conflict("Decision regions need two features, and the model has one. Draw its tree.")
+    x = None if request.x is None else _position(request.x, names, "x")
+    y = None if request.y is None else _position(request.y, names, "y")
+    if x is not None and x == y:
+        raise InvalidInput.at("y", "`x` and `y` are the same feature. Name two different ones.")
+    ranked = np.argsort(-impurity_importance(model.trees, len(names)), kind="stable").tolist()
+    spare = [position for position in ranked if position not in (x, y)][: (x, y).count(None)]
+    spare.sort(key=lambda position: model.encoder.features[position].kind == "categorical")
+    return spare[0] if x is None else x, spare[-1] if y is None else y
+
+
+def _position(name: str, names: Sequence[str], field: str) -> int:
+    if name not in names:
+        raise InvalidInput.at(field, f"The model has no feature {quoted(name)}. {suggest(name, names)}")
+    return names.index(name)

@@ -1,0 +1,150 @@
+"""`leafpath train` and `leafpath predict`."""
+
+import csv
+import io
+import json
+import os
+import pty
+import signal
+import subprocess
+from contextlib import suppress
+
+import pyarrow.parquet as pq
+import pytest
+
+from app.cli.client import find_key, find_server
+from app.errors import CannotStart
+from tests.api import answer, to_csv, to_rows
+from tests.servers import ADMIN_KEY, LEAFPATH, environment, wait_until
+
+ODD_NAME = "[bold]kind[/nothing]"
+ODD_CATEGORY = "\x1b]0;title\x07[red]"
+TABLE = {
+    "ref": [f"{number:05}" for number in range(80)],
+    ODD_NAME: [ODD_CATEGORY, "plain"] * 40,
+    "y": ["1", "0"] * 40,
+}
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    path = tmp_path_factory.mktemp("table") / "table.csv"
+    path.write_bytes(to_csv(TABLE))
+    return path
+
+
+@pytest.fixture(scope="module")
+def model(server, table):
+    return json.loads(printed(server.run("train", table, "--target", "y", "--algorithm", "cart", "--json")))
+
+
+def printed(result):
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def refusal(result):
+    assert (result.returncode, result.stdout) == (1, "")
+    [line] = [line for line in result.stderr.splitlines() if not line.startswith("Note: ")]
+    return line
+
+
+def stock(client):
+    return [answer(client.get(f"/v1/{kind}"))["items"] for kind in ("datasets", "batch-predictions")]
+
+
+def on_a_terminal(server, *arguments):
+    ours, theirs = pty.openpty()
+    env = server.env | {"TERM": "xterm", "COLUMNS": "120"}
+    with subprocess.Popen([*LEAFPATH, *arguments], env=env, stdout=theirs, stderr=theirs):
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError):  # how Linux ends a terminal
+            while chunk := os.read(ours, 65536):
+                shown += chunk
+    os.close(ours)
+    return shown.decode()
+
+
+def test_train_passes_on_its_options(server, api, table):
+    options = ["--param", "n_trees=7", "--param", "voting=majority", "--set", "holdout=null", "--seed", "0"]
+    options += ["--name", "mine", "--exclude", "ref", "--positive-class", "0", "--read", "separator=,"]
+    model = json.loads(printed(server.run("train", table, "--target", "y", "--json", *options)))
+    assert model == api.model(model)
+    assert (model["size"]["trees"], model["params"]["voting"], model["holdout"]) == (7, "majority", None)
+    assert (model["name"], model["features"], model["positive_class"]) == ("mine", [ODD_NAME], "0")
+
+
+def test_predict_gives_the_answers_of_the_api_and_leaves_nothing_behind(server, api, model, table, tmp_path):
+    before, command = stock(server.client), ["predict", model["id"], table, "--keep", "ref"]
+    expected = [
+        (row["ref"], each["prediction"], each["probabilities"]["1"], each["paths"][0]["rule"])
+        for row, each in zip(to_rows(TABLE), api.predict(model, to_rows(TABLE)), strict=True)
+    ]
+    printed(server.run(*command, "--contributions", "--output", tmp_path / "out.parquet"))
+    from_parquet = pq.read_table(tmp_path / "out.parquet").to_pylist()
+    from_csv = csv.DictReader(io.StringIO(printed(server.run(*command))))
+    for rows in (from_parquet, from_csv, json.loads(printed(server.run(*command, "--json")))):
+        found = [(row["ref"], row["prediction"], float(row["probability_1"]), row["rule"]) for row in rows]
+        assert found == expected
+    assert f"contribution_{ODD_NAME}" in from_parquet[0]
+    assert stock(server.client) == before
+    assert [path.name for path in tmp_path.iterdir()] == ["out.parquet"]
+
+
+def test_a_terminal_gets_progress_bars_and_users_text_as_text(server, model, table):
+    trained = on_a_terminal(server, "train", table, "--target", "y")
+    assert "Uploading" in trained and "Training" in trained
+    assert f"{ODD_NAME} 100%" in trained and "auc 1" in trained
+    scored = on_a_terminal(server, "predict", model["id"], table, "--keep", ODD_NAME)
+    assert r"\x1b]0;title\x07[red]" in scored and "\x1b]" not in scored
+
+
+def test_a_problem_is_one_line_and_leaves_nothing_behind(server, model, table, tmp_path):
+    (other := tmp_path / "other.csv").write_text("a,b\n1,2\n3,4\n")
+    (result := tmp_path / "result.csv").write_text("earlier")
+    before, train, predict = stock(server.client), ["train", table, "--target"], ["predict", model["id"]]
+    for arguments, cause in [
+        ([*train, "Z\x1b"], r"no column 'Z\x1b'"),
+        ([*train, "y", "--param", "trees"], "NAME=VALUE"),
+        ([*train, "y", "--key", "wrong"], "unknown or revoked"),
+        ([*train, "y", "--url", "nowhere"], "must be like"),
+        ([*train, "y", "--url", f"{server.url}/elsewhere"], "nothing at this address"),
+        (["predict", "model_0", table], "no model 'model_0'"),
+        ([*predict, other, "--output", result], ODD_NAME),
+        ([*predict, table, "--output", table], "would replace"),
+        ([*predict, table, "--output", tmp_path / "no" / "result.csv"], "no folder"),
+    ]:
+        assert cause in refusal(server.run(*arguments))
+    assert stock(server.client) == before
+    assert result.read_text() == "earlier"
+
+
+def test_the_local_server_and_its_key_are_found_and_nothing_heavy_is_imported(start_server, table):
+    server = start_server(admin_key=None)
+    server.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    result = server.run("train", table, "--target", "y")
+    assert printed(result).startswith("Model             model_")
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "httpx" in imported and not imported & {"numba", "numpy", "pandas", "pyarrow", "sqlalchemy"}
+
+    del server.env["PYTHONPROFILEIMPORTTIME"]
+    server.stop()
+    assert f"No answer from 127.0.0.1:{server.port}" in refusal(server.run("train", table, "--target", "y"))
+
+
+def test_the_local_key_is_not_for_another_machine(server, monkeypatch):
+    monkeypatch.setattr(os, "environ", environment(data_dir=server.data_dir, admin_key=ADMIN_KEY))
+    assert find_key(None, is_local=find_server(server.url)[1]) == ADMIN_KEY
+    with pytest.raises(CannotStart, match="LEAFPATH_KEY"):
+        find_key(None, is_local=find_server("https://elsewhere.invalid")[1])
+
+
+def test_ctrl_c_cancels_the_job(start_server, table):
+    server = start_server("--no-worker")
+    command = server.spawn("train", table, "--target", "y")
+    wait_until(lambda: "/v1/jobs/{job_id}" in server.client.get("/metrics").text)
+    command.send_signal(signal.SIGINT)
+    assert command.wait(60) == 130
+    assert [job["status"] for job in answer(server.client.get("/v1/jobs"))["items"]] == ["cancelled"]
+    assert stock(server.client) == [[], []]
