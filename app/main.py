@@ -29,7 +29,7 @@ from app.interop.onnx import routes as onnx
 from app.interop.protocol import routes as protocol
 from app.interop.protocol.routing import error_response
 from app.jobs import routes as jobs
-from app.jobs.waiting import WaitingRoom
+from app.jobs.long_poll import LongPolls
 from app.lending.decisions import routes as decisions
 from app.lending.decisions.submission import DecisionService
 from app.lending.deployments import routes as deployments
@@ -92,7 +92,7 @@ def create_app(resources: Resources) -> FastAPI:
     app.state.metrics = Metrics()
     app.state.heavy_queue = HeavyQueue(resources.settings)
     app.state.keyring = Keyring(resources)
-    app.state.waiting_room = WaitingRoom(resources.db)
+    app.state.long_polls = LongPolls(resources.db)
     app.state.models = ModelCache(resources)
     app.state.versions = ActiveVersions(resources.db, app.state.models)
     app.state.decisions = DecisionService(resources.db, app.state.versions)

@@ -141,7 +141,7 @@ def _apply_request(connection):
 def _fork_children_too(address):
     """Have the servers start their workers and their readers here as well."""
     from app.datasets.readers import process
-    from app.jobs import supervisor
+    from app.jobs.worker import supervisor
 
     def start(command, stdin, stdout=1, env=os.environ):
         return ForkedProcess(address, command, dict(env), [stdin, stdout, 2], os.getpgrp())

@@ -14,10 +14,10 @@ from app.cli.startup import freeze_after_startup, open_resources
 from app.data_folder import ADDRESS_FILE
 from app.errors import CannotStart
 from app.http.server.connection import Server
+from app.infra.memory import share_heaps
 from app.infra.resources import Resources
-from app.jobs.memory import share_heaps
 from app.jobs.queue import migrate_queue
-from app.jobs.supervisor import Supervisor
+from app.jobs.worker.supervisor import Supervisor
 
 
 def serve(host: str, port: int, *, demo: bool, worker: bool) -> None:
@@ -34,7 +34,7 @@ def serve(host: str, port: int, *, demo: bool, worker: bool) -> None:
             app = _prepare_app(resources, supervisor)
             on_ready = _demo(resources, url, app) if demo else lambda: _announce(resources, url, new_key)
         announcer = threading.Thread(target=on_ready, daemon=True)
-        Server(app, resources.settings, announcer.start, app.state.waiting_room.close).run([listener])
+        Server(app, resources.settings, announcer.start, app.state.long_polls.close).run([listener])
 
 
 def _prepare_app(resources: Resources, supervisor: Supervisor | None) -> FastAPI:

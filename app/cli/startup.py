@@ -11,11 +11,11 @@ from sqlalchemy.exc import DBAPIError
 from app.errors import CannotStart
 from app.infra.db import cannot_start
 from app.infra.disk import require_room_to_start
+from app.infra.memory import limit_arrow_threads
 from app.infra.migrate import migrate
 from app.infra.resources import Resources
 from app.infra.scratch import sweep_scratch
 from app.infra.storage import DISK_FULL, is_disk_full
-from app.jobs.capacity import limit_arrow_threads
 from app.settings import load_settings
 
 _STARTUP_GC_THRESHOLD = 20_000

@@ -10,11 +10,11 @@ import pyarrow as pa
 from app.cli.startup import freeze_after_startup, open_resources
 from app.cli.warm_up import warm_up
 from app.engine.warmup import warm_scoring, warm_training
+from app.infra.memory import release_large_arrays_at_once
 from app.job_kinds import JOB_KINDS
-from app.jobs import supervisor
-from app.jobs.memory import release_large_arrays_at_once
 from app.jobs.queue import migrate_queue
-from app.jobs.worker import Worker
+from app.jobs.worker import supervisor
+from app.jobs.worker.worker import Worker
 from app.settings import load_settings
 
 log = logging.getLogger(__name__)

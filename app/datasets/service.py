@@ -18,10 +18,10 @@ from app.datasets.schemas import Dataset, DatasetSummary, RowQuery
 from app.datasets.tables import DatasetRecord
 from app.errors import DamagedDataset
 from app.infra.db import Database, find, new_id
+from app.infra.memory import release_memory
 from app.infra.resources import Resources
 from app.infra.storage import CHUNK_BYTES, FileGone, Storage
-from app.jobs import orphans
-from app.jobs.memory import release_memory
+from app.jobs import cleanup
 from app.jobs.service import refuse_if_in_use
 from app.pagination import Page, PageQuery, paginate
 from app.tabular.reading.options import ReadOptions
@@ -40,7 +40,7 @@ def create_dataset(
     """Read the file and store it. If it is refused, or anything fails, nothing is left of it."""
     file_name = re.sub(r".*[/\\]|[\x00-\x1f\ud800-\udfff]", "", file_name[-200:]) or "upload"
     record = DatasetRecord(id=new_id("dataset"), name=name or file_name, file_name=file_name)
-    orphans.reserve(resources.db, folder(record.id))
+    cleanup.reserve(resources.db, folder(record.id))
     try:
         _store_files(resources, record, content, options or ReadOptions())
     except BaseException:
@@ -49,7 +49,7 @@ def create_dataset(
     finally:
         release_memory()
     with resources.db.write() as session:
-        orphans.keep(session, folder(record.id))
+        cleanup.keep(session, folder(record.id))
         session.add(record)
     return _describe(record)
 
@@ -130,5 +130,5 @@ def delete_dataset(resources: Resources, dataset_id: str) -> None:
         record = find(session, DatasetRecord, dataset_id, lock=True)
         refuse_if_in_use(session, record.id)
         session.delete(record)
-        orphans.discard(session, folder(record.id))
+        cleanup.discard(session, folder(record.id))
     resources.storage.delete_folder(folder(record.id))

@@ -20,8 +20,7 @@ from app.evaluations.selection import read_known_rows, refuse_if_too_few_held_ou
 from app.evaluations.tables import EvaluationRecord
 from app.infra.db import Database, find, new_id
 from app.infra.resources import Resources
-from app.jobs.backlog import refuse_if_queue_is_full
-from app.jobs.service import enqueue, refuse_if_in_use
+from app.jobs.service import enqueue, refuse_if_in_use, refuse_if_queue_is_full
 from app.models.dataset_reader import DatasetReader
 from app.models.model import Model
 from app.models.planning.plan import Plan

@@ -19,9 +19,9 @@ from app.http.metrics import LATENCY_BOUNDS, Answer, Interface, Latencies, Metri
 from app.http.routing import Shared, guarded_router, operation
 from app.infra.db import DATABASE_AWAY
 from app.infra.resources import Resources
-from app.jobs.recovery import live_workers
 from app.jobs.service import count_jobs
 from app.jobs.tables import Status
+from app.jobs.worker.recovery import live_workers
 from app.lending.deployments.schemas import Outcome
 from app.models.cache import ModelCache
 

@@ -3,9 +3,9 @@
 from sqlalchemy.orm import Session
 
 from app.infra.db import now
-from app.jobs import bell
+from app.jobs import notifications
+from app.jobs.subtasks import drop_tasks
 from app.jobs.tables import JobRecord, Status
-from app.jobs.tasks import drop_tasks
 
 
 def end_job(session: Session, job: JobRecord, status: Status, error: str | None = None) -> None:
@@ -13,4 +13,4 @@ def end_job(session: Session, job: JobRecord, status: Status, error: str | None 
     if status is Status.SUCCEEDED:
         job.progress = 1.0
     drop_tasks(session, job.id)
-    bell.ring(session)
+    notifications.notify(session)

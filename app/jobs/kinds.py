@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from app.engine.control import Control
 from app.infra.resources import Resources
-from app.jobs.tasks import Crew, TaskRunner
+from app.jobs.subtasks import SubtaskCoordinator, SubtaskRunner
 
 JobResult = dict[str, Any]
 
@@ -21,7 +21,7 @@ class JobContext:
     set_stage: Callable[[str], None]
     folder: str
     """The storage prefix for the files of this attempt. They are kept only if it succeeds."""
-    crew: Crew
+    subtasks: SubtaskCoordinator
 
 
 @dataclass(frozen=True)
@@ -31,5 +31,5 @@ class JobKind:
     """Does the work for a subject's id, and writes no rows. A `Problem` becomes the job's error."""
     publish: Callable[[Session, str, JobResult], None]
     """Records the result, in the transaction that marks the job as succeeded."""
-    open_tasks: Callable[[Resources, str, Control], TaskRunner] | None = None
+    open_subtasks: Callable[[Resources, str, Control], SubtaskRunner] | None = None
     """For a job that divides its work: loads what another worker needs in order to take its tasks."""

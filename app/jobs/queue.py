@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from app.infra.db import Database, cannot_start
-from app.jobs import bell
+from app.jobs import notifications
 
 APPLICATION = "leafpath"
 # Constant, or an upgrade would strand the jobs that the release before it queued.
@@ -33,7 +33,7 @@ def migrate_queue(db: Database) -> None:
 def dispatch(session: Session, job_id: str) -> None:
     options = EnqueueOptions(queue_name=QUEUE, workflow_name=WORKFLOW, app_version=APPLICATION_VERSION)
     _client(session.get_bind().engine).enqueue_in_transaction(session, options, job_id)
-    bell.ring(session)
+    notifications.notify(session)
 
 
 @cache

@@ -28,7 +28,7 @@ async def get_job(job_id: str, request: Request, resources: Shared, wait: Wait =
     job = await run_in_threadpool(service.get_job, resources, job_id)
     if not wait or job.status not in UNFINISHED:
         return job
-    await request.app.state.waiting_room.wait(job_id, wait)
+    await request.app.state.long_polls.wait(job_id, wait)
     return await run_in_threadpool(service.get_job, resources, job_id)
 
 

@@ -5,18 +5,21 @@ from collections.abc import Collection, Iterable
 from sqlalchemy import func, or_, select
 from sqlalchemy.orm import Session
 
-from app.errors import Conflict
+from app.errors import Conflict, TooBusy
 from app.infra.db import Database, find, new_id
 from app.infra.resources import Resources
 from app.jobs.ending import end_job
 from app.jobs.kinds import JobKind
 from app.jobs.queue import dispatch
-from app.jobs.recovery import live_workers
 from app.jobs.schemas import Job, JobQuery
 from app.jobs.tables import UNFINISHED, JobInput, JobRecord, Status
+from app.jobs.worker.recovery import live_workers
 from app.pagination import Page, paginate
+from app.settings import PREFIX
 
 NO_LIVE_WORKER = "no live worker"
+
+_RETRY_SECONDS = 10
 
 
 def enqueue(session: Session, kind: JobKind, subject_id: str, uses: Iterable[str] = ()) -> JobRecord:
@@ -90,3 +93,16 @@ def delete_job(db: Database, job_id: str) -> None:
         if job.status == Status.SUCCEEDED:
             raise Conflict(f"The job made {job.subject_id}. Delete that, and the job goes with it.")
         session.delete(job)
+
+
+def refuse_if_queue_is_full(resources: Resources) -> None:
+    """It takes no lock, so requests that come at the same moment may pass the limit together."""
+    resources.require_room()
+    with resources.db.read() as session:
+        waiting = session.execute(select(func.count()).where(JobRecord.status == Status.QUEUED)).scalar_one()
+    if waiting >= resources.settings.max_queued_jobs:
+        raise TooBusy(
+            f"The queue is full, at {waiting:,} jobs. Try again when some have started, cancel some, "
+            f"add a worker, or raise {PREFIX}MAX_QUEUED_JOBS.",
+            retry_after=_RETRY_SECONDS,
+        )

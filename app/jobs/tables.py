@@ -18,7 +18,7 @@ class Status(StrEnum):
 
 UNFINISHED = (Status.QUEUED, Status.RUNNING)
 
-Terms = dict[str, Any]
+SubtaskArguments = dict[str, Any]
 
 
 def job_folder(job_id: str) -> str:
@@ -74,7 +74,7 @@ class TaskRecord(Base):
     start: Mapped[int] = mapped_column(primary_key=True)
     stop: Mapped[int]
     # What the job's own worker has settled for all the tasks.
-    terms: Mapped[Terms] = mapped_column(JSON)
+    terms: Mapped[SubtaskArguments] = mapped_column(JSON)
     tries: Mapped[int] = mapped_column(default=0)
     worker_id: Mapped[str | None]
     # The attempt that has the task in hand, or whose file is its result.

@@ -12,8 +12,7 @@ from app.engine.control import Control
 from app.errors import Conflict
 from app.infra.db import Database, find, new_id
 from app.infra.resources import Resources
-from app.jobs.backlog import refuse_if_queue_is_full
-from app.jobs.service import enqueue, refuse_if_in_use
+from app.jobs.service import enqueue, refuse_if_in_use, refuse_if_queue_is_full
 from app.jobs.tables import Status, job_folder
 from app.models.dataset_reader import DatasetReader
 from app.models.file import read_model

@@ -7,9 +7,10 @@ that follows as many as that file says. If `fail` is there, its tasks fail. A ca
 import time
 
 from app.cli import main
-from app.jobs import assisting, tasks
+from app.jobs import subtasks
+from app.jobs.worker import helper
 
-perform = tasks.perform
+perform = subtasks.perform
 
 
 def perform_in_view(resources, task, run, control):
@@ -36,5 +37,5 @@ def perform_in_view(resources, task, run, control):
     perform(resources, task, run_in_view, control)
 
 
-tasks.perform = assisting.perform = perform_in_view
+subtasks.perform = helper.perform = perform_in_view
 main()

@@ -13,7 +13,7 @@ from app.infra.migrate import migrate
 from app.infra.resources import Resources
 from app.infra.scratch import scratch_path
 from app.infra.storage import FileGone
-from app.jobs import orphans
+from app.jobs import cleanup
 from app.jobs.tables import OrphanRecord
 from app.settings import Settings
 from tests.lending.lending import book
@@ -28,7 +28,7 @@ def resources(tmp_path, database_server):
     database_url = database_server and database_server.database_for(tmp_path)
     resources = Resources.open(Settings(data_dir=tmp_path, database_url=database_url, storage_url=None))
     migrate(resources.db)
-    orphans.reserve(resources.db, FOLDER)
+    cleanup.reserve(resources.db, FOLDER)
     resources.storage.put(f"{FOLDER}/file", b"rows")
     return resources
 
@@ -36,14 +36,14 @@ def resources(tmp_path, database_server):
 def sweep_much_later(resources):
     with resources.db.write() as session:
         session.execute(update(OrphanRecord).values(due_at=now()))
-    orphans.sweep(resources)
+    cleanup.sweep(resources)
 
 
 @pytest.mark.database
 def test_a_file_is_spared_while_it_is_written_and_once_a_row_names_it(resources):
-    orphans.sweep(resources)
+    cleanup.sweep(resources)
     with resources.db.write() as session:
-        orphans.keep(session, FOLDER)
+        cleanup.keep(session, FOLDER)
     sweep_much_later(resources)
     assert resources.storage.get(f"{FOLDER}/file") == b"rows"
 
@@ -54,7 +54,7 @@ def test_no_row_can_come_to_name_a_file_that_was_swept(resources):
     with pytest.raises(FileGone):
         resources.storage.get(f"{FOLDER}/file")
     with pytest.raises(Unavailable), resources.db.write() as session:
-        orphans.keep(session, FOLDER)
+        cleanup.keep(session, FOLDER)
 
 
 def test_a_wrong_database_beside_the_right_storage_sweeps_only_its_own(server, api, start_server):
@@ -67,7 +67,7 @@ def test_a_wrong_database_beside_the_right_storage_sweeps_only_its_own(server, a
 
     mistaken = start_server(storage_url=files.as_uri(), **QUICK_HEARTBEAT)
     with mistaken.database().write() as session:
-        orphans.discard(session, FOLDER)
+        cleanup.discard(session, FOLDER)
     wait_until(lambda: not mistaken.query("SELECT 1 FROM orphans"))
     assert not stray.exists()
     assert len(theirs) == 4 and all(path.exists() for path in theirs)

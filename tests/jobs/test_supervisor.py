@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from app.jobs import supervisor
+from app.jobs.worker import supervisor
 
 
 def stop(process):

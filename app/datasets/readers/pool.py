@@ -10,7 +10,7 @@ from typing import IO, Any, TypeVar
 import pyarrow as pa
 
 from app.datasets.readers.process import MemoryContended, ReaderGone, ReaderProcess, Usage
-from app.jobs.capacity import memory_capacity
+from app.infra.memory import memory_capacity
 from app.settings import Settings
 from app.tabular.reading.options import Limits, ReadOptions
 

@@ -18,8 +18,7 @@ from pydantic_core import to_jsonable_python
 
 from app.datasets.readers.protocol import Kind, receive, send, send_json
 from app.errors import Problem
-from app.jobs.capacity import limit_arrow_threads
-from app.jobs.memory import release_memory, share_heaps
+from app.infra.memory import limit_arrow_threads, release_memory, share_heaps
 from app.tabular.reading.options import Limits, ReadOptions
 from app.tabular.reading.reader import read_as_written, read_file
 from app.tabular.table import table_blocks

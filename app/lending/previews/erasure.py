@@ -17,7 +17,7 @@ from sqlalchemy.orm import Session
 from app.infra.db import new_id
 from app.infra.resources import Resources
 from app.infra.storage import FileGone
-from app.jobs import orphans
+from app.jobs import cleanup
 from app.jobs.kinds import JobResult
 from app.jobs.tables import job_folder
 from app.lending.decisions.tables import DecisionRecord, index_digest
@@ -67,7 +67,7 @@ def apply(resources: Resources, preview_id: str) -> None:
     """Rewrite the preview, if it is marked and has a result."""
     while (record := _read(resources, preview_id)) and record.pending_erasure and record.file_key:
         folder = f"{job_folder(record.job_id)}/{new_id('erasure')}"
-        orphans.reserve(resources.db, folder)
+        cleanup.reserve(resources.db, folder)
         try:
             result = without_erased(
                 resources, record, {"report": record.report, "file_key": record.file_key}, folder
@@ -127,7 +127,7 @@ def _swap(resources: Resources, read: PreviewRecord, result: JobResult, folder: 
     """Store the result unless the preview has changed since it was `read`, and return the unused folder."""
     with resources.db.write() as session:
         record = session.get(PreviewRecord, read.id, with_for_update={"of": PreviewRecord})
-        orphans.keep(session, folder)
+        cleanup.keep(session, folder)
         unused = folder
         if record and (record.file_key, record.pending_erasure) == (read.file_key, read.pending_erasure):
             if record.file_key and record.file_key != result["file_key"]:
@@ -137,7 +137,7 @@ def _swap(resources: Resources, read: PreviewRecord, result: JobResult, folder: 
                 result["file_key"],
                 None,
             )
-        orphans.discard(session, unused)
+        cleanup.discard(session, unused)
     return unused
 
 

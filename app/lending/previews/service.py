@@ -8,8 +8,7 @@ from app.datasets.tables import DatasetRecord
 from app.errors import Conflict
 from app.infra.db import Database, find, new_id
 from app.infra.resources import Resources
-from app.jobs.backlog import refuse_if_queue_is_full
-from app.jobs.service import enqueue, refuse_if_in_use
+from app.jobs.service import enqueue, refuse_if_in_use, refuse_if_queue_is_full
 from app.jobs.tables import job_folder
 from app.lending.deployments.active import LoadedVersion
 from app.lending.deployments.version_config import draft_version

@@ -10,7 +10,7 @@ from app.engine.data import TrainingSet
 from app.engine.ensemble import Ensemble
 from app.engine.jit import Bytes
 from app.errors import Notice
-from app.jobs.tasks import Crew, TaskRunner
+from app.jobs.subtasks import SubtaskCoordinator, SubtaskRunner
 from app.models.planning.params import Params
 from app.models.results import TrainingResults
 from app.settings import Settings
@@ -40,7 +40,7 @@ class FitContext(NamedTuple):
     feature_names: Sequence[str]
     seed: int
     control: Control
-    crew: Crew | None = None
+    subtasks: SubtaskCoordinator | None = None
     """Other workers that may take part."""
 
 
@@ -91,6 +91,6 @@ class Learner(ABC):
     def check_limits(self, settings: Settings) -> None:  # noqa: B027 (most algorithms have none)
         """Raise a 422 if the parameters ask for more than this server allows."""
 
-    def open_subtasks(self, data: TrainingSet, context: FitContext) -> TaskRunner:
-        """Return what runs a share of the fit on another worker, for a learner that uses its `crew`."""
+    def open_subtasks(self, data: TrainingSet, context: FitContext) -> SubtaskRunner:
+        """Return what runs a share of the fit on another worker, for a learner that uses its `subtasks`."""
         raise NotImplementedError

@@ -16,8 +16,8 @@ from app.engine.forest import Planter, Stand, join_stands
 from app.engine.joining import MOST_BYTES_IN_MEMORY
 from app.engine.trees import Trees
 from app.errors import InvalidInput
-from app.jobs.tables import Terms
-from app.jobs.tasks import Crew, TaskRunner
+from app.jobs.subtasks import SubtaskCoordinator, SubtaskRunner
+from app.jobs.tables import SubtaskArguments
 from app.models.learners.base import MAX_CELLS_IN_MEMORY, FitContext, Fitted, Learner, Sample, TrainingSize
 from app.models.planning.params import ForestParams
 from app.models.results import NodeSize, TrainingResults, TuningTrial
@@ -47,7 +47,7 @@ class ForestLearner(Learner):
     fits_on_bins = True
 
     def fit(self, data: TrainingSet, context: FitContext) -> Fitted:
-        grow: forest.Grow = partial(_grow_with, context.crew) if context.crew else Planter.grow
+        grow: forest.Grow = partial(_grow_with, context.subtasks) if context.subtasks else Planter.grow
         grown = forest.fit_forest(data, self._engine_params, context.seed, context.control, grow)
         findings = TrainingResults()
         if tried := grown.node_sizes:
@@ -84,7 +84,7 @@ class ForestLearner(Learner):
             message = f"A forest may have {limit:,} trees. Ask for fewer, or raise {PREFIX}MAX_TREES."
             raise InvalidInput.at("params.n_trees", message)
 
-    def open_subtasks(self, data: TrainingSet, context: FitContext) -> TaskRunner:
+    def open_subtasks(self, data: TrainingSet, context: FitContext) -> SubtaskRunner:
         return _runner(Planter(data, self._engine_params, context.seed, context.control))
 
     @property
@@ -93,17 +93,21 @@ class ForestLearner(Learner):
 
 
 def _grow_with(
-    crew: Crew, planter: Planter, params: forest.ForestParams, numbers: range, control: Control
+    subtasks: SubtaskCoordinator,
+    planter: Planter,
+    params: forest.ForestParams,
+    numbers: range,
+    control: Control,
 ) -> Iterator[Stand]:
     assert isinstance(params.max_features, int)
     seconds = _SECONDS_PER_CELL * max(planter.data.n_rows * params.sample_fraction, 1) * params.max_features
-    if not crew.divide(numbers, seconds, asdict(params)):
+    if not subtasks.divide(numbers, seconds, asdict(params)):
         return planter.grow(params, numbers, control)
-    return map(_read_stand, crew.gather(_runner(planter), control))
+    return map(_read_stand, subtasks.gather(_runner(planter), control))
 
 
-def _runner(planter: Planter) -> TaskRunner:
-    def run(terms: Terms, numbers: range, path: Path, control: Control) -> None:
+def _runner(planter: Planter) -> SubtaskRunner:
+    def run(terms: SubtaskArguments, numbers: range, path: Path, control: Control) -> None:
         _write_stand(
             join_stands(planter.grow(forest.ForestParams(**terms), numbers, control), len(numbers)), path
         )

@@ -10,7 +10,7 @@ from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.jit import Floats, Ints
 from app.engine.trees import Trees
-from app.jobs.tasks import Crew
+from app.jobs.subtasks import SubtaskCoordinator
 from app.models.learners.base import FitContext, Fitted
 from app.models.model import Model, count_categories
 from app.models.planning.plan import Plan
@@ -54,11 +54,15 @@ def encode_training_rows(
 
 
 def grow_model(
-    plan: Plan, encoder: Encoder, data: TrainingSet, control: Control, crew: Crew | None = None
+    plan: Plan,
+    encoder: Encoder,
+    data: TrainingSet,
+    control: Control,
+    subtasks: SubtaskCoordinator | None = None,
 ) -> tuple[Model, Fitted]:
     """Fit the plan's learner, and return the model with all else that the learner found."""
     started = time.perf_counter()
-    fitted = plan.learner.fit(data, FitContext(encoder.names, plan.seed, control, crew))
+    fitted = plan.learner.fit(data, FitContext(encoder.names, plan.seed, control, subtasks))
     fitted.findings.fit_seconds = round(time.perf_counter() - started, 4)
     _round_date_thresholds(fitted.ensemble.trees, encoder, data)
     return Model(

@@ -7,7 +7,7 @@ from app.infra.db import find
 from app.infra.resources import Resources
 from app.infra.scratch import scratch_path
 from app.jobs.kinds import JobContext, JobKind, JobResult
-from app.jobs.tasks import TaskRunner
+from app.jobs.subtasks import SubtaskRunner
 from app.models.dataset_reader import DatasetReader
 from app.models.file import write_model
 from app.models.learners.base import FitContext
@@ -22,7 +22,7 @@ def _run(context: JobContext, model_id: str) -> JobResult:
     resources = context.resources
     context.set_stage("training")
     control = context.control.part(0, 0.97)
-    model, plan, findings, evidence = train(*_open(resources, model_id, control), control, context.crew)
+    model, plan, findings, evidence = train(*_open(resources, model_id, control), control, context.subtasks)
 
     context.set_stage("saving")
     key = f"{context.folder}/model.leafpath"
@@ -51,7 +51,7 @@ def _open(
     return plan, source, holdout_source
 
 
-def _open_tasks(resources: Resources, model_id: str, control: Control) -> TaskRunner:
+def _open_subtasks(resources: Resources, model_id: str, control: Control) -> SubtaskRunner:
     plan, source, _ = _open(resources, model_id, control)
     training = load_rows(plan, source, None, control).training
     return plan.learner.open_subtasks(training, FitContext(plan.features, plan.seed, control))
@@ -62,4 +62,4 @@ def _publish(session: Session, model_id: str, result: JobResult) -> None:
     record.file_key, record.plan, record.findings = result["file_key"], result["plan"], result["findings"]
 
 
-TRAINING = JobKind("training", _run, _publish, _open_tasks)
+TRAINING = JobKind("training", _run, _publish, _open_subtasks)

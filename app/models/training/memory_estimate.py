@@ -9,7 +9,7 @@ import pyarrow as pa
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.errors import TooLarge
-from app.jobs.capacity import memory_capacity
+from app.infra.memory import memory_capacity
 from app.models.dataset_reader import DatasetReader
 from app.models.learners.base import FitContext, Sample, TrainingSize
 from app.models.planning.plan import Plan

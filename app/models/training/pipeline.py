@@ -17,8 +17,8 @@ from app.engine.jit import Flags, Floats, Ints
 from app.engine.out_of_bag import score_out_of_bag
 from app.engine.spilling import SpilledColumns
 from app.errors import Notice
-from app.jobs.memory import release_memory
-from app.jobs.tasks import Crew
+from app.infra.memory import release_memory
+from app.jobs.subtasks import SubtaskCoordinator
 from app.models.dataset_reader import DatasetReader
 from app.models.learners.base import MAX_CELLS_IN_MEMORY, Fitted
 from app.models.metrics import measure, trace_curve
@@ -78,12 +78,16 @@ class _Rows(NamedTuple):
 
 
 def train(
-    plan: Plan, source: DatasetReader, holdout_source: DatasetReader | None, control: Control, crew: Crew
+    plan: Plan,
+    source: DatasetReader,
+    holdout_source: DatasetReader | None,
+    control: Control,
+    subtasks: SubtaskCoordinator,
 ) -> Trained:
     rows = load_rows(plan, source, holdout_source, control)
     n_folds = plan.cross_validation.folds if plan.cross_validation else 0
     own_part = control.part(0, 1 / (1 + n_folds))
-    model, fitted = grow_model(plan, rows.encoder, rows.training, own_part.part(0, 0.7), crew)
+    model, fitted = grow_model(plan, rows.encoder, rows.training, own_part.part(0, 0.7), subtasks)
     _release_if_large(source)
     model = with_competing_splits(model, fitted, rows.training, own_part.part(0.7, 0.8))
     model = replace(model, stored_usual_inputs=rows.usual_inputs)

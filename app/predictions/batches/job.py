@@ -15,7 +15,7 @@ def _run(context: JobContext, batch_id: str) -> JobResult:
     scorer = Scorer(context.resources, batch_id, context.control.part(0, 0.97))
     key = f"{context.folder}/predictions.{scorer.batch.format}"
     with scratch_path() as path:
-        rows = write_result(scorer.score_all(context.crew), path, scorer.batch.format)
+        rows = write_result(scorer.score_all(context.subtasks), path, scorer.batch.format)
         context.set_stage("saving")
         context.resources.storage.put(key, path)
     return {"rows": rows, "file_key": key}
@@ -26,4 +26,4 @@ def _publish(session: Session, batch_id: str, result: JobResult) -> None:
     record.rows, record.file_key = result["rows"], result["file_key"]
 
 
-BATCH_PREDICTION = JobKind("batch_prediction", _run, _publish, open_tasks=Scorer)
+BATCH_PREDICTION = JobKind("batch_prediction", _run, _publish, open_subtasks=Scorer)

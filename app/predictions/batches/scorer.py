@@ -10,8 +10,8 @@ import pyarrow as pa
 from app.engine.control import Control
 from app.infra.db import find
 from app.infra.resources import Resources
-from app.jobs.tables import Terms
-from app.jobs.tasks import Crew
+from app.jobs.subtasks import SubtaskCoordinator
+from app.jobs.tables import SubtaskArguments
 from app.models.dataset_reader import MOST_CHUNK_ROWS, Chunk, DatasetReader
 from app.models.service import load_model
 from app.predictions.batches.columns import join, score_columns
@@ -35,13 +35,13 @@ class Scorer:
         self._unread: Iterator[Chunk] | None = None
         self._next_row = self._last_stop = 0
 
-    def score_all(self, crew: Crew) -> Iterator[pa.Table]:
+    def score_all(self, subtasks: SubtaskCoordinator) -> Iterator[pa.Table]:
         blocks = range(math.ceil(self._source.n_rows / self._block))
-        if crew.divide(blocks, self._block * self._seconds_a_row(), {"block": self._block}):
-            return chain.from_iterable(map(_read_tables, crew.gather(self, self._control)))
+        if subtasks.divide(blocks, self._block * self._seconds_a_row(), {"block": self._block}):
+            return chain.from_iterable(map(_read_tables, subtasks.gather(self, self._control)))
         return (self._score(chunk, chunk.control) for chunk in self._chunks(self._control))
 
-    def __call__(self, terms: Terms, blocks: range, path: Path, control: Control) -> None:
+    def __call__(self, terms: SubtaskArguments, blocks: range, path: Path, control: Control) -> None:
         """Carry out one task. It has the chunks that start in its blocks."""
         rows = range(blocks.start * terms["block"], min(blocks.stop * terms["block"], self._source.n_rows))
         with pa.OSFile(str(path), "wb") as file:

@@ -5,11 +5,11 @@ from contextlib import suppress
 from functools import partial
 
 from app.infra.db import DATABASE_AWAY, Database
-from app.jobs import bell
+from app.jobs import notifications
 from app.jobs.service import unfinished_among
 
 
-class WaitingRoom:
+class LongPolls:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._waiters: dict[asyncio.Event, str] = {}
@@ -23,7 +23,9 @@ class WaitingRoom:
         self._waiters[over] = job_id
         self._news.set()  # it may have ended just now
         if self._watcher is None:
-            bell.listen(self._db, partial(asyncio.get_running_loop().call_soon_threadsafe, self._news.set))
+            notifications.listen(
+                self._db, partial(asyncio.get_running_loop().call_soon_threadsafe, self._news.set)
+            )
         if self._watcher is None or self._watcher.done():
             self._watcher = asyncio.create_task(self._watch())
         try:
@@ -42,7 +44,7 @@ class WaitingRoom:
             for over, job_id in waiters.items():
                 if job_id not in unfinished:
                     over.set()
-            await _at_most(bell.UNHEARD_SECONDS, self._news)
+            await _at_most(notifications.UNHEARD_SECONDS, self._news)
 
     def _worth_waiting_for(self, job_ids: set[str]) -> set[str]:
         if self._closed:

@@ -6,14 +6,14 @@ from threading import Semaphore
 
 import pytest
 
-from app.jobs import bell
+from app.jobs import notifications
 from tests.api import Api, answer
 from tests.lending.lending import book
 
 
 def listen(server):
     rings = Semaphore(0)
-    bell.listen(server.database(), rings.release)
+    notifications.listen(server.database(), rings.release)
     assert rings.acquire(timeout=30)  # it has begun to listen
     return rings
 
@@ -23,7 +23,7 @@ def test_every_listener_hears_of_a_job_and_of_its_end_and_not_of_a_rollback(star
     server = start_server("--no-worker")
     api, listeners = Api(server.client), [listen(server), listen(server)]
     with suppress(LookupError), server.database().write() as session:
-        bell.ring(session)
+        notifications.notify(session)
         raise LookupError
     dataset = api.upload(book(100))
     assert not any(rings.acquire(blocking=False) for rings in listeners)

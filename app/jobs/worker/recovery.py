@@ -11,10 +11,10 @@ from sqlalchemy.orm import Session
 
 from app.infra.db import now
 from app.infra.resources import Resources
-from app.jobs import orphans, queue
+from app.jobs import cleanup, queue
 from app.jobs.ending import end_job
+from app.jobs.subtasks import release_tasks
 from app.jobs.tables import JobRecord, Status, TaskRecord, WorkerRecord, attempt_folder
-from app.jobs.tasks import release_tasks
 from app.settings import Settings
 
 MAX_MISSED_BEATS = 8
@@ -97,7 +97,7 @@ def _database_time(session: Session) -> datetime:
 
 
 def _release(session: Session, job: JobRecord, *, crashed: bool) -> None:
-    orphans.discard(session, attempt_folder(job.id, str(job.attempt_id)))
+    cleanup.discard(session, attempt_folder(job.id, str(job.attempt_id)))
     job.worker_id = job.attempt_id = None
     if job.ended:
         return

@@ -28,7 +28,7 @@ def outlast(
         control.check()
 
 
-class PatientStorage(Storage):
+class RetryingStorage(Storage):
     """Repeats each read and write through an outage, so that the job keeps the work that it has done."""
 
     def __init__(self, storage: Storage, control: Control, pause_seconds: float) -> None:

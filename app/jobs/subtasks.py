@@ -19,17 +19,17 @@ from app.infra.db import new_id, persist
 from app.infra.resources import Resources
 from app.infra.scratch import scratch_path
 from app.infra.storage import FileGone
-from app.jobs import orphans
-from app.jobs.tables import JobRecord, Status, TaskRecord, Terms, WorkerRecord, job_folder
+from app.jobs import cleanup
+from app.jobs.tables import JobRecord, Status, SubtaskArguments, TaskRecord, WorkerRecord, job_folder
 
 MAX_TASKS = 200
 WAIT_SECONDS = 0.1
 
-TaskRunner = Callable[[Terms, range, Path, Control], None]
+SubtaskRunner = Callable[[SubtaskArguments, range, Path, Control], None]
 """Writes the result for a range of items to the path. Every worker must write the same."""
 
 
-class Crew:
+class SubtaskCoordinator:
     """The workers that can share a job, as seen from the attempt that runs it."""
 
     def __init__(self, resources: Resources, job_id: str, attempt_id: str, worker_id: str) -> None:
@@ -37,14 +37,14 @@ class Crew:
         self._job_id, self._attempt_id, self._worker_id = job_id, attempt_id, worker_id
         self._tasks = select(TaskRecord).filter_by(job_id=job_id).order_by(TaskRecord.start)
 
-    def divide(self, items: range, seconds_each: float, terms: Terms) -> bool:
+    def divide(self, items: range, seconds_each: float, terms: SubtaskArguments) -> bool:
         """Offer the items as tasks, unless that gains nothing. `seconds_each` is a guess, for one core."""
         settings = self._resources.settings
         rounds = max(settings.task_seconds / seconds_each, len(items) / MAX_TASKS / settings.threads)
         size = math.ceil(rounds) * settings.threads
         return len(items) >= 2 * size and persist(partial(self._offer, items, size, terms))
 
-    def gather(self, run: TaskRunner, control: Control) -> Iterator[Path]:
+    def gather(self, run: SubtaskRunner, control: Control) -> Iterator[Path]:
         """Work until every task is done, then give their results in order. Each path lasts until the next."""
         tasks = persist(self._list)
         while (n_done := sum(task.done for task in tasks)) < len(tasks):
@@ -66,7 +66,7 @@ class Crew:
                     run(task.terms, range(task.start, task.stop), path, control.part(1, 1))
                 yield path
 
-    def _offer(self, items: range, size: int, terms: Terms) -> bool:
+    def _offer(self, items: range, size: int, terms: SubtaskArguments) -> bool:
         with self._db.write() as session:
             self._confirm_job(session)
             if earlier := session.scalars(self._tasks).all():
@@ -106,7 +106,7 @@ def take(session: Session, candidates: Select[TaskRecord], worker_id: str) -> Ta
     return task
 
 
-def perform(resources: Resources, task: TaskRecord, run: TaskRunner, control: Control) -> None:
+def perform(resources: Resources, task: TaskRecord, run: SubtaskRunner, control: Control) -> None:
     """Carry out a claimed task, and store its result."""
     with scratch_path() as path:
         run(task.terms, range(task.start, task.stop), path, control)
@@ -118,7 +118,7 @@ def _finish(resources: Resources, task: TaskRecord) -> None:
     ours = update(TaskRecord).filter_by(job_id=task.job_id, attempt_id=task.attempt_id)
     with resources.db.write() as session:
         if not session.scalar(ours.values(done=True, worker_id=None).returning(TaskRecord.done)):
-            orphans.discard(session, _attempt_folder(task))
+            cleanup.discard(session, _attempt_folder(task))
 
 
 def release_tasks(session: Session, *held: ColumnElement[bool]) -> None:
@@ -128,7 +128,7 @@ def release_tasks(session: Session, *held: ColumnElement[bool]) -> None:
 
 def drop_tasks(session: Session, job_id: str) -> None:
     if session.scalars(delete(TaskRecord).filter_by(job_id=job_id).returning(TaskRecord.start)).all():
-        orphans.discard(session, _folder(job_id))
+        cleanup.discard(session, _folder(job_id))
 
 
 def _folder(job_id: str) -> str:

@@ -11,13 +11,13 @@ from app.errors import OutOfSpace, Problem
 from app.infra.db import DATABASE_AWAY, new_id, now, persist
 from app.infra.resources import Resources
 from app.infra.storage import DISK_FULL, is_disk_full
-from app.jobs import orphans
+from app.jobs import cleanup
 from app.jobs.ending import end_job
 from app.jobs.kinds import JobContext, JobKind, JobResult
-from app.jobs.outages import PatientStorage, outlast
+from app.jobs.subtasks import SubtaskCoordinator
 from app.jobs.tables import JobRecord, Status, attempt_folder
-from app.jobs.tasks import Crew
 from app.jobs.watching import stop_unless
+from app.jobs.worker.storage import RetryingStorage, outlast
 
 # Less than uploads need, so that an upload which is refused ends no job.
 _SHARE_OF_FREE_DISK = 0.5
@@ -34,7 +34,7 @@ class Attempt:
         self._folder = attempt_folder(job.id, self._id)
         self._control = Control(resources.settings.threads, self._set_progress)
         self._pause_seconds = resources.settings.heartbeat_seconds
-        self._storage = PatientStorage(resources.storage, self._control, self._pause_seconds)
+        self._storage = RetryingStorage(resources.storage, self._control, self._pause_seconds)
         self._resources = replace(resources, storage=self._storage)
         self._progress = 0.0
         self._stage: str | None = None
@@ -61,7 +61,7 @@ class Attempt:
         persist(partial(self._give_up, cause))
 
     def _work(self, kind: JobKind) -> JobResult:
-        crew = Crew(self._resources, self._job.id, self._id, self._worker_id)
+        crew = SubtaskCoordinator(self._resources, self._job.id, self._id, self._worker_id)
         context = JobContext(self._resources, self._control, self._set_stage, self._folder, crew)
         with stop_unless(self._report, self._control):
             run = partial(kind.run, context, self._job.subject_id)
@@ -79,7 +79,7 @@ class Attempt:
 
     def _give_up(self, cause: str | None) -> None:
         with self._db.write() as session:
-            orphans.discard(session, self._folder)
+            cleanup.discard(session, self._folder)
             if job := self._locked_job(session):
                 job.worker_id = None
                 if job.status == Status.RUNNING:

@@ -27,7 +27,7 @@ _CHANNEL = "leafpath_jobs"
 log = logging.getLogger(__name__)
 
 
-def ring(session: Session) -> None:
+def notify(session: Session) -> None:
     """It sounds when the caller's transaction commits."""
     url = session.get_bind().engine.url
     if url.drivername == "sqlite":

@@ -1,9 +1,14 @@
 """Give the memory that a job has freed back to the system."""
 
 import ctypes
+import os
 import platform
+import resource
+from pathlib import Path
 
 import pyarrow as pa
+
+from app.infra.cgroups import memory_limits, usable_cores
 
 _IS_GLIBC = platform.libc_ver()[0] == "glibc"
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
@@ -31,3 +36,15 @@ def release_memory() -> None:
     pa.default_memory_pool().release_unused()
     if _IS_GLIBC:
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def memory_capacity() -> int:
+    """The least of the machine's memory, a container's limit and the process's own."""
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    own = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    return min([physical, *memory_limits(Path("/")), *(limit for limit in own if limit > 0)])
+
+
+def limit_arrow_threads() -> None:
+    """Arrow sizes its pool by the machine's cores, whatever a container's CPU quota is."""
+    pa.set_cpu_count(min(pa.cpu_count(), usable_cores()))

@@ -8,11 +8,11 @@ from sqlalchemy import Select, select
 
 from app.engine.control import Control, Stopped
 from app.infra.db import persist
+from app.infra.memory import release_memory
 from app.infra.resources import Resources
 from app.jobs.kinds import JobKind
-from app.jobs.memory import release_memory
+from app.jobs.subtasks import perform, release_tasks, take
 from app.jobs.tables import UNFINISHED, JobRecord, TaskRecord
-from app.jobs.tasks import perform, release_tasks, take
 from app.jobs.watching import stop_unless
 
 # After that a task is left to its job's own worker, whose error or crash is then the job's.

@@ -10,14 +10,14 @@ from functools import partial
 from sqlalchemy import select
 
 from app.infra.db import DATABASE_AWAY, new_id, persist
+from app.infra.memory import release_memory
 from app.infra.resources import Resources
-from app.jobs import bell, orphans, queue
-from app.jobs.assisting import Assistant
-from app.jobs.attempt import Attempt
+from app.jobs import cleanup, notifications, queue
 from app.jobs.kinds import JobKind
-from app.jobs.memory import release_memory
-from app.jobs.recovery import MAX_CRASHES, Heartbeat
 from app.jobs.tables import JobRecord, Status
+from app.jobs.worker.attempt import Attempt
+from app.jobs.worker.helper import Assistant
+from app.jobs.worker.recovery import MAX_CRASHES, Heartbeat
 
 LOOK_SECONDS = 0.02
 ASSIST_SECONDS = 0.25
@@ -41,7 +41,7 @@ class Worker:
     def start(self) -> None:
         self._heartbeat.beat()
         queue.start_consuming(self._resources.db, self._id, self._capacity, self._run_job)
-        bell.listen(self._resources.db, self._news.set)
+        notifications.listen(self._resources.db, self._news.set)
 
     def run_until(self, stop: threading.Event) -> None:
         """Work, then hand back the jobs in hand. Their threads live on, so the process must exit next."""
@@ -65,12 +65,12 @@ class Worker:
         self._heartbeat.recover_lost_jobs()
 
     def _tidy(self) -> None:
-        orphans.sweep(self._resources)
+        cleanup.sweep(self._resources)
         queue.prune(self._resources.db)
 
     def _look_for_jobs(self, stop: threading.Event) -> None:
         """Start jobs promptly; DBOS itself looks once a second."""
-        self._news.wait(bell.UNHEARD_SECONDS)
+        self._news.wait(notifications.UNHEARD_SECONDS)
         self._news.clear()
         # Again and again, because DBOS counts a job's place as free only a moment after the job has ended.
         while len(self._attempts) < self._capacity and self._is_any_queued() and not stop.is_set():
