@@ -143,8 +143,9 @@ def _fork_children_too(address):
     from app.datasets.readers import process
     from app.jobs.worker import supervisor
 
-    def start(command, stdin, stdout=1, env=os.environ):
-        return ForkedProcess(address, command, dict(env), [stdin, stdout, 2], os.getpgrp())
+    def start(command, stdin, stdout=1, env=os.environ, start_new_session=False):
+        group = 0 if start_new_session else os.getpgrp()
+        return ForkedProcess(address, command, dict(env), [stdin, stdout, 2], group)
 
     for module in supervisor, process:
         module.subprocess = SimpleNamespace(Popen=start, TimeoutExpired=subprocess.TimeoutExpired)
