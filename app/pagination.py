@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Select
 from sqlalchemy.orm import Session
 
-from app.infra.db import RecordT
+from app.infra.db.records import RecordT
 from app.schemas import ResponseBody, worded_pattern
 
 BAD_CURSOR = "Give the `next_cursor` of the page before, or leave it out."

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from app.infra.db import Base
+from app.infra.db.records import Base
 
 context.configure(connection=context.config.attributes["connection"], target_metadata=Base.metadata)
 context.run_migrations()

@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 from sqlalchemy import text
 
-from app.infra.db import Database
+from app.infra.db.database import Database
 from app.settings import Settings
 from tests.fork_server import ForkedProcess
 

@@ -11,7 +11,8 @@ from app.auth.schemas import Key, KeyRequest, NewKey
 from app.auth.scopes import Scope
 from app.auth.tables import KeyRecord
 from app.data_folder import KEY_FILE
-from app.infra.db import Database, find, new_id, now
+from app.infra.db.database import Database
+from app.infra.db.records import find, new_id, now
 from app.infra.resources import Resources
 from app.pagination import Page, PageQuery, paginate
 

@@ -9,7 +9,7 @@ from alembic.util import CommandError
 from sqlalchemy.exc import DBAPIError
 
 from app.errors import CannotStart
-from app.infra.db import cannot_start
+from app.infra.db.errors import cannot_start
 from app.infra.disk import require_room_to_start
 from app.infra.memory import limit_arrow_threads
 from app.infra.migrate import migrate

@@ -17,7 +17,8 @@ from app.datasets.readers.pool import reader_pool
 from app.datasets.schemas import Dataset, DatasetSummary, RowQuery
 from app.datasets.tables import DatasetRecord
 from app.errors import DamagedDataset
-from app.infra.db import Database, find, new_id
+from app.infra.db.database import Database
+from app.infra.db.records import find, new_id
 from app.infra.memory import release_memory
 from app.infra.resources import Resources
 from app.infra.storage import CHUNK_BYTES, FileGone, Storage

@@ -3,7 +3,7 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.infra.db import Record
+from app.infra.db.records import Record
 
 
 class DatasetRecord(Record):

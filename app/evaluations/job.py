@@ -13,7 +13,7 @@ from app.evaluations.reports import EvaluationOptions, make_report
 from app.evaluations.schemas import ModelReport, Results
 from app.evaluations.selection import KnownRows, group_rows, read_known_rows, refuse_if_too_few_unseen
 from app.evaluations.tables import EvaluationRecord
-from app.infra.db import find
+from app.infra.db.records import find
 from app.infra.resources import Resources
 from app.infra.storage import FileGone
 from app.jobs.kinds import JobContext, JobKind, JobResult

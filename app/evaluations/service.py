@@ -18,7 +18,8 @@ from app.evaluations.schemas import (
 )
 from app.evaluations.selection import read_known_rows, refuse_if_too_few_held_out
 from app.evaluations.tables import EvaluationRecord
-from app.infra.db import Database, find, new_id
+from app.infra.db.database import Database
+from app.infra.db.records import find, new_id
 from app.infra.resources import Resources
 from app.jobs.service import enqueue, refuse_if_in_use, refuse_if_queue_is_full
 from app.models.dataset_reader import DatasetReader

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app.errors import Fault, InvalidInput, NotFound, OutOfSpace, Problem, TooBusy, Unauthorized, Unavailable
-from app.infra.db import DATABASE_AWAY, is_database_full
+from app.infra.db.errors import DATABASE_AWAY, is_database_full
 from app.infra.storage import DISK_FULL, is_disk_full
 from app.schemas import ResponseBody, invalid_input
 

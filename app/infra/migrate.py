@@ -9,7 +9,8 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from app.errors import CannotStart
-from app.infra.db import Database, cannot_start
+from app.infra.db.database import Database
+from app.infra.db.errors import cannot_start
 
 POSTGRESQL_LOCK = 0x1EAF
 _FOLDER = Path(__file__).parents[2] / "migrations"

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from app.infra.db import DATABASE_AWAY, Result
+from app.infra.db.errors import DATABASE_AWAY, Result
 
 REFRESH_SECONDS = 1.0
 

@@ -5,7 +5,8 @@ from functools import partial
 
 from sqlalchemy import select
 
-from app.infra.db import Base, Database
+from app.infra.db.database import Database
+from app.infra.db.records import Base
 from app.infra.disk import require_free
 from app.infra.storage import Storage
 from app.settings import Settings

@@ -17,7 +17,7 @@ from prometheus_client.utils import floatToGoString
 from app.auth.scopes import Scope
 from app.http.metrics import LATENCY_BOUNDS, Answer, Interface, Latencies, Metrics
 from app.http.routing import Shared, guarded_router, operation
-from app.infra.db import DATABASE_AWAY
+from app.infra.db.errors import DATABASE_AWAY
 from app.infra.resources import Resources
 from app.jobs.service import count_jobs
 from app.jobs.tables import Status

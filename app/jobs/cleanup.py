@@ -11,7 +11,8 @@ from sqlalchemy import Connection, delete, event, insert, select, update
 from sqlalchemy.orm import Session
 
 from app.errors import Unavailable
-from app.infra.db import Database, new_id, now
+from app.infra.db.database import Database
+from app.infra.db.records import new_id, now
 from app.infra.resources import Resources
 from app.jobs.tables import JobRecord, OrphanRecord, job_folder
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy.orm import Session
 
-from app.infra.db import now
+from app.infra.db.records import now
 from app.jobs import notifications
 from app.jobs.subtasks import drop_tasks
 from app.jobs.tables import JobRecord, Status

@@ -4,7 +4,8 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 
-from app.infra.db import DATABASE_AWAY, Database
+from app.infra.db.database import Database
+from app.infra.db.errors import DATABASE_AWAY
 from app.jobs import notifications
 from app.jobs.service import unfinished_among
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from sqlalchemy import URL, Engine, event, text
 from sqlalchemy.orm import Session
 
-from app.infra.db import Database
+from app.infra.db.database import Database
 
 UNHEARD_SECONDS = 1.0
 """How often a listener looks, in case it has missed the bell."""

@@ -12,7 +12,8 @@ from sqlalchemy import Engine
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
-from app.infra.db import Database, cannot_start
+from app.infra.db.database import Database
+from app.infra.db.errors import cannot_start
 from app.jobs import notifications
 
 APPLICATION = "leafpath"

@@ -6,7 +6,8 @@ from sqlalchemy import func, or_, select
 from sqlalchemy.orm import Session
 
 from app.errors import Conflict, TooBusy
-from app.infra.db import Database, find, new_id
+from app.infra.db.database import Database
+from app.infra.db.records import find, new_id
 from app.infra.resources import Resources
 from app.jobs.ending import end_job
 from app.jobs.kinds import JobKind

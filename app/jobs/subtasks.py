@@ -15,7 +15,8 @@ from sqlalchemy import ColumnElement, Select, delete, func, select, update
 from sqlalchemy.orm import Session
 
 from app.engine.control import Control, Stopped
-from app.infra.db import new_id, persist
+from app.infra.db.errors import persist
+from app.infra.db.records import new_id
 from app.infra.resources import Resources
 from app.infra.scratch import scratch_path
 from app.infra.storage import FileGone

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import JSON, ForeignKey, Index
 from sqlalchemy.orm import Mapped, declared_attr, mapped_column, relationship
 
-from app.infra.db import Base, Record
+from app.infra.db.records import Base, Record
 
 
 class Status(StrEnum):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from app.engine.control import Control
-from app.infra.db import persist
+from app.infra.db.errors import persist
 
 CHECK_SECONDS = 0.1
 

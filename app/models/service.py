@@ -10,7 +10,8 @@ from sqlalchemy.orm import Session
 from app.datasets.tables import DatasetRecord
 from app.engine.control import Control
 from app.errors import Conflict
-from app.infra.db import Database, find, new_id
+from app.infra.db.database import Database
+from app.infra.db.records import find, new_id
 from app.infra.resources import Resources
 from app.jobs.service import enqueue, refuse_if_in_use, refuse_if_queue_is_full
 from app.jobs.tables import Status, job_folder

@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
 from app.http.routing import Shared, guarded_router, operation
-from app.infra.db import now
+from app.infra.db.records import now
 from app.web.loading import Loaded
 from app.web.model_report import gather_report
 from app.web.rendering import STATIC, render

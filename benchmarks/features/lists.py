@@ -6,7 +6,7 @@ from functools import partial
 from sqlalchemy import insert, select
 
 from app.datasets.tables import DatasetRecord
-from app.infra.db import new_id
+from app.infra.db.records import new_id
 from app.jobs.tables import JobRecord
 from app.models.tables import ModelRecord
 from benchmarks.features.timing import NO_GROWTH, TINY_TABLE, Timed, download, growth_row, timed

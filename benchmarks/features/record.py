@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sqlalchemy import insert, select
 
-from app.infra.db import first_id_at, now
+from app.infra.db.records import first_id_at, now
 from app.lending.decisions.tables import ID_PREFIX, BodyRecord, DecisionRecord, index_digest
 from benchmarks.features.timing import (
     MOST_GROWTH,

@@ -6,7 +6,7 @@ import time
 import pytest
 from sqlalchemy import update
 
-from app.infra.db import now
+from app.infra.db.records import now
 from app.jobs.tables import OrphanRecord
 from tests.api import answer, to_csv
 from tests.faults.crashing import Customers

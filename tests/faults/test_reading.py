@@ -8,7 +8,7 @@ import pytest
 from app.datasets.files import table_key
 from app.datasets.tables import DatasetRecord
 from app.errors import NotFound
-from app.infra.db import find
+from app.infra.db.records import find
 from app.infra.resources import Resources
 from app.infra.storage import FileGone
 from app.models.file import UnreadableModel

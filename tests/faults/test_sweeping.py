@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import update
 
 from app.errors import Unavailable
-from app.infra.db import now
+from app.infra.db.records import now
 from app.infra.migrate import migrate
 from app.infra.resources import Resources
 from app.infra.scratch import scratch_path

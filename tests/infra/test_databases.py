@@ -8,7 +8,9 @@ import pytest
 from sqlalchemy import insert, select, text
 
 from app.errors import CannotStart
-from app.infra.db import Database, new_id, sqlite
+from app.infra.db import sqlite
+from app.infra.db.database import Database
+from app.infra.db.records import new_id
 from app.infra.migrate import migrate
 from app.jobs.queue import migrate_queue
 from app.lending.decisions.routes import _digest_key

@@ -3,7 +3,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import app.main  # noqa: F401 (it imports every table)
-from app.infra.db import Base
+from app.infra.db.records import Base
 from tests.servers import Server
 
 

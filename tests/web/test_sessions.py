@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import update
 
 from app.auth.service import digest
-from app.infra.db import now
+from app.infra.db.records import now
 from app.web.console.routing import COOKIE, SIGN_IN
 from app.web.console.sessions import SessionRecord
 from tests.api import answer

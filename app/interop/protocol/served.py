@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from app.errors import Conflict, NotFound
-from app.infra.db import Database
+from app.infra.db.database import Database
 from app.lending.deployments.active import ActiveVersions
 from app.lending.deployments.service import find_version
 from app.lending.deployments.tables import VersionRecord

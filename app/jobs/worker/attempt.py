@@ -8,7 +8,8 @@ from sqlalchemy.orm import Session
 
 from app.engine.control import Control, Stopped
 from app.errors import OutOfSpace, Problem
-from app.infra.db import DATABASE_AWAY, new_id, now, persist
+from app.infra.db.errors import DATABASE_AWAY, persist
+from app.infra.db.records import new_id, now
 from app.infra.resources import Resources
 from app.infra.storage import DISK_FULL, is_disk_full
 from app.jobs import cleanup

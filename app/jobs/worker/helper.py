@@ -7,7 +7,7 @@ from functools import partial
 from sqlalchemy import Select, select
 
 from app.engine.control import Control, Stopped
-from app.infra.db import persist
+from app.infra.db.errors import persist
 from app.infra.memory import release_memory
 from app.infra.resources import Resources
 from app.jobs.kinds import JobKind

@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
-from app.infra.db import now
+from app.infra.db.records import now
 from app.infra.resources import Resources
 from app.jobs import cleanup, queue
 from app.jobs.ending import end_job

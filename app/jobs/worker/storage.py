@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from app.engine.control import Control
-from app.infra.db import Result
+from app.infra.db.errors import Result
 from app.infra.storage import Content, Storage, StorageAway
 
 OUTAGE_SECONDS = 15 * 60

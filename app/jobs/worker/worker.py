@@ -9,7 +9,8 @@ from functools import partial
 
 from sqlalchemy import select
 
-from app.infra.db import DATABASE_AWAY, new_id, persist
+from app.infra.db.errors import DATABASE_AWAY, persist
+from app.infra.db.records import new_id
 from app.infra.memory import release_memory
 from app.infra.resources import Resources
 from app.jobs import cleanup, notifications, queue

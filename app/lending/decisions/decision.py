@@ -7,7 +7,7 @@ import numpy as np
 import orjson
 
 from app.errors import Fault, InvalidInput, Notice
-from app.infra.db import new_id, time_of_id
+from app.infra.db.records import new_id, time_of_id
 from app.lending.decisions.schemas import DecisionRequest
 from app.lending.decisions.snapshots import take_snapshot
 from app.lending.decisions.tables import ID_PREFIX, index_digest, join_codes

@@ -5,7 +5,7 @@ import time
 from sqlalchemy import delete, func, select
 
 from app.errors import Unavailable
-from app.infra.db import find, now
+from app.infra.db.records import find, now
 from app.infra.resources import Resources
 from app.lending.decisions.schemas import Erasure, ErasureRequest, Search
 from app.lending.decisions.service import Conditions, matching

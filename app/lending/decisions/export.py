@@ -6,7 +6,7 @@ from itertools import chain
 import orjson
 import pyarrow as pa
 
-from app.infra.db import Database
+from app.infra.db.database import Database
 from app.lending.decisions.schemas import ExportFormat, ExportQuery
 from app.lending.decisions.service import all_matching
 from app.lending.policy.reasons import MOST_REASONS

@@ -11,7 +11,8 @@ from sqlalchemy import Connection, delete, insert
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, OperationalError
 
 from app.errors import Unavailable
-from app.infra.db import DATABASE_AWAY, Database
+from app.infra.db.database import Database
+from app.infra.db.errors import DATABASE_AWAY
 from app.infra.db.postgresql import is_lock_timeout
 from app.lending.decisions.decision import Entry
 from app.lending.decisions.tables import BodyRecord, DecisionRecord

@@ -8,7 +8,8 @@ import orjson
 from sqlalchemy import ColumnElement, Row, Select, func, select
 
 from app.errors import NotFound
-from app.infra.db import Database, find, first_id_at
+from app.infra.db.database import Database
+from app.infra.db.records import find, first_id_at
 from app.lending.decisions.schemas import Search, SearchQuery
 from app.lending.decisions.tables import ID_PREFIX, BodyRecord, DecisionRecord, index_digest, join_codes
 from app.lending.deployments.tables import VersionRecord

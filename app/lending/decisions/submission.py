@@ -4,7 +4,7 @@ import asyncio
 from typing import NamedTuple
 
 from app.errors import Conflict, Problem, Unavailable
-from app.infra.db import Database
+from app.infra.db.database import Database
 from app.lending.decisions.decision import Entry, Submission, decide, is_same_request, parse_request
 from app.lending.decisions.group_commit import GroupCommitWriter, NoRoom
 from app.lending.decisions.service import find_by_key

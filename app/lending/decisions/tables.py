@@ -8,7 +8,7 @@ from sqlalchemy import Dialect, Double, ForeignKey, ForeignKeyConstraint, Index,
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.errors import check_format
-from app.infra.db import Base, Record
+from app.infra.db.records import Base, Record
 from app.lending.deployments.tables import VersionRecord
 
 ID_PREFIX = "decision"

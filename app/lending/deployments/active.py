@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from app.errors import NotFound
-from app.infra.db import Database
+from app.infra.db.database import Database
 from app.infra.refresh import keep_refreshing, run_refresh_query
 from app.lending.deployments import service
 from app.lending.deployments.tables import VersionRecord

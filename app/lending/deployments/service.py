@@ -7,7 +7,8 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from app.errors import Conflict, NotFound, check_format
-from app.infra.db import Database, new_id, now
+from app.infra.db.database import Database
+from app.infra.db.records import new_id, now
 from app.lending.deployments.schemas import Deployment, DeploymentQuery, Version, VersionConfig
 from app.lending.deployments.tables import DeploymentRecord, VersionRecord
 from app.models.service import find_ready

@@ -4,7 +4,7 @@ from typing import Any
 from sqlalchemy import JSON, ForeignKey, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.infra.db import Record, now
+from app.infra.db.records import Record, now
 from app.models.tables import ModelRecord
 
 

@@ -11,7 +11,7 @@ from app.engine.baseline import Baseline, just_above
 from app.engine.metrics import Counts, ratio
 from app.engine.population import Histogram
 from app.engine.shift import Difference, compare, compare_minorities
-from app.infra.db import Database
+from app.infra.db.database import Database
 from app.lending.decisions.service import Conditions, in_chunks
 from app.lending.decisions.snapshots import read_snapshots
 from app.lending.decisions.tables import DecisionRecord

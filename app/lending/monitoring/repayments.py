@@ -8,7 +8,7 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from app.errors import Fault, InvalidInput
-from app.infra.db import Database
+from app.infra.db.database import Database
 from app.lending.decisions.tables import DecisionRecord, index_digest
 from app.lending.deployments.service import find_version
 from app.lending.monitoring.schemas import Repayment

@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 
 from app.engine.control import Control
 from app.errors import InvalidInput
-from app.infra.db import Database
+from app.infra.db.database import Database
 from app.lending.decisions.decision import parse_request
 from app.lending.decisions.service import WITH_BODIES, Conditions, Stored, in_chunks, read_answer
 from app.lending.decisions.tables import FORMAT_VERSION, DecisionRecord

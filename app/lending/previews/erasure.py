@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
-from app.infra.db import new_id
+from app.infra.db.records import new_id
 from app.infra.resources import Resources
 from app.infra.storage import FileGone
 from app.jobs import cleanup

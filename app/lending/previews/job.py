@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sqlalchemy.orm import Session
 
-from app.infra.db import find
+from app.infra.db.records import find
 from app.infra.resources import Resources
 from app.jobs.kinds import JobContext, JobKind, JobResult
 from app.lending.decisions.schemas import Search

@@ -3,7 +3,7 @@
 from sqlalchemy.orm import Session
 
 from app.engine.control import Control
-from app.infra.db import find
+from app.infra.db.records import find
 from app.infra.resources import Resources
 from app.infra.scratch import scratch_path
 from app.jobs.kinds import JobContext, JobKind, JobResult

@@ -2,7 +2,7 @@
 
 from sqlalchemy.orm import Session
 
-from app.infra.db import find
+from app.infra.db.records import find
 from app.infra.scratch import scratch_path
 from app.jobs.kinds import JobContext, JobKind, JobResult
 from app.predictions.batches.scorer import Scorer

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from app.engine.control import Control
-from app.infra.db import find
+from app.infra.db.records import find
 from app.infra.resources import Resources
 from app.jobs.subtasks import SubtaskCoordinator
 from app.jobs.tables import SubtaskArguments

@@ -7,7 +7,8 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.auth.service import digest
-from app.infra.db import Base, Database, now
+from app.infra.db.database import Database
+from app.infra.db.records import Base, now
 
 LIFETIME = timedelta(hours=12)
 

@@ -1,0 +1,46 @@
+"""The errors of the database: which ones pass, which mean a full disk, and which stop a start."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from sqlalchemy.exc import DBAPIError, InternalError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+
+from app.errors import CannotStart
+
+# The errors that may pass if one waits. PostgreSQL's standby refuses a write with an InternalError.
+DATABASE_AWAY = (OperationalError, InternalError, PoolTimeout)
+
+Result = TypeVar("Result")
+
+log = logging.getLogger(__name__)
+
+
+def persist(transaction: Callable[[], Result]) -> Result:
+    """Repeat a transaction until the database is there to take it."""
+    while True:
+        try:
+            return transaction()
+        except DATABASE_AWAY:
+            log.warning("The database is away; trying again")
+            time.sleep(1)
+
+
+def is_database_full(error: BaseException) -> bool:
+    cause = getattr(error, "orig", None)
+    return (
+        getattr(cause, "sqlite_errorname", None) == "SQLITE_FULL" or getattr(cause, "sqlstate", "") == "53100"
+    )
+
+
+def cannot_start(error: DBAPIError) -> CannotStart:
+    """Return the one-line refusal for a database that can't be opened or migrated."""
+    cause = str(error.orig).partition("\n")[0]
+    remedy = (
+        "To create or upgrade its tables, the role needs CREATE on the database and on the schema public."
+        if getattr(error.orig, "sqlstate", None) == "42501"
+        else "Check LEAFPATH_DATABASE_URL."
+    )
+    return CannotStart(f"Can't use the database: {cause}. {remedy}")
