@@ -93,7 +93,7 @@ def _preload():
     import app.cli
     import app.cli.serve
     import app.cli.worker
-    import app.datasets.readers.serving
+    import app.datasets.readers.handler
     import app.main  # noqa: F401
     from app.engine.warmup import warm_forests, warm_scoring
 

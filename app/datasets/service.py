@@ -12,10 +12,9 @@ from typing import IO
 from sqlalchemy import select
 from sqlalchemy.orm import undefer
 
-from app.datasets.files import folder, original_key, table_key
 from app.datasets.readers.pool import reader_pool
 from app.datasets.schemas import Dataset, DatasetSummary, RowQuery
-from app.datasets.tables import DatasetRecord
+from app.datasets.tables import DatasetRecord, folder, original_key, table_key
 from app.errors import DamagedDataset
 from app.infra.db.database import Database
 from app.infra.db.records import find, new_id

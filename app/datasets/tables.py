@@ -17,3 +17,15 @@ class DatasetRecord(Record):
     rows: Mapped[int] = mapped_column(BigInteger)
     # The options, what was decided, the notices and the columns. Lists leave it unread.
     reading: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True)
+
+
+def folder(dataset_id: str) -> str:
+    return f"datasets/{dataset_id}"
+
+
+def original_key(dataset_id: str) -> str:
+    return f"{folder(dataset_id)}/original"
+
+
+def table_key(dataset_id: str) -> str:
+    return f"{folder(dataset_id)}/table.parquet"

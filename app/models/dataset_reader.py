@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from app.datasets.files import table_key
-from app.datasets.loading import load_columns, load_for
+from app.datasets.loader import load_columns, load_feature_columns
 from app.datasets.schemas import DatasetSummary
 from app.datasets.service import get_dataset
+from app.datasets.tables import table_key
 from app.engine.control import Control
 from app.errors import InvalidInput
 from app.infra.resources import Resources
@@ -48,7 +48,7 @@ class DatasetReader:
 
     def read_for(self, features: Sequence[Feature]) -> pa.Table:
         """The columns for features from another dataset, under their names."""
-        table = load_for(self._resources, self._dataset, features)
+        table = load_feature_columns(self._resources, self._dataset, features)
         return pa.table({feature.name: table[self._column_of(feature)] for feature in features})
 
     def encode_for(

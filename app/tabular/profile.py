@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from app.tabular.identifiers import Subject, id_subject
 from app.tabular.table import ColumnType, column_numbers, column_type
-from app.tabular.values.column_format import Spelling
+from app.tabular.values.column_format import ColumnFormat
 from app.tabular.values.dates import iso_date
 
 _TOP_CATEGORIES = 10
@@ -44,7 +44,7 @@ class ColumnProfile(BaseModel):
     mean: float | None = None
     quartiles: list[float] | None = None
     top: list[CategoryCount] | None = Field(default=None, description="The commonest categories.")
-    spelling: Spelling = Spelling()
+    spelling: ColumnFormat = ColumnFormat()
     missing_markers: list[str] = Field(
         default=[], description="The words in the file that were read as missing."
     )
@@ -58,11 +58,11 @@ def profile_column(name: str, column: pa.Array) -> ColumnProfile:
     profile = ColumnProfile(name=name, type=column_type(column), missing=column.null_count, distinct=0)
     if column.null_count < len(column):
         _DESCRIBE[profile.type](profile, column.drop_null() if column.null_count else column)
-    profile.identifier |= identifies(profile, len(column)) is not None
+    profile.identifier |= identified_subject(profile, len(column)) is not None
     return profile
 
 
-def identifies(profile: ColumnProfile, n_rows: int) -> Subject | None:
+def identified_subject(profile: ColumnProfile, n_rows: int) -> Subject | None:
     """Returns what the column identifies, if its name and its values are those of an id."""
     could_be_count = False
     if profile.type == "date":

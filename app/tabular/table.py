@@ -34,7 +34,7 @@ Cell = float | str | None
 
 FORMAT_VERSION = 1
 _VERSION_KEY = b"leafpath.table"
-MILLISECONDS_A_DAY = 86_400_000
+MILLISECONDS_PER_DAY = 86_400_000
 _ROWS_A_GROUP = 65_536
 
 
@@ -46,7 +46,7 @@ def column_type(column: Column) -> ColumnType:
     return "categorical" if pa.types.is_dictionary(column.type) else "text"
 
 
-def in_one_piece(column: Column) -> pa.Array:
+def as_array(column: Column) -> pa.Array:
     if isinstance(column, pa.Array):
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
@@ -56,13 +56,13 @@ def column_numbers(column: Column) -> NDArray[np.float64]:
     """A numeric column, or a date column as days since 1970, with NaN for missing. It may be read-only."""
     if column_type(column) == "date":
         milliseconds = column.cast(pa.timestamp("ms")).cast(pa.int64())
-        column = pc.divide(milliseconds.cast(pa.float64()), MILLISECONDS_A_DAY)
-    return np.asarray(in_one_piece(column).to_numpy(zero_copy_only=False), dtype=np.float64)
+        column = pc.divide(milliseconds.cast(pa.float64()), MILLISECONDS_PER_DAY)
+    return np.asarray(as_array(column).to_numpy(zero_copy_only=False), dtype=np.float64)
 
 
 def distinct_cells(column: Column) -> tuple[list[Any], NDArray[np.int32]]:
     """The values that occur in a column, and each row's position among them: -1 for missing."""
-    encoded = in_one_piece(column).dictionary_encode()
+    encoded = as_array(column).dictionary_encode()
     codes = encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
     occurs = np.zeros(len(encoded.dictionary) + 1, dtype=np.bool_)
     occurs[codes] = True
@@ -130,7 +130,7 @@ def _without_unused_categories(column: pa.ChunkedArray) -> Column:
     """Each row group stores its own list of categories. Were it the whole list, files would grow squared."""
     if column_type(column) != "categorical" or len(column.chunk(0).dictionary) <= _ROWS_A_GROUP // 8:
         return column
-    return in_one_piece(column).dictionary_decode().dictionary_encode()
+    return as_array(column).dictionary_decode().dictionary_encode()
 
 
 class _Sink(io.RawIOBase):
@@ -168,7 +168,7 @@ def read_table(source: Source, columns: Sequence[str] | None = None) -> pa.Table
         positions = {name: position for position, name in enumerate(file.schema_arrow.names)}
         return pa.table(
             {
-                name: in_one_piece(file.reader.read_column(positions[name]))
+                name: as_array(file.reader.read_column(positions[name]))
                 for name in (positions if columns is None else columns)
             }
         )

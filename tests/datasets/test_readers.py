@@ -31,15 +31,16 @@ SLOW = gzip.compress(b'{"income": 10, "home": "rent"}\n' * 30_000) * 100
 
 
 def readers_of(server):
-    """Return the server's readers. A forked one is no child of it, so they are told by their OOM score."""
-    readers = []
+    """Return the server's readers. A forked one is no child of it, so each is found by its standard input."""
+    pipes, readers = set(), []
+    for descriptor in Path(f"/proc/{server.process.pid}/fd").iterdir():
+        with suppress(OSError):
+            if (target := descriptor.readlink()).name.startswith("pipe:"):
+                pipes.add(target)
     for each in psutil.process_iter():
-        with suppress(OSError, psutil.Error):
-            is_ours = (
-                os.getpgid(each.pid) == server.process.pid != each.pid
-                and each.status() != psutil.STATUS_ZOMBIE
-            )
-            if is_ours and Path(f"/proc/{each.pid}/oom_score_adj").read_text() == "1000\n":
+        with suppress(OSError):
+            folder = Path(f"/proc/{each.pid}")
+            if (folder / "fd/0").readlink() in pipes and (folder / "oom_score_adj").read_text() == "1000\n":
                 readers.append(each)
     return readers
 
@@ -122,10 +123,10 @@ def test_a_reader_outlasts_a_signal_to_stop_but_not_its_server(start_server):
 FAULTY_READER = """
 import re, runpy, time
 from pathlib import Path
-from app.datasets.readers import serving
-from app.tabular.reading import columns
+from app.datasets.readers import handler
+from app.tabular.reading.columns import type_detection
 
-read_file, table_blocks = serving.read_file, serving.table_blocks
+read_file, table_blocks = handler.read_file, handler.table_blocks
 
 def misbehave(file, *arguments):
     file.seek(0)
@@ -146,14 +147,14 @@ def blocks(table):
     if "late" in table.column_names:
         raise MemoryError
 
-def profile_slowly(name, values, profile=columns.profile_column):
+def profile_slowly(name, values, profile=type_detection.profile_column):
     end = time.process_time() + 0.02 * name.startswith("slow")
     while time.process_time() < end:
         pass
     return profile(name, values)
 
-columns.profile_column = profile_slowly
-serving.read_file, serving.table_blocks = misbehave, blocks
+type_detection.profile_column = profile_slowly
+handler.read_file, handler.table_blocks = misbehave, blocks
 runpy.run_module("app.datasets.readers", run_name="__main__")
 """
 
@@ -163,7 +164,7 @@ def faulty_pool(monkeypatch, tmp_path, fork_server):
     (script := tmp_path / "reader.py").write_text(FAULTY_READER)
     pools = []
 
-    def start(command, stdin, stdout, env):
+    def start(command, stdin, stdout, env, start_new_session):
         streams = [stdin, stdout, 2]
         return ForkedProcess(fork_server, [command[0], script, command[-1]], env, streams, process_group=0)
 

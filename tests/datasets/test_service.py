@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from app.datasets import service
-from app.datasets.loading import load_columns
+from app.datasets.loader import load_columns
 from app.datasets.schemas import RowQuery
 from app.errors import NotFound
 from app.infra.resources import Resources

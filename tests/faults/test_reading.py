@@ -5,8 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from app.datasets.files import table_key
-from app.datasets.tables import DatasetRecord
+from app.datasets.tables import DatasetRecord, table_key
 from app.errors import NotFound
 from app.infra.db.records import find
 from app.infra.resources import Resources

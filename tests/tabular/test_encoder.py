@@ -15,7 +15,7 @@ from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.steps import FillStep
 from app.tabular.profile import profile_column
 from app.tabular.table import column_labels, read_rows, read_table, table_blocks
-from app.tabular.values.column_format import Spelling
+from app.tabular.values.column_format import ColumnFormat
 
 TABLE = pa.table(
     {
@@ -25,7 +25,10 @@ TABLE = pa.table(
         "applied.on": pa.array([date(2024, 1, 2), date(2024, 2, 1), None, date(2024, 3, 1)]),
     }
 )
-SPELLINGS = {"rate": Spelling(unit="%", missing_values=("-9",)), "applied.on": Spelling(day_first=True)}
+SPELLINGS = {
+    "rate": ColumnFormat(unit="%", missing_values=("-9",)),
+    "applied.on": ColumnFormat(day_first=True),
+}
 ROW = {"rate": 83.7, "home": "own", "band": "2", "applied.on": "2024-02-01"}
 
 
@@ -33,7 +36,7 @@ ROW = {"rate": 83.7, "home": "own", "band": "2", "applied.on": "2024-02-01"}
 def encoder():
     profiles = [profile_column(name, TABLE[name].chunk(0)) for name in TABLE.column_names]
     for profile in profiles:
-        profile.spelling = SPELLINGS.get(profile.name, Spelling())
+        profile.spelling = SPELLINGS.get(profile.name, ColumnFormat())
     fitted = Encoder.fit(TABLE.slice(0, 3), profiles)
     return Encoder.from_json(json.loads(json.dumps(fitted.to_json(), allow_nan=False)))
 
@@ -161,7 +164,7 @@ ODD_CELLS = st.tuples(st.integers(0, 99), st.sampled_from(list(ROW)), st.sampled
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(st.lists(ODD_CELLS, max_size=4), st.booleans(), st.sampled_from([str, str.upper]))
 def test_many_rows_encode_alike_as_columns(encoder, odd_cells, as_array, spell):
-    encoder = Encoder([replace(encoder.features[0], spelling=Spelling()), *encoder.features[1:]])
+    encoder = Encoder([replace(encoder.features[0], spelling=ColumnFormat()), *encoder.features[1:]])
     rows = [ROW | {"rate": 10.5 + row / 2} for row in range(100)]
     for row, name, value in odd_cells:
         rows[row][name] = value

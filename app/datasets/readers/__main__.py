@@ -48,7 +48,7 @@ def _main() -> None:
     _yield_to_server(int(sys.argv[1]))
     connection = socket.socket(fileno=os.dup(1))
     _keep_cells_private()
-    from app.datasets.readers.serving import serve  # slow, so it comes after the priority is lowered
+    from app.datasets.readers.handler import serve  # slow, so it comes after the priority is lowered
 
     with suppress(EOFError, ConnectionError):
         serve(connection)

@@ -13,12 +13,12 @@ from app.interop.onnx.ensemble import to_input_codes
 from app.interop.onnx.graph import ML_DOMAIN, Graph
 from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.operations import (
-    Blank,
     Draw,
     Fill,
     Operation,
     PreparedFeature,
-    as_sent,
+    SetMissing,
+    raw_feature,
     row_keys,
 )
 from app.tabular.values.labels import label, quoted
@@ -63,7 +63,7 @@ def add_inputs(graph: Graph, features: Sequence[Feature]) -> Inputs:
 
 def spelling_bytes(feature: Feature) -> int:
     """About the most that the spellings of its categories take in the file."""
-    once = sum(len(name.encode()) + _BYTES_AN_ENTRY for name in as_sent(feature).categories)
+    once = sum(len(name.encode()) + _BYTES_AN_ENTRY for name in raw_feature(feature).categories)
     return once * len(_RESPELLINGS) * len(_PADDINGS)
 
 
@@ -82,12 +82,12 @@ def _refuse_draws(feature: Feature) -> None:
 
 def _add_number(graph: Graph, feature: Feature) -> str:
     values = graph.input(feature.name, TensorProto.DOUBLE, _DESCRIPTIONS[feature.kind])
-    for operation in (Blank(tuple(as_sent(feature).declared_missing)), *_operations(feature)):
+    for operation in (SetMissing(tuple(raw_feature(feature).declared_missing)), *_operations(feature)):
         if isinstance(operation, Fill):
             values = graph.apply(
                 "Where", graph.apply("IsNaN", values), graph.constant(operation.filler), values
             )
-        elif not isinstance(operation, Blank):
+        elif not isinstance(operation, SetMissing):
             raise TypeError(f"{type(operation).__name__} has no export for numbers")
         elif operation.blanked:
             n_equal = _count_true(graph, [graph.apply("Equal", values, graph.constant(operation.blanked))])
@@ -98,7 +98,7 @@ def _add_number(graph: Graph, feature: Feature) -> str:
 
 def _add_category(graph: Graph, feature: Feature) -> tuple[str, str]:
     """The code that the trees see, and whether the text was none of the known spellings."""
-    raw = as_sent(feature)
+    raw = raw_feature(feature)
     spellings = _spellings(raw)
     # A row of the table for each category as it is sent, then one for any other, and one for a missing value.
     other, missing = len(raw.categories), len(raw.categories) + 1
@@ -128,7 +128,7 @@ def _spellings(raw: Feature) -> dict[str, float]:
 
 def _final_codes(feature: Feature) -> Floats:
     """What becomes of each category as it is sent, of any other, and of a missing value."""
-    sent = np.append(np.arange(len(as_sent(feature).categories) + 1), math.nan)
+    sent = np.append(np.arange(len(raw_feature(feature).categories) + 1), math.nan)
     if isinstance(feature, PreparedFeature):
         return feature.prepare(sent, row_keys([sent], len(sent))).values
     return np.where(sent < len(feature.categories), sent, math.nan)

@@ -17,7 +17,7 @@ from app.tabular.encoding.encoder import Encoder
 from app.tabular.encoding.fast_path import Values
 from app.tabular.encoding.feature import Feature
 from app.tabular.names import name_key
-from app.tabular.preparation.operations import as_sent
+from app.tabular.preparation.operations import raw_feature
 from app.tabular.values.labels import quoted
 from app.tabular.values.numbers import parse_number
 
@@ -143,5 +143,5 @@ def _matrix_columns(matrix: InputTensor, encoder: Encoder) -> dict[str, Values]:
 
 
 def _holds_words(feature: Feature) -> bool:
-    categories = as_sent(feature).categories
+    categories = raw_feature(feature).categories
     return bool(categories) and not any(parse_number(name, ".") for name in categories)

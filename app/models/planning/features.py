@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from app.errors import InvalidInput, Notice
 from app.tabular.names import resolve_column
-from app.tabular.profile import ColumnProfile, identifies
+from app.tabular.profile import ColumnProfile, identified_subject
 from app.tabular.values.labels import quoted
 
 # Every split on a categorical feature stores a branch for each of its categories.
@@ -68,7 +68,7 @@ def _useless(column: ColumnProfile) -> Notice | None:
 
 def _doubtful(column: ColumnProfile, n_rows: int) -> Notice | None:
     """What a model would learn from such a column seldom holds for new rows."""
-    if column.identifier or identifies(column, n_rows):  # a stored profile may predate the rule
+    if column.identifier or identified_subject(column, n_rows):  # a stored profile may predate the rule
         code, what = "id_left_out", "looks like an id"
     elif column.type == "date":
         code, what = "date_left_out", "holds dates"

@@ -12,8 +12,8 @@ from app.engine.data import Column as Values
 from app.engine.groups import count_groups, merge_groups, renumber_groups
 from app.engine.jit import Flags, Ints
 from app.errors import InvalidInput, Notice
-from app.tabular.profile import ColumnProfile, identifies
-from app.tabular.table import Column, column_numbers, column_type, in_one_piece
+from app.tabular.profile import ColumnProfile, identified_subject
+from app.tabular.table import Column, as_array, column_numbers, column_type
 from app.tabular.values.labels import quoted
 
 MIN_GROUPS = 5
@@ -34,7 +34,7 @@ def default_group_column(
         for name, column in columns.items()
         if name not in reserved
         and column.distinct < n_rows - column.missing
-        and (subject := identifies(column, n_rows))
+        and (subject := identified_subject(column, n_rows))
     ]
     return min(ranked)[-1] if ranked else None
 
@@ -79,7 +79,7 @@ def column_groups(column: Column) -> Ints | None:
 def shares_value(column: Column, known: Column) -> Flags:
     """Returns, for each row, whether its value names a group in `known`, a column of another dataset."""
     known = known.filter(~_is_placeholder(_codes(known))).drop_null()
-    found = pc.is_in(column.cast(pa.string()), in_one_piece(pc.unique(known)).cast(pa.string()))
+    found = pc.is_in(column.cast(pa.string()), as_array(pc.unique(known)).cast(pa.string()))
     return np.asarray(found, np.bool_)
 
 
@@ -131,5 +131,5 @@ def _is_placeholder(codes: Ints) -> Flags:
 
 def _codes(column: Column) -> Ints:
     """Returns a code for each row, and -1 for a blank."""
-    indices = in_one_piece(column).dictionary_encode().indices
+    indices = as_array(column).dictionary_encode().indices
     return np.asarray(indices.cast(pa.int32()).fill_null(-1), np.int32)

@@ -32,7 +32,7 @@ from app.models.signature import ModelSignature
 from app.settings import Settings
 from app.tabular.encoding.feature import Feature
 from app.tabular.names import resolve_column
-from app.tabular.preparation.fitting import widen
+from app.tabular.preparation.fitting import with_step_values
 from app.tabular.preparation.steps import Step, by_column
 from app.tabular.profile import ColumnProfile
 from app.tabular.table import Column
@@ -113,7 +113,7 @@ def make_plan(
         plan.notices += about_codes
     if holdout_source:
         steps = by_column(plan.prepare)
-        wanted = [widen(_unfitted(source.columns[name]), steps.get(name, [])) for name in features]
+        wanted = [with_step_values(_unfitted(source.columns[name]), steps.get(name, [])) for name in features]
         holdout_source.check_scorable([*wanted, plan.signature.target_feature], "holdout.dataset_id")
         _check_holdout_target(plan, plan.signature.read_target(holdout_source))
         is_known = find_known_groups(plan, source, holdout_source, division.training)

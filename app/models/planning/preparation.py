@@ -9,7 +9,7 @@ from app.errors import InvalidInput, Notice, suggest
 from app.models.dataset_reader import DatasetReader
 from app.models.planning.features import resolve_feature
 from app.tabular.encoding.feature import Feature
-from app.tabular.preparation.fitting import find_blanked
+from app.tabular.preparation.fitting import find_missing_markers
 from app.tabular.preparation.steps import FillStep, MapStep, MissingStep, PoolStep, Step, by_column
 from app.tabular.table import column_labels, column_numbers
 from app.tabular.values.column_format import BadValue
@@ -52,7 +52,7 @@ def blank_special_codes(
     added, notices, steps_of = list[Step](), list[Notice](), by_column(steps)
     for name in monotone:
         feature = _with_special_codes(name, source)
-        blanked = find_blanked(feature, steps_of.get(name, []))
+        blanked = find_missing_markers(feature, steps_of.get(name, []))
         if codes := [code for code in feature.spelling.special_codes if feature.encode(code) not in blanked]:
             added.append(MissingStep(step="missing", columns=[name], values=list(codes)))
             message = (

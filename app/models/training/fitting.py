@@ -18,7 +18,7 @@ from app.models.planning.target import encode_target
 from app.models.planning.weights import row_weights
 from app.tabular.encoding.encoder import Encoder
 from app.tabular.profile import ColumnProfile
-from app.tabular.table import MILLISECONDS_A_DAY
+from app.tabular.table import MILLISECONDS_PER_DAY
 
 
 def encode_training_rows(
@@ -33,7 +33,7 @@ def encode_training_rows(
         plan.prepare,
         plan.seed,
         # If random fills depended on a monotone feature, raising it could move the prediction either way.
-        unkeyed=plan.monotone or (),
+        excluded_from_row_hash=plan.monotone or (),
         weights=weights if plan.weight_column else None,
     )
     target = encode_target(table[plan.target], plan.classes).copy()
@@ -91,7 +91,7 @@ def _round_date_thresholds(trees: Trees, encoder: Encoder, data: TrainingSet) ->
     """Move each up to a whole day or millisecond, which prints exactly. No training row changes sides."""
     for position, feature in enumerate(encoder.features):
         if feature.kind == "date":
-            ticks_a_day = MILLISECONDS_A_DAY if np.any(data.columns[position] % 1 > 0) else 1
+            ticks_a_day = MILLISECONDS_PER_DAY if np.any(data.columns[position] % 1 > 0) else 1
             splits = trees.feature == position
             trees.threshold[splits] = (
                 np.ceil(np.round(trees.threshold[splits] * ticks_a_day, 1)) / ticks_a_day

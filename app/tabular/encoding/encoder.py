@@ -15,7 +15,7 @@ from app.tabular.encoding.encoded import Encoded, Flags, Markers, Original
 from app.tabular.encoding.fast_path import Plain, Values, encode_plain
 from app.tabular.encoding.feature import Feature
 from app.tabular.names import group_names, name_key, resolve_column
-from app.tabular.preparation.fitting import find_blanked, fit_steps, widen
+from app.tabular.preparation.fitting import find_missing_markers, fit_steps, with_step_values
 from app.tabular.preparation.operations import PreparedFeature, RowKeys, as_missing, row_keys
 from app.tabular.preparation.steps import FittedStep, Step, by_column
 from app.tabular.profile import ColumnProfile
@@ -38,9 +38,9 @@ class Encoder:
     In errors, rows count from 0.
     """
 
-    def __init__(self, features: Iterable[Feature], unkeyed: Iterable[str] = ()) -> None:
+    def __init__(self, features: Iterable[Feature], excluded_from_row_hash: Iterable[str] = ()) -> None:
         """A row's random draws depend on all its features but the `unkeyed`."""
-        self.features, self._unkeyed = tuple(features), frozenset(unkeyed)
+        self.features, self._excluded_from_row_hash = tuple(features), frozenset(excluded_from_row_hash)
         self.names = [feature.name for feature in self.features]
         self.name_keys = group_names(self.names)
         self._prepared = {
@@ -58,23 +58,25 @@ class Encoder:
         profiles: Iterable[ColumnProfile],
         steps: Iterable[Step] = (),
         seed: int = 0,
-        unkeyed: Iterable[str] = (),
+        excluded_from_row_hash: Iterable[str] = (),
         weights: NDArray[np.float64] | None = None,
     ) -> "Encoder":
         """One feature for each profile, in that order, learned from a table of the training rows."""
         features = [Feature.fit(table[profile.name], profile) for profile in profiles]
         if not (steps_of := by_column(steps)):
             return cls(features)
-        raw = cls((widen(each, steps_of.get(each.name, [])) for each in features), unkeyed)
+        raw = cls(
+            (with_step_values(each, steps_of.get(each.name, [])) for each in features), excluded_from_row_hash
+        )
         columns = raw.training_columns(table)
-        raw._blanked = [find_blanked(each, steps_of.get(each.name, [])) for each in raw.features]
+        raw._blanked = [find_missing_markers(each, steps_of.get(each.name, [])) for each in raw.features]
         keys = raw._row_keys(columns)
         for position, each in enumerate(raw.features):
             if each.name in steps_of:
                 features[position] = fit_steps(
                     each, _as_floats(columns[position]), steps_of[each.name], keys, seed, weights
                 )
-        return cls(features, unkeyed)
+        return cls(features, excluded_from_row_hash)
 
     @property
     def fitted_steps(self) -> list[FittedStep]:
@@ -83,7 +85,11 @@ class Encoder:
 
     def to_json(self) -> dict[str, Any]:
         features = _FEATURES.dump_python(self.features, mode="json")
-        return {"version": FORMAT_VERSION, "features": features, "unkeyed": sorted(self._unkeyed)}
+        return {
+            "version": FORMAT_VERSION,
+            "features": features,
+            "unkeyed": sorted(self._excluded_from_row_hash),
+        }
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Encoder":
@@ -180,7 +186,9 @@ class Encoder:
     def _row_keys(self, columns: Sequence[Numbers]) -> RowKeys:
         """A value that a step blanks counts as missing, so that -9 draws as null does."""
         parts = zip(self.names, columns, self._blanked, strict=True)
-        keyed = [(column, blanked) for name, column, blanked in parts if name not in self._unkeyed]
+        keyed = [
+            (column, blanked) for name, column, blanked in parts if name not in self._excluded_from_row_hash
+        ]
         return row_keys(starmap(as_missing, keyed), len(columns[0]))
 
     def _encode_field(

@@ -10,7 +10,7 @@ import numpy as np
 
 from app.tabular.profile import ColumnProfile
 from app.tabular.table import Column, column_labels, column_numbers
-from app.tabular.values.column_format import BadValue, Spelling
+from app.tabular.values.column_format import BadValue, ColumnFormat
 from app.tabular.values.dates import date_readings, iso_date, to_days
 from app.tabular.values.labels import LARGEST_EXACT_INTEGER, Scalar, Vocabulary, label, plain_number
 from app.tabular.values.missing import is_missing_word
@@ -29,7 +29,7 @@ class Feature:
     min: float | None = None
     """The training range of a number or a date. None if the training rows had no value."""
     max: float | None = None
-    spelling: Spelling = field(default_factory=Spelling)
+    spelling: ColumnFormat = field(default_factory=ColumnFormat)
 
     @classmethod
     def fit(cls, column: Column, profile: ColumnProfile) -> "Feature":

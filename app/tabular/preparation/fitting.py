@@ -11,9 +11,17 @@ from numpy.typing import NDArray
 
 from app.engine.jit import Floats
 from app.tabular.encoding.feature import Feature
-from app.tabular.preparation.operations import Blank, Draw, Fill, Operation, PreparedFeature, Recode, RowKeys
+from app.tabular.preparation.operations import (
+    Draw,
+    Fill,
+    Operation,
+    PreparedFeature,
+    Recode,
+    RowKeys,
+    SetMissing,
+)
 from app.tabular.preparation.steps import FillStep, FittedStep, MapStep, MissingStep, PoolStep, Step
-from app.tabular.values.column_format import BadValue, Spelling
+from app.tabular.values.column_format import BadValue, ColumnFormat
 from app.tabular.values.labels import Scalar, label, sort_labels, written_label
 
 # With more different values than this, draws come from this many quantiles.
@@ -26,17 +34,17 @@ class _Learned(NamedTuple):
     pooled: list[str] | None = None
 
 
-def widen(feature: Feature, steps: Sequence[Step]) -> Feature:
+def with_step_values(feature: Feature, steps: Sequence[Step]) -> Feature:
     """The feature, able to read every value that the steps name."""
     if feature.kind == "categorical":
         named = {written_label(value) for step in steps for value in _named_categories(feature, step)}
         return replace(feature, categories=(*feature.categories, *sorted(named - set(feature.categories))))
     words = [label(value) for value in _markers(steps) if _number(feature, value) is None]
     spelling = feature.spelling.model_dump() | {"missing_values": (*feature.spelling.missing_values, *words)}
-    return replace(feature, spelling=Spelling.model_validate(spelling))
+    return replace(feature, spelling=ColumnFormat.model_validate(spelling))
 
 
-def find_blanked(raw: Feature, steps: Sequence[Step]) -> tuple[float, ...]:
+def find_missing_markers(raw: Feature, steps: Sequence[Step]) -> tuple[float, ...]:
     """The values that the steps treat as missing, in the encoding of `raw`."""
     numbers = (_number(raw, value) for value in _markers(steps))
     return tuple(each for each in numbers if each is not None and not math.isnan(each))
@@ -45,7 +53,7 @@ def find_blanked(raw: Feature, steps: Sequence[Step]) -> tuple[float, ...]:
 def fit_steps(
     raw: Feature, values: Floats, steps: Sequence[Step], keys: RowKeys, seed: int, weights: Floats | None
 ) -> PreparedFeature:
-    """`raw` comes from `widen`, and `values` are in its encoding."""
+    """`raw` comes from `with_step_values`, and `values` are in its encoding."""
     operations, fitted = list[Operation](), list[FittedStep]()
     for number, step in enumerate(steps):
         salt = zlib.crc32(f"{seed} {number} {raw.name}".encode())
@@ -99,7 +107,7 @@ def _number(feature: Feature, value: Scalar) -> float | None:
 def _learn(step: Step, raw: Feature, values: Floats, weights: Floats | None, salt: int) -> _Learned:
     match step:
         case MissingStep():
-            return _Learned(Blank(find_blanked(raw, [step])))
+            return _Learned(SetMissing(find_missing_markers(raw, [step])))
         case FillStep():
             is_real = ~np.isnan(values) & ~np.isin(values, raw.special_codes)
             return _learn_fill(

@@ -35,7 +35,7 @@ def _hash_to_fractions(columns: Iterable[Column], n_rows: int) -> Floats:
 
 
 @dataclass(frozen=True)
-class Blank:
+class SetMissing:
     blanked: tuple[float, ...]
 
     def apply(self, values: Floats, keys: RowKeys) -> Floats:
@@ -83,7 +83,7 @@ class Recode:
         return _look_up(self._table, values)
 
 
-Operation = Blank | Fill | Draw | Recode
+Operation = SetMissing | Fill | Draw | Recode
 
 
 def _look_up(table: Floats, codes: Floats) -> Floats:
@@ -111,14 +111,16 @@ class PreparedFeature(Feature):
 
     @property
     def blanked(self) -> tuple[float, ...]:
-        return tuple(value for each in self.operations if isinstance(each, Blank) for value in each.blanked)
+        return tuple(
+            value for each in self.operations if isinstance(each, SetMissing) for value in each.blanked
+        )
 
     def prepare(self, values: Floats, keys: RowKeys) -> Prepared:
         """From the encoding of `raw` to this feature's own."""
         was_missing = np.isnan(values)
         for operation in self.operations:
             values = operation.apply(values, keys)
-            if isinstance(operation, Blank):
+            if isinstance(operation, SetMissing):
                 was_missing |= np.isnan(values)
         own = _look_up(self._own_codes, values) if self.kind == "categorical" else values
         return Prepared(own, was_missing, np.isnan(own) != np.isnan(values))
@@ -129,6 +131,6 @@ class PreparedFeature(Feature):
         return np.array([*(codes.get(name, math.nan) for name in self.raw.categories), math.nan, math.nan])
 
 
-def as_sent(feature: Feature) -> Feature:
+def raw_feature(feature: Feature) -> Feature:
     """The feature as callers send it, before any `prepare` steps."""
     return feature.raw if isinstance(feature, PreparedFeature) else feature

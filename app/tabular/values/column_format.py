@@ -22,10 +22,11 @@ class BadValue(Exception):
     """A value that its column can't hold. The message says why; the caller adds where."""
 
 
-class Spelling(BaseModel):
+class ColumnFormat(BaseModel):
     """How the column's values were written. Values sent for scoring are read the same way."""
 
-    model_config = ConfigDict(frozen=True)
+    __qualname__ = "Spelling"  # pydantic takes the name of the OpenAPI schema from this
+    model_config = ConfigDict(frozen=True, title="Spelling")
 
     decimal: DecimalMark = "."
     unit: str = Field(default="", description="The currency, percent sign or word beside the numbers.")

@@ -22,7 +22,7 @@ from app.models.views.answer_size import AnswerSize
 from app.predictions.response import write_predictions
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.encoding.feature import Feature
-from app.tabular.preparation.operations import as_sent
+from app.tabular.preparation.operations import raw_feature
 from app.web.console.forms import BLANK, Submitted, text_of
 from app.web.console.routing import may_train, needs, page_router, show
 from app.web.formatting import cell
@@ -101,7 +101,7 @@ def _show(request: Request, template: str, model: Model, form: FormData, **conte
 
 
 def _as_sent(model: Model) -> Sequence[Feature]:
-    return list(map(as_sent, model.encoder.features))
+    return list(map(raw_feature, model.encoder.features))
 
 
 def _typical_form(resources: Resources, model_id: str, model: Model) -> FormData:

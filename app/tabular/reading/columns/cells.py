@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from app.errors import Fault, InvalidInput, Notice
 from app.tabular.reading.options import ReadOptions
-from app.tabular.table import ColumnType, in_one_piece
-from app.tabular.values.column_format import Spelling
+from app.tabular.table import ColumnType, as_array
+from app.tabular.values.column_format import ColumnFormat
 from app.tabular.values.labels import TIDY_CHARACTERS, label, quoted, tidy
 from app.tabular.values.missing import AMONG_QUANTITIES, SPREADSHEET_ERRORS
 
@@ -31,7 +31,7 @@ class Typed:
 
     values: pa.Array
     spelling: dict[str, object] = field(default_factory=dict)
-    """The fields of `Spelling` that the column's own cells showed."""
+    """The fields of `ColumnFormat` that the column's own cells showed."""
     open_question: Question | None = None
     """What the values depend on, but do not show."""
     missing_markers: list[str] = field(default_factory=list)
@@ -50,11 +50,11 @@ class Cells:
     @cached_property
     def _encoded(self) -> pa.DictionaryArray:
         if pa.types.is_floating(self.raw.type):
-            numbers = in_one_piece(self.raw.dictionary_encode(null_encoding="encode"))
+            numbers = as_array(self.raw.dictionary_encode(null_encoding="encode"))
             texts = ["" if number is None else label(number) for number in numbers.dictionary.to_pylist()]
             return pa.DictionaryArray.from_arrays(numbers.indices, pa.array(texts, pa.large_string()))
         fits_small_offsets = self.raw.get_total_buffer_size() < 2**31
-        encoded = in_one_piece(
+        encoded = as_array(
             (self.raw if fits_small_offsets else self.raw.cast(pa.large_string())).dictionary_encode()
         )
         return pa.DictionaryArray.from_arrays(
@@ -84,7 +84,7 @@ class Cells:
     def declared_missing(self) -> Mask:
         if not self.options.missing_values:
             return np.zeros(len(self.texts), dtype=np.bool_)
-        spelling = Spelling(missing_values=tuple(self.options.missing_values))
+        spelling = ColumnFormat(missing_values=tuple(self.options.missing_values))
         return np.array([spelling.declares_missing(text) for text in self.texts.to_pylist()])
 
     @cached_property
@@ -195,7 +195,7 @@ def map_texts(change: Callable[[str], str], texts: pa.Array) -> pa.Array:
     """A piece at a time, since turning a long array into a list holds up every other thread."""
     pieces = (texts.slice(start, _PIECE).to_pylist() for start in range(0, len(texts), _PIECE))
     changed = [pa.array(list(map(change, piece)), texts.type) for piece in pieces]
-    return in_one_piece(pa.chunked_array(changed, texts.type))
+    return as_array(pa.chunked_array(changed, texts.type))
 
 
 def spread(positions: NDArray[np.integer], size: int) -> NDArray[np.integer]:

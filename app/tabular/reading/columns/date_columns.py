@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from app.tabular.reading.columns.cells import Cells, Mask, Typed
 from app.tabular.reading.options import ReadOptions
-from app.tabular.table import MILLISECONDS_A_DAY
+from app.tabular.table import MILLISECONDS_PER_DAY
 from app.tabular.values.dates import (
     DEFAULT_LAST_YEAR,
     MonthYear,
@@ -232,5 +232,5 @@ def _fill_serials(cells: Cells, moments: Moments) -> bool:
 
 
 def _date_column(moments: Moments) -> pa.Array:
-    has_times = (moments[~np.isnat(moments)].astype(np.int64) % MILLISECONDS_A_DAY).any()
+    has_times = (moments[~np.isnat(moments)].astype(np.int64) % MILLISECONDS_PER_DAY).any()
     return pa.array(moments if has_times else moments.astype("datetime64[D]"), mask=np.isnat(moments))

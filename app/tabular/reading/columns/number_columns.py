@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.tabular.reading.columns.cells import FEW_VALUES, Cells, Mask, Typed, among
-from app.tabular.table import in_one_piece
-from app.tabular.values.column_format import Spelling
+from app.tabular.table import as_array
+from app.tabular.values.column_format import ColumnFormat
 from app.tabular.values.labels import quoted
 from app.tabular.values.missing import is_missing_quantity
 from app.tabular.values.numbers import OTHER_MARK, DecimalMark, Quantity, is_currency, parse_number
@@ -37,7 +37,7 @@ def read_plain_numbers(cells: Cells) -> Typed | None:
     if len(marks) > 1 or (marks and cells.options.decimal not in (None, marks[0])):
         return None
     try:
-        texts = _with_nulls(in_one_piece(cells.raw), markers)
+        texts = _with_nulls(as_array(cells.raw), markers)
         numbers = _cast_fractions(texts, marks[0]) if marks else _cast_whole(texts)
     except pa.ArrowInvalid:
         return None
@@ -86,7 +86,7 @@ def _swap_marks(texts: pa.Array) -> pa.Array:
 
 def read_floats(cells: Cells) -> Typed:
     """A column that the file stores as numbers."""
-    numbers = in_one_piece(cells.raw)
+    numbers = as_array(cells.raw)
     if not pc.all(is_finite := pc.is_finite(numbers)).as_py():
         has_infinity = pc.any(pc.is_inf(numbers)).as_py()
         if has_infinity and (infinite := among(cells.texts, _INFINITY) & cells.present).any():
@@ -294,7 +294,7 @@ def _infinite(cells: Cells, mask: Mask) -> Exception:
 
 
 def _declared_numbers(cells: Cells, decimal: DecimalMark) -> frozenset[float]:
-    return Spelling(decimal=decimal, missing_values=tuple(cells.options.missing_values)).missing_numbers
+    return ColumnFormat(decimal=decimal, missing_values=tuple(cells.options.missing_values)).missing_numbers
 
 
 def _without_declared(numbers: pa.Array, cells: Cells, decimal: DecimalMark) -> pa.Array:

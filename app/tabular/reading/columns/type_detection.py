@@ -18,7 +18,7 @@ from app.tabular.reading.columns.word_columns import read_words
 from app.tabular.reading.grid import Grid
 from app.tabular.reading.options import Context
 from app.tabular.table import ColumnType, column_numbers
-from app.tabular.values.column_format import Spelling
+from app.tabular.values.column_format import ColumnFormat
 from app.tabular.values.dates import date_readings, iso_date, parse_month_year
 from app.tabular.values.labels import Vocabulary, plain_number, quoted
 from app.tabular.values.numbers import OTHER_MARK, DecimalMark, is_number
@@ -217,7 +217,7 @@ def _leave_open(cells: Cells, question: Question, ambiguous: Mask) -> _Read:
     return _profiled(cells, typed)
 
 
-def _spelling(column: _Read, context: Context) -> Spelling:
+def _spelling(column: _Read, context: Context) -> ColumnFormat:
     """The column's own conventions, and the file's where it has none."""
     fields: dict[str, object] = {"missing_values": context.options.missing_values, "special_codes": ()}
     if column.profile.type == "numeric":
@@ -227,4 +227,4 @@ def _spelling(column: _Read, context: Context) -> Spelling:
             "day_first": context.read_as.day_first,
             "last_year": date_columns.last_year(column.profile.name, context.options),
         }
-    return Spelling.model_validate(fields | column.typed.spelling)
+    return ColumnFormat.model_validate(fields | column.typed.spelling)

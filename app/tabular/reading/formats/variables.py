@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from app.tabular.names import name_key
 from app.tabular.reading.formats.short_floats import Floats, restore_truncated, widen_floats
 from app.tabular.reading.options import Context, FileFormat
-from app.tabular.table import MILLISECONDS_A_DAY, ColumnType
+from app.tabular.table import MILLISECONDS_PER_DAY, ColumnType
 from app.tabular.values.labels import label, quoted
 from app.tabular.values.missing import is_missing_quantity
 
@@ -29,7 +29,7 @@ _UNITS: dict[FileFormat, dict[str, str]] = {
     "stata": {"%-?T?D.*": "D", "%-?TC(?!H[^YDN]*$).*": "ms", "%-?TW.*": "week", "%-?TM.*": "month"}
     | {"%-?TQ.*": "quarter", "%-?TH.*": "half"},
 }
-_MILLISECONDS = {"ms": 1, "s": 1000, "D": MILLISECONDS_A_DAY}
+_MILLISECONDS = {"ms": 1, "s": 1000, "D": MILLISECONDS_PER_DAY}
 _MONTHS = {"month": 1, "quarter": 3, "half": 6}
 _STATA_WEEKS = 52  # the last week of each year takes the days that are left
 _NO_ANSWER = re.compile(

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
-from app.datasets.files import original_key, table_key
 from app.datasets.readers.pool import reader_pool
 from app.datasets.schemas import Dataset
 from app.datasets.service import not_found_if_deleted
+from app.datasets.tables import original_key, table_key
 from app.errors import Conflict, DamagedDataset, InvalidInput
 from app.infra.resources import Resources
 from app.tabular.encoding.feature import Feature
@@ -29,7 +29,7 @@ def load_columns(resources: Resources, dataset: Dataset, columns: Sequence[str])
         return read_table(path, columns)
 
 
-def load_for(resources: Resources, dataset: Dataset, features: Iterable[Feature]) -> pa.Table:
+def load_feature_columns(resources: Resources, dataset: Dataset, features: Iterable[Feature]) -> pa.Table:
     """A holdout's or a batch's columns for a model's features, ready for `Encoder.encode_table`.
 
     Where the dataset's own guess could differ from a feature's reading, the column comes from the original
