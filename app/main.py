@@ -34,6 +34,7 @@ from app.lending.decisions import routes as decisions
 from app.lending.decisions.submission import DecisionService
 from app.lending.deployments import routes as deployments
 from app.lending.deployments.active import ActiveVersions
+from app.lending.erasure import routes as erasure
 from app.lending.monitoring import routes as monitoring
 from app.lending.previews import routes as previews
 from app.models import routes as models
@@ -58,6 +59,7 @@ ROUTERS = [
     previews.router,
     decisions.deciding_router,
     decisions.router,
+    erasure.router,
     monitoring.router,
     pictures.router,
     *protocol.ROUTERS,

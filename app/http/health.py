@@ -28,7 +28,7 @@ async def check_alive() -> Health:
 async def check_ready(request: Request, resources: Shared) -> Health:
     """It fails while the database is away, and while decisions can't be stored."""
     await run_in_threadpool(check_database, resources)
-    await request.app.state.decisions.recorder.check_writable()
+    await request.app.state.decisions.writer.check_writable()
     return Health(status="ok")
 
 

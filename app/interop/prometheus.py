@@ -22,7 +22,7 @@ from app.infra.resources import Resources
 from app.jobs.service import count_jobs
 from app.jobs.tables import Status
 from app.jobs.worker.recovery import live_workers
-from app.lending.deployments.schemas import Outcome
+from app.lending.policy.schemas import Outcome
 from app.models.cache import ModelCache
 
 router = guarded_router("", "Health")

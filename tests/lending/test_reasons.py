@@ -3,8 +3,8 @@ from itertools import combinations
 
 import pytest
 
-from app.lending.deployments.schemas import Materiality, ReasonCode
 from app.lending.policy.reasons import Format1ReasonCodes, ReasonCodes
+from app.lending.policy.schemas import Materiality, ReasonCode
 from tests.api import notice_codes
 from tests.lending.lending import RISKY, SAFE
 

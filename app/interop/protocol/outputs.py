@@ -140,7 +140,7 @@ def _offered(served: Served) -> dict[str, Output]:
     if assessor := served.assessor:
         outputs["calibrated_probability"] = Output(
             "FP64",
-            lambda scored: assessor.calibrate(scored.scores[:, assessor.bad]),
-            {"class": assessor.terms.bad_class, "calibration": assessor.terms.calibration.method},
+            lambda scored: assessor.calibrate(scored.scores[:, assessor.bad_index]),
+            {"class": assessor.config.bad_class, "calibration": assessor.config.calibration.method},
         )
     return outputs

@@ -40,7 +40,7 @@ async def find_served(
     if version not in (None, str(loaded.number)):
         loaded = await versions.load(await asyncio.to_thread(_read_version, db, name, version))
     assessor = loaded.assessor
-    return Served(name, str(loaded.number), assessor.terms.model_id, assessor.model, assessor)
+    return Served(name, str(loaded.number), assessor.config.model_id, assessor.model, assessor)
 
 
 def check_ready(db: Database, name: str, version: str | None) -> None:

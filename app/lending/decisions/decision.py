@@ -12,13 +12,14 @@ from app.lending.decisions.schemas import DecisionRequest
 from app.lending.decisions.snapshots import take_snapshot
 from app.lending.decisions.tables import ID_PREFIX, index_digest, join_codes
 from app.lending.deployments.active import LoadedVersion
-from app.lending.policy.assessment import Assessor, Judgement, to_points
+from app.lending.policy.assessment import Assessment, Assessor
+from app.lending.policy.outcomes import to_points
 from app.models.views.paths import mark_unseen
-from app.predictions.scoring import Json, choose_paths, number_leaf, score_blocks
+from app.predictions.scoring import Json, choose_paths, number_leaf
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.values.labels import plain_number
 
-_MOST_PATHS = 3
+_MAX_PATHS = 3
 _NO_ADVERSE_FACTOR = Notice(
     "no_adverse_factor",
     "reasons",
@@ -41,10 +42,10 @@ class Entry(NamedTuple):
     body: Json
 
 
-class Assessed(NamedTuple):
+class DescribedAssessment(NamedTuple):
     fields: Json
     """Those of an `Assessment`, ready for orjson."""
-    lone_leaf: int | None
+    leaf: int | None
     """The leaf of the applicant's path, if there is just one."""
 
 
@@ -60,7 +61,7 @@ def is_same_request(first: DecisionRequest, second: DecisionRequest) -> bool:
 def decide(version: LoadedVersion, submission: Submission) -> Entry:
     assessor, reference = version.assessor, submission.request.reference
     encoded = encode_applicant(assessor, submission.request)
-    assessment, lone_leaf = assess(assessor, encoded)
+    assessment, leaf = describe_assessment(assessor, encoded)
     decision_id = new_id(ID_PREFIX)
     created_at = time_of_id(decision_id)
     answer = {
@@ -68,7 +69,7 @@ def decide(version: LoadedVersion, submission: Submission) -> Entry:
         "reference": reference,
         "deployment": version.deployment,
         "version": version.number,
-        "model_id": assessor.terms.model_id,
+        "model_id": assessor.config.model_id,
         "created_at": created_at,
         **assessment,
     }
@@ -82,7 +83,7 @@ def decide(version: LoadedVersion, submission: Submission) -> Entry:
         "outcome": assessment["outcome"],
         "probability": assessment["probability"],
         "raw_probability": assessment["raw_probability"],
-        "leaf": lone_leaf,
+        "leaf": leaf,
         "notice_codes": join_codes(notice.code for notice in assessment["notices"]),
         "features": take_snapshot(encoded),
     }
@@ -103,42 +104,48 @@ def encode_applicant(assessor: Assessor, request: DecisionRequest) -> Encoded:
         raise InvalidInput(problem.detail.replace("Row 0, field", "The applicant's", 1), faults) from None
 
 
-def assess(assessor: Assessor, encoded: Encoded, *, all_values: bool = False) -> Assessed:
-    """The assessment of the one row in `encoded`, or a 422 if the policy rejects it."""
-    model = assessor.model
-    [block] = score_blocks(model, encoded)
-    raw = block.scores[:, assessor.bad]
-    [judgement] = assessor.judge(encoded, raw)
-    if judgement.refusal:
-        raise judgement.refusal
-    ends = choose_paths(model, block, _MOST_PATHS)
-    reasons = [] if judgement.outcome == "approve" else assessor.reasons(encoded, {0: judgement})[0]
-    notices = model.usual_inputs.notices(encoded).get(0, []) + _unusual_input_notices(judgement)
-    if judgement.outcome != "approve" and not reasons:
+def describe_assessment(
+    assessor: Assessor, applicant: Encoded, *, all_values: bool = False
+) -> DescribedAssessment:
+    """Assess one applicant, and add the points, paths and notices. Raise a 422 if the policy rejects them."""
+    model, batch = assessor.model, assessor.assess(applicant)
+    [assessment], [block] = batch.assessments, batch.blocks
+    if assessment.rejection:
+        raise assessment.rejection
+    reasons = batch.reasons([0])[0]
+    notices = model.usual_inputs.notices(applicant).get(0, []) + _unusual_input_notices(assessment)
+    if assessment.outcome != "approve" and not reasons:
         notices.append(_NO_ADVERSE_FACTOR)
+    chosen = choose_paths(model, block, _MAX_PATHS)
     [paths] = model.path_formatter.paths(
-        model.facts, ends, encoded, mark_unseen(encoded), all_values=all_values
+        model.facts, chosen, applicant, mark_unseen(applicant), all_values=all_values
     )
     fields = {
-        "outcome": judgement.outcome,
-        "model_outcome": judgement.model_outcome,
-        "probability": judgement.probability,
-        "raw_probability": raw.item(),
-        "score": to_points(assessor.terms.points, np.array(judgement.probability)).item(),
+        "outcome": assessment.outcome,
+        "model_outcome": assessment.model_outcome,
+        "probability": assessment.probability,
+        "raw_probability": assessment.raw_probability,
+        "score": to_points(assessor.config.points, np.array(assessment.probability)).item(),
         "reasons": reasons,
         "paths": orjson.Fragment(paths),
         "notices": notices,
     }
-    is_lone = len(ends.leaves) == 1
-    return Assessed(fields, number_leaf(model, ends.trees.item(), ends.leaves.item()) if is_lone else None)
+    has_one_path = len(chosen.leaves) == 1
+    leaf = number_leaf(model, chosen.trees.item(), chosen.leaves.item()) if has_one_path else None
+    return DescribedAssessment(fields, leaf)
 
 
-def _unusual_input_notices(judgement: Judgement) -> list[Notice]:
-    """One for each unusual input, which sets it apart from a value that is barely past its range."""
-    is_referred = judgement.outcome != judgement.model_outcome
-    effect = "the application is referred, not approved" if is_referred else "the probability is uncertain"
+def _unusual_input_notices(assessment: Assessment) -> list[Notice]:
+    """Return a notice for each unusual input, to tell it from a value that is barely out of range."""
+    if not assessment.unusual:
+        return []
+    effect = (
+        "the application is referred, not approved"
+        if assessment.is_overridden
+        else "the probability is uncertain"
+    )
     message = f"The model has next to no evidence about such an input, so {effect}."
-    return [Notice("unusual_input", each.field, message) for each in judgement.unusual]
+    return [Notice("unusual_input", each.field, message) for each in assessment.unusual]
 
 
 def _canonical(request: DecisionRequest) -> str:

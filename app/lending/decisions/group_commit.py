@@ -49,7 +49,7 @@ class GroupCommitWriter:
         self._db = db
         self._last_failed: Entry | None = None
         self._engine = db.engine.execution_options(writes=True, lock_timeout_ms=_LOCK_TIMEOUT_MS)
-        self._thread = ThreadPoolExecutor(1, "recorder")  # its own, so that no other work delays it
+        self._thread = ThreadPoolExecutor(1, "decision-writer")  # its own, so that nothing delays it
         self._waiting: list[tuple[Entry, asyncio.Future[_Result]]] = []
         self._writer: asyncio.Task[None] | None = None
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from app.lending.decisions.decision import assess, encode_applicant, parse_request
+from app.lending.decisions.decision import describe_assessment, encode_applicant, parse_request
 from app.lending.decisions.tables import BodyRecord, DecisionRecord
 from app.lending.deployments.active import LoadedVersion
 from app.lending.policy.assessment import Assessor
@@ -20,7 +20,9 @@ def replay(decision: DecisionRecord, body: BodyRecord, version: LoadedVersion, *
     """The fields of a `Replay`. Only what the stored answer holds is compared."""
     assessor = _as_in_format_1(version.assessor) if decision.format == 1 else version.assessor
     encoded = encode_applicant(assessor, parse_request(body.request))
-    fields = assess(assessor, encoded, all_values=decision.format == 1).fields  # which shortened no list
+    fields = describe_assessment(
+        assessor, encoded, all_values=decision.format == 1
+    ).fields  # which shortened no list
     replayed, stored = orjson.loads(orjson.dumps(fields)), orjson.loads(body.answer)
     compared = [name for name in replayed if name in stored and name != "notices"]
     differences = [name for name in compared if not _agree(stored[name], replayed[name])]
@@ -29,15 +31,17 @@ def replay(decision: DecisionRecord, body: BodyRecord, version: LoadedVersion, *
         "version": version.number,
         "matches": not differences,
         "differences": differences,
-        "replayed": assess(assessor, encoded, all_values=True).fields if all_values else replayed,
+        "replayed": describe_assessment(assessor, encoded, all_values=True).fields
+        if all_values
+        else replayed,
     }
 
 
 def _as_in_format_1(assessor: Assessor) -> Assessor:
     """The version under the rules that made decisions of format 1: no guard, and every adverse reason."""
-    terms, model = assessor.terms, assessor.model
-    unguarded = terms.model_copy(update={"policy": terms.policy.model_copy(update={"on_unusual": "score"})})
-    return Assessor(unguarded, model, Format1ReasonCodes(terms.reasons, model.encoder.names))
+    config, model = assessor.config, assessor.model
+    unguarded = config.model_copy(update={"policy": config.policy.model_copy(update={"on_unusual": "score"})})
+    return Assessor(unguarded, model, Format1ReasonCodes(config.reasons, model.encoder.names))
 
 
 def _agree(stored: Any, replayed: Any) -> bool:

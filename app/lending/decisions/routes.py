@@ -10,15 +10,13 @@ from app.auth.scopes import Scope
 from app.errors import Conflict, InvalidInput, NotFound
 from app.http.fast_path import DirectRoute
 from app.http.routing import Shared, guarded_router, operation
-from app.lending.decisions import erasure, export, service
+from app.lending.decisions import export, service
 from app.lending.decisions.decision import Submission
 from app.lending.decisions.replay import replay
 from app.lending.decisions.schemas import (
     PREFIX,
     Decision,
     DecisionRequest,
-    Erasure,
-    ErasureRequest,
     ExportQuery,
     RecordedDecision,
     Replay,
@@ -111,19 +109,6 @@ async def replay_decision(
     decision, body, record = await run_in_threadpool(service.find_with_version, resources.db, decision_id)
     version = await request.app.state.versions.load(record)
     return _json(await run_in_threadpool(replay, decision, body, version, all_values=all_values))
-
-
-@router.delete(
-    "/{decision_id}", summary="Erase one decision", status_code=204, **operation(Scope.ADMIN, NotFound)
-)
-def erase_decision(decision_id: str, resources: Shared) -> None:
-    erasure.erase_decision(resources, decision_id)
-
-
-@router.post("/erase", summary="Erase decisions by date or reference", **operation(Scope.ADMIN, NotFound))
-def erase_decisions(body: ErasureRequest, resources: Shared) -> Erasure:
-    """It can't be undone, so try it with `dry_run` first. If it is cut short, send it again."""
-    return erasure.erase_matching(resources, body)
 
 
 def _digest_key(name: str, key: str) -> bytes:

@@ -9,7 +9,7 @@ from app.lending.decisions.decision import Entry, Submission, decide, is_same_re
 from app.lending.decisions.group_commit import GroupCommitWriter, NoRoom
 from app.lending.decisions.service import find_by_key
 from app.lending.deployments.active import ActiveVersions
-from app.lending.deployments.schemas import Outcome
+from app.lending.policy.schemas import Outcome
 
 # The reasons of a larger model would hold up the event loop for more than a few milliseconds.
 _QUICK_NODES = 300_000
@@ -26,7 +26,7 @@ class DecisionService:
     """A key is looked up only when it turns out to be needed, so a first request costs no query."""
 
     def __init__(self, db: Database, versions: ActiveVersions) -> None:
-        self._db, self._versions, self.recorder = db, versions, GroupCommitWriter(db)
+        self._db, self._versions, self.writer = db, versions, GroupCommitWriter(db)
 
     async def submit(self, name: str, submission: Submission) -> StoredResponse:
         try:
@@ -37,7 +37,7 @@ class DecisionService:
                 return earlier
             raise
         try:
-            is_stored = await self.recorder.record(entry)
+            is_stored = await self.writer.record(entry)
         except NoRoom:
             if earlier := await self._earlier(submission):
                 return earlier

@@ -5,18 +5,18 @@ import numpy as np
 from app.engine.jit import Flags, Floats
 from app.errors import Conflict, InvalidInput, Notice
 from app.infra.resources import Resources
-from app.lending.deployments.schemas import (
+from app.lending.deployments.schemas import Cutoff, Cutoffs
+from app.lending.deployments.version_config import read_classifier
+from app.lending.policy.calibration import HOW_TO_GET_SCORES, Sample, as_function, calibrate, load_sample
+from app.lending.policy.outcomes import APPROVE, apply_policy, to_points
+from app.lending.policy.schemas import (
     Calibration,
-    Cutoff,
-    Cutoffs,
-    Method,
+    CalibrationMethod,
     OnUnusual,
     Points,
+    Policy,
     VersionConfig,
 )
-from app.lending.deployments.version_config import read_classifier
-from app.lending.policy.assessment import to_points
-from app.lending.policy.calibration import HOW_TO_GET_SCORES, Sample, as_function, calibrate, load_sample
 from app.models.planning.target import find_class
 from app.models.planning.weights import unweighted_notices
 from app.models.signature import ModelSignature
@@ -32,7 +32,11 @@ _UNUSUAL_ROWS_UNKNOWN = Notice(
 
 
 def cutoffs_of_model(
-    resources: Resources, model_id: str, spelling: str | None, method: Method, on_unusual: OnUnusual
+    resources: Resources,
+    model_id: str,
+    spelling: str | None,
+    method: CalibrationMethod,
+    on_unusual: OnUnusual,
 ) -> Cutoffs:
     record, signature = read_classifier(resources, model_id)
     if (spelling := spelling or signature.positive_class) is None:
@@ -40,15 +44,14 @@ def cutoffs_of_model(
     bad_class = find_class(spelling, signature.classes, "bad_class")
     sample = _sample(resources, record, signature, bad_class)
     calibration, _ = calibrate(signature, bad_class, method, sample)
-    return _table(model_id, bad_class, calibration, Points.model_validate({}), on_unusual, sample)
+    policy = Policy(approve_below=0, decline_from=0, on_unusual=on_unusual)
+    return _table(model_id, bad_class, calibration, Points.model_validate({}), policy, sample)
 
 
-def cutoffs_of_version(resources: Resources, terms: VersionConfig) -> Cutoffs:
-    record, signature = read_classifier(resources, terms.model_id)
-    sample = _sample(resources, record, signature, terms.bad_class)
-    return _table(
-        terms.model_id, terms.bad_class, terms.calibration, terms.points, terms.policy.on_unusual, sample
-    )
+def cutoffs_of_version(resources: Resources, config: VersionConfig) -> Cutoffs:
+    record, signature = read_classifier(resources, config.model_id)
+    sample = _sample(resources, record, signature, config.bad_class)
+    return _table(config.model_id, config.bad_class, config.calibration, config.points, config.policy, sample)
 
 
 def _sample(resources: Resources, record: ModelRecord, signature: ModelSignature, bad_class: str) -> Sample:
@@ -67,18 +70,16 @@ def _table(
     bad_class: str,
     calibration: Calibration,
     scale: Points,
-    on_unusual: OnUnusual,
+    policy: Policy,
     sample: Sample,
 ) -> Cutoffs:
+    """Return the table. Each line shows what `policy` would do with that line's `approve_below`."""
     probabilities, is_unusual = as_function(calibration)(sample.raw), sample.is_unusual
-    is_guarded = on_unusual != "score"
-    may_approve = (
-        ~is_unusual if is_guarded and is_unusual is not None else np.ones(len(probabilities), np.bool_)
-    )
     cutoffs = _round_cutoffs(probabilities, sample.weights)
     items: list[Cutoff] = []
     for cutoff, score in zip(cutoffs.tolist(), to_points(scale, cutoffs).tolist(), strict=True):
-        approved = (probabilities < cutoff) & may_approve
+        with_cutoff = policy.model_copy(update={"approve_below": cutoff, "decline_from": cutoff})
+        approved = apply_policy(with_cutoff, probabilities, is_unusual).final == APPROVE
         if approved.any():
             items.append(
                 Cutoff(
@@ -96,9 +97,9 @@ def _table(
         calibration=calibration,
         measured_on=sample.basis,
         rows=len(probabilities),
-        on_unusual=on_unusual,
+        on_unusual=policy.on_unusual,
         unusual_rows=None if is_unusual is None else int(is_unusual.sum()),
-        notices=[_UNUSUAL_ROWS_UNKNOWN] if is_guarded and is_unusual is None else [],
+        notices=[_UNUSUAL_ROWS_UNKNOWN] if is_unusual is None and policy.on_unusual != "score" else [],
         items=items,
     )
 

@@ -12,14 +12,13 @@ from app.lending.deployments.schemas import (
     Cutoffs,
     Deployment,
     DeploymentQuery,
-    Method,
-    OnUnusual,
     RollbackRequest,
     Version,
     VersionNumber,
     VersionRequest,
 )
 from app.lending.deployments.version_config import draft_version, refuse_unaccepted_leakage
+from app.lending.policy.schemas import CalibrationMethod, OnUnusual
 from app.pagination import Page
 
 router = guarded_router("/v1", "Deployments")
@@ -38,7 +37,9 @@ def get_model_cutoffs(
     model_id: str,
     resources: Shared,
     bad_class: Annotated[str | None, Query(description="By default the model's positive class.")] = None,
-    calibration: Annotated[Method, Query(description="The one that you will deploy with.")] = "auto",
+    calibration: Annotated[
+        CalibrationMethod, Query(description="The one that you will deploy with.")
+    ] = "auto",
     on_unusual: Annotated[OnUnusual, Query(description="The one that you will deploy with.")] = "refer",
 ) -> Cutoffs:
     """Approval rate against bad rate, on rows that the trees never saw."""
@@ -56,8 +57,8 @@ async def put_deployment(
     """This process decides with it from the answer on. Others follow within 2 s of loading its model."""
     model = await request.app.state.models.get(body.model_id)
     assessor = await run_in_threadpool(draft_version, resources, body, model)
-    refuse_unaccepted_leakage(assessor.terms)
-    deployment = await run_in_threadpool(service.add_version, resources.db, name, assessor.terms)
+    refuse_unaccepted_leakage(assessor.config)
+    deployment = await run_in_threadpool(service.add_version, resources.db, name, assessor.config)
     await request.app.state.versions.follow(name)
     return deployment
 

@@ -9,8 +9,9 @@ from sqlalchemy.orm import Session
 from app.errors import Conflict, NotFound, check_format
 from app.infra.db.database import Database
 from app.infra.db.records import new_id, now
-from app.lending.deployments.schemas import Deployment, DeploymentQuery, Version, VersionConfig
+from app.lending.deployments.schemas import Deployment, DeploymentQuery, Version
 from app.lending.deployments.tables import DeploymentRecord, VersionRecord
+from app.lending.policy.schemas import VersionConfig
 from app.models.service import find_ready
 from app.pagination import Page, PageQuery, paginate
 
@@ -21,10 +22,10 @@ _IS_ACTIVE = (DeploymentRecord.name == VersionRecord.deployment) & (
 )
 
 
-def add_version(db: Database, name: str, terms: VersionConfig) -> Deployment:
+def add_version(db: Database, name: str, config: VersionConfig) -> Deployment:
     """Store the next version, and make it the active one."""
     with db.write() as session:
-        find_ready(session, terms.model_id, lock=True)
+        find_ready(session, config.model_id, lock=True)
         with suppress(IntegrityError), session.begin_nested():  # it exists, or is being made just now
             session.add(DeploymentRecord(id=new_id("deployment"), name=name, version=0))
         deployment = _find(session, name, lock=True)
@@ -34,8 +35,8 @@ def add_version(db: Database, name: str, terms: VersionConfig) -> Deployment:
             deployment=name,
             version=(latest or 0) + 1,
             replaces=deployment.version or None,
-            model_id=terms.model_id,
-            terms={"format": FORMAT_VERSION, **terms.model_dump(mode="json")},
+            model_id=config.model_id,
+            terms={"format": FORMAT_VERSION, **config.model_dump(mode="json")},
         )
         session.add(version)
         deployment.version, deployment.switched_at = version.version, now()

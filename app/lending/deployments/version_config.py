@@ -4,10 +4,12 @@ import numpy as np
 
 from app.errors import InvalidInput, Notice
 from app.infra.resources import Resources
-from app.lending.deployments.schemas import Materiality, Points, VersionConfig, VersionRequest
+from app.lending.deployments.schemas import VersionRequest
 from app.lending.policy.assessment import Assessor
 from app.lending.policy.calibration import calibrate, load_sample
+from app.lending.policy.outcomes import APPROVE, apply_policy
 from app.lending.policy.reasons import resolve_codes, wording_notices
+from app.lending.policy.schemas import Materiality, Points, VersionConfig
 from app.models.model import Model
 from app.models.planning.target import find_class
 from app.models.reference_data import load_scores
@@ -32,7 +34,7 @@ def draft_version(resources: Resources, request: VersionRequest, model: Model) -
     sample = load_sample(resources.storage, record, signature, bad_class)
     calibration, notices = calibrate(signature, bad_class, request.calibration or "auto", sample)
     leaks = _leakage_notices(resources, record)
-    terms = VersionConfig(
+    config = VersionConfig(
         model_id=request.model_id,
         bad_class=bad_class,
         policy=request.policy,
@@ -44,15 +46,15 @@ def draft_version(resources: Resources, request: VersionRequest, model: Model) -
         class_weight=signature.class_weight,
         notices=leaks + notices + _leaf_notices(model) + wording_notices(codes, _used_features(model)),
     )
-    assessor = Assessor(terms, model)
-    terms.notices += _average_notices(assessor)
+    assessor = Assessor(config, model)
+    config.notices += _average_notices(assessor)
     return assessor
 
 
-def refuse_unaccepted_leakage(terms: VersionConfig) -> None:
+def refuse_unaccepted_leakage(config: VersionConfig) -> None:
     """Raise a 422 if the model's figures are too good to be true, and the request did not accept that."""
-    leaks = [notice for notice in terms.notices if notice.code == LEAKAGE]
-    if leaks and LEAKAGE not in terms.accept:
+    leaks = [notice for notice in config.notices if notice.code == LEAKAGE]
+    if leaks and LEAKAGE not in config.accept:
         names = ", ".join(quoted(notice.field) for notice in leaks)
         raise InvalidInput.at(
             "accept",
@@ -113,7 +115,7 @@ def _average_notices(assessor: Assessor) -> list[Notice]:
     if average > _SUSPECT_BAD_RATE:
         message = f"The average applicant is {average:.0%} likely to be of the bad class. Is it the good one?"
         notices.append(Notice("bad_class_is_common", "bad_class", message))
-    if assessor.model_outcome(average) != "approve":
+    if apply_policy(assessor.config.policy, np.array([average])).by_cutoffs.item() != APPROVE:
         message = (
             f"The average applicant, with a probability of {average:.3g}, is not approved. Someone who is "
             "below average on no factor may therefore be referred or declined, with no reasons."

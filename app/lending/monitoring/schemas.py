@@ -5,7 +5,8 @@ from pydantic import ConfigDict, Field, model_validator
 
 from app.errors import Notice
 from app.lending.decisions.schemas import Window
-from app.lending.deployments.schemas import Identifier, Outcome, VersionNumber
+from app.lending.deployments.schemas import VersionNumber
+from app.lending.policy.schemas import Identifier, Outcome
 from app.schemas import Name, RequestBody, ResponseBody
 
 MOST_REPAYMENTS = 10_000

@@ -1,8 +1,8 @@
 """Put together the report on a deployment's decisions in a time window."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from typing import get_args
+from typing import NamedTuple
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -12,14 +12,23 @@ from app.infra.resources import Resources
 from app.lending.decisions.schemas import Search
 from app.lending.decisions.service import Conditions, matching
 from app.lending.decisions.tables import DecisionRecord
-from app.lending.deployments.schemas import Outcome, Version
+from app.lending.deployments.schemas import Version
 from app.lending.deployments.tables import VersionRecord
 from app.lending.monitoring.drift import read_drift
 from app.lending.monitoring.notices import drift_notices
 from app.lending.monitoring.performance import measure_performance, performance_notices
 from app.lending.monitoring.reference import load_reference
 from app.lending.monitoring.schemas import Day, Drift, Monitoring, MonitoringQuery
+from app.lending.policy.outcomes import OUTCOMES
 from app.models.model import Model
+
+
+class _Counts(NamedTuple):
+    days: list[Day]
+    approved: int
+    """The number of approvals by the versions that the report covers."""
+    uncovered: int
+    """The number of decisions by other versions."""
 
 
 def monitor(resources: Resources, query: MonitoringQuery, version: Version, model: Model) -> Monitoring:
@@ -30,11 +39,11 @@ def monitor(resources: Resources, query: MonitoringQuery, version: Version, mode
         covered = [*window, DecisionRecord.version_id.in_(versions)]
         # Drift is mostly our own work, and the rest is the database's.
         drifting = background.submit(_drift, resources, covered, query.recent, version, model)
-        days, n_approved = _count_days(session, covered if query.version else window, versions)
+        days, n_approved, others = _count_decisions(session, covered if query.version else window, versions)
         performance = measure_performance(session, covered, model, n_approved)
-    (drift, notices), decisions = drifting.result(), sum(day.decisions for day in days)
+    drift, notices = drifting.result()
     notices += performance_notices(performance) if performance else []
-    if (others := decisions - drift.decisions) > 0:
+    if others:
         message = (
             f"{others:,} decisions of other models are counted, but not judged. Ask for their `version`."
         )
@@ -43,8 +52,8 @@ def monitor(resources: Resources, query: MonitoringQuery, version: Version, mode
         deployment=version.name,
         since=query.since,
         until=query.until,
-        decisions=decisions,
-        outcomes={outcome: sum(day.outcomes[outcome] for day in days) for outcome in get_args(Outcome)},
+        decisions=sum(day.decisions for day in days),
+        outcomes={outcome: sum(day.outcomes[outcome] for day in days) for outcome in OUTCOMES},
         days=days,
         model_id=version.model_id,
         versions=sorted(versions.values()),
@@ -66,24 +75,19 @@ def _comparable_versions(session: Session, version: Version, alone: bool) -> dic
     }
 
 
-def _count_days(
-    session: Session, conditions: Conditions, version_ids: Iterable[str]
-) -> tuple[list[Day], int]:
-    """Return each day's volume and, from the same scan, the number of approvals by these versions."""
-    day = func.date(DecisionRecord.created_at)
-    counts = {
-        outcome: func.count().filter(DecisionRecord.outcome == outcome) for outcome in get_args(Outcome)
-    }
-    approved = func.count().filter(
-        DecisionRecord.outcome == "approve", DecisionRecord.version_id.in_(version_ids)
-    )
-    query = select(day, *counts.values(), approved).where(*conditions).group_by(day).order_by(day)
+def _count_decisions(session: Session, conditions: Conditions, version_ids: Collection[str]) -> _Counts:
+    """Count the decisions that meet `conditions` in one scan, so that the counts agree under live traffic."""
+    day, is_covered = func.date(DecisionRecord.created_at), DecisionRecord.version_id.in_(version_ids)
+    by_outcome = [func.count().filter(DecisionRecord.outcome == outcome) for outcome in OUTCOMES]
+    approved = func.count().filter(DecisionRecord.outcome == "approve", is_covered).label("approved")
+    uncovered = func.count().filter(~is_covered).label("uncovered")
+    query = select(day, approved, uncovered, *by_outcome).where(*conditions).group_by(day).order_by(day)
     rows = session.execute(query).all()
     days = [
-        Day(day=date, decisions=sum(numbers), outcomes=dict(zip(counts, numbers, strict=True)))
-        for date, *numbers, _ in rows
+        Day(day=date, decisions=sum(numbers), outcomes=dict(zip(OUTCOMES, numbers, strict=True)))
+        for date, _, _, *numbers in rows
     ]
-    return days, sum(row[-1] for row in rows)
+    return _Counts(days, sum(row.approved for row in rows), sum(row.uncovered for row in rows))
 
 
 def _drift(

@@ -1,101 +1,169 @@
-"""A version's terms and model in memory: all that it takes to assess applicants."""
+"""The one assessment of applicants, behind live decisions, the console's trial, replays and previews."""
 
-import math
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from app.engine.calibration import log_odds
 from app.engine.control import Control
-from app.engine.jit import Floats
+from app.engine.predicting import Predictor
+from app.engine.shapley import Explainer
 from app.errors import Fault, InvalidInput, Notice
-from app.lending.deployments.schemas import Outcome, Points, VersionConfig
-from app.lending.policy.baseline import explainer_of_average
 from app.lending.policy.calibration import as_function
+from app.lending.policy.outcomes import OUTCOMES, apply_policy
 from app.lending.policy.reasons import Reason, ReasonCodes
+from app.lending.policy.schemas import Outcome, VersionConfig
 from app.models.model import Model
+from app.predictions.scoring import Block, score_blocks
 from app.tabular.encoding.encoded import Encoded
 
+# The settings that can change an outcome, but never the reasons that are given for one. Any other setting,
+# and so any new one, is taken to change the reasons.
+_NO_EFFECT_ON_REASONS = {
+    *("calibration", "points", "accept", "notices"),
+    *("policy.approve_below", "policy.decline_from", "policy.on_unusual"),
+}
 
-def to_points(scale: Points, probabilities: Floats) -> Floats:
-    factor = scale.to_double_odds / math.log(2)
-    offset = scale.score - factor * math.log(scale.at_odds)
-    return offset - factor * log_odds(probabilities)
-
-
-def unusable_values(encoded: Encoded, row: int) -> dict[int, str]:
-    """The row's features that are "missing" or "unseen", even if preparation gave them a value."""
-    unseen = {feature: "unseen" for feature, flags in encoded.flags.items() if flags.get(row) is not None}
-    return unseen | encoded.absences(row)
+# Each explainer lasts as long as its model, so that a replay need not build it again.
+_unweighted_explainers = WeakKeyDictionary[Predictor, Explainer]()
 
 
-class Judgement(NamedTuple):
-    """What a version's policy makes of one applicant."""
+class Assessment(NamedTuple):
+    """The result of assessing one applicant, apart from the reasons."""
 
     outcome: Outcome
     model_outcome: Outcome
-    """What the cutoffs alone give."""
+    """The outcome that the cutoffs alone give."""
     probability: float
+    """The calibrated probability of the bad class."""
+    raw_probability: float
     unusual: Sequence[Notice]
     """A notice for each unusual input."""
-    refusal: InvalidInput | None
+    rejection: InvalidInput | None
     """The error to answer with in place of the outcome, if the policy rejects unusual inputs."""
+
+    @property
+    def is_overridden(self) -> bool:
+        """Whether the outcome is stricter than the cutoffs alone would make it."""
+        return self.outcome != self.model_outcome
+
+
+class AssessedBatch(NamedTuple):
+    """The assessments of a batch of applicants.
+
+    Reasons cost about a hundred times as much as an outcome, so they are computed only on request.
+    """
+
+    assessor: "Assessor"
+    applicants: Encoded
+    assessments: list[Assessment]
+    blocks: list[Block]
+    """The leaves and scores behind the assessments, from which decision paths can be chosen."""
+
+    def reasons(self, rows: Iterable[int], control: Control | None = None) -> dict[int, list[Reason]]:
+        """Return the reasons for each of `rows`. An approval has none."""
+        reasons: dict[int, list[Reason]] = {row: [] for row in rows}
+        adverse = [row for row in reasons if self.assessments[row].outcome != "approve"]
+        if not adverse:
+            return reasons
+        assessor, codes = self.assessor, self.assessor.reason_codes
+        outputs = np.full(len(adverse), assessor.bad_index)
+        shapley_values = assessor.explainer.contributions(self.applicants.matrix[adverse], outputs, control)
+        for row, contributions in zip(adverse, shapley_values.tolist(), strict=True):
+            assessment, unusable = self.assessments[row], unusable_values(self.applicants, row)
+            if assessment.is_overridden:
+                reasons[row] = codes.unusual_input_reasons(assessment.unusual, contributions, unusable)
+            else:
+                reasons[row] = codes.reasons(contributions, unusable)
+        return reasons
 
 
 class Assessor:
-    """Judges applicants under one version, for live decisions, trials, previews and replays alike.
+    """A version's configuration and model in memory, ready to assess applicants.
 
     Building one takes a pass over the model's nodes, so keep that off the event loop.
     """
 
-    def __init__(self, terms: VersionConfig, model: Model, reasoner: ReasonCodes | None = None) -> None:
-        self.terms, self.model = terms, model
-        self.bad = model.classes.index(terms.bad_class)
-        self.calibrate = as_function(terms.calibration)
-        self._explainer = explainer_of_average(model, terms.class_weight)
-        self._reasoner = reasoner or ReasonCodes(terms.reasons, model.encoder.names, terms.materiality)
+    def __init__(self, config: VersionConfig, model: Model, reason_codes: ReasonCodes | None = None) -> None:
+        self.config, self.model = config, model
+        self.bad_index = model.classes.index(config.bad_class)
+        self.calibrate = as_function(config.calibration)
+        self.explainer = _unweighted_explainer(model, config.class_weight)
+        self.reason_codes = reason_codes or ReasonCodes(
+            config.reasons, model.encoder.names, config.materiality
+        )
 
     @property
     def average_probability(self) -> float:
-        """The calibrated probability of an applicant of whom nothing is known."""
-        return self.calibrate(self._explainer.baseline).item(self.bad)
+        """The calibrated probability of the average applicant, who is the baseline of the reasons."""
+        return self.calibrate(self.explainer.baseline).item(self.bad_index)
 
-    def model_outcome(self, probability: float) -> Outcome:
-        """The outcome by the cutoffs alone."""
-        if probability < self.terms.policy.approve_below:
-            return "approve"
-        return "refer" if probability < self.terms.policy.decline_from else "decline"
+    def assess(self, applicants: Encoded) -> AssessedBatch:
+        """Score the applicants, calibrate their probabilities, and apply the policy to them."""
+        policy, blocks = self.config.policy, list(score_blocks(self.model, applicants))
+        if not blocks:
+            return AssessedBatch(self, applicants, [], [])
+        scores = blocks[0].scores if len(blocks) == 1 else np.concatenate([each.scores for each in blocks])
+        raw = scores[:, self.bad_index]
+        probabilities = self.calibrate(raw)
 
-    def judge(self, encoded: Encoded, raw_probabilities: Floats) -> list[Judgement]:
-        """The judgement of each row, given the model's probability that it is of the bad class."""
-        unusual = self.model.usual_inputs.find_unusual(encoded)
-        probabilities = self.calibrate(raw_probabilities).tolist()
-        return [self._judge(each, unusual.get(row, ())) for row, each in enumerate(probabilities)]
+        unusual, is_unusual = self.model.usual_inputs.find_unusual(applicants), None
+        if unusual:
+            is_unusual = np.zeros(len(raw), np.bool_)
+            is_unusual[list(unusual)] = True
+        final, by_cutoffs = apply_policy(policy, probabilities, is_unusual)
 
-    def reasons(
-        self, encoded: Encoded, judgements: Mapping[int, Judgement], control: Control | None = None
-    ) -> list[list[Reason]]:
-        """The reasons for each of the rows that are the keys of `judgements`, none of them approved."""
-        rows, reasoner = list(judgements), self._reasoner
-        values = self._explainer.contributions(encoded.matrix[rows], np.full(len(rows), self.bad), control)
-        return [
-            reasoner.unusual_input_reasons(judgement.unusual, contributions, unusable_values(encoded, row))
-            if judgement.model_outcome == "approve"
-            else reasoner.reasons(contributions, unusable_values(encoded, row))
-            for (row, judgement), contributions in zip(judgements.items(), values.tolist(), strict=True)
-        ]
-
-    def _judge(self, probability: float, unusual: Sequence[Notice]) -> Judgement:
-        outcome = model_outcome = self.model_outcome(probability)
-        on_unusual = self.terms.policy.on_unusual if unusual else "score"
-        if on_unusual != "score" and model_outcome == "approve":
-            outcome = "refer"
-        refusal = _refusal(unusual) if on_unusual == "reject" else None
-        return Judgement(outcome, model_outcome, probability, unusual, refusal)
+        assessments = []
+        columns = zip(final.tolist(), by_cutoffs.tolist(), probabilities.tolist(), raw.tolist(), strict=True)
+        for row, (outcome, model_outcome, probability, raw_probability) in enumerate(columns):
+            notices = unusual.get(row, ())
+            rejection = _rejection(notices) if notices and policy.on_unusual == "reject" else None
+            assessments.append(
+                Assessment(
+                    OUTCOMES[outcome],
+                    OUTCOMES[model_outcome],
+                    probability,
+                    raw_probability,
+                    notices,
+                    rejection,
+                )
+            )
+        return AssessedBatch(self, applicants, assessments, blocks)
 
 
-def _refusal(unusual: Sequence[Notice]) -> InvalidInput:
+def give_same_reasons(first: VersionConfig, second: VersionConfig) -> bool:
+    """Return whether two versions give the same reasons to an applicant whose outcomes they agree on."""
+    return _reason_settings(first) == _reason_settings(second)
+
+
+def unusable_values(encoded: Encoded, row: int) -> dict[int, str]:
+    """Return "missing" or "unseen" for each feature that is so in the row, even if it was then imputed."""
+    unseen = {feature: "unseen" for feature, flags in encoded.flags.items() if flags.get(row) is not None}
+    return unseen | encoded.absences(row)
+
+
+def _reason_settings(config: VersionConfig) -> dict[str, Any]:
+    settings = {name: getattr(config, name) for name in VersionConfig.model_fields}
+    settings |= {f"policy.{name}": value for name, value in settings.pop("policy")}
+    return {name: value for name, value in settings.items() if name not in _NO_EFFECT_ON_REASONS}
+
+
+def _unweighted_explainer(model: Model, class_weight: Mapping[str, float] | None) -> Explainer:
+    """Return an explainer whose baseline is the training data without its class weights.
+
+    With the weights left in, "balanced" would make the average applicant 50% likely to be bad.
+    """
+    if class_weight is None:
+        return model.explainer
+    if model.predictor not in _unweighted_explainers:
+        factors = np.array([class_weight[name] for name in model.classes])
+        weights = (model.trees.class_weights() / factors).sum(axis=1)
+        _unweighted_explainers[model.predictor] = Explainer(model.predictor, weights)
+    return _unweighted_explainers[model.predictor]
+
+
+def _rejection(unusual: Sequence[Notice]) -> InvalidInput:
     return InvalidInput(
         f"The model can't assess this application, and the policy's `on_unusual` is \"reject\". {unusual[0]} "
         "Correct the values that `errors` lists, or have an underwriter decide.",

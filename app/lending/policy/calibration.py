@@ -10,7 +10,7 @@ from app.engine.calibration import Isotonic, Platt, fit_isotonic, fit_platt
 from app.engine.jit import Flags, Floats
 from app.errors import InvalidInput, Notice
 from app.infra.storage import Storage
-from app.lending.deployments.schemas import Calibration, Method
+from app.lending.policy.schemas import Calibration, CalibrationMethod
 from app.models.planning.weights import unweighted_notices
 from app.models.reference_data import EvaluationSet, Scored, load_scores
 from app.models.signature import ModelSignature
@@ -61,7 +61,7 @@ def load_sample(
 
 
 def calibrate(
-    signature: ModelSignature, bad_class: str, method: Method, sample: Sample | None
+    signature: ModelSignature, bad_class: str, method: CalibrationMethod, sample: Sample | None
 ) -> tuple[Calibration, list[Notice]]:
     shift = signature.probability_shift
     if method == "none" or (method == "auto" and not shift):
@@ -102,7 +102,7 @@ def _divide_out_class_weights(signature: ModelSignature, bad_class: str) -> Cali
     return Calibration(method="prior", line=(1.0, math.log(good_weight / bad_weight)))
 
 
-def _fit(method: Method, sample: Sample) -> Calibration:
+def _fit(method: CalibrationMethod, sample: Sample) -> Calibration:
     basis, rows = sample.basis, len(sample.raw)
     if method == "isotonic":
         knots = np.column_stack(fit_isotonic(sample.raw, sample.is_bad, sample.weights)).tolist()

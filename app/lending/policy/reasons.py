@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
 from app.errors import InvalidInput, Notice, suggest
-from app.lending.deployments.schemas import Materiality, ReasonCode
+from app.lending.policy.schemas import Materiality, ReasonCode
 from app.tabular.names import group_names, name_key
 from app.tabular.values.labels import quoted
 

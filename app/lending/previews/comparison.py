@@ -1,4 +1,4 @@
-"""Each applicant's verdict before and after, a chunk at a time."""
+"""Each applicant's verdict before and after a change of version, computed a chunk at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -12,157 +12,163 @@ from app.infra.db.database import Database
 from app.lending.decisions.decision import parse_request
 from app.lending.decisions.service import WITH_BODIES, Conditions, Stored, in_chunks, read_answer
 from app.lending.decisions.tables import FORMAT_VERSION, DecisionRecord
-from app.lending.deployments.schemas import Outcome, VersionConfig
 from app.lending.deployments.service import describe_version
 from app.lending.deployments.tables import VersionRecord
-from app.lending.policy.assessment import Assessor
+from app.lending.policy.assessment import AssessedBatch, Assessment, Assessor, give_same_reasons
 from app.lending.policy.reasons import Reason
+from app.lending.policy.schemas import Outcome
 from app.lending.previews.schemas import Verdict
 from app.models.dataset_reader import DatasetReader
 from app.predictions.scoring import Json
-from app.tabular.encoding.encoded import Encoded
 from app.tabular.encoding.encoder import Encoder
 from app.tabular.table import distinct_cells
 from app.tabular.values.labels import label
 
-_CHUNK_ROWS = 1000
-_BEHIND_REASONS = ("model_id", "bad_class", "class_weight", "reasons", "materiality")
+_ROWS_PER_CHUNK = 1000
 
 
-class Pair(NamedTuple):
+class Comparison(NamedTuple):
+    """One applicant's verdicts under the earlier version and under the candidate."""
+
     decision_id: str | None
     reference: str | None
     before: Verdict | None
-    """None if there is no version yet, or if it would refuse the applicant."""
+    """The earlier verdict, or None if there is no version yet or if it would reject the applicant."""
     after: Verdict | InvalidInput
-    is_unusual: bool = False
-    """Whether the candidate's cutoffs approve, and an unusual input refers."""
+    """The candidate's verdict, or the error with which it would reject the applicant."""
+    is_overridden: bool = False
+    """Whether the candidate's cutoffs approve the applicant, but an unusual input refers them."""
 
 
-class _Judged:
-    """A chunk's verdicts. Reasons cost a hundred times as much as the rest, so they wait to be asked for."""
-
-    def __init__(self, assessor: Assessor, encoded: Encoded, control: Control) -> None:
-        control.check()
-        self._assessor, self._encoded, self._control = assessor, encoded, control.part(0, 0)
-        raw = assessor.model.predictor.predict(encoded.matrix)[:, assessor.bad]
-        self.judgements = assessor.judge(encoded, raw)
-        self.verdicts = [
-            Verdict(outcome=each.outcome, probability=each.probability, reasons=[])
-            for each in self.judgements
-        ]
-
-    def add_reasons(self, rows: Iterable[int]) -> None:
-        adverse = {row: self.judgements[row] for row in rows if self.verdicts[row].outcome != "approve"}
-        found = self._assessor.reasons(self._encoded, adverse, self._control)
-        for row, reasons in zip(adverse, found, strict=True):
-            self.verdicts[row].reasons = _words(reasons)
-
-    def outcomes(self, row: int) -> tuple[Outcome, Outcome]:
-        """The row's `outcome` and `model_outcome`. Between them, they decide which reasons it gets."""
-        return self.judgements[row].outcome, self.judgements[row].model_outcome
-
-    def as_before(self, row: int) -> Verdict | None:
-        return None if self.judgements[row].refusal else self.verdicts[row]
-
-    def as_after(self, row: int) -> tuple[Verdict | InvalidInput, bool]:
-        """The last two fields of the row's `Pair`."""
-        judgement = self.judgements[row]
-        return judgement.refusal or self.verdicts[row], judgement.outcome != judgement.model_outcome
-
-
-def pair_dataset(
-    source: DatasetReader,
+def compare_on_dataset(
+    reader: DatasetReader,
     active: Assessor | None,
     candidate: Assessor,
     reference_column: str | None,
     control: Control,
-) -> Iterator[list[Pair]]:
-    """Only the verdicts that can differ have reasons."""
-    kept = [reference_column] if reference_column else []
-    befores = _judge_dataset(source, active, [], control) if active else None
-    alike, done = active is not None and _reason_alike(active.terms, candidate.terms), 0
-    for after, others in _judge_dataset(source, candidate, kept, control):
-        rows = range(len(after.verdicts))
-        references = _labels(others[reference_column]) if reference_column else [None] * len(rows)
-        if before := next(befores)[0] if befores else None:
-            may_differ = [row for row in rows if not alike or before.outcomes(row) != after.outcomes(row)]
-            before.add_reasons(may_differ)
-            after.add_reasons(may_differ)
+) -> Iterator[list[Comparison]]:
+    """Yield the comparisons of a dataset's rows. Reasons are computed only where they could differ."""
+    kept_columns = [reference_column] if reference_column else []
+    active_batches = _assess_dataset(reader, active, [], control) if active else None
+    n_done = 0
+    for after, kept in _assess_dataset(reader, candidate, kept_columns, control):
+        n_rows = len(after.assessments)
+        references = _labels(kept[reference_column]) if reference_column else [None] * n_rows
+        old_verdicts: Sequence[Verdict | InvalidInput | None] = [None] * n_rows
+        to_explain: Sequence[int] = []
+        if active_batches:
+            before, _ = next(active_batches)
+            to_explain = _rows_that_may_differ(before, after)
+            old_verdicts = _verdicts(before, to_explain, control)
+        new_verdicts = _verdicts(after, to_explain, control)
         yield [
-            Pair(None, references[row], before.as_before(row) if before else None, *after.as_after(row))
-            for row in rows
+            Comparison(None, reference, old if isinstance(old, Verdict) else None, new, each.is_overridden)
+            for reference, old, new, each in zip(
+                references, old_verdicts, new_verdicts, after.assessments, strict=True
+            )
         ]
-        done += len(rows)
-        control.on_progress(done / source.n_rows)
+        n_done += n_rows
+        control.on_progress(n_done / reader.n_rows)
 
 
-def pair_record(
+def compare_on_log(
     db: Database, deployment: str, conditions: Conditions, candidate: Assessor, control: Control
-) -> Iterator[list[Pair]]:
+) -> Iterator[list[Comparison]]:
+    """Yield the comparisons of the logged decisions that meet `conditions`, oldest first."""
     with db.read() as session:
         total = session.scalar(select(func.count(DecisionRecord.id)).where(*conditions)) or 1
         versions = session.scalars(select(VersionRecord).filter_by(deployment=deployment))
-        alike = [each.id for each in versions if _reason_alike(describe_version(each), candidate.terms)]
+        similar = [
+            each.id for each in versions if give_same_reasons(describe_version(each), candidate.config)
+        ]
     # A decision of an earlier format got its reasons by other rules.
-    reasons_alike = DecisionRecord.version_id.in_(alike) & (DecisionRecord.format == FORMAT_VERSION)
-    query = WITH_BODIES.add_columns(reasons_alike.label("reasons_alike"))
-    for number, chunk in enumerate(in_chunks(db, query.where(*conditions), _CHUNK_ROWS), 1):
-        yield _pair_stored(chunk, candidate, control)
-        control.on_progress(number * _CHUNK_ROWS / total)
+    has_reusable_reasons = DecisionRecord.version_id.in_(similar) & (DecisionRecord.format == FORMAT_VERSION)
+    query = WITH_BODIES.add_columns(has_reusable_reasons.label("has_reusable_reasons")).where(*conditions)
+    for number, chunk in enumerate(in_chunks(db, query, _ROWS_PER_CHUNK), 1):
+        control.check()
+        yield _compare_logged(chunk, candidate, control)
+        control.on_progress(number * _ROWS_PER_CHUNK / total)
 
 
-def _reason_alike(first: VersionConfig, second: VersionConfig) -> bool:
-    """Whether both give an applicant the same reasons, if any. Cutoffs and calibration don't bear on them."""
-    return all(getattr(first, name) == getattr(second, name) for name in _BEHIND_REASONS)
-
-
-def _pair_stored(chunk: Sequence[Stored], candidate: Assessor, control: Control) -> list[Pair]:
-    encoder, answers = candidate.model.encoder, [read_answer(stored.answer) for stored in chunk]
-    befores = list(map(_stored_verdict, answers))
+def _compare_logged(chunk: Sequence[Stored], candidate: Assessor, control: Control) -> list[Comparison]:
+    encoder = candidate.model.encoder
+    answers = [read_answer(stored.answer) for stored in chunk]
     applicants = [parse_request(stored.request).applicant for stored in chunk]
-    refusals = [_refusal(encoder, applicant) for applicant in applicants]
-    usable = [place for place, refusal in enumerate(refusals) if refusal is None]
-    judged = _Judged(candidate, encoder.encode_rows([applicants[place] for place in usable]), control)
-    unexplained = []
-    for row, (place, after) in enumerate(zip(usable, judged.verdicts, strict=True)):
-        outcomes_before = answers[place]["outcome"], answers[place]["model_outcome"]
-        if chunk[place].reasons_alike and outcomes_before == judged.outcomes(row):
-            after.reasons = befores[place].reasons
+    errors = [_encoding_error(encoder, applicant) for applicant in applicants]
+    # The batch has a row for each decision whose applicant the candidate can encode.
+    encodable = [index for index, error in enumerate(errors) if error is None]
+    batch = candidate.assess(encoder.encode_rows([applicants[index] for index in encodable]))
+
+    stored_reasons, to_explain = {}, []
+    for row, index in enumerate(encodable):
+        answer = answers[index]
+        has_same_outcomes = (answer["outcome"], answer["model_outcome"]) == _outcomes(batch.assessments[row])
+        if chunk[index].has_reusable_reasons and has_same_outcomes:
+            stored_reasons[row] = answer["reasons"]
         else:
-            unexplained.append(row)
-    judged.add_reasons(unexplained)
-    afters = map(judged.as_after, range(len(usable)))
+            to_explain.append(row)
+    reasons = stored_reasons | batch.reasons(to_explain, control.part(0, 0))
+
+    comparisons, assessed = [], enumerate(batch.assessments)
+    for stored, answer, error in zip(chunk, answers, errors, strict=True):
+        before = _verdict(answer["outcome"], answer["probability"], answer["reasons"])
+        if error:
+            comparisons.append(Comparison(stored.id, answer["reference"], before, error))
+            continue
+        row, assessment = next(assessed)
+        after = assessment.rejection or _verdict(assessment.outcome, assessment.probability, reasons[row])
+        comparisons.append(
+            Comparison(stored.id, answer["reference"], before, after, assessment.is_overridden)
+        )
+    return comparisons
+
+
+def _assess_dataset(
+    reader: DatasetReader, assessor: Assessor, kept_columns: list[str], control: Control
+) -> Iterator[tuple[AssessedBatch, pa.Table]]:
+    """Yield the assessments of each chunk of the dataset, with that chunk's `kept_columns`."""
+    encoder, n_done = assessor.model.encoder, 0
+    for chunk, kept in reader.chunks_for(encoder.features, kept_columns, _ROWS_PER_CHUNK):
+        control.check()
+        yield assessor.assess(encoder.encode_table(chunk, first_row=n_done)), kept
+        n_done += chunk.num_rows
+
+
+def _rows_that_may_differ(before: AssessedBatch, after: AssessedBatch) -> Sequence[int]:
+    """Return the rows to which the two versions could give different reasons."""
+    rows = range(len(after.assessments))
+    if not give_same_reasons(before.assessor.config, after.assessor.config):
+        return rows
+    return [row for row in rows if _outcomes(before.assessments[row]) != _outcomes(after.assessments[row])]
+
+
+def _outcomes(assessment: Assessment) -> tuple[Outcome, Outcome]:
+    """Return the two outcomes that together decide which kind of reasons an applicant gets."""
+    return assessment.outcome, assessment.model_outcome
+
+
+def _verdicts(
+    batch: AssessedBatch, to_explain: Iterable[int], control: Control
+) -> list[Verdict | InvalidInput]:
+    """Return each row's verdict or rejection. Only the rows in `to_explain` get their reasons."""
+    reasons = batch.reasons(to_explain, control.part(0, 0))
     return [
-        Pair(stored.id, answer["reference"], before, *((refusal, False) if refusal else next(afters)))
-        for stored, answer, before, refusal in zip(chunk, answers, befores, refusals, strict=True)
+        each.rejection or _verdict(each.outcome, each.probability, reasons.get(row, ()))
+        for row, each in enumerate(batch.assessments)
     ]
 
 
-def _stored_verdict(answer: Json) -> Verdict:
-    reasons = _words(answer["reasons"])
-    return Verdict(outcome=answer["outcome"], probability=answer["probability"], reasons=reasons)
+def _verdict(outcome: Outcome, probability: float, reasons: Iterable[Reason]) -> Verdict:
+    texts = [f"{reason['code']}: {reason['text']}" for reason in reasons]
+    return Verdict(outcome=outcome, probability=probability, reasons=texts)
 
 
-def _judge_dataset(
-    source: DatasetReader, assessor: Assessor, kept: list[str], control: Control
-) -> Iterator[tuple[_Judged, pa.Table]]:
-    encoder, done = assessor.model.encoder, 0
-    for chunk, others in source.chunks_for(encoder.features, kept, _CHUNK_ROWS):
-        yield _Judged(assessor, encoder.encode_table(chunk, first_row=done), control), others
-        done += chunk.num_rows
-
-
-def _refusal(encoder: Encoder, applicant: Json) -> InvalidInput | None:
+def _encoding_error(encoder: Encoder, applicant: Json) -> InvalidInput | None:
     try:
         encoder.encode_rows([applicant])
     except InvalidInput as problem:
         return problem.with_traceback(None)
     return None
-
-
-def _words(reasons: Sequence[Reason]) -> list[str]:
-    return [f"{reason['code']}: {reason['text']}" for reason in reasons]
 
 
 def _labels(column: pa.ChunkedArray) -> list[str | None]:

@@ -9,10 +9,10 @@ from app.infra.resources import Resources
 from app.jobs.kinds import JobContext, JobKind, JobResult
 from app.lending.decisions.schemas import Search
 from app.lending.decisions.service import matching
-from app.lending.deployments.schemas import VersionConfig
 from app.lending.deployments.service import get_version
 from app.lending.policy.assessment import Assessor
-from app.lending.previews.comparison import Pair, pair_dataset, pair_record
+from app.lending.policy.schemas import VersionConfig
+from app.lending.previews.comparison import Comparison, compare_on_dataset, compare_on_log
 from app.lending.previews.erasure import folder_of, without_erased
 from app.lending.previews.report import ReportBuilder
 from app.lending.previews.result import as_lines, save_result
@@ -28,11 +28,11 @@ def _run(context: JobContext, preview_id: str) -> JobResult:
         record = find(session, PreviewRecord, preview_id)
     plan = PreviewPlan.model_validate(record.plan)
     context.set_stage("comparing")
-    tally = ReportBuilder(plan.candidate.notices)
-    lines = (as_lines(tally.add(pairs)) for pairs in _pairs(context, record, plan))
+    builder = ReportBuilder(plan.candidate.notices)
+    lines = (as_lines(builder.add(comparisons)) for comparisons in _compare(context, record, plan))
     key = save_result(resources.storage, f"{context.folder}/all", lines)
     context.set_stage("saving")
-    result = {"report": tally.report().model_dump(mode="json"), "file_key": key}
+    result = {"report": builder.report().model_dump(mode="json"), "file_key": key}
     with resources.db.read() as session:
         record = find(session, PreviewRecord, preview_id)
     if record.pending_erasure:  # someone was erased while the job ran
@@ -42,23 +42,23 @@ def _run(context: JobContext, preview_id: str) -> JobResult:
     return result
 
 
-def _pairs(context: JobContext, record: PreviewRecord, plan: PreviewPlan) -> Iterator[list[Pair]]:
+def _compare(context: JobContext, record: PreviewRecord, plan: PreviewPlan) -> Iterator[list[Comparison]]:
     resources, control = context.resources, context.control.part(0, 0.97)
     candidate = _load(resources, plan.candidate)
     if record.dataset_id is None:
         search = Search(deployment=record.deployment, since=plan.since, until=plan.until)
         asked_for = matching(search) + matching(Search(until=record.created_at))
-        return pair_record(resources.db, record.deployment, asked_for, candidate, control)
+        return compare_on_log(resources.db, record.deployment, asked_for, candidate, control)
     active = None
     if plan.active_version:
         active = _load(resources, get_version(resources.db, record.deployment, plan.active_version))
-    return pair_dataset(
+    return compare_on_dataset(
         DatasetReader(resources, record.dataset_id), active, candidate, plan.reference_column, control
     )
 
 
-def _load(resources: Resources, terms: VersionConfig) -> Assessor:
-    return Assessor(terms, load_model(resources, terms.model_id))
+def _load(resources: Resources, config: VersionConfig) -> Assessor:
+    return Assessor(config, load_model(resources, config.model_id))
 
 
 def _publish(session: Session, preview_id: str, result: JobResult) -> None:

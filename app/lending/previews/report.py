@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import get_args
 
 from app.errors import InvalidInput, Notice
-from app.lending.deployments.schemas import Outcome
-from app.lending.previews.comparison import Pair
+from app.lending.policy.outcomes import OUTCOMES
+from app.lending.previews.comparison import Comparison
 from app.lending.previews.schemas import Change, PreviewReport
 
 _MOST_SHOWN = 100
@@ -14,14 +13,14 @@ _MOST_SHOWN = 100
 
 class ReportBuilder:
     def __init__(self, notices: Sequence[Notice]) -> None:
-        zeros = dict.fromkeys(get_args(Outcome), 0)
+        zeros = dict.fromkeys(OUTCOMES, 0)
         transitions = {outcome: dict(zeros) for outcome in zeros}
         self._report = PreviewReport(outcomes=zeros, transitions=transitions, notices=list(notices))
         self._refused_fields = Counter[str | None]()
 
-    def add(self, pairs: Iterable[Pair]) -> list[Change]:
+    def add(self, comparisons: Iterable[Comparison]) -> list[Change]:
         """Returns those that change."""
-        changes = [change for pair in pairs if (change := self._count(pair))]
+        changes = [change for comparison in comparisons if (change := self._count(comparison))]
         self._report.changes += changes[: _MOST_SHOWN - len(self._report.changes)]
         return changes
 
@@ -37,15 +36,15 @@ class ReportBuilder:
         ]
         return self._report.model_copy(update={"notices": refusals + self._report.notices})
 
-    def _count(self, pair: Pair) -> Change | None:
-        report, (decision_id, reference, before, after, is_unusual) = self._report, pair
+    def _count(self, comparison: Comparison) -> Change | None:
+        report, (decision_id, reference, before, after, is_overridden) = self._report, comparison
         row = report.rows + report.unscorable
         if isinstance(after, InvalidInput):
             report.unscorable += 1
             self._refused_fields.update(fault.field for fault in after.errors)
             return None
         report.rows += 1
-        report.unusual += is_unusual
+        report.unusual += is_overridden
         report.outcomes[after.outcome] += 1
         if before is None:
             return None

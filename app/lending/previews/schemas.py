@@ -6,7 +6,8 @@ from pydantic import ConfigDict, Field, computed_field, model_validator
 from app.errors import Notice
 from app.jobs.tables import Status
 from app.lending.decisions.schemas import Window
-from app.lending.deployments.schemas import EXAMPLE_DEPLOYMENT, Outcome, VersionConfig, VersionRequest
+from app.lending.deployments.schemas import EXAMPLE_DEPLOYMENT, VersionRequest
+from app.lending.policy.schemas import Outcome, VersionConfig
 from app.schemas import Name, ResponseBody, path_prefix
 
 PREFIX = "/v1/previews"

@@ -29,7 +29,7 @@ def create_preview(
 ) -> Preview:
     refuse_if_queue_is_full(resources)
     plan = PreviewPlan(
-        candidate=draft_version(resources, request, model).terms,
+        candidate=draft_version(resources, request, model).config,
         active_version=active.number if active else None,
         reference_column=None,
         since=request.since,

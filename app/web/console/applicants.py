@@ -14,7 +14,7 @@ from app.auth.scopes import Scope
 from app.errors import Fault, InvalidInput
 from app.http.routing import Shared
 from app.infra.resources import Resources
-from app.lending.decisions.decision import assess
+from app.lending.decisions.decision import describe_assessment
 from app.lending.deployments.active import LoadedVersion
 from app.models.model import Model
 from app.models.service import get_model
@@ -32,7 +32,7 @@ from app.web.plots.outline import outline_tree
 from app.web.plots.service import typical_row
 from app.web.plots.tree import draw_tree
 
-_MOST_PATHS = 3
+_MAX_PATHS = 3
 
 router = page_router()
 
@@ -59,7 +59,7 @@ def try_model(model_id: str, request: Request, form: Submitted, model: Loaded, r
     except InvalidInput as problem:
         return _show(request, "try_model", model, form, problem=problem, details=details)
     size = AnswerSize(resources.settings, "Give shorter values")
-    [written] = write_predictions(model, row, _MOST_PATHS, resources.settings, size)
+    [written] = write_predictions(model, row, _MAX_PATHS, resources.settings, size)
     prediction = orjson.Fragment(written)
     return _show(request, "try_model", model, form, details=details, **explain(model, row, prediction))
 
@@ -67,7 +67,7 @@ def try_model(model_id: str, request: Request, form: Submitted, model: Loaded, r
 @router.get("/console/deployments/{name}/try", **needs(Scope.TRAIN))
 def deployment_form(request: Request, version: Active, resources: Shared) -> Response:
     model = version.assessor.model
-    form = _typical_form(resources, version.assessor.terms.model_id, model)
+    form = _typical_form(resources, version.assessor.config.model_id, model)
     return _show(request, "try_deployment", model, form, version=version)
 
 
@@ -77,10 +77,10 @@ def try_deployment(request: Request, form: Submitted, version: Active) -> Respon
     context = {"version": version, "is_switched": text_of(form, "version") not in ("", version.id)}
     try:
         row = _encode(model, form)
-        assessment = assess(assessor, row).fields
+        assessment = describe_assessment(assessor, row).fields
     except InvalidInput as problem:
         return _show(request, "try_deployment", model, form, problem=problem, **context)
-    explained = explain(model, row, assessment, assessor.terms.bad_class)
+    explained = explain(model, row, assessment, assessor.config.bad_class)
     return _show(request, "try_deployment", model, form, **context, **explained)
 
 

@@ -87,4 +87,4 @@ def _show_decision(request: Request, resources: Resources, model: Model, decisio
     """The answer is the recorded one. Only the pictures are drawn anew, by the model that gave it."""
     version = service.get_version(resources.db, decision["deployment"], decision["version"])
     row = model.encoder.encode_rows([json.loads(orjson.dumps(decision["applicant"]))])
-    return show(request, "decision", terms=version, **explain(model, row, decision, version.bad_class))
+    return show(request, "decision", config=version, **explain(model, row, decision, version.bad_class))

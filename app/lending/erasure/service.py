@@ -7,10 +7,11 @@ from sqlalchemy import delete, func, select
 from app.errors import Unavailable
 from app.infra.db.records import find, now
 from app.infra.resources import Resources
-from app.lending.decisions.schemas import Erasure, ErasureRequest, Search
+from app.lending.decisions.schemas import Search
 from app.lending.decisions.service import Conditions, matching
 from app.lending.decisions.tables import DecisionRecord
 from app.lending.deployments.service import get_deployment
+from app.lending.erasure.schemas import Erasure, ErasureRequest
 from app.lending.previews import erasure as previews
 
 _BATCH_ROWS = 500
@@ -42,11 +43,11 @@ def erase_matching(resources: Resources, request: ErasureRequest) -> Erasure:
 
 
 def _erase(resources: Resources, conditions: Conditions) -> int:
-    erased = n_rows = _erase_batch(resources, conditions)
-    while n_rows == _BATCH_ROWS:
+    erased = _erase_batch(resources, conditions)
+    # A short batch need not be the last: on PostgreSQL, another erasure may have taken some of its rows.
+    while _any_match(resources, conditions):
         time.sleep(_PAUSE_SECONDS)
-        n_rows = _erase_batch(resources, conditions)
-        erased += n_rows
+        erased += _erase_batch(resources, conditions)
     previews.apply_all(resources)
     if not resources.db.empty_log():
         raise Unavailable(
@@ -54,6 +55,11 @@ def _erase(resources: Resources, conditions: Conditions) -> int:
             "Call POST /v1/decisions/erase again to clear it."
         )
     return erased
+
+
+def _any_match(resources: Resources, conditions: Conditions) -> bool:
+    with resources.db.read() as session:
+        return session.scalar(select(DecisionRecord.id).where(*conditions).limit(1)) is not None
 
 
 def _erase_batch(resources: Resources, conditions: Conditions) -> int:

@@ -1,0 +1,52 @@
+from datetime import UTC, datetime, timedelta
+from typing import Self
+
+from pydantic import (
+    ConfigDict,
+    StrictBool,
+    field_validator,
+    model_validator,
+)
+
+from app.lending.decisions.schemas import Moment
+from app.lending.policy.schemas import Identifier
+from app.schemas import Name, RequestBody, ResponseBody
+
+# A caller's "now" may run a little ahead of ours.
+_CLOCK_SKEW = timedelta(minutes=1)
+
+
+class ErasureRequest(RequestBody):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"before": "2015-01-01", "dry_run": True}]})
+
+    before: Moment | None = None
+    """Erase what was decided before this moment, which must have passed. By default it is in UTC."""
+    reference: Identifier | None = None
+    deployment: Name | None = None
+    """Only within this deployment."""
+    dry_run: StrictBool = False
+    """Count what would be erased, and erase nothing."""
+
+    @field_validator("before")
+    @classmethod
+    def _has_passed(cls, before: datetime | None) -> datetime | None:
+        if before and before > (now := datetime.now(UTC)) + _CLOCK_SKEW:
+            raise ValueError(
+                "This moment is in the future, so every decision would be erased. Check the date: "
+                f"it is now {now:%Y-%m-%dT%H:%M:%SZ}"
+            )
+        return before
+
+    @model_validator(mode="after")
+    def _is_explicit(self) -> Self:
+        if self.before is None and self.reference is None:
+            raise ValueError("Say what to erase, with `before` or `reference`")
+        return self
+
+
+class Erasure(ResponseBody):
+    dry_run: bool
+    matched: int
+    """How many decisions the request covers."""
+    erased: int
+    """How many decisions are gone: 0 in a dry run."""

@@ -1,0 +1,41 @@
+"""The rule that turns probabilities into outcomes. Every decision, preview and cutoff table applies it."""
+
+import math
+from typing import NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine.calibration import log_odds
+from app.engine.jit import Flags, Floats
+from app.lending.policy.schemas import Outcome, Points, Policy
+
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+APPROVE, REFER, DECLINE = range(len(OUTCOMES))
+
+
+class Outcomes(NamedTuple):
+    """The outcomes of some applicants, as positions in `OUTCOMES`. A higher position is stricter."""
+
+    final: NDArray[np.intp]
+    by_cutoffs: NDArray[np.intp]
+    """The outcomes that the cutoffs alone give."""
+
+
+def apply_policy(policy: Policy, probabilities: Floats, is_unusual: Flags | None = None) -> Outcomes:
+    """Return each applicant's outcome, given their calibrated probability of the bad class.
+
+    `is_unusual` marks the applicants with an unusual input. None means that there are none.
+    """
+    cutoffs = np.array((policy.approve_below, policy.decline_from))
+    final = by_cutoffs = cutoffs.searchsorted(probabilities, "right")
+    if is_unusual is not None and policy.on_unusual != "score":
+        final = np.where(is_unusual, np.maximum(final, REFER), final)
+    return Outcomes(final, by_cutoffs)
+
+
+def to_points(scale: Points, probabilities: Floats) -> Floats:
+    """Return the credit scores that stand for these probabilities of the bad class."""
+    factor = scale.to_double_odds / math.log(2)
+    offset = scale.score - factor * math.log(scale.at_odds)
+    return offset - factor * log_odds(probabilities)
