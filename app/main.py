@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
-from types import SimpleNamespace
+from typing import Any, NamedTuple, get_args
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from starlette.types import ASGIApp
 
 from app.auth import routes as keys
 from app.auth.keyring import Keyring
@@ -16,12 +18,13 @@ from app.datasets.readers.pool import reader_pool
 from app.evaluations import routes as evaluations
 from app.http import health
 from app.http.fast_path import FastPath
-from app.http.heavy_requests import HeavyQueue, postpone_full_collections
+from app.http.heavy_requests import HeavyQueue, WaitingRequests, postpone_full_collections
 from app.http.metrics import Metrics
 from app.http.middleware import RequestMiddleware
 from app.http.problems import ProblemDetails, answer_errors_with_problems
-from app.http.proxy import BehindProxy
 from app.http.routing import SECURITY_SCHEME
+from app.http.server.open_connections import reserve_descriptors
+from app.http.services import STATE_KEY, Services
 from app.http.unmatched import answer_unmatched
 from app.infra.resources import Resources
 from app.interop import prometheus
@@ -36,6 +39,7 @@ from app.lending.deployments import routes as deployments
 from app.lending.deployments.active import ActiveVersions
 from app.lending.erasure import routes as erasure
 from app.lending.monitoring import routes as monitoring
+from app.lending.policy.schemas import Outcome
 from app.lending.previews import routes as previews
 from app.models import routes as models
 from app.models.cache import ModelCache
@@ -77,54 +81,70 @@ each leaf. Press **Authorize** and paste your key to try the operations here.
 """
 
 
-def create_app(resources: Resources) -> FastAPI:
+class Application(NamedTuple):
+    """The ASGI application, with the parts of it that `leafpath serve` also needs."""
+
+    asgi: ASGIApp
+    openapi: dict[str, Any]
+    services: Services
+
+
+def create_app(resources: Resources) -> Application:
+    """Build the application: FastAPI, wrapped in the fast path and then in the request middleware."""
+    services = _create_services(resources)
+    api = _create_api(services)
+    fast_path = FastPath(api, [route for router in _DIRECT_ROUTERS for route in router.routes])
+    # `add_middleware` would put this inside the layer that answers a crash, whose response needs an id too.
+    asgi = RequestMiddleware(fast_path, services.metrics, log_all=resources.settings.access_log)
+    return Application(asgi, api.openapi(), services)
+
+
+def _create_services(resources: Resources) -> Services:
+    models = ModelCache(resources)
+    versions = ActiveVersions(resources.db, models)
+    return Services(
+        resources=resources,
+        metrics=Metrics(get_args(Outcome)),
+        keyring=Keyring(resources),
+        heavy_queue=HeavyQueue(resources.settings),
+        waiting_requests=WaitingRequests(reserve_descriptors(resources.settings.max_connections)),
+        long_polls=LongPolls(resources.db),
+        models=models,
+        versions=versions,
+        decisions=DecisionService(resources.db, versions),
+    )
+
+
+def _create_api(services: Services) -> FastAPI:
     app = FastAPIOffline(
         title="Leafpath",
         version=version("leafpath"),
         description=DESCRIPTION,
         redoc_url=None,
-        lifespan=_lifespan,
+        lifespan=partial(_lifespan, services),
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None, "defaultModelsExpandDepth": 0},
         # It would export query strings and exceptions' messages, and asks at each request whether it should.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state = SimpleNamespace()  # type: ignore[assignment]  # Starlette's own is ten times as slow to read
-    app.state.resources = resources
-    app.state.metrics = Metrics()
-    app.state.heavy_queue = HeavyQueue(resources.settings)
-    app.state.keyring = Keyring(resources)
-    app.state.long_polls = LongPolls(resources.db)
-    app.state.models = ModelCache(resources)
-    app.state.versions = ActiveVersions(resources.db, app.state.models)
-    app.state.decisions = DecisionService(resources.db, app.state.versions)
     for router in ROUTERS:
         app.include_router(router)
     add_console(app)
     answer_errors_with_problems(app)
     answer_unmatched(app, {"v2": error_response})
     _add_shared_components(app)
-    _wrap_middleware(app)
     return app
 
 
-def _wrap_middleware(app: FastAPI) -> None:
-    """`add_middleware` would put ours inside the layer that answers a crash, whose answer needs an id too."""
-    routes = [route for router in _DIRECT_ROUTERS for route in router.routes]
-    shortcut = FastPath(app.build_middleware_stack(), routes)
-    settings = app.state.resources.settings
-    observer = RequestMiddleware(shortcut, app.state.metrics, log_all=settings.access_log)
-    app.middleware_stack = BehindProxy(observer, settings)
-
-
 @asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+async def _lifespan(services: Services, _: FastAPI) -> AsyncIterator[dict[str, Services]]:
+    """Run the background work while the server is up, and hand the services to every request."""
     postpone_full_collections()
-    caches = app.state.keyring, app.state.models, app.state.versions
+    caches = services.keyring, services.models, services.versions
     refreshing = [asyncio.create_task(cache.keep_fresh()) for cache in caches]
-    readers = reader_pool(app.state.resources.settings)
+    readers = reader_pool(services.resources.settings)
     readers.start_spare()
-    yield
+    yield {STATE_KEY: services}
     readers.close()
     for task in refreshing:
         task.cancel()

@@ -6,6 +6,7 @@ from app.auth.schemas import Key, KeyRequest, NewKey
 from app.auth.scopes import Scope
 from app.errors import NotFound
 from app.http.routing import Paging, Shared, guarded_router, operation
+from app.http.services import get_services
 from app.pagination import Page
 
 router = guarded_router("/v1/keys", "Keys")
@@ -32,4 +33,4 @@ def get_key(key_id: str, resources: Shared) -> Key:
 async def revoke_key(key_id: str, request: Request, resources: Shared) -> None:
     """This process refuses the key at once, and every other within 2 seconds. It stays in the list."""
     await run_in_threadpool(service.revoke_key, resources.db, key_id)
-    await request.app.state.keyring.reload()
+    await get_services(request).keyring.reload()

@@ -6,18 +6,20 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
-
-from fastapi import FastAPI
+from typing import TYPE_CHECKING, Any
 
 from app.auth.service import create_first_key, first_key_path
 from app.cli.startup import freeze_after_startup, open_resources
 from app.data_folder import ADDRESS_FILE
 from app.errors import CannotStart
-from app.http.server.connection import Server
+from app.http.server.server import Server
 from app.infra.memory import share_heaps
 from app.infra.resources import Resources
 from app.jobs.queue import migrate_queue
 from app.jobs.worker.supervisor import Supervisor
+
+if TYPE_CHECKING:
+    from app.main import Application
 
 
 def serve(host: str, port: int, *, demo: bool, worker: bool) -> None:
@@ -32,12 +34,14 @@ def serve(host: str, port: int, *, demo: bool, worker: bool) -> None:
     with Supervisor() if worker else nullcontext() as supervisor:
         with freeze_after_startup():
             app = _prepare_app(resources, supervisor)
-            on_ready = _demo(resources, url, app) if demo else lambda: _announce(resources, url, new_key)
+            on_ready = (
+                _demo(resources, url, app.openapi) if demo else lambda: _announce(resources, url, new_key)
+            )
         announcer = threading.Thread(target=on_ready, daemon=True)
-        Server(app, resources.settings, announcer.start, app.state.long_polls.close).run([listener])
+        Server(app.asgi, resources.settings, announcer.start, app.services.long_polls.close).run([listener])
 
 
-def _prepare_app(resources: Resources, supervisor: Supervisor | None) -> FastAPI:
+def _prepare_app(resources: Resources, supervisor: Supervisor | None) -> "Application":
     """The imports take a second, so they wait until the worker has been started and is doing its own."""
     from app.cli.warm_up import warm_up
     from app.engine.warmup import warm_forests, warm_scoring
@@ -76,11 +80,11 @@ def _announce(resources: Resources, url: str, new_key: str | None) -> None:
     print(f"Leafpath is ready.\n  Console: {url}/\n  Docs:    {url}/docs\n  Key:     {key}", flush=True)
 
 
-def _demo(resources: Resources, url: str, app: FastAPI) -> Callable[[], None]:
+def _demo(resources: Resources, url: str, openapi: dict[str, Any]) -> Callable[[], None]:
     from app import demo
 
     admin_key, path = resources.settings.admin_key, first_key_path(resources)
     if not admin_key and not path.exists():
         raise CannotStart(f"The demo needs a key, and {path} is gone. Set LEAFPATH_ADMIN_KEY.")
     key = admin_key.get_secret_value() if admin_key else path.read_text().strip()
-    return lambda: demo.run(url, key, app.openapi())
+    return lambda: demo.run(url, key, openapi)

@@ -14,6 +14,7 @@ from app.evaluations.schemas import (
     PerformanceQuery,
 )
 from app.http.routing import Paging, Shared, guarded_router, operation
+from app.http.services import get_services
 from app.pagination import Page
 
 PREFIX = "/v1/evaluations"
@@ -30,7 +31,7 @@ async def get_performance(
     model_id: str, query: Annotated[PerformanceQuery, Query()], request: Request, resources: Shared
 ) -> Performance:
     """From the scores that training kept: of the holdout, of the rows out of bag, or of all folds pooled."""
-    model = await request.app.state.models.get(model_id)
+    model = await get_services(request).models.get(model_id)
     return await run_in_threadpool(service.get_performance, resources, model_id, model, query)
 
 
@@ -44,7 +45,7 @@ async def create_evaluation(
     body: EvaluationRequest, request: Request, response: Response, resources: Shared
 ) -> Evaluation:
     """Wait for `job_id`, then get the evaluation."""
-    models = [await request.app.state.models.get(model_id) for model_id in body.model_ids]
+    models = [await get_services(request).models.get(model_id) for model_id in body.model_ids]
     evaluation = await run_in_threadpool(service.create_evaluation, resources, body, models)
     response.headers["Location"] = f"{PREFIX}/{evaluation.id}"
     return evaluation

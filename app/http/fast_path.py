@@ -1,20 +1,23 @@
 """Routes that call their endpoint at once: FastAPI's handling of parameters is slower than scoring a row."""
 
+import re
 from collections.abc import Callable, Coroutine, Iterable
-from typing import Any
+from functools import cached_property
+from inspect import signature
+from typing import Any, get_type_hints
 
-from fastapi import Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 from starlette.routing import BaseRoute
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from app.http.chunked_json import PIECE_BYTES
 from app.http.json_limits import check_shape
-from app.http.proxy import route_path
-from app.http.routing import GuardedRoute
+from app.http.routing import GuardedRoute, route_path
+from app.http.services import get_services
 from app.schemas import invalid_input
 from app.settings import Settings
 
@@ -45,51 +48,64 @@ class _UnguardedRoute(APIRoute):
     load_long: Loader = staticmethod(from_json)
     """Parses a long body, in a thread."""
 
+    @cached_property
+    def _body_schema(self) -> type[BaseModel]:
+        schema: type[BaseModel] = get_type_hints(self.endpoint)["body"]
+        return schema
+
     async def read_body(self, request: Request) -> BaseModel:
-        schema: type[BaseModel] = self.endpoint.__annotations__["body"]
-        body, settings = await request.body(), request.app.state.resources.settings
+        """Return the parsed and validated body."""
+        body, settings = await request.body(), get_services(request).resources.settings
         if len(body) < PIECE_BYTES:
-            return _parse(schema, body, settings, from_json)
-        return await run_in_threadpool(_parse, schema, body, settings, self.load_long)
+            return _parse(self._body_schema, body, settings, from_json)
+        return await run_in_threadpool(_parse, self._body_schema, body, settings, self.load_long)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        aliases = {field.name: field.alias for field in self.dependant.header_params}
+        supplied = {"body", "request", *re.findall(r"{(\w+)}", self.path)}
+        if self.dependencies or set(signature(self.endpoint).parameters) != supplied:
+            raise TypeError(f"{self.path} is called directly, so it can take only {sorted(supplied)}")
 
         async def handle(request: Request) -> Response:
             body = await self.read_body(request)
-            headers = {name: request.headers.get(alias) for name, alias in aliases.items()}
-            response: Response = await self.endpoint(
-                **request.path_params, **headers, body=body, request=request
-            )
+            response: Response = await self.endpoint(**request.path_params, body=body, request=request)
             return response
 
         return handle
 
 
 class DirectRoute(GuardedRoute, _UnguardedRoute):
-    """Its endpoint takes `body`, `request`, and the path's parameters and any headers as unchecked text."""
+    """A route whose endpoint takes only `body`, `request`, and the path's parameters as unchecked text."""
+
+
+def optional_header(name: str, description: str) -> dict[str, Any]:
+    """Return the OpenAPI parameter for a header that the endpoint of a direct route reads itself."""
+    schema = {
+        "anyOf": [{"type": "string"}, {"type": "null"}],
+        "description": description,
+        "title": name.title(),
+    }
+    return {"name": name, "in": "header", "required": False, "schema": schema, "description": description}
 
 
 class FastPath:
-    """Middleware that calls the handlers of `routes` itself.
+    """Middleware that calls the handlers of direct routes itself, and passes all other requests to `app`.
 
-    A guarded route checks the key and answers its own errors, so it needs none of those layers. FastAPI's
-    dependencies do, so each route here must have a handler that uses none.
+    A direct route checks the key and answers its own errors, so it needs none of FastAPI's layers.
     """
 
-    def __init__(self, app: ASGIApp, routes: Iterable[BaseRoute]) -> None:
+    def __init__(self, app: FastAPI, routes: Iterable[BaseRoute]) -> None:
         self._app = app
         self._routes = [
             (route.methods or (), route.path_regex, route, route.get_route_handler())
             for route in routes
-            if isinstance(route, GuardedRoute)
+            if isinstance(route, DirectRoute)
         ]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = route_path(scope) if scope["type"] == "http" else ""
         for methods, pattern, route, handle in self._routes:
             if scope.get("method") in methods and (match := pattern.match(path)):
-                scope["route"], scope["path_params"] = route, match.groupdict()
+                scope["app"], scope["route"], scope["path_params"] = self._app, route, match.groupdict()
                 response = await handle(Request(scope, receive))
                 return await response(scope, receive, send)
         return await self._app(scope, receive, send)

@@ -9,6 +9,7 @@ from sqlalchemy import select
 from app.errors import Unavailable
 from app.http.problems import documented
 from app.http.routing import Shared
+from app.http.services import get_services
 from app.infra.resources import Resources
 from app.schemas import ResponseBody
 
@@ -28,7 +29,7 @@ async def check_alive() -> Health:
 async def check_ready(request: Request, resources: Shared) -> Health:
     """It fails while the database is away, and while decisions can't be stored."""
     await run_in_threadpool(check_database, resources)
-    await request.app.state.decisions.writer.check_writable()
+    await get_services(request).decisions.writer.check_writable()
     return Health(status="ok")
 
 

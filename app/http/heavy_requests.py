@@ -3,14 +3,17 @@
 import asyncio
 import gc
 import sys
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
+from typing import Literal
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from app.errors import TooBusy
+from app.http.services import get_services
 from app.settings import PREFIX, Settings
 
 # A decision lets go of the GIL dozens of times, and beside a busy thread waits this long to get it back.
@@ -24,6 +27,8 @@ _ALONE_SECONDS = 1.0
 _BYTES_A_PLACE = 1 << 20
 _RETRY_SECONDS = 5
 _TURN = "leafpath.turn"
+
+WaitingKind = Literal["heavy requests", "uploads", "long polls"]
 
 
 def postpone_full_collections() -> None:
@@ -111,20 +116,55 @@ class HeavyQueue:
         return Turn(self._running, self._alone, self._alone_seconds)
 
 
+class WaitingRequests:
+    """A count of the requests that may hold their connection for a long time.
+
+    The server can't close such a connection to make room for another. So each of the three kinds may take
+    only a quarter of the connections, which always leaves room for decisions.
+    """
+
+    def __init__(self, max_connections: int) -> None:
+        self._max_per_kind = max(max_connections // 4, 1)
+        self._counts = Counter[WaitingKind]()
+
+    @contextmanager
+    def count(self, kind: WaitingKind) -> Iterator[None]:
+        """Count a request for the length of the `with` block, or raise a 429 if its kind has too many."""
+        if self._counts[kind] >= self._max_per_kind:
+            raise TooBusy(
+                f"Too many {kind} are open, so nothing was done. "
+                f"Send this one again later, send fewer at once, or raise {PREFIX}MAX_CONNECTIONS.",
+                _RETRY_SECONDS,
+            )
+        self._counts[kind] += 1
+        try:
+            yield
+        finally:
+            self._counts[kind] -= 1
+
+
 async def take_turn(request: Request, *, is_upload: bool = False) -> None:
     """Wait until the request may do heavy work, unless it already may. Its route calls `end_turn`.
 
-    An upload passes the queue: it is too large to wait in memory, and waits for a reader instead.
+    An upload skips the queue: it is too large to wait in memory, and waits for a reader instead.
     """
+    if _TURN in request.scope:
+        return
+    services = get_services(request)
+    held = request.scope[_TURN] = ExitStack()
     if is_upload:
-        request.scope[_TURN] = _QuickSwitching()
-    elif _TURN not in request.scope:
-        body = await request.body()  # first, so that a slow sender holds no turn
-        request.scope[_TURN] = await request.app.state.heavy_queue.admit(len(body))
-        if await request.is_disconnected():
-            raise ClientDisconnect
+        held.enter_context(services.waiting_requests.count("uploads"))
+        held.callback(_QuickSwitching().close)
+        return
+    body = await request.body()  # first, so that a slow sender holds no turn
+    held.enter_context(services.waiting_requests.count("heavy requests"))
+    turn = await services.heavy_queue.admit(len(body))
+    held.callback(turn.close)
+    if await request.is_disconnected():
+        raise ClientDisconnect
 
 
 def end_turn(request: Request) -> None:
-    if turn := request.scope.pop(_TURN, None):
-        turn.close()
+    """Release whatever `take_turn` acquired for the request."""
+    if held := request.scope.pop(_TURN, None):
+        held.close()

@@ -9,7 +9,7 @@ from time import perf_counter
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.http.metrics import Answer, Metrics
+from app.http.metrics import Metrics
 from app.infra import logs
 
 ID_HEADER = b"x-request-id"
@@ -25,7 +25,7 @@ class RequestMiddleware:
     """Middleware that every request pays for, so it does little."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics, *, log_all: bool) -> None:
-        self._app, self._requests, self._log_all = app, metrics.requests, log_all
+        self._app, self._metrics, self._log_all = app, metrics, log_all
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -43,10 +43,11 @@ class RequestMiddleware:
         try:
             return await self._app(scope, receive, send_with_id)
         finally:
-            answer, seconds = _classify(scope, status), perf_counter() - started
-            self._requests[answer].add(seconds)
+            seconds = perf_counter() - started
+            method, route = _find_labels(scope)
+            self._metrics.observe_request(method, route, status, seconds)
             if status >= _FIRST_PROBLEM or self._log_all:
-                _log_answer(answer, seconds)
+                _log_request(method, route, status, seconds)
 
 
 def _choose_id(scope: Scope) -> bytes:
@@ -60,14 +61,13 @@ def new_request_id() -> bytes:
     return getrandbits(128).to_bytes(16).hex().encode()
 
 
-def _classify(scope: Scope, status: int) -> Answer:
-    """Nothing in it is the caller's own text, so it is safe to log and has few values."""
+def _find_labels(scope: Scope) -> tuple[str, str]:
+    """Return the method and the route's template. Neither is the caller's own text, so both may be logged."""
     method, route = scope["method"], scope.get("route")
-    return method if method in _METHODS else "other", route.path if route else "other", status
+    return method if method in _METHODS else "other", route.path if route else "other"
 
 
-def _log_answer(answer: Answer, seconds: float) -> None:
-    method, route, status = answer
+def _log_request(method: str, route: str, status: int, seconds: float) -> None:
     level = logging.ERROR if status >= HTTPStatus.INTERNAL_SERVER_ERROR else logging.INFO
     details = logs.fields(method=method, route=route, status=status, seconds=round(seconds, 6))
     log.log(level, "A request was answered", extra=details)

@@ -1,33 +1,26 @@
 """Routes that check the key first, and then read no more of the body than its limit."""
 
-import math
-from collections.abc import AsyncGenerator, Callable, Coroutine
-from io import BytesIO
+from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, TypedDict
 
-import orjson
-from fastapi import APIRouter, Depends, Query, Request, Response, params
-from fastapi.dependencies.utils import get_flat_params
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.routing import APIRoute
-from starlette.requests import ClientDisconnect
+from starlette.types import Scope as ASGIScope
 
 from app.auth.scopes import Scope
 from app.errors import Forbidden, InvalidInput, Problem, TooBusy, TooLarge, Unauthorized, Unavailable, suggest
+from app.http.body_limit import UPLOAD_LIMIT, LimitedRequest
 from app.http.heavy_requests import end_turn, take_turn
-from app.http.json_limits import check_shape
 from app.http.problems import as_problem, documented, problem_response
+from app.http.services import get_services
 from app.infra.resources import Resources
 from app.pagination import PageQuery
-from app.settings import PREFIX
 
 SECURITY_SCHEME = "key"
-# Each piece of an upload is handed to a thread to be written, which costs more than writing a small one.
-_STREAMED_BYTES = 1 << 20
 
 
 async def _resources(request: Request) -> Resources:
-    resources: Resources = request.app.state.resources
-    return resources
+    return get_services(request).resources
 
 
 Shared = Annotated[Resources, Depends(_resources)]
@@ -52,62 +45,6 @@ def operation(
     return Operation(responses=documented([*usual, *problems]), openapi_extra=extra | {"x-heavy": heavy})
 
 
-class LimitedRequest(Request):
-    """A request whose body may be as large as the setting named `limit_setting`."""
-
-    def __init__(self, request: Request, limit_setting: str) -> None:
-        super().__init__(request.scope, request.receive)
-        self._limit_setting = limit_setting
-        self._limit: int = getattr(request.app.state.resources.settings, limit_setting)
-        self._headers, self._received = request.headers, 0
-
-    async def stream(self) -> AsyncGenerator[bytes, None]:
-        if hasattr(self, "_body"):
-            yield self._body
-        while not self._stream_consumed:
-            if piece := await self._read(_STREAMED_BYTES):
-                if self._limit_setting == "max_upload_size":  # it goes to a temporary file
-                    self.app.state.resources.require_room()
-                yield piece
-        yield b""
-
-    async def body(self) -> bytes:
-        """Not through `stream`: the event loop's care of a generator costs more than reading a small body."""
-        if not hasattr(self, "_body"):
-            self._body = await self._read(math.inf)
-        return self._body
-
-    async def _read(self, enough: float) -> bytes:
-        received = BytesIO()  # joining the chunks would take twice the memory
-        while not self._stream_consumed and received.tell() < enough:
-            received.write(await self._read_chunk())
-        return received.getvalue()
-
-    async def _read_chunk(self) -> bytes:
-        if not self._received and int(self._headers.get("content-length", 0)) > self._limit:
-            raise body_too_large(self._limit_setting, self._limit)
-        message = await self._receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        chunk: bytes = message.get("body", b"")
-        self._received += len(chunk)
-        if self._received > self._limit:
-            raise body_too_large(self._limit_setting, self._limit)
-        self._stream_consumed = not message.get("more_body")
-        return chunk
-
-    async def json(self) -> Any:
-        body = await self.body()
-        # FastAPI validates every value, and spends a kilobyte on each that is wrong.
-        check_shape(body, self.app.state.resources.settings, "max_option_values")
-        return orjson.loads(body)
-
-
-def body_too_large(limit_setting: str, limit: int) -> TooLarge:
-    setting = PREFIX + limit_setting.upper()
-    return TooLarge(f"The body is larger than {limit:,} bytes. Send less at once, or raise {setting}.")
-
-
 class GuardedRoute(APIRoute):
     """The check is here because FastAPI runs dependencies only after it has read the body."""
 
@@ -118,24 +55,20 @@ class GuardedRoute(APIRoute):
             raise TypeError(f"{self.path} names no scope: pass **operation(...) to its decorator")
         scope = Scope(self.openapi_extra["x-scope"])
         limit_setting, heavy = self.openapi_extra["x-limit"], self.openapi_extra["x-heavy"]
-        fields = get_flat_params(self.dependant)
-        known = [
-            field.alias for field in fields if not isinstance(field.field_info, params.Path | params.Header)
-        ]
         frees_space = "DELETE" in (self.methods or ()) or self.path.endswith(("/cancel", "/erase"))
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
             try:
                 header = request.headers.get("authorization", "")
-                request.scope["auth"] = await request.app.state.keyring.authorize(header, scope)
+                request.scope["auth"] = await get_services(request).keyring.authorize(header, scope)
                 if request.scope["query_string"]:
-                    _refuse_unknown_parameters(request, known)
+                    self._refuse_unknown_parameters(request)
                 limited = LimitedRequest(request, limit_setting)
                 if heavy:
-                    await take_turn(limited, is_upload=limit_setting == "max_upload_size")
+                    await take_turn(limited, is_upload=limit_setting == UPLOAD_LIMIT)
                 if frees_space:
-                    request.app.state.resources.db.release_reserve()
+                    get_services(request).resources.db.release_reserve()
                 return await handle(limited)
             except Exception as error:
                 return self.refuse(as_problem(error))
@@ -144,12 +77,21 @@ class GuardedRoute(APIRoute):
 
         return guarded
 
+    def _refuse_unknown_parameters(self, request: Request) -> None:
+        """Raise a 422 for a query parameter that the OpenAPI document doesn't list for this route."""
+        operations = request.app.openapi()["paths"].get(self.path_format, {})
+        declared = operations.get(request.method.lower(), operations.get("get", {})).get("parameters", ())
+        known = [parameter["name"] for parameter in declared if parameter["in"] == "query"]
+        for name in request.query_params:
+            if name not in known:
+                hint = suggest(name, known) if known else "This operation takes none."
+                raise InvalidInput.at(name[:200], f"Unknown query parameter {name[:200]!r}. {hint}")
 
-def _refuse_unknown_parameters(request: Request, known: list[str]) -> None:
-    for name in request.query_params:
-        if name not in known:
-            hint = suggest(name, known) if known else "This operation takes none."
-            raise InvalidInput.at(name[:200], f"Unknown query parameter {name[:200]!r}. {hint}")
+
+def route_path(scope: ASGIScope) -> str:
+    """Return the request's path without the prefix, as the routes declare it."""
+    path: str = scope["path"]
+    return path.removeprefix(scope.get("app_root_path", scope["root_path"]))
 
 
 def guarded_router(prefix: str, tag: str) -> APIRouter:

@@ -10,7 +10,7 @@ from fastapi.routing import iter_route_contexts
 
 from app.errors import Problem
 from app.http.problems import WrongMethod, as_problem, problem_response
-from app.http.proxy import route_path
+from app.http.routing import route_path
 
 
 def answer_unmatched(app: FastAPI, formats: Mapping[str, Callable[[Problem], Response]]) -> None:

@@ -6,6 +6,7 @@ from fastapi.concurrency import run_in_threadpool
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
 from app.http.routing import Shared, guarded_router, operation
+from app.http.services import get_services
 from app.jobs import service
 from app.jobs.schemas import Job, JobQuery
 from app.jobs.tables import UNFINISHED
@@ -28,7 +29,9 @@ async def get_job(job_id: str, request: Request, resources: Shared, wait: Wait =
     job = await run_in_threadpool(service.get_job, resources, job_id)
     if not wait or job.status not in UNFINISHED:
         return job
-    await request.app.state.long_polls.wait(job_id, wait)
+    services = get_services(request)
+    with services.waiting_requests.count("long polls"):
+        await services.long_polls.wait(job_id, wait)
     return await run_in_threadpool(service.get_job, resources, job_id)
 
 

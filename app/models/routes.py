@@ -8,6 +8,7 @@ from fastapi.responses import PlainTextResponse
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
 from app.http.routing import Paging, Shared, guarded_router, operation
+from app.http.services import get_services
 from app.models import service
 from app.models.model import Model
 from app.models.planning.request import ModelRequest
@@ -50,7 +51,7 @@ async def get_rules(
     rules_format: Annotated[RulesFormat, Query(alias="format")] = "json",
 ) -> Response:
     """For a `c50` model trained with `rules`."""
-    model = await request.app.state.models.get(model_id)
+    model = await get_services(request).models.get(model_id)
     size = AnswerSize(resources.settings, "See the rules in the model's report")
     return await run_in_threadpool(_render_rules, model, rules_format, size)
 
@@ -61,7 +62,7 @@ async def get_rules(
 async def delete_model(model_id: str, request: Request, resources: Shared) -> None:
     """This process stops scoring with it at once, and every other within 2 seconds."""
     await run_in_threadpool(service.delete_model, resources, model_id)
-    request.app.state.models.forget(model_id)
+    get_services(request).models.forget(model_id)
 
 
 def _render_rules(model: Model, rules_format: RulesFormat, size: AnswerSize) -> Response:

@@ -11,6 +11,7 @@ from app.http.chunked_json import PIECE_BYTES
 from app.http.fast_path import DirectRoute
 from app.http.heavy_requests import take_turn
 from app.http.routing import operation
+from app.http.services import get_services
 from app.models.model import Model
 from app.models.views.answer_size import AnswerSize
 from app.predictions.bulk_parsing import parse_with_columns
@@ -50,9 +51,9 @@ router = APIRouter(prefix="/v1/models", tags=["Predictions"], route_class=_RowsR
 )
 async def create_predictions(model_id: str, body: PredictionRequest, request: Request) -> Response:
     """A row's result never depends on the other rows. Nothing is stored."""
-    state = request.app.state
-    model = await state.models.get(model_id)
-    n_rows, settings = len(body.rows), state.resources.settings
+    services = get_services(request)
+    model = await services.models.get(model_id)
+    n_rows, settings = len(body.rows), services.resources.settings
     fewest_paths, most_paths = count_paths(model, body.paths_wanted)
     check_rows(n_rows, settings)
     check_paths(n_rows * fewest_paths, settings)
@@ -65,7 +66,7 @@ async def create_predictions(model_id: str, body: PredictionRequest, request: Re
     else:
         await take_turn(request)
         response = await run_in_threadpool(_answer, model_id, model, body, settings)
-    state.metrics.rows_scored["predictions"] += n_rows
+    services.metrics.rows_scored["predictions"].inc(n_rows)
     return response
 
 

@@ -4,11 +4,12 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from app.http.services import get_services
 from app.models.model import Model
 
 
 async def load(model_id: str, request: Request) -> Model:
-    model: Model = await request.app.state.models.get(model_id)
+    model: Model = await get_services(request).models.get(model_id)
     return model
 
 

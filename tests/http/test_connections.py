@@ -4,6 +4,7 @@ import http.client
 import json
 import re
 import resource
+import select
 import socket
 import sys
 import time
@@ -14,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from tests.api import Api, answer
-from tests.servers import ADMIN_KEY, LEAFPATH
+from tests.servers import ADMIN_KEY, LEAFPATH, wait_until
 
 TIMEOUT = 1
 AUTHORIZED = f"Host: test\r\nAuthorization: Bearer {ADMIN_KEY}\r\nContent-Type: application/json\r\n"
@@ -175,11 +176,34 @@ def test_more_stalled_connections_than_descriptors_do_not_end_the_service(start_
 
 
 def test_a_connection_past_the_limit_gets_a_503_if_all_others_are_busy(start_server):
-    server = start_server("--no-worker", max_connections=2)
+    server = start_server("--no-worker", max_connections=1)
     poll = f"GET /v1/jobs/{queue_job(server)}?wait=60 HTTP/1.1\r\n{AUTHORIZED}\r\n"
     server.client.close()
-    with ExitStack() as stack:
-        for _ in range(2):
-            polling = stack.enter_context(connect(server, f"GET /healthz HTTP/1.1\r\n\r\n{poll}"))
-            read_response(polling)
+    with connect(server, f"GET /healthz HTTP/1.1\r\n\r\n{poll}") as polling:
+        read_response(polling)
         assert server.client_with(None).get("/healthz").status_code == 503
+
+
+def test_long_polls_take_only_a_quarter_of_the_connections(start_server):
+    server = start_server("--no-worker", max_connections=8)
+    job = f"/v1/jobs/{queue_job(server)}"
+    with ExitStack() as stack:
+        poll = f"GET {job}?wait=60 HTTP/1.1\r\n{AUTHORIZED}\r\n"
+        polls = [stack.enter_context(connect(server, poll)) for _ in range(7)]
+        wait_until(lambda: len(select.select(polls, [], [], 0)[0]) == 5)
+        refused = select.select(polls, [], [], 0)[0]
+        for connection in refused:
+            response, problem = read_response(connection)
+            assert response.status == 429 and response.headers["Retry-After"]
+            assert "long polls" in problem["detail"] and "LEAFPATH_MAX_CONNECTIONS" in problem["detail"]
+
+        server.client.close()
+        stack.enter_context(connect(server, poll))  # as many polls as the server has connections
+        with server.client_with(ADMIN_KEY) as newcomer:
+            assert newcomer.get("/v1/models").is_success
+            newcomer.post(f"{job}/cancel").raise_for_status()
+            waiting = [connection for connection in polls if connection not in refused]
+            assert [read_response(each)[1]["status"] for each in waiting] == ["cancelled"] * 2
+    with server.client_with(ADMIN_KEY) as server.client:  # the places are free again
+        another = f"/v1/jobs/{queue_job(server)}"
+        assert server.client.get(another, params={"wait": 0.01}).is_success

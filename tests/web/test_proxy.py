@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 from starlette.requests import Request
 
-from app.http.proxy import BehindProxy
+from app.http.server.proxy import BehindProxy
 from app.settings import Settings
 from tests.api import Api, answer
 from tests.servers import ADMIN_KEY, ROOT, wait_for_job

@@ -4,37 +4,26 @@ Only this module relies on uvicorn's internals, which is why pyproject.toml give
 """
 
 import asyncio
-import fcntl
 import logging
-import struct
-import termios
-from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
 from http import HTTPStatus
 from itertools import chain
-from socket import socket
 from time import monotonic
 from typing import Any, Literal
 
 import httptools
-import uvicorn
-from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from app.errors import Problem, Unavailable
 from app.http.middleware import ID_HEADER, new_request_id
 from app.http.problems import problem_response
 from app.http.server.open_connections import OpenConnections
+from app.http.server.transport import BufferedTransport
 from app.infra import logs
 from app.settings import Settings
 
-SHUTDOWN_SECONDS = 20
 # Longer than load balancers keep an idle connection, so that they never reuse one as it closes.
 KEEP_ALIVE_SECONDS = 75
 _MAX_PIPELINED = 32
-# More is written at once, so that a slow reader still pauses whoever streams to it.
-_MAX_HELD_BYTES = 1 << 16
 _HEADER_PUNCTUATION = len(": \r\n")
 
 Phase = Literal["head", "body", "between_requests", "refused"]
@@ -58,37 +47,6 @@ class HeadersTooLarge(Problem):
     status, slug, title = 431, "headers-too-large", "The headers are too large"
 
 
-class Server(uvicorn.Server):
-    """An HTTP server that calls `on_ready` once it answers, and `on_stop` before it awaits its requests."""
-
-    def __init__(
-        self, app: ASGIApp, settings: Settings, on_ready: Callable[[], None], on_stop: Callable[[], None]
-    ) -> None:
-        self._open = OpenConnections(settings)
-        self._on_ready, self._on_stop = on_ready, on_stop
-        config = uvicorn.Config(
-            app,
-            http=partial(Connection, settings, self._open),  # type: ignore[arg-type]
-            ws="none",
-            proxy_headers=False,  # `BehindProxy` reads them
-            log_config=None,
-            access_log=False,  # a query string may hold an applicant's reference
-            server_header=False,
-            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-        )
-        super().__init__(config)
-
-    async def startup(self, sockets: list[socket] | None = None) -> None:
-        await super().startup(sockets)
-        self._closing_stalled = asyncio.create_task(self._open.keep_closing_stalled())
-        self._on_ready()
-
-    async def shutdown(self, sockets: list[socket] | None = None) -> None:
-        self._on_stop()
-        await super().shutdown(sockets)
-        self._closing_stalled.cancel()
-
-
 class Connection(HttpToolsProtocol):
     """A connection that notes when its client last made progress, for `OpenConnections` to judge."""
 
@@ -103,7 +61,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._writer = _JoinedWrites(transport, self.loop)
+        self._writer = BufferedTransport(transport, self.loop)
         self.transport = self._writer  # type: ignore[assignment]
         if not self._open.admit(self):
             self._refuse(Unavailable("Every connection has a request in progress. Try again shortly."))
@@ -244,56 +202,3 @@ class Connection(HttpToolsProtocol):
         self._writer.write(b"\r\n".join([*lines, *map(b": ".join, headers), b"", bytes(response.body)]))
         details = logs.fields(status=problem.status, request_id=request_id.decode())
         log.info("A request was refused before it was read", extra=details)
-
-
-class _JoinedWrites:
-    """A transport that sends what it was given in one turn of the event loop together, at the next.
-
-    uvicorn writes the head and the body separately, and each write takes as long as scoring a row.
-    """
-
-    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self._transport, self._loop, self.is_closing = transport, loop, transport.is_closing
-        self.get_write_buffer_size = transport.get_write_buffer_size
-        self._held: list[bytes] = []
-        self._n_held = self._n_written = 0
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
-
-    def write(self, data: bytes) -> None:
-        if not self._held:
-            self._loop.call_soon(self._flush)
-        self._held.append(data)
-        self._n_held += len(data)
-        if self._n_held > _MAX_HELD_BYTES:
-            self._flush()
-
-    def write_eof(self) -> None:
-        self._flush()
-        if not self.is_closing():
-            self._transport.write_eof()
-
-    def close(self) -> None:
-        self._flush()
-        self._transport.close()
-
-    def abort(self) -> None:
-        self._transport.abort()
-
-    def count_delivered(self) -> int:
-        """Return how many bytes the client has taken.
-
-        The kernel's queue counts as not taken: it holds megabytes, which hide a slow reader's progress.
-        """
-        n_queued = 0
-        with suppress(OSError, ValueError):  # only Linux tells, and only of an open socket
-            descriptor = self._transport.get_extra_info("socket").fileno()
-            [n_queued] = struct.unpack("i", fcntl.ioctl(descriptor, termios.TIOCOUTQ, bytes(4)))
-        return self._n_written - self.get_write_buffer_size() - n_queued
-
-    def _flush(self) -> None:
-        self._n_written += self._n_held
-        held, self._held, self._n_held = self._held, [], 0
-        if held and not self.is_closing():
-            self._transport.writelines(held)

@@ -32,7 +32,7 @@ class OpenConnections:
 
     def __init__(self, settings: Settings) -> None:
         self._connections: set[Watched] = set()
-        self._capacity = _reserve_descriptors(settings.max_connections)
+        self._capacity = reserve_descriptors(settings.max_connections)
         self._check_seconds = min(1, settings.client_timeout_seconds / 10)
 
     def admit(self, connection: Watched) -> bool:
@@ -72,7 +72,7 @@ class OpenConnections:
             connection.drop()
 
 
-def _reserve_descriptors(max_connections: int) -> int:
+def reserve_descriptors(max_connections: int) -> int:
     """Raise the limit on open files as far as needed and allowed, and return how many connections fit."""
     needed = max_connections * _DESCRIPTORS_PER_CONNECTION + _RESERVED_DESCRIPTORS
     soft, hard = (

@@ -7,6 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound, Problem
 from app.http.routing import guarded_router, operation
+from app.http.services import get_services
 from app.models.model import Model
 
 MEDIA_TYPE = "application/octet-stream"
@@ -30,7 +31,7 @@ async def export_model(
 
     Run it with ONNX Runtime 1.24 or later.
     """
-    model = await request.app.state.models.get(model_id)
+    model = await get_services(request).models.get(model_id)
     content = await run_in_threadpool(_export, model_id, model)
     headers = {"Content-Disposition": f'attachment; filename="{model_id}.{file_format}"'}
     return Response(content, media_type=MEDIA_TYPE, headers=headers)

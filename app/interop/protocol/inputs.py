@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pydantic import ValidationError
 
 from app.errors import InvalidInput
+from app.http.body_limit import body_too_large
 from app.http.json_limits import check_shape
-from app.http.routing import body_too_large
 from app.interop.protocol.long_tensors import parse_with_arrays
 from app.interop.protocol.schemas import InferenceRequest, InputTensor
 from app.interop.protocol.tensors import malformed, read_values

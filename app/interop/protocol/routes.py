@@ -7,6 +7,7 @@ from app.errors import Conflict, NotFound, Unavailable
 from app.http import health
 from app.http.heavy_requests import take_turn
 from app.http.routing import Shared
+from app.http.services import get_services
 from app.infra import logs
 from app.interop.protocol.inputs import JSON_LENGTH_HEADER, read_columns
 from app.interop.protocol.outputs import Scored, Wanted, choose_outputs, describe_model, write_response
@@ -121,22 +122,22 @@ def check_version_ready(model_name: ModelName, model_version: ModelVersion, reso
 
 
 async def _find(request: Request, name: str, version: str | None = None) -> Served:
-    state = request.app.state
-    return await find_served(name, version, state.resources.db, state.models, state.versions)
+    services = get_services(request)
+    return await find_served(name, version, services.resources.db, services.models, services.versions)
 
 
 async def _infer(served: Served, body: InferenceRequest, request: Request) -> Response:
-    state, wanted, n_rows = request.app.state, choose_outputs(served, body), body.n_rows
-    check_rows(n_rows, state.resources.settings)
-    check_paths(n_rows if "rule" in wanted else 0, state.resources.settings)
-    size = AnswerSize(state.resources.settings, "Send fewer rows, ask for fewer `outputs`")
+    services, wanted, n_rows = get_services(request), choose_outputs(served, body), body.n_rows
+    check_rows(n_rows, services.resources.settings)
+    check_paths(n_rows if "rule" in wanted else 0, services.resources.settings)
+    size = AnswerSize(services.resources.settings, "Send fewer rows, ask for fewer `outputs`")
     rule_work = path_work(served.model) if "rule" in wanted else 1
     if n_rows * (1 + rule_work + served.model.ensemble.max_paths_per_row // NODES_A_PATH) <= QUICK_WORK:
         response = _answer(served, body, wanted, size)
     else:
         await take_turn(request)
         response = await run_in_threadpool(_answer, served, body, wanted, size)
-    state.metrics.rows_scored["inference_protocol"] += n_rows
+    services.metrics.rows_scored["inference_protocol"].inc(n_rows)
     return response
 
 

@@ -14,6 +14,7 @@ from app.http.fast_path import DirectRoute
 from app.http.heavy_requests import take_turn
 from app.http.problems import as_problem, problem_headers
 from app.http.routing import GuardedRoute, Operation, operation
+from app.http.services import get_services
 from app.interop.protocol.inputs import parse_inference
 from app.interop.protocol.schemas import InferenceRequest, ProtocolError
 
@@ -67,7 +68,11 @@ class KeyedRoute(GuardedRoute):
 class InferenceRoute(KeyedRoute, DirectRoute):
     async def read_body(self, request: Request) -> InferenceRequest:
         """Bytes may follow the JSON, and all may be compressed."""
-        body, headers, settings = await request.body(), request.headers, request.app.state.resources.settings
+        body, headers, settings = (
+            await request.body(),
+            request.headers,
+            get_services(request).resources.settings,
+        )
         if len(body) <= _QUICK_BYTES and "content-encoding" not in headers:
             return parse_inference(body, headers, settings)
         await take_turn(request)

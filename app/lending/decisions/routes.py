@@ -2,14 +2,15 @@ from io import BytesIO
 from typing import Annotated
 
 import orjson
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from app.auth.scopes import Scope
 from app.errors import Conflict, InvalidInput, NotFound
-from app.http.fast_path import DirectRoute
+from app.http.fast_path import DirectRoute, optional_header
 from app.http.routing import Shared, guarded_router, operation
+from app.http.services import get_services
 from app.lending.decisions import export, service
 from app.lending.decisions.decision import Submission
 from app.lending.decisions.replay import replay
@@ -27,14 +28,15 @@ from app.pagination import Page
 
 _LONGEST_KEY = 255
 
-IdempotencyKey = Annotated[
-    str | None, Header(description="Within a deployment, the same key and body give the same decision.")
-]
 AllValues = Annotated[bool, Query(description="List every category in the replayed steps and rules.")]
 
 deciding_router = APIRouter(tags=["Decisions"], route_class=DirectRoute)
 router = guarded_router(PREFIX, "Decisions")
 
+_DECIDE = operation(Scope.SCORE, NotFound, Conflict, limit="max_decision_size", heavy=False)
+_DECIDE["openapi_extra"]["parameters"] = [
+    optional_header("idempotency-key", "Within a deployment, the same key and body give the same decision.")
+]
 _EXPORT = operation(Scope.TRAIN)
 _EXPORT["responses"][200] = {
     "content": {kind: {"schema": {"type": "string"}} for kind in export.MEDIA_TYPES.values()}
@@ -46,20 +48,19 @@ _EXPORT["responses"][200] = {
     summary="Decide on an application",
     status_code=201,
     response_model=Decision,
-    **operation(Scope.SCORE, NotFound, Conflict, limit="max_decision_size", heavy=False),
+    **_DECIDE,
 )
-async def create_decision(
-    name: str, body: DecisionRequest, request: Request, idempotency_key: IdempotencyKey = None
-) -> Response:
+async def create_decision(name: str, body: DecisionRequest, request: Request) -> Response:
     """It answers once the decision is on disk. A repeat has the header `Idempotent-Replayed: true`."""
+    idempotency_key = request.headers.get("idempotency-key")
     key_digest = None if idempotency_key is None else _digest_key(name, idempotency_key)
     submission = Submission(await request.body(), body, key_digest, _confined_key(request))
-    receipt = await request.app.state.decisions.submit(name, submission)
+    receipt = await get_services(request).decisions.submit(name, submission)
     headers = {"Location": f"{PREFIX}/{receipt.id}"}
     if receipt.new_outcome is None:
         headers["Idempotent-Replayed"] = "true"
     else:
-        request.app.state.metrics.decisions[receipt.new_outcome] += 1
+        get_services(request).metrics.decisions[receipt.new_outcome].inc()
     return Response(receipt.answer, 201, headers, "application/json")
 
 
@@ -81,7 +82,7 @@ def export_decisions(
 ) -> StreamingResponse:
     """All that match, oldest first. `jsonl` has every field; `csv` leaves out paths and notices."""
     headers = {"Content-Disposition": f'attachment; filename="decisions.{query.format}"'}
-    content = request.app.state.heavy_queue.stream(export.export(resources.db, query))
+    content = get_services(request).heavy_queue.stream(export.export(resources.db, query))
     return StreamingResponse(content, media_type=export.MEDIA_TYPES[query.format], headers=headers)
 
 
@@ -107,7 +108,7 @@ async def replay_decision(
 ) -> Response:
     """With the inputs and the version that are on record. Nothing is stored."""
     decision, body, record = await run_in_threadpool(service.find_with_version, resources.db, decision_id)
-    version = await request.app.state.versions.load(record)
+    version = await get_services(request).versions.load(record)
     return _json(await run_in_threadpool(replay, decision, body, version, all_values=all_values))
 
 

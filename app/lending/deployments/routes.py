@@ -6,6 +6,7 @@ from fastapi.concurrency import run_in_threadpool
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
 from app.http.routing import Paging, Shared, guarded_router, operation
+from app.http.services import get_services
 from app.lending.deployments import cutoffs, service
 from app.lending.deployments.schemas import (
     NAME_PATTERN,
@@ -55,11 +56,11 @@ async def put_deployment(
     name: NewName, body: VersionRequest, request: Request, resources: Shared
 ) -> Deployment:
     """This process decides with it from the answer on. Others follow within 2 s of loading its model."""
-    model = await request.app.state.models.get(body.model_id)
+    model = await get_services(request).models.get(body.model_id)
     assessor = await run_in_threadpool(draft_version, resources, body, model)
     refuse_unaccepted_leakage(assessor.config)
     deployment = await run_in_threadpool(service.add_version, resources.db, name, assessor.config)
-    await request.app.state.versions.follow(name)
+    await get_services(request).versions.follow(name)
     return deployment
 
 
@@ -105,9 +106,9 @@ async def roll_back(
 ) -> Deployment:
     """It makes no new version. Name the `version`, and the call is safe to repeat."""
     active, target = await run_in_threadpool(service.find_rollback, resources.db, name, body.version)
-    await request.app.state.versions.load(target)  # a model that can't be loaded is never switched to
+    await get_services(request).versions.load(target)  # a model that can't be loaded is never switched to
     deployment = await run_in_threadpool(service.switch, resources.db, name, active, target.version)
-    await request.app.state.versions.follow(name)
+    await get_services(request).versions.follow(name)
     return deployment
 
 
@@ -119,4 +120,4 @@ async def roll_back(
 )
 async def delete_deployment(name: str, request: Request, resources: Shared) -> None:
     await run_in_threadpool(service.delete_deployment, resources.db, name)
-    await request.app.state.versions.follow(name)
+    await get_services(request).versions.follow(name)

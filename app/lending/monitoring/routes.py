@@ -6,6 +6,7 @@ from fastapi.concurrency import run_in_threadpool
 from app.auth.scopes import Scope
 from app.errors import NotFound
 from app.http.routing import Shared, guarded_router, operation
+from app.http.services import get_services
 from app.lending.deployments.service import get_version
 from app.lending.monitoring.repayments import record_repayments
 from app.lending.monitoring.schemas import Monitoring, MonitoringQuery, Recorded, Repayments
@@ -28,5 +29,5 @@ async def get_monitoring(
 ) -> Monitoring:
     """Over the decisions made in the window; by default, all of them."""
     version = await run_in_threadpool(get_version, resources.db, name, query.version)
-    model = await request.app.state.models.get(version.model_id)
+    model = await get_services(request).models.get(version.model_id)
     return await run_in_threadpool(monitor, resources, query, version, model)

@@ -5,6 +5,7 @@ from fastapi.responses import StreamingResponse
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
 from app.http.routing import Paging, Shared, guarded_router, operation
+from app.http.services import get_services
 from app.lending.deployments.routes import NewName
 from app.lending.previews import service
 from app.lending.previews.schemas import PREFIX, Preview, PreviewRequest, PreviewSummary
@@ -28,12 +29,12 @@ async def create_preview(
 ) -> Preview:
     """Nothing is switched or decided. Wait for `job_id`, then get the preview."""
     try:
-        active = await request.app.state.versions.reload(name)
+        active = await get_services(request).versions.reload(name)
     except NotFound:
         if not body.dataset_id:
             raise
         active = None  # a first version can be tried on a dataset
-    model = await request.app.state.models.get(body.model_id)
+    model = await get_services(request).models.get(body.model_id)
     preview = await run_in_threadpool(service.create_preview, resources, name, body, model, active)
     response.headers["Location"] = f"{PREFIX}/{preview.id}"
     return preview

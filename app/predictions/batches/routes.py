@@ -5,6 +5,7 @@ from fastapi.responses import StreamingResponse
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
 from app.http.routing import Paging, Shared, guarded_router, operation
+from app.http.services import get_services
 from app.pagination import Page
 from app.predictions.batches import service
 from app.predictions.batches.schemas import PREFIX, Batch, BatchRequest
@@ -28,7 +29,7 @@ async def create_batch(
     model_id: str, body: BatchRequest, request: Request, response: Response, resources: Shared
 ) -> Batch:
     """Wait for `job_id`, then download `result_url`."""
-    model = await request.app.state.models.get(model_id)
+    model = await get_services(request).models.get(model_id)
     batch = await run_in_threadpool(service.create_batch, resources, model_id, model, body)
     response.headers["Location"] = f"{PREFIX}/{batch.id}"
     return batch

@@ -13,6 +13,7 @@ from starlette.datastructures import FormData
 from app.auth.scopes import Scope
 from app.errors import Fault, InvalidInput
 from app.http.routing import Shared
+from app.http.services import get_services
 from app.infra.resources import Resources
 from app.lending.decisions.decision import describe_assessment
 from app.lending.deployments.active import LoadedVersion
@@ -38,7 +39,7 @@ router = page_router()
 
 
 async def _active_version(name: str, request: Request) -> LoadedVersion:
-    version: LoadedVersion = await request.app.state.versions.get(name)
+    version: LoadedVersion = await get_services(request).versions.get(name)
     return version
 
 

@@ -10,6 +10,7 @@ from app.auth.service import digest
 from app.datasets.service import list_datasets
 from app.errors import NotFound, Unauthorized
 from app.http.routing import Shared
+from app.http.services import get_services
 from app.lending.deployments.schemas import DeploymentQuery
 from app.lending.deployments.service import list_deployments
 from app.models.service import list_models
@@ -47,7 +48,7 @@ def sign_in_form(request: Request, then: str = "") -> Response:
 async def sign_in(request: Request, form: Submitted, resources: Shared) -> Response:
     then = text_of(form, "then")
     try:
-        caller = await request.app.state.keyring.admit(digest(text_of(form, "key").strip()), Scope.SCORE)
+        caller = await get_services(request).keyring.admit(digest(text_of(form, "key").strip()), Scope.SCORE)
     except Unauthorized as problem:
         return show(request, "sign_in", problem, then=then)
     response = go_to(then if _OWN_PAGE.fullmatch(then) else "/")

@@ -8,6 +8,7 @@ from fastapi import Depends, Request
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import FormData
 
+from app.http.services import get_services
 from app.schemas import invalid_input
 
 Body = TypeVar("Body", bound=BaseModel)
@@ -19,7 +20,7 @@ _MOST_SETTINGS = 100
 
 
 async def _read_form(request: Request) -> AsyncIterator[FormData]:
-    most = request.app.state.resources.settings.max_columns + _MOST_SETTINGS
+    most = get_services(request).resources.settings.max_columns + _MOST_SETTINGS
     async with request.form(max_files=1, max_fields=most) as form:
         yield form
 

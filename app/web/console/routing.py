@@ -12,10 +12,11 @@ from fastapi.routing import APIRoute
 
 from app.auth.scopes import Scope
 from app.errors import Forbidden, Problem, Unauthorized
+from app.http.body_limit import UPLOAD_LIMIT, LimitedRequest
 from app.http.heavy_requests import end_turn, take_turn
 from app.http.problems import as_problem, problem_headers
-from app.http.proxy import route_path
-from app.http.routing import LimitedRequest
+from app.http.routing import route_path
+from app.http.services import get_services
 from app.web.console.sessions import find_key_digest
 from app.web.rendering import render
 from app.web.responses import locked_down
@@ -72,7 +73,7 @@ class PageRoute(APIRoute):
                     await _admit(request, scope)
                 limited = LimitedRequest(request, limit_setting)
                 if scope:  # those without a key must not fill the queue
-                    await take_turn(limited, is_upload=limit_setting == "max_upload_size")
+                    await take_turn(limited, is_upload=limit_setting == UPLOAD_LIMIT)
                 return await handle(limited)
             except Unauthorized:
                 path = route_path(request.scope)
@@ -107,11 +108,11 @@ def _refuse_other_origins(request: Request) -> None:
 
 
 async def _admit(request: Request, needed: Scope) -> None:
-    state, token = request.app.state, request.cookies.get(COOKIE)
-    key_digest = token and await run_in_threadpool(find_key_digest, state.resources.db, token)
+    services, token = get_services(request), request.cookies.get(COOKIE)
+    key_digest = token and await run_in_threadpool(find_key_digest, services.resources.db, token)
     if not key_digest:
         raise Unauthorized("Sign in.")
     # Known first, so that the page that refuses a lesser scope still has its menu.
-    request.scope["auth"] = await state.keyring.admit(key_digest, Scope.SCORE)
-    await state.keyring.admit(key_digest, needed)
-    state.keyring.rate_limit.spend(key_digest)
+    request.scope["auth"] = await services.keyring.admit(key_digest, Scope.SCORE)
+    await services.keyring.admit(key_digest, needed)
+    services.keyring.rate_limit.spend(key_digest)

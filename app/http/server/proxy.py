@@ -13,12 +13,6 @@ from app.settings import Settings
 _FORWARDED = frozenset([b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto"])
 
 
-def route_path(scope: Scope) -> str:
-    """Return the request's path without the prefix, as the routes spell it."""
-    path: str = scope["path"]
-    return path.removeprefix(scope.get("app_root_path", scope["root_path"]))
-
-
 class BehindProxy:
     """Middleware that takes each path with or without the prefix, and adds it to every `Location`."""
 
