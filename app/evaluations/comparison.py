@@ -12,7 +12,7 @@ from app.evaluations.reports import EvaluationOptions
 from app.evaluations.schemas import Comparison, Difference
 from app.models.metrics import label_rows
 from app.models.model import Model
-from app.models.reference_data import Scored
+from app.models.reference_data import ScoredRows
 from app.models.results import interval
 
 
@@ -25,7 +25,7 @@ Outcomes = Ranking | Floats
 """What the tests need of a model, row by row. For regression, its squared errors."""
 
 
-def list_outcomes(model: Model, scored: Scored, viewpoint: EvaluationOptions) -> Outcomes:
+def list_outcomes(model: Model, scored: ScoredRows, viewpoint: EvaluationOptions) -> Outcomes:
     if not model.classes:
         return (scored.scores[:, 0] - scored.target) ** 2
     rows = label_rows(model, scored, viewpoint.positive_class, viewpoint.cutoff)

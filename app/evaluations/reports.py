@@ -12,7 +12,7 @@ from app.evaluations.schemas import Report
 from app.models.metrics import Labelled, label_rows, measure_classes, measure_numbers
 from app.models.model import Model
 from app.models.planning.target import find_class
-from app.models.reference_data import Scored
+from app.models.reference_data import ScoredRows
 from app.tabular.values.labels import Scalar
 
 _MOST_POINTS = 400
@@ -43,7 +43,7 @@ def resolve_options(
     return EvaluationOptions(model.positive_class, cutoff, bands)
 
 
-def make_report(model: Model, scored: Scored, viewpoint: EvaluationOptions) -> Report:
+def make_report(model: Model, scored: ScoredRows, viewpoint: EvaluationOptions) -> Report:
     if model.classes:
         return _report_classes(
             label_rows(model, scored, viewpoint.positive_class, viewpoint.cutoff), viewpoint.bands

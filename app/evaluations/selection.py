@@ -13,7 +13,7 @@ from app.models.planning.grouping import column_groups, default_group_column
 from app.models.planning.holdout import left_out
 from app.models.planning.plan import Plan, read_group_column
 from app.models.planning.weights import check_weights, find_weight_column, read_weights
-from app.models.reference_data import Scored
+from app.models.reference_data import ScoredRows
 from app.models.results import Metrics
 from app.models.signature import ModelSignature
 from app.models.training.seen_rows import group_copies, is_own_file
@@ -38,10 +38,10 @@ class KnownRows(NamedTuple):
     """The target is known, and the weight is above 0."""
     notices: list[Notice]
 
-    def scored(self, scores: Floats, kept: Flags, groups: Ints | None) -> Scored:
+    def scored(self, scores: Floats, kept: Flags, groups: Ints | None) -> ScoredRows:
         """Return the `kept` rows with their scores. `groups` is of the usable rows."""
         weights = None if np.all(self.weights[kept] == 1) else self.weights[kept]
-        return Scored(self.target[kept], scores[kept], weights, take_groups(groups, kept[self.usable]))
+        return ScoredRows(self.target[kept], scores[kept], weights, take_groups(groups, kept[self.usable]))
 
 
 def read_known_rows(signatures: Sequence[ModelSignature], source: DatasetReader) -> KnownRows:

@@ -10,7 +10,7 @@ from app.engine import metrics
 from app.engine.inference import AucShares, auc_shares, estimate_auc
 from app.engine.out_of_bag import OutOfBag
 from app.models.model import Model
-from app.models.reference_data import Scored
+from app.models.reference_data import ScoredRows
 from app.models.results import (
     ClassificationMetrics,
     Confusion,
@@ -28,7 +28,7 @@ class Labelled:
     classes: list[str]
     actual: metrics.Classes
     predicted: metrics.Classes
-    scored: Scored
+    scored: ScoredRows
     positive: int | None
 
     @cached_property
@@ -52,7 +52,7 @@ class Labelled:
 
 
 def label_rows(
-    model: Model, scored: Scored, positive_class: str | None = None, cutoff: float | None = None
+    model: Model, scored: ScoredRows, positive_class: str | None = None, cutoff: float | None = None
 ) -> Labelled:
     """By default with the model's own positive class, and the labels that it serves."""
     name = model.positive_class if positive_class is None else positive_class
@@ -64,11 +64,11 @@ def label_rows(
     return Labelled(model.classes, scored.target.astype(np.intp), predicted, scored, positive)
 
 
-def measure(model: Model, scored: Scored) -> MetricsBlock:
+def measure(model: Model, scored: ScoredRows) -> MetricsBlock:
     return measure_classes(label_rows(model, scored)) if model.classes else measure_numbers(scored)
 
 
-def measure_numbers(scored: Scored) -> RegressionMetrics:
+def measure_numbers(scored: ScoredRows) -> RegressionMetrics:
     errors = metrics.regression_errors(scored.target, scored.scores[:, 0], scored.weights)
     return RegressionMetrics(rows=len(scored.target), weighted=scored.weights is not None, **errors._asdict())
 

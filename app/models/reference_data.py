@@ -36,7 +36,7 @@ EvaluationSet = Literal["holdout", "oob", "cv"]
 """Which rows a model is judged on: those held out, those out of bag, or those of cross-validation."""
 
 
-class Scored(NamedTuple):
+class ScoredRows(NamedTuple):
     """Rows with a known target, and the scores given to them by trees that never saw them."""
 
     target: Floats
@@ -51,7 +51,7 @@ class Scored(NamedTuple):
     """Whether each row has an unusual input, which bars an automatic approval. None if that is not known."""
 
     @classmethod
-    def of(cls, rows: TrainingSet, scores: Floats) -> "Scored":
+    def of(cls, rows: TrainingSet, scores: Floats) -> "ScoredRows":
         """The scores of `rows`, whose weights must not include class weights."""
         weights = None if np.all(rows.weights == 1) else rows.weights
         return cls(rows.target, scores, weights, rows.groups)
@@ -60,18 +60,18 @@ class Scored(NamedTuple):
     def design(self) -> Design:
         return Design(self.weights, self.groups)
 
-    def take(self, rows: RowChoice) -> "Scored":
+    def take(self, rows: RowChoice) -> "ScoredRows":
         """The chosen rows alone."""
-        return Scored._make(None if each is None else each[rows] for each in self)
+        return ScoredRows._make(None if each is None else each[rows] for each in self)
 
-    def known(self) -> "Scored":
+    def known(self) -> "ScoredRows":
         """Without the rows that lack a target or a score. Stored scores have none."""
         keep = ~np.isnan(self.target + self.scores[:, 0])
         return self if keep.all() else self.take(keep)
 
 
 class ReferenceData(NamedTuple):
-    scores: dict[EvaluationSet, Scored]
+    scores: dict[EvaluationSet, ScoredRows]
     distributions: dict[str, Distribution]
     seen: SeenRows
     training_scores: Floats
@@ -97,7 +97,7 @@ def save_reference_data(storage: Storage, model_key: str, evidence: ReferenceDat
     storage.put(_key_beside(model_key), file.getvalue())
 
 
-def load_scores(storage: Storage, record: ModelRecord) -> dict[EvaluationSet, Scored]:
+def load_scores(storage: Storage, record: ModelRecord) -> dict[EvaluationSet, ScoredRows]:
     """The model's honest scores, for each basis that it has, in the order holdout, oob, cv. It may have none.
 
     Those of `cv` come from the folds' models, and not from the one that is served.
@@ -154,8 +154,10 @@ def _check_directory(archive: ZipFile) -> None:
             raise BadZipFile
 
 
-def _read_scored(file: "NpzFile[Any]", basis: EvaluationSet) -> Scored:
-    return Scored(**{name: file[f"{basis}_{name}"] for name in Scored._fields if f"{basis}_{name}" in file})
+def _read_scored(file: "NpzFile[Any]", basis: EvaluationSet) -> ScoredRows:
+    return ScoredRows(
+        **{name: file[f"{basis}_{name}"] for name in ScoredRows._fields if f"{basis}_{name}" in file}
+    )
 
 
 def _header(file: "NpzFile[Any]") -> Any:

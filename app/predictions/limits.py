@@ -5,9 +5,9 @@ from app.models.model import Model
 from app.settings import PREFIX, Settings
 
 # Up to this many rows and paths, scoring takes less time than handing it to a thread would save.
-QUICK_WORK = 100
+MAX_INLINE_WORK = 100
 # Weighing this many nodes, for contributions or to choose among paths, takes as long as wording one path.
-NODES_A_PATH = 1000
+NODES_PER_PATH = 1000
 # Sifting this many categories at each of its steps doubles the time of a path.
 _CATEGORIES_A_PATH = 200
 

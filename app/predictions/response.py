@@ -11,7 +11,7 @@ from app.models.model import Model
 from app.models.views.answer_size import AnswerSize
 from app.models.views.paths import mark_unseen
 from app.predictions.limits import check_paths
-from app.predictions.scoring import Block, choose_paths, count_paths, score_blocks
+from app.predictions.scoring import ScoredBlock, choose_paths, count_paths, score_blocks
 from app.settings import Settings
 from app.tabular.encoding.encoded import Encoded
 
@@ -48,7 +48,7 @@ def write_predictions(
     return predictions
 
 
-def _score_fields(model: Model, block: Block) -> Fields:
+def _score_fields(model: Model, block: ScoredBlock) -> Fields:
     if not model.classes:
         return b'"prediction":%b', _write_columns(block.scores)
     labels = map(model.classes_as_json.__getitem__, model.predictor.choose(block.scores).tolist())

@@ -17,8 +17,8 @@ from app.models.views.answer_size import AnswerSize
 from app.predictions.bulk_parsing import parse_with_columns
 from app.predictions.contributions import write_contributions
 from app.predictions.limits import (
-    NODES_A_PATH,
-    QUICK_WORK,
+    MAX_INLINE_WORK,
+    NODES_PER_PATH,
     check_contributions,
     check_paths,
     check_rows,
@@ -57,11 +57,11 @@ async def create_predictions(model_id: str, body: PredictionRequest, request: Re
     fewest_paths, most_paths = count_paths(model, body.paths_wanted)
     check_rows(n_rows, settings)
     check_paths(n_rows * fewest_paths, settings)
-    work = n_rows * (1 + most_paths * path_work(model) + model.ensemble.max_paths_per_row // NODES_A_PATH)
+    work = n_rows * (1 + most_paths * path_work(model) + model.ensemble.max_paths_per_row // NODES_PER_PATH)
     if "contributions" in body.explain:
         check_contributions(n_rows, model, settings)
-        work += n_rows * model.trees.n_nodes // NODES_A_PATH if model.has_explainer else QUICK_WORK + 1
-    if work <= QUICK_WORK:
+        work += n_rows * model.trees.n_nodes // NODES_PER_PATH if model.has_explainer else MAX_INLINE_WORK + 1
+    if work <= MAX_INLINE_WORK:
         response = _answer(model_id, model, body, settings)
     else:
         await take_turn(request)

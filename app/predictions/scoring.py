@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from app.engine.control import Control
 from app.engine.jit import Floats, Ints
 from app.engine.predicting import WeightedLeaves
 from app.engine.voting import Ends, list_ends, nearest_trees
 from app.models.model import Model
+from app.models.views.answer_size import AnswerSize
+from app.models.views.paths import mark_unseen
 from app.tabular.encoding.encoded import Encoded
 
 Json = dict[str, Any]
@@ -20,7 +23,7 @@ _BLOCK_PATHS = 1 << 10
 _FIRST_TREE, _WHOLE_WEIGHT = np.zeros(1, np.int32), np.ones(1)
 
 
-class Block(NamedTuple):
+class ScoredBlock(NamedTuple):
     """Some rows, scored."""
 
     rows: range
@@ -44,7 +47,7 @@ def notice_texts(model: Model, encoded: Encoded) -> list[str | None]:
     return texts
 
 
-def score_blocks(model: Model, encoded: Encoded, paths_a_row: int = 0) -> Iterator[Block]:
+def score_blocks(model: Model, encoded: Encoded, paths_a_row: int = 0) -> Iterator[ScoredBlock]:
     predictor, n_rows = model.predictor, len(encoded.matrix)
     size = max(_BLOCK_CELLS // (model.trees.n_trees + predictor.values.shape[1]), 1)
     if paths_a_row:
@@ -52,10 +55,12 @@ def score_blocks(model: Model, encoded: Encoded, paths_a_row: int = 0) -> Iterat
     for start in range(0, n_rows, size):
         matrix = encoded.matrix[start : start + size]
         leaves = predictor.leaves(matrix)
-        yield Block(range(start, start + len(matrix)), leaves, predictor.average(leaves, matrix), matrix)
+        yield ScoredBlock(
+            range(start, start + len(matrix)), leaves, predictor.average(leaves, matrix), matrix
+        )
 
 
-def choose_paths(model: Model, block: Block, max_paths: int | None) -> Ends:
+def choose_paths(model: Model, block: ScoredBlock, max_paths: int | None) -> Ends:
     """Each row's paths: all, in the order of the trees, or those nearest to its answer, nearest first."""
     n_trees, n_rows = block.leaves.shape
     if model.ensemble.has_weighted_paths and (n_trees > 1 or model.trees.n_children[block.leaves].any()):
@@ -67,18 +72,18 @@ def choose_paths(model: Model, block: Block, max_paths: int | None) -> Ends:
     return list_ends(block.leaves, trees, block.rows.start)
 
 
-def number_leaf(model: Model, tree: int, leaf: int) -> int:
+def leaf_id(model: Model, tree: int, leaf: int) -> int:
     """As callers know it: within its own tree, or by its rule."""
     return tree if model.rules else leaf - model.trees.roots.item(tree)
 
 
-def _weighted_ends(model: Model, block: Block, max_paths: int | None) -> Ends:
+def _weighted_ends(model: Model, block: ScoredBlock, max_paths: int | None) -> Ends:
     by_row = [_weighted_paths(model, block, row, max_paths) for row in range(len(block.rows))]
     rows = np.array(block.rows, np.int32).repeat([len(paths.trees) for paths in by_row])
     return Ends(rows, *map(np.concatenate, zip(*by_row, strict=True)))
 
 
-def _weighted_paths(model: Model, block: Block, row: int, max_paths: int | None) -> WeightedLeaves:
+def _weighted_paths(model: Model, block: ScoredBlock, row: int, max_paths: int | None) -> WeightedLeaves:
     """Where paths differ in weight, the nearest are the heaviest of those that agree with the answer."""
     if model.trees.n_trees == 1 and not model.trees.n_children.item(block.leaves.item(0, row)):
         return WeightedLeaves(_FIRST_TREE, block.leaves[:, row], _WHOLE_WEIGHT)
@@ -88,3 +93,19 @@ def _weighted_paths(model: Model, block: Block, row: int, max_paths: int | None)
     disagrees = model.node_classes[leaves] != model.predictor.choose(block.scores[row])
     kept = np.lexsort((-weights, disagrees))[:max_paths]
     return WeightedLeaves(trees[kept], leaves[kept], weights[kept])
+
+
+def score_with_rules(
+    model: Model, encoded: Encoded, control: Control, size: AnswerSize | None = None
+) -> tuple[Floats, list[str]]:
+    """Each row's scores and rule, from one walk down the trees."""
+    scores, rules, matrix = [], [], mark_unseen(encoded)
+    for block in score_blocks(model, encoded):
+        control.check()
+        scores.append(block.scores)
+        leaves = choose_paths(model, block, 1).leaves
+        rules += model.path_formatter.rules_of_rows(leaves, matrix[block.rows.start : block.rows.stop], size)
+        if size:
+            size.add(sum(map(len, rules[block.rows.start :])))
+        control.on_progress(len(rules) / len(matrix))
+    return np.concatenate(scores), rules

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from app.models.reference_data import Scored
+from app.models.reference_data import ScoredRows
 from app.models.results import Importance
-from app.models.training.leakage import suspect_figures
+from app.models.training.leakage import suspect_metric_notices
 from tests.api import answer, notice_codes
 from tests.lending.lending import book
 
@@ -82,7 +82,9 @@ def test_hmeq_is_no_leak(api, hmeq, seed):
 )
 def test_perfect_figures_are_suspect_unless_luck_or_the_task_explains_them(n_classes, n_rows, is_suspect):
     target = np.arange(n_rows) % (n_classes or n_rows)
-    scored = Scored(target.astype(float), np.eye(n_classes)[target] if n_classes else target[:, None] + 0.01)
+    scored = ScoredRows(
+        target.astype(float), np.eye(n_classes)[target] if n_classes else target[:, None] + 0.01
+    )
     importance = Importance(impurity={"a": 0.6, "b": 0.38, "c": 0.02})
-    notices = suspect_figures([scored], list(map(str, range(n_classes))), importance)
+    notices = suspect_metric_notices([scored], list(map(str, range(n_classes))), importance)
     assert [notice.field for notice in notices] == (["a", "b"] if is_suspect else [])

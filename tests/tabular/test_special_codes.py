@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from app.models.planning.preparation import blank_special_codes
+from app.models.planning.preparation import mask_special_codes
 from app.tabular.profile import profile_column
 from app.tabular.values.special_codes import find_special_codes
 
@@ -109,5 +109,5 @@ def test_too_few_values_show_nothing(values):
 def test_a_stored_column_that_lists_no_codes_is_searched_for_a_monotone_model():
     values = pa.array([*column("income", 200), 99_999_999])
     source = SimpleNamespace(columns={"x": profile_column("x", values)}, read=lambda names: {"x": values})
-    [step], [notice] = blank_special_codes([], ["x"], source)
+    [step], [notice] = mask_special_codes([], ["x"], source)
     assert (step.values, notice.field) == ([99_999_999], "x")

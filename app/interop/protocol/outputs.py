@@ -16,8 +16,7 @@ from app.interop.protocol.served import Served
 from app.interop.protocol.tensors import to_bytes
 from app.models.model import Model
 from app.models.views.answer_size import AnswerSize
-from app.predictions.rules import score_with_rules
-from app.predictions.scoring import notice_texts
+from app.predictions.scoring import notice_texts, score_with_rules
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.encoding.feature import Feature
 from app.tabular.values.labels import quoted

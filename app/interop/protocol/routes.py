@@ -29,7 +29,7 @@ from app.interop.protocol.schemas import (
 )
 from app.interop.protocol.served import Served, check_ready, find_served
 from app.models.views.answer_size import AnswerSize
-from app.predictions.limits import NODES_A_PATH, QUICK_WORK, check_paths, check_rows, path_work
+from app.predictions.limits import MAX_INLINE_WORK, NODES_PER_PATH, check_paths, check_rows, path_work
 
 _TAG = "Open Inference Protocol"
 _BINARY = "application/octet-stream"
@@ -132,7 +132,10 @@ async def _infer(served: Served, body: InferenceRequest, request: Request) -> Re
     check_paths(n_rows if "rule" in wanted else 0, services.resources.settings)
     size = AnswerSize(services.resources.settings, "Send fewer rows, ask for fewer `outputs`")
     rule_work = path_work(served.model) if "rule" in wanted else 1
-    if n_rows * (1 + rule_work + served.model.ensemble.max_paths_per_row // NODES_A_PATH) <= QUICK_WORK:
+    if (
+        n_rows * (1 + rule_work + served.model.ensemble.max_paths_per_row // NODES_PER_PATH)
+        <= MAX_INLINE_WORK
+    ):
         response = _answer(served, body, wanted, size)
     else:
         await take_turn(request)

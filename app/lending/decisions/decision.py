@@ -15,7 +15,7 @@ from app.lending.deployments.active import LoadedVersion
 from app.lending.policy.assessment import Assessment, Assessor
 from app.lending.policy.outcomes import to_points
 from app.models.views.paths import mark_unseen
-from app.predictions.scoring import Json, choose_paths, number_leaf
+from app.predictions.scoring import Json, choose_paths, leaf_id
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.values.labels import plain_number
 
@@ -131,7 +131,7 @@ def describe_assessment(
         "notices": notices,
     }
     has_one_path = len(chosen.leaves) == 1
-    leaf = number_leaf(model, chosen.trees.item(), chosen.leaves.item()) if has_one_path else None
+    leaf = leaf_id(model, chosen.trees.item(), chosen.leaves.item()) if has_one_path else None
     return DescribedAssessment(fields, leaf)
 
 

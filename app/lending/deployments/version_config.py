@@ -16,7 +16,7 @@ from app.models.reference_data import load_scores
 from app.models.service import find_ready, get_model, read_signature
 from app.models.signature import ModelSignature
 from app.models.tables import ModelRecord
-from app.models.training.leakage import LEAKAGE, suspect_figures
+from app.models.training.leakage import LEAKAGE, suspect_metric_notices
 from app.tabular.values.labels import quoted
 
 # With fewer training rows, a leaf's bad rate is mostly chance.
@@ -84,7 +84,7 @@ def _leakage_notices(resources: Resources, record: ModelRecord) -> list[Notice]:
         return notices
     assert details.importance and details.classes
     scores = load_scores(resources.storage, record)
-    return suspect_figures(list(scores.values()), details.classes, details.importance)
+    return suspect_metric_notices(list(scores.values()), details.classes, details.importance)
 
 
 def _used_features(model: Model) -> list[str]:

@@ -10,7 +10,7 @@ from app.engine.jit import Floats
 from app.engine.population import Histogram, Population
 from app.engine.shift import psi
 from app.models.model import Model
-from app.models.reference_data import EvaluationSet, Scored
+from app.models.reference_data import EvaluationSet, ScoredRows
 
 # The share of a forest's trees that score a row out of bag.
 _OUT_OF_BAG = 0.37
@@ -28,7 +28,7 @@ class ScoreReference:
         self,
         model: Model,
         bad_class: str,
-        held_out: Mapping[EvaluationSet, Scored],
+        held_out: Mapping[EvaluationSet, ScoredRows],
         training_scores: Floats,
         training_rows: Fingerprints,
     ) -> None:

@@ -15,7 +15,7 @@ from app.lending.policy.outcomes import OUTCOMES, apply_policy
 from app.lending.policy.reasons import Reason, ReasonCodes
 from app.lending.policy.schemas import Outcome, VersionConfig
 from app.models.model import Model
-from app.predictions.scoring import Block, score_blocks
+from app.predictions.scoring import ScoredBlock, score_blocks
 from app.tabular.encoding.encoded import Encoded
 
 # The settings that can change an outcome, but never the reasons that are given for one. Any other setting,
@@ -58,7 +58,7 @@ class AssessedBatch(NamedTuple):
     assessor: "Assessor"
     applicants: Encoded
     assessments: list[Assessment]
-    blocks: list[Block]
+    blocks: list[ScoredBlock]
     """The leaves and scores behind the assessments, from which decision paths can be chosen."""
 
     def reasons(self, rows: Iterable[int], control: Control | None = None) -> dict[int, list[Reason]]:

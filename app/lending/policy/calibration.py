@@ -12,7 +12,7 @@ from app.errors import InvalidInput, Notice
 from app.infra.storage import Storage
 from app.lending.policy.schemas import Calibration, CalibrationMethod
 from app.models.planning.weights import unweighted_notices
-from app.models.reference_data import EvaluationSet, Scored, load_scores
+from app.models.reference_data import EvaluationSet, ScoredRows, load_scores
 from app.models.signature import ModelSignature
 from app.models.tables import ModelRecord
 
@@ -34,7 +34,7 @@ class Sample(NamedTuple):
     """How many independent rows the rarer of bad and good has."""
 
     @classmethod
-    def of(cls, basis: EvaluationSet, rows: Scored, bad: int) -> Self:
+    def of(cls, basis: EvaluationSet, rows: ScoredRows, bad: int) -> Self:
         is_bad = rows.target == bad
         weights = np.ones(len(is_bad)) if rows.weights is None else rows.weights
         sizes = [

@@ -16,7 +16,7 @@ from app.models.planning.grouping import default_group_column, shares_value
 from app.models.planning.holdout import RowPlan, known_in_holdout, left_out, split_rows, take_rows
 from app.models.planning.monotone import Monotone, as_directions, require_positive_class, resolve_monotone
 from app.models.planning.params import ONLY_CLASSES
-from app.models.planning.preparation import blank_special_codes, resolve_steps
+from app.models.planning.preparation import mask_special_codes, resolve_steps
 from app.models.planning.request import ModelRequest, WithParams
 from app.models.planning.target import (
     choose_positive_class,
@@ -109,7 +109,7 @@ def make_plan(
     if request.monotone:
         plan.monotone = resolve_monotone(request.monotone, features, source.columns, len(plan.classes))
         require_positive_class(plan.classes, request.positive_class)
-        plan.prepare, about_codes = blank_special_codes(plan.prepare, plan.monotone, source)
+        plan.prepare, about_codes = mask_special_codes(plan.prepare, plan.monotone, source)
         plan.notices += about_codes
     if holdout_source:
         steps = by_column(plan.prepare)

@@ -41,7 +41,7 @@ def resolve_steps(steps: Sequence[Step], features: Sequence[str], source: Datase
     return resolved
 
 
-def blank_special_codes(
+def mask_special_codes(
     steps: Sequence[Step], monotone: Iterable[str], source: DatasetReader
 ) -> tuple[list[Step], list[Notice]]:
     """Return the steps, led by a `missing` step for the special codes of each monotone feature, and notices.

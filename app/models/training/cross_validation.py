@@ -14,7 +14,7 @@ from app.models.metrics import measure
 from app.models.planning.plan import Plan
 from app.models.planning.target import encode_target
 from app.models.planning.weights import row_weights
-from app.models.reference_data import Scored
+from app.models.reference_data import ScoredRows
 from app.models.results import (
     ClassificationFolds,
     ClassificationMetrics,
@@ -36,13 +36,13 @@ def cross_validate(
     groups: Ints | None,
     n_folds: int,
     control: Control,
-) -> tuple[FoldsBlock, Scored]:
+) -> tuple[FoldsBlock, ScoredRows]:
     """Each fold learns its own encoder, and makes again every choice that the plan leaves to training."""
     target = encode_target(table[plan.target], plan.classes)
     fold_of = assign_folds(target, len(plan.classes), n_folds, plan.seed, groups)
     scores = np.empty((len(target), max(len(plan.classes), 1)))
     weights = row_weights(plan.weight_column, table) if plan.weight_column else None
-    scored = Scored(target, scores, weights, groups)
+    scored = ScoredRows(target, scores, weights, groups)
 
     def judge(fold: int) -> MetricsBlock:
         held = fold_of == fold

@@ -9,7 +9,7 @@ from app.engine.data import Column, TrainingSet
 from app.engine.jit import Flags, Floats
 from app.errors import Notice
 from app.models.model import Model
-from app.models.reference_data import EvaluationSet, Scored
+from app.models.reference_data import EvaluationSet, ScoredRows
 from app.models.results import Importance
 from app.tabular.values.labels import quoted
 
@@ -39,7 +39,7 @@ _REMEDY = "If it is a copy of the target, or is known only afterwards, put it in
 
 
 def find_leakage(
-    model: Model, training: TrainingSet, scores: Mapping[EvaluationSet, Scored], importance: Importance
+    model: Model, training: TrainingSet, scores: Mapping[EvaluationSet, ScoredRows], importance: Importance
 ) -> list[Notice]:
     """A notice for each feature that leaks alone, or else for those behind figures that are too good."""
     names = model.encoder.names
@@ -47,13 +47,13 @@ def find_leakage(
     if alone:
         return alone
     samples = list(scores.values()) or _scores_of_small_model(model, training)
-    by_field = {notice.field: notice for notice in suspect_figures(samples, model.classes, importance)}
+    by_field = {notice.field: notice for notice in suspect_metric_notices(samples, model.classes, importance)}
     by_field |= {notice.field: notice for notice in _one_sided_leaks(training, names, model.classes)}
     return list(by_field.values())
 
 
-def suspect_figures(
-    samples: Sequence[Scored], classes: Sequence[str], importance: Importance
+def suspect_metric_notices(
+    samples: Sequence[ScoredRows], classes: Sequence[str], importance: Importance
 ) -> list[Notice]:
     """If the model's figures are too good to be true, a notice for each feature that it leans on most."""
     sample = max(samples, key=lambda each: len(each.target), default=None)
@@ -69,7 +69,7 @@ def suspect_figures(
     ]
 
 
-def _suspect_figure(sample: Scored, classes: Sequence[str]) -> str | None:
+def _suspect_figure(sample: ScoredRows, classes: Sequence[str]) -> str | None:
     """The words for a figure that is too good to be true, if there is one."""
     n_rows = len(sample.target)
     if not classes:
@@ -88,13 +88,13 @@ def _suspect_figure(sample: Scored, classes: Sequence[str]) -> str | None:
     return None
 
 
-def _scores_of_small_model(model: Model, training: TrainingSet) -> list[Scored]:
+def _scores_of_small_model(model: Model, training: TrainingSet) -> list[ScoredRows]:
     """Without held-out rows, the training rows' scores serve if the trees are too small to memorise them."""
     sizes = np.bincount(training.target.astype(np.intp)) if model.classes else [training.n_rows]
     if model.trees.n_leaves * _MIN_ROWS_PER_LEAF > np.min(sizes):
         return []
     rows = _sample(training, _ONE_SIDED_SAMPLE_ROWS)
-    return [Scored(training.target[rows], model.predictor.predict(training.matrix(rows)))]
+    return [ScoredRows(training.target[rows], model.predictor.predict(training.matrix(rows)))]
 
 
 def _sample(data: TrainingSet, size: int) -> np.typing.NDArray[np.intp]:

@@ -28,7 +28,7 @@ from app.models.planning.holdout import TrainTestSplit, split_rows, take_rows
 from app.models.planning.plan import Plan, find_known_groups, read_group_column
 from app.models.planning.target import encode_target
 from app.models.planning.weights import read_weights, row_weights
-from app.models.reference_data import ReferenceData, Scored
+from app.models.reference_data import ReferenceData, ScoredRows
 from app.models.results import Metrics, Size, TrainingResults
 from app.models.training.cross_validation import cross_validate
 from app.models.training.fitting import encode_training_rows, grow_model, with_competing_splits
@@ -272,13 +272,13 @@ def _judge(model: Model, fitted: Fitted, rows: _Rows, evidence: ReferenceData, c
     if fitted.in_bag is not None:
         out_of_bag = score_out_of_bag(model.predictor, rows.population, fitted.in_bag, control.part(0.3, 1))
         if out_of_bag.rows[-1]:
-            scored = Scored.of(rows.population, out_of_bag.predictions)
+            scored = ScoredRows.of(rows.population, out_of_bag.predictions)
             evidence.scores["oob"] = scored._replace(is_unusual=rows.unusual_in_training).known()
             fitted.findings.oob_curve = trace_curve(out_of_bag, len(model.classes))
     return Metrics.model_validate({basis: measure(model, each) for basis, each in evidence.scores.items()})
 
 
-def _score(model: Model, data: TrainingSet, control: Control) -> Scored:
+def _score(model: Model, data: TrainingSet, control: Control) -> ScoredRows:
     """A part at a time, so that the rows are not held twice."""
     size = max(_SCORED_CELLS // data.n_features, 1)
     starts = range(0, data.n_rows or 1, size)
@@ -289,7 +289,7 @@ def _score(model: Model, data: TrainingSet, control: Control) -> Scored:
         )
         for part, start in enumerate(starts)
     ]
-    return Scored.of(data, np.concatenate(scores))
+    return ScoredRows.of(data, np.concatenate(scores))
 
 
 def _size(model: Model) -> Size:

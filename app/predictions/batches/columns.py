@@ -6,8 +6,7 @@ from app.engine.control import Control
 from app.models.model import Model
 from app.predictions.batches.schemas import Batch
 from app.predictions.contributions import find_contributions
-from app.predictions.rules import score_with_rules
-from app.predictions.scoring import notice_texts
+from app.predictions.scoring import notice_texts, score_with_rules
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.names import name_key
 
