@@ -16,7 +16,7 @@ USER 10001
 WORKDIR /data
 
 # The kernels are compiled for the CPU that builds the image. Another kind of CPU compiles its own at start.
-RUN python -c "from app.engine import warmup; warmup.warm_scoring(); warmup.warm_training()"
+RUN python -c "from app.cli.warm_up import compile_all; compile_all()"
 
 VOLUME /data
 EXPOSE 8000

@@ -17,7 +17,7 @@ test: compile
 # Or each server of the tests would compile the engine for itself.
 compile: .venv/.installed-dev
 	$(BIN)/python -m compileall -q app
-	$(BIN)/python -c 'from app.engine import warmup; warmup.warm_scoring(); warmup.warm_training()'
+	$(BIN)/python -c 'from app.cli.warm_up import compile_all; compile_all()'
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

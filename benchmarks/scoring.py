@@ -14,7 +14,7 @@ import sklearn.ensemble
 from skl2onnx import to_onnx
 
 from app.engine.control import Control
-from app.engine.predicting import Predictor
+from app.engine.inference.predictor import Predictor
 from app.models.file import read_model
 from benchmarks.forests import TREES, count_nodes, onedal, train, without_blanks
 from benchmarks.harness import OURS, THREADS, Options, Row, running_server, seconds, take_turns

@@ -9,10 +9,10 @@ import numpy as np
 
 from app.engine.control import Control
 from app.engine.data import TrainingSet
-from app.engine.forest import ForestParams, fit_forest
-from app.engine.predicting import Predictor
-from app.engine.shapley import Explainer
-from app.engine.trees import Trees
+from app.engine.explain.tree_shap import Explainer
+from app.engine.inference.predictor import Predictor
+from app.engine.learners.forest.fit import ForestParams, fit_forest
+from app.engine.tree.nodes import Trees
 from benchmarks.conversation import PROGRAMS, Ask, conversation
 from benchmarks.harness import OURS, THREADS, Options, Row, peer_program, seconds, take_turns
 from benchmarks.shapes import SHAPES, Shape

@@ -95,9 +95,10 @@ def _preload():
     import app.cli.worker
     import app.datasets.readers.handler
     import app.main  # noqa: F401
-    from app.engine.warmup import warm_forests, warm_scoring
+    from app.cli.warm_up import warm_serving
+    from app.engine.warmup import warm_forests
 
-    warm_scoring()
+    warm_serving()
     warm_forests()
     gc.freeze()
     gc.enable()

@@ -43,13 +43,13 @@ def serve(host: str, port: int, *, demo: bool, worker: bool) -> None:
 
 def _prepare_app(resources: Resources, supervisor: Supervisor | None) -> "Application":
     """The imports take a second, so they wait until the worker has been started and is doing its own."""
-    from app.cli.warm_up import warm_up
-    from app.engine.warmup import warm_forests, warm_scoring
+    from app.cli.warm_up import warm_serving, warm_up
+    from app.engine.warmup import warm_forests
     from app.main import create_app
 
     app = create_app(resources)
     # The worker compiles the forests' kernels anyway, so that after it they only need loading.
-    warm_up("the API", warm_scoring, supervisor.await_worker if supervisor else lambda: None, warm_forests)
+    warm_up("the API", warm_serving, supervisor.await_worker if supervisor else lambda: None, warm_forests)
     return app
 
 

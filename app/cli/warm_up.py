@@ -8,11 +8,27 @@ from pathlib import Path
 
 from numba.core import event
 
-from app import engine
+import app
+from app.engine.warmup import warm_scoring, warm_training
+from app.http.json_tokens import warm_json_tokens
+from app.models.views.path_kernels import warm_path_kernels
 
 LATE_KERNEL = "A kernel was not ready at the start, so work waited for it"
 
 log = logging.getLogger(__name__)
+
+
+def warm_serving() -> None:
+    """Load the kernels that answer requests: the engine's, and those that read and write JSON."""
+    warm_json_tokens()
+    warm_scoring()
+    warm_path_kernels()
+
+
+def compile_all() -> None:
+    """Fill the cache with every kernel, as a build does ahead of the first start."""
+    warm_serving()
+    warm_training()
 
 
 def warm_up(process: str, *steps: Callable[[], None]) -> None:
@@ -28,7 +44,7 @@ def warm_up(process: str, *steps: Callable[[], None]) -> None:
 
 
 def _report_late_kernel() -> None:
-    folder = str(Path(engine.__file__).parent)
+    folder = str(Path(app.__file__).parent)
     stack = [frame.f_code for frame, _ in traceback.walk_stack(None)]
     callers = [code.co_name for code in stack if code.co_filename.startswith(folder)]
     log.warning("%s, in %s", LATE_KERNEL, " < ".join(callers))

@@ -8,8 +8,8 @@ import threading
 import pyarrow as pa
 
 from app.cli.startup import freeze_after_startup, open_resources
-from app.cli.warm_up import warm_up
-from app.engine.warmup import warm_scoring, warm_training
+from app.cli.warm_up import warm_serving, warm_up
+from app.engine.warmup import warm_training
 from app.infra.memory import release_large_arrays_at_once
 from app.job_kinds import JOB_KINDS
 from app.jobs.queue import migrate_queue
@@ -28,7 +28,7 @@ def work(*, supervised: bool) -> None:
     resources = open_resources()
     migrate_queue(resources.db)
     with freeze_after_startup():
-        warm_up("the worker", warm_training, warm_scoring)
+        warm_up("the worker", warm_training, warm_serving)
         pa.array([])  # the first array loads pandas where that is installed, which no job should wait for
 
     stop = threading.Event()

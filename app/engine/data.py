@@ -1,4 +1,4 @@
-"""What a learner is given."""
+"""The training data that a learner is given, and its division into folds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,36 +7,39 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from app.engine.arrays import FloatArray, IntArray
 from app.engine.groups import assign_group_folds, count_groups, design_effect, take_groups
-from app.engine.jit import Floats, Ints
 
-Column = Floats | Ints
-RowChoice = slice | NDArray[np.intp] | NDArray[np.bool_]
+Column = FloatArray | IntArray
+RowSelection = slice | NDArray[np.intp] | NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
 class TrainingSet:
+    """A training set holds encoded feature columns, with a target and a weight for each row."""
+
     columns: Sequence[Column]
     """Per feature: finite float64 with NaN for missing, or int32 category codes with -1 for missing."""
-    n_categories: Ints
-    """Per feature: how many categories it has, or 0 for a number."""
-    target: Floats
+    n_categories: IntArray
+    """Per feature: how many categories it has, or 0 if it is numeric."""
+    target: FloatArray
     """The number to predict, or the index of the class."""
     n_classes: int
     """0 for regression."""
-    weights: Floats
+    weights: FloatArray
     """Positive. Row weights and class weights, multiplied."""
-    costs: Floats | None = None
+    costs: FloatArray | None = None
     """costs[actual, predicted], with a zero diagonal and a positive sum in each row."""
-    monotone: Ints | None = None
-    """Per feature: 1 if the target, or the chance of the second of two classes, must not fall as a number
+    monotone: IntArray | None = None
+    """Per feature: 1 if the target, or the chance of the second of two classes, must not fall as the feature
     rises; -1 if it must not rise; else 0."""
-    groups: Ints | None = None
+    groups: IntArray | None = None
     """Per row: a number from 0 that it shares with its copies and with the other rows of its customer. None
-    if every row stands alone."""
+    if all rows are independent."""
 
     @property
-    def directions(self) -> Ints:
+    def monotone_constraints(self) -> IntArray:
+        """Return `monotone`, or a 0 for each feature if there are no constraints."""
         return (
             np.zeros(self.n_features, np.int32) if self.monotone is None else self.monotone.astype(np.int32)
         )
@@ -55,16 +58,17 @@ class TrainingSet:
 
     @cached_property
     def design_effect(self) -> float:
-        """How many of these rows tell as much as one independent row. It is 1 without groups."""
+        """Return how many rows carry the information of one independent row. It is 1 without groups."""
         return design_effect(self.groups, self.target, self.n_classes, self.weights)
 
-    def subset(self, rows: RowChoice) -> "TrainingSet":
+    def subset(self, rows: RowSelection) -> "TrainingSet":
+        """Return a training set of the selected rows."""
         columns = [column[rows] for column in self.columns]
         target, weights, groups = self.target[rows], self.weights[rows], take_groups(self.groups, rows)
         return replace(self, columns=columns, target=target, weights=weights, groups=groups)
 
-    def matrix(self, rows: RowChoice = slice(None)) -> Floats:
-        """These rows as scoring takes them: [row, feature], with NaN for missing."""
+    def matrix(self, rows: RowSelection = slice(None)) -> FloatArray:
+        """Return the selected rows as a predictor takes them: [row, feature], with NaN for missing."""
         by_feature = np.empty((self.n_features, len(self.target[rows])))
         for values, column, n_categories in zip(by_feature, self.columns, self.n_categories, strict=True):
             values[:] = column[rows]
@@ -73,8 +77,10 @@ class TrainingSet:
         return by_feature.T.copy()
 
 
-def assign_folds(target: Floats, n_classes: int, n_folds: int, seed: int, groups: Ints | None = None) -> Ints:
-    """Returns a fold for each row. Every fold gets an even share of each class, and no group is divided."""
+def assign_folds(
+    target: FloatArray, n_classes: int, n_folds: int, seed: int, groups: IntArray | None = None
+) -> IntArray:
+    """Return a fold for each row. The folds are stratified by class, and no group is divided."""
     if groups is not None:
         classes = target.astype(np.int32) if n_classes else np.zeros(len(target), np.int32)
         return assign_group_folds(groups, classes, n_folds, seed)

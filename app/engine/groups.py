@@ -1,6 +1,6 @@
-"""Groups of rows that are not independent, such as copies or the loans of one customer.
+"""Groups of rows that are not independent, such as duplicates or the loans of one customer.
 
-Groups are given as a number for each row, or as None where every row stands alone.
+Groups are given as a number for each row, or as None if all rows are independent.
 """
 
 from typing import NamedTuple
@@ -8,28 +8,29 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.engine.jit import Flags, Floats, Ints
+from app.engine.arrays import BoolArray, FloatArray, IntArray
 
 
-def renumber_groups(groups: Ints | None) -> Ints | None:
-    """Returns the groups numbered from 0 without gaps, or None if every row stands alone."""
+def renumber_groups(groups: IntArray | None) -> IntArray | None:
+    """Return the groups numbered from 0 without gaps, or None if each has only one row."""
     if groups is None:
         return None
     is_used = np.bincount(groups) > 0
     return None if is_used.sum() == len(groups) else (is_used.cumsum() - 1).astype(np.int32)[groups]
 
 
-def take_groups(groups: Ints | None, rows: slice | Flags | NDArray[np.intp]) -> Ints | None:
-    """Returns the groups of the chosen rows, renumbered."""
+def take_groups(groups: IntArray | None, rows: slice | BoolArray | NDArray[np.intp]) -> IntArray | None:
+    """Return the groups of the chosen rows, renumbered."""
     return None if groups is None else renumber_groups(groups[rows])
 
 
-def count_groups(groups: Ints | None, n_rows: int) -> int:
+def count_groups(groups: IntArray | None, n_rows: int) -> int:
+    """Return the number of groups. Without groups, each row is one."""
     return n_rows if groups is None else int(np.count_nonzero(np.bincount(groups)))
 
 
-def merge_groups(first: Ints | None, second: Ints | None) -> Ints | None:
-    """Returns the smallest groups that divide no group of either kind."""
+def merge_groups(first: IntArray | None, second: IntArray | None) -> IntArray | None:
+    """Return the finest grouping that keeps every group of `first` and of `second` together."""
     if first is None or second is None:
         return second if first is None else first
     # Each group of `first` is linked to one other that shares a group of `second` with it.
@@ -44,10 +45,10 @@ def merge_groups(first: Ints | None, second: Ints | None) -> Ints | None:
     return renumber_groups(parent[first])
 
 
-def design_effect(groups: Ints | None, target: Floats, n_classes: int, weights: Floats) -> float:
-    """Returns how many rows tell as much about the target as one independent row would (Kish, 1965).
+def design_effect(groups: IntArray | None, target: FloatArray, n_classes: int, weights: FloatArray) -> float:
+    """Return how many rows carry as much information on the target as one independent row (Kish, 1965).
 
-    It is 2 for a table that was copied once, and near 1 if the rows of a group have unrelated targets.
+    It is 2 for a table that was duplicated once, and near 1 if the rows of a group have unrelated targets.
     """
     if groups is None:
         return 1.0
@@ -61,21 +62,21 @@ def design_effect(groups: Ints | None, target: Floats, n_classes: int, weights: 
 
 
 class _Strata(NamedTuple):
-    """What stratified sampling needs to know of each group."""
+    """These arrays describe each group for stratified sampling."""
 
-    sizes: Ints
-    stratum: Ints  # the rarest of its rows' classes, as a rank by rarity
+    sizes: IntArray
+    stratum: IntArray  # the rarest of its rows' classes, as a rank by rarity
 
 
-def _stratify(groups: Ints, classes: Ints) -> _Strata:
+def _stratify(groups: IntArray, classes: IntArray) -> _Strata:
     sizes, rarity = np.bincount(groups), np.bincount(classes).argsort(kind="stable").argsort()
     stratum = np.full(len(sizes), rarity.max())
     np.minimum.at(stratum, groups, rarity[classes])
     return _Strata(sizes.astype(np.int32), stratum.astype(np.int32))
 
 
-def assign_group_folds(groups: Ints, classes: Ints, n_folds: int, seed: int) -> Ints:
-    """Returns a fold for each row. Folds hold whole groups, and about even shares of each class."""
+def assign_group_folds(groups: IntArray, classes: IntArray, n_folds: int, seed: int) -> IntArray:
+    """Return a fold for each row. Folds hold whole groups, and about even shares of each class."""
     sizes, stratum = _stratify(groups, classes)
     order = np.random.default_rng(seed).permutation(np.flatnonzero(sizes))
     order = order[np.lexsort((-sizes[order], stratum[order]))]
@@ -84,8 +85,8 @@ def assign_group_folds(groups: Ints, classes: Ints, n_folds: int, seed: int) -> 
     return folds[groups]
 
 
-def draw_group_holdout(groups: Ints, classes: Ints, fraction: float, seed: int) -> Flags:
-    """Returns whole groups that hold about that share of each class, but never all of a class."""
+def draw_group_holdout(groups: IntArray, classes: IntArray, fraction: float, seed: int) -> BoolArray:
+    """Return a row mask of whole groups that hold about `fraction` of each class, never all of one."""
     sizes, stratum = _stratify(groups, classes)
     order = np.random.default_rng(seed).permutation(np.flatnonzero(sizes))
     drawn, shortfall = np.zeros(len(sizes), np.bool_), 0.0

@@ -6,8 +6,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from app.engine.inference import AucShares, Design, Estimate, compare_aucs, compare_hits, compare_means, holm
-from app.engine.jit import Flags, Floats
+from app.engine.arrays import BoolArray, FloatArray
+from app.engine.stats.significance import (
+    DeLongComponents,
+    Estimate,
+    SampleDesign,
+    delong_test,
+    holm,
+    mcnemar_test,
+    paired_t_test,
+)
 from app.evaluations.reports import EvaluationOptions
 from app.evaluations.schemas import Comparison, Difference
 from app.models.metrics import label_rows
@@ -17,11 +25,11 @@ from app.models.results import interval
 
 
 class Ranking(NamedTuple):
-    is_right: Flags
-    auc: AucShares
+    is_right: BoolArray
+    auc: DeLongComponents
 
 
-Outcomes = Ranking | Floats
+Outcomes = Ranking | FloatArray
 """What the tests need of a model, row by row. For regression, its squared errors."""
 
 
@@ -32,7 +40,9 @@ def list_outcomes(model: Model, scored: ScoredRows, viewpoint: EvaluationOptions
     return Ranking(rows.predicted == rows.actual, rows.auc_shares)
 
 
-def compare_all(target: Floats, outcomes: Mapping[str, Outcomes], design: Design) -> list[Comparison]:
+def compare_all(
+    target: FloatArray, outcomes: Mapping[str, Outcomes], design: SampleDesign
+) -> list[Comparison]:
     """Return each model against every one before it."""
     pairs = list(combinations(outcomes, 2))
     tests = [_test(target, outcomes[later], outcomes[earlier], design) for earlier, later in pairs]
@@ -47,15 +57,17 @@ def compare_all(target: Floats, outcomes: Mapping[str, Outcomes], design: Design
     ]
 
 
-def _test(target: Floats, model: Outcomes, baseline: Outcomes, design: Design) -> dict[str, Difference]:
+def _test(
+    target: FloatArray, model: Outcomes, baseline: Outcomes, design: SampleDesign
+) -> dict[str, Difference]:
     if isinstance(model, Ranking) and isinstance(baseline, Ranking):
         return {
             "auc": _difference(
-                compare_aucs(target.astype(np.intp), model.auc, baseline.auc, design), "delong"
+                delong_test(target.astype(np.intp), model.auc, baseline.auc, design), "delong"
             ),
-            "accuracy": _difference(compare_hits(model.is_right, baseline.is_right, design), "mcnemar"),
+            "accuracy": _difference(mcnemar_test(model.is_right, baseline.is_right, design), "mcnemar"),
         }
-    return {"mse": _difference(compare_means(np.asarray(model), np.asarray(baseline), design), "paired_t")}
+    return {"mse": _difference(paired_t_test(np.asarray(model), np.asarray(baseline), design), "paired_t")}
 
 
 def _difference(found: Estimate, test: Literal["delong", "mcnemar", "paired_t"]) -> Difference:

@@ -5,8 +5,8 @@ from contextlib import suppress
 import numpy as np
 from sqlalchemy.orm import Session
 
+from app.engine.arrays import BoolArray, FloatArray
 from app.engine.control import Control
-from app.engine.jit import Flags, Floats
 from app.errors import NotFound, Notice
 from app.evaluations.comparison import Outcomes, compare_all, list_outcomes
 from app.evaluations.reports import EvaluationOptions, make_report
@@ -84,7 +84,7 @@ def _score(
     source: DatasetReader,
     rows: KnownRows,
     control: Control,
-) -> tuple[Floats, Flags]:
+) -> tuple[FloatArray, BoolArray]:
     """Return the model's scores of every row, and whether it was trained on each."""
     seen = load_seen_rows(resources.storage, record)
     scores, training = np.empty((source.n_rows, max(len(model.classes), 1))), np.sort(seen.training)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.engine import curves
-from app.engine.metrics import Roc, class_rates, ratio
+from app.engine.stats import curves
+from app.engine.stats.metrics import Roc, class_rates, ratio
 from app.errors import InvalidInput
 from app.evaluations.schemas import Report
 from app.models.metrics import Labelled, label_rows, measure_classes, measure_numbers
@@ -48,7 +48,7 @@ def make_report(model: Model, scored: ScoredRows, viewpoint: EvaluationOptions) 
         return _report_classes(
             label_rows(model, scored, viewpoint.positive_class, viewpoint.cutoff), viewpoint.bands
         )
-    bands = curves.band(scored.target, scored.scores[:, 0], viewpoint.bands, scored.weights)
+    bands = curves.score_bands(scored.target, scored.scores[:, 0], viewpoint.bands, scored.weights)
     return Report.model_validate({"metrics": measure_numbers(scored), "bands": _entries(**bands._asdict())})
 
 
@@ -57,8 +57,10 @@ def _report_classes(rows: Labelled, n_bands: int) -> Report:
     if rows.positive is not None and rows.roc:
         is_positive = (rows.actual == rows.positive).astype(np.float64)
         scores, weights = rows.scored.scores[:, rows.positive], rows.scored.weights
-        parts["bands"] = _with_lift(curves.band(is_positive, scores, n_bands, weights), weights is not None)
-        parts["roc"], parts["precision_recall"] = _points(curves.thin(rows.roc, _MOST_POINTS))
+        parts["bands"] = _with_lift(
+            curves.score_bands(is_positive, scores, n_bands, weights), weights is not None
+        )
+        parts["roc"], parts["precision_recall"] = _points(curves.thin_roc(rows.roc, _MOST_POINTS))
     return Report.model_validate(parts)
 
 

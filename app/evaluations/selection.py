@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.engine.arrays import BoolArray, FloatArray, IntArray
 from app.engine.groups import merge_groups, take_groups
-from app.engine.jit import Flags, Floats, Ints
 from app.errors import InvalidInput, Notice
 from app.models.dataset_reader import DatasetReader
 from app.models.planning.grouping import column_groups, default_group_column
@@ -31,14 +31,14 @@ _HOW_TO_GET_ROWS = (
 class KnownRows(NamedTuple):
     """All that an evaluation knows of each row of its dataset before any model scores it."""
 
-    target: Floats
-    weights: Floats
+    target: FloatArray
+    weights: FloatArray
     weight_column: str | None
-    usable: Flags
+    usable: BoolArray
     """The target is known, and the weight is above 0."""
     notices: list[Notice]
 
-    def scored(self, scores: Floats, kept: Flags, groups: Ints | None) -> ScoredRows:
+    def scored(self, scores: FloatArray, kept: BoolArray, groups: IntArray | None) -> ScoredRows:
         """Return the `kept` rows with their scores. `groups` is of the usable rows."""
         weights = None if np.all(self.weights[kept] == 1) else self.weights[kept]
         return ScoredRows(self.target[kept], scores[kept], weights, take_groups(groups, kept[self.usable]))
@@ -71,7 +71,7 @@ def read_known_rows(signatures: Sequence[ModelSignature], source: DatasetReader)
     return KnownRows(target, weights, name, known & (weights > 0), notices)
 
 
-def group_rows(plans: Sequence[Plan], source: DatasetReader, usable: Flags) -> Ints | None:
+def group_rows(plans: Sequence[Plan], source: DatasetReader, usable: BoolArray) -> IntArray | None:
     """Return a group for each usable row, which it shares with its copies and its customer's other rows."""
     columns = [column for plan in plans if (column := read_group_column(plan, source)) is not None]
     if not columns and (name := default_group_column(source.columns, source.n_rows, [plans[0].target])):
@@ -93,7 +93,7 @@ def refuse_if_too_few_held_out(model_id: str, plan: Plan, metrics: Metrics, sour
         raise InvalidInput.at("dataset_id", message)
 
 
-def refuse_if_too_few_unseen(rows: KnownRows, kept: Flags) -> None:
+def refuse_if_too_few_unseen(rows: KnownRows, kept: BoolArray) -> None:
     """Raise an error if leaving out the training rows has left too little to measure."""
     n_kept, n_usable = int(kept.sum()), int(rows.usable.sum())
     if _are_too_few(n_kept, n_usable):

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from app.engine.jit import Floats
+from app.engine.arrays import FloatArray
 from app.tabular.values.labels import LARGEST_EXACT_INTEGER
 
 PIECE_BYTES = 1 << 16
@@ -31,7 +31,7 @@ def split_array(
     yield b"".join([b"[", view[start:end], b"]"])
 
 
-def as_floats(numbers: Sequence[float | None]) -> Floats:
+def as_floats(numbers: Sequence[float | None]) -> FloatArray:
     """NaN for null. A ValueError if one may be an integer that no float holds."""
     try:
         floats = np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))  # twice as quick as numpy

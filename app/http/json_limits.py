@@ -1,12 +1,12 @@
 """Limits on the shape of JSON, checked before it is parsed: parsed, it can take 50 times its size."""
 
-from app.engine.json_marks import count_marks
 from app.errors import InvalidInput, TooLarge
+from app.http.json_tokens import count_tokens
 from app.settings import PREFIX, Settings
 
 
 def check_shape(body: bytes, settings: Settings, values_setting: str = "max_json_values") -> None:
-    openings, depth, commas = count_marks(body)
+    openings, depth, commas = count_tokens(body)
     if openings > settings.max_json_objects:
         raise TooLarge(
             f"The JSON holds more than {settings.max_json_objects:,} objects and arrays. "

@@ -15,11 +15,10 @@ import orjson
 from numpy.lib.format import header_data_from_array_1_0, read_array, write_array_header_1_0
 from numpy.typing import NDArray
 
-from app.engine.c50.rivals import Contest
-from app.engine.ensemble import Aggregation, Ensemble
-from app.engine.rivals import Rivals
-from app.engine.spilling import release
-from app.engine.trees import Trees
+from app.engine.tree.competing_splits import CompetingSplits, SplitComparison
+from app.engine.tree.ensemble import Aggregation, Ensemble
+from app.engine.tree.memory_map import release_pages
+from app.engine.tree.nodes import Trees
 from app.errors import Problem, check_format
 from app.models.model import Model
 from app.models.unusual.inputs import UsualInputs
@@ -66,7 +65,7 @@ def _as_npy(array: NDArray[Any]) -> Iterator[bytes | memoryview]:
     content = whole.ravel().view(np.uint8).data
     for start in range(0, len(content), _PIECE_BYTES):
         yield content[start : start + _PIECE_BYTES]
-        release(array)
+        release_pages(array)
 
 
 def read_model(content: bytes) -> Model:
@@ -104,12 +103,18 @@ def _aggregation(header: dict[str, Any]) -> Aggregation:
 def _arrays(model: Model) -> list[NDArray[Any]]:
     if (contest := model.contest) is None:
         return [*model.trees]
-    return [*model.trees, contest.rivals.nodes, contest.rival_ratios, contest.ratios, *contest.rivals.stumps]
+    return [
+        *model.trees,
+        contest.competitors.nodes,
+        contest.competitor_ratios,
+        contest.ratios,
+        *contest.competitors.stumps,
+    ]
 
 
-def _read_contest(file: IO[bytes], names: list[str]) -> Contest:
+def _read_contest(file: IO[bytes], names: list[str]) -> SplitComparison:
     nodes, rival_ratios, ratios = (read_array(file, allow_pickle=False) for _ in range(3))
-    return Contest(Rivals(nodes, _read_trees(file, names)), rival_ratios, ratios)
+    return SplitComparison(CompetingSplits(nodes, _read_trees(file, names)), rival_ratios, ratios)
 
 
 def _read_trees(file: IO[bytes], names: list[str]) -> Trees:

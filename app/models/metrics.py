@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from app.engine import metrics
-from app.engine.inference import AucShares, auc_shares, estimate_auc
-from app.engine.out_of_bag import OutOfBag
+from app.engine.learners.forest.out_of_bag import OutOfBag
+from app.engine.stats import metrics
+from app.engine.stats.significance import DeLongComponents, delong_components, estimate_auc
 from app.models.model import Model
 from app.models.reference_data import ScoredRows
 from app.models.results import (
@@ -36,12 +36,12 @@ class Labelled:
         return metrics.confusion(self.actual, self.predicted, len(self.classes), self.scored.weights)
 
     @cached_property
-    def auc_shares(self) -> AucShares:
+    def auc_shares(self) -> DeLongComponents:
         if len(self.classes) == 2 and self.positive is not None:
             labels = [self.positive]
         else:
             labels = np.unique(self.actual).tolist()
-        return auc_shares(self.actual, self.scored.scores, labels, self.scored.weights)
+        return delong_components(self.actual, self.scored.scores, labels, self.scored.weights)
 
     @cached_property
     def roc(self) -> metrics.Roc | None:
@@ -58,7 +58,7 @@ def label_rows(
     name = model.positive_class if positive_class is None else positive_class
     positive = None if name is None else model.classes.index(name)
     if cutoff is None or positive is None:
-        predicted: metrics.Classes = model.predictor.choose(scored.scores)
+        predicted: metrics.Classes = model.predictor.predict_class(scored.scores)
     else:
         predicted = metrics.choose_at_cutoff(scored.scores, positive, cutoff)
     return Labelled(model.classes, scored.target.astype(np.intp), predicted, scored, positive)

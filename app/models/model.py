@@ -8,17 +8,17 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from app.engine.c50.rivals import Contest
-from app.engine.c50.rules import RulePredictor, Rules, list_rules
-from app.engine.ensemble import Ensemble
-from app.engine.jit import Floats, Ints
-from app.engine.predicting import Predictor
-from app.engine.shapley import Explainer, explainer_bytes
-from app.engine.trees import Trees
-from app.engine.voting import Labels
-from app.engine.wording.writers import Facts
+from app.engine.arrays import FloatArray, IntArray
+from app.engine.explain.tree_shap import Explainer, explainer_bytes
+from app.engine.inference.predictor import Predictor
+from app.engine.inference.rule_sets import RulePredictor, Rules, list_rules
+from app.engine.inference.votes import Labels
+from app.engine.tree.competing_splits import SplitComparison
+from app.engine.tree.ensemble import Ensemble
+from app.engine.tree.nodes import Trees
 from app.errors import InvalidInput
 from app.models.unusual.inputs import UsualInputs
+from app.models.views.path_kernels import LeafInfo
 from app.models.views.paths import PathFormatter
 from app.tabular.encoding.encoder import Encoder
 from app.tabular.preparation.operations import PreparedFeature
@@ -35,9 +35,9 @@ class Model:
     ensemble: Ensemble
     classes: list[str]
     """Empty for regression."""
-    costs: Floats | None
+    costs: FloatArray | None
     positive_class: str | None = None
-    contest: Contest | None = None
+    contest: SplitComparison | None = None
     """A single tree's competing splits. Only C5.0 fills in the gain ratios."""
     stored_usual_inputs: UsualInputs | None = None
     """None in a model that is only measured, and in a file of format 1 until `load_model` estimates it."""
@@ -94,8 +94,8 @@ class Model:
         return PathFormatter(self.trees, self.encoder.features, self.classes, without_steps)
 
     @cached_property
-    def facts(self) -> Facts:
-        return Facts(
+    def facts(self) -> LeafInfo:
+        return LeafInfo(
             self.trees.roots,
             trials=np.array(self.rules.trial if self.rules else [], np.int32),
             samples=self.trees.samples,
@@ -107,7 +107,7 @@ class Model:
     @cached_property
     def node_classes(self) -> Labels:
         """The class that each node predicts, which is its tree's vote."""
-        return self.predictor.choose(self.predictor.values).astype(np.uint16)
+        return self.predictor.predict_class(self.predictor.values).astype(np.uint16)
 
     @cached_property
     def classes_as_json(self) -> list[bytes]:
@@ -126,19 +126,19 @@ class Model:
 
     def prepare(self) -> int:
         """Work out now what a request would otherwise wait for. Returns the bytes that the model can hold."""
-        routes = self.predictor.routes
-        arrays: list[NDArray[Any]] = [*self.trees, routes.words, routes.thresholds, self.node_classes]
+        layout = self.predictor.layout
+        arrays: list[NDArray[Any]] = [*self.trees, layout.packed_nodes, layout.thresholds, self.node_classes]
         if self.classes:
             arrays += self.predictor.leaf_values
         if self.predictor.values is not self.trees.value:
             arrays.append(self.predictor.values)
         if self.contest:
-            arrays += self.contest.rivals.stumps
+            arrays += self.contest.competitors.stumps
         arrays += self.rules or ()
         return (
             sum(array.nbytes for array in arrays) + self.path_formatter.n_bytes + explainer_bytes(self.trees)
         )
 
 
-def count_categories(encoder: Encoder) -> Ints:
+def count_categories(encoder: Encoder) -> IntArray:
     return np.array([len(feature.categories) for feature in encoder.features], np.int32)

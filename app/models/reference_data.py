@@ -18,11 +18,11 @@ import orjson
 from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
-from app.engine.data import RowChoice, TrainingSet
-from app.engine.distribution import Distribution
-from app.engine.fingerprints import SeenRows
-from app.engine.inference import Design
-from app.engine.jit import Flags, Floats, Ints
+from app.engine.arrays import BoolArray, FloatArray, IntArray
+from app.engine.data import RowSelection, TrainingSet
+from app.engine.stats.drift.distribution import Distribution
+from app.engine.stats.row_hashes import SeenRows
+from app.engine.stats.significance import SampleDesign
 from app.errors import check_format
 from app.infra.storage import Storage
 from app.models.file import UnreadableModel
@@ -39,28 +39,28 @@ EvaluationSet = Literal["holdout", "oob", "cv"]
 class ScoredRows(NamedTuple):
     """Rows with a known target, and the scores given to them by trees that never saw them."""
 
-    target: Floats
+    target: FloatArray
     """The number, or the position of the class in the model's `classes`."""
-    scores: Floats
+    scores: FloatArray
     """[row, class] probabilities, or [row, 0] the predicted number."""
-    weights: Floats | None = None
+    weights: FloatArray | None = None
     """How much of the population each row stands for, without class weights. None if each counts once."""
-    groups: Ints | None = None
+    groups: IntArray | None = None
     """The same number for rows that are not independent, such as copies. None if every row stands alone."""
-    is_unusual: Flags | None = None
+    is_unusual: BoolArray | None = None
     """Whether each row has an unusual input, which bars an automatic approval. None if that is not known."""
 
     @classmethod
-    def of(cls, rows: TrainingSet, scores: Floats) -> "ScoredRows":
+    def of(cls, rows: TrainingSet, scores: FloatArray) -> "ScoredRows":
         """The scores of `rows`, whose weights must not include class weights."""
         weights = None if np.all(rows.weights == 1) else rows.weights
         return cls(rows.target, scores, weights, rows.groups)
 
     @property
-    def design(self) -> Design:
-        return Design(self.weights, self.groups)
+    def design(self) -> SampleDesign:
+        return SampleDesign(self.weights, self.groups)
 
-    def take(self, rows: RowChoice) -> "ScoredRows":
+    def take(self, rows: RowSelection) -> "ScoredRows":
         """The chosen rows alone."""
         return ScoredRows._make(None if each is None else each[rows] for each in self)
 
@@ -74,7 +74,7 @@ class ReferenceData(NamedTuple):
     scores: dict[EvaluationSet, ScoredRows]
     distributions: dict[str, Distribution]
     seen: SeenRows
-    training_scores: Floats
+    training_scores: FloatArray
     """[row, class], as the served model scores a sample of its own training rows."""
 
 
@@ -107,7 +107,7 @@ def load_scores(storage: Storage, record: ModelRecord) -> dict[EvaluationSet, Sc
         return {basis: _read_scored(file, basis) for basis in stored}
 
 
-def load_training_scores(storage: Storage, record: ModelRecord) -> Floats:
+def load_training_scores(storage: Storage, record: ModelRecord) -> FloatArray:
     with _open(storage, record) as file:
         return file["training_scores"]
 

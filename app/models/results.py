@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from app.engine.pruning import Loss
+from app.engine.learners.cart.pruning import Loss
 from app.schemas import ResponseBody
 from app.tabular.preparation.steps import FittedStep
 

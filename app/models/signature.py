@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from app.engine.jit import Floats
+from app.engine.arrays import FloatArray
 from app.models.dataset_reader import DatasetReader
 from app.models.planning.target import encode_target
 from app.tabular.encoding.encoder import Encoder
@@ -32,7 +32,7 @@ class ModelSignature:
         is_categorical = self.target.kind == "categorical"
         return replace(self.target, categories=tuple(self.classes)) if is_categorical else self.target
 
-    def read_target(self, source: DatasetReader) -> Floats:
+    def read_target(self, source: DatasetReader) -> FloatArray:
         """Return a dataset's target, read as the model's own was: NaN where it is missing or unknown."""
         feature = self.target_feature
         table = source.read_for([feature])

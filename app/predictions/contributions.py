@@ -7,8 +7,8 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from app.engine.arrays import FloatArray
 from app.engine.control import Control
-from app.engine.jit import Floats
 from app.errors import InvalidInput
 from app.models.model import Model
 from app.models.planning.target import find_class
@@ -17,8 +17,8 @@ from app.tabular.values.labels import Scalar
 
 class Contributions(NamedTuple):
     outputs: NDArray[np.intp]  # per row: the class that is explained, or 0 for regression
-    baselines: Floats  # per row
-    values: Floats  # [row, feature]
+    baselines: FloatArray  # per row
+    values: FloatArray  # [row, feature]
 
 
 def choose_explained_class(model: Model, asked: Scalar | None) -> str | None:
@@ -32,10 +32,10 @@ def choose_explained_class(model: Model, asked: Scalar | None) -> str | None:
 
 
 def find_contributions(
-    model: Model, matrix: Floats, explained_class: str | None, control: Control | None = None
+    model: Model, matrix: FloatArray, explained_class: str | None, control: Control | None = None
 ) -> Contributions:
     if explained_class is None:
-        outputs = model.predictor.choose(model.predictor.predict(matrix))
+        outputs = model.predictor.predict_class(model.predictor.predict(matrix))
     else:
         outputs = np.full(len(matrix), model.classes.index(explained_class))
     explainer = model.explainer
@@ -43,7 +43,7 @@ def find_contributions(
     return Contributions(outputs, explainer.baseline[outputs], values)
 
 
-def write_contributions(model: Model, matrix: Floats, asked: Scalar | None) -> Iterator[bytes]:
+def write_contributions(model: Model, matrix: FloatArray, asked: Scalar | None) -> Iterator[bytes]:
     """Each row's, as JSON."""
     found = find_contributions(model, matrix, choose_explained_class(model, asked))
     for output, baseline, values in zip(*found, strict=True):

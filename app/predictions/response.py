@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 from numpy.typing import NDArray
 
-from app.engine.voting import count_votes
+from app.engine.inference.votes import count_votes
 from app.models.model import Model
 from app.models.views.answer_size import AnswerSize
 from app.models.views.paths import mark_unseen
@@ -51,7 +51,7 @@ def write_predictions(
 def _score_fields(model: Model, block: ScoredBlock) -> Fields:
     if not model.classes:
         return b'"prediction":%b', _write_columns(block.scores)
-    labels = map(model.classes_as_json.__getitem__, model.predictor.choose(block.scores).tolist())
+    labels = map(model.classes_as_json.__getitem__, model.predictor.predict_class(block.scores).tolist())
     template, columns = b'"prediction":%b,"probabilities":' + model.by_class, _write_columns(block.scores)
     if model.ensemble.has_votes:
         template += b',"votes":' + model.by_class

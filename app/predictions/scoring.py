@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from app.engine.arrays import FloatArray, IntArray
 from app.engine.control import Control
-from app.engine.jit import Floats, Ints
-from app.engine.predicting import WeightedLeaves
-from app.engine.voting import Ends, list_ends, nearest_trees
+from app.engine.inference.predictor import WeightedLeaves
+from app.engine.inference.votes import PathLeaves, list_path_leaves, nearest_trees
 from app.models.model import Model
 from app.models.views.answer_size import AnswerSize
 from app.models.views.paths import mark_unseen
@@ -27,9 +27,9 @@ class ScoredBlock(NamedTuple):
     """Some rows, scored."""
 
     rows: range
-    leaves: Ints  # [tree, row]
-    scores: Floats  # [row, class], or [row, 0] for regression
-    matrix: Floats
+    leaves: IntArray  # [tree, row]
+    scores: FloatArray  # [row, class], or [row, 0] for regression
+    matrix: FloatArray
 
 
 def count_paths(model: Model, max_paths: int | None) -> tuple[int, int]:
@@ -56,11 +56,11 @@ def score_blocks(model: Model, encoded: Encoded, paths_a_row: int = 0) -> Iterat
         matrix = encoded.matrix[start : start + size]
         leaves = predictor.leaves(matrix)
         yield ScoredBlock(
-            range(start, start + len(matrix)), leaves, predictor.average(leaves, matrix), matrix
+            range(start, start + len(matrix)), leaves, predictor.aggregate(leaves, matrix), matrix
         )
 
 
-def choose_paths(model: Model, block: ScoredBlock, max_paths: int | None) -> Ends:
+def choose_paths(model: Model, block: ScoredBlock, max_paths: int | None) -> PathLeaves:
     """Each row's paths: all, in the order of the trees, or those nearest to its answer, nearest first."""
     n_trees, n_rows = block.leaves.shape
     if model.ensemble.has_weighted_paths and (n_trees > 1 or model.trees.n_children[block.leaves].any()):
@@ -69,7 +69,7 @@ def choose_paths(model: Model, block: ScoredBlock, max_paths: int | None) -> End
         trees = np.arange(n_trees, dtype=np.int32)[None].repeat(n_rows, axis=0)
     else:
         trees = nearest_trees(model.predictor.values, block.leaves, block.scores, max_paths)
-    return list_ends(block.leaves, trees, block.rows.start)
+    return list_path_leaves(block.leaves, trees, block.rows.start)
 
 
 def leaf_id(model: Model, tree: int, leaf: int) -> int:
@@ -77,10 +77,10 @@ def leaf_id(model: Model, tree: int, leaf: int) -> int:
     return tree if model.rules else leaf - model.trees.roots.item(tree)
 
 
-def _weighted_ends(model: Model, block: ScoredBlock, max_paths: int | None) -> Ends:
+def _weighted_ends(model: Model, block: ScoredBlock, max_paths: int | None) -> PathLeaves:
     by_row = [_weighted_paths(model, block, row, max_paths) for row in range(len(block.rows))]
     rows = np.array(block.rows, np.int32).repeat([len(paths.trees) for paths in by_row])
-    return Ends(rows, *map(np.concatenate, zip(*by_row, strict=True)))
+    return PathLeaves(rows, *map(np.concatenate, zip(*by_row, strict=True)))
 
 
 def _weighted_paths(model: Model, block: ScoredBlock, row: int, max_paths: int | None) -> WeightedLeaves:
@@ -90,14 +90,14 @@ def _weighted_paths(model: Model, block: ScoredBlock, row: int, max_paths: int |
     trees, leaves, weights = paths = model.predictor.weighted_leaves(block.matrix[row], block.leaves[:, row])
     if max_paths is None:
         return paths
-    disagrees = model.node_classes[leaves] != model.predictor.choose(block.scores[row])
+    disagrees = model.node_classes[leaves] != model.predictor.predict_class(block.scores[row])
     kept = np.lexsort((-weights, disagrees))[:max_paths]
     return WeightedLeaves(trees[kept], leaves[kept], weights[kept])
 
 
 def score_with_rules(
     model: Model, encoded: Encoded, control: Control, size: AnswerSize | None = None
-) -> tuple[Floats, list[str]]:
+) -> tuple[FloatArray, list[str]]:
     """Each row's scores and rule, from one walk down the trees."""
     scores, rules, matrix = [], [], mark_unseen(encoded)
     for block in score_blocks(model, encoded):

@@ -14,7 +14,7 @@ from sklearn.inspection import permutation_importance
 
 from app.engine.control import Control
 from app.engine.data import TrainingSet
-from app.engine.permutation import importance_on_holdout
+from app.engine.explain.importance import importance_on_holdout
 from app.infra.resources import Resources
 from app.models.model import count_categories
 from app.models.service import load_model

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from app.engine.data import TrainingSet
-from app.engine.trees import NONE
+from app.engine.tree.nodes import NONE
 
 
 def random_table(seed, n_classes, n_rows=120, missing=0.15, weighted=True):

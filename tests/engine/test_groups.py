@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.engine.c50.fit import C50Params, fit_c50
-from app.engine.cart import CartParams, fit_cart
 from app.engine.control import Control
 from app.engine.data import TrainingSet, assign_folds
-from app.engine.forest import ForestParams, fit_forest
 from app.engine.groups import design_effect, draw_group_holdout, merge_groups
+from app.engine.learners.c50.fit import C50Params, fit_c50
+from app.engine.learners.cart.fit import CartParams, fit_cart
+from app.engine.learners.forest.fit import ForestParams, fit_forest
 
 
 def is_undivided(groups, sides):

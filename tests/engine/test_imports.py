@@ -3,7 +3,7 @@ import sys
 
 from tests.servers import ROOT
 
-ALLOWED = {"app.engine", "llvmlite", "numba", "numpy", *sys.stdlib_module_names}
+ALLOWED = {"app.engine", "llvmlite", "numba", "numpy", "scipy", *sys.stdlib_module_names}
 
 
 def imported_names(path):
@@ -16,7 +16,7 @@ def imported_names(path):
             yield from (".".join(filter(None, [*base, node.module, alias.name])) for alias in node.names)
 
 
-def test_the_engine_imports_only_numpy_numba_and_the_standard_library():
+def test_the_engine_imports_only_numpy_numba_scipy_and_the_standard_library():
     imports = {(path, name) for path in (ROOT / "app/engine").rglob("*.py") for name in imported_names(path)}
     assert "numba" in {name for _, name in imports}
     prefixes = tuple(f"{name}." for name in ALLOWED)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from app.engine.curves import band
+from app.engine.stats.curves import score_bands
 from app.models.tables import ModelRecord
 from tests.api import answer, notice_codes
 from tests.evaluations.books import book, served, weighted
@@ -85,8 +85,8 @@ def test_regression(api):
 
 def test_equal_weights_give_the_bands_of_no_weights():
     outcomes, scores = np.random.default_rng(0).random((2, 999)).round(2)
-    assert np.array(band(outcomes, scores, 10, np.full(999, 0.3))) == close_to(
-        np.array(band(outcomes, scores, 10))
+    assert np.array(score_bands(outcomes, scores, 10, np.full(999, 0.3))) == close_to(
+        np.array(score_bands(outcomes, scores, 10))
     )
 
 

@@ -3,9 +3,9 @@ import pytest
 from sklearn import metrics
 
 from app.demo.loans import loans_csv
-from app.engine.cart import CartParams, fit_cart
 from app.engine.control import Control
 from app.engine.data import TrainingSet
+from app.engine.learners.cart.fit import CartParams, fit_cart
 from tests.api import answer, notice_codes, to_rows
 
 FOREST = {"algorithm": "random_forest"}

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from app.engine.data import TrainingSet
-from app.engine.distribution import Distribution
+from app.engine.stats.drift.distribution import Distribution
 from app.models.model import count_categories
 from app.models.unusual.fitting import estimate_usual_inputs, fit_usual_inputs
 from app.tabular.encoding.encoder import Encoder

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, numpy_helper
 
-from app.engine.jit import Flags, Floats, Ints
-from app.engine.trees import NONE, Trees
+from app.engine.arrays import BoolArray, FloatArray, IntArray
+from app.engine.tree.nodes import NONE, Trees
 from app.interop.onnx.graph import ML_DOMAIN, Graph
 
 _BRANCH_LT, _BRANCH_MEMBER = 1, 6
@@ -18,16 +18,16 @@ Positions = NDArray[np.intp]
 class _Sets(NamedTuple):
     """What the categorical splits test."""
 
-    members: Floats  # each split's codes, in the order of the nodes, with NaN after each set
+    members: FloatArray  # each split's codes, in the order of the nodes, with NaN after each set
     child: Positions  # per node: the child that takes the members
 
 
-def to_input_codes(codes: Floats, n_categories: int) -> Floats:
+def to_input_codes(codes: FloatArray, n_categories: int) -> FloatArray:
     """From 1, where ONNX Runtime can test them as bits. A missing value is one past the last category."""
     return np.where(np.isnan(codes), n_categories, codes) + 1
 
 
-def add_ensemble(graph: Graph, matrix: str, trees: Trees, n_categories: Ints) -> str:
+def add_ensemble(graph: Graph, matrix: str, trees: Trees, n_categories: IntArray) -> str:
     """[row, tree]: the leaf that is reached, counting leaves alone.
 
     An ONNX leaf holds one number, and ours one for each class. So it holds its position, to look them up by.
@@ -72,7 +72,7 @@ def add_ensemble(graph: Graph, matrix: str, trees: Trees, n_categories: Ints) ->
     return graph.apply("Cast", reached, to=TensorProto.INT64)
 
 
-def _find_sets(trees: Trees, n_categories: Ints) -> _Sets:
+def _find_sets(trees: Trees, n_categories: IntArray) -> _Sets:
     """Each split lists the codes of the side that has fewer."""
     child = np.zeros(trees.n_nodes, np.intp)
     owners, members = [np.empty(0, np.intp)], [np.empty(0)]
@@ -89,7 +89,7 @@ def _find_sets(trees: Trees, n_categories: Ints) -> _Sets:
     return _Sets(np.concatenate(members)[np.concatenate(owners).argsort(kind="stable")], child)
 
 
-def _sides(trees: Trees, nodes: Positions, n_categories: int) -> Flags:
+def _sides(trees: Trees, nodes: Positions, n_categories: int) -> BoolArray:
     """[node, code]: whether it goes to the second child. The last code is the missing value's."""
     present = trees.branches[np.add.outer(trees.branch_start[nodes], np.arange(n_categories))]
     return np.column_stack([present == 1, trees.missing_child[nodes] == 1])

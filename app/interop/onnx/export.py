@@ -7,7 +7,7 @@ import numpy as np
 import orjson
 from onnx import GraphProto, TensorProto, helper
 
-from app.engine.ensemble import Aggregation
+from app.engine.tree.ensemble import Aggregation
 from app.errors import InvalidInput
 from app.interop.onnx.ensemble import add_ensemble
 from app.interop.onnx.features import add_inputs, spelling_bytes

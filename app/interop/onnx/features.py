@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from onnx import TensorProto
 
-from app.engine.jit import Floats
+from app.engine.arrays import FloatArray
 from app.errors import InvalidInput
 from app.interop.onnx.ensemble import to_input_codes
 from app.interop.onnx.graph import ML_DOMAIN, Graph
@@ -126,7 +126,7 @@ def _spellings(raw: Feature) -> dict[str, float]:
     return {text: code for text in likely if (code := raw.encode(text)) is not None}
 
 
-def _final_codes(feature: Feature) -> Floats:
+def _final_codes(feature: Feature) -> FloatArray:
     """What becomes of each category as it is sent, of any other, and of a missing value."""
     sent = np.append(np.arange(len(raw_feature(feature).categories) + 1), math.nan)
     if isinstance(feature, PreparedFeature):

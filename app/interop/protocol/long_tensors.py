@@ -7,7 +7,7 @@ import numpy as np
 import orjson
 from pydantic_core import from_json
 
-from app.engine.jit import Floats
+from app.engine.arrays import FloatArray
 from app.http.chunked_json import PIECE_BYTES, STAND_IN, as_floats, split_array
 from app.interop.protocol.schemas import Datatype, InferenceRequest
 
@@ -62,7 +62,7 @@ def _read_data(head: bytes, start: int, end: int, datatype: Datatype) -> Any:
     return from_json(head[start - 1 : end + 1])
 
 
-def _read_piece(piece: bytes) -> Floats:
+def _read_piece(piece: bytes) -> FloatArray:
     if not (numbers := orjson.loads(piece)):
         raise ValueError("A comma has no value after it")
     return as_floats(numbers)

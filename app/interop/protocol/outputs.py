@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
+from app.engine.arrays import FloatArray
 from app.engine.control import Control
-from app.engine.jit import Floats
 from app.errors import InvalidInput
 from app.interop.protocol.schemas import Datatype, InferenceRequest, ModelMetadata, Parameters, TensorMetadata
 from app.interop.protocol.served import Served
@@ -33,11 +33,11 @@ class Scored:
         self.n_rows = len(encoded.matrix)
 
     @cached_property
-    def scores(self) -> Floats:
+    def scores(self) -> FloatArray:
         return self._model.predictor.predict(self._encoded.matrix)
 
     def labels(self) -> list[str]:
-        codes = self._model.predictor.choose(self.scores).tolist()
+        codes = self._model.predictor.predict_class(self.scores).tolist()
         return self._counted([self._model.classes[code] for code in codes])
 
     def rules(self) -> list[str]:
@@ -55,7 +55,7 @@ class Scored:
 
 class Output(NamedTuple):
     datatype: Datatype
-    compute: Callable[[Scored], Floats | Sequence[str]]
+    compute: Callable[[Scored], FloatArray | Sequence[str]]
     parameters: Parameters
     row_shape: tuple[int, ...] = ()
 

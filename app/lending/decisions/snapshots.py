@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.jit import Flags, Floats
+from app.engine.arrays import BoolArray, FloatArray
 from app.lending.policy.assessment import unusable_values
 from app.tabular.encoding.encoded import Encoded
 
@@ -15,9 +15,9 @@ _MARKS = {"missing": 1, "unseen": 2}
 class Snapshots(NamedTuple):
     """Each is [row, feature]."""
 
-    values: Floats
-    missing: Flags
-    unseen: Flags
+    values: FloatArray
+    missing: BoolArray
+    unseen: BoolArray
 
 
 def take_snapshot(encoded: Encoded) -> bytes:

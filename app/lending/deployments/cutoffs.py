@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.engine.jit import Flags, Floats
+from app.engine.arrays import BoolArray, FloatArray
 from app.errors import Conflict, InvalidInput, Notice
 from app.infra.resources import Resources
 from app.lending.deployments.schemas import Cutoff, Cutoffs
@@ -104,11 +104,11 @@ def _table(
     )
 
 
-def _bad_rate(sample: Sample, rows: Flags) -> float:
+def _bad_rate(sample: Sample, rows: BoolArray) -> float:
     return float(np.average(sample.is_bad[rows], weights=sample.weights[rows]))
 
 
-def _round_cutoffs(probabilities: Floats, weights: Floats) -> Floats:
+def _round_cutoffs(probabilities: FloatArray, weights: FloatArray) -> FloatArray:
     """The shortest decimals that approve each share of the rows, with all that tie with the last of them."""
     ordered, shares = np.sort(probabilities), np.arange(1, _STEPS + 1) / _STEPS
     last_approved = np.unique(np.quantile(probabilities, shares, weights=weights, method="inverted_cdf"))

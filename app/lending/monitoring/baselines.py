@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from app.engine.baseline import Baseline
-from app.engine.distribution import MIN_CATEGORY_ROWS, Distribution
-from app.engine.population import Histogram
+from app.engine.stats.drift.baseline import Baseline
+from app.engine.stats.drift.distribution import MIN_CATEGORY_ROWS, Distribution
+from app.engine.stats.drift.population import Histogram
 from app.lending.monitoring.missing_values import with_blanks_restored
 from app.tabular.encoding.feature import Feature
 

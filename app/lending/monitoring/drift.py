@@ -7,10 +7,10 @@ from typing import Any, get_args
 import numpy as np
 from sqlalchemy import select
 
-from app.engine.baseline import Baseline, just_above
-from app.engine.metrics import Counts, ratio
-from app.engine.population import Histogram
-from app.engine.shift import Difference, compare, compare_minorities
+from app.engine.stats.drift.baseline import Baseline, just_above
+from app.engine.stats.drift.population import Histogram
+from app.engine.stats.drift.shift import Shift, compare_histograms, compare_minorities
+from app.engine.stats.metrics import Counts, ratio
 from app.infra.db.database import Database
 from app.lending.decisions.service import Conditions, in_chunks
 from app.lending.decisions.snapshots import read_snapshots
@@ -146,9 +146,9 @@ def _stability(
     counts: Counts,
     names: list[str],
     level: float,
-    minority: Difference | None = None,
+    minority: Shift | None = None,
 ) -> Stability:
-    whole = compare(before, after) if counts.any() else None
+    whole = compare_histograms(before, after) if counts.any() else None
     status: Status = "too_few"
     minority_psi = None
     if whole and counts.sum() >= FEWEST_DECISIONS:
@@ -166,7 +166,7 @@ def _stability(
     )
 
 
-def _status(difference: Difference, level: float) -> Status:
+def _status(difference: Shift, level: float) -> Status:
     """Small samples have a large PSI by chance alone, so a shift must pass a test too."""
     if difference.psi < _MODERATE:
         return "stable"

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.engine.baseline import Baseline
-from app.engine.distribution import Distribution
-from app.engine.jit import Floats
+from app.engine.arrays import FloatArray
+from app.engine.stats.drift.baseline import Baseline
+from app.engine.stats.drift.distribution import Distribution
 from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.operations import Draw, Fill, PreparedFeature
 
@@ -26,14 +26,16 @@ def with_blanks_restored(training: Distribution, feature: Feature) -> Distributi
     return replace(training, counts=counts.astype(int).tolist(), baseline=baseline)
 
 
-def _move_to_missing(amounts: Floats, filled: Floats) -> Floats:
+def _move_to_missing(amounts: FloatArray, filled: FloatArray) -> FloatArray:
     rest = amounts - filled
     rest[rest < 1e-12] = 0  # rounding may leave a trace in a bin that held only filled values
     rest[-1] += (amounts - rest).sum()
     return rest
 
 
-def _estimate_filled(bins: Distribution | Baseline, counts: Floats, feature: PreparedFeature) -> Floats:
+def _estimate_filled(
+    bins: Distribution | Baseline, counts: FloatArray, feature: PreparedFeature
+) -> FloatArray:
     """Return how many of each bin's `counts` were filled, from the number of rows that each step changed."""
     filled = np.zeros(len(counts))
     places = [place for place, each in enumerate(feature.operations) if isinstance(each, Fill | Draw)]
@@ -45,7 +47,7 @@ def _estimate_filled(bins: Distribution | Baseline, counts: Floats, feature: Pre
     return filled
 
 
-def _filler(feature: PreparedFeature, place: int) -> Floats:
+def _filler(feature: PreparedFeature, place: int) -> FloatArray:
     """Return what the operations from `place` on make of a blank."""
     rest = replace(feature, operations=feature.operations[place:])
     return rest.prepare(np.array([np.nan]), lambda: np.zeros(1)).values

@@ -6,8 +6,8 @@ from typing import Any
 from sqlalchemy import Double, Integer, Select, Subquery, cast, func, select
 from sqlalchemy.orm import Session
 
-from app.engine.calibration import LEAST_PROBABILITY
-from app.engine.tails import NORMAL_REACH, binomial_tail
+from app.engine.stats.calibration import MIN_PROBABILITY
+from app.engine.stats.p_values import Z_CRITICAL, binomial_p_value
 from app.errors import Notice
 from app.lending.decisions.service import Conditions
 from app.lending.decisions.tables import DecisionRecord
@@ -68,7 +68,7 @@ def _bad_rate_notices(realised: Realised) -> list[Notice]:
     model only if it would stay high with every unreported loan repaid.
     """
     bad, loans, granted = realised.bad, realised.loans, realised.loans + realised.unreported
-    predicted = min(max(realised.predicted, LEAST_PROBABILITY), 1 - LEAST_PROBABILITY)
+    predicted = min(max(realised.predicted, MIN_PROBABILITY), 1 - MIN_PROBABILITY)
     message = f"{realised.observed:.1%} of the loans went bad, where {realised.predicted:.1%} was predicted."
     if _is_above(bad, granted, predicted) or _is_below(bad, loans, predicted):
         return [Notice("bad_rate_differs", "performance", message)]
@@ -141,9 +141,9 @@ def _by_leaf(session: Session, known: Conditions, model: Model) -> list[LeafRate
 
 
 def _bad_rate(loans: int, bad: int, expected: float) -> BadRate:
-    square = NORMAL_REACH**2
+    square = Z_CRITICAL**2
     centre = (bad + square / 2) / (loans + square)
-    reach = NORMAL_REACH * math.sqrt(bad * (loans - bad) / loans + square / 4) / (loans + square)
+    reach = Z_CRITICAL * math.sqrt(bad * (loans - bad) / loans + square / 4) / (loans + square)
     return BadRate(
         loans=loans,
         bad=bad,
@@ -156,9 +156,11 @@ def _bad_rate(loans: int, bad: int, expected: float) -> BadRate:
 
 def _is_above(bad: int, loans: int, predicted: float) -> bool:
     """Return whether so many bad loans are clearly more than `predicted` allows."""
-    return bad > loans * predicted * _FAIR_RATIO and binomial_tail(bad, loans, predicted) < _FALSE_ALARMS / 2
+    return (
+        bad > loans * predicted * _FAIR_RATIO and binomial_p_value(bad, loans, predicted) < _FALSE_ALARMS / 2
+    )
 
 
 def _is_below(bad: int, loans: int, predicted: float) -> bool:
     is_far = bad < loans * predicted / _FAIR_RATIO
-    return is_far and binomial_tail(loans - bad, loans, 1 - predicted) < _FALSE_ALARMS / 2
+    return is_far and binomial_p_value(loans - bad, loans, 1 - predicted) < _FALSE_ALARMS / 2

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.baseline import Baseline
-from app.engine.fingerprints import SeenRows
-from app.engine.metrics import Counts
+from app.engine.stats.drift.baseline import Baseline
+from app.engine.stats.metrics import Counts
+from app.engine.stats.row_hashes import SeenRows
 from app.infra.resources import Resources
 from app.lending.deployments.version_config import read_classifier
 from app.lending.monitoring.baselines import feature_baseline

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from app.engine.distribution import describe
-from app.engine.fingerprints import Fingerprints, fingerprint
-from app.engine.jit import Floats
-from app.engine.population import Histogram, Population
-from app.engine.shift import psi
+from app.engine.arrays import FloatArray
+from app.engine.stats.drift.distribution import describe_column
+from app.engine.stats.drift.population import Histogram, Population
+from app.engine.stats.drift.shift import psi
+from app.engine.stats.row_hashes import RowHashes, hash_rows
 from app.models.model import Model
 from app.models.reference_data import EvaluationSet, ScoredRows
 
@@ -29,8 +29,8 @@ class ScoreReference:
         model: Model,
         bad_class: str,
         held_out: Mapping[EvaluationSet, ScoredRows],
-        training_scores: Floats,
-        training_rows: Fingerprints,
+        training_scores: FloatArray,
+        training_rows: RowHashes,
     ) -> None:
         """`held_out` has at least one basis. The first is used."""
         (basis, rows), bad = next(iter(held_out.items())), model.classes.index(bad_class)
@@ -39,10 +39,10 @@ class ScoreReference:
         self._is_from_folds = basis == "cv"
         population = Population(len(scores), rows.weights, rows.groups)
         binned, counted = (trained_on, Population(len(trained_on))) if basis == "cv" else (scores, population)
-        bins = describe(binned, False, counted).baseline
+        bins = describe_column(binned, False, counted).baseline
         assert bins is not None
 
-        def histogram(values: Floats) -> Histogram:
+        def histogram(values: FloatArray) -> Histogram:
             return population.histogram(bins.find_bins(values), bins.n_bins)
 
         self.baseline, self.highest = bins.with_histogram(histogram(scores)), float(binned.max())
@@ -54,15 +54,15 @@ class ScoreReference:
         self._trained_on = Histogram.of_counts(bins.count(trained_on))
         self._training_rows, self._n_classes = np.sort(training_rows), len(model.classes)
 
-    def count_training_rows(self, matrix: Floats) -> int:
+    def count_training_rows(self, matrix: FloatArray) -> int:
         """Return how many of the rows have the features of a training row."""
         known, is_known = self._training_rows, np.zeros(len(matrix), np.bool_)
         for label in range(self._n_classes):
-            prints = fingerprint(matrix.T, np.full(len(matrix), float(label)))
+            prints = hash_rows(matrix.T, np.full(len(matrix), float(label)))
             is_known |= known.take(np.searchsorted(known, prints), mode="clip") == prints
         return int(is_known.sum())
 
-    def expected(self, observed: Floats, training_share: float) -> Histogram:
+    def expected(self, observed: FloatArray, training_share: float) -> Histogram:
         """Return the histogram nearest to the `observed` shares that unchanged applicants could have.
 
         It mixes held-out scores with at most `training_share` of training scores. That part may be less,
@@ -80,7 +80,7 @@ class ScoreReference:
         return held_out._replace(shares=shares)
 
 
-def _out_of_bag_error(scores: Floats, n_trees: int) -> Floats:
+def _out_of_bag_error(scores: FloatArray, n_trees: int) -> FloatArray:
     """Return about how far each score is from the whole forest's, for being the mean of fewer trees."""
     n_voters = _OUT_OF_BAG * n_trees
     return np.sqrt(np.maximum(scores * (1 - scores), 1 / n_voters) * (1 / n_voters - 1 / n_trees))

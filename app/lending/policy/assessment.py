@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from app.engine.control import Control
-from app.engine.predicting import Predictor
-from app.engine.shapley import Explainer
+from app.engine.explain.tree_shap import Explainer
+from app.engine.inference.predictor import Predictor
 from app.errors import Fault, InvalidInput, Notice
 from app.lending.policy.calibration import as_function
 from app.lending.policy.outcomes import OUTCOMES, apply_policy

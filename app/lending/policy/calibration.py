@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from app.engine.calibration import Isotonic, Platt, fit_isotonic, fit_platt
-from app.engine.jit import Flags, Floats
+from app.engine.arrays import BoolArray, FloatArray
+from app.engine.stats.calibration import Isotonic, Platt, fit_isotonic, fit_platt
 from app.errors import InvalidInput, Notice
 from app.infra.storage import Storage
 from app.lending.policy.schemas import Calibration, CalibrationMethod
@@ -23,12 +23,12 @@ HOW_TO_GET_SCORES = "Train the model again, with a larger `holdout` or with `cro
 
 class Sample(NamedTuple):
     basis: EvaluationSet
-    raw: Floats
+    raw: FloatArray
     """The model's probability of the bad class."""
-    is_bad: Flags
-    weights: Floats
+    is_bad: BoolArray
+    weights: FloatArray
     """How much of the population each row stands for."""
-    is_unusual: Flags | None
+    is_unusual: BoolArray | None
     """Whether each row has an unusual input. None if the model was stored without that."""
     n_rarer: int
     """How many independent rows the rarer of bad and good has."""
@@ -83,7 +83,7 @@ def calibrate(
     return calibration, notices
 
 
-def as_function(calibration: Calibration) -> Callable[[Floats], Floats]:
+def as_function(calibration: Calibration) -> Callable[[FloatArray], FloatArray]:
     if calibration.line:
         return Platt(*calibration.line).apply
     if calibration.knots:

@@ -6,8 +6,8 @@ from typing import NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from app.engine.calibration import log_odds
-from app.engine.jit import Flags, Floats
+from app.engine.arrays import BoolArray, FloatArray
+from app.engine.stats.calibration import log_odds
 from app.lending.policy.schemas import Outcome, Points, Policy
 
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
@@ -22,7 +22,7 @@ class Outcomes(NamedTuple):
     """The outcomes that the cutoffs alone give."""
 
 
-def apply_policy(policy: Policy, probabilities: Floats, is_unusual: Flags | None = None) -> Outcomes:
+def apply_policy(policy: Policy, probabilities: FloatArray, is_unusual: BoolArray | None = None) -> Outcomes:
     """Return each applicant's outcome, given their calibrated probability of the bad class.
 
     `is_unusual` marks the applicants with an unusual input. None means that there are none.
@@ -34,7 +34,7 @@ def apply_policy(policy: Policy, probabilities: Floats, is_unusual: Flags | None
     return Outcomes(final, by_cutoffs)
 
 
-def to_points(scale: Points, probabilities: Floats) -> Floats:
+def to_points(scale: Points, probabilities: FloatArray) -> FloatArray:
     """Return the credit scores that stand for these probabilities of the bad class."""
     factor = scale.to_double_odds / math.log(2)
     offset = scale.score - factor * math.log(scale.at_odds)

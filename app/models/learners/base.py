@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
 
-from app.engine.c50.rivals import Contest
+from app.engine.arrays import UInt8Array
 from app.engine.control import Control
 from app.engine.data import TrainingSet
-from app.engine.ensemble import Ensemble
-from app.engine.jit import Bytes
+from app.engine.tree.competing_splits import SplitComparison
+from app.engine.tree.ensemble import Ensemble
 from app.errors import Notice
 from app.jobs.subtasks import SubtaskCoordinator, SubtaskRunner
 from app.models.planning.params import Params
@@ -28,9 +28,9 @@ class Fitted(NamedTuple):
     findings: TrainingResults
     """The results that are particular to the algorithm."""
     notices: Sequence[Notice] = ()
-    in_bag: Bytes | None = None
+    in_bag: UInt8Array | None = None
     """Which rows each tree drew, if the trees were grown on samples."""
-    find_competing_splits: Callable[[Control], Contest] | None = None
+    find_competing_splits: Callable[[Control], SplitComparison] | None = None
     """For a single tree. It takes another pass over the rows, which cross-validation is spared."""
 
 

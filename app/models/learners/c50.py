@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from app.engine.c50 import fit as c50
-from app.engine.c50.rivals import hold_contest
 from app.engine.data import TrainingSet
-from app.engine.ensemble import Ensemble
+from app.engine.learners.c50 import fit as c50
+from app.engine.learners.c50.competing_splits import compare_splits
+from app.engine.tree.ensemble import Ensemble
 from app.errors import Notice
 from app.models.learners.base import FitContext, Fitted, Learner, Sample, TrainingSize
 from app.models.planning.params import C50Params
@@ -40,7 +40,7 @@ class C50Learner(Learner):
             self.params,
             TrainingResults(),
             _notices(grown, context.feature_names),
-            find_competing_splits=partial(hold_contest, grown.pruned, data) if grown.pruned else None,
+            find_competing_splits=partial(compare_splits, grown.pruned, data) if grown.pruned else None,
         )
 
     def estimate_memory(self, size: TrainingSize, sample: Sample | None) -> int:
@@ -51,7 +51,7 @@ class C50Learner(Learner):
         return "boosting" if self.params.trials > 1 else None
 
 
-def _notices(grown: c50.C50, names: Sequence[str]) -> list[Notice]:
+def _notices(grown: c50.FittedC50, names: Sequence[str]) -> list[Notice]:
     notices = []
     if grown.is_rebalanced:
         message = (

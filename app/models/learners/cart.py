@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.engine import cart
-from app.engine.c50.rivals import Contest
 from app.engine.control import Control
 from app.engine.data import TrainingSet
-from app.engine.ensemble import Ensemble
-from app.engine.pruning import PruningTable
+from app.engine.learners.cart import fit as cart
+from app.engine.learners.cart.pruning import PruningTable
+from app.engine.tree.competing_splits import SplitComparison
+from app.engine.tree.ensemble import Ensemble
 from app.errors import Notice
 from app.models.learners.base import FitContext, Fitted, Learner, Sample, TrainingSize
 from app.models.planning.params import CartParams
@@ -43,9 +43,9 @@ class CartLearner(Learner):
             table = _subtrees(choice.table, shown)
             findings.pruning = Pruning(loss=choice.loss, table=table, chosen=shown.index(choice.chosen))
 
-        def find_competing_splits(control: Control) -> Contest:
-            rivals = cart.find_cart_rivals(grown, data, cart.CartParams(**params.model_dump()), control)
-            return Contest(rivals, np.empty(0), np.empty(0))
+        def find_competing_splits(control: Control) -> SplitComparison:
+            rivals = cart.find_competing_splits(grown, data, cart.CartParams(**params.model_dump()), control)
+            return SplitComparison(rivals, np.empty(0), np.empty(0))
 
         return Fitted(Ensemble(grown.tree, "single"), params, findings, notices, None, find_competing_splits)
 
@@ -56,10 +56,10 @@ class CartLearner(Learner):
 
 def _fit_best_size(
     data: TrainingSet, params: CartParams, seed: int, control: Control
-) -> tuple[cart.Cart, CartParams, list[Notice]]:
+) -> tuple[cart.FittedCart, CartParams, list[Notice]]:
     """The tree with the leaf size that can reach the least cross-validated loss, and its `params`."""
     tried = [params] if params.min_samples_leaf else [params.with_sizes(leaf) for leaf in _leaf_sizes(data)]
-    grown: list[cart.Cart] = []
+    grown: list[cart.FittedCart] = []
     for done, each in enumerate(tried):
         part, prepared = (
             control.part(done / len(tried), (done + 1) / len(tried)),

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from numpy.lib.format import read_array, write_array
 
-from app.engine import forest
 from app.engine.control import Control
 from app.engine.data import TrainingSet
-from app.engine.ensemble import Ensemble
-from app.engine.forest import Planter, Stand, join_stands
-from app.engine.joining import MOST_BYTES_IN_MEMORY
-from app.engine.trees import Trees
+from app.engine.learners.forest import fit as forest
+from app.engine.learners.forest.fit import ForestGrower, TreeBatch, concatenate_batches
+from app.engine.tree.concatenation import MAX_BYTES_IN_MEMORY
+from app.engine.tree.ensemble import Ensemble
+from app.engine.tree.nodes import Trees
 from app.errors import InvalidInput
 from app.jobs.subtasks import SubtaskCoordinator, SubtaskRunner
 from app.jobs.tables import SubtaskArguments
@@ -47,7 +47,9 @@ class ForestLearner(Learner):
     fits_on_bins = True
 
     def fit(self, data: TrainingSet, context: FitContext) -> Fitted:
-        grow: forest.Grow = partial(_grow_with, context.subtasks) if context.subtasks else Planter.grow
+        grow: forest.GrowBatches = (
+            partial(_grow_with, context.subtasks) if context.subtasks else ForestGrower.grow
+        )
         grown = forest.fit_forest(data, self._engine_params, context.seed, context.control, grow)
         findings = TrainingResults()
         if tried := grown.node_sizes:
@@ -85,7 +87,7 @@ class ForestLearner(Learner):
             raise InvalidInput.at("params.n_trees", message)
 
     def open_subtasks(self, data: TrainingSet, context: FitContext) -> SubtaskRunner:
-        return _runner(Planter(data, self._engine_params, context.seed, context.control))
+        return _runner(ForestGrower(data, self._engine_params, context.seed, context.control))
 
     @property
     def _engine_params(self) -> forest.ForestParams:
@@ -94,37 +96,38 @@ class ForestLearner(Learner):
 
 def _grow_with(
     subtasks: SubtaskCoordinator,
-    planter: Planter,
+    grower: ForestGrower,
     params: forest.ForestParams,
     numbers: range,
     control: Control,
-) -> Iterator[Stand]:
+) -> Iterator[TreeBatch]:
     assert isinstance(params.max_features, int)
-    seconds = _SECONDS_PER_CELL * max(planter.data.n_rows * params.sample_fraction, 1) * params.max_features
+    seconds = _SECONDS_PER_CELL * max(grower.data.n_rows * params.sample_fraction, 1) * params.max_features
     if not subtasks.divide(numbers, seconds, asdict(params)):
-        return planter.grow(params, numbers, control)
-    return map(_read_stand, subtasks.gather(_runner(planter), control))
+        return grower.grow(params, numbers, control)
+    return map(_read_stand, subtasks.gather(_runner(grower), control))
 
 
-def _runner(planter: Planter) -> SubtaskRunner:
+def _runner(grower: ForestGrower) -> SubtaskRunner:
     def run(terms: SubtaskArguments, numbers: range, path: Path, control: Control) -> None:
         _write_stand(
-            join_stands(planter.grow(forest.ForestParams(**terms), numbers, control), len(numbers)), path
+            concatenate_batches(grower.grow(forest.ForestParams(**terms), numbers, control), len(numbers)),
+            path,
         )
 
     return run
 
 
-def _write_stand(stand: Stand, path: Path) -> None:
+def _write_stand(stand: TreeBatch, path: Path) -> None:
     with path.open("wb") as file:
         for array in (*stand.trees, stand.in_bag):
             write_array(file, array, allow_pickle=False)
 
 
-def _read_stand(path: Path) -> Stand:
+def _read_stand(path: Path) -> TreeBatch:
     with path.open("rb") as file:
         trees = Trees(*(read_array(file, allow_pickle=False) for _ in Trees._fields))
-        return Stand(trees, read_array(file, allow_pickle=False))
+        return TreeBatch(trees, read_array(file, allow_pickle=False))
 
 
 class _TreeShape(NamedTuple):
@@ -141,11 +144,11 @@ def _bytes_of_trees(params: ForestParams, size: TrainingSize, shape: _TreeShape)
     n_rows, max_nodes = size.n_training_rows, 2 ** (params.max_depth + 1)
     for_values = _BYTES_PER_OUTPUT * size.n_outputs + _BYTES_PER_BRANCH * shape.branches_per_node
     n_nodes = params.n_trees * min(shape.nodes_per_row * n_rows, max_nodes)
-    in_memory = min(n_nodes * (_BYTES_PER_NODE + for_values), MOST_BYTES_IN_MEMORY)
+    in_memory = min(n_nodes * (_BYTES_PER_NODE + for_values), MAX_BYTES_IN_MEMORY)
     peak = max(in_memory, n_nodes * (_BYTES_PER_NODE_IN_FILE + for_values))
     if params.min_samples_split is None or params.max_features == "tune":
         in_full = min(shape.nodes_per_row_in_full * n_rows, max_nodes)
-        n_tuning_nodes = forest.count_pilot_trees(params.n_trees, n_rows) * in_full
+        n_tuning_nodes = forest.count_tuning_trees(params.n_trees, n_rows) * in_full
         peak = max(peak, n_tuning_nodes * (_BYTES_PER_TUNING_NODE + 2 * for_values))
     in_bag = params.n_trees * n_rows // 4
     return round(peak) + in_bag
@@ -161,13 +164,11 @@ def _measure_trees(params: forest.ForestParams, sample: Sample) -> _TreeShape:
             params, max_features=forest.default_max_features(params.features_per_tree, data.n_classes)
         )
     control = sample.context.control
-    planter = Planter(data, params, sample.context.seed, control)
-    [first] = planter.grow(
-        replace(params, min_samples_split=params.min_samples_split or 2), range(1), control
-    )
+    grower = ForestGrower(data, params, sample.context.seed, control)
+    [first] = grower.grow(replace(params, min_samples_split=params.min_samples_split or 2), range(1), control)
     in_full, branches = first.trees.n_nodes / data.n_rows, len(first.trees.branches) / first.trees.n_nodes
     if params.min_samples_split:
         return _TreeShape(in_full, in_full, branches)
-    trees = forest.grow_pilot(planter, params, min(_SAMPLE_TREES, params.n_trees), control).trees
+    trees = forest.grow_tuning_trees(grower, params, min(_SAMPLE_TREES, params.n_trees), control).trees
     thinning = (data.n_rows / sample.dataset_rows) ** _NODE_SIZE_GROWTH
     return _TreeShape(in_full, thinning * trees.n_nodes / (trees.n_trees * data.n_rows), branches)

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.engine.copies import find_copies
+from app.engine.arrays import BoolArray, IntArray
 from app.engine.data import Column as Values
 from app.engine.groups import count_groups, merge_groups, renumber_groups
-from app.engine.jit import Flags, Ints
+from app.engine.stats.duplicates import find_copies
 from app.errors import InvalidInput, Notice
 from app.tabular.profile import ColumnProfile, identified_subject
 from app.tabular.table import Column, as_array, column_numbers, column_type
@@ -21,7 +21,7 @@ _KEPT_TOGETHER = "on one side of every holdout, fold and bag"
 
 
 class Grouping(NamedTuple):
-    groups: Ints | None
+    groups: IntArray | None
     notices: list[Notice]
 
 
@@ -68,7 +68,7 @@ def group_by_column(name: str, column: Column, is_default: bool) -> Grouping:
     return Grouping(groups, [Notice("grouped_rows", name, message + remedy)])
 
 
-def column_groups(column: Column) -> Ints | None:
+def column_groups(column: Column) -> IntArray | None:
     """Returns a group for each value. Blanks stand alone, as do the rows of a value that most rows have."""
     codes = _codes(column)
     is_alone = (codes < 0) | _is_placeholder(codes)
@@ -76,7 +76,7 @@ def column_groups(column: Column) -> Ints | None:
     return renumber_groups(np.where(is_alone, own_numbers, codes))
 
 
-def shares_value(column: Column, known: Column) -> Flags:
+def shares_value(column: Column, known: Column) -> BoolArray:
     """Returns, for each row, whether its value names a group in `known`, a column of another dataset."""
     known = known.filter(~_is_placeholder(_codes(known))).drop_null()
     found = pc.is_in(column.cast(pa.string()), as_array(pc.unique(known)).cast(pa.string()))
@@ -84,7 +84,7 @@ def shares_value(column: Column, known: Column) -> Flags:
 
 
 def add_copies(
-    customers: Ints | None, features: Sequence[Values], target: Values, is_classification: bool
+    customers: IntArray | None, features: Sequence[Values], target: Values, is_classification: bool
 ) -> Grouping:
     """Returns the customers' groups, joined with each other and with single rows wherever rows are copies."""
     n_rows = len(target)
@@ -110,7 +110,7 @@ def add_copies(
 class ComparableColumns(Sequence[Values]):
     """Some rows of a table's columns, as numbers or codes. Each is converted only when it is asked for."""
 
-    def __init__(self, table: pa.Table, names: Sequence[str], rows: Flags) -> None:
+    def __init__(self, table: pa.Table, names: Sequence[str], rows: BoolArray) -> None:
         self._columns, self._rows = [table[name] for name in names], slice(None) if rows.all() else rows
 
     def __len__(self) -> int:
@@ -122,14 +122,14 @@ class ComparableColumns(Sequence[Values]):
         return (column_numbers(column) if is_ordered else _codes(column))[self._rows]
 
 
-def _is_placeholder(codes: Ints) -> Flags:
+def _is_placeholder(codes: IntArray) -> BoolArray:
     """Returns the rows of a value that over half of all rows have."""
     sizes = np.bincount(codes[codes >= 0], minlength=1)
-    is_most: Flags = (codes == sizes.argmax()) & (2 * sizes.max() > len(codes))
+    is_most: BoolArray = (codes == sizes.argmax()) & (2 * sizes.max() > len(codes))
     return is_most
 
 
-def _codes(column: Column) -> Ints:
+def _codes(column: Column) -> IntArray:
     """Returns a code for each row, and -1 for a blank."""
     indices = as_array(column).dictionary_encode().indices
     return np.asarray(indices.cast(pa.int32()).fill_null(-1), np.int32)

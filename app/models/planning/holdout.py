@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from app.engine.arrays import BoolArray, IntArray
 from app.engine.groups import count_groups, draw_group_holdout, take_groups
-from app.engine.jit import Flags, Ints
 from app.errors import InvalidInput, Notice
 from app.models.model import Task
 from app.models.planning.grouping import ComparableColumns, Grouping, add_copies, group_by_column
@@ -41,10 +41,10 @@ class RowPlan(RequestBody):
 
 
 class TrainTestSplit(NamedTuple):
-    training: Flags
-    holdout: Flags
-    training_groups: Ints | None
-    holdout_groups: Ints | None
+    training: BoolArray
+    holdout: BoolArray
+    training_groups: IntArray | None
+    holdout_groups: IntArray | None
     notices: list[Notice]
 
 
@@ -85,7 +85,7 @@ def known_in_holdout(count: int) -> list[Notice]:
     return left_out("holdout_rows_in_training", "holdout", count, why)
 
 
-def take_rows(rows: pa.Table | Column, chosen: Flags) -> pa.Table | Column:
+def take_rows(rows: pa.Table | Column, chosen: BoolArray) -> pa.Table | Column:
     return rows if chosen.all() else rows.filter(chosen)
 
 
@@ -95,10 +95,10 @@ def left_out(code: str, field: str, count: int, why: str) -> list[Notice]:
     return [Notice(code, field, f"{rows} left out: {why}.")] if count else []
 
 
-def _usable_rows(plan: RowPlan, table: pa.Table) -> tuple[Flags, list[Notice]]:
+def _usable_rows(plan: RowPlan, table: pa.Table) -> tuple[BoolArray, list[Notice]]:
     usable, notices = np.ones(table.num_rows, np.bool_), []
 
-    def keep(rows: Flags, code: str, column: str, why: str) -> None:
+    def keep(rows: BoolArray, code: str, column: str, why: str) -> None:
         notices.extend(left_out(code, column, int(np.count_nonzero(usable & ~rows)), why))
         np.logical_and(usable, rows, out=usable)
 
@@ -114,7 +114,11 @@ def _usable_rows(plan: RowPlan, table: pa.Table) -> tuple[Flags, list[Notice]]:
 
 
 def _group_rows(
-    plan: RowPlan, table: pa.Table, columns: dict[str, ColumnProfile], features: Sequence[str], usable: Flags
+    plan: RowPlan,
+    table: pa.Table,
+    columns: dict[str, ColumnProfile],
+    features: Sequence[str],
+    usable: BoolArray,
 ) -> Grouping:
     """Returns the groups of the `usable` rows."""
     customers = Grouping(None, [])
@@ -131,24 +135,24 @@ def _group_rows(
     return Grouping(groups, customers.notices + notices)
 
 
-def _check_folds(plan: RowPlan, groups: Ints | None, n_training: int) -> None:
+def _check_folds(plan: RowPlan, groups: IntArray | None, n_training: int) -> None:
     n_groups, what = count_groups(groups, n_training), "rows" if groups is None else "groups"
     if plan.cross_validation and (folds := plan.cross_validation.folds) > n_groups:
         message = f"{folds} folds are more than the training {what}, which number {n_groups}. Ask for fewer."
         raise InvalidInput.at("cross_validation.folds", message)
 
 
-def _is_present(column: Column) -> Flags:
+def _is_present(column: Column) -> BoolArray:
     return np.asarray(column.is_valid(), np.bool_)
 
 
-def _strata(plan: RowPlan, table: pa.Table) -> Ints:
+def _strata(plan: RowPlan, table: pa.Table) -> IntArray:
     if plan.task == "regression":
         return np.zeros(table.num_rows, np.int32)
     return column_labels(table[plan.target])[1]
 
 
-def _draw(strata: Ints, fraction: float, seed: int) -> Flags:
+def _draw(strata: IntArray, fraction: float, seed: int) -> BoolArray:
     """That share of each stratum, but never its last row."""
     sizes = np.bincount(strata)
     ends = np.cumsum(sizes)
@@ -161,14 +165,14 @@ def _draw(strata: Ints, fraction: float, seed: int) -> Flags:
     return drawn
 
 
-def _from_then_on(column: Column, profile: ColumnProfile, start: str | float | None) -> Flags:
+def _from_then_on(column: Column, profile: ColumnProfile, start: str | float | None) -> BoolArray:
     name = quoted(profile.name)
     if profile.type not in ("numeric", "date"):
         message = f"{name} can't order the rows in time. Choose a column of dates or numbers."
         raise InvalidInput.at("holdout.column", message)
     feature = Feature.fit(column, profile)
     try:
-        later: Flags = column_numbers(column) >= np.float64(feature.encode(start))
+        later: BoolArray = column_numbers(column) >= np.float64(feature.encode(start))
     except BadValue as error:
         raise InvalidInput.at("holdout.from", f"`from` must be a value of {name}: {error}") from None
     if later.all() or not later.any():

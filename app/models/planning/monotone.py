@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from app.engine.jit import Ints
+from app.engine.arrays import IntArray
 from app.errors import InvalidInput
 from app.models.planning.features import resolve_feature
 from app.tabular.profile import ColumnProfile
@@ -43,7 +43,7 @@ def require_positive_class(classes: Sequence[str], asked: Scalar | None) -> None
         raise InvalidInput.at("positive_class", message)
 
 
-def as_directions(monotone: Monotone, features: Sequence[str], of_first_class: bool) -> Ints:
+def as_directions(monotone: Monotone, features: Sequence[str], of_first_class: bool) -> IntArray:
     """As the engine takes them: for the second of two classes, whichever is the positive one."""
     signs = {"increasing": 1, "decreasing": -1}
     directions = np.array([signs[monotone[name]] if name in monotone else 0 for name in features], np.int32)

@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool
 
-from app.engine import cart, forest
-from app.engine.c50 import fit as c50
-from app.engine.trees import MAX_DEPTH
+from app.engine.learners.c50 import fit as c50
+from app.engine.learners.cart import fit as cart
+from app.engine.learners.forest import fit as forest
+from app.engine.tree.nodes import MAX_DEPTH
 from app.errors import InvalidInput
 from app.models.model import Algorithm, Task
 from app.schemas import Options, one_of

@@ -5,7 +5,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from app.datasets.schemas import DatasetSummary
-from app.engine.jit import Flags, Floats, Ints
+from app.engine.arrays import BoolArray, FloatArray, IntArray
 from app.errors import InvalidInput, Notice
 from app.models.dataset_reader import DatasetReader
 from app.models.learners.base import Learner
@@ -55,7 +55,7 @@ class Plan(RowPlan, WithParams):
     notices: list[Notice]
 
     @property
-    def directions(self) -> Ints:
+    def directions(self) -> IntArray:
         return as_directions(self.monotone or {}, self.features, self.positive_class in self.classes[:1])
 
     @property
@@ -130,8 +130,8 @@ def make_plan(
 
 
 def find_known_groups(
-    plan: Plan, source: DatasetReader, holdout_source: DatasetReader, training: Flags
-) -> Flags:
+    plan: Plan, source: DatasetReader, holdout_source: DatasetReader, training: BoolArray
+) -> BoolArray:
     """Returns, for each row of a separate holdout, whether a training row has its `group_column` value."""
     values = read_group_column(plan, holdout_source)
     if values is None or holdout_source.dataset_id == source.dataset_id:
@@ -240,7 +240,7 @@ def _unfitted(column: ColumnProfile) -> Feature:
     )
 
 
-def _check_holdout_target(plan: Plan, target: Floats) -> None:
+def _check_holdout_target(plan: Plan, target: FloatArray) -> None:
     n_unknown = int(np.isnan(target).sum())
     wanted = "a class of the training rows" if plan.classes else "a number"
     if n_unknown == len(target):

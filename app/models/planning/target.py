@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from app.engine.jit import Floats
+from app.engine.arrays import FloatArray
 from app.errors import InvalidInput, suggest
 from app.models.model import Task
 from app.models.planning.request import ClassWeights, Costs
@@ -79,7 +79,7 @@ def _check_spread(name: str, spread: float) -> None:
         raise InvalidInput.at("target", message)
 
 
-def encode_target(column: Column, classes: list[str]) -> Floats:
+def encode_target(column: Column, classes: list[str]) -> FloatArray:
     """The number, or the position of the class. NaN for a blank, or a class that is not among `classes`."""
     if not classes:
         return column_numbers(column)
@@ -87,7 +87,7 @@ def encode_target(column: Column, classes: list[str]) -> Floats:
     return np.where((codes >= 0) & (codes < len(classes)), codes, np.nan)
 
 
-def choose_positive_class(classes: list[str], totals: Floats, asked: Scalar | None) -> str | None:
+def choose_positive_class(classes: list[str], totals: FloatArray, asked: Scalar | None) -> str | None:
     """Returns the class asked for, or else the one of two whose row weights, `totals`, sum to less."""
     if asked is None:
         return classes[int(totals[1] <= totals[0])] if len(classes) == 2 else None
@@ -97,7 +97,7 @@ def choose_positive_class(classes: list[str], totals: Floats, asked: Scalar | No
     return find_class(asked, classes, "positive_class")
 
 
-def resolve_class_weights(classes: list[str], totals: Floats, asked: ClassWeights) -> dict[str, float]:
+def resolve_class_weights(classes: list[str], totals: FloatArray, asked: ClassWeights) -> dict[str, float]:
     """A weight for every class. `totals` holds the sum of each one's row weights."""
     if asked == "balanced":
         return dict(zip(classes, (totals.mean() / totals).tolist(), strict=True))

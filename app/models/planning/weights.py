@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from app.engine.jit import Flags, Floats
+from app.engine.arrays import BoolArray, FloatArray
 from app.errors import Fault, InvalidInput, Notice
 from app.models.dataset_reader import DatasetReader
 from app.models.results import Metrics
@@ -16,7 +16,7 @@ from app.tabular.values.labels import quoted
 _LIGHTEST, _HEAVIEST = 1e-15, 1e15
 
 
-def row_weights(weight_column: str | None, table: pa.Table) -> Floats:
+def row_weights(weight_column: str | None, table: pa.Table) -> FloatArray:
     """The weight of each row of a table of the model's own dataset."""
     if weight_column is None:
         return np.ones(table.num_rows)
@@ -31,8 +31,8 @@ def find_weight_column(weight_column: str | None, source: DatasetReader, field: 
 
 
 def read_weights(
-    weight_column: str | None, source: DatasetReader, usable: Flags, field: str = "holdout.dataset_id"
-) -> Floats:
+    weight_column: str | None, source: DatasetReader, usable: BoolArray, field: str = "holdout.dataset_id"
+) -> FloatArray:
     """Return the weight of each row of another dataset, or 1 for each if it lacks that column.
 
     `field` is the part of the request that names the dataset.
@@ -52,7 +52,7 @@ def read_weights(
 
 
 def check_weights(
-    weight_column: str | None, source: DatasetReader, usable: Flags, field: str
+    weight_column: str | None, source: DatasetReader, usable: BoolArray, field: str
 ) -> list[Notice]:
     """Return the notice for another dataset that lacks the weight column. Unusable weights are a 422."""
     if weight_column is None or find_weight_column(weight_column, source, field):
@@ -79,7 +79,7 @@ def unweighted_notices(record: ModelRecord) -> list[Notice]:
     return [Notice("unweighted_metrics", weight_column, message)]
 
 
-def checked_weights(name: str, column: Column, usable: Flags) -> Floats:
+def checked_weights(name: str, column: Column, usable: BoolArray) -> FloatArray:
     """A column of weights as numbers, or a 422 if one of the `usable` rows has none that can be used."""
     if column_type(column) != "numeric":
         message = f"The weights in {quoted(name)} are not numbers. Correct them, or use a numeric column."

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from app.engine.arrays import FloatArray, IntArray
 from app.engine.control import Control
 from app.engine.data import assign_folds
 from app.engine.groups import take_groups
-from app.engine.jit import Floats, Ints
-from app.engine.metrics import mean_of_defined
+from app.engine.stats.metrics import mean_of_defined
 from app.models.metrics import measure
 from app.models.planning.plan import Plan
 from app.models.planning.target import encode_target
@@ -33,7 +33,7 @@ def cross_validate(
     plan: Plan,
     table: pa.Table,
     columns: dict[str, ColumnProfile],
-    groups: Ints | None,
+    groups: IntArray | None,
     n_folds: int,
     control: Control,
 ) -> tuple[FoldsBlock, ScoredRows]:
@@ -71,5 +71,5 @@ def _summarise(blocks: Sequence[MetricsBlock], classes: list[str]) -> FoldsBlock
     return ClassificationFolds.model_validate(summary | {"confusion": pooled})
 
 
-def _spread(values: Floats) -> float | None:
+def _spread(values: FloatArray) -> float | None:
     return float(values.std(ddof=1)) if len(values) > 1 else None

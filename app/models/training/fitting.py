@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from app.engine.arrays import FloatArray, IntArray
 from app.engine.control import Control
 from app.engine.data import TrainingSet
-from app.engine.jit import Floats, Ints
-from app.engine.trees import Trees
+from app.engine.tree.nodes import Trees
 from app.jobs.subtasks import SubtaskCoordinator
 from app.models.learners.base import FitContext, Fitted
 from app.models.model import Model, count_categories
@@ -22,7 +22,7 @@ from app.tabular.table import MILLISECONDS_PER_DAY
 
 
 def encode_training_rows(
-    plan: Plan, table: pa.Table, columns: dict[str, ColumnProfile], groups: Ints | None = None
+    plan: Plan, table: pa.Table, columns: dict[str, ColumnProfile], groups: IntArray | None = None
 ) -> tuple[Encoder, TrainingSet]:
     """The encoder learns from these rows alone."""
     profiles = [columns[name] for name in plan.features]
@@ -75,11 +75,11 @@ def with_competing_splits(model: Model, fitted: Fitted, data: TrainingSet, contr
     if fitted.find_competing_splits is None:
         return model
     contest = fitted.find_competing_splits(control)
-    _round_date_thresholds(contest.rivals.stumps, model.encoder, data)
+    _round_date_thresholds(contest.competitors.stumps, model.encoder, data)
     return replace(model, contest=contest)
 
 
-def _costs(plan: Plan) -> Floats | None:
+def _costs(plan: Plan) -> FloatArray | None:
     if plan.costs is None:
         return None
     return np.array(

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from app.engine.arrays import BoolArray, FloatArray
 from app.engine.data import Column, TrainingSet
-from app.engine.distribution import Distribution, describe
-from app.engine.jit import Flags, Floats
-from app.engine.population import Population
-from app.engine.shift import compare, compare_minorities
+from app.engine.stats.drift.distribution import Distribution, describe_column
+from app.engine.stats.drift.population import Population
+from app.engine.stats.drift.shift import compare_histograms, compare_minorities
 from app.errors import Notice
 from app.models.results import Likeness, Shift
 from app.tabular.values.labels import quoted
@@ -23,7 +23,7 @@ _SAMPLE_ROWS = 5000
 
 
 def describe_features(
-    names: Sequence[str], training: TrainingSet, filled: Mapping[str, Flags] | None = None
+    names: Sequence[str], training: TrainingSet, filled: Mapping[str, BoolArray] | None = None
 ) -> dict[str, Distribution]:
     """Return each feature's distribution in the training rows, with which later rows are compared.
 
@@ -31,7 +31,7 @@ def describe_features(
     """
     population, distributions = _population(training), {}
     for name, column, n_categories in zip(names, training.columns, training.n_categories, strict=True):
-        distribution = describe(column, n_categories > 0, population)
+        distribution = describe_column(column, n_categories > 0, population)
         if filled and name in filled and (baseline := distribution.baseline):
             weights = filled[name] * training.weights / training.weights.sum()
             shares = np.bincount(baseline.find_bins(column), weights, baseline.n_bins)
@@ -40,7 +40,7 @@ def describe_features(
     return distributions
 
 
-def sample_rows(training: TrainingSet) -> Floats:
+def sample_rows(training: TrainingSet) -> FloatArray:
     """Return a few thousand of the training rows, drawn by their weights, as scoring takes them."""
     return training.matrix(Population(training.n_rows, training.weights).sample(_SAMPLE_ROWS))
 
@@ -50,7 +50,7 @@ def measure_holdout_shift(
 ) -> Likeness:
     """Compare the target and each feature between the populations that the two sets stand for."""
     population, level = _population(holdout), _FALSE_ALARMS / (len(distributions) + 1)
-    described = describe(training.target, training.n_classes > 0, _population(training))
+    described = describe_column(training.target, training.n_classes > 0, _population(training))
     target = _shift(described, holdout.target, population, level, _LARGE_TARGET_PSI)
     features = [
         (name, _shift(before, values, population, level, _LARGE_PSI))
@@ -86,7 +86,10 @@ def _shift(training: Distribution, values: Column, holdout: Population, level: f
     if baseline.categories is not None:  # an encoded row has a new category as a missing value
         before = baseline.expected(new_share=max(after.shares[-1] - before.shares[-1], 0))
         before, after = before.with_last_bins_merged(), after.with_last_bins_merged()
-    whole, minority = compare(before, after), compare_minorities(before, after, baseline.categories is None)
+    whole, minority = (
+        compare_histograms(before, after),
+        compare_minorities(before, after, baseline.categories is None),
+    )
     if minority:
         level /= 2
     if whole.psi >= large and whole.p_value < level:

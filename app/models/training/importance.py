@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from app.engine import permutation
+from app.engine.arrays import FloatArray, UInt8Array
 from app.engine.control import Control
 from app.engine.data import TrainingSet
-from app.engine.jit import Bytes, Floats
-from app.engine.joining import impurity_importance
+from app.engine.explain import importance as permutation
+from app.engine.explain.importance import impurity_importance
 from app.errors import Notice
 from app.models.model import Model
 from app.models.results import Importance
@@ -20,7 +20,7 @@ _FEWEST_ROWS = 2
 def measure_importance(
     model: Model,
     training: TrainingSet,
-    in_bag: Bytes | None,
+    in_bag: UInt8Array | None,
     holdout: TrainingSet | None,
     seed: int,
     control: Control,
@@ -60,5 +60,5 @@ def importance_notices(importance: Importance) -> list[Notice]:
     return [Notice("no_permutation_importance", "holdout", message)]
 
 
-def _largest_first(names: Sequence[str], values: Floats) -> dict[str, float]:
+def _largest_first(names: Sequence[str], values: FloatArray) -> dict[str, float]:
     return {names[position]: values.item(position) for position in np.argsort(-values, kind="stable")}

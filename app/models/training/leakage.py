@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from app.engine import metrics
+from app.engine.arrays import BoolArray, FloatArray
 from app.engine.data import Column, TrainingSet
-from app.engine.jit import Flags, Floats
+from app.engine.stats import metrics
 from app.errors import Notice
 from app.models.model import Model
 from app.models.reference_data import EvaluationSet, ScoredRows
@@ -121,7 +121,7 @@ def _one_sided_leaks(data: TrainingSet, names: Sequence[str], classes: Sequence[
     return notices
 
 
-def _count_marked_by_number(values: Column, is_rarer: Flags) -> int:
+def _count_marked_by_number(values: Column, is_rarer: BoolArray) -> int:
     """The most rows of the rarer class that one threshold, or being blank, marks with next to no mistake."""
     is_blank = np.isnan(values)
     own, others = values[is_rarer & ~is_blank], values[~is_rarer & ~is_blank]
@@ -133,7 +133,7 @@ def _count_marked_by_number(values: Column, is_rarer: Flags) -> int:
     return max(by_blank, int(np.count_nonzero(own < low)), int(np.count_nonzero(own > high)))
 
 
-def _count_marked_by_category(codes: Column, is_rarer: Flags) -> int:
+def _count_marked_by_category(codes: Column, is_rarer: BoolArray) -> int:
     """How many rows of the rarer class are in large categories that hold next to no other row."""
     places = codes.astype(np.intp) + 1
     sizes, own = np.bincount(places), np.bincount(places, is_rarer)
@@ -161,7 +161,7 @@ def _near_copies(data: TrainingSet, names: Sequence[str]) -> list[Notice]:
     ]
 
 
-def _roughness(target: Floats, n_classes: int) -> float:
+def _roughness(target: FloatArray, n_classes: int) -> float:
     steps = np.diff(target)
     return float(np.count_nonzero(steps) if n_classes else np.sum(steps**2))
 

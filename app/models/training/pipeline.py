@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from app.engine.arrays import BoolArray, FloatArray, IntArray
 from app.engine.control import Control
-from app.engine.copies import find_copies
 from app.engine.data import TrainingSet
-from app.engine.fingerprints import Fingerprints, SeenRows, chance_of_coincidence, fingerprint
 from app.engine.groups import merge_groups, take_groups
-from app.engine.jit import Flags, Floats, Ints
-from app.engine.out_of_bag import score_out_of_bag
-from app.engine.spilling import SpilledColumns
+from app.engine.learners.forest.out_of_bag import score_out_of_bag
+from app.engine.stats.duplicates import find_copies
+from app.engine.stats.row_hashes import RowHashes, SeenRows, coincidence_probability, hash_rows
+from app.engine.tree.memory_map import MappedColumns
 from app.errors import Notice
 from app.infra.memory import release_memory
 from app.jobs.subtasks import SubtaskCoordinator
@@ -63,12 +63,12 @@ class _Rows(NamedTuple):
     holdout: TrainingSet | None
     unencoded: pa.Table | None
     """The training rows, kept only for cross-validation."""
-    row_weights: Floats
+    row_weights: FloatArray
     """The training rows' weights, without class weights."""
     usual_inputs: UsualInputs
-    unusual_in_training: Flags
+    unusual_in_training: BoolArray
     division: TrainTestSplit
-    unusual_in_holdout: Flags | None = None
+    unusual_in_holdout: BoolArray | None = None
     overlap_notices: Sequence[Notice] = ()
 
     @property
@@ -153,8 +153,8 @@ def load_rows(
 
 
 def _group_holdout(
-    plan: Plan, source: DatasetReader, holdout_source: DatasetReader, encoded: Encoded, target: Floats
-) -> Ints | None:
+    plan: Plan, source: DatasetReader, holdout_source: DatasetReader, encoded: Encoded, target: FloatArray
+) -> IntArray | None:
     """Returns the groups within a holdout that is a dataset of its own."""
     customers = read_group_column(plan, holdout_source)
     groups = None if customers is None else column_groups(customers)
@@ -218,16 +218,16 @@ def _spill_if_large(plan: Plan, data: TrainingSet, source: DatasetReader) -> Tra
     n_cells = max(data.n_rows, source.n_rows) * data.n_features
     if not plan.learner.fits_on_bins or n_cells <= MAX_CELLS_IN_MEMORY:
         return data
-    return replace(data, columns=SpilledColumns(data.columns))
+    return replace(data, columns=MappedColumns(data.columns))
 
 
 def _with_holdout(
     plan: Plan,
     rows: _Rows,
     encoded: Encoded,
-    target: Floats,
-    weights: Floats,
-    groups: Ints | None,
+    target: FloatArray,
+    weights: FloatArray,
+    groups: IntArray | None,
     source: DatasetReader,
 ) -> _Rows:
     """The holdout is those of the encoded rows whose target is known and whose weight is above 0."""
@@ -256,12 +256,12 @@ def _describe_rows(rows: _Rows, model: Model) -> ReferenceData:
 
 
 def _seen_rows(rows: _Rows) -> SeenRows:
-    coincidence = chance_of_coincidence(chain(rows.training.columns, [rows.training.target]))
+    coincidence = coincidence_probability(chain(rows.training.columns, [rows.training.target]))
     return SeenRows(_fingerprints(rows.training), _fingerprints(rows.holdout), coincidence)
 
 
-def _fingerprints(data: TrainingSet | None) -> Fingerprints:
-    return fingerprint(data.columns, data.target) if data else np.empty(0, np.uint64)
+def _fingerprints(data: TrainingSet | None) -> RowHashes:
+    return hash_rows(data.columns, data.target) if data else np.empty(0, np.uint64)
 
 
 def _judge(model: Model, fitted: Fitted, rows: _Rows, evidence: ReferenceData, control: Control) -> Metrics:

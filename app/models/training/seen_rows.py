@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.engine.copies import find_copies
-from app.engine.fingerprints import Fingerprints, SeenRows, chance_of_coincidence, fingerprint
-from app.engine.jit import Flags, Floats, Ints
-from app.engine.metrics import Counts
-from app.engine.overlap import NO_MATCH, exceeds_own_repeats, find_distinctive, match_rows
+from app.engine.arrays import BoolArray, FloatArray, IntArray
+from app.engine.stats.duplicates import find_copies
+from app.engine.stats.metrics import Counts
+from app.engine.stats.overlap import NO_MATCH, exceeds_own_repeats, find_distinctive, match_rows
+from app.engine.stats.row_hashes import RowHashes, SeenRows, coincidence_probability, hash_rows
 from app.errors import InvalidInput
 from app.models.dataset_reader import DatasetReader
 from app.models.planning.grouping import ComparableColumns, column_groups
@@ -35,22 +35,22 @@ _FEW_COPIES = 5
 class Recognised(NamedTuple):
     """A dataset's rows beside a model's training rows."""
 
-    fingerprints: Fingerprints
-    is_copy: Flags
+    fingerprints: RowHashes
+    is_copy: BoolArray
     """The row has a training row's features, and they are too rare for that to be chance."""
 
 
-def recognise_rows(training: Fingerprints, encoded: Encoded, target: Floats, n_classes: int) -> Recognised:
+def recognise_rows(training: RowHashes, encoded: Encoded, target: FloatArray, n_classes: int) -> Recognised:
     """Return the rows beside the sorted `training` rows. Of two classes, a row may have changed its own."""
 
-    def is_among(prints: Fingerprints) -> Flags:
+    def is_among(prints: RowHashes) -> BoolArray:
         return np.asarray(training[np.searchsorted(training, prints) % len(training)] == prints)
 
     columns = np.ascontiguousarray(encoded.matrix.T)
-    prints = fingerprint(columns, target)
+    prints = hash_rows(columns, target)
     matches = is_among(prints)
     if n_classes == 2:
-        matches |= is_among(fingerprint(columns, 1 - target))
+        matches |= is_among(hash_rows(columns, 1 - target))
     if matches.any():
         kinds = (feature.kind for feature in encoded.features)
         # A few copies of a row must not make its own values look common.
@@ -70,8 +70,8 @@ def find_training_rows(
     own: DatasetReader | None,
     source: DatasetReader,
     rows: Recognised,
-    usable: Flags,
-) -> Flags:
+    usable: BoolArray,
+) -> BoolArray:
     """Return which `usable` rows of `source` are training rows, copies of those, or of the same customers.
 
     `own` is the dataset that the model was trained on, unless it has been deleted.
@@ -103,8 +103,8 @@ def is_own_file(plan: Plan, source: DatasetReader) -> bool:
 
 
 def group_copies(
-    plans: Sequence[Plan], source: DatasetReader, usable: Flags, customers: Ints | None = None
-) -> Ints | None:
+    plans: Sequence[Plan], source: DatasetReader, usable: BoolArray, customers: IntArray | None = None
+) -> IntArray | None:
     """Return a group for each `usable` row, which it shares with its copies in all the plans' features."""
     features = dict.fromkeys(resolve_column(name, source.columns) for plan in plans for name in plan.features)
     names = sorted(features, key=lambda name: -source.columns[name].distinct)
@@ -118,7 +118,7 @@ def group_copies(
 
 
 class _Traced(NamedTuple):
-    is_trained: Flags
+    is_trained: BoolArray
     is_complete: bool
     """Every row was found in the model's own dataset."""
 
@@ -128,8 +128,8 @@ def _trace(
     seen: SeenRows,
     own: DatasetReader | None,
     source: DatasetReader,
-    prints: Fingerprints,
-    usable: Flags,
+    prints: RowHashes,
+    usable: BoolArray,
 ) -> _Traced | None:
     """Return each usable row's part in the model's own dataset, or None if the rows can't be found there."""
     if is_own_file(plan, source):
@@ -154,7 +154,7 @@ def _trace(
     return _Traced(is_found & is_trained[positions], bool(is_found.all()))
 
 
-def _find_positions(plan: Plan, own: DatasetReader, source: DatasetReader, usable: Flags) -> Counts:
+def _find_positions(plan: Plan, own: DatasetReader, source: DatasetReader, usable: BoolArray) -> Counts:
     """Return the position in `own` of each usable row of `source`, or `NO_MATCH`."""
     theirs = {(name_key(name), column.type): name for name, column in source.columns.items()}
     shared = {
@@ -170,8 +170,8 @@ def _find_positions(plan: Plan, own: DatasetReader, source: DatasetReader, usabl
     ours, others = own.read(names), source.read(shared[name] for name in names).filter(usable)
     columns = {name: _as_numbers(ours[name], others[shared[name]]) for name in names}
 
-    def fingerprints(chosen: Sequence[str]) -> list[Fingerprints]:
-        prints = fingerprint((columns[name] for name in chosen), np.zeros(own.n_rows + others.num_rows))
+    def fingerprints(chosen: Sequence[str]) -> list[RowHashes]:
+        prints = hash_rows((columns[name] for name in chosen), np.zeros(own.n_rows + others.num_rows))
         return np.split(prints, [own.n_rows])
 
     def count_matches(chosen: Sequence[str]) -> int:
@@ -184,12 +184,12 @@ def _find_positions(plan: Plan, own: DatasetReader, source: DatasetReader, usabl
     chosen = plain + [
         name for name in ids if count_matches([name, *plain]) >= _LEAST_AGREEMENT * count_matches([name])
     ]
-    coincidence = chance_of_coincidence(columns[name][: own.n_rows] for name in chosen)
+    coincidence = coincidence_probability(columns[name][: own.n_rows] for name in chosen)
     originals, rows = fingerprints(chosen)
     return match_rows(originals, rows, coincidence, seed=0)
 
 
-def _as_numbers(first: Column, second: Column) -> Floats:
+def _as_numbers(first: Column, second: Column) -> FloatArray:
     """Return two columns of one type end to end, with the same number for the same value."""
     if column_type(first) in ("numeric", "date"):
         return np.append(column_numbers(first), column_numbers(second))
@@ -197,7 +197,7 @@ def _as_numbers(first: Column, second: Column) -> Floats:
     return column_numbers(pc.index_in(words, pc.unique(words)))
 
 
-def _match_fingerprints(plan: Plan, seen: SeenRows, prints: Fingerprints) -> Flags:
+def _match_fingerprints(plan: Plan, seen: SeenRows, prints: RowHashes) -> BoolArray:
     """Return the rows that are copied from the training rows, as far as the stored fingerprints tell."""
     is_separate = bool(plan.holdout and plan.holdout.dataset_id)
     originals = seen.training if is_separate else np.append(seen.training, seen.holdout)
@@ -208,6 +208,6 @@ def _match_fingerprints(plan: Plan, seen: SeenRows, prints: Fingerprints) -> Fla
     return np.asarray((positions != NO_MATCH) & (positions < len(seen.training)))
 
 
-def _with_groups(chosen: Flags, groups: Ints | None) -> Flags:
+def _with_groups(chosen: BoolArray, groups: IntArray | None) -> BoolArray:
     """Return the chosen rows, and all that share a group with one."""
     return chosen if groups is None else np.isin(groups, groups[chosen])

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
+from app.engine.arrays import BoolArray, FloatArray
 from app.engine.data import Column, TrainingSet
-from app.engine.distribution import Distribution
-from app.engine.jit import Flags, Floats
+from app.engine.stats.drift.distribution import Distribution
 from app.models.unusual.inputs import Range, UsualInputs, UsualValues
 from app.tabular.encoding.encoder import Encoder
 from app.tabular.encoding.feature import Feature
@@ -32,7 +32,7 @@ _MAX_RANGES = 8
 _LATER_DAYS = 3653
 
 
-def fit_usual_inputs(encoder: Encoder, data: TrainingSet, table: pa.Table) -> tuple[UsualInputs, Flags]:
+def fit_usual_inputs(encoder: Encoder, data: TrainingSet, table: pa.Table) -> tuple[UsualInputs, BoolArray]:
     """What is usual in the training rows, and which of those rows are unusual themselves.
 
     `data` holds the rows of `table`, encoded.
@@ -98,7 +98,7 @@ def _count_filled(feature: Feature) -> int:
     return sum(step.rows_changed for step in steps if step.step == "fill")
 
 
-def _rare_blanks(blanks: Sequence[np.typing.NDArray[np.intp]], n_rows: int) -> tuple[int, Flags]:
+def _rare_blanks(blanks: Sequence[np.typing.NDArray[np.intp]], n_rows: int) -> tuple[int, BoolArray]:
     """Up to how many blanks a feature counts as never missing, and the rows with such a rare blank."""
     max_rare, has_rare_blank = 0, np.zeros(n_rows, np.bool_)
     for count in sorted({len(rows) for rows in blanks} - {0}):
@@ -136,7 +136,7 @@ def _estimate_singletons(feature: Feature, histogram: Distribution) -> float:
     return own_bins.count(1) + (n_pooled**2 / pooled_rows if pooled_rows else 0)
 
 
-def _usual_numbers(feature: Feature, values: Floats, may_be_missing: bool) -> UsualValues:
+def _usual_numbers(feature: Feature, values: FloatArray, may_be_missing: bool) -> UsualValues:
     if feature.min is None or feature.max is None:
         return UsualValues(may_be_missing, has_gaps=True)
     clusters = _split_at_wide_gaps(_sample_with_tails(values))
@@ -147,7 +147,7 @@ def _usual_numbers(feature: Feature, values: Floats, may_be_missing: bool) -> Us
     )
 
 
-def _sample_with_tails(values: Floats) -> Floats:
+def _sample_with_tails(values: FloatArray) -> FloatArray:
     """The present values in order: of a long column, an even sample of the middle and both tails whole."""
     sample = values[:: len(values) // _SAMPLE_ROWS + 1]
     ordered = np.sort(sample[~np.isnan(sample)])
@@ -160,7 +160,7 @@ def _sample_with_tails(values: Floats) -> Floats:
     return np.sort(np.append(middle, values[(values < low) | (values > high)]))
 
 
-def _split_at_wide_gaps(ordered: Floats) -> list[Floats]:
+def _split_at_wide_gaps(ordered: FloatArray) -> list[FloatArray]:
     """A gap is wide if it is several times the spread of the values on its inner side."""
     distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])] / 2  # halves, so that no span overflows
     if (n_distinct := len(distinct)) < _MIN_DISTINCT_FOR_GAPS:
@@ -172,13 +172,13 @@ def _split_at_wide_gaps(ordered: Floats) -> list[Floats]:
     return np.split(ordered, np.searchsorted(ordered / 2, distinct[gaps + 1]))
 
 
-def _with_margins(ordered: Floats, feature: Feature) -> Range:
+def _with_margins(ordered: FloatArray, feature: Feature) -> Range:
     """The range of the values, widened by what is barely past it."""
     low, high = -_upper_limit(-ordered[::-1], feature), _upper_limit(ordered, feature)
     return low, max(high, ordered.item(-1) + _LATER_DAYS) if feature.kind == "date" else high
 
 
-def _upper_limit(ordered: Floats, feature: Feature) -> float:
+def _upper_limit(ordered: FloatArray, feature: Feature) -> float:
     end, median = ordered.item(-1), ordered.item(len(ordered) // 2)
     # Of new values beyond the end, about nine in ten lie within the spread of the last ten rows.
     tail = end - ordered.item(-min(_TAIL_ROWS, len(ordered)))

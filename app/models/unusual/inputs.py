@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from app.engine.jit import Flags, Floats
+from app.engine.arrays import BoolArray, FloatArray
 from app.errors import Notice
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.encoding.feature import Feature
@@ -30,7 +30,7 @@ class UsualValues:
     has_gaps: bool = False
     """Whether the `ranges` leave out part of the training range, as between real values and an outlier."""
 
-    def covers(self, values: Floats) -> Flags:
+    def covers(self, values: FloatArray) -> BoolArray:
         """Whether each value lies in one of the `ranges`."""
         inside = np.zeros(len(values), np.bool_)
         for low, high in self.ranges:
@@ -67,7 +67,7 @@ class UsualInputs:
             by_row[row].append(notice)
         return dict(by_row)
 
-    def mark_unusual(self, encoded: Encoded) -> Flags:
+    def mark_unusual(self, encoded: Encoded) -> BoolArray:
         """Whether each row has an unusual input."""
         is_unusual = np.zeros(len(encoded.matrix), np.bool_)
         is_unusual[list(self.find_unusual(encoded))] = True
@@ -113,7 +113,7 @@ class UsualInputs:
             yield row, Notice("unexpected_missing", None, message)
 
     @cached_property
-    def _may_be_missing(self) -> Flags:
+    def _may_be_missing(self) -> BoolArray:
         return np.array([each.may_be_missing for each in self.features])
 
     @cached_property

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import orjson
 
-from app.engine.jit import Floats, Ints
-from app.engine.trees import Trees
-from app.engine.voting import Ends
-from app.engine.wording.pen import write
-from app.engine.wording.phrases import BOUND_GAP, UNSEEN, VALUE_GAP
-from app.engine.wording.reaches import chart
-from app.engine.wording.writers import Facts, write_conditions, write_paths, write_rules
+from app.engine.arrays import FloatArray, IntArray
+from app.engine.explain.decision_path import build_path_tables
+from app.engine.inference.votes import PathLeaves
+from app.engine.tree.nodes import Trees
 from app.models.views.answer_size import AnswerSize
+from app.models.views.condition_kernels import BOUND_PLACEHOLDER, UNSEEN, VALUE_PLACEHOLDER, build_text_tables
 from app.models.views.conditions import Condition, quote
+from app.models.views.path_kernels import LeafInfo, write_conditions, write_paths, write_rules
+from app.models.views.text_buffer import write_text
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.encoding.feature import Feature
 
@@ -44,18 +44,19 @@ class PathFormatter:
         n_categories = [len(feature.categories) for feature in features]
         is_date = [feature.kind == "date" for feature in features]
         self._features = features
-        self._atlas = chart(trees, map(_both_spellings, words), n_categories, is_date)
-        self._atlas_in_full = self._atlas._replace(max_listed=sys.maxsize)
+        self.path_tables = build_path_tables(trees, np.array(n_categories, np.int32))
+        self._tables = build_text_tables(self.path_tables, map(_both_spellings, words), is_date)
+        self._tables_in_full = self._tables._replace(max_listed=sys.maxsize)
         self.max_categories = max(n_categories)
-        self._desk_size = self.max_categories + int(trees.depths().max()) + 1
-        self.parents = self._atlas.parents
-        self.n_bytes = self.parents.nbytes + self._atlas.words.nbytes + self._atlas.word_starts.nbytes
+        self._scratch_size = self.max_categories + self.path_tables.max_depth + 1
+        self.parents = self.path_tables.parents
+        self.n_bytes = self.parents.nbytes + self._tables.names.nbytes + self._tables.name_starts.nbytes
 
-    def conditions(self, nodes: Ints, size: AnswerSize | None = None) -> list[Condition]:
+    def conditions(self, nodes: IntArray, size: AnswerSize | None = None) -> list[Condition]:
         return list(orjson.loads(b"[%b]" % b",".join(self.write_conditions(nodes, size=size))))
 
     def write_conditions(
-        self, nodes: Ints, splits: Ints | None = None, size: AnswerSize | None = None
+        self, nodes: IntArray, splits: IntArray | None = None, size: AnswerSize | None = None
     ) -> list[bytes]:
         """For nodes other than roots. With `splits`, as if the parent of each stood in that one's place."""
         places = self.parents[nodes] if splits is None else splits
@@ -70,7 +71,12 @@ class PathFormatter:
         return self.rules_of_rows(np.array(nodes, np.int32), matrix, all_values=all_values)
 
     def rules_of_rows(
-        self, leaves: Ints, matrix: Floats, size: AnswerSize | None = None, *, all_values: bool = False
+        self,
+        leaves: IntArray,
+        matrix: FloatArray,
+        size: AnswerSize | None = None,
+        *,
+        all_values: bool = False,
     ) -> list[str]:
         """Each is true of its row of a matrix from `mark_unseen`."""
         written = self._write(
@@ -80,10 +86,10 @@ class PathFormatter:
 
     def paths(
         self,
-        facts: Facts,
-        ends: Ends,
+        facts: LeafInfo,
+        ends: PathLeaves,
         encoded: Encoded,
-        matrix: Floats,
+        matrix: FloatArray,
         size: AnswerSize | None = None,
         *,
         all_values: bool = False,
@@ -104,9 +110,10 @@ class PathFormatter:
         all_values: bool,
     ) -> bytes:
         """Text that would not fit in `size` is refused unwritten. The caller adds what it keeps."""
-        atlas, desk = self._atlas_in_full if all_values else self._atlas, np.empty(self._desk_size, np.int32)
+        tables = self._tables_in_full if all_values else self._tables
+        scratch = np.empty(self._scratch_size, np.int32)
         check_size = size.check if size else None
-        text = write(writer, (atlas, desk, *more), min(room, _MOST_ROOM), _spell, check_size)
+        text = write_text(writer, (tables, scratch, *more), min(room, _MOST_ROOM), _spell, check_size)
         if 0 not in text:
             return text
         parts = text.split(b"\0")
@@ -119,13 +126,13 @@ class PathFormatter:
     def _fill(self, gap: bytes, encoded: Encoded | None) -> bytes:
         """Slices are copies, where orjson's own results each hold on to 4 KiB."""
         kind, feature, place = map(int, gap.split())
-        if encoded and kind == VALUE_GAP:
+        if encoded and kind == VALUE_PLACEHOLDER:
             return _write_value(encoded, place, feature)
-        shown = self._features[feature].display(self._atlas.threshold.item(place))
-        return str(shown).encode() if kind == BOUND_GAP else orjson.dumps([shown])[1:-1]
+        shown = self._features[feature].display(self.path_tables.threshold.item(place))
+        return str(shown).encode() if kind == BOUND_PLACEHOLDER else orjson.dumps([shown])[1:-1]
 
 
-def mark_unseen(encoded: Encoded) -> Floats:
+def mark_unseen(encoded: Encoded) -> FloatArray:
     """The matrix, with unseen categories told apart from missing values."""
     if not encoded.flags:
         return encoded.matrix

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from app.engine.c50.rules import Rules
-from app.engine.jit import Ints
-from app.engine.trees import NONE
+from app.engine.explain.decision_path import decision_path
+from app.engine.inference.rule_sets import Rules
 from app.errors import Conflict
 from app.models.model import Model
 from app.models.views.answer_size import AnswerSize
@@ -58,7 +57,9 @@ def _describe_rule(
 ) -> dict[str, Any]:
     leaf = rules.leaf.item(number)
     [text] = model.path_formatter.rules([leaf], all_values=all_values)
-    conditions = model.path_formatter.conditions(_way_to(model, leaf), size)
+    conditions = model.path_formatter.conditions(
+        decision_path(model.path_formatter.path_tables, leaf).nodes, size
+    )
     if size:
         size.add(len(orjson.dumps([text, conditions])))
     return {
@@ -75,11 +76,3 @@ def _describe_rule(
         "confidence": rules.confidence.item(number),
         "lift": rules.lift.item(number),
     }
-
-
-def _way_to(model: Model, node: int) -> Ints:
-    upward = []
-    while (parent := model.path_formatter.parents.item(node)) != NONE:
-        upward.append(node)
-        node = parent
-    return np.array(upward[::-1], np.int32)

@@ -8,10 +8,10 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from app.engine.c50.rivals import Contest
-from app.engine.jit import Floats, Ints
-from app.engine.joining import concatenate
-from app.engine.trees import NODE_FIELDS, Trees
+from app.engine.arrays import FloatArray, IntArray
+from app.engine.tree.competing_splits import SplitComparison
+from app.engine.tree.concatenation import concatenate, slice_trees
+from app.engine.tree.nodes import Trees
 from app.models.model import Model
 from app.models.views.answer_size import AnswerSize
 from app.models.views.paths import PathFormatter
@@ -45,26 +45,20 @@ def _write_nodes(model: Model, tree: int, size: AnswerSize) -> Cells:
         probabilities=_by_class(model, _numbers(model.predictor.values[nodes])),
         class_counts=_by_class(model, _counts(trees.class_weights(nodes))),
         impurity=_numbers(trees.impurity[nodes]),
-        gain=_numbers(_own_gains(trees, tree)[ids]),
+        gain=_numbers(slice_trees(trees, tree, tree + 1).gains()[ids]),
         gain_ratio=_numbers(contest.ratios[nodes]) if contest and contest.ratios.size else repeat(_NULL),
         competing_splits=_write_rivals(model, contest, nodes, size) if contest else repeat(_NULL),
     )
 
 
-def _predictions(model: Model, nodes: Ints) -> Cells:
+def _predictions(model: Model, nodes: IntArray) -> Cells:
     if not model.classes:
         return _numbers(model.trees.value[nodes])
     return map(model.classes_as_json.__getitem__, model.node_classes[nodes].tolist())
 
 
-def _own_gains(trees: Trees, tree: int) -> Floats:
-    nodes = trees.nodes_of(tree)
-    own = trees._replace(**{name: getattr(trees, name)[nodes.start : nodes.stop] for name in NODE_FIELDS})
-    return own._replace(first_child=own.first_child - np.int32(nodes.start)).gains()
-
-
-def _write_rivals(model: Model, contest: Contest, nodes: Ints, size: AnswerSize) -> Cells:
-    (splits, stumps), ratios = contest.rivals, contest.rival_ratios
+def _write_rivals(model: Model, contest: SplitComparison, nodes: IntArray, size: AnswerSize) -> Cells:
+    (splits, stumps), ratios = contest.competitors, contest.competitor_ratios
     names = list(map(orjson.dumps, model.encoder.names))
     branches = iter(_write_branches(model, splits, stumps, size))
     rivals = _objects(
@@ -77,7 +71,7 @@ def _write_rivals(model: Model, contest: Contest, nodes: Ints, size: AnswerSize)
     return (_array(rivals[start:end]) for start, end in zip(starts, ends, strict=True))
 
 
-def _write_branches(model: Model, splits: Ints, stumps: Trees, size: AnswerSize) -> Cells:
+def _write_branches(model: Model, splits: IntArray, stumps: Trees, size: AnswerSize) -> Cells:
     """Those of all the stumps, each worded as if it stood in its split's place."""
     children = np.flatnonzero(stumps.n_children == 0).astype(np.int32)
     both = concatenate([_without_outputs(model.trees), _without_outputs(stumps)])
@@ -115,6 +109,6 @@ def _numbers(numbers: NDArray[Any] | list[float]) -> list[bytes]:
     return orjson.dumps(flat, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",") if len(flat) else []
 
 
-def _counts(counts: Floats) -> Cells:
+def _counts(counts: FloatArray) -> Cells:
     distinct, positions = np.unique(counts.ravel(), return_inverse=True)
     return map(_numbers(list(map(round_count, distinct.tolist()))).__getitem__, positions.tolist())

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.jit import Ints
-from app.engine.trees import SPREAD, Trees
+from app.engine.arrays import IntArray
+from app.engine.tree.nodes import ALL_BRANCHES, Trees
 from app.errors import Conflict, NotFound
 from app.models.model import Model
 from app.models.views.answer_size import AnswerSize
@@ -59,7 +59,7 @@ def walk(
     return list(visits.values())
 
 
-def order_nodes(model: Model, tree: int, is_open: Callable[[int], bool] = lambda _: True) -> Ints:
+def order_nodes(model: Model, tree: int, is_open: Callable[[int], bool] = lambda _: True) -> IntArray:
     """As `walk` visits them."""
     check_tree(model, tree)
     trees = model.trees
@@ -88,6 +88,6 @@ def branch_text(trees: Trees, tree: int, visit: Visit) -> str:
     """Where missing values go down every branch, no line singles them out."""
     if visit.condition is None or visit.parent_id is None:
         return "root"
-    is_spread = trees.missing_child[trees.roots[tree] + visit.parent_id] == SPREAD
+    is_spread = trees.missing_child[trees.roots[tree] + visit.parent_id] == ALL_BRANCHES
     also_missing = visit.condition["takes_missing"] and visit.condition["operator"] != "is_missing"
     return describe(visit.condition) + (" or missing" if also_missing and not is_spread else "")

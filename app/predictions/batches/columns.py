@@ -18,7 +18,7 @@ def score_columns(model: Model, encoded: Encoded, batch: Batch, control: Control
     else:
         scores, texts = model.predictor.predict(encoded.matrix, control.part(0, share)), None
     if model.classes:
-        columns = {"prediction": pa.array(model.classes).take(model.predictor.choose(scores))}
+        columns = {"prediction": pa.array(model.classes).take(model.predictor.predict_class(scores))}
         for name, shares in zip(model.classes, scores.T, strict=True):
             columns[f"probability_{name}"] = pa.array(shares)
     else:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.engine.jit import Floats
+from app.engine.arrays import FloatArray
 from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.operations import (
     Draw,
@@ -51,7 +51,12 @@ def find_missing_markers(raw: Feature, steps: Sequence[Step]) -> tuple[float, ..
 
 
 def fit_steps(
-    raw: Feature, values: Floats, steps: Sequence[Step], keys: RowKeys, seed: int, weights: Floats | None
+    raw: Feature,
+    values: FloatArray,
+    steps: Sequence[Step],
+    keys: RowKeys,
+    seed: int,
+    weights: FloatArray | None,
 ) -> PreparedFeature:
     """`raw` comes from `with_step_values`, and `values` are in its encoding."""
     operations, fitted = list[Operation](), list[FittedStep]()
@@ -75,7 +80,7 @@ def _markers(steps: Sequence[Step]) -> list[Scalar]:
     return [value for step in steps if isinstance(step, MissingStep) for value in step.values]
 
 
-def _with_range(feature: PreparedFeature, known: Floats) -> PreparedFeature:
+def _with_range(feature: PreparedFeature, known: FloatArray) -> PreparedFeature:
     if feature.kind == "categorical":
         names = (
             feature.raw.categories[code] for code in np.flatnonzero(_count_categories(feature.raw, known))
@@ -104,7 +109,7 @@ def _number(feature: Feature, value: Scalar) -> float | None:
         return None
 
 
-def _learn(step: Step, raw: Feature, values: Floats, weights: Floats | None, salt: int) -> _Learned:
+def _learn(step: Step, raw: Feature, values: FloatArray, weights: FloatArray | None, salt: int) -> _Learned:
     match step:
         case MissingStep():
             return _Learned(SetMissing(find_missing_markers(raw, [step])))
@@ -129,11 +134,13 @@ def _learn(step: Step, raw: Feature, values: Floats, weights: Floats | None, sal
             return _Learned(Recode(tuple(new_codes)), pooled=sort_labels(pooled))
 
 
-def _count_categories(raw: Feature, known: Floats) -> NDArray[np.intp]:
+def _count_categories(raw: Feature, known: FloatArray) -> NDArray[np.intp]:
     return np.bincount(known.astype(np.intp), minlength=len(raw.categories) + 1)
 
 
-def _learn_fill(step: FillStep, raw: Feature, known: Floats, weights: Floats | None, salt: int) -> _Learned:
+def _learn_fill(
+    step: FillStep, raw: Feature, known: FloatArray, weights: FloatArray | None, salt: int
+) -> _Learned:
     if step.value is not None:
         filler = raw.encode(step.value)
         assert filler is not None
@@ -156,7 +163,7 @@ def _learn_fill(step: FillStep, raw: Feature, known: Floats, weights: Floats | N
     return _Learned(Fill(filler), raw.display(filler))
 
 
-def _sum_by_value(known: Floats, weights: Floats | None) -> tuple[Floats, NDArray[Any]]:
+def _sum_by_value(known: FloatArray, weights: FloatArray | None) -> tuple[FloatArray, NDArray[Any]]:
     """Return the different values in order, and the rows or the weight that each has."""
     if weights is None:
         return np.unique(known, return_counts=True)
@@ -164,7 +171,7 @@ def _sum_by_value(known: Floats, weights: Floats | None) -> tuple[Floats, NDArra
     return choices, np.bincount(positions, weights)
 
 
-def _learn_draw(choices: Floats, totals: NDArray[Any], salt: int) -> Draw:
+def _learn_draw(choices: FloatArray, totals: NDArray[Any], salt: int) -> Draw:
     """With many different values, or with weights that are not whole, the draw is among quantiles."""
     if len(choices) > _MOST_CHOICES or (totals % 1).any():
         so_far = np.cumsum(totals)

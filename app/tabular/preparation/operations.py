@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.engine.arrays import BoolArray, FloatArray
 from app.engine.data import Column
-from app.engine.fingerprints import fingerprint
-from app.engine.jit import Flags, Floats
+from app.engine.stats.row_hashes import hash_rows
 from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.steps import FittedStep
 from app.tabular.profile import ColumnProfile
 
-RowKeys = Callable[[], Floats]
+RowKeys = Callable[[], FloatArray]
 """Gives a number for each row that depends on that row's values alone."""
 
 
@@ -30,15 +30,15 @@ def as_missing(column: Column, blanked: Sequence[float]) -> Column:
     return np.where(np.isin(column, blanked), -1 if column.dtype == np.int32 else np.nan, column)
 
 
-def _hash_to_fractions(columns: Iterable[Column], n_rows: int) -> Floats:
-    return (fingerprint(columns, np.zeros(n_rows)) >> np.uint64(11)) * 2.0**-53
+def _hash_to_fractions(columns: Iterable[Column], n_rows: int) -> FloatArray:
+    return (hash_rows(columns, np.zeros(n_rows)) >> np.uint64(11)) * 2.0**-53
 
 
 @dataclass(frozen=True)
 class SetMissing:
     blanked: tuple[float, ...]
 
-    def apply(self, values: Floats, keys: RowKeys) -> Floats:
+    def apply(self, values: FloatArray, keys: RowKeys) -> FloatArray:
         return np.where(np.isin(values, self.blanked), np.nan, values)
 
 
@@ -46,7 +46,7 @@ class SetMissing:
 class Fill:
     filler: float
 
-    def apply(self, values: Floats, keys: RowKeys) -> Floats:
+    def apply(self, values: FloatArray, keys: RowKeys) -> FloatArray:
         return np.where(np.isnan(values), self.filler, values)
 
 
@@ -58,10 +58,10 @@ class Draw:
     """Sets this draw apart from the row's others."""
 
     @cached_property
-    def _table(self) -> tuple[Floats, Floats]:
+    def _table(self) -> tuple[FloatArray, FloatArray]:
         return np.array(self.choices, np.float64), np.cumsum(self.counts) / sum(self.counts)
 
-    def apply(self, values: Floats, keys: RowKeys) -> Floats:
+    def apply(self, values: FloatArray, keys: RowKeys) -> FloatArray:
         rows = np.flatnonzero(np.isnan(values))
         if not len(rows):
             return values
@@ -76,25 +76,25 @@ class Recode:
     new_codes: tuple[int, ...]
 
     @cached_property
-    def _table(self) -> Floats:
+    def _table(self) -> FloatArray:
         return np.array([*self.new_codes, math.nan])
 
-    def apply(self, values: Floats, keys: RowKeys) -> Floats:
+    def apply(self, values: FloatArray, keys: RowKeys) -> FloatArray:
         return _look_up(self._table, values)
 
 
 Operation = SetMissing | Fill | Draw | Recode
 
 
-def _look_up(table: Floats, codes: Floats) -> Floats:
+def _look_up(table: FloatArray, codes: FloatArray) -> FloatArray:
     """A missing value gets the last entry."""
     return table[np.fmax(codes, -1).astype(np.intp)]
 
 
 class Prepared(NamedTuple):
-    values: Floats
-    was_missing: Flags  # as sent, or by a step; it may have been filled since
-    is_unseen: Flags  # it ended as a category that no training row did
+    values: FloatArray
+    was_missing: BoolArray  # as sent, or by a step; it may have been filled since
+    is_unseen: BoolArray  # it ended as a category that no training row did
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,7 +115,7 @@ class PreparedFeature(Feature):
             value for each in self.operations if isinstance(each, SetMissing) for value in each.blanked
         )
 
-    def prepare(self, values: Floats, keys: RowKeys) -> Prepared:
+    def prepare(self, values: FloatArray, keys: RowKeys) -> Prepared:
         """From the encoding of `raw` to this feature's own."""
         was_missing = np.isnan(values)
         for operation in self.operations:
@@ -126,7 +126,7 @@ class PreparedFeature(Feature):
         return Prepared(own, was_missing, np.isnan(own) != np.isnan(values))
 
     @cached_property
-    def _own_codes(self) -> Floats:
+    def _own_codes(self) -> FloatArray:
         codes = self.vocabulary.codes
         return np.array([*(codes.get(name, math.nan) for name in self.raw.categories), math.nan, math.nan])
 

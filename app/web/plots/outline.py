@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.trees import NONE, sum_subtrees
+from app.engine.tree.nodes import NONE, sum_subtrees
 from app.errors import InvalidInput
 from app.models.model import Model
 from app.models.views.tree_text import Visit, branch_text, check_tree, walk

@@ -10,8 +10,8 @@ from markupsafe import Markup
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from app.engine.distribution import Distribution
-from app.engine.jit import Floats
+from app.engine.arrays import FloatArray
+from app.engine.stats.drift.distribution import Distribution
 from app.models.model import Model
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.encoding.feature import Feature
@@ -35,7 +35,7 @@ class Sweep(NamedTuple):
 
     position: int
     axis: Axis
-    values: Floats
+    values: FloatArray
 
     def locate(self, value: float) -> float | None:
         """Where a value is on the axis, if it is."""
@@ -60,7 +60,7 @@ def draw_regions(model: Model, x: Sweep, y: Sweep, held: Encoded, is_given: bool
     """`held` is one row. If the caller gave it, it is marked."""
     scores = np.stack([_score_line(model, held, x, y.position, value) for value in y.values])
     plot = Plot(x.axis, y.axis, max(240, y.axis.is_categorical * len(y.values) * _CATEGORY_ROOM))
-    winners = model.predictor.choose(scores)
+    winners = model.predictor.predict_class(scores)
     what, levels, legend = (
         _shade_amounts(model, scores) if scores.shape[2] <= 2 else _shade_classes(model, winners)
     )
@@ -93,13 +93,13 @@ def _date_tick(feature: Feature, days: float, axis: Axis) -> str:
     return time[:8] if time and axis.high - axis.low < _FEW_DAYS else day
 
 
-def _score_line(model: Model, held: Encoded, x: Sweep, y_position: int, y_value: float) -> Floats:
+def _score_line(model: Model, held: Encoded, x: Sweep, y_position: int, y_value: float) -> FloatArray:
     matrix = np.repeat(held.matrix, len(x.values), axis=0)
     matrix[:, x.position], matrix[:, y_position] = x.values, y_value
     return model.predictor.predict(matrix)
 
 
-def _shade_amounts(model: Model, scores: Floats) -> tuple[str, Levels, list[Key]]:
+def _shade_amounts(model: Model, scores: FloatArray) -> tuple[str, Levels, list[Key]]:
     if model.positive_class is None:
         what, amounts, colour, show = "The predicted value.", scores[..., 0], BLUE, plain_tick
     else:

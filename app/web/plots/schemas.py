@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
-from app.engine.trees import MAX_DEPTH
+from app.engine.tree.nodes import MAX_DEPTH
 from app.lending.monitoring.schemas import MonitoringQuery
 from app.predictions.schemas import EXAMPLE_APPLICANT
 from app.schemas import RequestBody, one_of

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.engine.distribution import Distribution
-from app.engine.joining import impurity_importance
+from app.engine.explain.importance import impurity_importance
+from app.engine.stats.drift.distribution import Distribution
 from app.errors import Conflict, InvalidInput, suggest
 from app.evaluations.schemas import Evaluation, ModelReport, Performance
 from app.infra.resources import Resources

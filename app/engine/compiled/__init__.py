@@ -1,0 +1,8 @@
+"""What kernels are built from. No other code touches the internals of numba or llvmlite.
+
+- `jit`: the decorators that compile a function.
+- `cache`: where compiled kernels are kept, and when they are stale.
+- `helper_compiler`: a quicker compilation of the functions that only kernels call.
+- `intrinsics`, `simd`: machine instructions, and a vector of eight floats.
+- `random`, `sorted_search`: random numbers and `searchsorted` for compiled code.
+"""

@@ -1,0 +1,6 @@
+"""Explanations of a prediction or of a model, as arrays.
+
+- `decision_path`: the steps to a node, and the feature values that reach it.
+- `tree_shap`, `binary_splits`: exact Shapley values, and the form of the trees that they read.
+- `importance`: impurity and permutation importance.
+"""

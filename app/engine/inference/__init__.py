@@ -1,0 +1,8 @@
+"""Prediction: trees and rows in, scores out.
+
+- `predictor`: the entry point, which runs the next two stages.
+- `layout`, `traversal`: trees packed for speed, including the route of a missing value, and rows' leaves.
+- `leaf_values`: the mean of those leaves' values.
+- `fractional_cases`, `rule_sets`: C5.0's aggregations, in place of that mean.
+- `votes`: how the trees of a forest agree.
+"""

@@ -1,0 +1,8 @@
+"""One C5.0 tree.
+
+- `fit`: grows, prunes and describes it.
+- `grower`, `partition`: growth level by level, in which missing values become fractional cases.
+- `splitter`, `grouping`, `entropy`: thresholds and groups of categories, chosen by gain ratio.
+- `pruning`, `subtree_raising`: pessimistic and global pruning, and the replacement of a split by a branch.
+- `node_statistics`: class weights and smoothed probabilities.
+"""

@@ -1,0 +1,6 @@
+"""CART (Breiman, Friedman, Olshen and Stone, 1984), grown by `growing.exact_grower`.
+
+- `fit`: the parameters and the entry point.
+- `pruning`, `held_out`: cost-complexity pruning, and its cross-validation.
+- `competing_splits`: the runner-up splits at each node.
+"""

@@ -1,1 +1,0 @@
-"""Conditions, rules and paths as JSON, written straight from the trees."""
