@@ -19,7 +19,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from tests.api import Api, notice_codes
-from tests.lending.simulation import Monitor, applicants, draw, take, undersampled
+from tests.lending.monitoring.simulation import Monitor, applicants, draw, take, undersampled
 from tests.servers import ROOT, Server
 
 Columns = dict[str, Any]

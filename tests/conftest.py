@@ -18,7 +18,7 @@ SLOWEST = (
     "tests/http/test_conformance.py",
     "tests/faults/",
     "tests/jobs/test_recovery.py",
-    "tests/lending/test_durability.py",
+    "tests/lending/decisions/test_durability.py",
     "tests/models/test_lifecycle.py",
     "tests/web/",
 )

@@ -18,18 +18,18 @@ def book(n_rows=3000, seed=0):
     """A low or a missing income, a high debt and temporary work raise the risk."""
     rng = np.random.default_rng(seed)
     income, debt = rng.uniform(10, 100, n_rows).round(1), rng.random(n_rows).round(3)
-    job, is_blank = rng.choice(["clerk", "smith", "temp"], n_rows), rng.random(n_rows) < 0.1
-    margin = -3.6 + np.where(is_blank, 2.5, (55 - income) / 18) + 2.5 * debt + 1.2 * (job == "temp")
+    job, is_missing = rng.choice(["clerk", "smith", "temp"], n_rows), rng.random(n_rows) < 0.1
+    margin = -3.6 + np.where(is_missing, 2.5, (55 - income) / 18) + 2.5 * debt + 1.2 * (job == "temp")
     is_bad = rng.random(n_rows) < 1 / (1 + np.exp(-margin))
     return {
-        "income": np.where(is_blank, None, income),
+        "income": np.where(is_missing, None, income),
         "debt": debt,
         "job": job,
         "y": np.where(is_bad, "bad", "good"),
     }
 
 
-def terms(model, **changes):
+def version_request(model, **changes):
     return {"model_id": model["id"], "bad_class": model["positive_class"], "policy": POLICY, **changes}
 
 
@@ -51,7 +51,7 @@ class Lender:
         self.url = f"/v1/deployments/{self.name}"
 
     def put(self, model, **changes):
-        return self.client.put(self.url, json=terms(model, **changes))
+        return self.client.put(self.url, json=version_request(model, **changes))
 
     def deploy(self, model, **changes):
         """Some tests need a table that predicts perfectly. Those of leakage itself use `put`."""
@@ -79,7 +79,7 @@ class Lender:
         return answer(self.client.post(f"/v1/decisions/{decision['id']}/replay"))
 
     def preview(self, model, **changes):
-        started = self.client.post(f"{self.url}/preview", json=terms(model, **changes))
+        started = self.client.post(f"{self.url}/preview", json=version_request(model, **changes))
         wait_for_job(self.client, answer(started, 202)["job_id"])
         return answer(self.client.get(started.headers["location"]))
 

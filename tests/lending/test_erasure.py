@@ -1,16 +1,20 @@
 import csv
 import io
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy import text
 
+from app.infra.resources import Resources
+from app.infra.storage import Storage
+from app.lending.erasure import service
+from app.lending.erasure.schemas import ErasureRequest
+from app.settings import Settings
 from tests.api import answer
-from tests.lending.lending import RISKY, SAFE, Lender, at_once, moment, terms
+from tests.lending.lending import RISKY, SAFE, Lender, at_once, moment, version_request
 from tests.servers import wait_for_job
-
-pytestmark = pytest.mark.database
 
 APPROVE_ALL = {"approve_below": 1, "decline_from": 1}
 
@@ -28,6 +32,7 @@ def named_in(client, preview):
     return [change["reference"] for change in report["changes"]], [line["reference"] for line in lines]
 
 
+@pytest.mark.database
 def test_erasure_takes_only_what_it_names_and_frees_the_key(client, lender, tree):
     bystander = Lender(client).deploy(tree)
     bystander.decide(SAFE, reference=3)
@@ -52,6 +57,7 @@ def test_a_future_moment_is_refused_and_a_dry_run_only_counts(lender, tree):
     assert len(lender.search()) == 2
 
 
+@pytest.mark.database
 def test_erasing_one_person_takes_only_that_person_out_of_previews(api, client, lender, tree):
     names = ["first", "=second", 'the "third", too', "fourth"]
     made = [lender.deploy(tree).decide(RISKY, reference=name) for name in names]
@@ -71,16 +77,33 @@ def test_erasing_one_person_takes_only_that_person_out_of_previews(api, client, 
     assert (report["outcome_changed"], report["erased"]) == (4, 2)
 
 
+@pytest.mark.database
 def test_erasures_at_once_and_during_the_job_all_reach_the_preview(client, lender, tree):
     lender.deploy(tree).decide_all([RISKY] * 30)
     finished = lender.preview(tree, policy=APPROVE_ALL)
     with ThreadPoolExecutor(1) as pool:
         erasing = pool.submit(at_once, lambda n: answer(lender.erase(reference=n)), range(20))
-        running = answer(client.post(f"{lender.url}/preview", json=terms(tree, policy=APPROVE_ALL)), 202)
+        running = answer(
+            client.post(f"{lender.url}/preview", json=version_request(tree, policy=APPROVE_ALL)), 202
+        )
         erasing.result()
     wait_for_job(client, running["job_id"])
     for preview in (finished, running):
         assert [sorted(map(int, each)) for each in named_in(client, preview)] == [list(range(20, 30))] * 2
+
+
+@pytest.mark.database
+def test_an_erasure_is_complete_though_another_takes_some_of_its_rows(server, lender, tree, monkeypatch):
+    monkeypatch.setattr(service, "_ROWS_PER_BATCH", 2)
+    first, *_ = [lender.deploy(tree).decide(SAFE) for _ in range(5)]
+    settings = Settings(data_dir=server.data_dir, storage_url=server.env.get("LEAFPATH_STORAGE_URL"))
+    resources = Resources(settings, server.database(), Storage(settings))
+    request = ErasureRequest(before=moment(), deployment=lender.name)
+    with ThreadPoolExecutor(1) as pool, server.database().write() as session:
+        session.execute(text("DELETE FROM decisions WHERE id = :id"), first)
+        erasing = pool.submit(service.erase_matching, resources, request)
+        time.sleep(0.3)  # its first batch now waits for this transaction's row
+    assert erasing.result().erased == 4 and lender.search() == []
 
 
 def test_an_erasure_that_was_cut_short_still_hides_the_person(server, client, lender, tree):

@@ -5,9 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.api import answer, notice_codes, to_rows
-from tests.lending.lending import POLICY, RISKY, book, terms
-
-pytestmark = pytest.mark.database
+from tests.lending.lending import POLICY, RISKY, book, version_request
 
 STRICTER = {"approve_below": 0.2, "decline_from": 0.4}
 
@@ -17,7 +15,7 @@ def test_a_preview_foretells_what_the_switch_changes(api, client, lender, tree, 
     lender.deploy(tree)
     before = [lender.decide(row, reference=row["loan"]) for row in to_rows(applicants)]
     candidate = {"policy": STRICTER, "calibration": "platt"}
-    on_record = lender.preview(forest, **candidate)
+    on_log = lender.preview(forest, **candidate)
     on_dataset = lender.preview(
         forest, **candidate, dataset_id=api.upload(applicants), reference_column="loan"
     )
@@ -27,7 +25,7 @@ def test_a_preview_foretells_what_the_switch_changes(api, client, lender, tree, 
     pairs = list(zip(before, map(lender.decide, to_rows(applicants)), strict=True))
     moves = Counter((old["outcome"], new["outcome"]) for old, new in pairs)
     changed = [(old, new) for old, new in pairs if verdict(old) != verdict(new)]
-    for preview in (on_record, on_dataset):
+    for preview in (on_log, on_dataset):
         report = preview["report"]
         assert (
             +Counter({(old, new): n for old, row in report["transitions"].items() for new, n in row.items()})
@@ -42,7 +40,7 @@ def test_a_preview_foretells_what_the_switch_changes(api, client, lender, tree, 
         assert [(row["reference"], row["outcome_after"]) for row in rows] == [
             (f"'{old['reference']}", new["outcome"]) for old, new in changed
         ]
-    assert on_record["report"]["changes"][0]["decision_id"] == changed[0][0]["id"]
+    assert on_log["report"]["changes"][0]["decision_id"] == changed[0][0]["id"]
 
 
 def verdict(decision):
@@ -76,7 +74,7 @@ def as_shown(decision):
     return decision["outcome"], [f"{reason['code']}: {reason['text']}" for reason in decision["reasons"]]
 
 
-def test_the_same_terms_change_nothing(client, lender, loans, forest):
+def test_the_same_settings_change_nothing(client, lender, loans, forest):
     preview = lender.deploy(forest).preview(forest, policy=POLICY, dataset_id=loans)
     assert (preview["report"]["rows"], preview["report"]["changes"]) == (3000, [])
     assert client.get(preview["result_url"]).text.count("\n") == 1
@@ -86,13 +84,14 @@ def test_the_same_terms_change_nothing(client, lender, loans, forest):
 
 def test_a_first_version_is_warned_of_tiny_leaves_and_missing_wording(api, client, lender, loans):
     model = api.train(loans, params={"cp": 0, "min_samples_leaf": 2})
-    assert client.post(f"{lender.url}/preview", json=terms(model)).status_code == 404
+    assert client.post(f"{lender.url}/preview", json=version_request(model)).status_code == 404
     wording = {"code": "R1", "text": "Finances", "features": ["income", "debt"]}
     report = lender.preview(model, dataset_id=loans, reasons=[wording])["report"]
     assert notice_codes(report) == {("tiny_leaves", "model_id"), ("no_wording", "job")}
     assert sum(report["outcomes"].values()) == 3000 and report["outcome_changed"] == 0
 
 
+@pytest.mark.database
 def test_applicants_that_the_candidate_would_refuse_are_counted(api, client, lender, loans, forest):
     lender.deploy(api.train(loans, features=["income"]))
     made = [lender.decide(applicant) for applicant in ({"income": 5}, RISKY, {"income": 5, "debt": 1})]
@@ -101,5 +100,5 @@ def test_applicants_that_the_candidate_would_refuse_are_counted(api, client, len
     assert {("unscorable", "job"), ("unscorable", "debt")} <= notice_codes(report)
     assert lender.preview(forest, since=made[1]["created_at"])["report"]["unscorable"] == 1
     assert lender.preview(forest, since="2999-01-01")["report"]["rows"] == 0
-    narrow = terms(forest, dataset_id=api.upload({"income": [1, 2]}))
+    narrow = version_request(forest, dataset_id=api.upload({"income": [1, 2]}))
     assert "no column 'debt'" in answer(client.post(f"{lender.url}/preview", json=narrow), 422)["detail"]

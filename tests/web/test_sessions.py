@@ -14,8 +14,6 @@ from app.web.console.sessions import SessionRecord
 from tests.api import answer
 from tests.servers import ADMIN_KEY
 
-pytestmark = pytest.mark.database
-
 
 @pytest.fixture
 def visitor(server):
@@ -65,6 +63,7 @@ def test_signing_out_ends_the_session_even_for_a_copy_of_the_cookie(visitor):
     assert not is_signed_in(visitor)
 
 
+@pytest.mark.database
 def test_a_session_ends_with_its_key_or_its_time(server, client, visitor):
     key = answer(client.post("/v1/keys", json={"name": "console", "scope": "train"}), 201)
     assert sign_in(visitor, key["key"]) and is_signed_in(visitor)

@@ -1,4 +1,4 @@
-"""From a request's body to a decision, ready to be stored."""
+"""One decision: from the request's body to the answer and the rows to store."""
 
 import json
 from typing import Any, NamedTuple
@@ -29,22 +29,29 @@ _NO_ADVERSE_FACTOR = Notice(
 
 
 class Submission(NamedTuple):
+    """A request for a decision, as it arrived."""
+
     content: bytes
+    """The request's body, byte for byte."""
     request: DecisionRequest
     key_digest: bytes | None
+    """The digest of the Idempotency-Key, if one was sent."""
     made_by: str | None
+    """The digest of the API key, if that key may read only its own decisions."""
 
 
-class Entry(NamedTuple):
-    """The columns of a decision's two rows."""
+class DecisionRows(NamedTuple):
+    """The column values of a decision's `DecisionRecord` and `BodyRecord`."""
 
     decision: Json
     body: Json
 
 
 class DescribedAssessment(NamedTuple):
+    """An applicant's assessment as the API shows it."""
+
     fields: Json
-    """Those of an `Assessment`, ready for orjson."""
+    """The fields of the schema `Assessment`, ready for orjson."""
     leaf: int | None
     """The leaf of the applicant's path, if there is just one."""
 
@@ -54,11 +61,12 @@ def parse_request(stored: bytes) -> DecisionRequest:
 
 
 def is_same_request(first: DecisionRequest, second: DecisionRequest) -> bool:
-    """The order of fields doesn't count, and nor does 1 against 1.0."""
+    """Return whether two requests are equal, ignoring the order of fields and 1 against 1.0."""
     return first.reference == second.reference and _canonical(first) == _canonical(second)
 
 
-def decide(version: LoadedVersion, submission: Submission) -> Entry:
+def decide(version: LoadedVersion, submission: Submission) -> DecisionRows:
+    """Assess the applicant, and return the rows to store. Nothing is written here."""
     assessor, reference = version.assessor, submission.request.reference
     encoded = encode_applicant(assessor, submission.request)
     assessment, leaf = describe_assessment(assessor, encoded)
@@ -93,10 +101,11 @@ def decide(version: LoadedVersion, submission: Submission) -> Entry:
         "request": submission.content,
         "answer": orjson.dumps(answer, option=orjson.OPT_UTC_Z),
     }
-    return Entry(decision, body)
+    return DecisionRows(decision, body)
 
 
 def encode_applicant(assessor: Assessor, request: DecisionRequest) -> Encoded:
+    """Encode the request's applicant, or raise a 422 that names the fields and no row number."""
     try:
         return assessor.model.encoder.encode_rows([request.applicant])
     except InvalidInput as problem:

@@ -1,4 +1,4 @@
-"""Group commit. The decisions that come during one commit share the next; a lone one waits for nothing."""
+"""Group commit: the decisions that arrive during one commit share the next. A lone decision never waits."""
 
 import asyncio
 import logging
@@ -14,10 +14,10 @@ from app.errors import Unavailable
 from app.infra.db.database import Database
 from app.infra.db.errors import DATABASE_AWAY
 from app.infra.db.postgresql import is_lock_timeout
-from app.lending.decisions.decision import Entry
+from app.lending.decisions.decision import DecisionRows
 from app.lending.decisions.tables import BodyRecord, DecisionRecord
 
-_MOST_IN_A_GROUP = 256
+_MAX_GROUP_SIZE = 256
 # A decision that meets another process's lock steps aside and tries again, so that it holds up no other.
 _LOCK_TIMEOUT_MS = 10
 _PAUSES_WHILE_LOCKED = (0.01, 0.05, 0.2, 0.5, 1.0)
@@ -35,6 +35,8 @@ class _Result(Enum):
 
 
 class NoRoom(Unavailable):
+    """The 503 for a full disk."""
+
     def __init__(self) -> None:
         super().__init__(
             "The server's disk is full, so decisions can't be stored and are not given. "
@@ -43,17 +45,17 @@ class NoRoom(Unavailable):
 
 
 class GroupCommitWriter:
-    """Use it from the event loop only."""
+    """The writer of the decision log, for use from the event loop only."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._last_failed: Entry | None = None
+        self._last_failed: DecisionRows | None = None
         self._engine = db.engine.execution_options(writes=True, lock_timeout_ms=_LOCK_TIMEOUT_MS)
         self._thread = ThreadPoolExecutor(1, "decision-writer")  # its own, so that nothing delays it
-        self._waiting: list[tuple[Entry, asyncio.Future[_Result]]] = []
+        self._waiting: list[tuple[DecisionRows, asyncio.Future[_Result]]] = []
         self._writer: asyncio.Task[None] | None = None
 
-    async def record(self, entry: Entry) -> bool:
+    async def write(self, entry: DecisionRows) -> bool:
         """Return True once it is on disk, or False if its idempotency key is taken or its version is gone."""
         result = await self._write_soon(entry)
         for pause in _PAUSES_WHILE_LOCKED:
@@ -76,14 +78,18 @@ class GroupCommitWriter:
         return result is _Result.STORED
 
     async def check_writable(self) -> None:
-        """Raise unless decisions can be stored. It writes only if the last attempt to store some failed."""
+        """Raise a 503 unless decisions can be stored. This writes only if the last write failed."""
         if not await asyncio.to_thread(self._db.has_room):
             raise NoRoom
         if self._last_failed:
             await asyncio.get_running_loop().run_in_executor(self._thread, self._repeat_last_failed)
 
     def _repeat_last_failed(self) -> None:
-        """Store it and delete it in one transaction. An unready process gets no decisions to try with."""
+        """Test the database by storing and deleting the last failed decision in one transaction.
+
+        A process that is not ready is sent no new decisions, so it could not otherwise learn that it has
+        recovered.
+        """
         if entry := self._last_failed:
             try:
                 with self._engine.begin() as connection:
@@ -95,7 +101,7 @@ class GroupCommitWriter:
                 ) from error
             self._last_failed = None
 
-    def _write_soon(self, entry: Entry) -> asyncio.Future[_Result]:
+    def _write_soon(self, entry: DecisionRows) -> asyncio.Future[_Result]:
         result: asyncio.Future[_Result] = asyncio.get_running_loop().create_future()
         self._waiting.append((entry, result))
         if self._writer is None or self._writer.done():
@@ -104,7 +110,7 @@ class GroupCommitWriter:
 
     async def _write_all(self) -> None:
         loop = asyncio.get_running_loop()
-        while group := self._waiting[:_MOST_IN_A_GROUP]:
+        while group := self._waiting[:_MAX_GROUP_SIZE]:
             del self._waiting[: len(group)]
             # In the order of their keys, or two processes could deadlock.
             group.sort(key=lambda each: each[0].decision["key_digest"] or b"")
@@ -122,7 +128,8 @@ class GroupCommitWriter:
                 if not future.cancelled():
                     future.set_result(result)
 
-    def _commit(self, entries: list[Entry]) -> list[_Result]:
+    def _commit(self, entries: list[DecisionRows]) -> list[_Result]:
+        """Store the group in one transaction. If that is refused, store each decision under a savepoint."""
         if not self._db.has_room():
             return [_Result.NO_ROOM] * len(entries)
         result = _try_insert(self._engine.begin(), entries)
@@ -138,7 +145,7 @@ def _savepoint(connection: Connection) -> Iterator[Connection]:
         yield connection
 
 
-def _try_insert(transaction: AbstractContextManager[Connection], entries: list[Entry]) -> _Result:
+def _try_insert(transaction: AbstractContextManager[Connection], entries: list[DecisionRows]) -> _Result:
     try:
         with transaction as connection:
             connection.execute(_INSERT_DECISION, [entry.decision for entry in entries])

@@ -1,4 +1,4 @@
-"""Score a decision's stored inputs again with its stored version, and compare."""
+"""Replay: a decision's stored inputs are assessed again by its stored version, and the results compared."""
 
 import math
 from typing import Any
@@ -17,12 +17,11 @@ _TOLERANCE = 1e-11
 
 
 def replay(decision: DecisionRecord, body: BodyRecord, version: LoadedVersion, *, all_values: bool) -> Json:
-    """The fields of a `Replay`. Only what the stored answer holds is compared."""
+    """Return the fields of a `Replay`. Only the fields that the stored answer has are compared."""
     assessor = _as_in_format_1(version.assessor) if decision.format == 1 else version.assessor
     encoded = encode_applicant(assessor, parse_request(body.request))
-    fields = describe_assessment(
-        assessor, encoded, all_values=decision.format == 1
-    ).fields  # which shortened no list
+    # Format 1 shortened no list of categories.
+    fields = describe_assessment(assessor, encoded, all_values=decision.format == 1).fields
     replayed, stored = orjson.loads(orjson.dumps(fields)), orjson.loads(body.answer)
     compared = [name for name in replayed if name in stored and name != "notices"]
     differences = [name for name in compared if not _agree(stored[name], replayed[name])]
@@ -38,13 +37,14 @@ def replay(decision: DecisionRecord, body: BodyRecord, version: LoadedVersion, *
 
 
 def _as_in_format_1(assessor: Assessor) -> Assessor:
-    """The version under the rules that made decisions of format 1: no guard, and every adverse reason."""
+    """Return the version as it worked in format 1, with no rule for unusual inputs or materiality."""
     config, model = assessor.config, assessor.model
     unguarded = config.model_copy(update={"policy": config.policy.model_copy(update={"on_unusual": "score"})})
     return Assessor(unguarded, model, Format1ReasonCodes(config.reasons, model.encoder.names))
 
 
 def _agree(stored: Any, replayed: Any) -> bool:
+    """Return whether two JSON values are equal within the tolerance. New keys in `replayed` are ignored."""
     match stored, replayed:
         case dict(), dict():
             return all(_agree(value, replayed.get(name)) for name, value in stored.items())

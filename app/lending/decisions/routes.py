@@ -1,3 +1,5 @@
+"""The API that makes, searches, exports and replays decisions."""
+
 from io import BytesIO
 from typing import Annotated
 
@@ -26,7 +28,7 @@ from app.lending.decisions.schemas import (
 from app.lending.decisions.tables import index_digest
 from app.pagination import Page
 
-_LONGEST_KEY = 255
+_MAX_KEY_LENGTH = 255
 
 AllValues = Annotated[bool, Query(description="List every category in the replayed steps and rules.")]
 
@@ -51,17 +53,17 @@ _EXPORT["responses"][200] = {
     **_DECIDE,
 )
 async def create_decision(name: str, body: DecisionRequest, request: Request) -> Response:
-    """It answers once the decision is on disk. A repeat has the header `Idempotent-Replayed: true`."""
+    """Answers once the decision is on disk. A repeat gets the header `Idempotent-Replayed: true`."""
     idempotency_key = request.headers.get("idempotency-key")
     key_digest = None if idempotency_key is None else _digest_key(name, idempotency_key)
     submission = Submission(await request.body(), body, key_digest, _confined_key(request))
-    receipt = await get_services(request).decisions.submit(name, submission)
-    headers = {"Location": f"{PREFIX}/{receipt.id}"}
-    if receipt.new_outcome is None:
+    stored = await get_services(request).decisions.submit(name, submission)
+    headers = {"Location": f"{PREFIX}/{stored.id}"}
+    if stored.new_outcome is None:
         headers["Idempotent-Replayed"] = "true"
     else:
-        get_services(request).metrics.decisions[receipt.new_outcome].inc()
-    return Response(receipt.answer, 201, headers, "application/json")
+        get_services(request).metrics.decisions[stored.new_outcome].inc()
+    return Response(stored.answer, 201, headers, "application/json")
 
 
 @router.get("", summary="Search decisions", response_model=Page[RecordedDecision], **operation(Scope.TRAIN))
@@ -80,7 +82,7 @@ def search_decisions(search: Annotated[SearchQuery, Query()], resources: Shared)
 def export_decisions(
     query: Annotated[ExportQuery, Query()], request: Request, resources: Shared
 ) -> StreamingResponse:
-    """All that match, oldest first. `jsonl` has every field; `csv` leaves out paths and notices."""
+    """Streams all matches, oldest first. `jsonl` has every field; `csv` leaves out paths and notices."""
     headers = {"Content-Disposition": f'attachment; filename="decisions.{query.format}"'}
     content = get_services(request).heavy_queue.stream(export.export(resources.db, query))
     return StreamingResponse(content, media_type=export.MEDIA_TYPES[query.format], headers=headers)
@@ -106,21 +108,23 @@ def get_decision(decision_id: str, request: Request, resources: Shared) -> Respo
 async def replay_decision(
     decision_id: str, request: Request, resources: Shared, all_values: AllValues = False
 ) -> Response:
-    """With the inputs and the version that are on record. Nothing is stored."""
+    """Assesses the stored inputs with the stored version again. Nothing is stored."""
     decision, body, record = await run_in_threadpool(service.find_with_version, resources.db, decision_id)
     version = await get_services(request).versions.load(record)
     return _json(await run_in_threadpool(replay, decision, body, version, all_values=all_values))
 
 
 def _digest_key(name: str, key: str) -> bytes:
-    if not 0 < len(key) <= _LONGEST_KEY:
-        message = f"An Idempotency-Key needs 1 to {_LONGEST_KEY} characters. Send a UUID, or no such header."
+    if not 0 < len(key) <= _MAX_KEY_LENGTH:
+        message = (
+            f"An Idempotency-Key needs 1 to {_MAX_KEY_LENGTH} characters. Send a UUID, or no such header."
+        )
         raise InvalidInput.at("Idempotency-Key", message)
     return index_digest(f"{name}/{key}")
 
 
 def _confined_key(request: Request) -> str | None:
-    """The digest of the caller's key, if that key may see only its own decisions."""
+    """Return the digest of the caller's API key, if that key may see only its own decisions."""
     return request.auth.digest if request.auth.scope is Scope.SCORE else None
 
 

@@ -1,3 +1,5 @@
+"""The requests and responses of decisions."""
+
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -42,7 +44,7 @@ class DecisionRequest(RequestBody):
     )
 
     reference: Identifier | None = None
-    """Your own id of the application, to search and to report its repayment by."""
+    """Your own id of the application. You can search by it, and report the loan's repayment with it."""
     # The encoder checks the values, and only those of features.
     applicant: dict[str, SkipValidation[Scalar | None]]
     """A field for every feature, with null for a missing value. Other fields are stored, and not used."""
@@ -52,25 +54,29 @@ class Reason(ResponseBody):
     code: str
     text: str
     features: list[str]
-    """All that the code stands for."""
+    """All the features that the code stands for."""
     contribution: float
-    """The sum of their Shapley values: how far they raise `raw_probability` above the average."""
+    """The sum of those features' Shapley values: how far they raise `raw_probability` above the average."""
 
 
 class Assessment(ResponseBody):
     outcome: Outcome
     model_outcome: Outcome
-    """What the cutoffs alone give. It differs from `outcome` where an unusual input refers an approval."""
+    """The outcome by the cutoffs alone. It differs from `outcome` if an unusual input blocked approval."""
     probability: float
-    """Of the bad class, calibrated. The cutoffs and the points apply to it."""
+    """The calibrated probability of the bad class. The cutoffs and the points apply to it."""
     raw_probability: float
+    """The model's own probability of the bad class."""
     score: float
-    """Points: more is safer."""
+    """The credit score in points. A higher score is safer."""
     reasons: list[Reason]
-    """For a referral or a decline: up to four, the weightiest first. If the cutoffs alone would
-    have approved, they are the unusual inputs, each with the `code` of its notice."""
+    """Up to four reasons for a referral or a decline, the largest first.
+
+    If the cutoffs alone would have approved, the reasons are the unusual inputs, each with the `code` of its
+    notice.
+    """
     paths: list[Path]
-    """Up to three, as a prediction gives them."""
+    """Up to three decision paths, as a prediction gives them."""
     notices: list[Notice]
 
 
@@ -84,14 +90,14 @@ class _Heading(ResponseBody):
 
 
 class Decision(Assessment, _Heading):
-    pass
+    """A decision on one application."""
 
 
 class RecordedDecision(Decision):
     applicant: dict[str, Any]
-    """As it was sent, digit for digit."""
+    """The applicant as they were sent, digit for digit."""
     went_bad: bool | None
-    """Null until the loan's repayment is reported."""
+    """Whether the loan went bad. It is null until that is reported."""
 
 
 class Replay(ResponseBody):
@@ -99,15 +105,15 @@ class Replay(ResponseBody):
     version: int
     matches: bool
     differences: list[str]
-    """The fields in which `replayed` departs from the record."""
+    """The fields in which `replayed` differs from the stored decision."""
     replayed: Assessment
 
 
 class Window(RequestBody):
     since: Moment | None = None
-    """From this moment on. Without a time zone, it is in UTC."""
+    """The start of the period, which is included. A time without a time zone is in UTC."""
     until: Moment | None = None
-    """Up to this moment, which is left out."""
+    """The end of the period, which is left out."""
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -121,7 +127,7 @@ class Search(Window):
     reference: Identifier | None = None
     outcome: Outcome | None = None
     notice: NoticeCode | None = None
-    """Only decisions with a notice of this code."""
+    """A notice code that the decisions must have."""
 
 
 class SearchQuery(PageQuery, Search):

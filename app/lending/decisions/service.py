@@ -1,4 +1,4 @@
-"""Read the record: one decision, a page of them, or all that match."""
+"""Reads of the decision log: one decision, a page of them, or all that match."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -17,13 +17,13 @@ from app.predictions.scoring import Json
 
 Conditions = Sequence[ColumnElement[bool]]
 Stored = Row[*tuple[Any, ...]]
-"""The columns of `WITH_BODIES`."""
+"""A row that starts with the columns of `WITH_BODIES`, or of a similar query."""
 
 WITH_BODIES = select(
     DecisionRecord.id, DecisionRecord.format, DecisionRecord.went_bad, BodyRecord.request, BodyRecord.answer
 ).join(BodyRecord)
 PAGE_BYTES = 16 << 20
-_CHUNK_ROWS, _CHUNK_BYTES = 250, 4 << 20
+_ROWS_PER_CHUNK, _BYTES_PER_CHUNK = 250, 4 << 20
 # Both databases know a body's length without reading it.
 _SIZES = select(DecisionRecord.id, func.length(BodyRecord.request) + func.length(BodyRecord.answer)).join(
     BodyRecord
@@ -36,11 +36,12 @@ _AS_SENT = json.JSONDecoder(
 
 class DecisionPage(NamedTuple):
     items: Iterator[Json]
-    """Keep only what you need of each: parsed, a decision can take twenty times its size."""
+    """The decisions. Keep only what you need of each: parsing can multiply its size by twenty."""
     next_cursor: str | None
 
 
 def matching(search: Search) -> list[ColumnElement[bool]]:
+    """Return the SQL conditions for a search."""
     conditions = []
     if search.reference is not None:
         conditions.append(DecisionRecord.reference_digest == index_digest(search.reference))
@@ -61,7 +62,7 @@ def matching(search: Search) -> list[ColumnElement[bool]]:
 
 
 def in_chunks(db: Database, query: Select[*tuple[Any, ...]], size: int) -> Iterator[Sequence[Stored]]:
-    """Oldest first, each chunk by a short query of its own. `query` must select the decision's id."""
+    """Yield the rows, oldest first, with one short query for each chunk. `query` must select the id."""
     rest = query = query.order_by(DecisionRecord.id).limit(size)
     while True:
         with db.connect() as connection:
@@ -74,7 +75,7 @@ def in_chunks(db: Database, query: Select[*tuple[Any, ...]], size: int) -> Itera
 
 
 def get_decision(db: Database, decision_id: str, reader: str | None) -> Json:
-    """`reader` is the digest of a key that may see only the decisions that it made."""
+    """Return a decision, or raise a 404. `reader` is the digest of an API key that sees only its own."""
     query = WITH_BODIES.where(DecisionRecord.id == decision_id)
     with db.read() as session:
         stored = session.execute(query.where(BodyRecord.made_by == reader) if reader else query).first()
@@ -87,6 +88,7 @@ def get_decision(db: Database, decision_id: str, reader: str | None) -> Json:
 
 
 def search_decisions(db: Database, search: SearchQuery) -> DecisionPage:
+    """Return a page of matches, newest first. It ends early once it reaches `PAGE_BYTES`."""
     query = _SIZES.where(*matching(search)).order_by(DecisionRecord.id.desc())
     if search.cursor:
         query = query.where(DecisionRecord.id < search.cursor)
@@ -97,14 +99,14 @@ def search_decisions(db: Database, search: SearchQuery) -> DecisionPage:
 
 
 def all_matching(db: Database, search: Search) -> Iterator[Iterator[Json]]:
-    """The decisions that match, oldest first, in chunks that are bounded in rows and in bytes."""
-    for sizes in in_chunks(db, _SIZES.where(*matching(search)), _CHUNK_ROWS):
-        for ids in _split_by_bytes(sizes, _CHUNK_BYTES):
+    """Yield the matches, oldest first, in chunks that are bounded in rows and in bytes."""
+    for sizes in in_chunks(db, _SIZES.where(*matching(search)), _ROWS_PER_CHUNK):
+        for ids in _split_by_bytes(sizes, _BYTES_PER_CHUNK):
             yield _read_decisions(db, ids)
 
 
 def _split_by_bytes(sizes: Sequence[Stored], max_bytes: int) -> Iterator[list[str]]:
-    """The ids, in runs of at most `max_bytes`. A decision that is larger than that stands alone."""
+    """Yield the ids in groups of at most `max_bytes`. A larger decision is a group of its own."""
     ids, total = list[str](), 0
     for decision_id, size in sizes:
         if ids and total + size > max_bytes:
@@ -117,13 +119,14 @@ def _split_by_bytes(sizes: Sequence[Stored], max_bytes: int) -> Iterator[list[st
 
 
 def _read_decisions(db: Database, ids: list[str]) -> Iterator[Json]:
-    """In the order of `ids`, without any that were erased meanwhile. Each is parsed when it is reached."""
+    """Return the decisions in the order of `ids`, parsed lazily, without any erased meanwhile."""
     with db.connect() as connection:
         found = {row.id: row for row in connection.execute(WITH_BODIES.where(DecisionRecord.id.in_(ids)))}
     return (describe(found.pop(decision_id)) for decision_id in ids if decision_id in found)
 
 
 def find_by_key(db: Database, key_digest: bytes) -> BodyRecord | None:
+    """Return the bodies of the decision that was made with this Idempotency-Key, if any."""
     with db.read() as session:
         return session.scalar(select(BodyRecord).join(DecisionRecord).filter_by(key_digest=key_digest))
 
@@ -137,13 +140,13 @@ def find_with_version(db: Database, decision_id: str) -> tuple[DecisionRecord, B
 
 
 def describe(stored: Stored) -> Json:
-    """The fields of a `RecordedDecision`, ready for orjson."""
+    """Return the fields of a `RecordedDecision`, ready for orjson."""
     request = _AS_SENT.decode(stored.request.decode())
     return {**read_answer(stored.answer), "applicant": request["applicant"], "went_bad": stored.went_bad}
 
 
 def read_answer(stored: bytes) -> Json:
-    """The fields of a `Decision`. In format 1 the cutoffs alone gave the outcome."""
+    """Return the fields of a stored `Decision`. In format 1 the cutoffs alone gave the outcome."""
     answer: Json = orjson.loads(stored)
     answer.setdefault("model_outcome", answer["outcome"])
     return answer

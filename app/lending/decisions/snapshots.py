@@ -1,4 +1,4 @@
-"""An applicant as the model saw them, in bytes that monitoring reads by the thousand without parsing."""
+"""Snapshots: an applicant's encoded features as bytes, which monitoring reads in bulk without parsing."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -13,7 +13,7 @@ _MARKS = {"missing": 1, "unseen": 2}
 
 
 class Snapshots(NamedTuple):
-    """Each is [row, feature]."""
+    """The snapshots of many decisions. Each array is indexed by [row, feature]."""
 
     values: FloatArray
     missing: BoolArray
@@ -21,7 +21,7 @@ class Snapshots(NamedTuple):
 
 
 def take_snapshot(encoded: Encoded) -> bytes:
-    """Of the first row: its encoded values, and then a byte for each that says whether it was absent."""
+    """Return the first row's encoded values, followed by a byte for each that marks missing or unseen."""
     marks = bytearray(len(encoded.features))
     for feature, absence in unusable_values(encoded, 0).items():
         marks[feature] = _MARKS[absence]
@@ -29,6 +29,7 @@ def take_snapshot(encoded: Encoded) -> bytes:
 
 
 def read_snapshots(snapshots: Iterable[bytes], n_features: int) -> Snapshots:
+    """Unpack the snapshots of decisions that one model made."""
     rows = np.frombuffer(
         b"".join(snapshots), [("values", "<f8", (n_features,)), ("marks", "u1", (n_features,))]
     )

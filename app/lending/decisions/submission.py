@@ -1,61 +1,69 @@
-"""Decide, store, and only then answer; for one idempotency key, once."""
+"""The life of a request for a decision: it is decided, stored, and only then answered."""
 
 import asyncio
 from typing import NamedTuple
 
 from app.errors import Conflict, Problem, Unavailable
 from app.infra.db.database import Database
-from app.lending.decisions.decision import Entry, Submission, decide, is_same_request, parse_request
+from app.lending.decisions.decision import DecisionRows, Submission, decide, is_same_request, parse_request
 from app.lending.decisions.group_commit import GroupCommitWriter, NoRoom
 from app.lending.decisions.service import find_by_key
 from app.lending.deployments.active import ActiveVersions
 from app.lending.policy.schemas import Outcome
 
 # The reasons of a larger model would hold up the event loop for more than a few milliseconds.
-_QUICK_NODES = 300_000
+_MAX_NODES_ON_EVENT_LOOP = 300_000
 
 
 class StoredResponse(NamedTuple):
+    """The response to a request, as the decision log holds it."""
+
     id: str
     answer: bytes
     new_outcome: Outcome | None
-    """None if the decision was made for an earlier request."""
+    """The outcome, or None if the decision was made for an earlier request."""
 
 
 class DecisionService:
-    """A key is looked up only when it turns out to be needed, so a first request costs no query."""
+    """The service that makes a decision, stores it, and only then returns it.
+
+    A repeated Idempotency-Key returns the stored response. The key is looked up only after the insert is
+    refused or the decision fails, so a first request costs no extra query.
+    """
 
     def __init__(self, db: Database, versions: ActiveVersions) -> None:
         self._db, self._versions, self.writer = db, versions, GroupCommitWriter(db)
 
     async def submit(self, name: str, submission: Submission) -> StoredResponse:
+        """Return the decision of the deployment `name`, once it is on disk."""
         try:
             entry = await self._decide(name, submission)
         except Problem:
             # The first answer stands, even if the version now needs other fields or its model can't be read.
-            if earlier := await self._earlier(submission):
+            if earlier := await self._find_earlier(submission):
                 return earlier
             raise
         try:
-            is_stored = await self.writer.record(entry)
+            is_stored = await self.writer.write(entry)
         except NoRoom:
-            if earlier := await self._earlier(submission):
+            if earlier := await self._find_earlier(submission):
                 return earlier
             raise
         if is_stored:
             return StoredResponse(entry.body["id"], entry.body["answer"], entry.decision["outcome"])
-        if earlier := await self._earlier(submission):
+        if earlier := await self._find_earlier(submission):
             return earlier
         await self._versions.reload(name)  # a 404 if another process has deleted the deployment
         raise Unavailable("The deployment or its record changed just now. Send the request again.")
 
-    async def _decide(self, name: str, submission: Submission) -> Entry:
+    async def _decide(self, name: str, submission: Submission) -> DecisionRows:
         version = await self._versions.get(name)
-        if version.assessor.model.trees.n_nodes <= _QUICK_NODES:
+        if version.assessor.model.trees.n_nodes <= _MAX_NODES_ON_EVENT_LOOP:
             return decide(version, submission)
         return await asyncio.to_thread(decide, version, submission)
 
-    async def _earlier(self, submission: Submission) -> StoredResponse | None:
+    async def _find_earlier(self, submission: Submission) -> StoredResponse | None:
+        """Return the stored response for this Idempotency-Key, if any. Raise a 409 if its body differed."""
         if submission.key_digest is None:
             return None
         body = await asyncio.to_thread(find_by_key, self._db, submission.key_digest)

@@ -16,18 +16,21 @@ FORMAT_VERSION = 2
 
 
 def index_digest(text: str) -> bytes:
-    """What an index holds in place of a caller's text. An index leaves old copies of its entries behind."""
+    """Return the digest that an index holds in place of a caller's text.
+
+    An index can keep old copies of its entries, which would outlive an erasure.
+    """
     return hashlib.sha256(text.encode()).digest()[:16]
 
 
 def join_codes(codes: Iterable[str]) -> str | None:
-    """Notice codes as a decision's row holds them: each between two spaces, so that a search is exact."""
+    """Return notice codes as they are stored: each between two spaces, so that a search is exact."""
     joined = " ".join(dict.fromkeys(codes))
     return f" {joined} " if joined else None
 
 
 class _KnownFormat(TypeDecorator[int]):
-    """A query that selects it refuses the decisions of a later release."""
+    """The type of the format column. Selecting it refuses a decision that a later release wrote."""
 
     impl = Integer
     cache_ok = True
@@ -43,6 +46,8 @@ def _checked_format(version: int | None) -> int | None:
 
 
 class DecisionRecord(Record):
+    """The narrow row of a decision, which searches and monitoring scan."""
+
     __tablename__ = "decisions"
     # An id begins with its time, so each index serves a time window too.
     __table_args__ = (
@@ -69,6 +74,8 @@ class DecisionRecord(Record):
 
 
 class BodyRecord(Base):
+    """A decision's request and answer."""
+
     __tablename__ = "decision_bodies"
 
     id: Mapped[str] = mapped_column(ForeignKey(DecisionRecord.id, ondelete="CASCADE"), primary_key=True)

@@ -1,1 +1,7 @@
-"""Deployments: a name that points to one immutable version of a model and its lending policy."""
+"""Deployments: each is a name that points to one immutable version of a model and its lending policy.
+
+- `routes`, `schemas`, `service`, `tables`: creating, switching, reading and deleting versions.
+- `version_config`: the checks and notices that turn a request into a version.
+- `active`: the in-memory cache of each deployment's active version.
+- `cutoffs`: the table of approval rate against bad rate.
+"""

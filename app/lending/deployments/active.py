@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 
 class LoadedVersion(NamedTuple):
+    """A version with its model in memory."""
+
     id: str
     deployment: str
     number: int
@@ -24,7 +26,10 @@ class LoadedVersion(NamedTuple):
 
 
 class ActiveVersions:
-    """Use it from the event loop only. A version goes on deciding until the next one is loaded."""
+    """A cache of the active versions, for use from the event loop only.
+
+    A version goes on deciding until its successor is loaded.
+    """
 
     def __init__(self, db: Database, models: ModelCache) -> None:
         self._db, self._models = db, models
@@ -32,10 +37,11 @@ class ActiveVersions:
         self._reloading = asyncio.Lock()
 
     async def get(self, name: str) -> LoadedVersion:
+        """Return a deployment's active version, from memory if it is there."""
         return self._active.get(name) or await self.reload(name)
 
     async def reload(self, name: str) -> LoadedVersion:
-        """Follow the database to the version that is active now, or raise a 404."""
+        """Return the version that the database now says is active, or raise a 404."""
         async with self._reloading:  # or a slow reload could bring back a version that a later one replaced
             try:
                 record = await run_refresh_query(partial(self._read, name))
@@ -47,22 +53,23 @@ class ActiveVersions:
             return self._active[name]
 
     async def load(self, record: VersionRecord) -> LoadedVersion:
-        """Any version, active or not."""
+        """Load any version, active or not, without caching it."""
         model = await self._models.get(record.model_id)
         assessor = await asyncio.to_thread(Assessor, service.describe_version(record), model)
         return LoadedVersion(record.id, record.deployment, record.version, assessor)
 
     async def keep_fresh(self) -> None:
-        await keep_refreshing(self._follow_switches, "the versions last read stay active")
+        """Pick up the switches that other processes make, until cancelled."""
+        await keep_refreshing(self._refresh_all, "the versions last read stay active")
 
-    async def _follow_switches(self) -> None:
+    async def _refresh_all(self) -> None:
         if self._active:
             current = await run_refresh_query(partial(service.active_version_ids, self._db))
             for name in [name for name, version in self._active.items() if version.id != current.get(name)]:
-                await self.follow(name)
+                await self.refresh(name)
 
-    async def follow(self, name: str) -> None:
-        """`reload`, for when the switch or the delete has happened whether or not this process can follow."""
+    async def refresh(self, name: str) -> None:
+        """Reload after a switch or a delete. Errors are only logged, since the change is committed."""
         try:
             await self.reload(name)
         except NotFound:

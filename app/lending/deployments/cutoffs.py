@@ -1,4 +1,4 @@
-"""Approval rate against bad rate, to choose cutoffs by."""
+"""The cutoff table: approval rate against bad rate, on out-of-sample scores."""
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from app.models.planning.weights import unweighted_notices
 from app.models.signature import ModelSignature
 from app.models.tables import ModelRecord
 
-_STEPS = 20
+_N_CUTOFFS = 20
 _UNUSUAL_ROWS_UNKNOWN = Notice(
     "unusual_rows_unknown",
     "on_unusual",
@@ -34,14 +34,15 @@ _UNUSUAL_ROWS_UNKNOWN = Notice(
 def cutoffs_of_model(
     resources: Resources,
     model_id: str,
-    spelling: str | None,
+    requested_class: str | None,
     method: CalibrationMethod,
     on_unusual: OnUnusual,
 ) -> Cutoffs:
+    """Return the table for a model that is not deployed yet, with the default points."""
     record, signature = read_classifier(resources, model_id)
-    if (spelling := spelling or signature.positive_class) is None:
+    if (requested_class := requested_class or signature.positive_class) is None:
         raise InvalidInput.at("bad_class", "The model has more than two classes. Name the `bad_class`.")
-    bad_class = find_class(spelling, signature.classes, "bad_class")
+    bad_class = find_class(requested_class, signature.classes, "bad_class")
     sample = _sample(resources, record, signature, bad_class)
     calibration, _ = calibrate(signature, bad_class, method, sample)
     policy = Policy(approve_below=0, decline_from=0, on_unusual=on_unusual)
@@ -49,6 +50,7 @@ def cutoffs_of_model(
 
 
 def cutoffs_of_version(resources: Resources, config: VersionConfig) -> Cutoffs:
+    """Return the table under a version's calibration, points and policy."""
     record, signature = read_classifier(resources, config.model_id)
     sample = _sample(resources, record, signature, config.bad_class)
     return _table(config.model_id, config.bad_class, config.calibration, config.points, config.policy, sample)
@@ -108,9 +110,12 @@ def _bad_rate(sample: Sample, rows: BoolArray) -> float:
     return float(np.average(sample.is_bad[rows], weights=sample.weights[rows]))
 
 
-def _round_cutoffs(probabilities: FloatArray, weights: FloatArray) -> FloatArray:
-    """The shortest decimals that approve each share of the rows, with all that tie with the last of them."""
-    ordered, shares = np.sort(probabilities), np.arange(1, _STEPS + 1) / _STEPS
+def _round_cutoffs(probabilities: Floats, weights: Floats) -> Floats:
+    """Return a cutoff for every 5% of the rows, each the shortest decimal that approves that share.
+
+    Rows that tie with the last approved one are approved too.
+    """
+    ordered, shares = np.sort(probabilities), np.arange(1, _N_CUTOFFS + 1) / _N_CUTOFFS
     last_approved = np.unique(np.quantile(probabilities, shares, weights=weights, method="inverted_cdf"))
     first_refused = np.append(ordered, 1.0)[np.searchsorted(ordered, last_approved, side="right")]
     gaps = zip(last_approved.tolist(), first_refused.tolist(), strict=True)
@@ -118,5 +123,6 @@ def _round_cutoffs(probabilities: FloatArray, weights: FloatArray) -> FloatArray
 
 
 def _shortest_between(low: float, high: float) -> float:
+    """Return the number with the fewest decimals near the middle of the interval, or else `high`."""
     middles = (round((low + high) / 2, digits) for digits in range(1, 16))
     return next((middle for middle in middles if low < middle < high), high)

@@ -1,3 +1,5 @@
+"""The API of deployments, their versions and their cutoff tables."""
+
 from typing import Annotated
 
 from fastapi import Path, Query, Request
@@ -38,12 +40,10 @@ def get_model_cutoffs(
     model_id: str,
     resources: Shared,
     bad_class: Annotated[str | None, Query(description="By default the model's positive class.")] = None,
-    calibration: Annotated[
-        CalibrationMethod, Query(description="The one that you will deploy with.")
-    ] = "auto",
-    on_unusual: Annotated[OnUnusual, Query(description="The one that you will deploy with.")] = "refer",
+    calibration: Annotated[CalibrationMethod, Query(description="The calibration to apply.")] = "auto",
+    on_unusual: Annotated[OnUnusual, Query(description="The rule for unusual inputs.")] = "refer",
 ) -> Cutoffs:
-    """Approval rate against bad rate, on rows that the trees never saw."""
+    """Returns the approval rate and the bad rate at each cutoff, on rows that training never saw."""
     return cutoffs.cutoffs_of_model(resources, model_id, bad_class, calibration, on_unusual)
 
 
@@ -55,12 +55,15 @@ def get_model_cutoffs(
 async def put_deployment(
     name: NewName, body: VersionRequest, request: Request, resources: Shared
 ) -> Deployment:
-    """This process decides with it from the answer on. Others follow within 2 s of loading its model."""
+    """Creates the next version and activates it.
+
+    The process that answers uses it at once. Other processes do within 2 s of loading its model.
+    """
     model = await get_services(request).models.get(body.model_id)
     assessor = await run_in_threadpool(draft_version, resources, body, model)
     refuse_unaccepted_leakage(assessor.config)
     deployment = await run_in_threadpool(service.add_version, resources.db, name, assessor.config)
-    await get_services(request).versions.follow(name)
+    await get_services(request).versions.refresh(name)
     return deployment
 
 
@@ -92,7 +95,7 @@ def get_version(name: str, version: VersionNumber, resources: Shared) -> Version
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
 def get_deployment_cutoffs(name: str, resources: Shared) -> Cutoffs:
-    """With its calibration, its points and its `on_unusual`."""
+    """Returns the cutoff table under the active version's calibration, points and `on_unusual`."""
     return cutoffs.cutoffs_of_version(resources, service.get_deployment(resources.db, name))
 
 
@@ -104,11 +107,11 @@ def get_deployment_cutoffs(name: str, resources: Shared) -> Cutoffs:
 async def roll_back(
     name: str, request: Request, resources: Shared, body: RollbackRequest = _ONE_STEP_BACK
 ) -> Deployment:
-    """It makes no new version. Name the `version`, and the call is safe to repeat."""
+    """Activates an existing version, and creates none. With `version`, the call is safe to repeat."""
     active, target = await run_in_threadpool(service.find_rollback, resources.db, name, body.version)
     await get_services(request).versions.load(target)  # a model that can't be loaded is never switched to
     deployment = await run_in_threadpool(service.switch, resources.db, name, active, target.version)
-    await get_services(request).versions.follow(name)
+    await get_services(request).versions.refresh(name)
     return deployment
 
 
@@ -120,4 +123,4 @@ async def roll_back(
 )
 async def delete_deployment(name: str, request: Request, resources: Shared) -> None:
     await run_in_threadpool(service.delete_deployment, resources.db, name)
-    await get_services(request).versions.follow(name)
+    await get_services(request).versions.refresh(name)

@@ -1,3 +1,5 @@
+"""The requests and responses of deployments and cutoff tables."""
+
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -26,7 +28,7 @@ NAME_PATTERN = worded_pattern(
 
 
 def _unwrap_method(value: Any) -> Any:
-    """An answer has the method in an object, so a request may too."""
+    """Accept `{"method": ...}` in a request, since that is how a response shows the calibration."""
     return value["method"] if isinstance(value, dict) and value.keys() == {"method"} else value
 
 
@@ -70,15 +72,15 @@ class VersionRequest(RequestBody):
     bad_class: Annotated[Scalar, one_of("one of the model's classes")]
     policy: Policy
     calibration: Annotated[CalibrationMethod | None, BeforeValidator(_unwrap_method)] = "auto"
-    """`auto` leaves the probabilities alone, unless the way that the model was trained shifts them."""
+    """`auto` calibrates only if the way that the model was trained shifts its probabilities."""
     points: Points | None = None
-    """By default, 600 points at odds of 50:1, and 20 more for twice the odds."""
+    """The score scale. By default 600 points stand for odds of 50:1, and 20 more for twice the odds."""
     reasons: list[ReasonCode] | None = None
-    """A feature that none of these names is its own code, with a plain wording."""
+    """The reason codes. A feature that none of them names is its own code, with a default wording."""
     materiality: Materiality | None = None
-    """By default, a later reason must be worth half a percentage point, and 5% of the first."""
+    """By default, a reason after the first must add half a percentage point, and 5% of the first."""
     accept: list[Literal["leakage"]] | None = Field(None, max_length=10)
-    """The model's notices that you have looked into, and that would otherwise bar it from deciding."""
+    """The model's notices that you have checked, and that would otherwise block its deployment."""
 
 
 class Version(VersionConfig):
@@ -90,7 +92,7 @@ class Version(VersionConfig):
 
 
 class Deployment(Version):
-    """A name, with its active version."""
+    """A deployment, shown as its active version."""
 
     switched_at: datetime
 
@@ -103,19 +105,22 @@ class RollbackRequest(RequestBody):
     model_config = ConfigDict(json_schema_extra={"examples": [{"version": 1}]})
 
     version: Annotated[VersionNumber, Field(strict=True)] | None = None
-    """Any version, earlier or later. By default, the one that the active version replaced."""
+    """The version to activate, earlier or later. By default it is the one that the active one replaced."""
 
 
 class Cutoff(ResponseBody):
+    """What one cutoff would approve."""
+
     approve_below: float
     score: float
     """The same cutoff in points."""
     approved: int
-    """A count of rows. The rates go by the model's `weight_column`, if it has one."""
+    """The number of approved rows. The rates use the model's `weight_column`, if it has one."""
     approval_rate: float
     bad_rate: float
-    """Among the approved."""
+    """The bad rate among the approved rows."""
     bad_rate_of_others: float | None
+    """The bad rate among the other rows, or null if there are none."""
 
 
 class Cutoffs(ResponseBody):
@@ -126,7 +131,7 @@ class Cutoffs(ResponseBody):
     rows: int
     on_unusual: OnUnusual
     unusual_rows: int | None
-    """Those with an unusual input. No cutoff approves them, unless `on_unusual` is `score`."""
+    """The number of rows with an unusual input. No cutoff approves them, unless `on_unusual` is `score`."""
     notices: list[Notice]
     items: list[Cutoff]
-    """About one for every 5% of approvals, strictest first."""
+    """About one cutoff for every 5% of approvals, the strictest first."""

@@ -1,4 +1,4 @@
-"""Make, switch, look up and delete deployments."""
+"""The creation, switching, lookup and deletion of deployments in the database."""
 
 from contextlib import suppress
 
@@ -44,7 +44,7 @@ def add_version(db: Database, name: str, config: VersionConfig) -> Deployment:
 
 
 def find_rollback(db: Database, name: str, number: int | None) -> tuple[int, VersionRecord]:
-    """The number of the active version, and the version to go to."""
+    """Return the number of the active version, and the version that a rollback would activate."""
     with db.read() as session:
         active = find_version(session, name)
         if (number := number or active.replaces) is None:
@@ -53,6 +53,7 @@ def find_rollback(db: Database, name: str, number: int | None) -> tuple[int, Ver
 
 
 def switch(db: Database, name: str, expected: int, number: int) -> Deployment:
+    """Activate version `number`. Raise a 409 if another version than `expected` became active meanwhile."""
     with db.write() as session:
         deployment = _find(session, name, lock=True)
         if deployment.version not in (expected, number):
@@ -100,7 +101,7 @@ def list_versions(db: Database, name: str, page: PageQuery) -> Page[Version]:
 
 
 def find_version(session: Session, name: str, number: int | None = None) -> VersionRecord:
-    """By default the active one."""
+    """Return a deployment's version, by default the active one, or raise a 404."""
     active = _find(session, name).version
     record = session.scalar(select(VersionRecord).filter_by(deployment=name, version=number or active))
     if record is None:
@@ -109,6 +110,7 @@ def find_version(session: Session, name: str, number: int | None = None) -> Vers
 
 
 def active_version_ids(db: Database) -> dict[str, str]:
+    """Return the id of each deployment's active version, by the deployment's name."""
     with db.read() as session:
         query = select(VersionRecord.deployment, VersionRecord.id).join(DeploymentRecord, _IS_ACTIVE)
         return dict(session.execute(query).all())
@@ -122,7 +124,7 @@ def describe_version(record: VersionRecord) -> Version:
 
 def _find(session: Session, name: str, *, lock: bool = False) -> DeploymentRecord:
     query = select(DeploymentRecord).filter_by(name=name)
-    # A lock that spares the name lets decisions go on being stored.
+    # This lock leaves the row's key free, so decisions that refer to it can still be stored.
     record = session.scalar(query.with_for_update(key_share=True) if lock else query)
     if record is None:
         raise NotFound(f"There is no deployment {name[:100]!r}. GET /v1/deployments lists them.")

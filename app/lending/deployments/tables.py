@@ -1,3 +1,5 @@
+"""The tables of deployments and their versions."""
+
 from datetime import datetime
 from typing import Any
 
@@ -18,7 +20,7 @@ class DeploymentRecord(Record):
 
 
 class VersionRecord(Record):
-    """Never changed. Its id is never used again, as its name and number may be after a delete."""
+    """An immutable version. Its id is never reused, though its name and number may be after a delete."""
 
     __tablename__ = "deployment_versions"
     __table_args__ = (UniqueConstraint("deployment", "version"), UniqueConstraint("deployment", "id"))
@@ -28,4 +30,4 @@ class VersionRecord(Record):
     version: Mapped[int]
     replaces: Mapped[int | None]
     model_id: Mapped[str] = mapped_column(ForeignKey(ModelRecord.id), index=True)
-    terms: Mapped[dict[str, Any]] = mapped_column(JSON)
+    terms: Mapped[dict[str, Any]] = mapped_column(JSON)  # a `VersionConfig` and its format number

@@ -1,4 +1,4 @@
-"""From a request to a version's terms. Whatever could not decide is refused here."""
+"""The checks that turn a request into a version's configuration, and the notices that go with it."""
 
 import numpy as np
 
@@ -20,11 +20,12 @@ from app.models.training.leakage import LEAKAGE, suspect_metric_notices
 from app.tabular.values.labels import quoted
 
 # With fewer training rows, a leaf's bad rate is mostly chance.
-_TINY_LEAF = 30
+_MIN_LEAF_ROWS = 30
 _SUSPECT_BAD_RATE = 0.6
 
 
 def draft_version(resources: Resources, request: VersionRequest, model: Model) -> Assessor:
+    """Return an assessor for the requested version, storing nothing. Raise a 422 if it could not decide."""
     record, signature = read_classifier(resources, request.model_id)
     if model.ensemble.is_rule_set:
         message = "A rule set has no exact Shapley values, so its declines could give no reasons."
@@ -78,7 +79,7 @@ def read_classifier(resources: Resources, model_id: str) -> tuple[ModelRecord, M
 
 
 def _leakage_notices(resources: Resources, record: ModelRecord) -> list[Notice]:
-    """The model's own, or else those that its scores call for: models of format 1 were not checked so."""
+    """Return the model's leakage notices. A model of format 1 was never checked, so check it now."""
     details = get_model(resources.db, record.id)
     if notices := [notice for notice in details.notices if notice.code == LEAKAGE]:
         return notices
@@ -93,23 +94,27 @@ def _used_features(model: Model) -> list[str]:
 
 
 def _leaf_notices(model: Model) -> list[Notice]:
-    """A forest averages its leaves, so only a lone tree's sizes matter."""
+    """Return notices of a model with no split, or of a single tree with tiny leaves.
+
+    A forest averages its leaves, so their sizes don't matter.
+    """
     trees = model.trees
     if trees.n_nodes == trees.n_trees:
         message = "The model has no split, so every applicant gets the same outcome, and no reasons."
         return [Notice("no_split", "model_id", f"{message} Train it with less pruning or other features.")]
     sizes = trees.samples[trees.n_children == 0]
-    if trees.n_trees > 1 or sizes.min() >= _TINY_LEAF:
+    if trees.n_trees > 1 or sizes.min() >= _MIN_LEAF_ROWS:
         return []
     message = (
-        f"{np.count_nonzero(sizes < _TINY_LEAF):,} of the tree's {len(sizes):,} leaves hold fewer than "
-        f"{_TINY_LEAF} training rows, the smallest {sizes.min()}. Their bad rates are uncertain. "
+        f"{np.count_nonzero(sizes < _MIN_LEAF_ROWS):,} of the tree's {len(sizes):,} leaves hold fewer than "
+        f"{_MIN_LEAF_ROWS} training rows, the smallest {sizes.min()}. Their bad rates are uncertain. "
         "Train with a larger `min_samples_leaf` or `min_cases`."
     )
     return [Notice("tiny_leaves", "model_id", message)]
 
 
 def _average_notices(assessor: Assessor) -> list[Notice]:
+    """Return a notice if the average applicant is probably bad, or would not be approved."""
     average = assessor.average_probability
     notices = []
     if average > _SUSPECT_BAD_RATE:

@@ -1,0 +1,4 @@
+"""Erasure of decisions by id, reference or date.
+
+`service` deletes from the decision log, and has `previews.erasure` remove the same applicants from previews.
+"""

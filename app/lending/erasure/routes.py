@@ -1,3 +1,5 @@
+"""The API that erases decisions."""
+
 from app.auth.scopes import Scope
 from app.errors import NotFound
 from app.http.routing import Shared, guarded_router, operation
@@ -17,5 +19,5 @@ def erase_decision(decision_id: str, resources: Shared) -> None:
 
 @router.post("/erase", summary="Erase decisions by date or reference", **operation(Scope.ADMIN, NotFound))
 def erase_decisions(body: ErasureRequest, resources: Shared) -> Erasure:
-    """It can't be undone, so try it with `dry_run` first. If it is cut short, send it again."""
+    """Erasure can't be undone, so try it with `dry_run` first. If the call is cut short, send it again."""
     return service.erase_matching(resources, body)

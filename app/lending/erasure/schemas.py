@@ -1,3 +1,5 @@
+"""The request and the response of an erasure."""
+
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
@@ -20,10 +22,11 @@ class ErasureRequest(RequestBody):
     model_config = ConfigDict(json_schema_extra={"examples": [{"before": "2015-01-01", "dry_run": True}]})
 
     before: Moment | None = None
-    """Erase what was decided before this moment, which must have passed. By default it is in UTC."""
+    """Erase the decisions made before this time, which must have passed. By default it is in UTC."""
     reference: Identifier | None = None
+    """Erase the decisions with this reference."""
     deployment: Name | None = None
-    """Only within this deployment."""
+    """Erase only the decisions of this deployment."""
     dry_run: StrictBool = False
     """Count what would be erased, and erase nothing."""
 
@@ -47,6 +50,6 @@ class ErasureRequest(RequestBody):
 class Erasure(ResponseBody):
     dry_run: bool
     matched: int
-    """How many decisions the request covers."""
+    """The number of decisions that the request covers."""
     erased: int
-    """How many decisions are gone: 0 in a dry run."""
+    """The number of decisions that were erased, which is 0 in a dry run."""

@@ -1,4 +1,4 @@
-"""Remove decisions for good, with all that was derived from them."""
+"""The permanent removal of decisions, and of all that was derived from them."""
 
 import time
 
@@ -14,19 +14,20 @@ from app.lending.deployments.service import get_deployment
 from app.lending.erasure.schemas import Erasure, ErasureRequest
 from app.lending.previews import erasure as previews
 
-_BATCH_ROWS = 500
+_ROWS_PER_BATCH = 500
 # SQLite's writers don't queue: without a pause between batches, a new decision might never get its turn.
 _PAUSE_SECONDS = 0.03
 
 
 def erase_decision(resources: Resources, decision_id: str) -> None:
+    """Erase one decision, or raise a 404."""
     with resources.db.read() as session:
         find(session, DecisionRecord, decision_id)
     _erase(resources, [DecisionRecord.id == decision_id])
 
 
 def erase_matching(resources: Resources, request: ErasureRequest) -> Erasure:
-    """Erase the decisions that match, or only count them. What is decided meanwhile is kept."""
+    """Erase the decisions that match, or only count them. Decisions that are made meanwhile are kept."""
     if request.deployment:
         get_deployment(resources.db, request.deployment)  # a misspelt name must not pass for an erasure
     until = min(request.before or now(), now())
@@ -63,7 +64,7 @@ def _any_match(resources: Resources, conditions: Conditions) -> bool:
 
 
 def _erase_batch(resources: Resources, conditions: Conditions) -> int:
-    batch = select(DecisionRecord.id).where(*conditions).order_by(DecisionRecord.id).limit(_BATCH_ROWS)
+    batch = select(DecisionRecord.id).where(*conditions).order_by(DecisionRecord.id).limit(_ROWS_PER_BATCH)
     erasure = delete(DecisionRecord).where(DecisionRecord.id.in_(batch))
     with resources.db.write() as session:
         erased = (

@@ -1,1 +1,7 @@
-"""How a deployment fares: its volume, its drift, and how its loans were repaid."""
+"""Monitoring of a deployment: its volume, its drift, and how its loans were repaid.
+
+- `routes`, `schemas`, `service`: the API, and the assembly of the report.
+- `reference`: what decisions are compared with, from `baselines` (features) and `scores`.
+- `drift`, `notices`: the population stability of features and scores, and the notices about it.
+- `repayments`, `performance`: reported loan outcomes, and predicted against observed bad rates.
+"""

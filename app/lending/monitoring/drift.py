@@ -1,4 +1,4 @@
-"""How far the applicants have moved from the training rows. Only counts are held, whatever their number."""
+"""Drift of the applicants from the training rows. Only bin counts are held in memory."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
@@ -17,7 +17,7 @@ from app.lending.decisions.snapshots import read_snapshots
 from app.lending.decisions.tables import DecisionRecord
 from app.lending.monitoring.reference import Reference
 from app.lending.monitoring.schemas import (
-    FEWEST_DECISIONS,
+    MIN_DECISIONS,
     Drift,
     FeatureStability,
     Stability,
@@ -26,17 +26,17 @@ from app.lending.monitoring.schemas import (
 )
 
 Decisions = Sequence[Sequence[Any]]
-"""Each starts with its raw probability and its snapshot."""
+"""Rows that each start with a decision's raw probability and its snapshot."""
 
 _MODERATE, _MAJOR = 0.10, 0.25
 # Shared among all tests of a report. It is half of the 1% that is promised, as the G-test is approximate.
-_FALSE_ALARMS = 0.005
-_CHUNK_CELLS = 1 << 18
+_FALSE_ALARM_RATE = 0.005
+_CELLS_PER_CHUNK = 1 << 18
 # Repeated applicants are looked for among this many of the latest decisions.
 _LATEST_ROWS = 2000
 
 
-class _Tally:
+class _BinCounts:
     """The counts of some decisions in each baseline's bins."""
 
     def __init__(self, reference: Reference) -> None:
@@ -68,7 +68,7 @@ class _Tally:
 
 def read_drift(db: Database, conditions: Conditions, reference: Reference, n_recent: int) -> Drift:
     """Return the drift of the recorded decisions that meet `conditions`."""
-    record, size = DecisionRecord, _CHUNK_CELLS // (len(reference.features) + 16)
+    record, size = DecisionRecord, _CELLS_PER_CHUNK // (len(reference.features) + 16)
     query = select(record.raw_probability, record.features, record.id, record.format).where(*conditions)
     latest_first = query.add_columns(record.reference_digest).order_by(record.id.desc())
     with db.connect() as connection:
@@ -82,22 +82,22 @@ def measure_drift(
 ) -> Drift:
     """Return the drift of all the decisions and, if there are more than `n_recent`, of that many alone.
 
-    Those of `latest` are the newest first, and each ends with its reference's digest.
+    `latest` is ordered newest first, and each of its rows ends with the digest of the decision's reference.
     """
-    tally, recent = _Tally(reference), _Tally(reference)
+    totals, recent = _BinCounts(reference), _BinCounts(reference)
     recent.add(latest[:n_recent])
-    tally.add(latest)
+    totals.add(latest)
     for chunk in older:
-        tally.add(chunk)
-    has_recent = tally.n_rows > n_recent
-    level = _FALSE_ALARMS / (len(reference.features) + 1) / (1 + has_recent)
+        totals.add(chunk)
+    has_recent = totals.n_rows > n_recent
+    alpha = _FALSE_ALARM_RATE / (len(reference.features) + 1) / (1 + has_recent)
 
-    def judge(counted: _Tally, sample: Decisions) -> WindowDrift:
+    def evaluate(counted: _BinCounts, sample: Decisions) -> WindowDrift:
         effect = reference.design_effect([each[1] for each in sample], (each[-1] for each in sample))
-        return _judge_window(reference, counted, effect, level)
+        return _evaluate_window(reference, counted, effect, alpha)
 
-    whole = judge(tally, latest)
-    windows = [whole, judge(recent, latest[:n_recent])] if has_recent else [whole]
+    whole = evaluate(totals, latest)
+    windows = [whole, evaluate(recent, latest[:n_recent])] if has_recent else [whole]
     ranked = dict(
         sorted(
             whole.features.items(),
@@ -113,11 +113,13 @@ def measure_drift(
     )
 
 
-def _judge_window(reference: Reference, tally: _Tally, design_effect: float, level: float) -> WindowDrift:
-    missing, unseen = ratio(tally.missing, tally.n_rows), ratio(tally.unseen, tally.n_rows)
+def _evaluate_window(
+    reference: Reference, totals: _BinCounts, design_effect: float, alpha: float
+) -> WindowDrift:
+    missing, unseen = ratio(totals.missing, totals.n_rows), ratio(totals.unseen, totals.n_rows)
     features, score = {}, None
-    for place, feature in enumerate(reference.features):
-        baseline, counts = reference.baselines[place], tally.by_feature[place]
+    for index, feature in enumerate(reference.features):
+        baseline, counts = reference.baselines[index], totals.by_feature[index]
         after = Histogram.of_counts(counts, design_effect)
         before = baseline.expected(new_share=after.shares[-2])
         minority = compare_minorities(before, after, is_ordered=baseline.categories is None)
@@ -127,17 +129,17 @@ def _judge_window(reference: Reference, tally: _Tally, design_effect: float, lev
             else _name_categories(baseline, feature.categories)
         )
         features[feature.name] = FeatureStability(
-            **dict(_stability(before, after, counts, names, level, minority)),
-            missing_rate=missing[place],
-            unseen_rate=unseen[place],
+            **dict(_stability(before, after, counts, names, alpha, minority)),
+            missing_rate=missing[index],
+            unseen_rate=unseen[index],
         )
     if scores := reference.scores:
-        after = Histogram.of_counts(tally.by_score, design_effect)
-        before = scores.expected(after.shares, tally.n_training_rows / (tally.n_rows or 1))
+        after = Histogram.of_counts(totals.by_score, design_effect)
+        before = scores.expected(after.shares, totals.n_training_rows / (totals.n_rows or 1))
         names = _name_ranges(scores.baseline.edges, scores.highest, "{:.4g}".format)
-        score = _stability(before, after, tally.by_score, names, level)
+        score = _stability(before, after, totals.by_score, names, alpha)
     ranked = sorted(features.items(), key=lambda entry: entry[1].severity, reverse=True)
-    return WindowDrift(decisions=tally.n_rows, score=score, features=dict(ranked))
+    return WindowDrift(decisions=totals.n_rows, score=score, features=dict(ranked))
 
 
 def _stability(
@@ -145,16 +147,17 @@ def _stability(
     after: Histogram,
     counts: Counts,
     names: list[str],
-    level: float,
-    minority: Shift | None = None,
+    alpha: float,
+    minority: Difference | None = None,
 ) -> Stability:
-    whole = compare_histograms(before, after) if counts.any() else None
+    """Return the PSI and status of one feature or of the score, tested at the significance level `alpha`."""
+    whole = compare(before, after) if counts.any() else None
     status: Status = "too_few"
     minority_psi = None
-    if whole and counts.sum() >= FEWEST_DECISIONS:
-        status = _status(whole, level / 2 if minority else level)
+    if whole and counts.sum() >= MIN_DECISIONS:
+        status = _status(whole, alpha / 2 if minority else alpha)
         # A minority that is too small to judge leaves the status of the whole as it is.
-        if minority and (own := _status(minority, level / 2)) in ("moderate", "major"):
+        if minority and (own := _status(minority, alpha / 2)) in ("moderate", "major"):
             status, minority_psi = max(status, own, key=get_args(Status).index), minority.psi
     return Stability(
         psi=whole.psi if whole else None,
@@ -166,11 +169,11 @@ def _stability(
     )
 
 
-def _status(difference: Shift, level: float) -> Status:
-    """Small samples have a large PSI by chance alone, so a shift must pass a test too."""
+def _status(difference: Difference, alpha: float) -> Status:
+    """Return the status of a shift. A small sample can have a large PSI, so it must be significant too."""
     if difference.psi < _MODERATE:
         return "stable"
-    if difference.p_value >= level:
+    if difference.p_value >= alpha:
         return "too_few"
     return "moderate" if difference.psi < _MAJOR else "major"
 
@@ -183,6 +186,7 @@ def _name_categories(baseline: Baseline, names: Sequence[str]) -> list[str]:
 
 
 def _name_ranges(edges: Sequence[float], highest: float | None, show: Callable[[float], object]) -> list[str]:
+    """Return a label for each bin of a numeric feature, apart from that of missing values."""
     if not edges:
         return ["present"]
     # The edges that end a bin with a value, each with that value.

@@ -1,4 +1,4 @@
-"""Predicted against observed, for loans whose repayment is known. The database does the sorting."""
+"""Predicted against observed bad rates, for loans whose repayment is known. The database does the sorting."""
 
 import math
 from typing import Any
@@ -14,11 +14,11 @@ from app.lending.decisions.tables import DecisionRecord
 from app.lending.monitoring.schemas import BadRate, LeafRate, Realised, ScoreBand
 from app.models.model import Model
 
-_BANDS = 10
-_ENOUGH_OF_EACH = 20
-_FALSE_ALARMS = 0.01
+_N_BANDS = 10
+_ENOUGH_LOANS_PER_CLASS = 20
+_FALSE_ALARM_RATE = 0.01
 # With enough loans any gap is significant, but one within this ratio is of no account.
-_FAIR_RATIO = 1.2
+_TOLERATED_RATIO = 1.2
 
 _LOANS = func.count()
 _BAD = func.sum(cast(DecisionRecord.went_bad, Integer))
@@ -30,7 +30,7 @@ def measure_performance(
     """Return the figures of the reported loans, if any. `n_approved` counts unreported approvals too."""
     known = [*conditions, DecisionRecord.went_bad.is_not(None)]
     bands, pairs_won, widest_gaps, pairs_expected, n_unreported = [], 0.0, 0.0, 0.0, n_approved
-    for band in session.execute(_by_band(_ladder(known))):
+    for band in session.execute(_by_band(_cumulative_counts(known))):
         rate = _bad_rate(int(band.loans), int(band.bad), band.expected)
         bands.append(
             ScoreBand(**dict(rate), lowest_probability=band.lowest, highest_probability=band.highest)
@@ -54,8 +54,9 @@ def measure_performance(
 
 
 def performance_notices(realised: Realised) -> list[Notice]:
+    """Return the notices about too few outcomes, and about a bad rate that is not as predicted."""
     notices, good = [], realised.loans - realised.bad
-    if min(realised.bad, good) < _ENOUGH_OF_EACH:
+    if min(realised.bad, good) < _ENOUGH_LOANS_PER_CLASS:
         message = f"With {realised.bad:,} bad and {good:,} good loans reported, AUC and KS are mostly chance."
         notices.append(Notice("few_outcomes", "performance", message))
     return notices + _bad_rate_notices(realised)
@@ -64,8 +65,8 @@ def performance_notices(realised: Realised) -> list[Notice]:
 def _bad_rate_notices(realised: Realised) -> list[Notice]:
     """Return a notice if the observed bad rate is far from the predicted one.
 
-    Defaults are known long before repayments, and may be all that is reported. So a high rate is laid to the
-    model only if it would stay high with every unreported loan repaid.
+    Defaults are known long before repayments, and may be all that is reported. So a high rate is blamed on
+    the model only if it would stay high with every unreported loan repaid.
     """
     bad, loans, granted = realised.bad, realised.loans, realised.loans + realised.unreported
     predicted = min(max(realised.predicted, MIN_PROBABILITY), 1 - MIN_PROBABILITY)
@@ -81,8 +82,8 @@ def _bad_rate_notices(realised: Realised) -> list[Notice]:
     return [Notice("outcomes_incomplete", "performance", message)]
 
 
-def _ladder(known: Conditions) -> Subquery:
-    """A rung for each distinct probability, with running totals up to it and the grand totals."""
+def _cumulative_counts(known: Conditions) -> Subquery:
+    """Return a row for each distinct probability, with the running totals up to it and the grand totals."""
     probability = DecisionRecord.probability
     bad, good = cast(_BAD, Double), cast(_LOANS - _BAD, Double)
     columns = {
@@ -101,26 +102,29 @@ def _ladder(known: Conditions) -> Subquery:
     return select(probability, *labelled).where(*known).group_by(probability).subquery()
 
 
-def _by_band(ladder: Subquery) -> Select[*tuple[Any, ...]]:
-    """Each band's part of the AUC and of KS comes with it, in pairs of a bad and a good loan."""
-    rung = ladder.c
-    loans = rung.bad + rung.good
-    middle = rung.bad_so_far + rung.good_so_far - loans / 2
-    band = func.floor(_BANDS * middle / (rung.all_bad + rung.all_good)).label("band")
+def _by_band(cumulative: Subquery) -> Select[*tuple[Any, ...]]:
+    """Return the query for the score bands, with each band's part of the AUC and of the KS statistic.
+
+    Those parts are counted in pairs of a bad and a good loan.
+    """
+    step = cumulative.c
+    loans = step.bad + step.good
+    middle = step.bad_so_far + step.good_so_far - loans / 2
+    band = func.floor(_N_BANDS * middle / (step.all_bad + step.all_good)).label("band")
     return (
         select(
             band,
             func.sum(loans).label("loans"),
-            func.sum(rung.bad).label("bad"),
-            func.sum(loans * rung.probability).label("expected"),
-            func.min(rung.probability).label("lowest"),
-            func.max(rung.probability).label("highest"),
-            func.sum(rung.bad * (rung.good_so_far - rung.good / 2)).label("pairs_won"),
+            func.sum(step.bad).label("bad"),
+            func.sum(loans * step.probability).label("expected"),
+            func.min(step.probability).label("lowest"),
+            func.max(step.probability).label("highest"),
+            func.sum(step.bad * (step.good_so_far - step.good / 2)).label("pairs_won"),
             func.sum(
-                loans * rung.probability * (rung.expected_good_so_far - loans * (1 - rung.probability) / 2)
+                loans * step.probability * (step.expected_good_so_far - loans * (1 - step.probability) / 2)
             ).label("pairs_expected"),
-            func.sum(rung.approved).label("approved"),
-            func.max(func.abs(rung.bad_so_far * rung.all_good - rung.good_so_far * rung.all_bad)).label(
+            func.sum(step.approved).label("approved"),
+            func.max(func.abs(step.bad_so_far * step.all_good - step.good_so_far * step.all_bad)).label(
                 "widest_gap"
             ),
         )
@@ -141,26 +145,29 @@ def _by_leaf(session: Session, known: Conditions, model: Model) -> list[LeafRate
 
 
 def _bad_rate(loans: int, bad: int, expected: float) -> BadRate:
-    square = Z_CRITICAL**2
-    centre = (bad + square / 2) / (loans + square)
-    reach = Z_CRITICAL * math.sqrt(bad * (loans - bad) / loans + square / 4) / (loans + square)
+    """Return the predicted and the observed bad rate, with the latter's 95% Wilson interval."""
+    z_squared = NORMAL_REACH**2
+    centre = (bad + z_squared / 2) / (loans + z_squared)
+    half_width = NORMAL_REACH * math.sqrt(bad * (loans - bad) / loans + z_squared / 4) / (loans + z_squared)
     return BadRate(
         loans=loans,
         bad=bad,
         predicted=expected / loans,
         observed=bad / loans,
-        low=centre - reach if bad else 0.0,
-        high=centre + reach if bad < loans else 1.0,
+        low=centre - half_width if bad else 0.0,
+        high=centre + half_width if bad < loans else 1.0,
     )
 
 
 def _is_above(bad: int, loans: int, predicted: float) -> bool:
     """Return whether so many bad loans are clearly more than `predicted` allows."""
     return (
-        bad > loans * predicted * _FAIR_RATIO and binomial_p_value(bad, loans, predicted) < _FALSE_ALARMS / 2
+        bad > loans * predicted * _TOLERATED_RATIO
+        and binomial_tail(bad, loans, predicted) < _FALSE_ALARM_RATE / 2
     )
 
 
 def _is_below(bad: int, loans: int, predicted: float) -> bool:
-    is_far = bad < loans * predicted / _FAIR_RATIO
-    return is_far and binomial_p_value(loans - bad, loans, 1 - predicted) < _FALSE_ALARMS / 2
+    """Return whether so many bad loans are clearly fewer than `predicted` allows."""
+    is_far = bad < loans * predicted / _TOLERATED_RATIO
+    return is_far and binomial_tail(loans - bad, loans, 1 - predicted) < _FALSE_ALARM_RATE / 2

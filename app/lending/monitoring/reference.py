@@ -24,11 +24,13 @@ _RARE_MATCH = 0.1
 
 
 class Reference(NamedTuple):
+    """The baselines of a model's features and scores."""
+
     features: Sequence[Feature]
     baselines: Sequence[Baseline]
     scores: ScoreReference | None
     coincidence: float
-    """About the chance that two applicants have the same features."""
+    """The approximate chance that two different applicants have the same features."""
     ignores_weights: bool
     """Whether the model has row weights that its baselines lack, as in version 0.1.0."""
 

@@ -1,4 +1,4 @@
-"""Record how loans turned out."""
+"""Reports of how loans turned out, and the decisions that they belong to."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,14 +17,14 @@ _MAX_LISTED = 10
 
 
 class _Match(NamedTuple):
-    """A decision that has all that a report names."""
+    """A decision that has the id and the reference that a report names."""
 
     id: str
     outcome: str
 
 
 def record_repayments(db: Database, name: str, repayments: Sequence[Repayment]) -> int:
-    """All of them or none. A later report replaces an earlier one."""
+    """Store all the reports or none, and return how many decisions they cover. A later report wins."""
     with db.read() as session:
         find_version(session, name)
         went_bad = _by_decision(repayments, _find_decisions(session, name, repayments))
@@ -38,7 +38,7 @@ def record_repayments(db: Database, name: str, repayments: Sequence[Repayment]) 
 
 
 def _find_decisions(session: Session, name: str, repayments: Sequence[Repayment]) -> list[list[_Match]]:
-    """For each report, the deployment's decisions that have all that it names, oldest first."""
+    """Return, for each report, the deployment's decisions that match it, oldest first."""
     keys = [
         (each.decision_id, index_digest(each.reference) if each.reference else None) for each in repayments
     ]
@@ -61,7 +61,7 @@ def _find_decisions(session: Session, name: str, repayments: Sequence[Repayment]
 
 
 def _granted(matches: Sequence[_Match]) -> Sequence[_Match]:
-    """Those on which a loan may have been granted: the approvals, else the referrals, else the declines."""
+    """Return the decisions that may have granted a loan: the approvals, else the referrals, else all."""
     for outcome in ("approve", "refer"):
         if granted := [match for match in matches if match.outcome == outcome]:
             return granted
@@ -71,6 +71,7 @@ def _granted(matches: Sequence[_Match]) -> Sequence[_Match]:
 def _by_decision(
     repayments: Sequence[Repayment], found: Sequence[Sequence[_Match]]
 ) -> dict[str, bool | None]:
+    """Return `went_bad` by decision id. Raise a 422 unless each report matches exactly one decision."""
     went_bad: dict[str, bool | None] = {}
     faults = []
     for row, (repayment, matches) in enumerate(zip(repayments, found, strict=True)):

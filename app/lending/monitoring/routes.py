@@ -1,3 +1,5 @@
+"""The API of repayments and monitoring."""
+
 from typing import Annotated
 
 from fastapi import Query, Request
@@ -17,7 +19,7 @@ router = guarded_router("/v1/deployments/{name}", "Monitoring")
 
 @router.post("/outcomes", summary="Report how loans were repaid", **operation(Scope.TRAIN, NotFound))
 def report_outcomes(name: str, body: Repayments, resources: Shared) -> Recorded:
-    """All are recorded or none. A later report on a decision replaces an earlier one."""
+    """Records all the reports or none. A later report on a decision replaces an earlier one."""
     return Recorded(recorded=record_repayments(resources.db, name, body.outcomes))
 
 
@@ -27,7 +29,7 @@ def report_outcomes(name: str, body: Repayments, resources: Shared) -> Recorded:
 async def get_monitoring(
     name: str, query: Annotated[MonitoringQuery, Query()], request: Request, resources: Shared
 ) -> Monitoring:
-    """Over the decisions made in the window; by default, all of them."""
+    """Covers the decisions that were made from `since` to `until`, and by default all of them."""
     version = await run_in_threadpool(get_version, resources.db, name, query.version)
     model = await get_services(request).models.get(version.model_id)
     return await run_in_threadpool(monitor, resources, query, version, model)

@@ -1,3 +1,5 @@
+"""The requests and responses of repayments and monitoring."""
+
 from datetime import date, datetime
 from typing import Any, Literal, Self
 
@@ -9,8 +11,8 @@ from app.lending.deployments.schemas import VersionNumber
 from app.lending.policy.schemas import Identifier, Outcome
 from app.schemas import Name, RequestBody, ResponseBody
 
-MOST_REPAYMENTS = 10_000
-FEWEST_DECISIONS = 100
+MAX_REPAYMENTS = 10_000
+MIN_DECISIONS = 100
 RECENT_DECISIONS = 300
 
 Status = Literal["too_few", "stable", "moderate", "major"]
@@ -19,8 +21,11 @@ Status = Literal["too_few", "stable", "moderate", "major"]
 class Repayment(RequestBody):
     decision_id: Name | None = None
     reference: Identifier | None = None
-    """Without `decision_id`, it stands for the one approval with this reference, or else the one referral, or
-    else the one decline."""
+    """Your own id of the application.
+
+    Without `decision_id`, it stands for the one approval with this reference, or else the one referral, or
+    else the one decline.
+    """
     went_bad: bool | None
     """Whether the loan turned out to be of the bad class. Null withdraws an earlier report."""
 
@@ -32,13 +37,13 @@ class Repayment(RequestBody):
 
 
 class Repayments(RequestBody):
-    """The list, or one repayment alone, may also be the whole body."""
+    """Reports of how loans turned out. The body may also be the bare list, or a single report."""
 
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"outcomes": [{"reference": "A-1001", "went_bad": False}]}]}
     )
 
-    outcomes: list[Repayment] = Field(max_length=MOST_REPAYMENTS)
+    outcomes: list[Repayment] = Field(max_length=MAX_REPAYMENTS)
 
     @model_validator(mode="before")
     @classmethod
@@ -54,8 +59,8 @@ class Recorded(ResponseBody):
 
 class MonitoringQuery(Window):
     version: VersionNumber | None = None
-    """Only this version's decisions. By default, those of all versions with the active one's model."""
-    recent: int = Field(RECENT_DECISIONS, ge=FEWEST_DECISIONS, le=5000)
+    """The only version to cover. By default, all versions with the active one's model are covered."""
+    recent: int = Field(RECENT_DECISIONS, ge=MIN_DECISIONS, le=5000)
     """How many of the latest decisions `drift.recent` covers."""
 
 
@@ -66,19 +71,22 @@ class Volume(ResponseBody):
 
 class Day(Volume):
     day: date
-    """In UTC."""
+    """The date, in UTC."""
 
 
 class Stability(ResponseBody):
-    psi: float | None
-    minority_psi: float | None
-    """Of a column that is mostly blank or one value: the PSI among its other values, if they shifted."""
-    status: Status
-    """`moderate` from a PSI of 0.10 and `major` from 0.25; `too_few` if chance could explain the PSI."""
-    expected: list[float]
-    """Each bin's share of the training population. The last holds missing values, even if filled.
+    """How far one feature, or the score, has shifted from training."""
 
-    For categories, the one before it holds those that training never saw.
+    psi: float | None
+    """The population stability index, or null if there are no decisions."""
+    minority_psi: float | None
+    """The PSI among the other values of a column that is mostly missing or one value, if they shifted."""
+    status: Status
+    """A shift is `moderate` from a PSI of 0.10, `major` from 0.25, and `too_few` if it could be chance."""
+    expected: list[float]
+    """Each bin's share of the training population. The last bin holds missing values, even if imputed.
+
+    For a categorical feature, the bin before it holds the categories that training never saw.
     """
     observed: list[float | None]
     bins: list[str]
@@ -103,21 +111,22 @@ class Stability(ResponseBody):
 
 class FeatureStability(Stability):
     missing_rate: float | None
-    """Of values that came blank, or that `prepare` takes as missing; even if it fills them in."""
+    """The share of values that were missing, or that `prepare` takes as missing, even if imputed."""
     unseen_rate: float | None
+    """The share of values that were categories which training never saw."""
 
 
 class WindowDrift(ResponseBody):
     decisions: int
     score: Stability | None
-    """Of `raw_probability`, against the model's scores of rows that it never saw. Null if it has none."""
+    """The drift of `raw_probability` from the model's out-of-sample scores, or null if it has none."""
     features: dict[str, FeatureStability]
-    """The most shifted first. In `drift` itself, a shift in the recent decisions counts too."""
+    """The features, the most shifted first. In `drift` itself, a recent shift counts for the order too."""
 
 
 class Drift(WindowDrift):
     recent: WindowDrift | None
-    """Of the latest decisions alone, which older ones would hide. Null if those are all there are."""
+    """The drift of the latest decisions alone, or null if there are no older ones to hide it."""
 
 
 class BadRate(ResponseBody):
@@ -127,8 +136,9 @@ class BadRate(ResponseBody):
     """The mean `probability` that the loans were given."""
     observed: float
     low: float
+    """The lower end of the 95% Wilson interval of `observed`."""
     high: float
-    """With `low`, the 95% Wilson interval of `observed`."""
+    """The upper end of that interval."""
 
 
 class ScoreBand(BadRate):
@@ -143,15 +153,15 @@ class LeafRate(BadRate):
 
 class Realised(BadRate):
     unreported: int
-    """Approved loans with no outcome yet. No other figure covers them."""
+    """The number of approved loans with no outcome yet. No other figure covers them."""
     auc: float | None
     expected_auc: float | None
     """What `auc` would be on these same loans if their probabilities were right."""
     ks: float | None
     bands: list[ScoreBand]
-    """Up to ten of about equal size, the safest first."""
+    """Up to ten score bands of about equal size, the safest first."""
     leaves: list[LeafRate] | None
-    """For a single tree."""
+    """The rates by leaf, if the model is a single tree."""
 
 
 class Monitoring(Volume):
@@ -159,11 +169,11 @@ class Monitoring(Volume):
     since: datetime | None
     until: datetime | None
     days: list[Day]
-    """Like `decisions` and `outcomes`, over all versions unless one was asked for."""
+    """The volume by day. Like `decisions` and `outcomes`, it covers all versions unless one is named."""
     model_id: str
     versions: list[int]
-    """Those that `drift` and `performance` cover."""
+    """The versions that `drift` and `performance` cover."""
     drift: Drift
     performance: Realised | None
-    """Of the loans whose repayment is reported. Null if there are none."""
+    """The figures of the loans whose repayment is reported, or null if there are none."""
     notices: list[Notice]

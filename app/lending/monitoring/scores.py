@@ -1,4 +1,4 @@
-"""How the scores of unchanged applicants would be distributed."""
+"""The distribution that scores would have if the applicants had not changed."""
 
 from collections.abc import Mapping
 
@@ -18,10 +18,11 @@ _N_MIXTURES = 21
 
 
 class ScoreReference:
-    """Trees are surer of rows that they were trained on, which would pass for drift.
+    """The baseline of a model's scores.
 
-    New applicants are therefore compared with held-out scores, and those who are training rows, as in a
-    trial run, with the training rows' own.
+    Trees give more extreme scores to their training rows, which would look like drift. New applicants are
+    therefore compared with out-of-sample scores. Applicants who are training rows, as in a trial run, are
+    compared with the training scores.
     """
 
     def __init__(
@@ -32,7 +33,7 @@ class ScoreReference:
         training_scores: FloatArray,
         training_rows: RowHashes,
     ) -> None:
-        """`held_out` has at least one basis. The first is used."""
+        """Bin the first set of scores in `held_out`, which must not be empty."""
         (basis, rows), bad = next(iter(held_out.items())), model.classes.index(bad_class)
         scores, trained_on = rows.scores[:, bad], training_scores[:, bad]
         # The folds' trees have other leaves, and so other scores, than the served ones.
@@ -58,8 +59,8 @@ class ScoreReference:
         """Return how many of the rows have the features of a training row."""
         known, is_known = self._training_rows, np.zeros(len(matrix), np.bool_)
         for label in range(self._n_classes):
-            prints = hash_rows(matrix.T, np.full(len(matrix), float(label)))
-            is_known |= known.take(np.searchsorted(known, prints), mode="clip") == prints
+            hashes = fingerprint(matrix.T, np.full(len(matrix), float(label)))
+            is_known |= known.take(np.searchsorted(known, hashes), mode="clip") == hashes
         return int(is_known.sum())
 
     def expected(self, observed: FloatArray, training_share: float) -> Histogram:

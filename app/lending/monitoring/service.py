@@ -1,4 +1,4 @@
-"""Put together the report on a deployment's decisions in a time window."""
+"""The monitoring report on a deployment's decisions in a time window."""
 
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -32,6 +32,7 @@ class _Counts(NamedTuple):
 
 
 def monitor(resources: Resources, query: MonitoringQuery, version: Version, model: Model) -> Monitoring:
+    """Return the volume, the drift and the realised performance of the decisions that `query` covers."""
     window = matching(Search(deployment=version.name, since=query.since, until=query.until))
     # In this order, our connection is given back before we wait for a thread that needs its own.
     with ThreadPoolExecutor(1) as background, resources.db.read() as session:
@@ -64,7 +65,7 @@ def monitor(resources: Resources, query: MonitoringQuery, version: Version, mode
 
 
 def _comparable_versions(session: Session, version: Version, alone: bool) -> dict[str, int]:
-    """Numbers by id, of the versions whose raw probabilities mean the same as this one's."""
+    """Return the numbers, by id, of the versions whose raw probabilities mean the same as this one's."""
     records = session.scalars(
         select(VersionRecord).filter_by(deployment=version.name, model_id=version.model_id)
     )

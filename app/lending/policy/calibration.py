@@ -1,4 +1,4 @@
-"""Choose and fit a version's calibration, on scores of rows that the trees never saw."""
+"""The choice and the fit of a version's calibration, on out-of-sample scores."""
 
 import math
 from collections.abc import Callable
@@ -16,22 +16,24 @@ from app.models.reference_data import EvaluationSet, ScoredRows, load_scores
 from app.models.signature import ModelSignature
 from app.models.tables import ModelRecord
 
-_LEAST_OF_EACH = 10
-_ENOUGH_OF_EACH = 50
+_MIN_ROWS_PER_CLASS = 10
+_ENOUGH_ROWS_PER_CLASS = 50
 HOW_TO_GET_SCORES = "Train the model again, with a larger `holdout` or with `cross_validation`."
 
 
 class Sample(NamedTuple):
+    """A model's out-of-sample scores, with the true class of each row."""
+
     basis: EvaluationSet
     raw: FloatArray
     """The model's probability of the bad class."""
-    is_bad: BoolArray
-    weights: FloatArray
-    """How much of the population each row stands for."""
-    is_unusual: BoolArray | None
-    """Whether each row has an unusual input. None if the model was stored without that."""
+    is_bad: Flags
+    weights: Floats
+    """The weight of each row in the population."""
+    is_unusual: Flags | None
+    """Whether each row has an unusual input, or None if the model was stored without that."""
     n_rarer: int
-    """How many independent rows the rarer of bad and good has."""
+    """The number of independent rows in the smaller of the bad and the good class."""
 
     @classmethod
     def of(cls, basis: EvaluationSet, rows: ScoredRows, bad: int) -> Self:
@@ -47,9 +49,10 @@ class Sample(NamedTuple):
 def load_sample(
     storage: Storage, record: ModelRecord, signature: ModelSignature, bad_class: str
 ) -> Sample | None:
-    """The first of the model's out-of-sample scores that are enough, or else the most that it has.
+    """Return the model's first set of out-of-sample scores that is large enough, or else its largest.
 
-    A weighted model has none if its scores were stored without weights: they describe another population.
+    Return None for a weighted model whose scores were stored without weights: they describe another
+    population.
     """
     if unweighted_notices(record):
         return None
@@ -57,33 +60,38 @@ def load_sample(
     if not signature.has_unseen_holdout:
         scores.pop("holdout", None)
     samples = (Sample.of(basis, rows, bad) for basis, rows in scores.items())
-    return max(samples, key=lambda sample: min(sample.n_rarer, _ENOUGH_OF_EACH), default=None)
+    return max(samples, key=lambda sample: min(sample.n_rarer, _ENOUGH_ROWS_PER_CLASS), default=None)
 
 
 def calibrate(
     signature: ModelSignature, bad_class: str, method: CalibrationMethod, sample: Sample | None
 ) -> tuple[Calibration, list[Notice]]:
+    """Return the calibration for a requested method, and the notices about it.
+
+    Raise a 422 if the method needs a fit and `sample` is too small for one.
+    """
     shift = signature.probability_shift
     if method == "none" or (method == "auto" and not shift):
         warning = f"The probabilities are shifted by {shift}, so they are not bad rates. Set `calibration`."
         notices = [Notice("shifted_probabilities", "calibration", warning)] if shift else []
         return Calibration(method="none"), notices
-    if sample is not None and sample.n_rarer < _LEAST_OF_EACH:
+    if sample is not None and sample.n_rarer < _MIN_ROWS_PER_CLASS:
         sample = None
     if method == "auto" and sample is None and _can_divide_out(signature):
         calibration = _divide_out_class_weights(signature, bad_class)
     elif sample is None:
-        raise _no_sample(shift)
+        raise _no_sample_error(shift)
     else:
         calibration = _fit(method, sample)
-    notices = _doubts(sample, calibration) if sample and calibration.fitted_on else []
+    notices = _fit_notices(sample, calibration) if sample and calibration.fitted_on else []
     if method == "auto":
         message = f"The shift from {shift} is undone by the calibration {calibration.method!r}."
         notices.insert(0, Notice("calibrated", "calibration", message))
     return calibration, notices
 
 
-def as_function(calibration: Calibration) -> Callable[[FloatArray], FloatArray]:
+def as_function(calibration: Calibration) -> Callable[[Floats], Floats]:
+    """Return the function that maps raw probabilities to calibrated ones."""
     if calibration.line:
         return Platt(*calibration.line).apply
     if calibration.knots:
@@ -112,7 +120,7 @@ def _fit(method: CalibrationMethod, sample: Sample) -> Calibration:
     )
 
 
-def _doubts(sample: Sample, calibration: Calibration) -> list[Notice]:
+def _fit_notices(sample: Sample, calibration: Calibration) -> list[Notice]:
     notices = []
     if np.ptp(as_function(calibration)(np.array([0.0, 1.0]))) == 0:
         message = (
@@ -120,16 +128,16 @@ def _doubts(sample: Sample, calibration: Calibration) -> list[Notice]:
             "same probability and outcome, whatever their reasons say. Train a better model."
         )
         notices.append(Notice("flat_calibration", "calibration", message))
-    if sample.n_rarer < _ENOUGH_OF_EACH:
+    if sample.n_rarer < _ENOUGH_ROWS_PER_CLASS:
         message = f"The calibration rests on only {sample.n_rarer} rows of one class. {HOW_TO_GET_SCORES}"
         notices.append(Notice("few_calibration_rows", "calibration", message))
     return notices
 
 
-def _no_sample(shift: str | None) -> InvalidInput:
+def _no_sample_error(shift: str | None) -> InvalidInput:
     why = f"The model's probabilities are shifted by {shift}. " if shift else ""
     return InvalidInput.at(
         "calibration",
-        f"{why}Calibration needs at least {_LEAST_OF_EACH} bad and {_LEAST_OF_EACH} good rows that the trees "
-        f'never saw. {HOW_TO_GET_SCORES} Or set `calibration` to "none".',
+        f"{why}Calibration needs at least {_MIN_ROWS_PER_CLASS} bad and {_MIN_ROWS_PER_CLASS} good rows "
+        f'that the trees never saw. {HOW_TO_GET_SCORES} Or set `calibration` to "none".',
     )

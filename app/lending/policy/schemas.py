@@ -1,3 +1,5 @@
+"""A version's configuration, as requests give it and as it is stored."""
+
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
@@ -17,7 +19,7 @@ Outcome = Literal["approve", "refer", "decline"]
 CalibrationMethod = Literal["auto", "platt", "isotonic", "none"]
 OnUnusual = Literal["refer", "reject", "score"]
 Identifier = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
-"""A lender's own name for something. A whole number stands for its digits."""
+"""A lender's own id for something. An integer is taken as the text of its digits."""
 _Probability = Annotated[
     float,
     Field(strict=True, json_schema_extra={"minimum": 0, "maximum": 1}),
@@ -29,15 +31,17 @@ _Sentence = Annotated[
 
 
 class Policy(RequestBody):
-    """Cutoffs on the calibrated probability of the bad class. What lies between them is referred."""
+    """Cutoffs on the calibrated probability of the bad class. An applicant between them is referred."""
 
     approve_below: _Probability
-    """A probability of exactly this is not approved."""
+    """An applicant with a lower probability is approved. One with exactly this probability is not."""
     decline_from: _Probability
-    """A probability of exactly this is declined."""
+    """An applicant with this probability or a higher one is declined."""
     on_unusual: OnUnusual = "refer"
-    """For an input about which the model has next to no evidence: `refer` turns an approval into a referral,
-    `reject` answers 422, and `score` leaves the outcome to the cutoffs."""
+    """What happens to an application with an input that is unlike the training data.
+
+    `refer` turns an approval into a referral, `reject` answers 422, and `score` applies the cutoffs alone.
+    """
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -49,44 +53,51 @@ class Policy(RequestBody):
 
 
 class Points(RequestBody):
+    """The scale that turns a probability into a credit score."""
+
     score: float = Field(600, ge=-1e9, le=1e9)
+    """The score of an applicant whose odds are `at_odds`."""
     at_odds: float = Field(50, ge=1e-9, le=1e9)
     """The good:bad odds that get `score` points."""
     to_double_odds: float = Field(20, gt=0, le=1e9)
-    """How many more points stand for twice the odds."""
+    """The number of points by which the score rises when the odds double."""
 
 
 class Materiality(RequestBody):
-    """What a reason after the first must be worth to be given. It must meet both bars."""
+    """The two thresholds that every reason after the first must meet."""
 
     min_contribution: float = Field(0.005, ge=0, le=1, strict=True)
-    """In `raw_probability`: 0.005 is half a percentage point."""
+    """The smallest contribution to `raw_probability`: 0.005 is half a percentage point."""
     min_share: float = Field(0.05, ge=0, le=1, strict=True)
-    """As a share of the first reason's contribution."""
+    """The smallest contribution, as a share of the first reason's."""
 
 
 class ReasonCode(RequestBody):
+    """A reason that applicants can be given, and the features that it stands for."""
+
     code: Identifier
     text: _Sentence
-    """Used if the one of `features` that counted most against the applicant has a usable value."""
+    """The wording, if the feature that counted most against the applicant has a usable value."""
     missing_text: _Sentence | None = None
-    """Used if what counted most against the applicant, among `features`, is a missing value."""
+    """The wording, if the feature that counted most against the applicant is missing."""
     features: list[str] = Field(min_length=1)
 
 
 class Calibration(ResponseBody):
+    """The fitted curve from raw to calibrated probabilities."""
+
     method: Literal["platt", "isotonic", "prior", "none"]
-    """`prior` divides the class weights out of the odds."""
+    """The kind of curve. `prior` divides the class weights out of the odds."""
     fitted_on: EvaluationSet | None = None
     rows: int | None = None
     line: tuple[float, float] | None = None
-    """For `platt` and `prior`: the slope and the intercept, in log odds."""
+    """The slope and the intercept in log odds, for `platt` and `prior`."""
     knots: list[tuple[float, float]] | None = None
-    """For `isotonic`: pairs of a raw probability and a calibrated one, joined by straight lines."""
+    """Pairs of a raw and a calibrated probability, joined by straight lines, for `isotonic`."""
 
 
 class VersionConfig(ResponseBody):
-    """All that decides an applicant's answer."""
+    """All the settings that determine an applicant's decision."""
 
     model_id: str
     bad_class: str
@@ -97,5 +108,5 @@ class VersionConfig(ResponseBody):
     materiality: Materiality = Materiality.model_validate({})
     accept: list[Literal["leakage"]] = Field(default_factory=list)
     class_weight: dict[str, float] | None = None
-    """The model's, if they differ. They are divided out of the average applicant behind the reasons."""
+    """The model's class weights, if unequal. They are divided out of the baseline of the reasons."""
     notices: list[Notice]

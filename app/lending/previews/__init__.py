@@ -1,1 +1,7 @@
-"""Trying a candidate version beside the active one, as a job."""
+"""Previews: jobs that show what a candidate version would change.
+
+- `routes`, `schemas`, `service`, `tables`: starting, reading and deleting previews.
+- `job`: the work itself. `comparison` assesses each applicant before and after.
+- `report`, `result`: the summary, and the CSV file of all changes.
+- `erasure`: the removal of erased applicants from finished previews.
+"""

@@ -26,11 +26,11 @@ from app.lending.previews.schemas import PreviewReport
 from app.lending.previews.tables import PreviewRecord
 
 
-class _Pending(BaseModel):
-    """Whom a preview may still name, though they are erased."""
+class _PendingErasure(BaseModel):
+    """The erased applicants whom a preview may still name."""
 
     erasures: int = 0
-    """A count, by which a rewrite notices that another erasure came meanwhile."""
+    """A counter, by which a rewrite notices that another erasure came meanwhile."""
     id_range: tuple[str, str] | None = None
     """The lowest and the highest id of the erased decisions."""
     reference_digests: list[str] = []
@@ -38,8 +38,8 @@ class _Pending(BaseModel):
 
 def mark_decisions(session: Session, deployments: Collection[str], first_id: str, last_id: str) -> None:
     """Mark the previews of these deployments' logs, in the transaction that deletes the decisions."""
-    of_logs = PreviewRecord.dataset_id.is_(None), PreviewRecord.deployment.in_(deployments)
-    for pending in _marks(session, *of_logs):
+    is_of_log = PreviewRecord.dataset_id.is_(None), PreviewRecord.deployment.in_(deployments)
+    for pending in _marks(session, *is_of_log):
         ends = (*(pending.id_range or ()), first_id, last_id)
         pending.id_range = min(ends), max(ends)
 
@@ -83,8 +83,8 @@ def apply(resources: Resources, preview_id: str) -> None:
 
 
 def without_erased(resources: Resources, record: PreviewRecord, result: JobResult, folder: str) -> JobResult:
-    """The result without the applicants whom the record is marked for. Any new file goes in `folder`."""
-    pending = _Pending.model_validate(record.pending_erasure)
+    """Return the result without the record's erased applicants. Any new file goes in `folder`."""
+    pending = _PendingErasure.model_validate(record.pending_erasure)
     erased_rows: set[int] = set()
     for lines in read_result(resources.storage, result["file_key"]):
         erased_rows.update(_erased_rows(resources, pending, lines))
@@ -104,15 +104,15 @@ def without_erased(resources: Resources, record: PreviewRecord, result: JobResul
 
 
 def folder_of(file_key: str) -> str:
-    """The folder that holds this result and nothing else."""
+    """Return the folder that holds this result file and nothing else."""
     return str(PurePosixPath(file_key).parent)
 
 
-def _marks(session: Session, *conditions: ColumnElement[bool]) -> Iterator[_Pending]:
-    """The mark of each preview that matches, which is stored as the caller leaves it."""
+def _marks(session: Session, *conditions: ColumnElement[bool]) -> Iterator[_PendingErasure]:
+    """Yield the pending erasure of each matching preview, and store it once the caller has changed it."""
     query = select(PreviewRecord).where(*conditions).order_by(PreviewRecord.id)
     for record in session.scalars(query.with_for_update(of=PreviewRecord)).all():
-        pending = _Pending.model_validate(record.pending_erasure or {})
+        pending = _PendingErasure.model_validate(record.pending_erasure or {})
         pending.erasures += 1
         yield pending
         record.pending_erasure = pending.model_dump(mode="json")
@@ -141,11 +141,11 @@ def _swap(resources: Resources, read: PreviewRecord, result: JobResult, folder: 
     return unused
 
 
-def _erased_rows(resources: Resources, pending: _Pending, lines: pa.Table) -> list[int]:
-    """The numbers in the column `row` of those lines that name an erased applicant."""
+def _erased_rows(resources: Resources, pending: _PendingErasure, lines: pa.Table) -> list[int]:
+    """Return the `row` numbers of the lines that name an erased applicant."""
     rows = lines["row"].to_pylist()
     if pending.id_range:
-        is_erased = _are_gone(resources, lines["decision_id"].to_pylist(), *pending.id_range)
+        is_erased = _are_erased(resources, lines["decision_id"].to_pylist(), *pending.id_range)
     else:
         digests = set(map(bytes.fromhex, pending.reference_digests))
         is_erased = [
@@ -155,7 +155,7 @@ def _erased_rows(resources: Resources, pending: _Pending, lines: pa.Table) -> li
     return [row for row, erased in zip(rows, is_erased, strict=True) if erased]
 
 
-def _are_gone(resources: Resources, ids: Sequence[Any], first_id: str, last_id: str) -> list[bool]:
+def _are_erased(resources: Resources, ids: Sequence[Any], first_id: str, last_id: str) -> list[bool]:
     gone = {each for each in ids if first_id <= each <= last_id}
     if gone:
         with resources.db.read() as session:
@@ -164,5 +164,5 @@ def _are_gone(resources: Resources, ids: Sequence[Any], first_id: str, last_id: 
 
 
 def _spellings(written: str | None) -> set[str]:
-    """What a reference in the file may have been before it was made safe for spreadsheets."""
+    """Return what a reference in the file may have been before it was escaped for spreadsheets."""
     return {written, written.removeprefix("'")} if written else set()

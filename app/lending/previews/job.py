@@ -1,4 +1,4 @@
-"""The job that tries a candidate version."""
+"""The job that compares a candidate version with the active one, or with the decision log."""
 
 from collections.abc import Iterator
 
@@ -47,8 +47,8 @@ def _compare(context: JobContext, record: PreviewRecord, plan: PreviewPlan) -> I
     candidate = _load(resources, plan.candidate)
     if record.dataset_id is None:
         search = Search(deployment=record.deployment, since=plan.since, until=plan.until)
-        asked_for = matching(search) + matching(Search(until=record.created_at))
-        return compare_on_log(resources.db, record.deployment, asked_for, candidate, control)
+        conditions = matching(search) + matching(Search(until=record.created_at))
+        return compare_on_log(resources.db, record.deployment, conditions, candidate, control)
     active = None
     if plan.active_version:
         active = _load(resources, get_version(resources.db, record.deployment, plan.active_version))

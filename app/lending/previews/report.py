@@ -1,4 +1,4 @@
-"""Add up a preview's pairs into its report."""
+"""A preview's report, summed from its comparisons."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,10 +8,12 @@ from app.lending.policy.outcomes import OUTCOMES
 from app.lending.previews.comparison import Comparison
 from app.lending.previews.schemas import Change, PreviewReport
 
-_MOST_SHOWN = 100
+_MAX_LISTED_CHANGES = 100
 
 
 class ReportBuilder:
+    """The running totals of a preview."""
+
     def __init__(self, notices: Sequence[Notice]) -> None:
         zeros = dict.fromkeys(OUTCOMES, 0)
         transitions = {outcome: dict(zeros) for outcome in zeros}
@@ -19,12 +21,13 @@ class ReportBuilder:
         self._refused_fields = Counter[str | None]()
 
     def add(self, comparisons: Iterable[Comparison]) -> list[Change]:
-        """Returns those that change."""
+        """Count the comparisons, and return those whose outcome or reasons change."""
         changes = [change for comparison in comparisons if (change := self._count(comparison))]
-        self._report.changes += changes[: _MOST_SHOWN - len(self._report.changes)]
+        self._report.changes += changes[: _MAX_LISTED_CHANGES - len(self._report.changes)]
         return changes
 
     def report(self) -> PreviewReport:
+        """Return the report, with a notice for each field over which applicants would be rejected."""
         refusals = [
             Notice(
                 "unscorable",

@@ -28,8 +28,8 @@ _AS_WRITTEN = csv.ConvertOptions(
 
 
 def as_lines(changes: Iterable[Change]) -> pa.Table:
-    """The changes as lines of the file."""
-    return pa.Table.from_pylist(list(map(_flat, changes)), _COLUMNS)
+    """Return the changes as lines of the file."""
+    return pa.Table.from_pylist(list(map(_csv_row, changes)), _COLUMNS)
 
 
 def save_result(storage: Storage, folder: str, chunks: Iterable[pa.Table], *, urgent: bool = False) -> str:
@@ -42,14 +42,14 @@ def save_result(storage: Storage, folder: str, chunks: Iterable[pa.Table], *, ur
 
 
 def read_result(storage: Storage, key: str) -> Iterator[pa.Table]:
-    """The file's lines, a chunk at a time. Text keeps the apostrophe that makes it safe in a spreadsheet."""
+    """Yield the file's lines in chunks. Text keeps the apostrophe that escapes it for spreadsheets."""
     parsing = csv.ParseOptions(newlines_in_values=True)
     with storage.local_path(key) as path, csv.open_csv(path, None, parsing, _AS_WRITTEN) as reader:
         for batch in reader:
             yield pa.Table.from_batches([batch])
 
 
-def _flat(change: Change) -> Json:
+def _csv_row(change: Change) -> Json:
     row: Json = {"row": change.row, "decision_id": change.decision_id, "reference": change.reference}
     for side, verdict in zip(_SIDES, (change.before, change.after), strict=True):
         row[f"outcome_{side}"], row[f"probability_{side}"] = verdict.outcome, verdict.probability

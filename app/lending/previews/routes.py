@@ -1,3 +1,5 @@
+"""The API of previews."""
+
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
@@ -27,7 +29,7 @@ _DOWNLOAD["responses"][200] = {"content": {MEDIA_TYPES["csv"]: {"schema": {"type
 async def create_preview(
     name: NewName, body: PreviewRequest, request: Request, response: Response, resources: Shared
 ) -> Preview:
-    """Nothing is switched or decided. Wait for `job_id`, then get the preview."""
+    """Starts a job, which switches and decides nothing. Wait for `job_id`, and then get the preview."""
     try:
         active = await get_services(request).versions.reload(name)
     except NotFound:

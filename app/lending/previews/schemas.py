@@ -1,3 +1,5 @@
+"""The requests and responses of previews."""
+
 from datetime import datetime
 from typing import Any, Self
 
@@ -17,14 +19,14 @@ EXAMPLE_CANDIDATE: dict[str, Any] = EXAMPLE_DEPLOYMENT | {
 
 
 class PreviewRequest(Window, VersionRequest):
-    """The body that would make the version, and which applicants to try it on."""
+    """The body that would create the version, and the applicants to try it on."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [EXAMPLE_CANDIDATE]})
 
     dataset_id: Name | None = None
-    """Its rows get both versions. Without it, the candidate is held against the decisions on record."""
+    """The dataset that both versions assess. Without it, the candidate is compared with the decision log."""
     reference_column: str | None = None
-    """The dataset's column that says who a row is."""
+    """The dataset's column that identifies each applicant."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -40,7 +42,7 @@ class PreviewRequest(Window, VersionRequest):
 class PreviewPlan(ResponseBody):
     candidate: VersionConfig
     active_version: int | None
-    """When the preview was asked for. Null if the deployment did not exist yet."""
+    """The version that was active at the request, or null if the deployment did not exist yet."""
     reference_column: str | None
     since: datetime | None
     until: datetime | None
@@ -50,12 +52,12 @@ class Verdict(ResponseBody):
     outcome: Outcome
     probability: float
     reasons: list[str]
-    """Each as `code: text`."""
+    """The reasons, each written as `code: text`."""
 
 
 class Change(ResponseBody):
     row: int
-    """From 0, in the dataset or among the decisions."""
+    """The applicant's position in the dataset or among the decisions, counted from 0."""
     decision_id: str | None
     reference: str | None
     before: Verdict
@@ -64,22 +66,22 @@ class Change(ResponseBody):
 
 class PreviewReport(ResponseBody):
     rows: int = 0
-    """Those that the candidate could score."""
+    """The number of applicants that the candidate could score."""
     unscorable: int = 0
-    """Applicants whose inputs the candidate would refuse."""
+    """The number of applicants whose inputs the candidate would reject."""
     unusual: int = 0
-    """Applicants whom the candidate's cutoffs approve, but whom an unusual input refers."""
+    """The number of applicants whom the candidate's cutoffs approve, but an unusual input refers."""
     outcomes: dict[Outcome, int]
-    """Under the candidate."""
+    """The number of applicants with each outcome under the candidate."""
     transitions: dict[Outcome, dict[Outcome, int]]
-    """Counts by the outcome before, and then the outcome after."""
+    """The number of applicants by their outcome before, and then by their outcome after."""
     outcome_changed: int = 0
     reasons_changed: int = 0
-    """Those with the same outcome, but other reasons, another order of them or another wording."""
+    """The number of applicants with the same outcome whose reasons, or their order or wording, change."""
     changes: list[Change] = Field(default_factory=list)
-    """The first 100. `result_url` has all."""
+    """The first 100 changes. `result_url` has them all."""
     erased: int = 0
-    """Changes that are still counted, but no longer listed, because their applicants were erased."""
+    """The number of changes that are counted but no longer listed, because the applicant was erased."""
     notices: list[Notice]
 
 
@@ -102,4 +104,4 @@ class PreviewSummary(ResponseBody):
 
 class Preview(PreviewPlan, PreviewSummary):
     report: PreviewReport | None
-    """Null until the job has succeeded."""
+    """The findings, which are null until the job has succeeded."""

@@ -1,3 +1,5 @@
+"""The table of previews."""
+
 from typing import Any
 
 from sqlalchemy import JSON

@@ -97,15 +97,15 @@ def test_class_weights_do_not_shift_the_average_applicant(api, lender, training)
     assert lender.replay(risky)["matches"]
 
 
-def test_a_blank_that_c50_spreads_by_class_weights_is_explained_as_it_is_scored(api, lender):
+def test_a_missing_value_that_c50_splits_by_class_weights_is_explained_as_it_is_scored(api, lender):
     data = {"debt": [0] * 900 + [1] * 100, "y": ["good"] * 880 + ["bad"] * 80 + ["good"] * 40}
     model = api.train(data, algorithm="c50", class_weight="balanced", holdout=None)
     lender.deploy(model, policy=NEVER_APPROVE)
-    safe, risky, blank = (lender.decide({"debt": debt}) for debt in (0, 1, None))
+    safe, risky, missing = (lender.decide({"debt": debt}) for debt in (0, 1, None))
     average = 0.9 * safe["raw_probability"] + 0.1 * risky["raw_probability"]
-    assert blank["raw_probability"] > average + 0.1
-    assert [(each["text"], each["contribution"]) for each in blank["reasons"]] == [
-        ("No value was given for debt", pytest.approx(blank["raw_probability"] - average))
+    assert missing["raw_probability"] > average + 0.1
+    assert [(each["text"], each["contribution"]) for each in missing["reasons"]] == [
+        ("No value was given for debt", pytest.approx(missing["raw_probability"] - average))
     ]
 
 
@@ -132,12 +132,12 @@ def test_a_decline_with_no_adverse_factor_is_not_padded(lender, forest):
 
 
 def test_a_missing_income_is_never_worded_as_a_low_one(lender, forest):
-    blank = RISKY | {"income": None}
+    missing = RISKY | {"income": None}
     assert texts(lender.deploy(forest, reasons=[LOW_INCOME]).decide(RISKY))["R1"] == "Income is too low"
-    assert texts(lender.decide(blank))["R1"] == "No value was given for income"
+    assert texts(lender.decide(missing))["R1"] == "No value was given for income"
     lender.deploy(forest, reasons=[LOW_INCOME | {"missing_text": "No income was stated"}])
     assert (
-        texts(lender.decide(blank))["R1"]
+        texts(lender.decide(missing))["R1"]
         == texts(lender.decide(RISKY | {"income": "n/a"}))["R1"]
         == "No income was stated"
     )
@@ -221,12 +221,12 @@ def test_equal_reasons_rank_by_code_and_one_wording_is_given_once(api, lender):
         "b": [0, None, 0, None] * 50,
         "y": ["good", "good", "good", "bad"] * 50,
     }
-    model, blank = api.train(both, holdout=None), {"a": None, "b": None}
+    model, missing = api.train(both, holdout=None), {"a": None, "b": None}
     codes = [{"code": "Z", "text": "z", "features": ["a"]}, {"code": "A", "text": "a", "features": ["b"]}]
-    reasons = lender.deploy(model, reasons=codes).decide(blank)["reasons"]
+    reasons = lender.deploy(model, reasons=codes).decide(missing)["reasons"]
     assert [(each["code"], each["contribution"]) for each in reasons] == [("A", 0.375), ("Z", 0.375)]
     lender.deploy(model, reasons=[each | {"missing_text": "Incomplete"} for each in codes])
-    assert texts(lender.decide(blank)) == {"A": "Incomplete"}
+    assert texts(lender.decide(missing)) == {"A": "Incomplete"}
 
 
 @pytest.mark.parametrize("params", [{}, {"trials": 5}])

@@ -9,8 +9,6 @@ from sklearn.metrics import roc_auc_score
 from tests.api import answer, notice_codes, to_rows
 from tests.lending.lending import RISKY, SAFE, book
 
-pytestmark = pytest.mark.database
-
 
 def flagged(report):
     return {field for code, field in notice_codes(report) if code == "drift"}
@@ -52,7 +50,7 @@ def test_a_shifted_income_is_flagged_with_the_score(lender, forest):
 
 
 @pytest.mark.parametrize("method", ["median", "random"])
-def test_a_rise_in_blanks_is_flagged_though_they_are_filled(api, lender, method):
+def test_a_rise_in_missing_values_is_flagged_though_they_are_filled(api, lender, method):
     data = book()
     data["job"] = np.where(np.arange(3000) % 20, data["job"], None)
     prepare = [
@@ -99,6 +97,7 @@ def test_small_samples_of_unchanged_applicants_are_not_flagged_whatever_their_ps
     assert lender.monitor()["drift"]["score"]["status"] == "stable"
 
 
+@pytest.mark.database
 def test_realised_performance_agrees_with_scikit_learn(lender, tree):
     loans = book(400, seed=4)
     is_bad = loans["y"] == "bad"
@@ -149,6 +148,7 @@ def test_realised_performance_agrees_with_scikit_learn(lender, tree):
     assert codes == {"few_outcomes", "outcomes_incomplete"}
 
 
+@pytest.mark.database
 def test_drift_and_performance_never_mix_models(lender, tree, forest):
     for model in (tree, forest, forest):
         lender.deploy(model).decide(SAFE)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.api import answer, notice_codes, to_rows
-from tests.lending.lending import POLICY, RISKY, SAFE, book, terms
+from tests.lending.lending import POLICY, RISKY, SAFE, book, version_request
 
 APPROVE_ALL = {"approve_below": 1, "decline_from": 1}
 UNUSUAL = [
@@ -48,14 +48,14 @@ def test_an_approval_with_an_unusual_input_is_referred_and_says_why(
 
 
 @pytest.mark.parametrize("change", [{}, {"income": None}, {"income": 103}, {"debt": 1.02}, {"income": 9.5}])
-def test_a_usual_blank_or_a_value_barely_past_the_range_is_approved(lender, forest, change):
+def test_a_usual_missing_value_or_a_value_barely_past_the_range_is_approved(lender, forest, change):
     decision = lender.deploy(forest, policy=APPROVE_ALL).decide(SAFE | change)
     assert (decision["outcome"], decision["reasons"]) == ("approve", [])
     assert "unusual_input" not in {code for code, _ in notice_codes(decision)}
 
 
 @pytest.mark.parametrize("algorithm", ["cart", "c50", "random_forest"])
-def test_an_empty_application_is_referred_even_where_every_blank_is_usual(api, lender, algorithm):
+def test_an_empty_application_is_referred_even_where_every_missing_value_is_usual(api, lender, algorithm):
     rows = book()
     for name in ("income", "debt", "job"):
         rows[name] = np.where(np.arange(3000) % 10 == 0, None, rows[name])
@@ -143,4 +143,4 @@ def test_at_most_2_percent_of_held_out_approvals_are_referred(
     for after, before in zip(guarded, unguarded, strict=True):
         assert 0.98 * before["approved"] <= after["approved"] <= before["approved"]
     assert not [code for code, _ in notice_codes(model) if code == "leakage"]
-    answer(client.put(lender.url, json=terms(model, bad_class=bad_class)))
+    answer(client.put(lender.url, json=version_request(model, bad_class=bad_class)))

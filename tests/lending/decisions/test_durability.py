@@ -14,8 +14,6 @@ from tests.api import Api, answer
 from tests.lending.lending import RISKY, SAFE, Lender, at_once, book, moment
 from tests.servers import ADMIN_KEY, ROOT, environment, wait_until
 
-pytestmark = pytest.mark.database
-
 
 @pytest.fixture(scope="module")
 def private(start_module_server):
@@ -41,6 +39,7 @@ def test_1000_decisions_on_hmeq_replay_after_a_restart_and_a_switch(private, sha
         assert replay["matches"] and replay["replayed"].items() <= decision.items()
 
 
+@pytest.mark.database
 def test_kill_9_loses_no_acknowledged_decision_and_the_example_backend_rides_it_out(private, model):
     wording = {"code": "R1", "text": "Income is too low", "features": ["income"]}
     lender, acknowledged, numbers = Lender(private.client).deploy(model, reasons=[wording]), {}, count()
@@ -86,6 +85,7 @@ def start_backend(server, *arguments):
     return backend
 
 
+@pytest.mark.database
 def test_a_decision_that_cannot_be_stored_is_not_given(private, model):
     def rename(old, new):
         with private.database().write() as session:
@@ -101,6 +101,7 @@ def test_a_decision_that_cannot_be_stored_is_not_given(private, model):
     assert lender.monitor()["decisions"] == 0 and lender.decide(RISKY, "k")["outcome"] == "decline"
 
 
+@pytest.mark.database
 def test_two_processes_share_keys_and_follow_each_others_switches(private, model, start_server):
     database = private.env.get("LEAFPATH_DATABASE_URL")
     second = start_server("--no-worker", data_dir=private.data_dir, database_url=database)

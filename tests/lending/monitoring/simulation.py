@@ -64,7 +64,7 @@ class Monitor:
         return self
 
     def decide(self, columns):
-        """What the record would hold of each row's decision, which has no reference."""
+        """What the decision log would hold of each row's decision, which has no reference."""
         model, rows = self._model, to_rows(columns)
         scores = model.predictor.predict(model.encoder.encode_rows(rows).matrix)
         raw = scores[:, model.classes.index(model.positive_class)].tolist()

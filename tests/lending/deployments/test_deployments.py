@@ -10,7 +10,6 @@ from tests.lending.lending import POLICY, RISKY, SAFE, Lender, book
 PURE = {"x": [0] * 200 + [1] * 100, "y": ["good"] * 200 + ["bad"] * 100}
 
 
-@pytest.mark.database
 def test_a_decision_has_the_models_probability_and_paths(api, lender, forest):
     response = lender.deploy(forest).post(RISKY, reference="A-1")
     decision, [prediction] = answer(response, 201), api.predict(forest, [RISKY])
@@ -91,7 +90,7 @@ def test_naming_the_good_class_as_bad_gets_a_notice(lender, tree):
     assert suspect not in notice_codes(lender.deploy(tree).version)
 
 
-def test_one_class_of_several_is_held_against_the_rest(api, lender):
+def test_one_class_of_several_is_compared_with_the_rest(api, lender):
     data = book()
     data["y"] = np.where((data["y"] == "good") & (data["debt"] < 0.3), "prepaid", data["y"])
     model = api.train(data)
@@ -120,8 +119,7 @@ def code(name, *features):
         ({"reasons": [code("a\0", "income")]}, "reasons.0.code"),
     ],
 )
-@pytest.mark.database
-def test_terms_that_could_not_decide_are_refused_and_make_nothing(client, lender, tree, changes, words):
+def test_settings_that_could_not_decide_are_refused_and_make_nothing(client, lender, tree, changes, words):
     assert words in answer(lender.put(tree, **changes), 422)["detail"]
     assert client.get(lender.url).status_code == lender.post(SAFE).status_code == 404
 
@@ -179,7 +177,7 @@ def test_switches_under_load_fail_no_request_and_mix_no_versions(client, lender,
 
 
 @pytest.mark.database
-def test_nothing_that_the_record_needs_can_be_deleted(api, client, lender, loans, tree):
+def test_nothing_that_the_decision_log_needs_can_be_deleted(api, client, lender, loans, tree):
     model = api.train(loans)
     decision = lender.deploy(model).decide(SAFE)
     lender.deploy(tree)

@@ -5,7 +5,7 @@ import pytest
 
 from app.lending.monitoring.notices import drift_notices
 from tests.api import answer, notice_codes, to_rows
-from tests.lending.simulation import Monitor, applicants, draw, take, undersampled
+from tests.lending.monitoring.simulation import Monitor, applicants, draw, take, undersampled
 
 FOREST = {"algorithm": "random_forest", "params": {"n_trees": 20}}
 

@@ -3,8 +3,6 @@ import pytest
 from tests.api import answer
 from tests.lending.lending import RISKY, SAFE, Lender
 
-pytestmark = pytest.mark.database
-
 APPLICANTS = {"approve": SAFE, "refer": SAFE | {"job": "judge"}, "decline": RISKY}
 
 
@@ -44,6 +42,7 @@ def test_a_reference_of_several_possible_loans_is_refused_with_their_ids(lender,
     assert reported(lender) == [True, None]
 
 
+@pytest.mark.database
 def test_repayments_are_recorded_all_or_none_and_can_be_corrected(client, lender, tree):
     foreign = Lender(client).deploy(tree).decide(SAFE, reference="theirs")
     _, declined = quote(lender.deploy(tree), ["approve", "decline"])

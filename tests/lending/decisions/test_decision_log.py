@@ -11,8 +11,6 @@ from app.lending.decisions.tables import BodyRecord
 from tests.api import answer
 from tests.lending.lending import RISKY, SAFE, Lender
 
-pytestmark = pytest.mark.database
-
 
 def ids(decisions):
     return [decision["id"] for decision in decisions]
@@ -24,6 +22,7 @@ def post_text(lender, text):
     )
 
 
+@pytest.mark.database
 def test_inputs_come_back_digit_for_digit(client, lender, forest):
     applicant = '{"income":12.10000000000000000001,"debt":9e-1,"job":"a\\u0000é","x":[123456789012345678901]}'
     decision = answer(post_text(lender.deploy(forest), f'{{"reference": 17, "applicant": {applicant}}}'), 201)
@@ -68,6 +67,7 @@ def test_replay_notices_a_record_that_was_tampered_with(server, lender, forest):
     assert replay["replayed"].items() <= decision.items()
 
 
+@pytest.mark.database
 def test_a_key_and_body_give_one_decision_in_any_field_order(client, lender, forest):
     first = lender.deploy(forest).post(RISKY, "k")
     again = lender.post({"job": "temp", "debt": 0.9, "income": 12.0}, "k", reference=None)
@@ -80,6 +80,7 @@ def test_a_key_and_body_give_one_decision_in_any_field_order(client, lender, for
     assert lender.post(SAFE, "k" * 256).status_code == 422
 
 
+@pytest.mark.database
 def test_repeats_sent_at_once_fail_no_neighbour(lender, forest):
     lender.deploy(forest)
     with ThreadPoolExecutor(16) as pool:
@@ -113,6 +114,7 @@ def test_a_score_key_decides_and_sees_only_its_own_decisions(client_with_scope, 
     assert {response.status_code for response in refused} == {403}
 
 
+@pytest.mark.database
 def test_search_by_reference_outcome_and_time(client, lender, forest):
     lender.deploy(forest)
     made = [lender.decide(RISKY if n % 2 else SAFE, reference=f"{lender.name}/{n % 3}") for n in range(6)][
@@ -149,6 +151,7 @@ def test_an_export_has_every_decision_and_no_formula(client, lender, tree):
     assert (rows[7]["reason_1_text"], rows[7]["reason_4_text"]) == (made[7]["reasons"][0]["text"], "")
 
 
+@pytest.mark.database
 def test_large_decisions_end_a_page_early_and_none_is_skipped(lender, tree):
     lender.deploy(tree)
     n_decisions = PAGE_BYTES // 250_000 + 3
