@@ -110,7 +110,7 @@ def _bad_rate(sample: Sample, rows: BoolArray) -> float:
     return float(np.average(sample.is_bad[rows], weights=sample.weights[rows]))
 
 
-def _round_cutoffs(probabilities: Floats, weights: Floats) -> Floats:
+def _round_cutoffs(probabilities: FloatArray, weights: FloatArray) -> FloatArray:
     """Return a cutoff for every 5% of the rows, each the shortest decimal that approves that share.
 
     Rows that tie with the last approved one are approved too.

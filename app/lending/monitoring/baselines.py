@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.engine.baseline import Baseline
-from app.engine.distribution import MIN_CATEGORY_ROWS, Distribution
-from app.engine.jit import Floats
-from app.engine.population import Histogram
+from app.engine.arrays import FloatArray
+from app.engine.stats.drift.baseline import Baseline
+from app.engine.stats.drift.distribution import MIN_CATEGORY_ROWS, Distribution
+from app.engine.stats.drift.population import Histogram
 from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.operations import Draw, Fill, PreparedFeature
 
@@ -60,14 +60,16 @@ def _restore_missing(training: Distribution, feature: Feature) -> Distribution:
     return replace(training, counts=counts.astype(int).tolist(), baseline=baseline)
 
 
-def _move_to_missing(amounts: Floats, filled: Floats) -> Floats:
+def _move_to_missing(amounts: FloatArray, filled: FloatArray) -> FloatArray:
     rest = amounts - filled
     rest[rest < 1e-12] = 0  # rounding may leave a trace in a bin that held only filled values
     rest[-1] += (amounts - rest).sum()
     return rest
 
 
-def _estimate_filled(bins: Distribution | Baseline, counts: Floats, feature: PreparedFeature) -> Floats:
+def _estimate_filled(
+    bins: Distribution | Baseline, counts: FloatArray, feature: PreparedFeature
+) -> FloatArray:
     """Return how many of each bin's `counts` were filled, from the number of rows that each step changed."""
     filled = np.zeros(len(counts))
     indices = [index for index, each in enumerate(feature.operations) if isinstance(each, Fill | Draw)]
@@ -79,7 +81,7 @@ def _estimate_filled(bins: Distribution | Baseline, counts: Floats, feature: Pre
     return filled
 
 
-def _imputed_value(feature: PreparedFeature, index: int) -> Floats:
+def _imputed_value(feature: PreparedFeature, index: int) -> FloatArray:
     """Return what the operations from `index` on make of a missing value."""
     rest = replace(feature, operations=feature.operations[index:])
     return rest.prepare(np.array([np.nan]), lambda: np.zeros(1)).values

@@ -148,10 +148,10 @@ def _stability(
     counts: Counts,
     names: list[str],
     alpha: float,
-    minority: Difference | None = None,
+    minority: Shift | None = None,
 ) -> Stability:
     """Return the PSI and status of one feature or of the score, tested at the significance level `alpha`."""
-    whole = compare(before, after) if counts.any() else None
+    whole = compare_histograms(before, after) if counts.any() else None
     status: Status = "too_few"
     minority_psi = None
     if whole and counts.sum() >= MIN_DECISIONS:
@@ -169,7 +169,7 @@ def _stability(
     )
 
 
-def _status(difference: Difference, alpha: float) -> Status:
+def _status(difference: Shift, alpha: float) -> Status:
     """Return the status of a shift. A small sample can have a large PSI, so it must be significant too."""
     if difference.psi < _MODERATE:
         return "stable"

@@ -146,9 +146,9 @@ def _by_leaf(session: Session, known: Conditions, model: Model) -> list[LeafRate
 
 def _bad_rate(loans: int, bad: int, expected: float) -> BadRate:
     """Return the predicted and the observed bad rate, with the latter's 95% Wilson interval."""
-    z_squared = NORMAL_REACH**2
+    z_squared = Z_CRITICAL**2
     centre = (bad + z_squared / 2) / (loans + z_squared)
-    half_width = NORMAL_REACH * math.sqrt(bad * (loans - bad) / loans + z_squared / 4) / (loans + z_squared)
+    half_width = Z_CRITICAL * math.sqrt(bad * (loans - bad) / loans + z_squared / 4) / (loans + z_squared)
     return BadRate(
         loans=loans,
         bad=bad,
@@ -163,11 +163,11 @@ def _is_above(bad: int, loans: int, predicted: float) -> bool:
     """Return whether so many bad loans are clearly more than `predicted` allows."""
     return (
         bad > loans * predicted * _TOLERATED_RATIO
-        and binomial_tail(bad, loans, predicted) < _FALSE_ALARM_RATE / 2
+        and binomial_p_value(bad, loans, predicted) < _FALSE_ALARM_RATE / 2
     )
 
 
 def _is_below(bad: int, loans: int, predicted: float) -> bool:
     """Return whether so many bad loans are clearly fewer than `predicted` allows."""
     is_far = bad < loans * predicted / _TOLERATED_RATIO
-    return is_far and binomial_tail(loans - bad, loans, 1 - predicted) < _FALSE_ALARM_RATE / 2
+    return is_far and binomial_p_value(loans - bad, loans, 1 - predicted) < _FALSE_ALARM_RATE / 2

@@ -59,7 +59,7 @@ class ScoreReference:
         """Return how many of the rows have the features of a training row."""
         known, is_known = self._training_rows, np.zeros(len(matrix), np.bool_)
         for label in range(self._n_classes):
-            hashes = fingerprint(matrix.T, np.full(len(matrix), float(label)))
+            hashes = hash_rows(matrix.T, np.full(len(matrix), float(label)))
             is_known |= known.take(np.searchsorted(known, hashes), mode="clip") == hashes
         return int(is_known.sum())
 

@@ -27,10 +27,10 @@ class Sample(NamedTuple):
     basis: EvaluationSet
     raw: FloatArray
     """The model's probability of the bad class."""
-    is_bad: Flags
-    weights: Floats
+    is_bad: BoolArray
+    weights: FloatArray
     """The weight of each row in the population."""
-    is_unusual: Flags | None
+    is_unusual: BoolArray | None
     """Whether each row has an unusual input, or None if the model was stored without that."""
     n_rarer: int
     """The number of independent rows in the smaller of the bad and the good class."""
@@ -90,7 +90,7 @@ def calibrate(
     return calibration, notices
 
 
-def as_function(calibration: Calibration) -> Callable[[Floats], Floats]:
+def as_function(calibration: Calibration) -> Callable[[FloatArray], FloatArray]:
     """Return the function that maps raw probabilities to calibrated ones."""
     if calibration.line:
         return Platt(*calibration.line).apply
