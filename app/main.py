@@ -46,7 +46,7 @@ from app.models.cache import ModelCache
 from app.predictions import routes as predictions
 from app.predictions.batches import routes as batches
 from app.web import routes
-from app.web.console.pages import add_console
+from app.web.console.routes import add_console
 from app.web.plots import routes as pictures
 
 # In the order of the docs page.

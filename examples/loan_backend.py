@@ -27,7 +27,10 @@ class NoDecision(Exception):
 
 
 def decide(api: httpx.Client, deployment: str, reference: str, applicant: Json) -> Json:
-    """The key comes from the application, so even a retry after our own crash can't decide it twice."""
+    """Ask for a decision, with retries.
+
+    The Idempotency-Key comes from the reference, so even a retry after our own crash can't decide twice.
+    """
     body = {"reference": reference, "applicant": applicant}
     headers = {"Idempotency-Key": str(uuid.uuid5(uuid.NAMESPACE_URL, reference))}  # a header must be ASCII
     for attempt in range(TRIES):
@@ -47,6 +50,7 @@ def decide(api: httpx.Client, deployment: str, reference: str, applicant: Json) 
 
 
 def letter(decision: Json) -> str:
+    """Return the text to send to the applicant."""
     heading = f"Application {decision['reference']}, decided on {decision['created_at'][:10]}"
     if decision["outcome"] == "approve":
         return f"{heading}\n\nYour application is approved."
@@ -56,7 +60,7 @@ def letter(decision: Json) -> str:
 
 
 def adverse_action_notice(reasons: list[Json]) -> str:
-    """The statement of reasons alone. Your jurisdiction decides what else a notice must say."""
+    """Return the statement of reasons. Your jurisdiction decides what else a notice must say."""
     if not reasons:
         raise NoDecision("No single factor explains this decline. An underwriter must give the reason.")
     lines = (f"  {rank}. {reason['text']}" for rank, reason in enumerate(reasons, 1))

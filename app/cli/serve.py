@@ -81,10 +81,10 @@ def _announce(resources: Resources, url: str, new_key: str | None) -> None:
 
 
 def _demo(resources: Resources, url: str, openapi: dict[str, Any]) -> Callable[[], None]:
-    from app import demo
+    from app.demo import startup
 
     admin_key, path = resources.settings.admin_key, first_key_path(resources)
     if not admin_key and not path.exists():
         raise CannotStart(f"The demo needs a key, and {path} is gone. Set LEAFPATH_ADMIN_KEY.")
     key = admin_key.get_secret_value() if admin_key else path.read_text().strip()
-    return lambda: demo.run(url, key, openapi)
+    return lambda: startup.run(url, key, openapi)

@@ -1,4 +1,4 @@
-"""Put the demo's ids into the OpenAPI document, so that "Try it out" works as it stands."""
+"""The demo's ids in the OpenAPI examples, so that "Try it out" works with no editing."""
 
 from app.demo.resources import SPARE, DemoResources, Json
 from app.predictions.schemas import EXAMPLE_APPLICANT
@@ -7,59 +7,60 @@ _TO_DELETE = "demo spare, to try deleting"
 _TO_CANCEL = "demo spare, to try cancelling"
 
 
-def make_spares(stock: DemoResources) -> dict[str, Json]:
-    """What deletes or cancels gets spares of its own, so that trying it breaks no other example.
+def make_spares(demo: DemoResources) -> dict[str, Json]:
+    """Create resources for the examples that delete or cancel, so that those break no other example.
 
-    Lists show the newest first, so each spare is made before the real things of its kind.
+    Lists show the newest first, so each spare is made before the real resources of its kind.
     """
-    dataset_id = stock.dataset(_TO_DELETE)["id"]
-    to_cancel = {"job_id": stock.cancelled_job_id(_TO_CANCEL)}
-    job_id, model_id = stock.cancelled_job_id(_TO_DELETE), stock.model(_TO_DELETE, "cart")["id"]
-    name = stock.deployment(SPARE, stock.tree["id"])
+    dataset_id = demo.dataset(_TO_DELETE)["id"]
+    to_cancel = {"job_id": demo.cancelled_job_id(_TO_CANCEL)}
+    job_id, model_id = demo.cancelled_job_id(_TO_DELETE), demo.model(_TO_DELETE, "cart")["id"]
+    name = demo.deployment(SPARE, demo.tree["id"])
     to_delete = {
         "dataset_id": dataset_id,
         "model_id": model_id,
         "job_id": job_id,
-        "batch_id": stock.batch(model_id, dataset_id)["id"],
+        "batch_id": demo.batch(model_id, dataset_id)["id"],
         "name": name,
-        "decision_id": stock.decision(SPARE, EXAMPLE_APPLICANT)["id"],
-        "preview_id": stock.preview(model_id, dataset_id)["id"],
-        "evaluation_id": stock.evaluation([model_id], dataset_id)["id"],
+        "decision_id": demo.decision(SPARE, EXAMPLE_APPLICANT)["id"],
+        "preview_id": demo.preview(model_id, dataset_id)["id"],
+        "evaluation_id": demo.evaluation([model_id], dataset_id)["id"],
     }
     return {"cancel": to_cancel, "delete": to_delete}
 
 
-def fill_in_examples(openapi: Json, stock: DemoResources, spares: dict[str, Json], decision: Json) -> None:
+def fill_in_examples(openapi: Json, demo: DemoResources, spares: dict[str, Json], decision: Json) -> None:
+    """Set each path parameter's and each request body's example to one of the demo's resources."""
     # A repayment goes by the id, because each try of the example decision adds one with the same reference.
     repayments = [{"decision_id": decision["id"], "went_bad": False}]
-    usual = _usual_values(stock) | {"decision_id": decision["id"], "outcomes": repayments}
-    special = spares | {"rules": {"model_id": stock.rules["id"]}, "pruning": {"model_id": stock.tree["id"]}}
+    defaults = _default_values(demo) | {"decision_id": decision["id"], "outcomes": repayments}
+    special = spares | {"rules": {"model_id": demo.rules["id"]}, "pruning": {"model_id": demo.tree["id"]}}
     for address, operations in openapi["paths"].items():
         for method, operation in operations.items():
-            values = usual | special.get(method, special.get(address.rpartition("/")[2], {}))
+            values = defaults | special.get(method, special.get(address.rpartition("/")[2], {}))
             for parameter in operation.get("parameters", []):
                 if parameter["in"] == "path":
                     parameter["example"] = values[parameter["name"]]
     for schema in openapi["components"]["schemas"].values():
         for example in schema.get("examples", []):
-            example.update({field: usual[field] for field in example.keys() & usual})
+            example.update({field: defaults[field] for field in example.keys() & defaults})
 
 
-def _usual_values(stock: DemoResources) -> Json:
-    dataset_id, model_id = stock.loans["id"], stock.forest["id"]
-    model_ids = [stock.tree["id"], model_id]
+def _default_values(demo: DemoResources) -> Json:
+    dataset_id, model_id = demo.loans["id"], demo.forest["id"]
+    model_ids = [demo.tree["id"], model_id]
     return {
         "model_ids": model_ids,
-        "evaluation_id": stock.evaluation(model_ids, dataset_id)["id"],
+        "evaluation_id": demo.evaluation(model_ids, dataset_id)["id"],
         "dataset_id": dataset_id,
         "model_id": model_id,
         "model_name": model_id,
         "model_version": "1",
         "tree": 0,
-        "job_id": stock.forest["job_id"],
-        "batch_id": stock.batch(model_id, dataset_id)["id"],
-        "key_id": stock.key(_TO_DELETE)["id"],
-        "name": stock.deployment_name,
+        "job_id": demo.forest["job_id"],
+        "batch_id": demo.batch(model_id, dataset_id)["id"],
+        "key_id": demo.key(_TO_DELETE)["id"],
+        "name": demo.deployment_name,
         "version": 1,
-        "preview_id": stock.preview(model_id, dataset_id)["id"],
+        "preview_id": demo.preview(model_id, dataset_id)["id"],
     }

@@ -24,14 +24,14 @@ _PURPOSES = {
 
 
 def loans_csv() -> bytes:
-    """The same file every time. About one loan in ten is bad."""
+    """Return the same CSV file every time. About one loan in ten is bad."""
     file = io.BytesIO()
     csv.write_csv(_generate(np.random.default_rng(_SEED)), file)
     return file.getvalue()
 
 
 def later_loans() -> list[dict[str, Any]]:
-    """Other loans of the same kind, as rows."""
+    """Return other loans from the same population, as rows."""
     table = _generate(np.random.default_rng(_SEED + 1)).slice(0, _N_LATER_LOANS)
     return [row | {"loan_id": f"A-{number}"} for number, row in enumerate(table.to_pylist(), 1)]
 

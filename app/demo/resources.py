@@ -24,10 +24,11 @@ _LIVE = ("queued", "running", "ready", "succeeded")
 
 
 class DemoFailed(Exception):
-    pass
+    """A call that the demo needs was refused, or one of its jobs failed."""
 
 
 def call(client: httpx.Client, method: str, address: str, **arguments: Any) -> Json:
+    """Make an API call and return its JSON, or raise `DemoFailed`."""
     response = client.request(method, address, **arguments)
     answer: Json = response.json()
     if response.is_error:
@@ -36,6 +37,8 @@ def call(client: httpx.Client, method: str, address: str, **arguments: Any) -> J
 
 
 class DemoResources:
+    """An API client whose methods each find one of the demo's resources, or else create it."""
+
     def __init__(self, client: httpx.Client) -> None:
         self._client = client
         self._checksum = sha256(loans_csv()).hexdigest()
@@ -98,7 +101,7 @@ class DemoResources:
         body = EXAMPLE_DEPLOYMENT | {"model_id": model_id}
         taken = {each["name"]: each for each in self._list("/v1/deployments")}
         names = [wanted_name, *(f"{wanted_name}-{number}" for number in range(2, len(taken) + 2))]
-        if own := [name for name in names if name in taken and _holds(taken[name], body)]:
+        if own := [name for name in names if name in taken and _matches_request(taken[name], body)]:
             return own[0]
         name = next(name for name in names if name not in taken)
         call(self._client, "PUT", f"/v1/deployments/{name}", json=body)
@@ -135,7 +138,7 @@ class DemoResources:
         return preview
 
     def key(self, name: str) -> Json:
-        """Its secret is thrown away, so nobody can use it."""
+        """Return an API key's record. Its secret is thrown away, so nobody can use it."""
         return self._find("/v1/keys", name=name) or call(
             self._client, "POST", "/v1/keys", json={"name": name}
         )
@@ -145,7 +148,7 @@ class DemoResources:
         return call(self._client, "POST", f"/v1/deployments/{self.deployment_name}/decisions", json=body)
 
     def _find_model(self, name: str, algorithm: str, statuses: Collection[str]) -> Json | None:
-        """It goes by the data's checksum, because the dataset may have been deleted and uploaded again."""
+        """Find a model by its data's checksum, since the dataset may have been deleted and uploaded again."""
         for found in self._find_all("/v1/models", statuses, name=name, algorithm=algorithm, target="outcome"):
             model = call(self._client, "GET", f"/v1/models/{found['id']}")
             if model["dataset"]["sha256"] == self._checksum:
@@ -165,7 +168,7 @@ class DemoResources:
         return next(iter(self._find_all(address, statuses, **wanted)), None)
 
     def _find_all(self, address: str, statuses: Collection[str], **wanted: object) -> list[Json]:
-        """The oldest comes first, since a later one may be a user's copy."""
+        """Return the matching items, oldest first, since a later one may be a user's copy."""
         items = (item for item in reversed(self._list(address)) if wanted.items() <= item.items())
         return [item for item in items if not statuses or item["status"] in statuses]
 
@@ -179,7 +182,7 @@ class DemoResources:
             query["cursor"] = page["next_cursor"]
 
 
-def _holds(version: Json, request: Json) -> bool:
+def _matches_request(version: Json, request: Json) -> bool:
     """Return whether a deployment's version has the model, the cutoffs and the reasons of a request."""
     return (
         version["model_id"] == request["model_id"]

@@ -1,4 +1,4 @@
-"""Figures and names as pictures and pages show them."""
+"""The formats of numbers and names in plots and pages."""
 
 from decimal import ROUND_FLOOR, Decimal
 
@@ -27,30 +27,33 @@ FIGURES = {
 
 
 def number(value: float | None, sign: str = "") -> str:
-    """To four digits, but whole where it is large. For measurements only: a threshold is never rounded."""
+    """Format a measurement to four digits, or whole if it is large. Never use it for a threshold."""
     if value is None:
         return UNDEFINED
-    return f"{value:{sign},.0f}" if 1000 <= abs(value) < 1e12 else _written_out(f"{value:{sign}.4g}", sign)
+    return (
+        f"{value:{sign},.0f}" if 1000 <= abs(value) < 1e12 else _without_exponent(f"{value:{sign}.4g}", sign)
+    )
 
 
 def figure(value: float | None) -> str:
-    """With three decimals unless it is tiny or large, so that a column of metrics lines up."""
+    """Format a metric with three decimals, so that a column lines up, unless it is tiny or large."""
     if value is None or abs(value) >= 100:
         return number(value)
-    return _written_out(f"{value:#.2g}") if 0 < abs(value) < 0.01 else f"{value:.3f}"
+    return _without_exponent(f"{value:#.2g}") if 0 < abs(value) < 0.01 else f"{value:.3f}"
 
 
 def rounded_down(value: float, places: int) -> str:
-    """For what is read beside a cutoff: rounding up could show it on the wrong side."""
+    """Format a value that is read beside a cutoff. Rounding up could show it on the wrong side."""
     return f"{Decimal(str(value)).quantize(Decimal(10) ** -places, ROUND_FLOOR):f}"
 
 
 def probability(value: float) -> str:
+    """Format a decision's probability, rounded down to four decimals."""
     return "<0.0001" if 0 < value < 0.0001 else rounded_down(value, 4)
 
 
 def percent(share: float | None) -> str:
-    """Only none is 0%, and only all is 100%."""
+    """Format a share as a percentage. Only none shows as 0%, and only all as 100%."""
     if share is None:
         return UNDEFINED
     if 0 < share < 0.001:
@@ -59,15 +62,17 @@ def percent(share: float | None) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """Format a count with its noun, as in "1 row" or "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def cell(value: object) -> str:
+    """Format a feature's value, with "missing" for None."""
     if value is None:
         return "missing"
     return str(plain_number(value) if isinstance(value, float) else value)
 
 
-def _written_out(digits: str, sign: str = "") -> str:
-    """An exponent is easily overlooked, so only the minute and the vast keep theirs."""
+def _without_exponent(digits: str, sign: str = "") -> str:
+    """Write a number out in full unless it is extreme, since an exponent is easily overlooked."""
     return f"{Decimal(digits):{sign}f}" if 1e-9 <= abs(float(digits)) < 1e12 else digits

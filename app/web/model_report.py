@@ -1,4 +1,4 @@
-"""All that the report, and the console's page of a model, say about it."""
+"""The content of a model's report, which the console's page of a model shows too."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -24,20 +24,24 @@ from app.web.plots.schemas import RegionsRequest
 from app.web.plots.tree import draw_tree
 
 # One tree of many says little about the model.
-_LEAVES_OF_ONE_AMONG_MANY = 15
+_MAX_LEAVES_OF_ENSEMBLE_TREE = 15
 
 
 class Leaf(NamedTuple):
+    """One row of the report's table of leaves."""
+
     id: int
     rule: str
     rows: int
     prediction: str | float
     probability: float | None
-    """Of the positive class or, without one, of the predicted."""
+    """The probability of the positive class or, if there is none, of the predicted class."""
 
 
 @dataclass
 class ReportContent:
+    """All that the templates show about a model."""
+
     details: ModelDetails
     model: Model
     dataset: Dataset | None = None
@@ -48,33 +52,33 @@ class ReportContent:
     leaves: list[Leaf] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
     n_listable: int = 0
-    """How many leaves or rules those are the first of."""
+    """The total number of leaves or rules, of which only the first are listed."""
 
 
 def gather_report(
-    resources: Resources, model_id: str, model: Model, most_listed: int, *, with_data: bool
+    resources: Resources, model_id: str, model: Model, max_listed: int, *, with_data: bool
 ) -> ReportContent:
-    """Without `with_data`, it holds only what a `score` key may read."""
+    """Collect the report's content. Without `with_data`, it holds only what a `score` key may read."""
     details = get_model(resources.db, model_id)
-    dossier = ReportContent(details, model)
+    report = ReportContent(details, model)
     if with_data:
-        dossier.dataset = _dataset(resources, details.dataset_id)
-        dossier.holdout_dataset = _dataset(resources, details.holdout.dataset_id if details.holdout else None)
+        report.dataset = _dataset(resources, details.dataset_id)
+        report.holdout_dataset = _dataset(resources, details.holdout.dataset_id if details.holdout else None)
         with suppress(Conflict):
-            dossier.performance = get_performance(
+            report.performance = get_performance(
                 resources, model_id, model, PerformanceQuery.model_validate({})
             )
-    for draw in _charts(resources, dossier, with_data):
+    for draw in _charts(resources, report, with_data):
         with suppress(Conflict):  # this kind of model has no such picture
-            dossier.charts.append(draw())
+            report.charts.append(draw())
     if model.ensemble.is_rule_set:
         rules = describe_rules(model)["rules"]
-        dossier.rules, dossier.n_listable = list(map(Rule.model_validate, rules[:most_listed])), len(rules)
+        report.rules, report.n_listable = list(map(Rule.model_validate, rules[:max_listed])), len(rules)
     else:
-        dossier.tree = draw_tree(outline_tree(model, 0, None))
-        most = most_listed if model.trees.n_trees == 1 else _LEAVES_OF_ONE_AMONG_MANY
-        dossier.leaves, dossier.n_listable = _largest_leaves(model, most)
-    return dossier
+        report.tree = draw_tree(outline_tree(model, 0, None))
+        max_leaves = max_listed if model.trees.n_trees == 1 else _MAX_LEAVES_OF_ENSEMBLE_TREE
+        report.leaves, report.n_listable = _largest_leaves(model, max_leaves)
+    return report
 
 
 def _dataset(resources: Resources, dataset_id: str | None) -> Dataset | None:
@@ -84,28 +88,29 @@ def _dataset(resources: Resources, dataset_id: str | None) -> Dataset | None:
         return None
 
 
-def _charts(resources: Resources, dossier: ReportContent, with_data: bool) -> Iterator[Callable[[], Picture]]:
-    details, performance = dossier.details, dossier.performance
+def _charts(resources: Resources, report: ReportContent, with_data: bool) -> Iterator[Callable[[], Picture]]:
+    """Yield a function for each chart. It raises `Conflict` if the model has no such chart."""
+    details, performance = report.details, report.performance
     if performance:
-        yield lambda: service.own_curves(curves.draw_roc, details, performance)
-        yield lambda: service.own_curves(curves.draw_calibration, details, performance)
+        yield lambda: service.model_curves(curves.draw_roc, details, performance)
+        yield lambda: service.model_curves(curves.draw_calibration, details, performance)
         yield lambda: service.confusion(performance)
     yield lambda: curves.draw_pruning(details)
     yield lambda: curves.draw_oob_error(details)
     yield lambda: bars.draw_importance(details)
     if with_data:
-        yield lambda: service.regions(resources, details.id, dossier.model, RegionsRequest())
+        yield lambda: service.regions(resources, details.id, report.model, RegionsRequest())
 
 
-def _largest_leaves(model: Model, most: int) -> tuple[list[Leaf], int]:
-    """Of the first tree, and how many it has."""
+def _largest_leaves(model: Model, max_leaves: int) -> tuple[list[Leaf], int]:
+    """Return the first tree's largest leaves, and its total number of leaves."""
     leaves = np.flatnonzero(model.trees.n_children[: len(model.trees.nodes_of(0))] == 0)
-    largest = leaves[np.argsort(-model.trees.samples[leaves], kind="stable")[:most]]
+    largest = leaves[np.argsort(-model.trees.samples[leaves], kind="stable")[:max_leaves]]
     return [_leaf(model, node) for node in largest.tolist()], len(leaves)
 
 
 def _leaf(model: Model, node: int) -> Leaf:
-    """C5.0 sends a missing value down every branch, so its rules single none out."""
+    """Describe a leaf. A C5.0 rule mentions no missing values, since those go down every branch."""
     [rule] = model.path_formatter.rules([node], with_missing=not model.ensemble.has_weighted_paths)
     prediction = model.node_prediction(node)
     probability = None

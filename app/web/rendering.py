@@ -1,4 +1,4 @@
-"""The templates. They escape all that isn't a picture."""
+"""The Jinja environment of the HTML templates. It escapes everything except plots."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from markupsafe import Markup
 from pydantic_core import to_jsonable_python
 
 from app.web import formatting
-from app.web.plots.service import name_of
+from app.web.plots.service import display_name
 
 STATIC = Path(__file__).with_name("static")
 
@@ -23,10 +23,10 @@ def render(template: str, **context: Any) -> str:
 
 
 def _with_code(message: str) -> Markup:
-    """Messages put the names of fields between backticks."""
+    """Turn a message's `backticks` into code elements."""
     parts = re.split(r"`([^`]+)`", message)
     return Markup().join(
-        Markup("<code>{}</code>").format(part) if odd % 2 else part for odd, part in enumerate(parts)
+        Markup("<code>{}</code>").format(part) if index % 2 else part for index, part in enumerate(parts)
     )
 
 
@@ -35,7 +35,7 @@ def _moment(moment: datetime | str) -> str:
 
 
 def _setting(value: object) -> str:
-    """As it would be written in a request, but for the quotes around words."""
+    """Format a value as a request would have it, but with no quotes around words."""
     if isinstance(value, str) and any(map(str.isalnum, value)):
         return value
     return json.dumps(to_jsonable_python(value, exclude_none=True), ensure_ascii=False)
@@ -63,7 +63,7 @@ def _environment() -> Environment:
         "moment": _moment,
         "setting": _setting,
         "with_code": _with_code,
-        "name": name_of,
+        "name": display_name,
     }
     environment.globals |= {
         "VERSION": version("leafpath"),

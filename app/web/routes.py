@@ -1,4 +1,4 @@
-"""The model report: one HTML file that needs nothing else."""
+"""The API of the model report, which is one self-contained HTML file."""
 
 from base64 import b64encode
 from hashlib import sha256
@@ -9,12 +9,11 @@ from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
 from app.http.routing import Shared, guarded_router, operation
 from app.infra.db.records import now
-from app.web.loading import Loaded
 from app.web.model_report import gather_report
 from app.web.rendering import STATIC, render
-from app.web.responses import NOTHING_ELSE, locked_down
+from app.web.routing import DENY_ALL, LoadedModel, security_headers
 
-_MOST_LISTED = 2000
+_MAX_LISTED = 2000
 
 router = guarded_router("/v1/models", "Models")
 
@@ -25,12 +24,12 @@ router = guarded_router("/v1/models", "Models")
     response_class=HTMLResponse,
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
-def get_report(model_id: str, model: Loaded, resources: Shared) -> HTMLResponse:
-    """The data and its checksum, preparation, settings, metrics, pictures, leaves or rules, and notices."""
-    dossier = gather_report(resources, model_id, model, _MOST_LISTED, with_data=True)
+def get_report(model_id: str, model: LoadedModel, resources: Shared) -> HTMLResponse:
+    """Describes the data, preparation, settings, metrics, pictures, leaves or rules, and notices."""
+    report = gather_report(resources, model_id, model, _MAX_LISTED, with_data=True)
     style = (STATIC / "base.css").read_text(encoding="utf-8")
     allowed = f"style-src 'sha256-{b64encode(sha256(style.encode()).digest()).decode()}'; form-action 'none'"
     # The policy is in the file too, so that it holds once the file is saved.
-    page = render("report.html", dossier=dossier, style=style, policy=f"{NOTHING_ELSE}; {allowed}", now=now())
-    saved_as = {"Content-Disposition": f'inline; filename="{dossier.details.id}.html"'}
-    return HTMLResponse(page, headers=locked_down(allowed) | saved_as)
+    page = render("report.html", report=report, style=style, policy=f"{DENY_ALL}; {allowed}", now=now())
+    saved_as = {"Content-Disposition": f'inline; filename="{report.details.id}.html"'}
+    return HTMLResponse(page, headers=security_headers(allowed) | saved_as)

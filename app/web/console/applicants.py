@@ -1,4 +1,4 @@
-"""Trying an applicant on a model or a deployment. Nothing here is stored."""
+"""The forms that try an applicant on a model or a deployment. Nothing here is stored."""
 
 import json
 from collections.abc import Sequence
@@ -24,14 +24,14 @@ from app.predictions.response import write_predictions
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.operations import raw_feature
-from app.web.console.forms import BLANK, Submitted, text_of
-from app.web.console.routing import may_train, needs, page_router, show
+from app.web.console.forms import EMPTY_FORM, SubmittedForm, text_of
+from app.web.console.routing import may_train, needs, page_router, render_page
 from app.web.formatting import cell
-from app.web.loading import Loaded
 from app.web.plots.bars import draw_contributions
 from app.web.plots.outline import outline_tree
 from app.web.plots.service import typical_row
 from app.web.plots.tree import draw_tree
+from app.web.routing import LoadedModel
 
 _MAX_PATHS = 3
 
@@ -47,13 +47,15 @@ Active = Annotated[LoadedVersion, Depends(_active_version)]
 
 
 @router.get("/console/models/{model_id}/try", **needs(Scope.SCORE))
-def model_form(model_id: str, request: Request, model: Loaded, resources: Shared) -> Response:
-    form = _typical_form(resources, model_id, model) if may_train(request) else BLANK
+def model_form(model_id: str, request: Request, model: LoadedModel, resources: Shared) -> Response:
+    form = _typical_form(resources, model_id, model) if may_train(request) else EMPTY_FORM
     return _show(request, "try_model", model, form, details=get_model(resources.db, model_id))
 
 
 @router.post("/console/models/{model_id}/try", **needs(Scope.SCORE))
-def try_model(model_id: str, request: Request, form: Submitted, model: Loaded, resources: Shared) -> Response:
+def try_model(
+    model_id: str, request: Request, form: SubmittedForm, model: LoadedModel, resources: Shared
+) -> Response:
     details = get_model(resources.db, model_id)
     try:
         row = _encode(model, form)
@@ -73,7 +75,7 @@ def deployment_form(request: Request, version: Active, resources: Shared) -> Res
 
 
 @router.post("/console/deployments/{name}/try", **needs(Scope.TRAIN))
-def try_deployment(request: Request, form: Submitted, version: Active) -> Response:
+def try_deployment(request: Request, form: SubmittedForm, version: Active) -> Response:
     assessor, model = version.assessor, version.assessor.model
     context = {"version": version, "is_switched": text_of(form, "version") not in ("", version.id)}
     try:
@@ -86,7 +88,7 @@ def try_deployment(request: Request, form: Submitted, version: Active) -> Respon
 
 
 def explain(model: Model, row: Encoded, answer: Any, explained_class: str | None = None) -> dict[str, Any]:
-    """What a page shows of an answer that is ready for orjson. A rule set has neither picture."""
+    """Return the template's context for an answer that is ready for orjson. A rule set has no plots."""
     has_trees = not model.ensemble.is_rule_set
     return {
         "answer": json.loads(orjson.dumps(answer)),
@@ -96,19 +98,21 @@ def explain(model: Model, row: Encoded, answer: Any, explained_class: str | None
 
 
 def _show(request: Request, template: str, model: Model, form: FormData, **context: Any) -> Response:
-    features = {_field_name(feature): feature for feature in _as_sent(model)}
+    features = {_field_name(feature): feature for feature in _raw_features(model)}
     defaults: dict[str, Any] = {"answer": None, "is_switched": False}
-    return show(request, template, features=features, form=form, **(defaults | context))
+    return render_page(request, template, features=features, form=form, **(defaults | context))
 
 
-def _as_sent(model: Model) -> Sequence[Feature]:
+def _raw_features(model: Model) -> Sequence[Feature]:
+    """Return the model's features as an applicant sends them, before any preparation."""
     return list(map(raw_feature, model.encoder.features))
 
 
 def _typical_form(resources: Resources, model_id: str, model: Model) -> FormData:
+    """Return a form that is filled in with each feature's typical value."""
     row, fields = typical_row(resources, model_id, model), dict[str, str]()
-    for place, feature in enumerate(_as_sent(model)):
-        value = row.observed(0, place)
+    for index, feature in enumerate(_raw_features(model)):
+        value = row.observed(0, index)
         # Preparation can make up a category that no applicant could send.
         if value is not None and (feature.kind != "categorical" or value in feature.categories):
             fields[_field_name(feature)] = cell(value)
@@ -116,15 +120,16 @@ def _typical_form(resources: Resources, model_id: str, model: Model) -> FormData
 
 
 def _field_name(feature: Feature) -> str:
-    """The feature's name in a form. It is escaped, since browsers rewrite some characters in a name."""
+    """Return a feature's name in a form. It is escaped, since browsers rewrite some characters."""
     return f"f-{quote(feature.name, safe='')}"
 
 
 def _encode(model: Model, form: FormData) -> Encoded:
-    features = _as_sent(model)
-    # A blank field is a missing value. A field that the form never had is not.
-    if unasked := [each.name for each in features if _field_name(each) not in form]:
-        faults = [Fault(None, name, "The form that you sent did not have this field.") for name in unasked]
+    """Encode the form's applicant, matching fields to features by name, or raise a 422."""
+    features = _raw_features(model)
+    # An empty field is a missing value. A field that the form never had is not.
+    if absent := [each.name for each in features if _field_name(each) not in form]:
+        faults = [Fault(None, name, "The form that you sent did not have this field.") for name in absent]
         raise InvalidInput("Nothing was scored. Fill in the fields that are marked below.", faults)
     row = {each.name: _value(each, text_of(form, _field_name(each))) for each in features}
     try:
@@ -134,7 +139,7 @@ def _encode(model: Model, form: FormData) -> Encoded:
 
 
 def _value(feature: Feature, typed: str) -> str | float | None:
-    """A browser sends a number with a decimal point, however the training file wrote it."""
+    """Parse a typed value. A browser sends a number with a decimal point, whatever the training file had."""
     if feature.kind == "numeric":
         with suppress(ValueError):
             return float(typed)

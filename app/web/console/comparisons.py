@@ -1,4 +1,4 @@
-"""Comparing models on a dataset."""
+"""The pages that compare models on a dataset."""
 
 import re
 from collections.abc import Mapping
@@ -18,32 +18,32 @@ from app.infra.resources import Resources
 from app.jobs.service import get_job
 from app.models.service import list_models
 from app.pagination import PageQuery
-from app.web.console.forms import BLANK, Submitted, read_settings, settings_of, text_of, validate
-from app.web.console.routing import go_to, needs, page_router, show
-from app.web.loading import load
+from app.web.console.forms import EMPTY_FORM, SubmittedForm, read_settings, settings_of, text_of, validate
+from app.web.console.routing import needs, page_router, redirect, render_page
 from app.web.plots.curves import draw_calibration, draw_roc
-from app.web.plots.service import compared_curves, name_of
+from app.web.plots.service import compared_curves, display_name
+from app.web.routing import load_model
 
 _OPTIONS = settings_of(EvaluationRequest, only=["rows", "positive_class", "cutoff"])
-_ON_OFFER = PageQuery(limit=200)
+_CHOICES_QUERY = PageQuery(limit=200)
 
 router = page_router()
 
 
 @router.get("/console/comparisons", **needs(Scope.TRAIN))
 def list_comparisons(request: Request, page: Paging, resources: Shared) -> Response:
-    return _show_list(request, resources, page, BLANK)
+    return _show_list(request, resources, page, EMPTY_FORM)
 
 
 @router.post("/console/comparisons", **needs(Scope.TRAIN))
-async def compare(request: Request, form: Submitted, resources: Shared) -> Response:
+async def compare(request: Request, form: SubmittedForm, resources: Shared) -> Response:
     try:
         body = _read_request(form)
-        models = [await load(model_id, request) for model_id in body.model_ids]
+        models = [await load_model(model_id, request) for model_id in body.model_ids]
         evaluation = await run_in_threadpool(service.create_evaluation, resources, body, models)
     except Problem as problem:
         return await run_in_threadpool(_show_list, request, resources, PageQuery(), form, problem)
-    return go_to(f"/console/comparisons/{evaluation.id}")
+    return redirect(f"/console/comparisons/{evaluation.id}")
 
 
 @router.get("/console/comparisons/{evaluation_id}", **needs(Scope.TRAIN))
@@ -53,21 +53,21 @@ def show_comparison(evaluation_id: str, request: Request, resources: Shared) -> 
         with suppress(Conflict):  # there are no results yet, or none of this kind
             charts.append(compared_curves(draw, evaluation))
     job = get_job(resources, evaluation.job_id)
-    names = {model.model_id: name_of(model) for model in evaluation.models or []}
-    notices = [_by_name(notice, names) for notice in evaluation.notices]
-    return show(
+    names = {model.model_id: display_name(model) for model in evaluation.models or []}
+    notices = [_with_model_names(notice, names) for notice in evaluation.notices]
+    return render_page(
         request, "comparison", evaluation=evaluation, job=job, charts=charts, names=names, notices=notices
     )
 
 
-def _by_name(notice: Notice, names: Mapping[str, str]) -> Notice:
-    """The API speaks of models by id."""
+def _with_model_names(notice: Notice, names: Mapping[str, str]) -> Notice:
+    """Return the notice with the models' names in place of their ids."""
     message = re.sub(r"model_\w+", lambda found: names.get(found[0], found[0]), notice.message)
     return Notice(notice.code, None if notice.field in names else notice.field, message)
 
 
 def _read_request(form: FormData) -> EvaluationRequest:
-    """The form lists the newest model first, and the oldest is the baseline."""
+    """Parse the form. It lists the newest model first, and the oldest becomes the baseline."""
     model_ids = form.getlist("model_ids")[::-1]
     if not 1 <= len(model_ids) <= MAX_MODELS:
         raise InvalidInput.at("model_ids", f"Tick from 1 to {MAX_MODELS} models.")
@@ -78,13 +78,13 @@ def _read_request(form: FormData) -> EvaluationRequest:
 def _show_list(
     request: Request, resources: Resources, page: PageQuery, form: FormData, problem: Problem | None = None
 ) -> Response:
-    return show(
+    return render_page(
         request,
         "comparisons",
         problem,
         page=service.list_evaluations(resources.db, page),
-        models=[each for each in list_models(resources.db, _ON_OFFER).items if each.status == "ready"],
-        datasets=list_datasets(resources.db, _ON_OFFER).items,
+        models=[each for each in list_models(resources.db, _CHOICES_QUERY).items if each.status == "ready"],
+        datasets=list_datasets(resources.db, _CHOICES_QUERY).items,
         form=form,
         options=_OPTIONS,
     )

@@ -1,4 +1,4 @@
-"""Uploading a file, and seeing how it was read."""
+"""The pages that upload a file, and show how it was read."""
 
 from fastapi import Request, Response
 from starlette.datastructures import FormData, UploadFile
@@ -13,11 +13,11 @@ from app.infra.resources import Resources
 from app.pagination import PageQuery
 from app.schemas import Name, RequestBody
 from app.tabular.reading.options import ReadOptions
-from app.web.console.forms import BLANK, Submitted, read_settings, settings_of, text_of, validate
-from app.web.console.routing import go_to, needs, page_router, show
+from app.web.console.forms import EMPTY_FORM, SubmittedForm, read_settings, settings_of, text_of, validate
+from app.web.console.routing import needs, page_router, redirect, render_page
 
 _OPTIONS = settings_of(ReadOptions)
-_FIRST_ROWS = 10
+_N_SHOWN_ROWS = 10
 
 router = page_router()
 
@@ -28,21 +28,21 @@ class _Naming(RequestBody):
 
 @router.get("/console/datasets", **needs(Scope.TRAIN))
 def list_datasets(request: Request, page: Paging, resources: Shared) -> Response:
-    return _show_list(request, resources, page, BLANK)
+    return _show_list(request, resources, page, EMPTY_FORM)
 
 
 @router.post("/console/datasets", **needs(Scope.TRAIN, limit="max_upload_size"))
-def upload(request: Request, form: Submitted, resources: Shared, _: UploadTurn) -> Response:
+def upload(request: Request, form: SubmittedForm, resources: Shared, _: UploadTurn) -> Response:
     try:
-        return go_to(f"/console/datasets/{_create(resources, form).id}")
+        return redirect(f"/console/datasets/{_create(resources, form).id}")
     except Problem as problem:
         return _show_list(request, resources, PageQuery(), form, problem)
 
 
 @router.get("/console/datasets/{dataset_id}", **needs(Scope.TRAIN))
 def show_dataset(dataset_id: str, request: Request, resources: Shared) -> Response:
-    rows = service.get_rows(resources, dataset_id, RowQuery(limit=_FIRST_ROWS)).items
-    return show(request, "dataset", dataset=service.get_dataset(resources.db, dataset_id), rows=rows)
+    rows = service.get_rows(resources, dataset_id, RowQuery(limit=_N_SHOWN_ROWS)).items
+    return render_page(request, "dataset", dataset=service.get_dataset(resources.db, dataset_id), rows=rows)
 
 
 def _create(resources: Resources, form: FormData) -> Dataset:
@@ -58,4 +58,4 @@ def _show_list(
     request: Request, resources: Resources, page: PageQuery, form: FormData, problem: Problem | None = None
 ) -> Response:
     datasets = service.list_datasets(resources.db, page)
-    return show(request, "datasets", problem, page=datasets, form=form, options=_OPTIONS)
+    return render_page(request, "datasets", problem, page=datasets, form=form, options=_OPTIONS)

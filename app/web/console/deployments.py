@@ -1,4 +1,4 @@
-"""A deployment's decisions and drift."""
+"""The pages of deployments, their decisions and their drift."""
 
 import json
 from typing import Annotated, get_args
@@ -21,14 +21,14 @@ from app.models.service import get_model
 from app.predictions.scoring import Json
 from app.web.console.applicants import explain
 from app.web.console.forms import validate
-from app.web.console.routing import needs, page_router, show
-from app.web.loading import load
+from app.web.console.routing import needs, page_router, render_page
 from app.web.plots.bars import draw_drift
 from app.web.plots.drawing.svg import Picture
 from app.web.plots.service import feature_shift, score_shift
+from app.web.routing import load_model
 
-_DECISIONS_A_PAGE = 25
-_MOST_SHIFTED = 4
+_DECISIONS_PER_PAGE = 25
+_MAX_FEATURE_CHARTS = 4
 
 router = page_router()
 
@@ -37,16 +37,16 @@ router = page_router()
 def list_deployments(
     request: Request, page: Annotated[DeploymentQuery, Query()], resources: Shared
 ) -> Response:
-    return show(request, "deployments", page=service.list_deployments(resources.db, page))
+    return render_page(request, "deployments", page=service.list_deployments(resources.db, page))
 
 
 @router.get("/console/deployments/{name}", **needs(Scope.TRAIN))
 def list_decisions(name: str, request: Request, resources: Shared) -> Response:
     deployment = service.get_deployment(resources.db, name)
-    search = validate(SearchQuery, {**_filled_in(request), "deployment": name, "limit": _DECISIONS_A_PAGE})
+    search = validate(SearchQuery, {**_filled_in(request), "deployment": name, "limit": _DECISIONS_PER_PAGE})
     page, details = search_decisions(resources.db, search), get_model(resources.db, deployment.model_id)
     items = [decision | {"applicant": None, "paths": None} for decision in page.items]  # these may be large
-    return show(
+    return render_page(
         request,
         "decisions",
         deployment=deployment,
@@ -60,7 +60,7 @@ def list_decisions(name: str, request: Request, resources: Shared) -> Response:
 @router.get("/console/deployments/{name}/drift", **needs(Scope.TRAIN))
 async def show_drift(name: str, request: Request, resources: Shared) -> Response:
     report = await get_monitoring(name, validate(MonitoringQuery, _filled_in(request)), request, resources)
-    return show(
+    return render_page(
         request, "drift", report=report, charts=_drift_charts(report.drift), form=request.query_params
     )
 
@@ -68,7 +68,7 @@ async def show_drift(name: str, request: Request, resources: Shared) -> Response
 @router.get("/console/decisions/{decision_id}", **needs(Scope.TRAIN))
 async def show_decision(decision_id: str, request: Request, resources: Shared) -> Response:
     decision = await run_in_threadpool(get_decision, resources.db, decision_id, None)
-    model = await load(decision["model_id"], request)
+    model = await load_model(decision["model_id"], request)
     return await run_in_threadpool(_show_decision, request, resources, model, decision)
 
 
@@ -79,12 +79,14 @@ def _filled_in(request: Request) -> dict[str, str]:
 def _drift_charts(drift: Drift) -> list[Picture]:
     if not drift.decisions:
         return []
-    shifts = [feature_shift(drift, name) for name in list(drift.features)[:_MOST_SHIFTED]]
+    shifts = [feature_shift(drift, name) for name in list(drift.features)[:_MAX_FEATURE_CHARTS]]
     return [draw_drift(drift), *([score_shift(drift)] if drift.score else []), *shifts]
 
 
 def _show_decision(request: Request, resources: Resources, model: Model, decision: Json) -> Response:
-    """The answer is the recorded one. Only the pictures are drawn anew, by the model that gave it."""
+    """Show a decision as it was logged. Only the plots are drawn anew, by the model that decided."""
     version = service.get_version(resources.db, decision["deployment"], decision["version"])
     row = model.encoder.encode_rows([json.loads(orjson.dumps(decision["applicant"]))])
-    return show(request, "decision", config=version, **explain(model, row, decision, version.bad_class))
+    return render_page(
+        request, "decision", config=version, **explain(model, row, decision, version.bad_class)
+    )

@@ -1,4 +1,4 @@
-"""Listing models, and reading about one."""
+"""The pages that list models, and describe one."""
 
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -8,15 +8,15 @@ from app.errors import InvalidInput, NotFound
 from app.http.routing import Paging, Shared
 from app.jobs.service import get_job
 from app.models import service
-from app.web.console.routing import go_to, may_train, needs, page_router, show
-from app.web.loading import Loaded, load
+from app.web.console.routing import may_train, needs, page_router, redirect, render_page
 from app.web.model_report import gather_report
 from app.web.plots.outline import outline_tree
 from app.web.plots.schemas import Depth
 from app.web.plots.tree import draw_tree
 from app.web.routes import get_report
+from app.web.routing import LoadedModel, load_model
 
-_MOST_LISTED = 15
+_MAX_LISTED = 15
 
 router = page_router()
 router.add_api_route("/console/models/{model_id}/report", get_report, **needs(Scope.TRAIN))
@@ -24,39 +24,39 @@ router.add_api_route("/console/models/{model_id}/report", get_report, **needs(Sc
 
 @router.get("/console/models", **needs(Scope.TRAIN))
 def list_models(request: Request, page: Paging, resources: Shared) -> Response:
-    return show(request, "models", page=service.list_models(resources.db, page))
+    return render_page(request, "models", page=service.list_models(resources.db, page))
 
 
 @router.get("/console/open", **needs(Scope.SCORE))
 def open_model(model_id: str, request: Request, resources: Shared) -> Response:
     try:
-        return go_to(f"/console/models/{service.get_model(resources.db, model_id.strip()).id}")
+        return redirect(f"/console/models/{service.get_model(resources.db, model_id.strip()).id}")
     except NotFound as problem:
-        return show(request, "open_model", problem, model_id=model_id)
+        return render_page(request, "open_model", problem, model_id=model_id)
 
 
 @router.get("/console/models/{model_id}", **needs(Scope.SCORE))
 async def show_model(model_id: str, request: Request, resources: Shared) -> Response:
-    details, with_data = (
-        await run_in_threadpool(service.get_model, resources.db, model_id),
-        may_train(request),
-    )
+    details = await run_in_threadpool(service.get_model, resources.db, model_id)
+    with_data = may_train(request)
     if details.status != "ready":
         job = await run_in_threadpool(get_job, resources, details.job_id) if with_data else None
-        return show(request, "untrained", details=details, job=job)
-    model = await load(model_id, request)
-    dossier = await run_in_threadpool(
-        gather_report, resources, model_id, model, _MOST_LISTED, with_data=with_data
+        return render_page(request, "untrained", details=details, job=job)
+    model = await load_model(model_id, request)
+    report = await run_in_threadpool(
+        gather_report, resources, model_id, model, _MAX_LISTED, with_data=with_data
     )
-    return await run_in_threadpool(show, request, "model", details=details, dossier=dossier)
+    return await run_in_threadpool(render_page, request, "model", details=details, report=report)
 
 
 @router.get("/console/models/{model_id}/tree", **needs(Scope.SCORE))
 def show_tree(
-    model_id: str, request: Request, model: Loaded, resources: Shared, tree: int = 0, depth: Depth = 4
+    model_id: str, request: Request, model: LoadedModel, resources: Shared, tree: int = 0, depth: Depth = 4
 ) -> Response:
     chosen = {"details": service.get_model(resources.db, model_id), "form": {"tree": tree, "depth": depth}}
     try:
-        return show(request, "tree", None, picture=draw_tree(outline_tree(model, tree, depth)), **chosen)
+        return render_page(
+            request, "tree", None, picture=draw_tree(outline_tree(model, tree, depth)), **chosen
+        )
     except (InvalidInput, NotFound) as problem:
-        return show(request, "tree", problem, picture=None, **chosen)
+        return render_page(request, "tree", problem, picture=None, **chosen)

@@ -1,4 +1,4 @@
-"""Pages that check where a request is from, and whose it is, before they read its body."""
+"""The route class of pages, which checks a request's origin and session before reading its body."""
 
 from collections.abc import Callable, Coroutine
 from http import HTTPStatus
@@ -19,27 +19,29 @@ from app.http.routing import route_path
 from app.http.services import get_services
 from app.web.console.sessions import find_key_digest
 from app.web.rendering import render
-from app.web.responses import locked_down
+from app.web.routing import security_headers
 
 COOKIE = "leafpath_session"
 SIGN_IN = "/console/sign-in"
 
-_READING = ("GET", "HEAD")
-_HEADERS = locked_down(
+_SAFE_METHODS = ("GET", "HEAD")
+_HEADERS = security_headers(
     "style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'"
 )
 
 
 def needs(scope: Scope | None, limit: str = "max_json_size") -> dict[str, Any]:
-    """Arguments for a page's decorator. It takes the scope that the API asks for the same thing."""
+    """Return the arguments for a page's decorator. Give the scope that the API needs for the same thing."""
     return {"openapi_extra": {"x-scope": scope, "x-limit": limit}}
 
 
 def may_train(request: Request) -> bool:
+    """Return whether the signed-in key has at least the `train` scope."""
     return "auth" in request.scope and request.auth.scope.covers(Scope.TRAIN)
 
 
-def show(request: Request, template: str, problem: Problem | None = None, **context: Any) -> Response:
+def render_page(request: Request, template: str, problem: Problem | None = None, **context: Any) -> Response:
+    """Render a console template. With a `problem`, the response has that problem's status."""
     page = render(
         f"console/{template}.html",
         root=request.scope["root_path"],
@@ -54,7 +56,7 @@ def show(request: Request, template: str, problem: Problem | None = None, **cont
     return HTMLResponse(page, headers=_HEADERS)
 
 
-def go_to(address: str) -> Response:
+def redirect(address: str) -> Response:
     return RedirectResponse(address, HTTPStatus.SEE_OTHER)
 
 
@@ -67,7 +69,7 @@ class PageRoute(APIRoute):
 
         async def guarded(request: Request) -> Response:
             try:
-                if request.method not in _READING:
+                if request.method not in _SAFE_METHODS:
                     _refuse_other_origins(request)
                 if scope:
                     await _admit(request, scope)
@@ -77,10 +79,10 @@ class PageRoute(APIRoute):
                 return await handle(limited)
             except Unauthorized:
                 path = route_path(request.scope)
-                wanted = request.method in _READING and path != "/"
-                return go_to(f"{SIGN_IN}?{urlencode({'then': path})}" if wanted else SIGN_IN)
+                wanted = request.method in _SAFE_METHODS and path != "/"
+                return redirect(f"{SIGN_IN}?{urlencode({'then': path})}" if wanted else SIGN_IN)
             except Exception as error:
-                return show(request, "problem", as_problem(error))
+                return render_page(request, "problem", as_problem(error))
             finally:
                 end_turn(request)
 
@@ -92,9 +94,9 @@ def page_router() -> APIRouter:
 
 
 def _refuse_other_origins(request: Request) -> None:
-    """The guard against forged requests. No page can set these headers.
+    """Raise a 403 if the form came from another site, going by headers that no page can set.
 
-    Unlike a token in the form, they come before the body. Over plain HTTP, browsers send only `Origin`.
+    Unlike a CSRF token, the headers arrive before the body. Over plain HTTP, browsers send only `Origin`.
     """
     if site := request.headers.get("sec-fetch-site"):
         is_ours = site == "same-origin"
@@ -108,6 +110,7 @@ def _refuse_other_origins(request: Request) -> None:
 
 
 async def _admit(request: Request, needed: Scope) -> None:
+    """Raise unless the session's key has the scope `needed` and is within its rate limit."""
     services, token = get_services(request), request.cookies.get(COOKIE)
     key_digest = token and await run_in_threadpool(find_key_digest, services.resources.db, token)
     if not key_digest:

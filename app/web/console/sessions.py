@@ -1,4 +1,4 @@
-"""A session stands for a key. Its token is no key, so the cookie that holds it opens only the console."""
+"""Console sessions. A session stands for an API key, but its token opens only the console."""
 
 import secrets
 from datetime import datetime, timedelta
@@ -22,7 +22,7 @@ class SessionRecord(Base):
 
 
 def open_session(db: Database, key_digest: str) -> str:
-    """Returns its token, of which only the digest is stored."""
+    """Start a session and return its token. Only the token's digest is stored."""
     token = secrets.token_urlsafe(32)
     with db.write() as session:
         session.execute(delete(SessionRecord).where(SessionRecord.expires_at <= now()))
@@ -31,6 +31,7 @@ def open_session(db: Database, key_digest: str) -> str:
 
 
 def find_key_digest(db: Database, token: str) -> str | None:
+    """Return the digest of the session's API key, or None if the session has ended."""
     query = select(SessionRecord.key_digest).filter_by(digest=digest(token))
     with db.read() as session:
         return session.scalar(query.where(SessionRecord.expires_at > now()))

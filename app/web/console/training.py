@@ -15,12 +15,12 @@ from app.jobs.service import cancel_job, get_job
 from app.models.planning.params import PARAMS
 from app.models.planning.request import ModelRequest
 from app.models.service import create_model
-from app.web.console.forms import Submitted, from_json, read_settings, settings_of, text_of, validate
-from app.web.console.routing import go_to, needs, page_router, show
+from app.web.console.forms import SubmittedForm, from_json, read_settings, settings_of, text_of, validate
+from app.web.console.routing import needs, page_router, redirect, render_page
 
 _PARAMS = {str(algorithm): settings_of(params, f"{algorithm}.") for algorithm, params in PARAMS.items()}
 _ON_THE_FORM = {"dataset_id", "target", "algorithm", "params", "name", "holdout", "exclude", "group_column"}
-_FURTHER = settings_of(
+_OTHER_SETTINGS = settings_of(
     ModelRequest, only=[name for name in ModelRequest.model_fields if name not in _ON_THE_FORM]
 )
 
@@ -34,10 +34,10 @@ def training_form(dataset_id: str, request: Request, resources: Shared) -> Respo
 
 
 @router.post("/console/datasets/{dataset_id}/train", **needs(Scope.TRAIN))
-def train(dataset_id: str, request: Request, form: Submitted, resources: Shared) -> Response:
+def train(dataset_id: str, request: Request, form: SubmittedForm, resources: Shared) -> Response:
     dataset = get_dataset(resources.db, dataset_id)
     try:
-        return go_to(f"/console/models/{create_model(resources, _read_request(dataset_id, form)).id}")
+        return redirect(f"/console/models/{create_model(resources, _read_request(dataset_id, form)).id}")
     except Problem as problem:
         return _show_form(request, dataset, form, problem)
 
@@ -51,14 +51,14 @@ def poll_job(job_id: str, resources: Shared) -> Job:
 def cancel(job_id: str, resources: Shared) -> Response:
     resources.db.release_reserve()
     subject_id = cancel_job(resources.db, job_id).subject_id
-    return go_to(f"/console/{'models' if subject_id.startswith('model') else 'comparisons'}/{subject_id}")
+    return redirect(f"/console/{'models' if subject_id.startswith('model') else 'comparisons'}/{subject_id}")
 
 
 def _read_request(dataset_id: str, form: FormData) -> ModelRequest:
     algorithm, held_out = text_of(form, "algorithm"), from_json(text_of(form, "holdout"))
     fraction = held_out / 100 if isinstance(held_out, int | float) and 0 <= held_out < 100 else held_out
     fields = {
-        **read_settings(form, _FURTHER),
+        **read_settings(form, _OTHER_SETTINGS),
         "dataset_id": dataset_id,
         "target": text_of(form, "target"),
         "algorithm": algorithm,
@@ -77,13 +77,13 @@ def _show_form(
     # As JSON, so that no column's name can be taken for false.
     groupings = [{"id": json.dumps(column.name), "name": column.name} for column in dataset.columns]
     groupings.append({"id": "false", "name": "No column"})
-    return show(
+    return render_page(
         request,
         "train",
         problem,
         dataset=dataset,
         form=form,
         params=_PARAMS,
-        further=_FURTHER,
+        further=_OTHER_SETTINGS,
         groupings=groupings,
     )

@@ -15,14 +15,14 @@ from app.tabular.values.labels import Scalar
 from app.web.formatting import BASES, cell, counted, number, percent, rounded_down
 from app.web.plots.drawing.axes import axis_between
 from app.web.plots.drawing.palette import BLUE, GRID, INK, LINE, MUTED, ORANGE, VERMILION
-from app.web.plots.drawing.svg import WIDTH, Key, Picture, line, rect, text, with_tooltip
-from app.web.plots.drawing.text_layout import measure, shorten
+from app.web.plots.drawing.svg import WIDTH, LegendEntry, Picture, line, rect, text, with_tooltip
+from app.web.plots.drawing.text_layout import shorten, text_width
 
 Measure = Literal["permutation", "impurity"]
 
-_MOST_BARS = 20
-_MOST_STEPS = 12
-_ROW, _THICKNESS, _LONGEST_LABEL = 24, 14, 200
+_MAX_BARS = 20
+_MAX_STEPS = 12
+_ROW_HEIGHT, _BAR_HEIGHT, _MAX_LABEL_WIDTH = 24, 14, 200
 _STATUS_COLOURS = {"too_few": LINE, "stable": BLUE, "moderate": ORANGE, "major": VERMILION}
 
 
@@ -40,7 +40,7 @@ class _Row(NamedTuple):
 
 
 def draw_importance(model: ModelDetails, wanted: Measure | None = None) -> Picture:
-    """By default by permutation, which unlike impurity doesn't flatter features with many values."""
+    """Draw feature importance, by default by permutation: impurity favours features with many values."""
     importance = model.importance
     assert importance is not None
     if wanted == "permutation" and not importance.permutation:
@@ -48,7 +48,8 @@ def draw_importance(model: ModelDetails, wanted: Measure | None = None) -> Pictu
     if importance.permutation and importance.permutation_basis and wanted != "impurity":
         errors = importance.permutation_standard_error or {}
         rows = [
-            _rise(name, rise or 0, errors.get(name) or 0) for name, rise in importance.permutation.items()
+            _permutation_row(name, rise or 0, errors.get(name) or 0)
+            for name, rise in importance.permutation.items()
         ]
         loss = "Brier score" if model.classes else "mean squared error"
         caption = (
@@ -59,11 +60,11 @@ def draw_importance(model: ModelDetails, wanted: Measure | None = None) -> Pictu
             _Row(name, percent(share), [_Bar(0, share, BLUE)]) for name, share in importance.impurity.items()
         ]
         caption = "Each feature's share of the impurity that all splits removed."
-    return _chart("Feature importance", caption, rows[:_MOST_BARS], footnote=_left_out(rows))
+    return _chart("Feature importance", caption, rows[:_MAX_BARS], footnote=_omitted_note(rows))
 
 
 def draw_contributions(model: Model, encoded: Encoded, asked_class: Scalar | None = None) -> Picture:
-    """A waterfall from the baseline to the prediction for the one row in `encoded`."""
+    """Draw a waterfall from the baseline to the prediction for the one row in `encoded`."""
     found = find_contributions(model, encoded.matrix, choose_explained_class(model, asked_class))
     show = percent if model.classes else number
     level = found.baselines.item()
@@ -76,19 +77,19 @@ def draw_contributions(model: Model, encoded: Encoded, asked_class: Scalar | Non
     what = "the predicted value"
     if model.classes:
         what = f"the probability of “{shorten(model.classes[found.outputs.item()], 160)}”"
-    legend = [Key("Raises it", VERMILION), Key("Lowers it", BLUE)]
+    legend = [LegendEntry("Raises it", VERMILION), LegendEntry("Lowers it", BLUE)]
     return _chart("Contributions", f"How each value moves {what}: exact Shapley values.", rows, legend)
 
 
 def draw_drift(drift: Drift) -> Picture:
-    """Return the PSI of the score and of the most shifted features, with a bar for each window."""
+    """Draw the PSI of the score and of the most shifted features, with a bar for each window."""
     _check_decisions(drift)
     named = [("The score", _score_windows(drift))] if drift.score else []
     named += [(name, _feature_windows(drift, name)) for name in drift.features]
     rows = [
         _Row(
             name,
-            "; ".join(map(_verdict, windows)),
+            "; ".join(map(_psi_and_status, windows)),
             [_Bar(0, each.largest_psi, _STATUS_COLOURS[each.status]) for each in windows],
         )
         for name, windows in named
@@ -98,21 +99,21 @@ def draw_drift(drift: Drift) -> Picture:
         f"The population stability index of {counted(drift.decisions, 'decision')}{recent} against training. "
         "From 0.10 a shift is moderate, and from 0.25 major."
     )
-    return _chart("Drift", caption, rows[:_MOST_BARS], footnote=_left_out(rows), reach=0.25)
+    return _chart("Drift", caption, rows[:_MAX_BARS], footnote=_omitted_note(rows), min_extent=0.25)
 
 
 def draw_shift(drift: Drift, feature: str | None) -> Picture:
-    """Return each bin's share in the baseline and in each window, for a feature or, if None, the score."""
+    """Draw each bin's share in the baseline and in each window, for a feature or, if None, the score."""
     _check_decisions(drift)
     whole, *_ = windows = _score_windows(drift) if feature is None else _feature_windows(drift, feature)
     legend = [
-        Key("Held-out rows" if feature is None else "Training", LINE),
-        Key(counted(drift.decisions, "decision"), BLUE),
+        LegendEntry("Held-out rows" if feature is None else "Training", LINE),
+        LegendEntry(counted(drift.decisions, "decision"), BLUE),
     ]
-    caption = f"PSI {_verdict(whole)}{_among(whole)}."
+    caption = f"PSI {_psi_and_status(whole)}{_minority_note(whole)}."
     if drift.recent:
-        legend.append(Key(f"The latest {drift.recent.decisions:,}", INK))
-        caption += f" In the latest: {_verdict(windows[1])}{_among(windows[1])}."
+        legend.append(LegendEntry(f"The latest {drift.recent.decisions:,}", INK))
+        caption += f" In the latest: {_psi_and_status(windows[1])}{_minority_note(windows[1])}."
     rows = [
         _Row(
             label,
@@ -135,28 +136,28 @@ def _feature_windows(drift: Drift, name: str) -> list[Stability]:
     return [window.features[name] for window in (drift, drift.recent) if window]
 
 
-def _among(stability: Stability) -> str:
+def _minority_note(stability: Stability) -> str:
     return ", among the less common values" if stability.is_led_by_minority else ""
 
 
-def _rise(name: str, rise: float, error: float) -> _Row:
+def _permutation_row(name: str, rise: float, error: float) -> _Row:
     return _Row(name, number(float(f"{rise:.3g}")), [_Bar(0, rise, BLUE)], (rise - error, rise + error))
 
 
 def _steps(encoded: Encoded, changes: list[float]) -> list[tuple[str, float]]:
-    """The largest changes, and then the others as one."""
+    """Return the largest contributions with their labels, and then the sum of the others."""
     moved = sorted(
-        (place for place, change in enumerate(changes) if change), key=lambda at: -abs(changes[at])
+        (index for index, change in enumerate(changes) if change), key=lambda at: -abs(changes[at])
     )
-    steps = [(_name_value(encoded, place), changes[place]) for place in moved[:_MOST_STEPS]]
-    if others := moved[_MOST_STEPS:]:
-        steps.append((counted(len(others), "other feature"), sum(changes[place] for place in others)))
+    steps = [(_name_value(encoded, index), changes[index]) for index in moved[:_MAX_STEPS]]
+    if others := moved[_MAX_STEPS:]:
+        steps.append((counted(len(others), "other feature"), sum(changes[index] for index in others)))
     return steps
 
 
 def _name_value(encoded: Encoded, position: int) -> str:
-    value = f" = {shorten(cell(encoded.sent(0, position)), _LONGEST_LABEL / 2)}"
-    return shorten(encoded.features[position].name, _LONGEST_LABEL - measure(value)) + value
+    value = f" = {shorten(cell(encoded.sent(0, position)), _MAX_LABEL_WIDTH / 2)}"
+    return shorten(encoded.features[position].name, _MAX_LABEL_WIDTH - text_width(value)) + value
 
 
 def _check_decisions(drift: Drift) -> None:
@@ -164,45 +165,47 @@ def _check_decisions(drift: Drift) -> None:
         raise Conflict("There are no decisions to measure drift on. Make some, or widen the window.")
 
 
-def _verdict(stability: Stability) -> str:
+def _psi_and_status(stability: Stability) -> str:
     return f"{rounded_down(stability.largest_psi, 2)}, {stability.status.replace('_', ' ')}"
 
 
-def _left_out(rows: Sequence[_Row]) -> str:
-    return f"Not shown: {counted(len(rows) - _MOST_BARS, 'lesser feature')}." if rows[_MOST_BARS:] else ""
+def _omitted_note(rows: Sequence[_Row]) -> str:
+    return f"Not shown: {counted(len(rows) - _MAX_BARS, 'lesser feature')}." if rows[_MAX_BARS:] else ""
 
 
 def _chart(
     title: str,
     caption: str,
     rows: Sequence[_Row],
-    legend: Sequence[Key] = (),
+    legend: Sequence[LegendEntry] = (),
     footnote: str = "",
-    reach: float | None = None,
+    min_extent: float | None = None,
 ) -> Picture:
-    """Labels on the left, figures on the right. The scale goes at least as far as `reach`."""
+    """Draw bars with labels on the left and figures on the right. The scale reaches `min_extent`."""
     values = [value for row in rows for bar in row.bars for value in (*bar[:2], *(row.whisker or ()))]
-    axis = axis_between("", min(values), max(values if reach is None else [*values, reach]))
-    left = min(max(measure(row.label) for row in rows), _LONGEST_LABEL) + 10
-    room = WIDTH - left - max(measure(row.note) for row in rows) - 12
+    axis = axis_between("", min(values), max(values if min_extent is None else [*values, min_extent]))
+    left = min(max(text_width(row.label) for row in rows), _MAX_LABEL_WIDTH) + 10
+    plot_width = WIDTH - left - max(text_width(row.note) for row in rows) - 12
     shapes = [
-        _draw_row(row, place * _ROW, left, lambda value: left + room * axis.share(value))
-        for place, row in enumerate(rows)
+        _draw_row(row, index * _ROW_HEIGHT, left, lambda value: left + plot_width * axis.share(value))
+        for index, row in enumerate(rows)
     ]
     findings = " ".join(f"{row.label}: {row.note}." for row in rows)
-    return Picture(title, caption, findings, shapes, len(rows) * _ROW, legend=legend, footnote=footnote)
+    return Picture(
+        title, caption, findings, shapes, len(rows) * _ROW_HEIGHT, legend=legend, footnote=footnote
+    )
 
 
 def _draw_row(row: _Row, top: float, left: float, x_of: Callable[[float], float]) -> Markup:
-    middle, thickness = top + _ROW / 2, _THICKNESS / len(row.bars)
+    middle, thickness = top + _ROW_HEIGHT / 2, _BAR_HEIGHT / len(row.bars)
     shapes = [
         line([(0, top), (WIDTH, top)], GRID),
-        text(left - 10, middle, shorten(row.label, _LONGEST_LABEL), "end"),
+        text(left - 10, middle, shorten(row.label, _MAX_LABEL_WIDTH), "end"),
         text(WIDTH, middle, row.note, "end", fill=MUTED),
     ]
-    for place, bar in enumerate(row.bars):
+    for index, bar in enumerate(row.bars):
         start, end = sorted((x_of(bar.start), x_of(bar.end)))
-        y = middle - _THICKNESS / 2 + place * thickness
+        y = middle - _BAR_HEIGHT / 2 + index * thickness
         shapes.append(rect(start, y, max(end - start, 1.5), thickness, bar.colour, rx=1.5))
     if row.whisker:
         shapes.append(line([(x_of(value), middle) for value in row.whisker], INK, stroke_width=1.5))

@@ -13,10 +13,10 @@ from app.models.schemas import ModelDetails
 from app.web.formatting import counted, number, percent
 from app.web.plots.drawing.axes import Axis, Plot, axis_around, axis_between, percent_tick, plain_tick
 from app.web.plots.drawing.palette import BLUE, INK, LINE, SERIES, VERMILION, tint
-from app.web.plots.drawing.svg import Key, Picture, Point, element, line
+from app.web.plots.drawing.svg import LegendEntry, Picture, Point, element, line
 from app.web.plots.drawing.text_layout import shorten
 
-Named = Sequence[tuple[str, Report]]
+NamedReports = Sequence[tuple[str, Report]]
 """Each model's name, and its report."""
 Against = Literal["size", "cp"]
 
@@ -27,12 +27,13 @@ _DASHES = (_SOLID, _DASHED, "2 2", "9 3 2 3")
 
 
 class _Series(NamedTuple):
-    key: Key
+    key: LegendEntry
     points: Sequence[Point]
     dotted: bool = False
 
 
 def draw_oob_error(model: ModelDetails) -> Picture:
+    """Draw a forest's out-of-bag error against its number of trees."""
     points = [(each.trees, each.error) for each in model.oob_curve or [] if each.error is not None]
     if not points:
         raise Conflict("The model has no out-of-bag error. Only a forest whose trees leave rows out has one.")
@@ -42,13 +43,16 @@ def draw_oob_error(model: ModelDetails) -> Picture:
         axis_between("Trees", 0, max(trees, 5)),
         axis_around(what, [y for _, y in points], percent_tick if model.classes else plain_tick),
     )
-    shapes = _draw(plot, [_Series(Key(what, BLUE, _SOLID), points, len(points) < 10)])
+    shapes = _draw(plot, [_Series(LegendEntry(what, BLUE, _SOLID), points, len(points) < 10)])
     caption = f"{show(error)} with {counted(trees, 'tree')}. A flat end means that more would not help."
     return Picture("Out-of-bag error", caption, f"It starts at {show(points[0][1])}.", shapes, plot.height)
 
 
 def draw_pruning(model: ModelDetails, against: Against | None = None) -> Picture:
-    """By default against what chose the tree. Only `cp_table` has values of cp that a request takes."""
+    """Draw a CART tree's error against its size or cp, by default against whichever chose the tree.
+
+    Only `cp_table` has the values of cp that a training request takes.
+    """
     if not model.cp_table:
         raise Conflict('The model has no cp table. Only a "cart" tree has one.')
     if model.pruning and against != "cp":
@@ -64,9 +68,10 @@ def draw_pruning(model: ModelDetails, against: Against | None = None) -> Picture
     return _draw_subtrees(model.cp_table, against or "cp", "Error", len(model.cp_table) - 1, caption)
 
 
-def draw_roc(reports: Named, positive_class: str | None, rows: str) -> Picture:
+def draw_roc(reports: NamedReports, positive_class: str | None, rows: str) -> Picture:
+    """Draw each model's ROC curve. `rows` describes the scored rows, for the caption."""
     series = []
-    for (name, report), key in zip(reports, _keys(), strict=False):
+    for (name, report), key in zip(reports, _legend_entries(), strict=False):
         if not report.roc or not isinstance(report.metrics, ClassificationMetrics):
             raise Conflict("A ROC curve needs classes and, with more than two, a `positive_class`.")
         auc = next(each.auc for each in report.per_class or [] if each.label == positive_class)
@@ -78,21 +83,22 @@ def draw_roc(reports: Named, positive_class: str | None, rows: str) -> Picture:
         axis_between("False positive rate", 0, 1, percent_tick),
         axis_between("True positive rate", 0, 1, percent_tick),
     )
-    caption = f"Finding {_shown(positive_class)} among {_weighted(rows, reports)}. The diagonal is chance."
+    caption = f"Finding {_quoted(positive_class)} among {_weighted(rows, reports)}. The diagonal is chance."
     findings = " ".join(f"{each.key.label}." for each in series)
     shapes = [_diagonal(plot), *_draw(plot, series)]
     return Picture("ROC curve", caption, findings, shapes, plot.height, legend=[each.key for each in series])
 
 
-def draw_calibration(reports: Named, positive_class: str | None, rows: str) -> Picture:
-    series, n_scraps = [], 0
-    for (name, report), key in zip(reports, _keys(), strict=False):
+def draw_calibration(reports: NamedReports, positive_class: str | None, rows: str) -> Picture:
+    """Draw each model's observed against its predicted values, in bands of score."""
+    series, n_small_bands = [], 0
+    for (name, report), key in zip(reports, _legend_entries(), strict=False):
         if not report.bands:
             raise Conflict("With more than two classes, calibration needs a `positive_class`.")
         # Tied scores can leave a band of a row or two, whose share is mere chance.
-        fewest = min(report.metrics.rows / len(report.bands) / 5, _ENOUGH_ROWS)
-        bands = [band for band in report.bands if band.rows >= fewest]
-        n_scraps += len(report.bands) - len(bands)
+        min_rows = min(report.metrics.rows / len(report.bands) / 5, _ENOUGH_ROWS)
+        bands = [band for band in report.bands if band.rows >= min_rows]
+        n_small_bands += len(report.bands) - len(bands)
         points = [(band.predicted, band.observed) for band in bands if band.observed is not None]
         series.append(_Series(key._replace(label=name), points, dotted=True))
     values = [value for each in series for point in each.points for value in point]
@@ -100,11 +106,11 @@ def draw_calibration(reports: Named, positive_class: str | None, rows: str) -> P
         axis, observed = axis_around("Mean prediction", values), "Mean observed"
     else:
         axis = axis_around("Mean predicted probability", [0, *values], percent_tick)
-        observed = f"Observed share of {_shown(positive_class)}"
+        observed = f"Observed share of {_quoted(positive_class)}"
     plot = Plot(axis, axis._replace(label=observed))
     caption = f"{_weighted(rows, reports)}, in bands of score. The diagonal is perfect."
-    if n_scraps:
-        caption += f" Not drawn: {counted(n_scraps, 'band')} of too few rows."
+    if n_small_bands:
+        caption += f" Not drawn: {counted(n_small_bands, 'band')} of too few rows."
     gaps = ((each.key.label, max(abs(x - y) for x, y in each.points)) for each in series)
     findings = " ".join(f"{name} is off by at most {number(gap)}." for name, gap in gaps)
     shapes = [_diagonal(plot), *_draw(plot, series)]
@@ -127,11 +133,15 @@ def _draw_subtrees(
     )
     dotted = len(table) < 30
     series = [
-        _Series(Key("Training", BLUE, _DASHED), trained, dotted),
-        _Series(Key("Cross-validated ± 1 s.e.", VERMILION, _SOLID), [each[:2] for each in tested], dotted),
+        _Series(LegendEntry("Training", BLUE, _DASHED), trained, dotted),
+        _Series(
+            LegendEntry("Cross-validated ± 1 s.e.", VERMILION, _SOLID), [each[:2] for each in tested], dotted
+        ),
     ]
     if served is not None:
-        series.append(_Series(Key("Served", INK, "2 2"), [(served, plot.y.low), (served, plot.y.high)]))
+        series.append(
+            _Series(LegendEntry("Served", INK, "2 2"), [(served, plot.y.low), (served, plot.y.high)])
+        )
     outline = " ".join("{:.1f},{:.1f}".format(*plot.at(*point)) for point in band)
     shapes = [element("polygon", points=outline, fill=tint(VERMILION, 0.16)), *_draw(plot, series)]
     findings = (
@@ -141,15 +151,15 @@ def _draw_subtrees(
     return Picture(f"Error against {against}", caption, findings, shapes, plot.height, legend=legend)
 
 
-def _weighted(rows: str, reports: Named) -> str:
+def _weighted(rows: str, reports: NamedReports) -> str:
     return f"{rows}, weighted" if any(report.metrics.weighted for _, report in reports) else rows
 
 
-def _keys() -> Iterator[Key]:
-    return (Key("", colour, dashes) for colour, dashes in zip(cycle(SERIES), cycle(_DASHES)))
+def _legend_entries() -> Iterator[LegendEntry]:
+    return (LegendEntry("", colour, dashes) for colour, dashes in zip(cycle(SERIES), cycle(_DASHES)))
 
 
-def _shown(label: str | None) -> str:
+def _quoted(label: str | None) -> str:
     return f"“{shorten(str(label), 160)}”"
 
 

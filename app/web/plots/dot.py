@@ -17,9 +17,10 @@ def write_dot(outline: Outline) -> str:
     for node in outline.nodes:
         outcome = f"{node.prediction} {node.probability}".strip()
         label = _quoted(outcome, node.rows, node.more)
-        lines.append(f'{node.id} [label={label}, fillcolor="{node.fill}", {_pen(node)}]')
+        lines.append(f'{node.id} [label={label}, fillcolor="{node.fill}", {_stroke(node)}]')
         lines += (
-            f"{node.id} -> {child.id} [label={_condition(child)}, {_pen(child)}]" for child in node.children
+            f"{node.id} -> {child.id} [label={_condition(child)}, {_stroke(child)}]"
+            for child in node.children
         )
     return "digraph tree {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
 
@@ -28,7 +29,7 @@ def _condition(node: Node) -> str:
     return _quoted(*wrap(node.branch, 2 * LABEL_WIDTH), node.observed)
 
 
-def _pen(node: Node) -> str:
+def _stroke(node: Node) -> str:
     return f'color="{LIT}", penwidth=3' if node.lit else f'color="{LINE}"'
 
 

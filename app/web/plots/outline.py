@@ -15,35 +15,37 @@ from app.predictions.scoring import choose_paths, score_blocks
 from app.tabular.encoding.encoded import Encoded
 from app.web.formatting import cell, counted, number, percent
 from app.web.plots.drawing.palette import BLUE, class_colours, tint
-from app.web.plots.drawing.text_layout import measure, shorten, unbroken, wrap
+from app.web.plots.drawing.text_layout import shorten, text_width, unbroken, wrap
 
 LABEL_WIDTH = 176
-MOST_NODES = 2000
-_USUAL_DEPTH, _USUAL_NODES = 4, 31
-_MOST_FOLLOWED = 8
-_BELONG_TOGETHER = re.compile(r"or missing$|(<|>=) \S+|… \S+ more")
+MAX_NODES = 2000
+_DEFAULT_DEPTH, _DEFAULT_MAX_NODES = 4, 31
+_MAX_FOLLOWED_PATHS = 8
+_UNBREAKABLE_PHRASE = re.compile(r"or missing$|(<|>=) \S+|… \S+ more")
 
 
 @dataclass
 class Node:
+    """The text and colours of one visible node."""
+
     id: int
     branch: str
-    """The whole condition that leads here. Empty at the root."""
+    """The whole condition that leads to the node. It is empty at the root."""
     label: list[str]
-    """That condition as a few lines, with long names and lists shortened."""
+    """The same condition in a few lines, with long names and lists shortened."""
     prediction: str
     probability: str
-    """Of the predicted class. Empty for regression."""
+    """The probability of the predicted class. It is empty for regression."""
     rows: str
     shares: list[tuple[float, str]]
     """The parts of a bar, each with its colour."""
     fill: str
     hidden: int
-    """How many nodes below it are cut off."""
+    """The number of nodes below it that are not shown."""
     lit: float
-    """How much of the row comes this way."""
+    """The share of the applicant's row that passes through the node. A lit node is highlighted."""
     observed: str
-    """On a lit branch, the row's value."""
+    """The row's value of the tested feature, if the node is lit."""
     children: list["Node"] = field(default_factory=list)
 
     @property
@@ -52,22 +54,27 @@ class Node:
 
 
 class Outline(NamedTuple):
+    """The visible part of a tree, ready to be drawn in any format."""
+
     title: str
     caption: str
     nodes: list[Node]
-    """The root first, and each node before those below it."""
+    """The nodes, each before its descendants."""
     colours: dict[str, str]
 
 
 def outline_tree(model: Model, tree: int | None, depth: int | None, row: Encoded | None = None) -> Outline:
-    """With a `row`, its paths are lit and followed past the cut. The tree is by default its nearest."""
+    """Return a tree down to `depth`. With a `row`, its paths are lit and followed to their leaves.
+
+    The default tree is the one nearest to the row's prediction, or else the first.
+    """
     if tree is None:
         tree = choose_paths(model, next(score_blocks(model, row)), 1).trees.item() if row else 0
     check_tree(model, tree)
-    own, depths = model.trees.nodes_of(tree), model.trees.depths()
-    depth = _choose_depth(np.bincount(depths[own.start : own.stop]).cumsum().tolist(), depth)
-    ends = _find_ends(model, tree, row) if row else []
-    lit, followed = _add_up(model, ends), _add_up(model, ends[:_MOST_FOLLOWED])
+    tree_nodes, depths = model.trees.nodes_of(tree), model.trees.depths()
+    depth = _choose_depth(np.bincount(depths[tree_nodes.start : tree_nodes.stop]).cumsum().tolist(), depth)
+    reached = _reached_leaves(model, tree, row) if row else []
+    lit, followed = _node_shares(model, reached), _node_shares(model, reached[:_MAX_FOLLOWED_PATHS])
     describer, nodes = _Describer(model, tree, row, lit), dict[int, Node]()
     for visit in walk(model, tree, lambda node: depths[node] < depth or node in followed):
         nodes[visit.id] = node = describer.describe(visit)
@@ -75,61 +82,62 @@ def outline_tree(model: Model, tree: int | None, depth: int | None, row: Encoded
             nodes[visit.parent_id].children.append(node)
             nodes[visit.parent_id].hidden = 0
     title = f"Tree {tree}, one of {model.trees.n_trees:,}" if model.trees.n_trees > 1 else "Decision tree"
-    caption = _caption(model, own, len(nodes), len(ends))
+    caption = _caption(model, tree_nodes, len(nodes), len(reached))
     return Outline(title, caption, list(nodes.values()), class_colours(model))
 
 
 def _choose_depth(nodes_down_to: list[int], asked: int | None) -> int:
-    deepest = sum(count <= (MOST_NODES if asked else _USUAL_NODES) for count in nodes_down_to) - 1
+    """Return the depth to show, or raise a 422 if the requested one has too many nodes."""
+    deepest = sum(count <= (MAX_NODES if asked else _DEFAULT_MAX_NODES) for count in nodes_down_to) - 1
     if asked is None:
-        return max(min(deepest, _USUAL_DEPTH), 1)
+        return max(min(deepest, _DEFAULT_DEPTH), 1)
     if min(asked, len(nodes_down_to) - 1) > deepest:
-        message = f"That depth shows over {MOST_NODES:,} nodes. Ask for a `depth` of {deepest} or less."
+        message = f"That depth shows over {MAX_NODES:,} nodes. Ask for a `depth` of {deepest} or less."
         raise InvalidInput.at("depth", message)
     return asked
 
 
-def _find_ends(model: Model, tree: int, row: Encoded) -> list[tuple[int, float]]:
-    """The leaves that the row reaches in the tree, each with its part of the row, the largest first."""
+def _reached_leaves(model: Model, tree: int, row: Encoded) -> list[tuple[int, float]]:
+    """Return the leaves that the row reaches in the tree, each with its share, the largest first."""
     trees, leaves, weights = model.predictor.weighted_leaves(row.matrix[0])
     leaves, weights = leaves[trees == tree], weights[trees == tree]
-    ends = zip(leaves.tolist(), (weights / weights.sum()).tolist(), strict=True)
-    return sorted(ends, key=lambda end: -end[1])
+    reached = zip(leaves.tolist(), (weights / weights.sum()).tolist(), strict=True)
+    return sorted(reached, key=lambda end: -end[1])
 
 
-def _add_up(model: Model, ends: list[tuple[int, float]]) -> dict[int, float]:
-    """How much passes through each node on the way to `ends`."""
+def _node_shares(model: Model, reached: list[tuple[int, float]]) -> dict[int, float]:
+    """Return the share of the row that passes through each node on its paths to these leaves."""
     parents, passing = model.trees.parents(), defaultdict[int, float](float)
-    for node, part in ends:
+    for node, part in reached:
         while node != NONE:
             passing[node] += part
             node = parents.item(node)
     return dict(passing)
 
 
-def _caption(model: Model, own: range, n_shown: int, n_paths: int) -> str:
+def _caption(model: Model, tree_nodes: range, n_shown: int, n_paths: int) -> str:
     what = "the class, its probability" if model.classes else "the mean"
-    rows = counted(model.trees.samples.item(own.start), "training row")
+    rows = counted(model.trees.samples.item(tree_nodes.start), "training row")
     sentences = [f"Nodes show {what} and the share of {rows}."]
     if model.costs is not None:
         sentences.append("The class is the one of least cost, which may not be the likeliest.")
-    if n_shown < len(own):
-        sentences.append(f"{len(own) - n_shown:,} of {len(own):,} nodes are hidden.")
+    if n_shown < len(tree_nodes):
+        sentences.append(f"{len(tree_nodes) - n_shown:,} of {len(tree_nodes):,} nodes are hidden.")
     if n_paths == 1:
         sentences.append("The bold line is the row's path.")
     elif n_paths:
         sentences.append(f"Missing or unseen values divide the row over {n_paths:,} paths, in bold.")
-    if n_paths > _MOST_FOLLOWED:
-        sentences.append(f"The {_MOST_FOLLOWED} heaviest are followed to their leaves.")
+    if n_paths > _MAX_FOLLOWED_PATHS:
+        sentences.append(f"The {_MAX_FOLLOWED_PATHS} heaviest are followed to their leaves.")
     return " ".join(sentences)
 
 
 class _Describer:
     def __init__(self, model: Model, tree: int, row: Encoded | None, lit: dict[int, float]) -> None:
         self._model, self._tree, self._row, self._lit = model, tree, row, lit
-        self._own, self._colours = model.trees.nodes_of(tree), class_colours(model)
+        self._tree_nodes, self._colours = model.trees.nodes_of(tree), class_colours(model)
         self._sizes = sum_subtrees(model.trees, np.ones((model.trees.n_nodes, 1)))
-        means = model.trees.value[self._own.start : self._own.stop, 0]
+        means = model.trees.value[self._tree_nodes.start : self._tree_nodes.stop, 0]
         self._lowest, self._spread = float(means.min()), float(np.ptp(means)) or 1.0
 
     def describe(self, visit: Visit) -> Node:
@@ -144,13 +152,14 @@ class _Describer:
         else:
             strength, colour, shares = (prediction - self._lowest) / self._spread, BLUE, []
             prediction, probability = number(prediction), ""
+        share_of_rows = model.trees.samples[node] / model.trees.samples[self._tree_nodes.start]
         return Node(
             id=visit.id,
             branch=branch_text(model.trees, self._tree, visit) if visit.condition else "",
             label=self._label(visit),
             prediction=prediction,
             probability=probability,
-            rows=f"{percent(model.trees.samples[node] / model.trees.samples[self._own.start])} of rows",
+            rows=f"{percent(share_of_rows)} of rows",
             shares=shares or [(strength, colour)],
             fill=tint(colour, 0.04 + 0.12 * strength),
             hidden=int(self._sizes.item(node)) - 1,
@@ -165,12 +174,12 @@ class _Describer:
         if "values" in brief:
             brief["values"] = _first_few(brief["values"])
         words = branch_text(self._model.trees, self._tree, visit._replace(condition=brief))
-        return wrap(_BELONG_TOGETHER.sub(lambda phrase: unbroken(phrase[0]), words), LABEL_WIDTH)
+        return wrap(_UNBREAKABLE_PHRASE.sub(lambda phrase: unbroken(phrase[0]), words), LABEL_WIDTH)
 
     def _observed(self, visit: Visit) -> str:
         if self._row is None or visit.parent_id is None or visit.node not in self._lit:
             return ""
-        feature = self._model.trees.feature.item(self._own.start + visit.parent_id)
+        feature = self._model.trees.feature.item(self._tree_nodes.start + visit.parent_id)
         value, part = self._row.observed(0, feature), self._lit[visit.node]
         is_unseen = value is not None and np.isnan(self._row.matrix[0, feature])
         words = [shorten(cell(value), 100 if isinstance(value, str) else LABEL_WIDTH)]
@@ -179,10 +188,11 @@ class _Describer:
 
 
 def _first_few(categories: list[str]) -> list[str]:
-    kept, room = list[str](), 1.8 * LABEL_WIDTH
+    """Return the categories that fit in a label, followed by a count of the rest."""
+    kept, width_left = list[str](), 1.8 * LABEL_WIDTH
     for category in categories:
         brief = shorten(category, LABEL_WIDTH - 20)
-        if (room := room - measure(f"{brief}, ")) < 0:
+        if (width_left := width_left - text_width(f"{brief}, ")) < 0:
             return [*kept, f"… {len(categories) - len(kept):,} more"]
         kept.append(brief)
     return kept

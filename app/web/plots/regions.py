@@ -1,4 +1,4 @@
-"""What a model predicts over two features, while the others are held still."""
+"""Decision regions: a model's predictions over two features, with the others held fixed."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -18,19 +18,19 @@ from app.tabular.encoding.feature import Feature
 from app.web.formatting import cell, counted
 from app.web.plots.drawing.axes import Axis, Plot, axis_around, axis_between, percent_tick, plain_tick
 from app.web.plots.drawing.palette import BLUE, GRID, INK, PAPER, SERIES, VERMILION, class_colours, tint
-from app.web.plots.drawing.svg import Key, Picture, element, text
-from app.web.plots.drawing.text_layout import measure, shorten, unbroken
+from app.web.plots.drawing.svg import LegendEntry, Picture, element, text
+from app.web.plots.drawing.text_layout import shorten, text_width, unbroken
 
-_STEPS = 96
-_MOST_HELD = 24
-_CATEGORY_ROOM = 16
+_CELLS_PER_AXIS = 96
+_MAX_LISTED_VALUES = 24
+_CATEGORY_HEIGHT = 16
 _FEW_DAYS = 4
 
 Levels = NDArray[np.intp]
-"""[y, x]: each cell's position in the legend."""
+"""Each cell's position in the legend, indexed by [y, x]."""
 
 
-class Sweep(NamedTuple):
+class GridAxis(NamedTuple):
     """One of the two features, and its value in each of the equal cells along its axis."""
 
     position: int
@@ -38,36 +38,36 @@ class Sweep(NamedTuple):
     values: FloatArray
 
     def locate(self, value: float) -> float | None:
-        """Where a value is on the axis, if it is."""
+        """Return the value's position on the axis, or None if it is not on it."""
         if self.axis.is_categorical:
             return self.values.tolist().index(value) + 0.5 if value in self.values else None
         return value if self.axis.low <= value <= self.axis.high else None
 
 
-def sweep(position: int, feature: Feature, distribution: Distribution) -> Sweep:
-    """Over the training range, or over the commonest categories."""
+def grid_axis(position: int, feature: Feature, distribution: Distribution) -> GridAxis:
+    """Return an axis over the feature's training range, or over its commonest categories."""
     if codes := distribution.categories:
-        ticks = [(place + 0.5, feature.categories[code]) for place, code in enumerate(codes)]
-        return Sweep(position, Axis(feature.name, 0, len(codes), ticks, True), np.array(codes, np.float64))
+        ticks = [(index + 0.5, feature.categories[code]) for index, code in enumerate(codes)]
+        return GridAxis(position, Axis(feature.name, 0, len(codes), ticks, True), np.array(codes, np.float64))
     axis = axis_between(feature.name, feature.min or 0, feature.max or 0)
     if feature.kind == "date":
         axis = axis._replace(ticks=[(days, _date_tick(feature, days, axis)) for days, _ in axis.ticks])
-    shares = (np.arange(_STEPS) + 0.5) / _STEPS
-    return Sweep(position, axis, axis.low * (1 - shares) + axis.high * shares)
+    shares = (np.arange(_CELLS_PER_AXIS) + 0.5) / _CELLS_PER_AXIS
+    return GridAxis(position, axis, axis.low * (1 - shares) + axis.high * shares)
 
 
-def draw_regions(model: Model, x: Sweep, y: Sweep, held: Encoded, is_given: bool) -> Picture:
-    """`held` is one row. If the caller gave it, it is marked."""
+def draw_regions(model: Model, x: GridAxis, y: GridAxis, held: Encoded, is_given: bool) -> Picture:
+    """Draw the predictions with the other features as in the one row `held`, marked if `is_given`."""
     scores = np.stack([_score_line(model, held, x, y.position, value) for value in y.values])
-    plot = Plot(x.axis, y.axis, max(240, y.axis.is_categorical * len(y.values) * _CATEGORY_ROOM))
-    winners = model.predictor.predict_class(scores)
+    plot = Plot(x.axis, y.axis, max(240, y.axis.is_categorical * len(y.values) * _CATEGORY_HEIGHT))
+    predicted = model.predictor.predict_class(scores)
     what, levels, legend = (
-        _shade_amounts(model, scores) if scores.shape[2] <= 2 else _shade_classes(model, winners)
+        _shade_amounts(model, scores) if scores.shape[2] <= 2 else _shade_classes(model, predicted)
     )
-    shapes = [*_draw_cells(plot, levels, legend), _draw_borders(plot, winners), *plot.labels()]
+    shapes = [*_draw_cells(plot, levels, legend), _draw_borders(plot, predicted), *plot.labels()]
     if len(model.classes) > 2:
-        shapes += _name_regions(plot, winners, model.classes)
-    caption = f"{what}{' A line parts the predicted classes.' if np.ptp(winners) else ''}"
+        shapes += _name_regions(plot, predicted, model.classes)
+    caption = f"{what}{' A line parts the predicted classes.' if np.ptp(predicted) else ''}"
     across, up = (each.locate(held.matrix.item(0, each.position)) for each in (x, y))
     if is_given and across is not None and up is not None:
         cx, cy = plot.at(across, up)
@@ -81,25 +81,25 @@ def draw_regions(model: Model, x: Sweep, y: Sweep, held: Encoded, is_given: bool
         if position not in (x.position, y.position)
     ]
     findings = f"{x.axis.label} runs across, and {y.axis.label} up. {_held_at(others, is_given, len(others))}"
-    footnote = _held_at(others, is_given, _MOST_HELD)
+    footnote = _held_at(others, is_given, _MAX_LISTED_VALUES)
     return Picture(
         "Decision regions", caption, findings, shapes, plot.height, legend=legend, footnote=footnote
     )
 
 
 def _date_tick(feature: Feature, days: float, axis: Axis) -> str:
-    """Within a day, only the time tells the ticks apart."""
+    """Return a tick's date, or its time of day if the axis spans only a few days."""
     day, _, time = str(feature.display(days)).partition("T")
     return time[:8] if time and axis.high - axis.low < _FEW_DAYS else day
 
 
-def _score_line(model: Model, held: Encoded, x: Sweep, y_position: int, y_value: float) -> FloatArray:
+def _score_line(model: Model, held: Encoded, x: GridAxis, y_position: int, y_value: float) -> FloatArray:
     matrix = np.repeat(held.matrix, len(x.values), axis=0)
     matrix[:, x.position], matrix[:, y_position] = x.values, y_value
     return model.predictor.predict(matrix)
 
 
-def _shade_amounts(model: Model, scores: FloatArray) -> tuple[str, Levels, list[Key]]:
+def _shade_amounts(model: Model, scores: FloatArray) -> tuple[str, Levels, list[LegendEntry]]:
     if model.positive_class is None:
         what, amounts, colour, show = "The predicted value.", scores[..., 0], BLUE, plain_tick
     else:
@@ -112,7 +112,7 @@ def _shade_amounts(model: Model, scores: FloatArray) -> tuple[str, Levels, list[
     axis = axis_around("", [amounts.min(), amounts.max()])
     edges = [axis.low, *(value for value, _ in axis.ticks if 1e-6 < axis.share(value) < 1 - 1e-6), axis.high]
     legend = [
-        Key(
+        LegendEntry(
             f"{show(edges[level])} to {show(edges[level + 1])}",
             tint(colour, (level + 0.5) / (len(edges) - 1)),
         )
@@ -121,20 +121,22 @@ def _shade_amounts(model: Model, scores: FloatArray) -> tuple[str, Levels, list[
     return what, np.searchsorted(edges[1:-1], amounts, side="right"), legend
 
 
-def _shade_classes(model: Model, winners: Levels) -> tuple[str, Levels, list[Key]]:
-    """The classes that cover most get a colour each, and the others share grey."""
-    areas = np.bincount(winners.ravel())
+def _shade_classes(model: Model, predicted: Levels) -> tuple[str, Levels, list[LegendEntry]]:
+    """Return the caption, levels and legend. The largest classes get colours, and the rest grey."""
+    areas = np.bincount(predicted.ravel())
     present = np.argsort(-areas, kind="stable")[: np.count_nonzero(areas)].tolist()
-    own, levels, legend = class_colours(model), np.full(winners.shape, len(SERIES)), list[Key]()
-    for winner, colour in zip(present, SERIES, strict=False):
-        levels[winners == winner] = len(legend)
-        legend.append(Key(model.classes[winner], tint(own.get(model.classes[winner], colour), 0.55)))
+    own, levels, legend = class_colours(model), np.full(predicted.shape, len(SERIES)), list[LegendEntry]()
+    for class_index, colour in zip(present, SERIES, strict=False):
+        levels[predicted == class_index] = len(legend)
+        legend.append(
+            LegendEntry(model.classes[class_index], tint(own.get(model.classes[class_index], colour), 0.55))
+        )
     if others := present[len(SERIES) :]:
-        legend.append(Key(f"{len(others)} more", GRID))
+        legend.append(LegendEntry(f"{len(others)} more", GRID))
     return "The predicted class.", levels, legend
 
 
-def _draw_cells(plot: Plot, levels: Levels, legend: Sequence[Key]) -> Iterator[Markup]:
+def _draw_cells(plot: Plot, levels: Levels, legend: Sequence[LegendEntry]) -> Iterator[Markup]:
     runs: list[list[str]] = [[] for _ in legend]
     for row, cells in enumerate(levels.tolist()):
         column = 0
@@ -149,20 +151,22 @@ def _draw_cells(plot: Plot, levels: Levels, legend: Sequence[Key]) -> Iterator[M
         )
 
 
-def _draw_borders(plot: Plot, winners: Levels) -> Markup:
-    upright = (f"M{column + 1} {row}v1" for row, column in np.argwhere(np.diff(winners, axis=1)))
-    level = (f"M{column} {row + 1}h1" for row, column in np.argwhere(np.diff(winners, axis=0)))
-    outline, transform = "".join([*upright, *level]), _from_cells(plot, winners)
+def _draw_borders(plot: Plot, predicted: Levels) -> Markup:
+    upright = (f"M{column + 1} {row}v1" for row, column in np.argwhere(np.diff(predicted, axis=1)))
+    level = (f"M{column} {row + 1}h1" for row, column in np.argwhere(np.diff(predicted, axis=0)))
+    outline, transform = "".join([*upright, *level]), _from_cells(plot, predicted)
     return element("path", d=outline, stroke=INK, transform=transform, vector_effect="non-scaling-stroke")
 
 
-def _name_regions(plot: Plot, winners: Levels, classes: Sequence[str]) -> Iterator[Markup]:
-    """Each class's name goes where it fits within that class's area, if anywhere."""
-    across, up = _cell_size(plot, winners)
-    for winner in np.unique(winners).tolist():
-        name = shorten(classes[winner], 100)
-        rows, columns = math.ceil(14 / -up), math.ceil((measure(name) + 4) / across)
-        if len(places := np.argwhere(sliding_window_view(winners == winner, (rows, columns)).all((2, 3)))):
+def _name_regions(plot: Plot, predicted: Levels, classes: Sequence[str]) -> Iterator[Markup]:
+    """Yield each class's name at a spot where it fits within that class's area, if there is one."""
+    across, up = _cell_size(plot, predicted)
+    for class_index in np.unique(predicted).tolist():
+        name = shorten(classes[class_index], 100)
+        rows, columns = math.ceil(14 / -up), math.ceil((text_width(name) + 4) / across)
+        if len(
+            places := np.argwhere(sliding_window_view(predicted == class_index, (rows, columns)).all((2, 3)))
+        ):
             row, column = places[np.abs(places - np.median(places, axis=0)).sum(axis=1).argmin()].tolist()
             yield text(
                 plot.left + (column + columns / 2) * across,
@@ -173,7 +177,7 @@ def _name_regions(plot: Plot, winners: Levels, classes: Sequence[str]) -> Iterat
 
 
 def _cell_size(plot: Plot, cells: Levels) -> tuple[float, float]:
-    """The height is negative, since rows count upward."""
+    """Return a cell's width and height. The height is negative, since rows count upward."""
     return (plot.right - plot.left) / cells.shape[1], (plot.top - plot.bottom) / cells.shape[0]
 
 
@@ -182,8 +186,8 @@ def _from_cells(plot: Plot, cells: Levels) -> str:
     return f"translate({plot.left:.2f} {plot.bottom:.2f}) scale({across:.5f} {up:.5f})"
 
 
-def _held_at(others: Sequence[str], is_given: bool, most: int) -> str:
+def _held_at(others: Sequence[str], is_given: bool, max_listed: int) -> str:
     if not others:
         return "The model has no other feature."
-    more = f", and {counted(len(others) - most, 'other')}" if others[most:] else ""
-    return f"Held at {'the given' if is_given else 'typical'} values: {', '.join(others[:most])}{more}."
+    more = f", and {counted(len(others) - max_listed, 'other')}" if others[max_listed:] else ""
+    return f"Held at {'the given' if is_given else 'typical'} values: {', '.join(others[:max_listed])}{more}."

@@ -1,3 +1,5 @@
+"""The API of plots, and of a single tree in any format."""
+
 from typing import Annotated, Any
 
 from fastapi import Path, Query, Request, Response
@@ -15,44 +17,43 @@ from app.models.service import get_model
 from app.models.views.answer_size import AnswerSize
 from app.models.views.tree_json import write_tree
 from app.models.views.tree_text import draw_text
-from app.web.loading import Loaded
 from app.web.plots import bars, curves, service
 from app.web.plots.dot import write_dot
 from app.web.plots.drawing.svg import Picture
 from app.web.plots.outline import Outline, outline_tree
 from app.web.plots.schemas import ContributionsRequest, DriftQuery, PathRequest, RegionsRequest, TreeQuery
 from app.web.plots.tree import draw_tree
-from app.web.responses import locked_down
+from app.web.routing import LoadedModel, security_headers
 
 SVG, DOT = "image/svg+xml", "text/vnd.graphviz"
 
 tree_router = guarded_router("/v1/models", "Models")
 router = guarded_router("/v1", "Pictures")
 
-TreeNumber = Annotated[int, Path(description="From 0. A single tree is tree 0.")]
-Viewpoint = Annotated[PerformanceQuery, Query()]
+TreeNumber = Annotated[int, Path(description="The tree's number, from 0. A single tree is tree 0.")]
+PerformanceOptions = Annotated[PerformanceQuery, Query()]
 
 _MODEL = "/models/{model_id}/pictures"
 
 
-def _answering(scope: Scope, *other_types: str) -> dict[str, Any]:
+def _svg_operation(scope: Scope, *other_types: str) -> dict[str, Any]:
     described = operation(scope, NotFound, Conflict)
     content = {media_type: {"schema": {"type": "string"}} for media_type in (SVG, *other_types)}
     described["responses"][200] = {"content": content}
     return {**described}
 
 
-def _drawing(scope: Scope, *other_types: str) -> dict[str, Any]:
-    return {**_answering(scope, *other_types), "response_class": Response}
+def _plot_operation(scope: Scope, *other_types: str) -> dict[str, Any]:
+    return {**_svg_operation(scope, *other_types), "response_class": Response}
 
 
 def _svg(picture: Picture) -> Response:
-    return Response(str(picture.svg()), media_type=f"{SVG}; charset=utf-8", headers=locked_down())
+    return Response(str(picture.svg()), media_type=f"{SVG}; charset=utf-8", headers=security_headers())
 
 
 def _tree(outline: Outline, tree_format: str) -> Response:
     if tree_format == "dot":
-        return Response(write_dot(outline), media_type=DOT, headers=locked_down())
+        return Response(write_dot(outline), media_type=DOT, headers=security_headers())
     return _svg(draw_tree(outline))
 
 
@@ -60,10 +61,10 @@ def _tree(outline: Outline, tree_format: str) -> Response:
     "/{model_id}/trees/{tree}",
     summary="Get one tree",
     response_model=Tree,
-    **_answering(Scope.SCORE, DOT, "text/plain"),
+    **_svg_operation(Scope.SCORE, DOT, "text/plain"),
 )
 def get_tree(
-    tree: TreeNumber, query: Annotated[TreeQuery, Query()], model: Loaded, resources: Shared
+    tree: TreeNumber, query: Annotated[TreeQuery, Query()], model: LoadedModel, resources: Shared
 ) -> Response:
     if query.format in ("svg", "dot"):
         return _tree(outline_tree(model, tree, query.depth), query.format)
@@ -75,8 +76,10 @@ def get_tree(
     return Response(write_tree(model, tree, size), media_type="application/json")
 
 
-@router.post(f"{_MODEL}/path", summary="Draw a tree with a row's path lit up", **_drawing(Scope.SCORE, DOT))
-def draw_path(body: PathRequest, model: Loaded) -> Response:
+@router.post(
+    f"{_MODEL}/path", summary="Draw a tree with a row's path lit up", **_plot_operation(Scope.SCORE, DOT)
+)
+def draw_path(body: PathRequest, model: LoadedModel) -> Response:
     """The path is followed to its leaf, even below `depth`. Nothing is stored."""
     return _tree(
         outline_tree(model, body.tree, body.depth, model.encoder.encode_rows([body.row])), body.format
@@ -84,59 +87,67 @@ def draw_path(body: PathRequest, model: Loaded) -> Response:
 
 
 @router.post(
-    f"{_MODEL}/contributions", summary="Draw one prediction's contributions", **_drawing(Scope.SCORE)
+    f"{_MODEL}/contributions", summary="Draw one prediction's contributions", **_plot_operation(Scope.SCORE)
 )
-def draw_contributions(body: ContributionsRequest, model: Loaded) -> Response:
+def draw_contributions(body: ContributionsRequest, model: LoadedModel) -> Response:
     return _svg(bars.draw_contributions(model, model.encoder.encode_rows([body.row]), body.explain_class))
 
 
-@router.post(f"{_MODEL}/regions", summary="Draw decision regions over two features", **_drawing(Scope.TRAIN))
-def draw_regions(model_id: str, body: RegionsRequest, model: Loaded, resources: Shared) -> Response:
+@router.post(
+    f"{_MODEL}/regions", summary="Draw decision regions over two features", **_plot_operation(Scope.TRAIN)
+)
+def draw_regions(model_id: str, body: RegionsRequest, model: LoadedModel, resources: Shared) -> Response:
     return _svg(service.regions(resources, model_id, model, body))
 
 
-@router.get(f"{_MODEL}/importance", summary="Draw feature importance", **_drawing(Scope.SCORE))
+@router.get(f"{_MODEL}/importance", summary="Draw feature importance", **_plot_operation(Scope.SCORE))
 def draw_importance(
-    model_id: str, _: Loaded, resources: Shared, measure: bars.Measure | None = None
+    model_id: str, _: LoadedModel, resources: Shared, measure: bars.Measure | None = None
 ) -> Response:
-    """By default by permutation, if the model has that."""
+    """Uses permutation importance by default, if the model has it."""
     return _svg(bars.draw_importance(get_model(resources.db, model_id), measure))
 
 
-@router.get(f"{_MODEL}/oob-error", summary="Draw a forest's out-of-bag error", **_drawing(Scope.SCORE))
-def draw_oob_error(model_id: str, _: Loaded, resources: Shared) -> Response:
+@router.get(f"{_MODEL}/oob-error", summary="Draw a forest's out-of-bag error", **_plot_operation(Scope.SCORE))
+def draw_oob_error(model_id: str, _: LoadedModel, resources: Shared) -> Response:
     return _svg(curves.draw_oob_error(get_model(resources.db, model_id)))
 
 
-@router.get(f"{_MODEL}/pruning", summary="Draw a CART tree's error by size or cp", **_drawing(Scope.SCORE))
+@router.get(
+    f"{_MODEL}/pruning", summary="Draw a CART tree's error by size or cp", **_plot_operation(Scope.SCORE)
+)
 def draw_pruning(
-    model_id: str, _: Loaded, resources: Shared, against: curves.Against | None = None
+    model_id: str, _: LoadedModel, resources: Shared, against: curves.Against | None = None
 ) -> Response:
-    """By default against size if cross-validation chose the tree, and otherwise against cp."""
+    """Plots against size by default if cross-validation chose the tree, and otherwise against cp."""
     return _svg(curves.draw_pruning(get_model(resources.db, model_id), against))
 
 
-@router.get(f"{_MODEL}/confusion", summary="Draw the confusion matrix", **_drawing(Scope.TRAIN))
-def draw_confusion(model_id: str, query: Viewpoint, model: Loaded, resources: Shared) -> Response:
+@router.get(f"{_MODEL}/confusion", summary="Draw the confusion matrix", **_plot_operation(Scope.TRAIN))
+def draw_confusion(
+    model_id: str, query: PerformanceOptions, model: LoadedModel, resources: Shared
+) -> Response:
     return _svg(service.confusion(get_performance(resources, model_id, model, query)))
 
 
-@router.get(f"{_MODEL}/roc", summary="Draw a model's ROC curve", **_drawing(Scope.TRAIN))
-def draw_roc(model_id: str, query: Viewpoint, model: Loaded, resources: Shared) -> Response:
+@router.get(f"{_MODEL}/roc", summary="Draw a model's ROC curve", **_plot_operation(Scope.TRAIN))
+def draw_roc(model_id: str, query: PerformanceOptions, model: LoadedModel, resources: Shared) -> Response:
     performance = get_performance(resources, model_id, model, query)
-    return _svg(service.own_curves(curves.draw_roc, get_model(resources.db, model_id), performance))
+    return _svg(service.model_curves(curves.draw_roc, get_model(resources.db, model_id), performance))
 
 
-@router.get(f"{_MODEL}/calibration", summary="Draw a model's calibration", **_drawing(Scope.TRAIN))
-def draw_calibration(model_id: str, query: Viewpoint, model: Loaded, resources: Shared) -> Response:
+@router.get(f"{_MODEL}/calibration", summary="Draw a model's calibration", **_plot_operation(Scope.TRAIN))
+def draw_calibration(
+    model_id: str, query: PerformanceOptions, model: LoadedModel, resources: Shared
+) -> Response:
     performance = get_performance(resources, model_id, model, query)
-    return _svg(service.own_curves(curves.draw_calibration, get_model(resources.db, model_id), performance))
+    return _svg(service.model_curves(curves.draw_calibration, get_model(resources.db, model_id), performance))
 
 
 @router.get(
     "/evaluations/{evaluation_id}/pictures/roc",
     summary="Draw the ROC curves of compared models",
-    **_drawing(Scope.TRAIN),
+    **_plot_operation(Scope.TRAIN),
 )
 def draw_compared_roc(evaluation_id: str, resources: Shared) -> Response:
     return _svg(service.compared_curves(curves.draw_roc, get_evaluation(resources.db, evaluation_id)))
@@ -145,14 +156,14 @@ def draw_compared_roc(evaluation_id: str, resources: Shared) -> Response:
 @router.get(
     "/evaluations/{evaluation_id}/pictures/calibration",
     summary="Draw the calibration of compared models",
-    **_drawing(Scope.TRAIN),
+    **_plot_operation(Scope.TRAIN),
 )
 def draw_compared_calibration(evaluation_id: str, resources: Shared) -> Response:
     return _svg(service.compared_curves(curves.draw_calibration, get_evaluation(resources.db, evaluation_id)))
 
 
 @router.get(
-    "/deployments/{name}/pictures/drift", summary="Draw a deployment's drift", **_drawing(Scope.TRAIN)
+    "/deployments/{name}/pictures/drift", summary="Draw a deployment's drift", **_plot_operation(Scope.TRAIN)
 )
 async def draw_drift(
     name: str, query: Annotated[DriftQuery, Query()], request: Request, resources: Shared
@@ -166,7 +177,7 @@ async def draw_drift(
 @router.get(
     "/deployments/{name}/pictures/scores",
     summary="Draw a deployment's scores beside training's",
-    **_drawing(Scope.TRAIN),
+    **_plot_operation(Scope.TRAIN),
 )
 async def draw_scores(
     name: str, query: Annotated[MonitoringQuery, Query()], request: Request, resources: Shared

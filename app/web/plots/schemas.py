@@ -1,3 +1,5 @@
+"""The requests for plots."""
+
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
@@ -24,31 +26,32 @@ class RowRequest(RequestBody):
     model_config = ConfigDict(json_schema_extra={"examples": [{"row": EXAMPLE_APPLICANT}]})
 
     row: Row
-    """As for a prediction: a field for every feature, with null for a missing value."""
+    """The row, as for a prediction: a field for every feature, with null for a missing value."""
 
 
 class PathRequest(RowRequest):
     tree: int | None = Field(None, strict=True)
-    """From 0. By default the tree whose leaf is nearest to the model's answer."""
+    """The tree's number, from 0. By default it is the tree whose leaf is nearest to the prediction."""
     depth: Depth = None
     format: Literal["svg", "dot"] = "svg"
 
 
 class ContributionsRequest(RowRequest):
     explain_class: Annotated[Scalar | None, one_of("one class label")] = None
-    """Whose probability the contributions add up to. By default the positive class, or else the predicted."""
+    """The class to explain. By default it is the positive class, or else the predicted one."""
 
 
 class RegionsRequest(RequestBody):
     model_config = ConfigDict(json_schema_extra={"examples": [{"x": "credit_score", "y": "debt_to_income"}]})
 
     x: str | None = None
-    """The feature that runs across. By default one of the two most important, as is `y`."""
+    """The feature on the horizontal axis. By default `x` and `y` are the two most important features."""
     y: str | None = None
+    """The feature on the vertical axis."""
     row: Row | None = None
-    """What the other features are held at. By default each one's commonest category, or about its median."""
+    """The values of the other features. By default each is its commonest category, or near its median."""
 
 
 class DriftQuery(MonitoringQuery):
     feature: str | None = None
-    """Show this feature's distribution beside training's, in place of every feature's PSI."""
+    """A feature whose distribution to show beside its training one, in place of every feature's PSI."""

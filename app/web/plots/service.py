@@ -1,4 +1,4 @@
-"""Fetch what a picture needs, and draw it."""
+"""The lookups that gather each plot's data before it is drawn."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -22,35 +22,37 @@ from app.tabular.values.labels import quoted
 from app.web.formatting import ALGORITHMS, BASES, counted
 from app.web.plots.bars import draw_shift
 from app.web.plots.confusion import draw_confusion
-from app.web.plots.curves import Named
+from app.web.plots.curves import NamedReports
 from app.web.plots.drawing.svg import Picture
-from app.web.plots.regions import draw_regions, sweep
+from app.web.plots.regions import draw_regions, grid_axis
 from app.web.plots.schemas import RegionsRequest
 
-DrawCurves = Callable[[Named, str | None, str], Picture]
+DrawCurves = Callable[[NamedReports, str | None, str], Picture]
 
 # Bins hold about a tenth each, so the median is often at the very start of one.
 _PAST_THE_MIDDLE = 0.52
 
 
-def name_of(model: ModelSummary | ModelReport) -> str:
-    """An unnamed model is told from others by the end of its id."""
+def display_name(model: ModelSummary | ModelReport) -> str:
+    """Return a model's name, or else its algorithm and the end of its id."""
     model_id = model.id if isinstance(model, ModelSummary) else model.model_id
     return model.name or f"{ALGORITHMS[model.algorithm]} {model_id[-6:]}"
 
 
-def own_curves(draw: DrawCurves, model: ModelDetails, performance: Performance) -> Picture:
-    return draw([(name_of(model), performance)], performance.positive_class, _rows(performance))
+def model_curves(draw: DrawCurves, model: ModelDetails, performance: Performance) -> Picture:
+    """Draw one model's curve, from its own out-of-sample scores."""
+    return draw([(display_name(model), performance)], performance.positive_class, _rows(performance))
 
 
 def compared_curves(draw: DrawCurves, evaluation: Evaluation) -> Picture:
+    """Draw the curves of an evaluation's models, or raise a 409 if it has no results."""
     if not evaluation.models or evaluation.rows is None:
         raise Conflict(f"The evaluation is {evaluation.status}, so it has no results to draw.")
-    named = [(name_of(model), model) for model in evaluation.models]
+    named = [(display_name(model), model) for model in evaluation.models]
     picture = draw(named, evaluation.positive_class, counted(evaluation.rows, "row"))
-    if flattered := [name for name, model in named if model.training_rows]:
+    if trained_on_rows := [name for name, model in named if model.training_rows]:
         return replace(
-            picture, footnote=f"Flattered by rows that they were trained on: {', '.join(flattered)}."
+            picture, footnote=f"Flattered by rows that they were trained on: {', '.join(trained_on_rows)}."
         )
     return picture
 
@@ -75,14 +77,16 @@ def score_shift(drift: Drift) -> Picture:
 
 def regions(resources: Resources, model_id: str, model: Model, request: RegionsRequest) -> Picture:
     distributions = _distributions(resources, model_id)
-    x, y = (sweep(at, model.encoder.features[at], distributions[at]) for at in _choose_axes(model, request))
+    x, y = (
+        grid_axis(at, model.encoder.features[at], distributions[at]) for at in _choose_axes(model, request)
+    )
     if request.row is None:
         return draw_regions(model, x, y, _typical(model, distributions), is_given=False)
     return draw_regions(model, x, y, model.encoder.encode_rows([request.row]), is_given=True)
 
 
 def typical_row(resources: Resources, model_id: str, model: Model) -> Encoded:
-    """Each feature at its commonest category, or at a training value near its median."""
+    """Return a row with each feature at its commonest category, or at a training value near its median."""
     return _typical(model, _distributions(resources, model_id))
 
 
@@ -112,7 +116,7 @@ def _typical_value(feature: Feature, distribution: Distribution) -> float:
 
 
 def _choose_axes(model: Model, request: RegionsRequest) -> tuple[int, int]:
-    """What the request leaves open goes to the most important features. A category's names fit best on y."""
+    """Return the features for x and y, by default the most important. Category names fit best on y."""
     names = model.encoder.names
     if len(names) < 2:
         raise Conflict("Decision regions need two features, and the model has one. Draw its tree.")
@@ -121,9 +125,9 @@ def _choose_axes(model: Model, request: RegionsRequest) -> tuple[int, int]:
     if x is not None and x == y:
         raise InvalidInput.at("y", "`x` and `y` are the same feature. Name two different ones.")
     ranked = np.argsort(-impurity_importance(model.trees, len(names)), kind="stable").tolist()
-    spare = [position for position in ranked if position not in (x, y)][: (x, y).count(None)]
-    spare.sort(key=lambda position: model.encoder.features[position].kind == "categorical")
-    return spare[0] if x is None else x, spare[-1] if y is None else y
+    unused = [position for position in ranked if position not in (x, y)][: (x, y).count(None)]
+    unused.sort(key=lambda position: model.encoder.features[position].kind == "categorical")
+    return unused[0] if x is None else x, unused[-1] if y is None else y
 
 
 def _position(name: str, names: Sequence[str], field: str) -> int:

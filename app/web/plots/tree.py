@@ -7,31 +7,31 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from app.web.plots.drawing.palette import GRID, INK, LINE, LIT, MUTED, PAPER
-from app.web.plots.drawing.svg import Key, Picture, element, rect, text, with_tooltip
-from app.web.plots.drawing.text_layout import LINE_HEIGHT, measure, shorten
+from app.web.plots.drawing.svg import LegendEntry, Picture, element, rect, text, with_tooltip
+from app.web.plots.drawing.text_layout import LINE_HEIGHT, shorten, text_width
 from app.web.plots.outline import LABEL_WIDTH, Node, Outline
 
-_CARD_HEIGHT, _LEAST_WIDTH, _PADDING = 50, 116, 9
+_CARD_HEIGHT, _MIN_WIDTH, _PADDING = 50, 116, 9
 _COLUMN_GAP, _ROW_GAP = 38, 14
-_PILL = 20
-_BOLDER = 1.06
+_BADGE_HEIGHT = 20
+_BOLD_WIDTH_FACTOR = 1.06
 
 
 class _Subtree(NamedTuple):
-    """Laid out. Heights are from the middle of the node's card."""
+    """A subtree's layout. Vertical positions are relative to the middle of its root's box."""
 
     node: Node
     children: list[tuple[float, "_Subtree"]]
     contour: list[tuple[float, float]]
-    """The top and the bottom of what it takes up in each column."""
+    """The top and the bottom of the space that it takes in each column."""
 
 
 def draw_tree(outline: Outline) -> Picture:
-    laid = _lay_out(outline.nodes[0])
-    top, bottom = min(top for top, _ in laid.contour), max(bottom for _, bottom in laid.contour)
+    layout = _lay_out(outline.nodes[0])
+    top, bottom = min(top for top, _ in layout.contour), max(bottom for _, bottom in layout.contour)
     widths = _column_widths(outline.nodes[0])
     lefts = list(accumulate((width + _COLUMN_GAP for width in widths), initial=0.0))
-    placed = list(_place(laid, 0, -top))
+    placed = list(_place(layout, 0, -top))
     branches = [
         (child.node.lit, _draw_branch(child.node, lefts[column] + widths[column], y, y + offset))
         for subtree, column, y in placed
@@ -42,14 +42,14 @@ def draw_tree(outline: Outline) -> Picture:
     findings = " ".join(
         f"{_summary(node)}." for node in outline.nodes if node.lit or not outline.nodes[0].lit
     )
-    legend = [Key(shorten(label, LABEL_WIDTH), colour) for label, colour in outline.colours.items()]
+    legend = [LegendEntry(shorten(label, LABEL_WIDTH), colour) for label, colour in outline.colours.items()]
     return Picture(
         outline.title, outline.caption, findings, shapes, bottom - top, lefts[-1] - _COLUMN_GAP, legend
     )
 
 
 def _lay_out(node: Node) -> _Subtree:
-    """Each child's subtree moves up to those before it until they touch in some column."""
+    """Lay out a subtree. Each child moves up to its earlier siblings until they touch in some column."""
     children, contour = list[tuple[float, _Subtree]](), list[tuple[float, float]]()
     for child in map(_lay_out, node.children):
         overlaps = (
@@ -69,7 +69,7 @@ def _lay_out(node: Node) -> _Subtree:
 
 
 def _height_above(node: Node) -> float:
-    return LINE_HEIGHT * len(node.label) + _PILL * bool(node.observed) + 3
+    return LINE_HEIGHT * len(node.label) + _BADGE_HEIGHT * bool(node.observed) + 3
 
 
 def _place(subtree: _Subtree, column: int, y: float) -> Iterator[tuple[_Subtree, int, float]]:
@@ -87,9 +87,11 @@ def _column_widths(root: Node) -> list[float]:
 
 
 def _width(node: Node) -> float:
-    outcome = min(_BOLDER * measure(f"{node.prediction}  {node.probability}") + 2 * _PADDING, LABEL_WIDTH)
-    labels = (measure(words) * (_BOLDER if node.lit else 1) for words in node.label)
-    return max(_LEAST_WIDTH, outcome, measure(node.observed) + 12, measure(node.more), *labels)
+    outcome = min(
+        _BOLD_WIDTH_FACTOR * text_width(f"{node.prediction}  {node.probability}") + 2 * _PADDING, LABEL_WIDTH
+    )
+    labels = (text_width(words) * (_BOLD_WIDTH_FACTOR if node.lit else 1) for words in node.label)
+    return max(_MIN_WIDTH, outcome, text_width(node.observed) + 12, text_width(node.more), *labels)
 
 
 def _draw_branch(node: Node, x: float, parent_y: float, y: float) -> Markup:
@@ -103,7 +105,9 @@ def _draw_branch(node: Node, x: float, parent_y: float, y: float) -> Markup:
 
 def _draw_node(node: Node, x: float, y: float, width: float) -> Markup:
     top, left, right = y - _CARD_HEIGHT / 2, x + _PADDING, x + width - _PADDING
-    prediction = shorten(node.prediction, (right - left - measure(f" {node.probability}")) / _BOLDER)
+    prediction = shorten(
+        node.prediction, (right - left - text_width(f" {node.probability}")) / _BOLD_WIDTH_FACTOR
+    )
     border, thickness = (LIT, 2.25) if node.lit else (LINE, 1)
     shapes = [
         *_draw_label(node, x, top - _height_above(node)),
@@ -123,14 +127,16 @@ def _draw_node(node: Node, x: float, y: float, width: float) -> Markup:
 
 
 def _draw_label(node: Node, x: float, top: float) -> Iterator[Markup]:
-    for place, words in enumerate(node.label):
-        middle = top + (place + 0.5) * LINE_HEIGHT
+    for index, words in enumerate(node.label):
+        middle = top + (index + 0.5) * LINE_HEIGHT
         yield text(x + 1, middle, words, fill=INK, font_weight="bold" if node.lit else None)
     if node.observed:
         top += len(node.label) * LINE_HEIGHT
-        width = measure(node.observed, 11) + 12
-        yield rect(x, top + 1, width, _PILL - 3, LIT, rx=8.5)
-        yield text(x + width / 2, top + _PILL / 2 - 0.5, node.observed, "middle", fill=PAPER, font_size=11)
+        width = text_width(node.observed, 11) + 12
+        yield rect(x, top + 1, width, _BADGE_HEIGHT - 3, LIT, rx=8.5)
+        yield text(
+            x + width / 2, top + _BADGE_HEIGHT / 2 - 0.5, node.observed, "middle", fill=PAPER, font_size=11
+        )
 
 
 def _draw_shares(node: Node, x: float, y: float, width: float) -> Iterator[Markup]:

@@ -1,0 +1,1 @@
+"""The parts that plots are drawn from: `svg` shapes, `axes`, the `palette` and `text_layout`."""

@@ -9,13 +9,16 @@ LIT = "#0b3d33"
 
 
 def tint(colour: str, strength: float) -> str:
-    """From white at 0 to the colour itself at 1."""
+    """Return the colour mixed with white: white at a strength of 0, and the colour itself at 1."""
     channels = (round(255 - (255 - channel) * strength) for channel in bytes.fromhex(colour[1:]))
     return f"#{bytes(channels).hex()}"
 
 
 def class_colours(model: Model) -> dict[str, str]:
-    """The positive class is vermilion. Empty for regression, or for too many classes to tell apart."""
+    """Return each class's colour, with vermilion for the positive one.
+
+    The result is empty for regression, and if there are too many classes to tell apart.
+    """
     if model.positive_class is not None:
         return {label: VERMILION if label == model.positive_class else BLUE for label in model.classes}
     return dict(zip(model.classes, SERIES, strict=False)) if len(model.classes) <= len(SERIES) else {}

@@ -7,22 +7,22 @@ from typing import NamedTuple
 from markupsafe import Markup, escape
 
 from app.web.plots.drawing.palette import INK, MUTED, PAPER
-from app.web.plots.drawing.text_layout import LINE_HEIGHT, SIZE, measure, printable, shorten, wrap
+from app.web.plots.drawing.text_layout import LINE_HEIGHT, SIZE, printable, shorten, text_width, wrap
 
 MARGIN = 16
 WIDTH = 448
-"""Of a chart, inside its margins."""
+"""The width of a chart, inside its margins."""
 
 Attribute = str | float | None
 Point = tuple[float, float]
 
 _TITLE_SIZE = 15
 _SWATCH = 24
-_LONGEST_LINE = 1000
+_MAX_LINE_WIDTH = 1000
 
 
 def element(name: str, *children: str, **attributes: Attribute) -> Markup:
-    """A child is text unless it is `Markup`. In an attribute's name, _ stands for -."""
+    """Return an SVG element. Children are escaped unless they are `Markup`; `a_b` is written `a-b`."""
     written = "".join(_attribute(key, value) for key, value in attributes.items() if value is not None)
     content = "".join(child if isinstance(child, Markup) else escape(printable(child)) for child in children)
     return Markup(f"<{name}{written}>{content}</{name}>")
@@ -34,7 +34,7 @@ def _attribute(name: str, value: str | float) -> str:
 
 
 def text(x: float, y: float, content: str, anchor: str | None = None, **attributes: Attribute) -> Markup:
-    """`y` is the middle of the line."""
+    """Return a line of text whose vertical middle is at `y`."""
     return element("text", content, x=x, y=y + 4, text_anchor=anchor, **attributes)
 
 
@@ -51,7 +51,7 @@ def with_tooltip(tooltip: str, *shapes: Markup, **attributes: Attribute) -> Mark
     return element("g", element("title", tooltip), *shapes, **attributes)
 
 
-class Key(NamedTuple):
+class LegendEntry(NamedTuple):
     """An entry of a legend: a patch, or with `dashes` a line."""
 
     label: str
@@ -61,7 +61,7 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True)
 class Picture:
-    """Templates can show one as it is."""
+    """A finished plot. A template can insert it as it is."""
 
     title: str
     caption: str
@@ -70,23 +70,23 @@ class Picture:
     shapes: Sequence[Markup]
     height: float
     width: float = WIDTH
-    legend: Sequence[Key] = ()
+    legend: Sequence[LegendEntry] = ()
     footnote: str = ""
 
     def svg(self) -> Markup:
-        sheet = _Sheet(max(self.width, WIDTH))
-        sheet.write(self.title, _TITLE_SIZE, font_size=_TITLE_SIZE, font_weight="bold")
-        sheet.write(self.caption, fill=MUTED)
-        sheet.add_legend(self.legend)
-        sheet.place(self.shapes, self.height)
-        sheet.write(self.footnote, fill=MUTED)
-        width, height = round(sheet.width + 2 * MARGIN), round(sheet.bottom + MARGIN)
+        canvas = _Canvas(max(self.width, WIDTH))
+        canvas.write(self.title, _TITLE_SIZE, font_size=_TITLE_SIZE, font_weight="bold")
+        canvas.write(self.caption, fill=MUTED)
+        canvas.add_legend(self.legend)
+        canvas.place(self.shapes, self.height)
+        canvas.write(self.footnote, fill=MUTED)
+        width, height = round(canvas.width + 2 * MARGIN), round(canvas.bottom + MARGIN)
         return element(
             "svg",
             element("title", self.title),
             element("desc", f"{self.caption} {self.findings}"),
             rect(0, 0, width, height, PAPER, rx=8),
-            *sheet.shapes,
+            *canvas.shapes,
             xmlns="http://www.w3.org/2000/svg",
             viewBox=f"0 0 {width} {height}",
             width=width,
@@ -100,22 +100,22 @@ class Picture:
     __html__ = svg
 
 
-class _Sheet:
-    """Stacks things from the top down."""
+class _Canvas:
+    """A canvas on which text, legends and shapes are stacked from the top down."""
 
     def __init__(self, width: float) -> None:
         self.width, self.bottom, self.shapes = width, float(MARGIN), list[Markup]()
 
     def write(self, paragraph: str, size: int = SIZE, **attributes: Attribute) -> None:
-        for each in wrap(paragraph, min(self.width, _LONGEST_LINE), size):
+        for each in wrap(paragraph, min(self.width, _MAX_LINE_WIDTH), size):
             self.shapes.append(text(MARGIN, self.bottom + size / 2 + 1, each, None, **attributes))
             self.bottom += size + 5
 
-    def add_legend(self, keys: Sequence[Key]) -> None:
+    def add_legend(self, keys: Sequence[LegendEntry]) -> None:
         left = self.width
         for label, colour, dashes in keys:
             label = shorten(label, WIDTH - _SWATCH)
-            if left + _SWATCH + measure(label) > self.width:
+            if left + _SWATCH + text_width(label) > self.width:
                 left, self.bottom = 0, self.bottom + LINE_HEIGHT + 3
             x, y = MARGIN + left, self.bottom - 6
             swatch = (
@@ -124,7 +124,7 @@ class _Sheet:
                 else rect(x, y - 5, 18, 10, colour, rx=2)
             )
             self.shapes += swatch, text(x + _SWATCH, y, label)
-            left += _SWATCH + measure(label) + 14
+            left += _SWATCH + text_width(label) + 14
 
     def place(self, shapes: Sequence[Markup], height: float) -> None:
         self.shapes.append(element("g", *shapes, transform=f"translate({MARGIN} {self.bottom + 12:g})"))

@@ -1,4 +1,4 @@
-"""Fitting text into a width. No font is at hand, so widths are those of Arial, rounded up."""
+"""Text measurement and wrapping. No font is available, so widths are those of Arial, rounded up."""
 
 import re
 from bisect import bisect_right
@@ -20,25 +20,25 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(text: str) -> str:
-    """XML has no way to write most control characters."""
+    """Replace the control characters that XML can't hold."""
     return _UNPRINTABLE.sub(lambda found: " " if found[0] in "\t\r\n" else "\ufffd", text)
 
 
-def measure(text: str, size: float = SIZE) -> float:
+def text_width(text: str, size: float = SIZE) -> float:
     return size * sum(map(_ems, text))
 
 
 def shorten(text: str, width: float, size: float = SIZE) -> str:
-    """The middle goes, since long names often differ only at their end."""
+    """Fit the text into `width` by cutting out its middle, since long names often differ at their end."""
     if _fitting(text, width, size) == len(text):
         return text
     head = text[: _fitting(text, (width - size) * 0.65, size)]
-    tail = text[len(text) - _fitting(text[::-1], width - size - measure(head, size), size) :]
+    tail = text[len(text) - _fitting(text[::-1], width - size - text_width(head, size), size) :]
     return f"{head.rstrip()}…{tail.lstrip()}"
 
 
 def wrap(text: str, width: float, size: float = SIZE) -> list[str]:
-    """Lines break at a space if they have one."""
+    """Break the text into lines that fit `width`, at spaces where possible."""
     lines = []
     while (end := max(_fitting(text, width, size), 1)) < len(text):
         space = text.rfind(" ", 1, end + 1)
@@ -49,12 +49,12 @@ def wrap(text: str, width: float, size: float = SIZE) -> list[str]:
 
 
 def unbroken(phrase: str) -> str:
-    """`wrap` keeps it on one line if it can."""
+    """Return the phrase with no-break spaces, so that `wrap` keeps it on one line if it can."""
     return phrase.replace(" ", _NO_BREAK)
 
 
 def _fitting(text: str, width: float, size: float) -> int:
-    """How many of the first characters fit."""
+    """Return how many of the text's first characters fit into `width`."""
     return bisect_right(list(accumulate(map(_ems, text[: int(width) + 1]))), width / size + 1e-9)
 
 

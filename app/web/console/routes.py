@@ -1,9 +1,10 @@
-"""Signing in and out, and the first page."""
+"""The console's entry: its list of routers, the home page, and signing in and out."""
 
 import re
 
-from fastapi import Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.staticfiles import StaticFiles
 
 from app.auth.scopes import Scope
 from app.auth.service import digest
@@ -15,43 +16,54 @@ from app.lending.deployments.schemas import DeploymentQuery
 from app.lending.deployments.service import list_deployments
 from app.models.service import list_models
 from app.pagination import PageQuery
-from app.web.console.forms import Submitted, text_of
-from app.web.console.routing import COOKIE, SIGN_IN, go_to, may_train, needs, page_router, show
+from app.web.console import applicants, comparisons, datasets, deployments, models, training
+from app.web.console.forms import SubmittedForm, text_of
+from app.web.console.routing import COOKIE, SIGN_IN, may_train, needs, page_router, redirect, render_page
 from app.web.console.sessions import LIFETIME, close_session, open_session
+from app.web.rendering import STATIC
 
 _OWN_PAGE = re.compile(r"/console/[\w./-]*", re.ASCII)
-_LATEST = 6
+_N_LATEST = 6
 
 router = page_router()
 fallback_router = page_router()
 
 
+def add_console(app: FastAPI) -> None:
+    """Add all the console's pages and static files to the application."""
+    app.include_router(router)
+    for pages in datasets, training, models, applicants, comparisons, deployments:
+        app.include_router(pages.router)
+    app.mount("/console/static", StaticFiles(directory=STATIC))
+    app.include_router(fallback_router)
+
+
 @router.get("/", **needs(Scope.SCORE))
 def home(request: Request, resources: Shared) -> Response:
     if not may_train(request):
-        return show(request, "open_model", model_id="")
-    return show(
+        return render_page(request, "open_model", model_id="")
+    return render_page(
         request,
         "home",
-        datasets=list_datasets(resources.db, PageQuery(limit=_LATEST)).items,
-        models=list_models(resources.db, PageQuery(limit=_LATEST)).items,
-        deployments=list_deployments(resources.db, DeploymentQuery(limit=_LATEST, model_id=None)).items,
+        datasets=list_datasets(resources.db, PageQuery(limit=_N_LATEST)).items,
+        models=list_models(resources.db, PageQuery(limit=_N_LATEST)).items,
+        deployments=list_deployments(resources.db, DeploymentQuery(limit=_N_LATEST, model_id=None)).items,
     )
 
 
 @router.get(SIGN_IN, **needs(None))
 def sign_in_form(request: Request, then: str = "") -> Response:
-    return show(request, "sign_in", then=then)
+    return render_page(request, "sign_in", then=then)
 
 
 @router.post(SIGN_IN, **needs(None, limit="max_decision_size"))  # the smallest limit, since anyone may post
-async def sign_in(request: Request, form: Submitted, resources: Shared) -> Response:
+async def sign_in(request: Request, form: SubmittedForm, resources: Shared) -> Response:
     then = text_of(form, "then")
     try:
         caller = await get_services(request).keyring.admit(digest(text_of(form, "key").strip()), Scope.SCORE)
     except Unauthorized as problem:
-        return show(request, "sign_in", problem, then=then)
-    response = go_to(then if _OWN_PAGE.fullmatch(then) else "/")
+        return render_page(request, "sign_in", problem, then=then)
+    response = redirect(then if _OWN_PAGE.fullmatch(then) else "/")
     response.set_cookie(
         COOKIE,
         await run_in_threadpool(open_session, resources.db, caller.digest),
@@ -67,7 +79,7 @@ async def sign_in(request: Request, form: Submitted, resources: Shared) -> Respo
 @router.post("/console/sign-out", **needs(Scope.SCORE))
 def sign_out(request: Request, resources: Shared) -> Response:
     close_session(resources.db, request.cookies[COOKIE])
-    response = go_to(SIGN_IN)
+    response = redirect(SIGN_IN)
     response.delete_cookie(COOKIE, _cookie_path(request))
     return response
 
@@ -78,10 +90,10 @@ def no_such_page() -> Response:
 
 
 def _cookie_path(request: Request) -> str:
-    """Other applications on the same host don't get the cookie."""
+    """Return the path prefix, so that other applications on the same host don't get the cookie."""
     return request.scope["root_path"] or "/"
 
 
 def _is_https(request: Request) -> bool:
-    """Behind a proxy that ends TLS, the browser's `Origin` may be the only sign."""
+    """Return whether the browser uses HTTPS. Behind a proxy that ends TLS, only `Origin` may show it."""
     return request.url.scheme == "https" or request.headers.get("origin", "").startswith("https://")
