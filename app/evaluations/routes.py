@@ -72,4 +72,4 @@ def get_evaluation(evaluation_id: str, resources: Shared) -> Evaluation:
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
 def delete_evaluation(evaluation_id: str, resources: Shared) -> None:
-    service.delete_evaluation(resources.db, evaluation_id)
+    service.delete_evaluation(resources, evaluation_id)

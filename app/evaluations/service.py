@@ -21,7 +21,7 @@ from app.evaluations.tables import EvaluationRecord
 from app.infra.db.database import Database
 from app.infra.db.records import find, new_id
 from app.infra.resources import Resources
-from app.jobs.service import enqueue, refuse_if_in_use, refuse_if_queue_is_full
+from app.jobs.service import delete_subject, enqueue, refuse_if_queue_is_full
 from app.models.dataset_reader import DatasetReader
 from app.models.model import Model
 from app.models.planning.plan import Plan
@@ -108,11 +108,8 @@ def get_evaluation(db: Database, evaluation_id: str) -> Evaluation:
         return Evaluation.model_validate(dict(summary) | (record.results or {}))
 
 
-def delete_evaluation(db: Database, evaluation_id: str) -> None:
-    with db.write() as session:
-        record = find(session, EvaluationRecord, evaluation_id, lock=True)
-        refuse_if_in_use(session, evaluation_id)
-        session.delete(record)
+def delete_evaluation(resources: Resources, evaluation_id: str) -> None:
+    delete_subject(resources, EvaluationRecord, evaluation_id)
 
 
 def _check_comparable(signatures: Mapping[str, ModelSignature]) -> None:

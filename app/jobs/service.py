@@ -1,6 +1,6 @@
 """What the API and other features do with jobs."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from sqlalchemy import func, or_, select
 from sqlalchemy.orm import Session
@@ -13,7 +13,7 @@ from app.jobs.ending import end_job
 from app.jobs.kinds import JobKind
 from app.jobs.queue import dispatch
 from app.jobs.schemas import Job, JobQuery
-from app.jobs.tables import UNFINISHED, JobInput, JobRecord, Status
+from app.jobs.tables import UNFINISHED, JobInput, JobRecord, JobSubject, Status, job_folder
 from app.jobs.worker.recovery import live_workers
 from app.pagination import Page, paginate
 from app.settings import PREFIX
@@ -43,6 +43,24 @@ def refuse_if_in_use(session: Session, resource_id: str) -> None:
         select(JobRecord.id).where(JobRecord.status.in_(UNFINISHED), needs_it).limit(1)
     ):
         raise Conflict(f"Job {job_id} is using {resource_id}. Wait for the job to end, or cancel it.")
+
+
+def stream_result(resources: Resources, subject: JobSubject, file_key: str | None) -> Iterator[bytes]:
+    """Return the content of the file that a job wrote for `subject`, or raise a 409 if there is none."""
+    if file_key is None:
+        waiting = f"Wait for it with GET /v1/jobs/{subject.job_id}?wait=60."
+        remedy = (subject.error or "Start another.") if subject.job.ended else waiting
+        raise Conflict(f"There is no result: the job's status is {subject.status}. {remedy}")
+    return resources.storage.stream(file_key)
+
+
+def delete_subject(resources: Resources, table: type[JobSubject], subject_id: str) -> None:
+    """Delete what a job made, with the job and its files. Raise a 409 if an unfinished job needs it."""
+    with resources.db.write() as session:
+        subject = find(session, table, subject_id, lock=True)
+        refuse_if_in_use(session, subject_id)
+        session.delete(subject)
+    resources.storage.delete_folder(job_folder(subject.job_id))
 
 
 def list_jobs(resources: Resources, page: JobQuery) -> Page[Job]:

@@ -13,8 +13,8 @@ from app.errors import Conflict
 from app.infra.db.database import Database
 from app.infra.db.records import find, new_id
 from app.infra.resources import Resources
-from app.jobs.service import enqueue, refuse_if_in_use, refuse_if_queue_is_full
-from app.jobs.tables import Status, job_folder
+from app.jobs.service import delete_subject, enqueue, refuse_if_queue_is_full
+from app.jobs.tables import Status
 from app.models.dataset_reader import DatasetReader
 from app.models.file import read_model
 from app.models.model import Model
@@ -108,16 +108,12 @@ def existing_ids(db: Database, model_ids: Collection[str]) -> set[str]:
 
 def delete_model(resources: Resources, model_id: str) -> None:
     try:
-        with resources.db.write() as session:
-            record = find(session, ModelRecord, model_id, lock=True)
-            refuse_if_in_use(session, model_id)
-            session.delete(record)
+        delete_subject(resources, ModelRecord, model_id)
     except IntegrityError:
         raise Conflict(
             "A version of a deployment uses the model, for rollbacks and replays even if it is not active. "
             f"GET /v1/deployments?model_id={model_id} lists those to delete first."
         ) from None
-    resources.storage.delete_folder(job_folder(record.job_id))
 
 
 def _summary(record: ModelRecord) -> ModelSummary:

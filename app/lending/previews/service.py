@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from sqlalchemy import select
 
 from app.datasets.tables import DatasetRecord
-from app.errors import Conflict
 from app.infra.db.database import Database
 from app.infra.db.records import find, new_id
 from app.infra.resources import Resources
-from app.jobs.service import enqueue, refuse_if_in_use, refuse_if_queue_is_full
-from app.jobs.tables import job_folder
+from app.jobs.service import delete_subject, enqueue, refuse_if_queue_is_full, stream_result
 from app.lending.deployments.active import LoadedVersion
 from app.lending.deployments.version_config import draft_version
 from app.lending.previews import erasure
@@ -71,19 +69,11 @@ def get_preview(resources: Resources, preview_id: str) -> Preview:
 
 def open_result(resources: Resources, preview_id: str) -> Iterator[bytes]:
     record = _find_without_erased(resources, preview_id)
-    if record.file_key is None:
-        raise Conflict(
-            f"There is no result: the job's status is {record.status}. See /v1/jobs/{record.job_id}."
-        )
-    return resources.storage.stream(record.file_key)
+    return stream_result(resources, record, record.file_key)
 
 
 def delete_preview(resources: Resources, preview_id: str) -> None:
-    with resources.db.write() as session:
-        record = find(session, PreviewRecord, preview_id, lock=True)
-        refuse_if_in_use(session, preview_id)
-        session.delete(record)
-    resources.storage.delete_folder(job_folder(record.job_id))
+    delete_subject(resources, PreviewRecord, preview_id)
 
 
 def _find_without_erased(resources: Resources, preview_id: str) -> PreviewRecord:

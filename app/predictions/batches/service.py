@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from sqlalchemy import select
 
 from app.datasets.tables import DatasetRecord
-from app.errors import Conflict
 from app.infra.db.database import Database
 from app.infra.db.records import find, new_id
 from app.infra.resources import Resources
-from app.jobs.service import enqueue, refuse_if_in_use, refuse_if_queue_is_full
-from app.jobs.tables import job_folder
+from app.jobs.service import delete_subject, enqueue, refuse_if_queue_is_full, stream_result
 from app.models.dataset_reader import DatasetReader
 from app.models.model import Model
 from app.models.service import find_ready
@@ -58,16 +56,8 @@ def get_batch(db: Database, batch_id: str) -> Batch:
 def open_result(resources: Resources, batch_id: str) -> tuple[Batch, Iterator[bytes]]:
     with resources.db.read() as session:
         record = find(session, BatchRecord, batch_id)
-    if record.file_key is None:
-        waiting = f"Wait for it with GET /v1/jobs/{record.job_id}?wait=60."
-        remedy = (record.error or "Start another.") if record.job.ended else waiting
-        raise Conflict(f"There is no result: the job's status is {record.status}. {remedy}")
-    return Batch.model_validate(record), resources.storage.stream(record.file_key)
+    return Batch.model_validate(record), stream_result(resources, record, record.file_key)
 
 
 def delete_batch(resources: Resources, batch_id: str) -> None:
-    with resources.db.write() as session:
-        record = find(session, BatchRecord, batch_id, lock=True)
-        refuse_if_in_use(session, batch_id)
-        session.delete(record)
-    resources.storage.delete_folder(job_folder(record.job_id))
+    delete_subject(resources, BatchRecord, batch_id)
