@@ -11,7 +11,7 @@ from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.explain.tree_shap import Explainer
 from app.engine.inference.predictor import Predictor
-from app.engine.learners.forest.fit import ForestParams, fit_forest
+from app.engine.learners.forest.fit import ForestConfig, fit_forest
 from app.engine.tree.nodes import Trees
 from benchmarks.conversation import PROGRAMS, Ask, conversation
 from benchmarks.harness import OURS, THREADS, Options, Row, peer_program, seconds, take_turns
@@ -60,7 +60,7 @@ def _grow(shape: Shape) -> tuple[Trees, np.ndarray]:
     x, y, x_test, _ = (part.astype(np.float64) for part in shape.as_numbers())
     n_classes = 0 if shape.is_regression else int(y.max()) + 1
     data = TrainingSet(list(x.T.copy()), np.zeros(x.shape[1], np.int32), y, n_classes, np.ones(len(y)))
-    params = ForestParams(
+    params = ForestConfig(
         criterion="gini" if n_classes else "variance", min_samples_split=2, min_samples_leaf=5
     )
     return fit_forest(data, params, 0, Control(THREADS)).trees, x_test

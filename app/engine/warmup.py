@@ -13,9 +13,9 @@ from app.engine.inference.predictor import Predictor
 from app.engine.inference.rule_sets import RulePredictor
 from app.engine.inference.votes import count_votes, nearest_trees
 from app.engine.learners.c50.competing_splits import compare_splits
-from app.engine.learners.c50.fit import C50Params, fit_c50
-from app.engine.learners.cart.fit import CartParams, find_competing_splits, fit_cart
-from app.engine.learners.forest.fit import ForestParams, fit_forest
+from app.engine.learners.c50.fit import C50Config, fit_c50
+from app.engine.learners.cart.fit import CartConfig, find_competing_splits, fit_cart
+from app.engine.learners.forest.fit import ForestConfig, fit_forest
 from app.engine.learners.forest.out_of_bag import score_out_of_bag
 from app.engine.tree.nodes import single_leaf_tree, sum_subtrees
 
@@ -45,7 +45,7 @@ def warm_forests() -> None:
     """Load the kernels that grow forests. The API grows a few trees to estimate a forest's memory."""
     data, control = _separable_data(), Control(threads=1)
     for weights in (data.weights, 2 * data.weights):  # integer histograms, and float ones
-        forest = fit_forest(replace(data, weights=weights), ForestParams(n_trees=4), 0, control)
+        forest = fit_forest(replace(data, weights=weights), ForestConfig(n_trees=4), 0, control)
     score_out_of_bag(Predictor(forest.trees, data.n_categories), data, forest.in_bag, control)
 
 
@@ -53,10 +53,10 @@ def warm_training() -> None:
     """Load the kernels of every learner."""
     warm_forests()
     data, control = _separable_data(), Control(threads=1)
-    find_competing_splits(fit_cart(data, CartParams(), 0, control), data, CartParams(), control)
+    find_competing_splits(fit_cart(data, CartConfig(), 0, control), data, CartConfig(), control)
     two_features = replace(data, columns=[*data.columns] * 2, n_categories=np.zeros(2, np.int32))
     for rules in (False, True):
-        if pruned := fit_c50(two_features, C50Params(rules=rules), 0, control).pruned:
+        if pruned := fit_c50(two_features, C50Config(rules=rules), 0, control).pruned:
             compare_splits(pruned, two_features, control)
 
 

@@ -6,9 +6,9 @@ import pytest
 from app.engine.control import Control
 from app.engine.data import TrainingSet, assign_folds
 from app.engine.groups import design_effect, draw_group_holdout, merge_groups
-from app.engine.learners.c50.fit import C50Params, fit_c50
-from app.engine.learners.cart.fit import CartParams, fit_cart
-from app.engine.learners.forest.fit import ForestParams, fit_forest
+from app.engine.learners.c50.fit import C50Config, fit_c50
+from app.engine.learners.cart.fit import CartConfig, fit_cart
+from app.engine.learners.forest.fit import ForestConfig, fit_forest
 
 
 def is_undivided(groups, sides):
@@ -76,7 +76,7 @@ def test_the_design_effect_counts_only_rows_whose_targets_go_together():
 
 @pytest.mark.parametrize("with_replacement", [True, False])
 def test_a_forest_draws_whole_groups(with_replacement):
-    data, params = copied(weak_signal(), 3), ForestParams(sample_fraction=0.6, replace=with_replacement)
+    data, params = copied(weak_signal(), 3), ForestConfig(sample_fraction=0.6, replace=with_replacement)
     forest = fit_forest(data, params, 0, Control())
     in_bag = np.unpackbits(forest.in_bag, axis=1, count=data.n_rows, bitorder="little").reshape(100, 3, -1)
     assert (in_bag == in_bag[:, :1]).all()
@@ -91,7 +91,7 @@ def test_large_groups_overflow_no_count():
     town[rng.random(n_rows) < 0.95] = 0
     target = (rng.random(n_rows) < 0.4 + 0.08 * (town % 2)) * 1.0
     data = TrainingSet([town], np.array([30], np.int32), target, 2, np.ones(n_rows), groups=groups)
-    params = ForestParams(n_trees=40, min_samples_split=2, max_depth=1)
+    params = ForestConfig(n_trees=40, min_samples_split=2, max_depth=1)
     counted, summed = (
         fit_forest(replace(data, weights=weight * data.weights), params, 0, Control()).trees
         for weight in (1, 2)
@@ -102,7 +102,7 @@ def test_large_groups_overflow_no_count():
 def test_copies_do_not_lead_pruning_to_keep_noise():
     data = copied(weak_signal(), 5)
     grouped, ungrouped = (
-        fit_cart(each, CartParams(), 0, Control()).tree for each in (data, replace(data, groups=None))
+        fit_cart(each, CartConfig(), 0, Control()).tree for each in (data, replace(data, groups=None))
     )
     assert grouped.n_leaves <= 10 and ungrouped.n_leaves > 50
 
@@ -110,6 +110,6 @@ def test_copies_do_not_lead_pruning_to_keep_noise():
 @pytest.mark.parametrize("params", [{}, {"winnow": True}, {"rules": True}, {"trials": 3}])
 def test_c50_grows_no_more_from_copies_than_from_the_originals(params):
     data = weak_signal()
-    once, often = (fit_c50(each, C50Params(**params), 0, Control()) for each in (data, copied(data, 4)))
+    once, often = (fit_c50(each, C50Config(**params), 0, Control()) for each in (data, copied(data, 4)))
     assert often.trees.n_leaves <= once.trees.n_leaves + 2
     assert 4 not in often.trees.feature  # the many categories that tell nothing

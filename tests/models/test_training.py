@@ -5,7 +5,7 @@ from sklearn import metrics
 from app.demo.loans import loans_csv
 from app.engine.control import Control
 from app.engine.data import TrainingSet
-from app.engine.learners.cart.fit import CartParams, fit_cart
+from app.engine.learners.cart.fit import CartConfig, fit_cart
 from tests.api import answer, notice_codes, to_rows
 
 FOREST = {"algorithm": "random_forest"}
@@ -66,7 +66,7 @@ def test_long_pruning_tables_keep_the_tree_of_least_loss(api):
     y = 2 * chance - 1 < np.sin(30 * x) * np.sin(20 * z)
     model = api.train({"x": x, "z": z, "y": y.astype(int)}, holdout=None)
     data = TrainingSet([x, z], np.zeros(2, np.int32), y.astype(float), 2, np.ones(len(x)))
-    whole = fit_cart(data, CartParams(), 0, Control(threads=1)).choice.table
+    whole = fit_cart(data, CartConfig(), 0, Control(threads=1)).choice.table
 
     assert len(model["pruning"]["table"]) < len(whole.cp)
     assert min(row["cv_error"] for row in model["pruning"]["table"]) == whole.cv_error.min()

@@ -34,7 +34,7 @@ class C50Learner(Learner):
     )
 
     def fit(self, data: TrainingSet, context: FitContext) -> Fitted:
-        grown = c50.fit_c50(data, c50.C50Params(**self.params.model_dump()), context.seed, context.control)
+        grown = c50.fit_c50(data, c50.C50Config(**self.params.model_dump()), context.seed, context.control)
         return Fitted(
             Ensemble(grown.trees, "rules" if self.params.rules else "fractional"),
             self.params,

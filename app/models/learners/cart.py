@@ -23,7 +23,7 @@ _BYTES_PER_CELL, _BYTES_PER_CELL_OF_GROWING_FOLD = 20, 4  # measured
 _MAX_SUBTREES = 100
 # With at most this share of the rows outside the commonest class, those are rare.
 _RARE = 1 / 6
-_USUAL_LEAF = cart.CartParams.min_samples_leaf
+_USUAL_LEAF = cart.CartConfig.min_samples_leaf
 _LARGEST_LEAF = 0.1  # as a share of the rows
 
 
@@ -44,7 +44,7 @@ class CartLearner(Learner):
             findings.pruning = Pruning(loss=choice.loss, table=table, chosen=shown.index(choice.chosen))
 
         def find_competing_splits(control: Control) -> SplitComparison:
-            rivals = cart.find_competing_splits(grown, data, cart.CartParams(**params.model_dump()), control)
+            rivals = cart.find_competing_splits(grown, data, cart.CartConfig(**params.model_dump()), control)
             return SplitComparison(rivals, np.empty(0), np.empty(0))
 
         return Fitted(Ensemble(grown.tree, "single"), params, findings, notices, None, find_competing_splits)
@@ -65,7 +65,7 @@ def _fit_best_size(
             control.part(done / len(tried), (done + 1) / len(tried)),
             grown[0].prepared if grown else None,
         )
-        grown.append(cart.fit_cart(data, cart.CartParams(**each.model_dump()), seed, part, prepared))
+        grown.append(cart.fit_cart(data, cart.CartConfig(**each.model_dump()), seed, part, prepared))
     best = int(np.argmin([each.choice.table.cv_error.min() if each.choice else 0 for each in grown]))
     return grown[best], tried[best], [_notice(tried[best])] if best else []
 

@@ -90,14 +90,14 @@ class ForestLearner(Learner):
         return _runner(ForestGrower(data, self._engine_params, context.seed, context.control))
 
     @property
-    def _engine_params(self) -> forest.ForestParams:
-        return forest.ForestParams(**self.params.model_dump())
+    def _engine_params(self) -> forest.ForestConfig:
+        return forest.ForestConfig(**self.params.model_dump())
 
 
 def _grow_with(
     subtasks: SubtaskCoordinator,
     grower: ForestGrower,
-    params: forest.ForestParams,
+    params: forest.ForestConfig,
     numbers: range,
     control: Control,
 ) -> Iterator[TreeBatch]:
@@ -111,7 +111,7 @@ def _grow_with(
 def _runner(grower: ForestGrower) -> SubtaskRunner:
     def run(terms: SubtaskArguments, numbers: range, path: Path, control: Control) -> None:
         _write_stand(
-            concatenate_batches(grower.grow(forest.ForestParams(**terms), numbers, control), len(numbers)),
+            concatenate_batches(grower.grow(forest.ForestConfig(**terms), numbers, control), len(numbers)),
             path,
         )
 
@@ -154,7 +154,7 @@ def _bytes_of_trees(params: ForestParams, size: TrainingSize, shape: _TreeShape)
     return round(peak) + in_bag
 
 
-def _measure_trees(params: forest.ForestParams, sample: Sample) -> _TreeShape:
+def _measure_trees(params: forest.ForestConfig, sample: Sample) -> _TreeShape:
     """Grow a few trees on the sample, without tuning, and return their shape."""
     if (data := sample.draw()) is None:
         return _TreeShape(0, 0, 0)

@@ -47,7 +47,7 @@ class _GrowingParams(Options):
 class CartParams(_GrowingParams):
     """For `cart`: one tree, grown and then pruned."""
 
-    max_depth: Depth = cart.CartParams.max_depth
+    max_depth: Depth = cart.CartConfig.max_depth
     """The most steps from the root to a leaf."""
     min_samples_split: SplitRows | None = None
     """The fewest rows in a node that is split. By default 20, or 3 times `min_samples_leaf`."""
@@ -55,7 +55,7 @@ class CartParams(_GrowingParams):
     """The fewest rows in a leaf. By default a third of `min_samples_split`; more may suit a rare class."""
     cp: float | None = Field(None, ge=0, le=1, strict=True)
     """As in rpart: a split must save this share of the root's errors. By default, cross-validation prunes."""
-    cv_folds: int = Field(cart.CartParams.cv_folds, ge=0, le=100, strict=True)
+    cv_folds: int = Field(cart.CartConfig.cv_folds, ge=0, le=100, strict=True)
     """Folds for the pruning tables. 0 skips the cross-validation, and needs `cp`."""
 
     def resolve(self, task: Task, n_features: int) -> Self:
@@ -70,7 +70,7 @@ class CartParams(_GrowingParams):
 
     def with_sizes(self, leaf: int | None) -> Self:
         """With these rows in a leaf, or else the usual, and a `min_samples_split` to match."""
-        split = self.min_samples_split or (3 * leaf if leaf else cart.CartParams.min_samples_split)
+        split = self.min_samples_split or (3 * leaf if leaf else cart.CartConfig.min_samples_split)
         return self.model_copy(
             update={"min_samples_split": split, "min_samples_leaf": leaf or round(split / 3)}
         )
@@ -79,12 +79,12 @@ class CartParams(_GrowingParams):
 class ForestParams(_GrowingParams):
     """For `random_forest`: many trees, each on a sample of the rows."""
 
-    n_trees: int = Field(forest.ForestParams.n_trees, ge=1, strict=True)
-    max_depth: Depth = forest.ForestParams.max_depth
+    n_trees: int = Field(forest.ForestConfig.n_trees, ge=1, strict=True)
+    max_depth: Depth = forest.ForestConfig.max_depth
     """The most steps from the root to a leaf."""
     min_samples_split: SplitRows | None = None
     """The node size: the fewest rows in a node that is split. By default, out-of-bag loss chooses it."""
-    min_samples_leaf: LeafRows = forest.ForestParams.min_samples_leaf
+    min_samples_leaf: LeafRows = forest.ForestConfig.min_samples_leaf
     """The fewest rows in a leaf."""
     max_features: Annotated[FeatureCount | Literal["tune"] | None, one_of(f'"tune", {_FEATURE_COUNTS}')] = (
         None
@@ -98,7 +98,7 @@ class ForestParams(_GrowingParams):
     """Whether a row can be drawn more than once."""
     voting: Literal["soft", "majority"] = "soft"
     """`soft` averages the leaves' probabilities. `majority` gives each tree one whole vote."""
-    max_bins: int = Field(forest.ForestParams.max_bins, ge=2, le=255, strict=True)
+    max_bins: int = Field(forest.ForestConfig.max_bins, ge=2, le=255, strict=True)
     """The most ranges that a numeric feature is cut into before growing."""
 
     def resolve(self, task: Task, n_features: int) -> Self:
@@ -133,17 +133,17 @@ class ForestParams(_GrowingParams):
 class C50Params(Options):
     """For `c50`: a classification tree or a rule set, alone or boosted."""
 
-    trials: int = Field(c50.C50Params.trials, ge=1, le=MAX_TRIALS, strict=True)
+    trials: int = Field(c50.C50Config.trials, ge=1, le=MAX_TRIALS, strict=True)
     """Above 1, how many trees or rule sets to boost."""
-    rules: StrictBool = c50.C50Params.rules
+    rules: StrictBool = c50.C50Config.rules
     """Gives a rule set in place of a tree."""
-    confidence: float = Field(c50.C50Params.confidence, gt=0, lt=1, strict=True)
+    confidence: float = Field(c50.C50Config.confidence, gt=0, lt=1, strict=True)
     """Lower prunes more."""
-    min_cases: LeafRows = c50.C50Params.min_cases
+    min_cases: LeafRows = c50.C50Config.min_cases
     """Two branches of each split need this many rows."""
-    group_categories: StrictBool = c50.C50Params.group_categories
+    group_categories: StrictBool = c50.C50Config.group_categories
     """Whether similar categories may share a branch."""
-    winnow: StrictBool = c50.C50Params.winnow
+    winnow: StrictBool = c50.C50Config.winnow
     """Drops the features that do not help, before training."""
 
     def resolve(self, task: Task, n_features: int) -> Self:

@@ -3,14 +3,14 @@ import pytest
 
 from app.engine.control import Control
 from app.engine.explain.decision_path import build_path_tables, decision_path, node_region
-from app.engine.learners.forest.fit import ForestParams, fit_forest
+from app.engine.learners.forest.fit import ForestConfig, fit_forest
 from tests.engine.tables import random_table, walk
 
 
 @pytest.fixture(scope="module")
 def forest():
     data = random_table(0, 2)
-    trees = fit_forest(data, ForestParams(n_trees=2, min_samples_split=4), 0, Control(threads=1)).trees
+    trees = fit_forest(data, ForestConfig(n_trees=2, min_samples_split=4), 0, Control(threads=1)).trees
     return trees, build_path_tables(trees, data.n_categories), random_table(1, 2).matrix()
 
 

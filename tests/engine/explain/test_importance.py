@@ -6,7 +6,7 @@ import pytest
 from app.engine.control import Control
 from app.engine.explain.importance import importance_on_holdout, importance_out_of_bag
 from app.engine.inference.predictor import Predictor
-from app.engine.learners.forest.fit import ForestParams, fit_forest
+from app.engine.learners.forest.fit import ForestConfig, fit_forest
 from tests.engine.tables import table_of
 
 
@@ -24,7 +24,7 @@ def test_the_increase_is_that_of_theory(n_rows):
 
 def test_a_random_column_that_deep_trees_split_on_matters_little_out_of_bag():
     data = linear_table(9000)
-    forest = fit_forest(data, ForestParams(n_trees=30, min_samples_split=2), 0, Control())
+    forest = fit_forest(data, ForestConfig(n_trees=30, min_samples_split=2), 0, Control())
     found = importance_out_of_bag(
         Predictor(forest.trees, data.n_categories), data, forest.in_bag, 0, Control()
     )

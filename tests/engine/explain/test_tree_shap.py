@@ -7,8 +7,8 @@ import pytest
 from app.engine.control import Control
 from app.engine.explain.tree_shap import Explainer
 from app.engine.inference.predictor import Predictor
-from app.engine.learners.c50.fit import C50Params, fit_c50
-from app.engine.learners.forest.fit import ForestParams, fit_forest
+from app.engine.learners.c50.fit import C50Config, fit_c50
+from app.engine.learners.forest.fit import ForestConfig, fit_forest
 from app.engine.tree.nodes import ALL_BRANCHES
 from tests.engine.growing.test_grower import grow
 from tests.engine.tables import child_for, random_table, table_of
@@ -60,13 +60,13 @@ def assert_matches_brute_force(predictor, matrix, weights=None):
 @pytest.mark.parametrize(("n_classes", "majority"), [(0, False), (2, False), (4, False), (4, True)])
 def test_values_are_those_of_the_sum_over_all_subsets(n_classes, majority):
     data = random_table(0, n_classes, 80)
-    trees = fit_forest(data, ForestParams(n_trees=3, min_samples_split=2), 0, Control()).trees
+    trees = fit_forest(data, ForestConfig(n_trees=3, min_samples_split=2), 0, Control()).trees
     assert_matches_brute_force(Predictor(trees, data.n_categories, majority), data.matrix(slice(6)))
 
 
 def test_weighted_trees_that_spread_missing_values():
     data = random_table(0, 3, 80, missing=0.4)
-    trees = fit_forest(data, ForestParams(n_trees=3, min_samples_split=4), 0, Control()).trees
+    trees = fit_forest(data, ForestConfig(n_trees=3, min_samples_split=4), 0, Control()).trees
     trees.missing_child[trees.n_children > 0] = ALL_BRANCHES
     trees.tree_weight[:] = [1, 0.3, 2]
     assert_matches_brute_force(Predictor(trees, data.n_categories), data.matrix(slice(6)))
@@ -74,7 +74,7 @@ def test_weighted_trees_that_spread_missing_values():
 
 def test_splits_with_many_children_averaged_over_by_other_weights_than_those_that_spread_a_missing_value():
     data = random_table(1, 3, 600, missing=0.25)
-    trees = fit_c50(data, C50Params(trials=2, group_categories=False), 0, Control()).trees
+    trees = fit_c50(data, C50Config(trials=2, group_categories=False), 0, Control()).trees
     assert trees.n_children.max() == 6
     weights = trees.weight * np.random.default_rng(0).lognormal(size=trees.n_nodes)
     assert_matches_brute_force(Predictor(trees, data.n_categories), data.matrix(slice(12)), weights)

@@ -9,7 +9,7 @@ from app.engine.growing.grower import GrowerConfig, StoppingRules
 from app.engine.growing.histogram_grower import HistogramGrower
 from app.engine.growing.splitter import SplitParams
 from app.engine.inference.predictor import Predictor
-from app.engine.learners.cart.fit import CartParams, find_competing_splits, fit_cart
+from app.engine.learners.cart.fit import CartConfig, find_competing_splits, fit_cart
 from app.engine.tree.nodes import MAX_DEPTH
 from tests.engine.tables import (
     assert_same_trees,
@@ -175,7 +175,7 @@ def test_a_very_common_value_leaves_the_other_bins_to_the_rest():
 
 @pytest.mark.parametrize(("n_classes", "criterion"), TASKS[:4])
 def test_competing_splits_are_the_best_splits_of_the_other_features(n_classes, criterion):
-    data, params = random_table(3, n_classes), CartParams(criterion, 3, 10, 1, cp=0.0, cv_folds=0)
+    data, params = random_table(3, n_classes), CartConfig(criterion, 3, 10, 1, cp=0.0, cv_folds=0)
     cart = fit_cart(data, params, 0, Control())
     tree, competitors = cart.tree, find_competing_splits(cart, data, params, Control())
     rows = rows_by_node(tree, data.matrix())
@@ -188,4 +188,4 @@ def test_competing_splits_are_the_best_splits_of_the_other_features(n_classes, c
 def test_a_stop_ends_the_fit():
     control = Control(on_progress=lambda fraction: fraction > 0.2 and control.stop())
     with pytest.raises(Stopped):
-        fit_cart(random_table(0, 2), CartParams(), 0, control)
+        fit_cart(random_table(0, 2), CartConfig(), 0, control)

@@ -6,7 +6,7 @@ from app.engine.inference.layout import FEW_ROWS, pack_trees
 from app.engine.inference.leaf_values import partial_means
 from app.engine.inference.predictor import Predictor
 from app.engine.inference.traversal import find_leaves
-from app.engine.learners.forest.fit import ForestParams, fit_forest
+from app.engine.learners.forest.fit import ForestConfig, fit_forest
 from app.engine.tree.concatenation import concatenate
 from app.engine.tree.nodes import ALL_BRANCHES, NONE, empty_tree
 from tests.engine.tables import random_table, walk
@@ -44,7 +44,7 @@ def test_a_missing_value_takes_its_own_branch_or_stops_at_the_split():
 @pytest.mark.parametrize("n_rows", [1, 129, 700])
 def test_skipped_rows_get_no_leaf_and_the_others_their_own(n_rows):
     data = random_table(0, 2, n_rows=700)
-    trees = fit_forest(data, ForestParams(n_trees=5, min_samples_split=2), 0, Control()).trees
+    trees = fit_forest(data, ForestConfig(n_trees=5, min_samples_split=2), 0, Control()).trees
     matrix, skipped = data.matrix(slice(n_rows)), np.random.default_rng(0).random((5, n_rows)) < 0.6
     bits = np.packbits(skipped, axis=1, bitorder="little")
     expected = [[walk(trees, root, row)[-1] for row in matrix] for root in trees.roots]
@@ -55,7 +55,7 @@ def test_skipped_rows_get_no_leaf_and_the_others_their_own(n_rows):
 @pytest.mark.parametrize("node_size", [2, 150])
 def test_many_classes_sum_as_if_every_leaf_listed_them_all(node_size):
     data = random_table(0, 13, n_rows=400)
-    trees = fit_forest(data, ForestParams(n_trees=6, min_samples_split=node_size), 0, Control()).trees
+    trees = fit_forest(data, ForestConfig(n_trees=6, min_samples_split=node_size), 0, Control()).trees
     predictor, matrix = Predictor(trees, data.n_categories), data.matrix()
     assert np.array_equal(predictor.predict(matrix), sum(trees.value[predictor.leaves(matrix)]) / 6)
 
@@ -63,7 +63,7 @@ def test_many_classes_sum_as_if_every_leaf_listed_them_all(node_size):
 @pytest.mark.parametrize("n_classes", [0, 2, 5])
 def test_batches_of_any_length_get_the_leaves_and_sums_of_a_plain_walk(n_classes):
     data = random_table(1, n_classes, n_rows=270)
-    few = fit_forest(data, ForestParams(n_trees=7, min_samples_split=2), 0, Control()).trees
+    few = fit_forest(data, ForestConfig(n_trees=7, min_samples_split=2), 0, Control()).trees
     trees, matrix = concatenate([few] * 60), data.matrix()  # more trees than walk at once
     ends = np.array([[walk(few, root, row)[-1] for row in matrix] for root in few.roots])
     expected = np.concatenate([ends + copy * few.n_nodes for copy in range(60)])
@@ -77,7 +77,7 @@ def test_batches_of_any_length_get_the_leaves_and_sums_of_a_plain_walk(n_classes
 
 def test_a_mean_counts_only_the_trees_that_gave_a_leaf():
     data = random_table(2, 2)
-    trees = fit_forest(data, ForestParams(n_trees=5), 0, Control()).trees
+    trees = fit_forest(data, ForestConfig(n_trees=5), 0, Control()).trees
     predictor = Predictor(trees, data.n_categories)
     leaves = predictor.leaves(data.matrix())
     leaves[:, 0] = leaves[:2, -1] = NONE

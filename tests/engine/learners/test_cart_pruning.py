@@ -8,7 +8,7 @@ from app.engine.control import Control
 from app.engine.data import assign_folds
 from app.engine.growing.exact_grower import prepare_exact_data
 from app.engine.inference.predictor import Predictor
-from app.engine.learners.cart.fit import CartParams, fit_cart
+from app.engine.learners.cart.fit import CartConfig, fit_cart
 from app.engine.learners.cart.held_out import find_held_out_leaves
 from app.engine.learners.cart.pruning import Pruner
 from app.engine.tree.concatenation import concatenate
@@ -36,7 +36,7 @@ def cheapest_subtree(tree, node, price):
 def test_a_cp_gives_the_cheapest_subtree(n_classes, cp):
     data = random_table(5, n_classes, 500)
     whole = grow(data, min_leaf=2, min_split=4, max_depth=30)
-    pruned = fit_cart(data, CartParams(min_samples_split=4, min_samples_leaf=2, cp=cp), 0, Control()).tree
+    pruned = fit_cart(data, CartConfig(min_samples_split=4, min_samples_leaf=2, cp=cp), 0, Control()).tree
     _, leaves = cheapest_subtree(whole, 0, cp * node_loss(whole, 0))
     assert sorted(pruned.samples[pruned.n_children == 0]) == sorted(leaves)
 
@@ -44,10 +44,10 @@ def test_a_cp_gives_the_cheapest_subtree(n_classes, cp):
 @pytest.mark.parametrize("n_classes", [0, 2])
 def test_each_cp_in_the_table_gives_that_rows_tree(n_classes):
     data = random_table(6, n_classes, 300)
-    table = fit_cart(data, CartParams(), 0, Control()).cp_table
+    table = fit_cart(data, CartConfig(), 0, Control()).cp_table
     assert len(table.cp) > 4
     for cp, splits, error in zip(table.cp, table.splits, table.relative_error, strict=True):
-        tree = fit_cart(data, CartParams(cp=cp, cv_folds=0), 0, Control()).tree
+        tree = fit_cart(data, CartConfig(cp=cp, cv_folds=0), 0, Control()).tree
         assert tree.n_leaves == splits + 1
         leaves = np.flatnonzero(tree.n_children == 0)
         assert sum(node_loss(tree, leaf) for leaf in leaves) / node_loss(tree, 0) == pytest.approx(error)
@@ -56,7 +56,7 @@ def test_each_cp_in_the_table_gives_that_rows_tree(n_classes):
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 def test_cross_validated_errors_are_those_of_refitting_without_each_fold(n_classes):
     data = random_table(7, n_classes, 300, weighted=False)
-    choice = fit_cart(data, CartParams(cv_folds=4), 11, Control()).choice
+    choice = fit_cart(data, CartConfig(cv_folds=4), 11, Control()).choice
     table, fold_of = choice.table, assign_folds(data.target, n_classes, 4, 11)
     truth = np.eye(n_classes)[data.target.astype(int)] if n_classes else data.target[:, None]
     losses = np.zeros((len(table.cp), data.n_rows))
@@ -79,7 +79,7 @@ def test_cross_validated_errors_are_those_of_refitting_without_each_fold(n_class
 def test_held_out_rows_reach_the_leaves_that_scoring_gives(n_classes):
     """Enough rows for several tasks, and for a number of few values to be binned."""
     data = random_table(8, n_classes, 9000)
-    fold_of, grown = assign_folds(data.target, n_classes, 2, 0), CartParams(cp=0, cv_folds=0)
+    fold_of, grown = assign_folds(data.target, n_classes, 2, 0), CartConfig(cp=0, cv_folds=0)
     trees = concatenate([fit_cart(data.subset(fold_of != k), grown, 0, Control(1)).tree for k in range(2)])
     scored = Predictor(trees, data.n_categories).leaves(data.matrix())
     found = find_held_out_leaves(trees, prepare_exact_data(data, Control(1)), fold_of, Control(2))
@@ -91,8 +91,8 @@ def test_a_book_with_few_bad_loans_gets_a_tree_that_ranks_them():
     columns = rng.normal(size=(3, 20_000))
     data = table_of(columns, rng.random(20_000) < 1 / (1 + np.exp(2.85 - 0.7 * columns[0])), 2)
     train, test = data.subset(slice(10_000)), data.subset(slice(10_000, None))
-    assert fit_cart(train, CartParams(cp=0.01), 0, Control()).tree.n_leaves == 1
-    scores = Predictor(fit_cart(train, CartParams(), 0, Control()).tree, data.n_categories).predict(
+    assert fit_cart(train, CartConfig(cp=0.01), 0, Control()).tree.n_leaves == 1
+    scores = Predictor(fit_cart(train, CartConfig(), 0, Control()).tree, data.n_categories).predict(
         test.matrix()
     )
     assert roc_auc_score(test.target, scores[:, 1]) > 0.64
@@ -101,7 +101,7 @@ def test_a_book_with_few_bad_loans_gets_a_tree_that_ranks_them():
 def test_costs_change_the_labels_and_leave_the_probabilities_true():
     data = replace(random_table(2, 2, 500), costs=np.array([[0, 1.0], [6, 0]]))
     predictor = Predictor(
-        fit_cart(data, CartParams(cp=0.001), 0, Control()).tree, data.n_categories, costs=data.costs
+        fit_cart(data, CartConfig(cp=0.001), 0, Control()).tree, data.n_categories, costs=data.costs
     )
     leaves, scores = predictor.leaves(data.matrix())[0], predictor.predict(data.matrix())
     for leaf in np.unique(leaves):
@@ -112,6 +112,6 @@ def test_costs_change_the_labels_and_leave_the_probabilities_true():
 
 @pytest.mark.filterwarnings("error")
 def test_one_row_is_a_leaf_with_no_cross_validation():
-    cart = fit_cart(table_of([[1]], [5], 0), CartParams(), 0, Control())
+    cart = fit_cart(table_of([[1]], [5], 0), CartConfig(), 0, Control())
     assert cart.tree.value.tolist() == [[5]]
     assert np.isnan(cart.cp_table.cv_error).all()

@@ -6,8 +6,8 @@ import pytest
 from app.engine.control import Control
 from app.engine.explain.importance import impurity_importance
 from app.engine.inference.predictor import Predictor
-from app.engine.learners.cart.fit import CartParams, fit_cart
-from app.engine.learners.forest.fit import ForestParams, fit_forest
+from app.engine.learners.cart.fit import CartConfig, fit_cart
+from app.engine.learners.forest.fit import ForestConfig, fit_forest
 from app.engine.learners.forest.out_of_bag import score_out_of_bag
 from tests.engine.tables import assert_same_trees, random_table, table_of, walk
 
@@ -23,7 +23,7 @@ def truth_of(data):
 @pytest.mark.parametrize("n_classes", [0, 2, 5])
 def test_scoring_matches_a_plain_walk(n_classes):
     data = random_table(0, n_classes, 300)
-    trees = fit_forest(data, ForestParams(n_trees=7), 0, Control()).trees
+    trees = fit_forest(data, ForestConfig(n_trees=7), 0, Control()).trees
     matrix = random_table(1, n_classes, 2500).matrix()
     leaves = np.array([[walk(trees, root, row)[-1] for row in matrix] for root in trees.roots])
     predictor = Predictor(trees, data.n_categories)
@@ -44,7 +44,7 @@ def test_counted_rows_give_the_trees_of_weighted_ones(n_classes, criterion, n_ro
     data = replace(data, columns=columns, n_categories=np.array(n_categories, np.int32))
     barely_weighted = replace(data, weights=np.append(data.weights[:-1], 2))
     for max_features in tried:
-        params = ForestParams(criterion, 8 if n_rows < 1000 else 3, 9, 2, max_features=max_features)
+        params = ForestConfig(criterion, 8 if n_rows < 1000 else 3, 9, 2, max_features=max_features)
         counted, summed = (fit_forest(each, params, 1, Control()) for each in (data, barely_weighted))
         # The last row's weight matters only to the trees that drew it.
         unaffected = np.flatnonzero(~in_bag_of(counted, data)[:, -1])
@@ -60,16 +60,16 @@ def test_counted_rows_give_the_trees_of_weighted_ones(n_classes, criterion, n_ro
 @pytest.mark.parametrize("n_classes", [0, 2, 5])
 def test_threads_and_tuning_leave_no_trace_in_the_forest(n_classes):
     data = random_table(0, n_classes, 40_000)
-    tuned = fit_forest(data, ForestParams(n_trees=18), 3, Control(threads=2))
+    tuned = fit_forest(data, ForestConfig(n_trees=18), 3, Control(threads=2))
     assert tuned.params.min_samples_split > 2
-    assert_same_trees(tuned.trees, fit_forest(data, ForestParams(n_trees=18), 3, Control(threads=1)).trees)
+    assert_same_trees(tuned.trees, fit_forest(data, ForestConfig(n_trees=18), 3, Control(threads=1)).trees)
     assert_same_trees(tuned.trees, fit_forest(data, tuned.params, 3, Control(threads=2)).trees)
 
 
 @pytest.mark.parametrize(("with_replacement", "seen"), [(True, 1 - np.exp(-0.5)), (False, 0.5)])
 def test_each_tree_draws_its_own_rows_and_features(with_replacement, seen):
     data = random_table(0, 2, 2000, weighted=False)
-    params = ForestParams(n_trees=40, sample_fraction=0.5, replace=with_replacement, features_per_tree=2)
+    params = ForestConfig(n_trees=40, sample_fraction=0.5, replace=with_replacement, features_per_tree=2)
     forest = fit_forest(data, params, 0, Control())
     trees, in_bag = forest.trees, in_bag_of(forest, data)
     assert (trees.weight[trees.roots] == 1000).all()
@@ -84,7 +84,7 @@ def test_each_tree_draws_its_own_rows_and_features(with_replacement, seen):
 @pytest.mark.parametrize(("n_classes", "voting"), [(0, "soft"), (2, "soft"), (3, "majority")])
 def test_out_of_bag_scores_use_only_the_trees_that_never_saw_the_row(n_classes, voting):
     data = random_table(0, n_classes, 2100)
-    forest = fit_forest(data, ForestParams(n_trees=6, voting=voting), 0, Control())
+    forest = fit_forest(data, ForestConfig(n_trees=6, voting=voting), 0, Control())
     predictor = Predictor(forest.trees, data.n_categories, voting == "majority")
     result = score_out_of_bag(predictor, data, forest.in_bag, Control())
     values, out = predictor.values[predictor.leaves(data.matrix())], ~in_bag_of(forest, data)
@@ -106,9 +106,9 @@ def test_out_of_bag_scores_use_only_the_trees_that_never_saw_the_row(n_classes, 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 def test_the_loss_of_each_node_size_is_that_of_a_forest_grown_at_it(n_classes):
     data = random_table(0, n_classes, 400)
-    tried = fit_forest(data, ForestParams(n_trees=20), 0, Control()).node_sizes
+    tried = fit_forest(data, ForestConfig(n_trees=20), 0, Control()).node_sizes
     for size, loss in zip(*tried, strict=True):
-        forest = fit_forest(data, ForestParams(n_trees=20, min_samples_split=int(size)), 0, Control())
+        forest = fit_forest(data, ForestConfig(n_trees=20, min_samples_split=int(size)), 0, Control())
         values = forest.trees.value[Predictor(forest.trees, data.n_categories).leaves(data.matrix())]
         out = ~in_bag_of(forest, data)
         rows = np.flatnonzero(out.sum(axis=0) > 1)
@@ -122,16 +122,16 @@ def test_the_loss_of_each_node_size_is_that_of_a_forest_grown_at_it(n_classes):
 
 
 def test_a_forest_with_no_row_out_of_bag_is_grown_in_full():
-    forest = fit_forest(random_table(0, 2), ForestParams(n_trees=3, replace=False), 0, Control())
+    forest = fit_forest(random_table(0, 2), ForestConfig(n_trees=3, replace=False), 0, Control())
     assert (forest.node_sizes, forest.params.min_samples_split) == (None, 2)
 
 
 def fit_and_score(learner, data):
     train, test = data.subset(slice(6000)), data.subset(slice(6000, None))
     if learner == "cart":
-        trees = fit_cart(train, CartParams(), 0, Control()).tree
+        trees = fit_cart(train, CartConfig(), 0, Control()).tree
     else:
-        trees = fit_forest(train, ForestParams(n_trees=40, max_features=2), 0, Control()).trees
+        trees = fit_forest(train, ForestConfig(n_trees=40, max_features=2), 0, Control()).trees
     scores = Predictor(trees, data.n_categories).predict(test.matrix())
     return ((scores - truth_of(test)) ** 2).sum(axis=1).mean(), impurity_importance(trees, data.n_features)
 
@@ -162,14 +162,14 @@ def test_many_categories_that_do_predict_are_used(learner):
 def test_tuning_finds_that_one_useful_feature_among_many_needs_many_tries():
     columns = np.random.default_rng(0).normal(size=(30, 1000))
     data = table_of(columns, columns[0] > 0, 2)
-    tuned = fit_forest(data, ForestParams(n_trees=20, max_features="tune"), 0, Control())
+    tuned = fit_forest(data, ForestConfig(n_trees=20, max_features="tune"), 0, Control())
     assert tuned.params.max_features == min(tuned.trials, key=lambda trial: trial.loss).max_features > 10
     assert {1, 5, 30} <= {trial.max_features for trial in tuned.trials}
     assert_same_trees(tuned.trees, fit_forest(data, tuned.params, 0, Control()).trees)
 
 
 def test_a_large_table_gets_the_largest_node_size_that_is_nearly_the_best():
-    forest = fit_forest(random_table(0, 2, 50_000), ForestParams(n_trees=12), 0, Control())
+    forest = fit_forest(random_table(0, 2, 50_000), ForestConfig(n_trees=12), 0, Control())
     excess = dict(
         zip(
             forest.node_sizes.sizes,

@@ -1,5 +1,5 @@
 from app.engine.control import Control
-from app.engine.learners.forest.fit import ForestGrower, ForestParams, fit_forest
+from app.engine.learners.forest.fit import ForestConfig, ForestGrower, fit_forest
 from tests.engine.tables import random_table
 
 
@@ -12,7 +12,7 @@ class UncheckedControl(Control):
 
 def test_the_forest_kernel_grows_only_the_roots_once_the_stop_flag_is_set():
     data, control = random_table(0, 2), UncheckedControl(threads=1)
-    params = fit_forest(data, ForestParams(n_trees=3, min_samples_split=2), 0, control).params
+    params = fit_forest(data, ForestConfig(n_trees=3, min_samples_split=2), 0, control).params
     grower = ForestGrower(data, params, 0, control)
 
     def count_nodes():

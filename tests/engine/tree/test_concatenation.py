@@ -7,7 +7,7 @@ import pytest
 from app.engine.control import Control
 from app.engine.explain.importance import impurity_importance
 from app.engine.inference.predictor import Predictor
-from app.engine.learners.forest.fit import ForestParams, fit_forest
+from app.engine.learners.forest.fit import ForestConfig, fit_forest
 from app.engine.learners.forest.out_of_bag import score_out_of_bag
 from app.engine.tree import concatenation
 from app.engine.tree.memory_map import GrowingArray, MappedColumns, release_pages
@@ -15,7 +15,7 @@ from tests.engine.tables import assert_same_trees, random_table
 
 
 def judge(data):
-    forest = fit_forest(data, ForestParams(n_trees=30), 0, Control())
+    forest = fit_forest(data, ForestConfig(n_trees=30), 0, Control())
     predictor = Predictor(forest.trees, data.n_categories)
     out_of_bag = score_out_of_bag(predictor, data, forest.in_bag, Control()).predictions
     return forest.trees, predictor.predict(data.matrix()), out_of_bag

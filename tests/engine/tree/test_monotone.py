@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from app.engine.control import Control
 from app.engine.inference.predictor import Predictor
-from app.engine.learners.cart.fit import CartParams, fit_cart
-from app.engine.learners.forest.fit import ForestParams, fit_forest
+from app.engine.learners.cart.fit import CartConfig, fit_cart
+from app.engine.learners.forest.fit import ForestConfig, fit_forest
 from tests.engine.tables import random_table, table_of
 
 
@@ -24,9 +24,9 @@ def test_no_row_moves_against_a_constraint(seed, n_classes, learner, monotone_co
         random_table(seed, n_classes, 300), monotone=np.array([*monotone_constraints, 0, 0], np.int32)
     )
     if learner == "cart":
-        trees = fit_cart(data, CartParams(min_samples_split=2, min_samples_leaf=1, cp=0.0), 0, Control()).tree
+        trees = fit_cart(data, CartConfig(min_samples_split=2, min_samples_leaf=1, cp=0.0), 0, Control()).tree
     else:
-        trees = fit_forest(data, ForestParams(n_trees=5, min_samples_split=2), seed, Control()).trees
+        trees = fit_forest(data, ForestConfig(n_trees=5, min_samples_split=2), seed, Control()).trees
     predictor = Predictor(trees, data.n_categories, majority=learner == "majority" and n_classes == 2)
     for feature in np.flatnonzero(monotone_constraints):
         grid = np.unique(data.columns[feature])[:-1]
@@ -41,6 +41,6 @@ def test_a_true_constraint_keeps_the_signal_and_missing_values_stay_free(directi
     values = np.append(np.arange(100.0), [np.nan] * 50)
     target = np.append(direction * (np.arange(100) >= 50), [-direction * 5] * 50)
     data = replace(table_of([values], target, 0), monotone=np.array([direction], np.int32))
-    tree = fit_cart(data, CartParams(), 0, Control()).tree
+    tree = fit_cart(data, CartConfig(), 0, Control()).tree
     assert tree.threshold[0] == np.inf
     assert Predictor(tree, data.n_categories).predict(data.matrix())[:, 0].tolist() == target.tolist()

@@ -28,7 +28,7 @@ _MIN_BRANCH_SHARE = 1 / 6
 
 
 @dataclass(frozen=True)
-class C50Params:
+class C50Config:
     """These are C5.0's hyperparameters."""
 
     trials: int = 1
@@ -52,7 +52,7 @@ class FittedC50(NamedTuple):
     is_rebalanced: bool = False  # whether it was grown again, because it overlooked the rare classes
 
 
-def fit_c50(data: TrainingSet, params: C50Params, seed: int, control: Control) -> FittedC50:
+def fit_c50(data: TrainingSet, params: C50Config, seed: int, control: Control) -> FittedC50:
     """Fit a C5.0 model. `data` must have classes. Only winnowing uses the seed."""
     data = replace(data, target=np.require(data.target, np.float64, ["C", "W"]))
     tree_params = TreeParams(
@@ -77,7 +77,7 @@ def fit_c50(data: TrainingSet, params: C50Params, seed: int, control: Control) -
 
 
 def _winnow_and_fit(
-    learner: TreeLearner, params: C50Params, cases: FloatArray, seed: int, control: Control
+    learner: TreeLearner, params: C50Config, cases: FloatArray, seed: int, control: Control
 ) -> FittedC50:
     features = np.arange(learner.data.n_features, dtype=np.int32)
     if not params.winnow:
@@ -89,7 +89,7 @@ def _winnow_and_fit(
 
 
 def _fit(
-    learner: TreeLearner, params: C50Params, cases: FloatArray, features: IntArray, control: Control
+    learner: TreeLearner, params: C50Config, cases: FloatArray, features: IntArray, control: Control
 ) -> FittedC50:
     if params.trials == 1 and not params.rules:
         pruned = learner.fit_alone(cases, features, control)

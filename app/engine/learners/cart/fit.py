@@ -26,7 +26,7 @@ _SE_TOLERANCE = 0.5
 
 
 @dataclass(frozen=True)
-class CartParams:
+class CartConfig:
     """These are CART's hyperparameters, named as in scikit-learn and rpart."""
 
     criterion: Literal["gini", "entropy", "variance"] = "gini"
@@ -60,7 +60,7 @@ class FittedCart(NamedTuple):
 
 
 def fit_cart(
-    data: TrainingSet, params: CartParams, seed: int, control: Control, prepared: ExactData | None = None
+    data: TrainingSet, params: CartConfig, seed: int, control: Control, prepared: ExactData | None = None
 ) -> FittedCart:
     """Grow and prune a tree. `prepared`, from an earlier fit on the same data, saves sorting it again."""
     if data.n_rows * data.n_features < _CELLS_FOR_THREADS:
@@ -96,7 +96,7 @@ def _prune_and_constrain(tree: Trees, keep_split: BoolArray, data: TrainingSet) 
 
 
 def find_competing_splits(
-    cart: FittedCart, data: TrainingSet, params: CartParams, control: Control
+    cart: FittedCart, data: TrainingSet, params: CartConfig, control: Control
 ) -> CompetingSplits:
     """Return the competing splits of a tree that `fit_cart` grew on `data` with `params`."""
     learner = _Learner(data, cart.prepared, params, control)
@@ -106,7 +106,7 @@ def find_competing_splits(
 
 
 class _Learner:
-    def __init__(self, data: TrainingSet, prepared: ExactData, params: CartParams, control: Control) -> None:
+    def __init__(self, data: TrainingSet, prepared: ExactData, params: CartConfig, control: Control) -> None:
         self._data, self._prepared, self._params = data, prepared, params
         criterion = Criterion(params.criterion == "entropy", data.n_classes, params.min_samples_leaf)
         min_decrease, min_loss = float(params.min_impurity_decrease), _min_loss(data, params)
@@ -149,7 +149,7 @@ class _Learner:
         return trees._replace(weight=weight, value=shares, impurity=(shares * class_impurity).sum(axis=1))
 
 
-def _min_loss(data: TrainingSet, params: CartParams) -> float:
+def _min_loss(data: TrainingSet, params: CartConfig) -> float:
     """Return the loss at or below which no split of a node can meet `cp`, in the whole tree or a fold's."""
     if not params.cp or data.costs is not None:
         return 0.0

@@ -41,7 +41,7 @@ _GAIN_FOR_KNOWN_GROUPS = 0.02
 
 
 @dataclass(frozen=True)
-class ForestParams:
+class ForestConfig:
     """These are a random forest's hyperparameters, named as in scikit-learn and ranger."""
 
     criterion: Literal["gini", "entropy", "variance"] = "gini"
@@ -80,7 +80,7 @@ class FittedForest(NamedTuple):
 
     trees: Trees
     in_bag: UInt8Array  # [tree, row], packed as bits
-    params: ForestParams  # with the tuned values filled in: the same seed grows the same forest from them
+    params: ForestConfig  # with the tuned values filled in: the same seed grows the same forest from them
     node_sizes: NodeSizeLosses | None = None  # None if given, or if too few rows were out of bag to tell
     trials: Sequence[MaxFeaturesTrial] = ()
 
@@ -114,13 +114,13 @@ def _iter_batches(forest: FittedForest, n_categories: IntArray) -> Iterator[Tree
 class ForestGrower:
     """This grows any of a forest's trees. A tree depends only on its number, so any worker can grow it."""
 
-    def __init__(self, data: TrainingSet, params: ForestParams, seed: int, control: Control) -> None:
+    def __init__(self, data: TrainingSet, params: ForestConfig, seed: int, control: Control) -> None:
         self.data = data
         self._binned = bin_columns(data, params.max_bins, control)
         self._seeds = tree_seeds(seed, params.n_trees)
         self._groups = renumber_groups(data.groups)
 
-    def grow(self, params: ForestParams, numbers: range, control: Control) -> Iterator[TreeBatch]:
+    def grow(self, params: ForestConfig, numbers: range, control: Control) -> Iterator[TreeBatch]:
         """Yield the trees with these numbers, in batches. `params` must have nothing left to tune."""
         assert isinstance(params.max_features, int) and params.features_per_tree and params.min_samples_split
         data = self.data
@@ -158,7 +158,7 @@ def _batch_seeds(seeds: UInt64Array, n_rows: int, threads: int) -> Iterator[UInt
         seeds = seeds[size:]
 
 
-GrowBatches = Callable[[ForestGrower, ForestParams, range, Control], Iterator[TreeBatch]]
+GrowBatches = Callable[[ForestGrower, ForestConfig, range, Control], Iterator[TreeBatch]]
 """`ForestGrower.grow`, or a function that gets the same trees from other workers."""
 
 
@@ -174,7 +174,7 @@ def count_tuning_trees(n_trees: int, n_rows: int) -> int:
 
 def fit_forest(
     data: TrainingSet,
-    params: ForestParams,
+    params: ForestConfig,
     seed: int,
     control: Control,
     grow: GrowBatches = ForestGrower.grow,
@@ -193,7 +193,7 @@ def fit_forest(
     return forest._replace(trees=make_monotone(forest.trees, data.monotone_constraints))
 
 
-def _feature_counts(params: ForestParams, n_classes: int) -> list[int]:
+def _feature_counts(params: ForestConfig, n_classes: int) -> list[int]:
     """Return the values of `max_features` to try, the default first."""
     assert params.features_per_tree
     default = default_max_features(params.features_per_tree, n_classes)
@@ -204,7 +204,7 @@ def _feature_counts(params: ForestParams, n_classes: int) -> list[int]:
 
 
 def _tune_and_grow(
-    grower: ForestGrower, candidates: list[ForestParams], grow: GrowBatches, control: Control
+    grower: ForestGrower, candidates: list[ForestConfig], grow: GrowBatches, control: Control
 ) -> FittedForest:
     """Evaluate each candidate on its first trees, keep the best one's, and grow the rest to match."""
     n_trees = candidates[0].n_trees
@@ -232,7 +232,7 @@ def _tune_and_grow(
 
 
 def grow_tuning_trees(
-    grower: ForestGrower, params: ForestParams, n_trees: int, control: Control
+    grower: ForestGrower, params: ForestConfig, n_trees: int, control: Control
 ) -> FittedForest:
     """Grow the first `n_trees` in full, and prune them to the node size with the best out-of-bag loss."""
     data, given = grower.data, params.min_samples_split

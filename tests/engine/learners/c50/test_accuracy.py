@@ -9,7 +9,7 @@ import pytest
 from app.engine.control import Control
 from app.engine.inference.predictor import Predictor
 from app.engine.inference.rule_sets import RulePredictor
-from app.engine.learners.c50.fit import C50Params, fit_c50
+from app.engine.learners.c50.fit import C50Config, fit_c50
 from tests.engine.tables import table_of
 
 ADULT = "age workclass education.num marital.status occupation race gender capital.gain capital.loss"
@@ -35,7 +35,7 @@ def load(shared, name):
 
 
 def score(train, test, **params):
-    trees = fit_c50(train, C50Params(**params), 0, Control()).trees
+    trees = fit_c50(train, C50Config(**params), 0, Control()).trees
     kind = RulePredictor if params.get("rules") else Predictor
     probabilities = kind(trees, train.n_categories).predict(test.matrix())
     return trees, probabilities, np.mean(probabilities.argmax(axis=1) == test.target)

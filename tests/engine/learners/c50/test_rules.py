@@ -8,7 +8,7 @@ import pytest
 from app.engine.control import Control
 from app.engine.explain.importance import impurity_importance
 from app.engine.inference.rule_sets import RulePredictor, list_rules
-from app.engine.learners.c50.fit import C50Params, fit_c50
+from app.engine.learners.c50.fit import C50Config, fit_c50
 from app.engine.learners.c50.rules.selection import select_rules
 from app.engine.learners.c50.rules.simplification import condition_bits, find_candidate_rules
 from app.engine.learners.c50.tree.pruning import at_confidence
@@ -17,7 +17,7 @@ from tests.engine.tables import child_for, random_table, table_of, walk
 
 
 def fit(data, **params):
-    return fit_c50(data, C50Params(**params), 0, Control(1)).trees
+    return fit_c50(data, C50Config(**params), 0, Control(1)).trees
 
 
 def rows_passing(tree, node, matrix):

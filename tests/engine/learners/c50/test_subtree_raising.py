@@ -3,7 +3,7 @@ import pytest
 
 from app.engine.control import Control
 from app.engine.learners.c50.competing_splits import compare_splits
-from app.engine.learners.c50.fit import C50Params, fit_c50
+from app.engine.learners.c50.fit import C50Config, fit_c50
 from app.engine.learners.c50.tree import grower
 from tests.engine.tables import rows_by_node, table_of
 
@@ -20,7 +20,7 @@ def chessboard(seed, missing=0.0):
 def raised_models(missing=0.0):
     """Those whose root has the split of a node that grew lower down."""
     tables = [chessboard(seed, missing) for seed in range(8)]
-    models = [(data, fit_c50(data, C50Params(), 0, Control(1))) for data in tables]
+    models = [(data, fit_c50(data, C50Config(), 0, Control(1))) for data in tables]
     raised = [(data, model) for data, model in models if model.pruned.origins[0]]
     assert raised
     return raised

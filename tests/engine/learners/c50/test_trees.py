@@ -8,7 +8,7 @@ from app.engine.explain.importance import impurity_importance
 from app.engine.inference.predictor import Predictor
 from app.engine.inference.rule_sets import RulePredictor
 from app.engine.learners.c50.competing_splits import compare_splits
-from app.engine.learners.c50.fit import C50Params, fit_c50
+from app.engine.learners.c50.fit import C50Config, fit_c50
 from app.engine.learners.c50.tree.pruning import at_confidence, prune_locally_and_globally
 from app.engine.tree.nodes import ALL_BRANCHES, empty_tree
 from tests.engine.tables import assert_same_trees, child_for, random_table, table_of
@@ -17,7 +17,7 @@ KINDS = [{}, {"trials": 5}, {"rules": True}, {"rules": True, "trials": 5}, {"win
 
 
 def fit(data, threads=1, **params):
-    return fit_c50(data, C50Params(**params), 0, Control(threads))
+    return fit_c50(data, C50Config(**params), 0, Control(threads))
 
 
 def predictor_for(data, **params):
@@ -183,10 +183,10 @@ def test_competing_splits_are_other_features_splits_of_the_same_rows():
 @pytest.mark.parametrize("params", KINDS)
 def test_progress_rises_to_one_and_a_stop_is_obeyed(params):
     data, seen = random_table(9, 2, 1000), []
-    fit_c50(data, C50Params(**params), 0, Control(1, seen.append))
+    fit_c50(data, C50Config(**params), 0, Control(1, seen.append))
     assert (np.diff(seen) > -1e-9).all()
     assert seen[-1] == 1
 
     control = Control(1, lambda fraction: fraction > 0.2 and control.stop())
     with pytest.raises(Stopped):
-        fit_c50(data, C50Params(**params), 0, control)
+        fit_c50(data, C50Config(**params), 0, control)
