@@ -1,21 +1,24 @@
 """The limit on the size of a request's body, enforced while the body arrives."""
 
 import math
+from collections.abc import AsyncGenerator
 from io import BytesIO
 from typing import Any
 
 import orjson
 from fastapi import Request
+from starlette.requests import ClientDisconnect
 from starlette.types import Message
 
 from app.errors import TooLarge
 from app.http.json_limits import check_shape
+from app.http.middleware import find_header
 from app.http.services import get_services
 from app.settings import PREFIX
 
 UPLOAD_LIMIT = "max_upload_size"
 # Each chunk of an upload is handed to a thread to be written, which costs more than writing a small one.
-_UPLOAD_CHUNK_BYTES = 1 << 20
+_STREAM_CHUNK_BYTES = 1 << 20
 
 
 def body_too_large(limit_setting: str, limit: int) -> TooLarge:
@@ -28,7 +31,28 @@ class LimitedRequest(Request):
     """A request whose body may be as large as the setting named `limit_setting`, however it is read."""
 
     def __init__(self, request: Request, limit_setting: str) -> None:
-        super().__init__(request.scope, _LimitedReceiver(request, limit_setting).receive)
+        self._receiver = _LimitedReceiver(request, limit_setting)
+        self._content: bytes | None = None
+        super().__init__(request.scope, self._receiver.receive)
+
+    async def body(self) -> bytes:
+        """Return the whole body. Starlette's method runs a generator, which is slow for a small body."""
+        if self._content is None:
+            if self._receiver.n_received:
+                raise RuntimeError("The body was already read as a stream")
+            message = await self._receiver.receive(math.inf)
+            if message["type"] == "http.disconnect":
+                raise ClientDisconnect
+            self._content = message.get("body", b"")
+        return self._content
+
+    async def stream(self) -> AsyncGenerator[bytes, None]:
+        if self._content is None:
+            async for chunk in super().stream():
+                yield chunk
+        else:
+            yield self._content
+            yield b""
 
     async def json(self) -> Any:
         body = await self.body()
@@ -41,20 +65,20 @@ class _LimitedReceiver:
     """A wrapper of ASGI's `receive` that counts the body's bytes and merges its chunks."""
 
     def __init__(self, request: Request, limit_setting: str) -> None:
-        self._request, self._resources = request, get_services(request).resources
+        self._next_message, self._resources = request.receive, get_services(request).resources
         self._limit_setting = limit_setting
         self._limit: int = getattr(self._resources.settings, limit_setting)
-        self._n_received = 0
+        self._declared_bytes = int(find_header(request.scope, b"content-length") or 0)
+        self.n_received = 0
 
-    async def receive(self) -> Message:
-        """Return the next megabyte of an upload, or the whole of any other body."""
-        if not self._n_received:
-            self._check_size(int(self._request.headers.get("content-length", 0)))
-        is_upload = self._limit_setting == UPLOAD_LIMIT
-        message = await self._receive_chunk()
+    async def receive(self, min_bytes: float = _STREAM_CHUNK_BYTES) -> Message:
+        """Return the next message, with at least `min_bytes` of the body unless the body ends first."""
+        if self._declared_bytes > self._limit:
+            raise body_too_large(self._limit_setting, self._limit)
+        message = self._count(await self._next_message())
         if message.get("more_body"):
-            message = await self._extend(message, _UPLOAD_CHUNK_BYTES if is_upload else math.inf)
-        if is_upload and message.get("body"):  # it goes to a temporary file
+            message = await self._extend(message, min_bytes)
+        if self._limit_setting == UPLOAD_LIMIT and message.get("body"):  # it goes to a temporary file
             self._resources.require_room()
         return message
 
@@ -63,16 +87,12 @@ class _LimitedReceiver:
         merged = BytesIO()  # joining a list of chunks would take twice the memory
         merged.write(message.get("body", b""))
         while message.get("more_body") and merged.tell() < min_bytes:
-            message = await self._receive_chunk()
+            message = self._count(await self._next_message())
             merged.write(message.get("body", b""))
         return {**message, "body": merged.getvalue()} if message["type"] == "http.request" else message
 
-    async def _receive_chunk(self) -> Message:
-        message = await self._request.receive()
-        self._n_received += len(message.get("body", b""))
-        self._check_size(self._n_received)
-        return message
-
-    def _check_size(self, n_bytes: int) -> None:
-        if n_bytes > self._limit:
+    def _count(self, message: Message) -> Message:
+        self.n_received += len(message.get("body", b""))
+        if self.n_received > self._limit:
             raise body_too_large(self._limit_setting, self._limit)
+        return message

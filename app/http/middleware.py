@@ -13,10 +13,10 @@ from app.http.metrics import Metrics
 from app.infra import logs
 
 ID_HEADER = b"x-request-id"
-_SANE_ID = re.compile(rb"[\w.:/+=-]{1,128}")
+_SAFE_ID = re.compile(rb"[\w.:/+=-]{1,128}")
 _METHODS = frozenset(method.value for method in HTTPMethod)
-_FIRST_PROBLEM = HTTPStatus.BAD_REQUEST.value
-_UNANSWERED = HTTPStatus.INTERNAL_SERVER_ERROR.value
+_MIN_LOGGED_STATUS = HTTPStatus.BAD_REQUEST.value
+_STATUS_WITHOUT_RESPONSE = HTTPStatus.INTERNAL_SERVER_ERROR.value
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class RequestMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        started, status, request_id = perf_counter(), _UNANSWERED, _choose_id(scope)
+        started, status, request_id = perf_counter(), _STATUS_WITHOUT_RESPONSE, _choose_id(scope)
         logs.request_id.set(request_id)  # each request runs in a task of its own, so it needs no reset
 
         def send_with_id(message: Message) -> Awaitable[None]:
@@ -46,15 +46,23 @@ class RequestMiddleware:
             seconds = perf_counter() - started
             method, route = _find_labels(scope)
             self._metrics.observe_request(method, route, status, seconds)
-            if status >= _FIRST_PROBLEM or self._log_all:
+            if status >= _MIN_LOGGED_STATUS or self._log_all:
                 _log_request(method, route, status, seconds)
 
 
-def _choose_id(scope: Scope) -> bytes:
+def find_header(scope: Scope, lowercase_name: bytes) -> bytes:
+    """Return a header's first value, or b"". It is several times as quick as `request.headers.get`."""
+    value: bytes
     for name, value in scope["headers"]:
-        if name == ID_HEADER and _SANE_ID.fullmatch(value):
-            return bytes(value)
-    return new_request_id()
+        if name == lowercase_name:
+            return value
+    return b""
+
+
+def _choose_id(scope: Scope) -> bytes:
+    """Return the request's own id if it is safe to log, or else a new one."""
+    given = find_header(scope, ID_HEADER)
+    return given if given and _SAFE_ID.fullmatch(given) else new_request_id()
 
 
 def new_request_id() -> bytes:

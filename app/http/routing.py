@@ -11,6 +11,7 @@ from app.auth.scopes import Scope
 from app.errors import Forbidden, InvalidInput, Problem, TooBusy, TooLarge, Unauthorized, Unavailable, suggest
 from app.http.body_limit import UPLOAD_LIMIT, LimitedRequest
 from app.http.heavy_requests import end_turn, take_turn
+from app.http.middleware import find_header
 from app.http.problems import as_problem, documented, problem_response
 from app.http.services import get_services
 from app.infra.resources import Resources
@@ -60,7 +61,7 @@ class GuardedRoute(APIRoute):
 
         async def guarded(request: Request) -> Response:
             try:
-                header = request.headers.get("authorization", "")
+                header = find_header(request.scope, b"authorization").decode("latin-1")
                 request.scope["auth"] = await get_services(request).keyring.authorize(header, scope)
                 if request.scope["query_string"]:
                     self._refuse_unknown_parameters(request)
