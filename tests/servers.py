@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import httpx
 from sqlalchemy import text
@@ -124,10 +125,25 @@ class Server:
                 return ForkedProcess(self._fork_server, python_command, self.env, streams, process_group=0)
             return subprocess.Popen(command, env=self.env, cwd=ROOT, stdout=log, stderr=log, process_group=0)
 
-    def run(self, *arguments):
-        """Run `leafpath ARGUMENTS` on this server's data, to its end."""
+    def run(self, *arguments, fork_server=None):
+        """Run `leafpath ARGUMENTS` on this server's data, to its end. A `fork_server` saves the imports."""
         command = [*self._command, *arguments]
-        return subprocess.run(command, env=self.env, cwd=ROOT, capture_output=True, text=True, timeout=120)
+        if not fork_server:
+            return subprocess.run(
+                command, env=self.env, cwd=ROOT, capture_output=True, text=True, timeout=120
+            )
+        with Path(os.devnull).open() as no_input, TemporaryFile("w+") as out, TemporaryFile("w+") as err:
+            streams = [no_input.fileno(), out.fileno(), err.fileno()]
+            process = ForkedProcess(
+                fork_server, [sys.executable, *command], self.env, streams, process_group=0
+            )
+            try:
+                status = process.wait(120)
+            finally:
+                process.kill()
+            out.seek(0)
+            err.seek(0)
+            return subprocess.CompletedProcess(command, status, out.read(), err.read())
 
     def start(self):
         self.launch()

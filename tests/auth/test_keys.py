@@ -1,5 +1,8 @@
+"""API keys: checking, creating and revoking them."""
+
 import socket
 import stat
+from functools import partial
 
 import pytest
 
@@ -44,14 +47,15 @@ def test_a_key_is_shown_once_and_kept_nowhere(server, client):
 
 
 @pytest.mark.database
-def test_the_command_line_manages_the_keys_of_a_running_server(server):
-    key = server.run("keys", "create", "from-the-shell", "--scope", "admin").stdout.strip()
+def test_the_command_line_manages_the_keys_of_a_running_server(server, fork_server):
+    run = partial(server.run, fork_server=fork_server)
+    key = run("keys", "create", "from-the-shell", "--scope", "admin").stdout.strip()
     holder = server.client_with(key)
     newest = holder.get("/v1/keys").json()["items"][0]
     assert (newest["name"], newest["scope"]) == ("from-the-shell", "admin")
-    assert newest["id"] in server.run("keys", "list").stdout
+    assert newest["id"] in run("keys", "list").stdout
 
-    assert server.run("keys", "revoke", newest["id"]).returncode == 0
+    assert run("keys", "revoke", newest["id"]).returncode == 0
     wait_until(lambda: holder.get("/v1/keys").status_code == 401, seconds=10)
 
 

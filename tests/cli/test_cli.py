@@ -1,3 +1,5 @@
+"""How the `leafpath` command starts, refuses to start, and stops."""
+
 import signal
 import socket
 
@@ -49,17 +51,19 @@ def test_a_port_in_use_gets_one_line(tmp_path):
         "misspelt",
     ],
 )
-def test_a_bad_setting_gets_one_line_that_names_it_and_shows_no_secret(tmp_path, setting, value):
+def test_a_bad_setting_gets_one_line_that_names_it_and_shows_no_secret(tmp_path, fork_server, setting, value):
     server = Server(tmp_path)
     server.env[f"LEAFPATH_{setting.upper()}"] = value
-    line = one_line_refusal(server.run("keys", "list"))
+    line = one_line_refusal(server.run("keys", "list", fork_server=fork_server))
     assert f"LEAFPATH_{setting.upper()}" in line
     assert "hunter2" not in line
 
 
-def test_an_s3_address_without_a_scheme_gets_one_line(tmp_path, monkeypatch):
+def test_an_s3_address_without_a_scheme_gets_one_line(tmp_path, fork_server, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", "127.0.0.1:8333")
-    assert "https://" in one_line_refusal(Server(tmp_path, storage_url="s3://bucket").run("keys", "list"))
+    assert "https://" in one_line_refusal(
+        Server(tmp_path, storage_url="s3://bucket").run("keys", "list", fork_server=fork_server)
+    )
 
 
 def test_the_variables_that_kubernetes_sets_are_not_taken_for_misspelt_ones(monkeypatch):
@@ -69,14 +73,16 @@ def test_the_variables_that_kubernetes_sets_are_not_taken_for_misspelt_ones(monk
     assert load_settings().threads == 3
 
 
-def test_revoking_an_unknown_key_gets_one_line(tmp_path):
-    assert "no key 'key_0'" in one_line_refusal(Server(tmp_path).run("keys", "revoke", "key_0"))
+def test_revoking_an_unknown_key_gets_one_line(tmp_path, fork_server):
+    assert "no key 'key_0'" in one_line_refusal(
+        Server(tmp_path).run("keys", "revoke", "key_0", fork_server=fork_server)
+    )
 
 
-def test_data_is_private_even_in_a_folder_that_others_can_open(tmp_path):
+def test_data_is_private_even_in_a_folder_that_others_can_open(tmp_path, fork_server):
     server = Server(tmp_path)
     server.data_dir.mkdir(mode=0o755)
-    assert server.run("keys", "create").returncode == 0
+    assert server.run("keys", "create", fork_server=fork_server).returncode == 0
     modes = {path.name: path.stat().st_mode & 0o077 for path in server.data_dir.iterdir()}
     assert modes["leafpath.db"] == 0
     assert not any(modes.values())

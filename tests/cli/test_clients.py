@@ -8,6 +8,7 @@ import pty
 import signal
 import subprocess
 from contextlib import suppress
+from functools import partial
 
 import pyarrow.parquet as pq
 import pytest
@@ -34,8 +35,14 @@ def table(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def model(server, table):
-    return json.loads(printed(server.run("train", table, "--target", "y", "--algorithm", "cart", "--json")))
+def leafpath(server, fork_server):
+    """A function that runs the command against the shared server."""
+    return partial(server.run, fork_server=fork_server)
+
+
+@pytest.fixture(scope="module")
+def model(leafpath, table):
+    return json.loads(printed(leafpath("train", table, "--target", "y", "--algorithm", "cart", "--json")))
 
 
 def printed(result):
@@ -49,7 +56,7 @@ def refusal(result):
     return line
 
 
-def stock(client):
+def list_resources(client):
     return [answer(client.get(f"/v1/{kind}"))["items"] for kind in ("datasets", "batch-predictions")]
 
 
@@ -66,29 +73,31 @@ def on_a_terminal(server, *arguments):
     return shown.decode()
 
 
-def test_train_passes_on_its_options(server, api, table):
+def test_train_passes_on_its_options(leafpath, api, table):
     options = ["--param", "n_trees=7", "--param", "voting=majority", "--set", "holdout=null", "--seed", "0"]
     options += ["--name", "mine", "--exclude", "ref", "--positive-class", "0", "--read", "separator=,"]
-    model = json.loads(printed(server.run("train", table, "--target", "y", "--json", *options)))
+    model = json.loads(printed(leafpath("train", table, "--target", "y", "--json", *options)))
     assert model == api.model(model)
     assert (model["size"]["trees"], model["params"]["voting"], model["holdout"]) == (7, "majority", None)
     assert (model["name"], model["features"], model["positive_class"]) == ("mine", [ODD_NAME], "0")
 
 
-def test_predict_gives_the_answers_of_the_api_and_leaves_nothing_behind(server, api, model, table, tmp_path):
-    before, command = stock(server.client), ["predict", model["id"], table, "--keep", "ref"]
+def test_predict_gives_the_answers_of_the_api_and_leaves_nothing_behind(
+    server, leafpath, api, model, table, tmp_path
+):
+    before, command = list_resources(server.client), ["predict", model["id"], table, "--keep", "ref"]
     expected = [
         (row["ref"], each["prediction"], each["probabilities"]["1"], each["paths"][0]["rule"])
         for row, each in zip(to_rows(TABLE), api.predict(model, to_rows(TABLE)), strict=True)
     ]
-    printed(server.run(*command, "--contributions", "--output", tmp_path / "out.parquet"))
+    printed(leafpath(*command, "--contributions", "--output", tmp_path / "out.parquet"))
     from_parquet = pq.read_table(tmp_path / "out.parquet").to_pylist()
-    from_csv = csv.DictReader(io.StringIO(printed(server.run(*command))))
-    for rows in (from_parquet, from_csv, json.loads(printed(server.run(*command, "--json")))):
+    from_csv = csv.DictReader(io.StringIO(printed(leafpath(*command))))
+    for rows in (from_parquet, from_csv, json.loads(printed(leafpath(*command, "--json")))):
         found = [(row["ref"], row["prediction"], float(row["probability_1"]), row["rule"]) for row in rows]
         assert found == expected
     assert f"contribution_{ODD_NAME}" in from_parquet[0]
-    assert stock(server.client) == before
+    assert list_resources(server.client) == before
     assert [path.name for path in tmp_path.iterdir()] == ["out.parquet"]
 
 
@@ -100,10 +109,14 @@ def test_a_terminal_gets_progress_bars_and_users_text_as_text(server, model, tab
     assert r"\x1b]0;title\x07[red]" in scored and "\x1b]" not in scored
 
 
-def test_a_problem_is_one_line_and_leaves_nothing_behind(server, model, table, tmp_path):
+def test_a_problem_is_one_line_and_leaves_nothing_behind(server, leafpath, model, table, tmp_path):
     (other := tmp_path / "other.csv").write_text("a,b\n1,2\n3,4\n")
     (result := tmp_path / "result.csv").write_text("earlier")
-    before, train, predict = stock(server.client), ["train", table, "--target"], ["predict", model["id"]]
+    before, train, predict = (
+        list_resources(server.client),
+        ["train", table, "--target"],
+        ["predict", model["id"]],
+    )
     for arguments, cause in [
         ([*train, "Z\x1b"], r"no column 'Z\x1b'"),
         ([*train, "y", "--param", "trees"], "NAME=VALUE"),
@@ -115,8 +128,8 @@ def test_a_problem_is_one_line_and_leaves_nothing_behind(server, model, table, t
         ([*predict, table, "--output", table], "would replace"),
         ([*predict, table, "--output", tmp_path / "no" / "result.csv"], "no folder"),
     ]:
-        assert cause in refusal(server.run(*arguments))
-    assert stock(server.client) == before
+        assert cause in refusal(leafpath(*arguments))
+    assert list_resources(server.client) == before
     assert result.read_text() == "earlier"
 
 
@@ -147,4 +160,4 @@ def test_ctrl_c_cancels_the_job(start_server, table):
     command.send_signal(signal.SIGINT)
     assert command.wait(60) == 130
     assert [job["status"] for job in answer(server.client.get("/v1/jobs"))["items"]] == ["cancelled"]
-    assert stock(server.client) == [[], []]
+    assert list_resources(server.client) == [[], []]

@@ -12,6 +12,7 @@ from app.demo.loans import loans_csv
 from app.predictions.schemas import EXAMPLE_APPLICANT
 from tests.api import Api, answer, to_csv
 from tests.backends import find_program
+from tests.http.examples import example_of
 from tests.servers import ADMIN_KEY, ROOT, environment, wait_until
 
 
@@ -43,16 +44,6 @@ def try_it_out(client, document, address, method):
     return client.request(method, address.format(**in_path), **body)
 
 
-def example_of(document, schema):
-    if "$ref" in schema:
-        schema = document["components"]["schemas"][schema["$ref"].rpartition("/")[2]] | schema
-    if "examples" in schema:
-        return schema["examples"][0]
-    if "default" in schema:
-        return schema["default"]
-    return {name: example_of(document, field) for name, field in schema["properties"].items()}
-
-
 def test_the_first_start_explains_a_prediction_and_shows_the_way_in(demo):
     assert f"{demo.url}/docs" in demo.log
     assert re.search(r"Rule: .*credit_score", demo.log)
@@ -78,12 +69,12 @@ def test_the_spares_are_listed_below_the_real_things(demo, kind):
 
 
 def test_a_later_start_reuses_everything(demo):
-    def stock():
+    def list_resources():
         return [answer(demo.client.get(f"/v1/{kind}")) for kind in ("datasets", "models", "jobs", "keys")]
 
-    before, greetings = stock(), demo.log.count("curl ")
+    before, greetings = list_resources(), demo.log.count("curl ")
     wait_for_greeting(demo.restart(), greetings + 1)
-    assert stock() == before
+    assert list_resources() == before
 
 
 def test_the_declined_applicant_is_not_approved_by_leaving_two_fields_out(demo):

@@ -5,9 +5,10 @@ from random import Random
 
 import schemathesis
 
-from tests.cli.test_demo import example_of
+from tests.http.examples import example_of
 
 MODEL_IDS = os.environ["FUZZ_MODEL_IDS"].split()
+SMALL_DATASET_ID = os.environ["FUZZ_DATASET_ID"]
 REAL_FIELDS = {"dataset_id", "model_id", "model_ids", "target", "bad_class", "rows", "row", "applicant"}
 
 random = Random(os.environ["FUZZ_SEED"])
@@ -37,7 +38,10 @@ def before_call(context, case, kwargs):
         if parameter["schema"]["type"] == "string" and mostly():
             case.path_parameters[parameter["name"]] = real_value(parameter, case.method)
     if content and isinstance(case.body, dict) and mostly():
-        case.body = blend(case.body, example_of(document, content["schema"]))
+        example = example_of(document, content["schema"])
+        if example.get("dataset_id"):  # on the demo's own, most of the test's time would go to training
+            example = example | {"dataset_id": SMALL_DATASET_ID}
+        case.body = blend(case.body, example)
 
 
 def real_value(parameter, method):
@@ -46,7 +50,7 @@ def real_value(parameter, method):
 
 
 def blend(generated, example):
-    """The example with some of the generated fields."""
+    """Return the example, with some fields replaced by generated ones."""
     return example | {
         name: value
         for name, value in generated.items()

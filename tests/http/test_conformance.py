@@ -16,6 +16,7 @@ from tests.cli.test_demo import wait_for_greeting
 from tests.servers import ADMIN_KEY, ROOT, environment
 
 CASES, SEED = os.environ.get("FUZZ_CASES"), os.environ.get("FUZZ_SEED", "0")
+N_LOANS = 300
 MAY_NEVER_SUCCEED = {("POST", "/v1/datasets")}  # a generated file is no table
 CHECKS = [
     "not_a_server_error",
@@ -38,9 +39,12 @@ OPTIONS = [
 ]
 
 
-def models_of_every_kind(client):
+def upload_few_loans(client):
+    return Api(client).upload(b"".join(loans_csv().splitlines(keepends=True)[: N_LOANS + 1]))
+
+
+def models_of_every_kind(client, loans):
     api = Api(client)
-    loans = api.upload(loans_csv())
     api.train(loans, target="income", algorithm="random_forest", params={"n_trees": 3})
     api.train(loans, target="housing", algorithm="c50", params={"trials": 2}, holdout=None)
     models = answer(client.get("/v1/models"))["items"]
@@ -48,7 +52,7 @@ def models_of_every_kind(client):
 
 
 def successes(client):
-    """How often each operation has answered with each status below 300."""
+    """Return how often each operation has answered with each status below 300."""
     families = text_string_to_metric_families(client.get("/metrics").text)
     return {
         (sample.labels["method"], sample.labels["route"], sample.labels["status"]): sample.value
@@ -62,10 +66,12 @@ def test_generated_requests_get_only_documented_answers(start_server, tmp_path):
     server = start_server("--demo", threads=1, concurrent_jobs=1)
     wait_for_greeting(server)
     client = server.client
+    loans = upload_few_loans(client)
     env = environment() | {
+        "FUZZ_DATASET_ID": loans,
         "SCHEMATHESIS_HOOKS": "tests.http.fuzzing_hooks",
         "PYTHONPATH": str(ROOT),
-        "FUZZ_MODEL_IDS": " ".join(models_of_every_kind(client)),
+        "FUZZ_MODEL_IDS": " ".join(models_of_every_kind(client, loans)),
         "FUZZ_SEED": SEED,
         "no_proxy": "*",
     }
