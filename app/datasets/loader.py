@@ -1,4 +1,4 @@
-"""Reading a stored dataset's columns, for training and for scoring."""
+"""Loading of a stored dataset's columns, for training and for scoring."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -16,12 +16,12 @@ from app.tabular.names import resolve_column
 from app.tabular.table import read_table
 from app.tabular.values.labels import quoted
 
-# Fewer values below 1 may well be small percentages.
+# In fewer rows than this, values below 1 may well be small percentages.
 _MIN_ROWS_OF_FRACTIONS = 10
 
 
 def load_columns(resources: Resources, dataset: Dataset, columns: Sequence[str]) -> pa.Table:
-    """The columns of exactly these names, as the dataset's own profile types them. Others are not read."""
+    """Load only the columns of exactly these names, with the types that their upload gave them."""
     with (
         not_found_if_deleted(resources.db, dataset.id),
         resources.storage.local_path(table_key(dataset.id)) as path,
@@ -30,23 +30,23 @@ def load_columns(resources: Resources, dataset: Dataset, columns: Sequence[str])
 
 
 def load_feature_columns(resources: Resources, dataset: Dataset, features: Iterable[Feature]) -> pa.Table:
-    """A holdout's or a batch's columns for a model's features, ready for `Encoder.encode_table`.
+    """Load a holdout's or a batch's columns for a model's features, ready for `Encoder.encode_table`.
 
-    Where the dataset's own guess could differ from a feature's reading, the column comes from the original
-    file as it was written, and the encoder reads it as it read the training file. To get a target read so
-    too, for `column_labels(column, known=classes)`, add `Feature(target, "categorical", classes)`.
+    Where this dataset's upload may have typed a column differently from the feature, the column is read again
+    from the original file as text, and the encoder parses it as it parsed the training file. To load a target
+    that way too, for `column_labels(column, known=classes)`, add `Feature(target, "categorical", classes)`.
 
     Names match regardless of case and outer spaces, or it is a 422. The table has the dataset's own names.
     """
     profiles = dataset.profiles
     by_column = {resolve_column(feature.name, profiles): feature for feature in features}
     _refuse_fractions(by_column, dataset)
-    doubtful = {
+    to_reread = {
         name: feature for name, feature in by_column.items() if not feature.reads_like(profiles[name])
     }
-    stored = load_columns(resources, dataset, [name for name in by_column if name not in doubtful])
-    written = _load_as_written(resources, dataset, doubtful) if doubtful else stored
-    return pa.table({name: (written if name in doubtful else stored)[name] for name in by_column})
+    stored = load_columns(resources, dataset, [name for name in by_column if name not in to_reread])
+    written = _load_as_written(resources, dataset, to_reread) if to_reread else stored
+    return pa.table({name: (written if name in to_reread else stored)[name] for name in by_column})
 
 
 def _refuse_fractions(features: dict[str, Feature], dataset: Dataset) -> None:
@@ -67,6 +67,7 @@ def _refuse_fractions(features: dict[str, Feature], dataset: Dataset) -> None:
 
 
 def _load_as_written(resources: Resources, dataset: Dataset, features: dict[str, Feature]) -> pa.Table:
+    """Read the features' columns from the original file, without detecting their types."""
     # What was decided at upload is not decided again, since a later release may decide otherwise.
     read_as = dataset.read_as
     options = dataset.options.model_copy(

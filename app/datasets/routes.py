@@ -1,3 +1,5 @@
+"""The HTTP routes of datasets."""
+
 import asyncio
 from collections.abc import AsyncIterator
 from functools import cache
@@ -35,7 +37,7 @@ _DOWNLOAD["responses"][200] = {
 
 
 async def _refuse_other_fields(request: Request) -> None:
-    """An option sent as a field of its own, or a second file, would otherwise be ignored."""
+    """Raise a 422 for a form field that would be ignored, such as a loose option or a second file."""
     form = await request.form()
     for name in form:
         if name not in ("file", "name", "options") or len(form.getlist(name)) > 1:
@@ -44,17 +46,17 @@ async def _refuse_other_fields(request: Request) -> None:
 
 
 @cache
-def _turns(count: int) -> asyncio.Semaphore:
+def _upload_slots(count: int) -> asyncio.Semaphore:
     return asyncio.Semaphore(count)
 
 
-async def _take_turn(resources: Shared) -> AsyncIterator[None]:
-    """Reading a file takes memory. An upload that waits lies on disk, and holds no thread."""
-    async with _turns(resources.settings.concurrent_uploads):
+async def _hold_upload_slot(resources: Shared) -> AsyncIterator[None]:
+    """Limit the files that are read at once. A waiting upload stays on disk, and holds no thread."""
+    async with _upload_slots(resources.settings.concurrent_uploads):
         yield
 
 
-UploadTurn = Annotated[None, Depends(_take_turn, scope="function")]
+UploadTurn = Annotated[None, Depends(_hold_upload_slot, scope="function")]
 
 
 @router.post(
@@ -75,10 +77,10 @@ def create_dataset(
     name: Annotated[Name | None, Form(description="The default is the file's name.", examples=[""])] = None,
     options: Annotated[str, Form(description=_OPTIONS_HELP)] = "{}",
 ) -> Dataset:
-    """The format, the layout and each column's type are read from the content.
+    """Upload a table. Its format, its layout and each column's type are detected from the content.
 
-    `read_as` and `notices` say what was decided. What can't be read safely is refused, with the line, the
-    cell and the option that settles it.
+    `read_as` and `notices` say how it was read. A file that can't be read safely gets a 422 that names the
+    line, the cell and the option to set.
     """
     dataset = service.create_dataset(resources, file.file, file.filename or "", name, _parse_options(options))
     response.headers["Location"] = f"{router.prefix}/{dataset.id}"
@@ -86,13 +88,13 @@ def create_dataset(
 
 
 def _parse_options(text: str) -> ReadOptions:
+    """Parse the `options` form field, or raise a 422 that names the wrong option."""
     try:
         return ReadOptions.model_validate_json(text)
     except ValidationError as error:
         faults = error.errors()
-    if unknown := next(
-        (str(fault["loc"][0]) for fault in faults if fault["type"] == "extra_forbidden"), None
-    ):
+    unknown_names = (str(fault["loc"][0]) for fault in faults if fault["type"] == "extra_forbidden")
+    if unknown := next(unknown_names, None):
         hint = suggest(unknown, ReadOptions.model_fields)
         raise InvalidInput.at("options", f"There is no option {quoted(unknown)}. {hint}")
     raise invalid_input([{**fault, "loc": ("options", *fault["loc"])} for fault in faults])
@@ -110,7 +112,7 @@ def get_dataset(dataset_id: str, resources: Shared) -> Dataset:
 
 @router.get("/{dataset_id}/rows", summary="Get a dataset's rows", **operation(Scope.TRAIN, NotFound))
 def get_rows(dataset_id: str, page: Annotated[RowQuery, Query()], resources: Shared) -> Page[dict[str, Cell]]:
-    """The values as they were read: numbers as numbers, dates in ISO form, missing as null."""
+    """Return the values as they were read: numbers as numbers, dates in ISO form, and missing as null."""
     return service.get_rows(resources, dataset_id, page)
 
 
@@ -118,7 +120,7 @@ def get_rows(dataset_id: str, page: Annotated[RowQuery, Query()], resources: Sha
     "/{dataset_id}/file", summary="Download the original file", response_class=StreamingResponse, **_DOWNLOAD
 )
 def download_dataset(dataset_id: str, resources: Shared) -> StreamingResponse:
-    """Byte for byte what was uploaded."""
+    """Return the uploaded file, byte for byte."""
     dataset, content = service.open_original(resources, dataset_id)
     headers = {
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(dataset.file_name, safe='')}",
@@ -132,5 +134,5 @@ def download_dataset(dataset_id: str, resources: Shared) -> StreamingResponse:
     "/{dataset_id}", summary="Delete a dataset", status_code=204, **operation(Scope.TRAIN, NotFound, Conflict)
 )
 def delete_dataset(dataset_id: str, resources: Shared) -> None:
-    """Refused while a job uses it. Models that were trained on it stay."""
+    """Delete the dataset and its files, unless a job is using it. Models that were trained on it stay."""
     service.delete_dataset(resources, dataset_id)

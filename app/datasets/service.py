@@ -1,4 +1,4 @@
-"""Storing, finding and deleting datasets. `loading.py` reads their columns for jobs."""
+"""Storing, finding and deleting datasets. `loader.py` loads their columns for jobs."""
 
 import hashlib
 import os
@@ -27,7 +27,7 @@ from app.pagination import Page, PageQuery, paginate
 from app.tabular.reading.options import ReadOptions
 from app.tabular.table import Cell, read_rows
 
-_MOST_PAGE_CELLS = 1_000_000
+_MAX_CELLS_PER_PAGE = 1_000_000
 
 
 def create_dataset(
@@ -51,16 +51,17 @@ def create_dataset(
     with resources.db.write() as session:
         cleanup.keep(session, folder(record.id))
         session.add(record)
-    return _describe(record)
+    return _to_schema(record)
 
 
 def _store_files(
     resources: Resources, record: DatasetRecord, content: IO[bytes], options: ReadOptions
 ) -> None:
+    """Store the original file and its typed table side by side, and fill in the record."""
     descriptor = content.fileno()  # moves a small upload from memory to a file
     record.bytes = content.seek(0, os.SEEK_END)
     with ThreadPoolExecutor(1) as background:
-        checksum = background.submit(_keep_original, resources.storage, record.id, descriptor)
+        checksum = background.submit(_store_original, resources.storage, record.id, descriptor)
         store_table = partial(resources.storage.put, table_key(record.id))
         reading = reader_pool(resources.settings).read_typed(content, options, store_table)
         record.sha256 = checksum.result()
@@ -68,8 +69,8 @@ def _store_files(
     record.reading = {"options": options.model_dump(mode="json"), **reading}
 
 
-def _keep_original(storage: Storage, dataset_id: str, descriptor: int) -> str:
-    """Store the file and give its checksum, in one pass that leaves the file's position alone."""
+def _store_original(storage: Storage, dataset_id: str, descriptor: int) -> str:
+    """Store the file and return its checksum, in one pass that leaves the file's position alone."""
     digest = hashlib.sha256()
 
     def blocks() -> Iterator[bytes]:
@@ -81,7 +82,7 @@ def _keep_original(storage: Storage, dataset_id: str, descriptor: int) -> str:
     return digest.hexdigest()
 
 
-def _describe(record: DatasetRecord) -> Dataset:
+def _to_schema(record: DatasetRecord) -> Dataset:
     return Dataset(**dict(DatasetSummary.model_validate(record)), **record.reading)
 
 
@@ -89,7 +90,7 @@ def get_dataset(db: Database, dataset_id: str) -> Dataset:
     with db.read() as session:
         # In one query, since the row could be deleted before a second.
         record = session.get(DatasetRecord, dataset_id, options=[undefer(DatasetRecord.reading)])
-        return _describe(record or find(session, DatasetRecord, dataset_id))
+        return _to_schema(record or find(session, DatasetRecord, dataset_id))
 
 
 @contextmanager
@@ -108,8 +109,9 @@ def list_datasets(db: Database, page: PageQuery) -> Page[DatasetSummary]:
 
 
 def get_rows(resources: Resources, dataset_id: str, page: RowQuery) -> Page[dict[str, Cell]]:
+    """Return a page of rows. A page of a very wide table has fewer rows than its `limit`."""
     dataset = get_dataset(resources.db, dataset_id)
-    start, count = int(page.cursor or 0), min(page.limit, _MOST_PAGE_CELLS // len(dataset.columns) + 1)
+    start, count = int(page.cursor or 0), min(page.limit, _MAX_CELLS_PER_PAGE // len(dataset.columns) + 1)
     with (
         not_found_if_deleted(resources.db, dataset.id),
         resources.storage.open(table_key(dataset.id)) as file,
@@ -120,12 +122,14 @@ def get_rows(resources: Resources, dataset_id: str, page: RowQuery) -> Page[dict
 
 
 def open_original(resources: Resources, dataset_id: str) -> tuple[Dataset, Iterator[bytes]]:
+    """Return the dataset, and the bytes of its uploaded file in blocks."""
     dataset = get_dataset(resources.db, dataset_id)
     with not_found_if_deleted(resources.db, dataset.id):
         return dataset, resources.storage.stream(original_key(dataset.id))
 
 
 def delete_dataset(resources: Resources, dataset_id: str) -> None:
+    """Delete the dataset and its files, or raise a 409 if a job is using it."""
     with resources.db.write() as session:
         record = find(session, DatasetRecord, dataset_id, lock=True)
         refuse_if_in_use(session, record.id)

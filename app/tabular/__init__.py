@@ -1,1 +1,8 @@
-"""Files and JSON rows to typed columns, and typed columns to engine arrays."""
+"""Tables: files and JSON rows become typed columns, and typed columns become the engine's arrays.
+
+- `reading/` turns an uploaded file into a typed table.
+- `table.py` defines that table and stores it. `profile.py` and `identifiers.py` describe its columns.
+- `encoding/` turns tables and JSON rows into arrays, and `preparation/` holds the steps that it applies.
+- `values/` parses one value. Reading and encoding share it, so that they agree.
+- `names.py` looks up a column by name, and `writer.py` writes result files.
+"""

@@ -1,4 +1,4 @@
-"""Recognise an id, also one that repeats, by its column's name and by how many values it has."""
+"""Recognition of id columns, including ids that repeat, from a column's name and its number of values."""
 
 import re
 from enum import IntEnum
@@ -34,12 +34,12 @@ _TEXT_ID_OR_CATEGORY = re.compile(rf"^(?:{_CONTRACT})(?: code)?$")
 
 # A column with fewer values is a set of categories, whatever its name.
 _MIN_DISTINCT = 10
-# Where the name leaves doubt, it takes more values. Where it could name a category, few rows for each too.
-_MIN_DISTINCT_IN_DOUBT, _MAX_ROWS_IN_DOUBT = 30, 10
+# A name that need not be an id's takes more values. One that could be a category's also takes few repeats.
+_MIN_DISTINCT_IF_UNSURE, _MAX_ROWS_PER_VALUE_IF_UNSURE = 30, 10
 
 
 class Subject(IntEnum):
-    """What an id identifies. A higher one takes in more of the rows that belong together."""
+    """What an id identifies. A higher member covers more related rows: a person has several contracts."""
 
     UNKNOWN = 1
     CONTRACT = 2
@@ -49,22 +49,22 @@ class Subject(IntEnum):
 def id_subject(
     name: str, n_distinct: int, n_values: int, *, is_text: bool, could_be_count: bool
 ) -> Subject | None:
-    """Returns what a column of whole numbers or text identifies, or None if it is no id by its name."""
+    """Return what a column of whole numbers or text identifies, or None if its name is not an id's."""
     words = _words(name)
-    if n_distinct < _MIN_DISTINCT or _has(words, _MEASURE):
+    if n_distinct < _MIN_DISTINCT or _has_word(words, _MEASURE):
         return None
-    phrase, has_many = " ".join(words), n_distinct >= _MIN_DISTINCT_IN_DOUBT
+    phrase, has_many = " ".join(words), n_distinct >= _MIN_DISTINCT_IF_UNSURE
     if _SURE_ID.search(phrase) or (has_many and not could_be_count and _ID_OR_COUNT.search(phrase)):
-        if _has(words, _PERSON):
+        if _has_word(words, _PERSON):
             return Subject.PERSON
-        return Subject.CONTRACT if _has(words, _CONTRACT) else Subject.UNKNOWN
-    may_be_id = _has(words, _ID) or (is_text and _TEXT_ID_OR_CATEGORY.search(phrase))
-    is_varied = has_many and n_values <= _MAX_ROWS_IN_DOUBT * n_distinct
-    return Subject.UNKNOWN if may_be_id and is_varied and not _has(words, _CATEGORY) else None
+        return Subject.CONTRACT if _has_word(words, _CONTRACT) else Subject.UNKNOWN
+    may_be_id = _has_word(words, _ID) or (is_text and _TEXT_ID_OR_CATEGORY.search(phrase))
+    is_varied = has_many and n_values <= _MAX_ROWS_PER_VALUE_IF_UNSURE * n_distinct
+    return Subject.UNKNOWN if may_be_id and is_varied and not _has_word(words, _CATEGORY) else None
 
 
 def _words(name: str) -> list[str]:
-    """Returns the words of a name such as `LoanNr_ChkDgt` or `Kundennummer`, in lower case."""
+    """Return the words of a name such as `LoanNr_ChkDgt` or `Kundennummer`, in lower case."""
     words: list[str] = []
     for word in map(str.lower, _WORDS.findall(name)):
         parts = _RUN_TOGETHER.fullmatch(word)
@@ -72,5 +72,5 @@ def _words(name: str) -> list[str]:
     return words
 
 
-def _has(words: list[str], pattern: str) -> bool:
+def _has_word(words: list[str], pattern: str) -> bool:
     return any(re.fullmatch(pattern, word) for word in words)

@@ -1,4 +1,4 @@
-"""Finding a column by the name that a caller gave."""
+"""Lookup of a column by the name that a caller gave, regardless of case and outer spaces."""
 
 from collections.abc import Collection, Iterable
 
@@ -7,11 +7,12 @@ from app.tabular.values.labels import quoted, tidy
 
 
 def name_key(name: str) -> str:
+    """Return the form of a name in which two spellings of it are equal."""
     return tidy(name).casefold()
 
 
 def group_names(names: Iterable[str]) -> dict[str, list[str]]:
-    """The names under their `name_key`."""
+    """Group the names by their `name_key`."""
     groups: dict[str, list[str]] = {}
     for name in names:
         groups.setdefault(name_key(name), []).append(name)
@@ -19,9 +20,9 @@ def group_names(names: Iterable[str]) -> dict[str, list[str]]:
 
 
 def resolve_column(name: str, columns: Collection[str], field: str | None = None) -> str:
-    """The column that `name` means, regardless of case and outer spaces, or a 422 with the nearest name.
+    """Return the column that `name` refers to, or raise a 422 that suggests the nearest name.
 
-    `field` is the part of the request to blame, such as "target". It defaults to the name itself.
+    `field` is the part of the request that the error names, such as "target". It defaults to `name`.
     """
     if name in columns:
         return name

@@ -35,7 +35,7 @@ Cell = float | str | None
 FORMAT_VERSION = 1
 _VERSION_KEY = b"leafpath.table"
 MILLISECONDS_PER_DAY = 86_400_000
-_ROWS_A_GROUP = 65_536
+_ROWS_PER_GROUP = 65_536
 
 
 def column_type(column: Column) -> ColumnType:
@@ -47,13 +47,17 @@ def column_type(column: Column) -> ColumnType:
 
 
 def as_array(column: Column) -> pa.Array:
+    """Return the column as one contiguous array, copying it only if it has several chunks."""
     if isinstance(column, pa.Array):
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def column_numbers(column: Column) -> NDArray[np.float64]:
-    """A numeric column, or a date column as days since 1970, with NaN for missing. It may be read-only."""
+    """Return a numeric column, or a date column as days since 1970, as float64 with NaN for missing.
+
+    The result may be a read-only view of the column.
+    """
     if column_type(column) == "date":
         milliseconds = column.cast(pa.timestamp("ms")).cast(pa.int64())
         column = pc.divide(milliseconds.cast(pa.float64()), MILLISECONDS_PER_DAY)
@@ -61,7 +65,7 @@ def column_numbers(column: Column) -> NDArray[np.float64]:
 
 
 def distinct_cells(column: Column) -> tuple[list[Any], NDArray[np.int32]]:
-    """The values that occur in a column, and each row's position among them: -1 for missing."""
+    """Return a column's distinct values, and each row's index among them, with -1 for missing."""
     encoded = as_array(column).dictionary_encode()
     codes = encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
     occurs = np.zeros(len(encoded.dictionary) + 1, dtype=np.bool_)
@@ -73,15 +77,15 @@ def distinct_cells(column: Column) -> tuple[list[Any], NDArray[np.int32]]:
 
 
 def recode(codes: NDArray[np.int32], new_codes: Sequence[int] | NDArray[np.integer]) -> NDArray[np.int32]:
-    """`new_codes[code]` for each code, with -1 staying -1."""
+    """Return `new_codes[code]` for each code. The code -1, which means missing, stays -1."""
     return np.append(new_codes, -1).astype(np.int32)[codes]
 
 
 def column_labels(column: Column, known: Sequence[str] = ()) -> tuple[list[str], NDArray[np.int32]]:
-    """Any column as sorted labels and a code for each row, -1 for missing: the form of a target.
+    """Return any column as class labels: the sorted labels, and each row's code, with -1 for missing.
 
-    With `known`, a model's classes, the labels start with those, matched by the rules for cells.
-    Any others follow them, so a code of `len(known)` or more is a class that the model has not seen.
+    `known` gives a model's classes. They come first, and values are matched with them as `Vocabulary` does. A
+    code of `len(known)` or more is then a class that the model has not seen.
     """
     values, codes = distinct_cells(column)
     classes = Vocabulary(known)
@@ -94,7 +98,7 @@ def column_labels(column: Column, known: Sequence[str] = ()) -> tuple[list[str],
 
 
 def json_cells(column: Column) -> list[Cell]:
-    """The values as JSON holds them: numbers as numbers, dates in ISO form, None for missing."""
+    """Return the values in their JSON form: numbers, ISO dates or text, with None for missing."""
     values = column.to_pylist()
     if column_type(column) == "numeric":
         return [None if value is None else plain_number(value) for value in values]
@@ -104,11 +108,11 @@ def json_cells(column: Column) -> list[Cell]:
 
 
 def table_blocks(table: pa.Table) -> Iterator[bytes]:
-    """The table's Parquet file, a row group at a time, so that storing it overlaps with encoding it."""
+    """Yield the table as a Parquet file, a row group at a time, so that storing overlaps with encoding."""
     types = {name: column_type(table[name]) for name in table.column_names}
     # A column declared free of nulls is written without a flag for each row.
     fields = [field.with_nullable(table[field.name].null_count > 0) for field in table.schema]
-    schema, sink = pa.schema(fields, {_VERSION_KEY: str(FORMAT_VERSION)}), _Sink()
+    schema, sink = pa.schema(fields, {_VERSION_KEY: str(FORMAT_VERSION)}), _BlockSink()
     table = pa.Table.from_arrays(table.columns, schema=schema)
     with pq.ParquetWriter(
         sink,
@@ -117,23 +121,28 @@ def table_blocks(table: pa.Table) -> Iterator[bytes]:
         compression={name: "lz4" for name in types if types[name] == "text"} or None,
         write_statistics=False,
         write_page_checksum=True,
-        write_batch_size=_ROWS_A_GROUP // 4,
+        write_batch_size=_ROWS_PER_GROUP // 4,
     ) as writer:
-        for start in range(0, table.num_rows, _ROWS_A_GROUP):
-            group = map(_without_unused_categories, table.slice(start, _ROWS_A_GROUP).columns)
+        for start in range(0, table.num_rows, _ROWS_PER_GROUP):
+            group = map(_without_unused_categories, table.slice(start, _ROWS_PER_GROUP).columns)
             writer.write_table(pa.Table.from_arrays(list(group), schema=schema))
             yield from sink.drain()
     yield from sink.drain()
 
 
 def _without_unused_categories(column: pa.ChunkedArray) -> Column:
-    """Each row group stores its own list of categories. Were it the whole list, files would grow squared."""
-    if column_type(column) != "categorical" or len(column.chunk(0).dictionary) <= _ROWS_A_GROUP // 8:
+    """Drop the categories that a row group does not use, if the column has many.
+
+    Each row group stores its own dictionary. With the full one in each, a file would grow quadratically.
+    """
+    if column_type(column) != "categorical" or len(column.chunk(0).dictionary) <= _ROWS_PER_GROUP // 8:
         return column
     return as_array(column).dictionary_decode().dictionary_encode()
 
 
-class _Sink(io.RawIOBase):
+class _BlockSink(io.RawIOBase):
+    """A writable file that holds what was written until `drain` takes it."""
+
     def __init__(self) -> None:
         self._blocks: list[bytes] = []
 
@@ -151,6 +160,7 @@ class _Sink(io.RawIOBase):
 
 @contextmanager
 def open_table(source: Source) -> Iterator[pq.ParquetFile]:
+    """Open a stored table. Raise DamagedDataset if it, or any page that is read, is corrupt."""
     try:
         with pq.ParquetFile(source, page_checksum_verification=True) as file:
             check_format("dataset", int(file.metadata.metadata[_VERSION_KEY]), FORMAT_VERSION)
@@ -162,7 +172,7 @@ def open_table(source: Source) -> Iterator[pq.ParquetFile]:
 
 
 def read_table(source: Source, columns: Sequence[str] | None = None) -> pa.Table:
-    """The named columns, each in one piece. They are read one at a time, to keep the peak of memory low."""
+    """Read the named columns, or all, each as one chunk. They are read one at a time to limit peak memory."""
     with open_table(source) as file:
         # By position, since pyarrow takes a dot in a name for a path into a nested column.
         positions = {name: position for position, name in enumerate(file.schema_arrow.names)}
@@ -175,7 +185,7 @@ def read_table(source: Source, columns: Sequence[str] | None = None) -> pa.Table
 
 
 def read_rows(source: Source, start: int, count: int) -> list[dict[str, Cell]]:
-    """Up to `count` rows from `start` on, as JSON objects. Only the row groups that hold them are read."""
+    """Return up to `count` rows from `start` on as JSON objects, reading only the row groups needed."""
     rows: list[dict[str, Cell]] = []
     with open_table(source) as file:
         for group in range(file.num_row_groups):

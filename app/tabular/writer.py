@@ -1,4 +1,4 @@
-"""Writing a result table in chunks, as Parquet or as CSV that is safe to open in a spreadsheet."""
+"""Output of result tables in chunks, as Parquet or as CSV that is safe to open in a spreadsheet."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -18,13 +18,14 @@ MEDIA_TYPES: dict[ResultFormat, str] = {
 }
 
 _FORMULA = r"^(?:[\t\r]|[\s\x{00a0}]*[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
-_HARMLESS = r"^[-+]?(?:[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?)?$"  # a number, or a lone sign
+_NUMBER_OR_SIGN = r"^[-+]?(?:[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?)?$"
 
 
 def write_result(chunks: Iterable[pa.Table], path: Path, result_format: ResultFormat) -> int:
-    """Write one or more chunks with the same columns, holding one at a time. Returns the number of rows.
+    """Write one or more chunks with the same columns to `path`, and return the number of rows.
 
-    In CSV, text and column names that a spreadsheet would run as a formula get a leading apostrophe.
+    Only one chunk is in memory at a time. In CSV, text and column names that a spreadsheet would run as a
+    formula get a leading apostrophe.
     """
     rows, writer = 0, None
     try:
@@ -41,7 +42,7 @@ def write_result(chunks: Iterable[pa.Table], path: Path, result_format: ResultFo
 
 
 def stream_csv(chunks: Iterable[pa.Table]) -> Iterator[bytes]:
-    """What `write_result` would put in a CSV file, a chunk at a time."""
+    """Yield the CSV file that `write_result` would write, a chunk at a time."""
     for number, chunk in enumerate(chunks):
         sink = pa.BufferOutputStream()
         csv.write_csv(_spreadsheet_safe(chunk), sink, csv.WriteOptions(include_header=number == 0))
@@ -49,18 +50,19 @@ def stream_csv(chunks: Iterable[pa.Table]) -> Iterator[bytes]:
 
 
 def _spreadsheet_safe(table: pa.Table) -> pa.Table:
-    names = _defuse(pa.array(table.column_names)).to_pylist()
-    return pa.table([_defuse(column) for column in table.columns], names=names)
+    names = _escape_formulas(pa.array(table.column_names)).to_pylist()
+    return pa.table([_escape_formulas(column) for column in table.columns], names=names)
 
 
-def _defuse(column: Column) -> Column:
+def _escape_formulas(column: Column) -> Column:
+    """Put an apostrophe before each text that a spreadsheet would run as a formula."""
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     if pa.types.is_dictionary(column.type):
-        return _defuse(column.dictionary).take(column.indices)
+        return _escape_formulas(column.dictionary).take(column.indices)
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column
     if not pc.any(like_formula := pc.match_substring_regex(column, _FORMULA)).as_py():
         return column
-    risky = pc.and_not(like_formula, pc.match_substring_regex(column, _HARMLESS))
-    return pc.if_else(risky, pc.utf8_replace_slice(column, 0, 0, "'"), column)
+    is_formula = pc.and_not(like_formula, pc.match_substring_regex(column, _NUMBER_OR_SIGN))
+    return pc.if_else(is_formula, pc.utf8_replace_slice(column, 0, 0, "'"), column)

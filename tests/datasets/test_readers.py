@@ -18,7 +18,7 @@ import pytest
 
 from app.datasets.readers import process
 from app.datasets.readers.pool import ReaderPool
-from app.datasets.readers.protocol import Kind, send_json
+from app.datasets.readers.protocol import MessageKind, send_json
 from app.errors import TooLarge
 from app.infra.storage import Storage
 from app.settings import Settings
@@ -235,7 +235,9 @@ def test_a_looping_reader_dies_with_its_server(tmp_path):
         try:
             socket.send_fds(ours, [b"."], [content.fileno()])
             send_json(
-                ours, Kind.REQUEST, {"options": {}, "limits": asdict(Limits(1, 1, 1, 1)), "as_written": None}
+                ours,
+                MessageKind.REQUEST,
+                {"options": {}, "limits": asdict(Limits(1, 1, 1, 1)), "as_written": None},
             )
             wait_until((tmp_path / "looping").exists)
             reader.stdin.close()  # this is all that the death of its server does to it

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from app.tabular.reading.columns.cells import Cells
-from app.tabular.reading.columns.number_columns import read_numbers, read_plain_numbers
+from app.tabular.reading.columns.number_columns import read_bare_numbers, read_numbers
 from app.tabular.reading.options import ReadOptions
 from app.tabular.values.numbers import parse_number
 
@@ -24,6 +24,6 @@ def test_a_column_is_read_as_each_cell_alone_would_be(decimal, styles):
     texts = [text for text in texts if parse_number(text, decimal)] + [""]
     raw = pa.chunked_array([texts[:1000], texts[1000:]])
     cells = Cells("x", raw, np.arange(len(texts)), ReadOptions(), None)
-    typed = read_plain_numbers(cells) if styles is BARE else read_numbers(cells, ".")
+    typed = read_bare_numbers(cells) if styles is BARE else read_numbers(cells, ".")
     assert len(texts) > 2500
     assert typed.values.to_pylist() == [parse_number(text, decimal).value for text in texts[:-1]] + [None]

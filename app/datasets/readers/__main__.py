@@ -1,4 +1,4 @@
-"""The start of a reader process. Its argument is its niceness, and its standard output is its socket.
+"""The entry point of a reader process. Its argument is its niceness, and its standard output is its socket.
 
 Its standard input is a pipe that the server holds open and never writes to.
 """

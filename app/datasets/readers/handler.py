@@ -1,4 +1,4 @@
-"""What a reader process does: it reads one file after another for its server."""
+"""The main loop of a reader process, which reads one file after another for its server."""
 
 import gc
 import json
@@ -16,7 +16,7 @@ from typing import IO, Any
 import pyarrow as pa
 from pydantic_core import to_jsonable_python
 
-from app.datasets.readers.protocol import Kind, receive, send, send_json
+from app.datasets.readers.protocol import MessageKind, receive, send, send_json
 from app.errors import Problem
 from app.infra.memory import limit_arrow_threads, release_memory, share_heaps
 from app.tabular.reading.options import Limits, ReadOptions
@@ -37,15 +37,15 @@ def serve(connection: socket.socket) -> None:
     while True:
         _, descriptors, _, _ = socket.recv_fds(connection, 1, 1)
         request = json.loads(receive(connection.recv_into)[1])
-        send(connection, Kind.ACCEPTED)
-        kind, outcome = Kind.END, {}
+        send(connection, MessageKind.ACCEPTED)
+        kind, outcome = MessageKind.END, {}
         try:
             with os.fdopen(descriptors[0], "rb") as file:
-                _answer(connection, file, request)
+                _handle_request(connection, file, request)
         except ConnectionError:
             raise
         except Exception as error:
-            kind, outcome = Kind.FAILURE, _describe(error)
+            kind, outcome = MessageKind.FAILURE, _describe_failure(error)
         # A damaged file can corrupt ReadStat's memory without a crash, so no other file may follow it.
         send_json(connection, kind, outcome | {"is_reusable": "pyreadstat" not in sys.modules})
         gc.collect()
@@ -60,7 +60,8 @@ def _warm_up() -> None:
     gc.freeze()
 
 
-def _answer(connection: socket.socket, file: IO[bytes], request: dict[str, Any]) -> None:
+def _handle_request(connection: socket.socket, file: IO[bytes], request: dict[str, Any]) -> None:
+    """Read the file, and send its summary and then its table."""
     options, limits = ReadOptions.model_construct(**request["options"]), Limits(**request["limits"])
     blocks: Iterable[bytes | memoryview]
     if (wanted := request["as_written"]) is None:
@@ -71,9 +72,9 @@ def _answer(connection: socket.socket, file: IO[bytes], request: dict[str, Any])
         table = read_as_written(file, options, limits, wanted)
         summary = {"names": table.column_names}
         blocks = [_ipc_stream(table.select([name for name in table.column_names if name in wanted]))]
-    send_json(connection, Kind.SUMMARY, to_jsonable_python(summary | {"rows": table.num_rows}))
+    send_json(connection, MessageKind.SUMMARY, to_jsonable_python(summary | {"rows": table.num_rows}))
     for block in blocks:
-        send(connection, Kind.BLOCK, block)
+        send(connection, MessageKind.BLOCK, block)
 
 
 def _progress_reporter(connection: socket.socket) -> Callable[[], None]:
@@ -84,7 +85,7 @@ def _progress_reporter(connection: socket.socket) -> Callable[[], None]:
         nonlocal due
         if (now := time.monotonic()) >= due:
             due = now + _PROGRESS_SECONDS
-            send(connection, Kind.PROGRESS)
+            send(connection, MessageKind.PROGRESS)
 
     return report
 
@@ -96,7 +97,7 @@ def _ipc_stream(table: pa.Table) -> memoryview:
     return memoryview(sink.getvalue())
 
 
-def _describe(error: Exception) -> dict[str, Any]:
+def _describe_failure(error: Exception) -> dict[str, Any]:
     """Return what the server needs to raise an error of the same kind."""
     if isinstance(error, Problem):
         return {"status": error.status, "detail": error.detail, "errors": list(map(asdict, error.errors))}

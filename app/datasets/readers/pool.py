@@ -1,4 +1,4 @@
-"""Reading a file in one of this process's readers. They are kept, since starting one takes half a second."""
+"""The pool of reader processes. They are reused, since starting one takes half a second."""
 
 import threading
 from collections.abc import Callable, Collection, Iterator
@@ -18,10 +18,12 @@ Result = TypeVar("Result")
 
 
 class ReaderPool:
+    """The reader processes of one API or worker process, which share one memory limit."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._max_memory = settings.max_read_memory or memory_capacity() // 2
-        self._turns = threading.Semaphore(settings.concurrent_uploads)
+        self._slots = threading.Semaphore(settings.concurrent_uploads)
         self._lock = threading.Lock()
         self._idle: list[ReaderProcess] = []
         self._readings: list[Usage] = []
@@ -70,11 +72,15 @@ class ReaderPool:
         as_written: list[str] | None,
         consume: Callable[[Any, Iterator[bytearray]], Result],
     ) -> Result:
+        """Send the file to a reader, and return what `consume` makes of its summary and blocks.
+
+        The read is tried again if the reader had died while idle, or once earlier files have freed memory.
+        """
         limits = {limit.name: getattr(self._settings, limit.name) for limit in fields(Limits)}
         request = {"options": options.model_dump(), "limits": limits, "as_written": as_written}
         file.flush()
         n_gone = 0
-        with self._turns:
+        with self._slots:
             while True:
                 try:
                     with self._borrow() as (reader, usage):
@@ -89,6 +95,7 @@ class ReaderPool:
 
     @contextmanager
     def _borrow(self) -> Iterator[tuple[ReaderProcess, Usage]]:
+        """Yield an idle or new reader. Afterwards it returns to the pool if it is reusable, or is stopped."""
         with self._lock:
             reader = self._idle.pop() if self._idle else ReaderProcess(self._settings.worker_niceness)
             usage = Usage(self._max_memory, self._settings.max_read_seconds, tuple(self._readings))

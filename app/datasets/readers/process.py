@@ -1,4 +1,4 @@
-"""One reader process as its server sees it: starting it, talking to it, and watching what it uses."""
+"""The server's handle on one reader process: starting it, talking to it, and enforcing its limits."""
 
 import json
 import os
@@ -15,14 +15,14 @@ from typing import Any
 
 import psutil
 
-from app.datasets.readers.protocol import Kind, receive, send_json
+from app.datasets.readers.protocol import MessageKind, receive, send_json
 from app.errors import Fault, InvalidInput, TooLarge
 
 # The child imports what this process does, and nothing from the working folder.
 _ENVIRONMENT = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1", "OPENBLAS_NUM_THREADS": "1"}
 _START_SECONDS = 120
 _POLL_SECONDS = 0.02
-# A reading gets its time limit once more for each this many bytes of the file, and of the memory it fills.
+# The time limit is multiplied by 1 + (the file's size + the memory that its reading has filled) / this.
 _BYTES_PER_TIME_LIMIT = 10 * 2**20
 # A reader that gets no CPU at all may be waiting for a slow disk, so it is given longer.
 _STALL_FACTOR = 6
@@ -49,14 +49,16 @@ class Usage:
 
 
 class ReaderProcess:
+    """A child process that reads one file at a time."""
+
     def __init__(self, niceness: int) -> None:
-        self._connection, childs_connection = socket.socketpair()
-        childs_pipe, self._pipe = os.pipe()
+        self._connection, child_connection = socket.socketpair()
+        child_pipe, self._pipe = os.pipe()
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", __package__, str(niceness)],
-                stdin=childs_pipe,
-                stdout=childs_connection.fileno(),
+                stdin=child_pipe,
+                stdout=child_connection.fileno(),
                 env=os.environ | _ENVIRONMENT,
                 start_new_session=True,  # or Ctrl-C would reach it while it still imports
             )
@@ -65,8 +67,8 @@ class ReaderProcess:
             os.close(self._pipe)
             raise
         finally:
-            childs_connection.close()
-            os.close(childs_pipe)
+            child_connection.close()
+            os.close(child_pipe)
         self.is_reusable = True
 
     def read(self, descriptor: int, request: object, usage: Usage) -> tuple[Any, Iterator[bytearray]]:
@@ -75,9 +77,9 @@ class ReaderProcess:
         try:
             self._connection.settimeout(_START_SECONDS)
             socket.send_fds(self._connection, [b"."], [descriptor])
-            send_json(self._connection, Kind.REQUEST, request)
+            send_json(self._connection, MessageKind.REQUEST, request)
             receive(self._connection.recv_into)
-            self._watch = _Watch(self._process.pid, os.fstat(descriptor).st_size, usage)
+            self._monitor = _ResourceMonitor(self._process.pid, os.fstat(descriptor).st_size, usage)
         except (EOFError, ConnectionError, TimeoutError, psutil.NoSuchProcess) as error:
             raise ReaderGone from error
         self._connection.settimeout(_POLL_SECONDS)
@@ -93,26 +95,27 @@ class ReaderProcess:
         """Return the next payload, or None after the last."""
         try:
             kind, payload = receive(self._read_into)
-            while kind == Kind.PROGRESS:
-                self._watch.restart_clock()
+            while kind == MessageKind.PROGRESS:
+                self._monitor.restart_clock()
                 kind, payload = receive(self._read_into)
         except (EOFError, ConnectionError):
             raise self._cause_of_death() from None
-        if kind not in (Kind.END, Kind.FAILURE):
+        if kind not in (MessageKind.END, MessageKind.FAILURE):
             return payload
         outcome = json.loads(payload)
-        self.is_reusable = outcome["is_reusable"] and (kind == Kind.END or "status" in outcome)
-        if kind == Kind.FAILURE:
+        self.is_reusable = outcome["is_reusable"] and (kind == MessageKind.END or "status" in outcome)
+        if kind == MessageKind.FAILURE:
             raise _as_error(outcome)
         return None
 
     def _read_into(self, buffer: memoryview) -> int:
         while True:
-            self._watch.check()
+            self._monitor.check()
             with suppress(TimeoutError):
                 return self._connection.recv_into(buffer)
 
     def _cause_of_death(self) -> Exception:
+        """Return the error to give the caller for a reader that died while it read their file."""
         status = self._process.wait()
         if status == -signal.SIGKILL:  # this is how the system ends a process when memory runs out
             return _system_out_of_memory()
@@ -123,8 +126,8 @@ class ReaderProcess:
         )
 
 
-class _Watch:
-    """Measures a process from outside, where neither native code nor an endless loop can prevent it."""
+class _ResourceMonitor:
+    """Checks a reader's memory and CPU time from outside, where no endless loop can prevent it."""
 
     def __init__(self, pid: int, file_size: int, usage: Usage) -> None:
         self._process, self._file_size, self._usage = psutil.Process(pid), file_size, usage
@@ -175,6 +178,7 @@ class _Watch:
 
 
 def _as_error(failure: dict[str, Any]) -> Exception:
+    """Rebuild the exception that a FAILURE message describes."""
     for problem in InvalidInput, TooLarge:
         if failure.get("status") == problem.status:
             return problem(failure["detail"], [Fault(**fault) for fault in failure["errors"]])

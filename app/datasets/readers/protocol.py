@@ -14,7 +14,7 @@ from enum import IntEnum
 _HEADER = struct.Struct("<BQ")
 
 
-class Kind(IntEnum):
+class MessageKind(IntEnum):
     REQUEST = 1
     ACCEPTED = 2
     PROGRESS = 3
@@ -24,17 +24,17 @@ class Kind(IntEnum):
     FAILURE = 7
 
 
-def send(connection: socket.socket, kind: Kind, payload: bytes | memoryview = b"") -> None:
+def send(connection: socket.socket, kind: MessageKind, payload: bytes | memoryview = b"") -> None:
     connection.sendall(_HEADER.pack(kind, len(payload)))
     if payload:
         connection.sendall(payload)
 
 
-def send_json(connection: socket.socket, kind: Kind, value: object) -> None:
+def send_json(connection: socket.socket, kind: MessageKind, value: object) -> None:
     send(connection, kind, json.dumps(value).encode())
 
 
-def receive(read_into: Callable[[memoryview], int]) -> tuple[Kind, bytearray]:
+def receive(read_into: Callable[[memoryview], int]) -> tuple[MessageKind, bytearray]:
     """Return the next message, or raise EOFError if the other side has gone."""
 
     def read(size: int) -> bytearray:
@@ -46,4 +46,4 @@ def receive(read_into: Callable[[memoryview], int]) -> tuple[Kind, bytearray]:
         return buffer
 
     kind, size = _HEADER.unpack(read(_HEADER.size))
-    return Kind(kind), read(size)
+    return MessageKind(kind), read(size)

@@ -1,4 +1,7 @@
-"""The values that need no rule: null, a category spelled as in training, or a number in its range."""
+"""Fast encoding of the usual values: null, a category spelled as in training, or a number in range.
+
+Any other value takes the slow path, `Feature.encode`.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,15 +17,15 @@ from numpy.typing import NDArray
 from app.tabular.encoding.feature import Feature
 
 Values = Sequence[Any] | NDArray[np.float64]
-"""One feature's: as JSON has them, or an array in place of numbers, with NaN for null."""
+"""One feature's values: a list as in JSON, or an array of numbers with NaN for null."""
 
-_BLOCK_ROWS = 1024  # stay in the cache while one column after another is copied
+_BLOCK_ROWS = 1024  # a block stays in the CPU cache while its columns are copied in
 _NUMBER_TYPES = frozenset({int, float, NoneType})
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Rows that all have the same fields."""
+    """JSON rows that all have the same fields, stored by column."""
 
     by_name: Mapping[str, Values]
     n_rows: int
@@ -31,14 +34,16 @@ class Columns:
         return self.n_rows
 
 
-class Plain(NamedTuple):
+class FastPath(NamedTuple):
+    """The values of one feature that need no parsing: the keys of `codes`, and numbers in [low, high]."""
+
     name: str
     codes: Mapping[str | None, float]
     low: float
     high: float
 
     @classmethod
-    def of(cls, feature: Feature) -> "Plain":
+    def of(cls, feature: Feature) -> "FastPath":
         low, high = feature.min, feature.max
         if feature.kind != "numeric" or feature.spelling.missing_numbers or low is None or high is None:
             low, high = math.inf, -math.inf
@@ -47,8 +52,8 @@ class Plain(NamedTuple):
         return cls(feature.name, codes, low, high)
 
     def numbers(self, values: Values) -> NDArray[np.float64]:
-        """NaN for null. What needs the rule is outside the range."""
-        with suppress(TypeError, OverflowError):  # a list among the words, or an integer past any float
+        """Encode the values, with NaN for null. One that needs the slow path comes out beyond `range`."""
+        with suppress(TypeError, OverflowError):  # a list among the categories, or an integer past any float
             if len(self.codes) == 1:
                 return _as_numbers(values)
             return np.fromiter(map(self.codes.get, values, repeat(math.inf)), np.float64, len(values))
@@ -56,14 +61,14 @@ class Plain(NamedTuple):
 
     @property
     def range(self) -> tuple[float, float]:
-        """Of its plain `numbers`."""
+        """The bounds of the `numbers` that need no slow path."""
         return (self.low, self.high) if len(self.codes) == 1 else (0, len(self.codes))
 
 
-def encode_plain(
-    features: Sequence[Plain], columns: Mapping[str, Values]
+def encode_fast(
+    features: Sequence[FastPath], columns: Mapping[str, Values]
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """[row, feature]: the numbers, and which of them are not plain and have yet to be worked out."""
+    """Return the encoded matrix, [row, feature], and a mask of the cells that still need the slow path."""
     numbers = [feature.numbers(columns[feature.name]) for feature in features]
     matrix = np.empty((len(numbers[0]), len(numbers)))
     for start in range(0, len(matrix), _BLOCK_ROWS):

@@ -1,4 +1,4 @@
-"""One input of a model, and the rule that turns any value sent for it into a number."""
+"""One feature of a model, and the rules that turn any value sent for it into a number."""
 
 import math
 from dataclasses import dataclass, field
@@ -20,20 +20,20 @@ FeatureKind = Literal["numeric", "categorical", "date"]
 
 @dataclass(frozen=True)
 class Feature:
-    """The engine sees a number, a date as days since 1970, or a category's position in `categories`."""
+    """One input of a model. The engine sees a number, days since 1970, or an index into `categories`."""
 
     name: str
     kind: FeatureKind
     categories: tuple[str, ...] = ()
-    """Those in the training rows, sorted."""
+    """The sorted categories of the training rows."""
     min: float | None = None
-    """The training range of a number or a date. None if the training rows had no value."""
+    """The training range of a numeric or date feature. It is None if every training value was missing."""
     max: float | None = None
     spelling: ColumnFormat = field(default_factory=ColumnFormat)
 
     @classmethod
     def fit(cls, column: Column, profile: ColumnProfile) -> "Feature":
-        """Learn from the training rows of a column. Text is taken as categories."""
+        """Learn a feature from the training rows of a column. A text column becomes categorical."""
         if profile.type == "categorical" or profile.type == "text":
             categories = tuple(column_labels(column)[0])
             return cls(profile.name, "categorical", categories, spelling=profile.spelling)
@@ -63,7 +63,7 @@ class Feature:
         return [to_days(datetime.fromisoformat(code)) if isinstance(code, str) else code for code in codes]
 
     def reads_like(self, column: ColumnProfile) -> bool:
-        """Whether another file's column, as it was read on its own, surely means the same here."""
+        """Return whether a second file's column, as its own upload typed it, surely means the same here."""
         if column.type != self.kind or column.open_question:
             return False
         if self.kind == "numeric":
@@ -74,13 +74,13 @@ class Feature:
         return not self.vocabulary.needs_exact_spelling and not knows_a_marker
 
     def seems_in_hundredths(self, column: ColumnProfile) -> bool:
-        """Whether the column holds values such as 0.539 where the training file had 53.9%."""
+        """Return whether the column holds values such as 0.539 where the training file had 53.9%."""
         if self.spelling.unit != "%" or column.spelling.unit or not column.quartiles:
             return False
         return 0 < max(map(abs, column.quartiles)) <= 1 < (self.max or 0)
 
     def display(self, encoded: float) -> float | str | None:
-        """An encoded value or a threshold in the user's terms: a number, an ISO date or a category."""
+        """Return an encoded value or a threshold as users see it: a number, an ISO date or a category."""
         if math.isnan(encoded):
             return None
         if self.kind == "numeric":
@@ -88,9 +88,9 @@ class Feature:
         return iso_date(encoded) if self.kind == "date" else self.categories[int(encoded)]
 
     def encode(self, value: object) -> float | None:
-        """The engine's number for a JSON value or a cell: NaN if missing, None for an unseen category.
+        """Return the engine's number for a JSON value or a cell: NaN if missing, None if an unseen category.
 
-        Raises BadValue for what this feature can't hold.
+        Raise BadValue for a value that this feature can't hold.
         """
         if value is None or (isinstance(value, float) and math.isnan(value)):
             return math.nan

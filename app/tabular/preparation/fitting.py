@@ -1,4 +1,7 @@
-"""Learn one column's operations from its training rows. The steps' categories must be spelled exactly."""
+"""Fitting of one column's preparation steps to its training rows.
+
+The caller has already resolved the categories that the steps name to their exact spellings.
+"""
 
 import math
 import zlib
@@ -24,18 +27,20 @@ from app.tabular.preparation.steps import FillStep, FittedStep, MapStep, Missing
 from app.tabular.values.column_format import BadValue, ColumnFormat
 from app.tabular.values.labels import Scalar, label, sort_labels, written_label
 
-# With more different values than this, draws come from this many quantiles.
-_MOST_CHOICES = 10_000
+# With more distinct values than this, random fills draw from this many quantiles.
+_MAX_CHOICES = 10_000
 
 
 class _Learned(NamedTuple):
+    """The operation that a step became, with the fill value or pooled categories to report."""
+
     operation: Operation | None
     value: float | str | None = None
     pooled: list[str] | None = None
 
 
 def with_step_values(feature: Feature, steps: Sequence[Step]) -> Feature:
-    """The feature, able to read every value that the steps name."""
+    """Return the feature extended so that it can encode every value that the steps name."""
     if feature.kind == "categorical":
         named = {written_label(value) for step in steps for value in _named_categories(feature, step)}
         return replace(feature, categories=(*feature.categories, *sorted(named - set(feature.categories))))
@@ -45,7 +50,7 @@ def with_step_values(feature: Feature, steps: Sequence[Step]) -> Feature:
 
 
 def find_missing_markers(raw: Feature, steps: Sequence[Step]) -> tuple[float, ...]:
-    """The values that the steps treat as missing, in the encoding of `raw`."""
+    """Return the values that the `missing` steps list, in the encoding of `raw`."""
     numbers = (_number(raw, value) for value in _markers(steps))
     return tuple(each for each in numbers if each is not None and not math.isnan(each))
 
@@ -58,11 +63,12 @@ def fit_steps(
     seed: int,
     weights: FloatArray | None,
 ) -> PreparedFeature:
-    """`raw` comes from `with_step_values`, and `values` are in its encoding."""
+    """Fit the steps in order. `raw` comes from `with_step_values`, and `values` are in its encoding."""
     operations, fitted = list[Operation](), list[FittedStep]()
     for number, step in enumerate(steps):
         salt = zlib.crc32(f"{seed} {number} {raw.name}".encode())
-        (operation, value, pooled), before = _learn(step, raw, values, weights, salt), values
+        operation, value, pooled = _learn(step, raw, values, weights, salt)
+        before = values
         if operation:
             operations.append(operation)
             values = operation.apply(values, keys)
@@ -81,6 +87,7 @@ def _markers(steps: Sequence[Step]) -> list[Scalar]:
 
 
 def _with_range(feature: PreparedFeature, known: FloatArray) -> PreparedFeature:
+    """Return the feature with the categories or the range of its prepared training values."""
     if feature.kind == "categorical":
         names = (
             feature.raw.categories[code] for code in np.flatnonzero(_count_categories(feature.raw, known))
@@ -102,7 +109,7 @@ def _named_categories(feature: Feature, step: Step) -> list[Scalar]:
 
 
 def _number(feature: Feature, value: Scalar) -> float | None:
-    """None for a word that the feature can't read."""
+    """Return the encoded value, or None if the feature can't read it."""
     try:
         return feature.encode(value)
     except BadValue:
@@ -124,10 +131,8 @@ def _learn(step: Step, raw: Feature, values: FloatArray, weights: FloatArray | N
                 new_codes[codes[old]] = codes[written_label(new)]
             return _Learned(Recode(tuple(new_codes)))
         case PoolStep():
-            counts, into = (
-                _count_categories(raw, values[~np.isnan(values)]),
-                raw.vocabulary.codes[written_label(step.into)],
-            )
+            counts = _count_categories(raw, values[~np.isnan(values)])
+            into = raw.vocabulary.codes[written_label(step.into)]
             is_rare = counts < step.min_rows
             pooled = [raw.categories[code] for code in np.flatnonzero(is_rare & (counts > 0)) if code != into]
             new_codes = np.where(is_rare, into, np.arange(len(counts))).tolist()
@@ -135,6 +140,7 @@ def _learn(step: Step, raw: Feature, values: FloatArray, weights: FloatArray | N
 
 
 def _count_categories(raw: Feature, known: FloatArray) -> NDArray[np.intp]:
+    """Return the number of rows of each category. One more entry at the end is for unseen ones."""
     return np.bincount(known.astype(np.intp), minlength=len(raw.categories) + 1)
 
 
@@ -156,15 +162,15 @@ def _learn_fill(
         mean = (choices * (totals / totals.sum())).sum()  # it can't overflow
         filler = float(np.clip(mean, choices[0], choices[-1]))
     else:
-        so_far = np.cumsum(totals)
-        low = choices.item(so_far.searchsorted(so_far[-1] / 2, side="left"))
-        high = choices.item(so_far.searchsorted(so_far[-1] / 2, side="right"))
+        cumulative = np.cumsum(totals)
+        low = choices.item(cumulative.searchsorted(cumulative[-1] / 2, side="left"))
+        high = choices.item(cumulative.searchsorted(cumulative[-1] / 2, side="right"))
         filler = low if raw.kind == "date" else low / 2 + high / 2
     return _Learned(Fill(filler), raw.display(filler))
 
 
 def _sum_by_value(known: FloatArray, weights: FloatArray | None) -> tuple[FloatArray, NDArray[Any]]:
-    """Return the different values in order, and the rows or the weight that each has."""
+    """Return the sorted distinct values, and the number of rows or the weight that each has."""
     if weights is None:
         return np.unique(known, return_counts=True)
     choices, positions = np.unique(known, return_inverse=True)
@@ -172,9 +178,9 @@ def _sum_by_value(known: FloatArray, weights: FloatArray | None) -> tuple[FloatA
 
 
 def _learn_draw(choices: FloatArray, totals: NDArray[Any], salt: int) -> Draw:
-    """With many different values, or with weights that are not whole, the draw is among quantiles."""
-    if len(choices) > _MOST_CHOICES or (totals % 1).any():
-        so_far = np.cumsum(totals)
-        ranks = (np.arange(_MOST_CHOICES) + 0.5) * so_far[-1] / _MOST_CHOICES
-        choices, totals = np.unique(choices[so_far.searchsorted(ranks, side="right")], return_counts=True)
+    """Return a random fill. It draws from quantiles if there are many values or fractional weights."""
+    if len(choices) > _MAX_CHOICES or (totals % 1).any():
+        cumulative = np.cumsum(totals)
+        ranks = (np.arange(_MAX_CHOICES) + 0.5) * cumulative[-1] / _MAX_CHOICES
+        choices, totals = np.unique(choices[cumulative.searchsorted(ranks, side="right")], return_counts=True)
     return Draw(tuple(choices.tolist()), tuple(map(int, totals)), salt)

@@ -1,4 +1,7 @@
-"""Fitted steps. They work on a column of numbers, days or category codes, with NaN for missing."""
+"""Fitted preparation steps. Each works on a column of numbers, days or category codes, with NaN for missing.
+
+The fields of the operations are stored in models under their names.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -16,18 +19,19 @@ from app.tabular.preparation.steps import FittedStep
 from app.tabular.profile import ColumnProfile
 
 RowKeys = Callable[[], FloatArray]
-"""Gives a number for each row that depends on that row's values alone."""
+"""A function that returns a hash of each row in [0, 1), which depends on that row's values alone."""
 
 
 def row_keys(columns: Iterable[Column], n_rows: int) -> RowKeys:
-    """They are worked out only if a value has to be drawn, and then once."""
+    """Return a function that hashes the rows once, and only if a random fill needs it."""
     return cache(lambda: _hash_to_fractions(columns, n_rows))
 
 
-def as_missing(column: Column, blanked: Sequence[float]) -> Column:
-    if not blanked:
+def as_missing(column: Column, markers: Sequence[float]) -> Column:
+    """Return the column with the `markers` replaced by missing values."""
+    if not markers:
         return column
-    return np.where(np.isin(column, blanked), -1 if column.dtype == np.int32 else np.nan, column)
+    return np.where(np.isin(column, markers), -1 if column.dtype == np.int32 else np.nan, column)
 
 
 def _hash_to_fractions(columns: Iterable[Column], n_rows: int) -> FloatArray:
@@ -36,6 +40,8 @@ def _hash_to_fractions(columns: Iterable[Column], n_rows: int) -> FloatArray:
 
 @dataclass(frozen=True)
 class SetMissing:
+    """Replaces the values in `blanked` with missing values."""
+
     blanked: tuple[float, ...]
 
     def apply(self, values: FloatArray, keys: RowKeys) -> FloatArray:
@@ -44,6 +50,8 @@ class SetMissing:
 
 @dataclass(frozen=True)
 class Fill:
+    """Replaces missing values with a constant."""
+
     filler: float
 
     def apply(self, values: FloatArray, keys: RowKeys) -> FloatArray:
@@ -52,10 +60,12 @@ class Fill:
 
 @dataclass(frozen=True)
 class Draw:
+    """Replaces each missing value with one of the `choices`, drawn by its count and the row's hash."""
+
     choices: tuple[float, ...]
     counts: tuple[int, ...]
     salt: int
-    """Sets this draw apart from the row's others."""
+    """The salt makes this draw independent of the same row's other draws."""
 
     @cached_property
     def _table(self) -> tuple[FloatArray, FloatArray]:
@@ -73,6 +83,8 @@ class Draw:
 
 @dataclass(frozen=True)
 class Recode:
+    """Replaces each category code with `new_codes[code]`, for a `map` or `pool` step."""
+
     new_codes: tuple[int, ...]
 
     @cached_property
@@ -87,22 +99,24 @@ Operation = SetMissing | Fill | Draw | Recode
 
 
 def _look_up(table: FloatArray, codes: FloatArray) -> FloatArray:
-    """A missing value gets the last entry."""
+    """Return `table[code]` for each code. A missing value gets the last entry."""
     return table[np.fmax(codes, -1).astype(np.intp)]
 
 
 class Prepared(NamedTuple):
+    """A column's values after its preparation steps."""
+
     values: FloatArray
-    was_missing: BoolArray  # as sent, or by a step; it may have been filled since
-    is_unseen: BoolArray  # it ended as a category that no training row did
+    was_missing: BoolArray  # it was sent as missing or a step made it so, even if filled since
+    is_unseen: BoolArray  # it ended in a category that no training row ended in
 
 
 @dataclass(frozen=True, kw_only=True)
 class PreparedFeature(Feature):
-    """A feature as the trees see it: its categories and range are those after the `operations`."""
+    """A feature with preparation steps. Its categories and range are those after the `operations`."""
 
     raw: Feature
-    """Reads what is sent. Its categories include all that the steps name; the next code is any other."""
+    """The feature as callers send it. It has every category that a step names, then a code for unseen."""
     operations: tuple[Operation, ...]
     fitted: tuple[FittedStep, ...]
 
@@ -110,13 +124,14 @@ class PreparedFeature(Feature):
         return self.raw.reads_like(column)
 
     @property
-    def blanked(self) -> tuple[float, ...]:
+    def missing_markers(self) -> tuple[float, ...]:
+        """The raw values that the `missing` steps list."""
         return tuple(
             value for each in self.operations if isinstance(each, SetMissing) for value in each.blanked
         )
 
     def prepare(self, values: FloatArray, keys: RowKeys) -> Prepared:
-        """From the encoding of `raw` to this feature's own."""
+        """Apply the operations, converting values from the encoding of `raw` to this feature's own."""
         was_missing = np.isnan(values)
         for operation in self.operations:
             values = operation.apply(values, keys)
@@ -127,10 +142,11 @@ class PreparedFeature(Feature):
 
     @cached_property
     def _own_codes(self) -> FloatArray:
+        """This feature's code for each raw code, followed by NaN for unseen and for missing."""
         codes = self.vocabulary.codes
         return np.array([*(codes.get(name, math.nan) for name in self.raw.categories), math.nan, math.nan])
 
 
 def raw_feature(feature: Feature) -> Feature:
-    """The feature as callers send it, before any `prepare` steps."""
+    """Return the feature as callers send it, before any preparation steps."""
     return feature.raw if isinstance(feature, PreparedFeature) else feature

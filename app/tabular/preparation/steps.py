@@ -1,4 +1,4 @@
-"""The steps as a caller asks for them, and what fitting them found."""
+"""The API schemas of preparation steps, and of the results of fitting them."""
 
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self, get_args
@@ -8,14 +8,14 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from app.schemas import RequestBody, ResponseBody, one_of
 from app.tabular.values.labels import Scalar
 
-Kind = Literal["missing", "fill", "map", "pool"]
+StepKind = Literal["missing", "fill", "map", "pool"]
 Value = Annotated[Scalar, one_of("one word or one finite number")]
 NewName = Annotated[
     Scalar, one_of("one new name, as in {old: new}. To blank a category, use a `missing` step")
 ]
 
 
-def _listed(given: Any) -> Any:
+def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, Scalar) else given
 
 
@@ -23,9 +23,9 @@ class _Step(RequestBody):
     columns: Annotated[
         list[str],
         Field(min_length=1, max_length=20_000),
-        BeforeValidator(_listed, json_schema_input_type=str | list[str]),
+        BeforeValidator(_as_list, json_schema_input_type=str | list[str]),
     ]
-    """One feature, or a list of them. Each is fitted on its own."""
+    """The feature, or list of features, to prepare. Each is fitted on its own."""
 
 
 def _example(**fields: Any) -> ConfigDict:
@@ -33,7 +33,7 @@ def _example(**fields: Any) -> ConfigDict:
 
 
 class MissingStep(_Step):
-    """Treats some values as missing."""
+    """Treats the listed values as missing."""
 
     model_config = _example(step="missing", columns=["income", "age"], values=[-9, "refused"])
 
@@ -41,9 +41,9 @@ class MissingStep(_Step):
     values: Annotated[
         list[Value],
         Field(min_length=1, max_length=1000),
-        BeforeValidator(_listed, json_schema_input_type=Scalar | list[Scalar]),
+        BeforeValidator(_as_list, json_schema_input_type=Scalar | list[Scalar]),
     ]
-    """One or a list. They need not occur in training. A number column may be given words too."""
+    """One value or a list. They need not occur in training, and may be words for a numeric column."""
 
 
 class FillStep(_Step):
@@ -53,9 +53,9 @@ class FillStep(_Step):
 
     step: Literal["fill"]
     method: Literal["median", "mean", "mode", "random"] | None = None
-    """`random` draws one of the training values. The same row always gets the same one."""
+    """How to choose the value. `random` draws a training value, always the same one for the same row."""
     value: Value | None = None
-    """A constant, such as 0 or "Unknown"."""
+    """A constant to fill with, such as 0 or "Unknown"."""
 
     @model_validator(mode="after")
     def _has_one_filler(self) -> Self:
@@ -71,7 +71,7 @@ class MapStep(_Step):
 
     step: Literal["map"]
     map: dict[str, NewName] = Field(min_length=1, max_length=10_000)
-    """`{old: new}`."""
+    """The new name of each category, as `{old: new}`."""
 
 
 class PoolStep(_Step):
@@ -81,12 +81,13 @@ class PoolStep(_Step):
 
     step: Literal["pool"]
     min_rows: int = Field(ge=1, le=10**9, strict=True)
-    """A category with fewer training rows is rare."""
+    """A category with fewer training rows than this is rare."""
     into: Value = "Other"
+    """The name of the pooled category."""
 
 
-def _names_its_kind(step: Any) -> Any:
-    if isinstance(step, _Step) or (isinstance(step, dict) and step.get("step") in get_args(Kind)):
+def _require_kind(step: Any) -> Any:
+    if isinstance(step, _Step) or (isinstance(step, dict) and step.get("step") in get_args(StepKind)):
         return step
     raise ValueError(
         'Give an object whose `step` is "missing", "fill", "map" or "pool", '
@@ -95,11 +96,12 @@ def _names_its_kind(step: Any) -> Any:
 
 
 Step = Annotated[
-    MissingStep | FillStep | MapStep | PoolStep, Field(discriminator="step"), BeforeValidator(_names_its_kind)
+    MissingStep | FillStep | MapStep | PoolStep, Field(discriminator="step"), BeforeValidator(_require_kind)
 ]
 
 
 def by_column(steps: Iterable[Step]) -> dict[str, list[Step]]:
+    """Return the steps that apply to each column, in order."""
     grouped: dict[str, list[Step]] = {}
     for step in steps:
         for name in step.columns:
@@ -110,10 +112,10 @@ def by_column(steps: Iterable[Step]) -> dict[str, list[Step]]:
 class FittedStep(ResponseBody):
     """What one step did to one column of the training rows."""
 
-    step: Kind
+    step: StepKind
     column: str
     rows_changed: int
     value: float | str | None = None
-    """What `fill` fills with. Null for a random draw, or if no training row had a value."""
+    """The value that a `fill` step uses. Null for a random draw, or if no training row had a value."""
     pooled: list[str] | None = None
-    """The categories that `pool` found rare."""
+    """The categories that a `pool` step found rare."""

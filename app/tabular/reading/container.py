@@ -1,4 +1,4 @@
-"""Unpacking a file, and telling a workbook from other zip archives."""
+"""Unpacking of gzip and zip archives, and telling a workbook from other zip files."""
 
 import gzip
 import lzma
@@ -14,15 +14,15 @@ from app.tabular.reading.options import Context, FileFormat
 from app.tabular.reading.signatures import detect_format, not_a_table
 from app.tabular.values.labels import quoted
 
-_BLOCK = 2**20
-_ZIP = (b"PK\x03\x04", b"PK\x05\x06")
+_BLOCK_BYTES = 2**20
+_ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _DOCUMENT_PARTS = {
     "word/document.xml": "a Word document",
     "ppt/presentation.xml": "a PowerPoint presentation",
     "Index/Document.iwa": "an Apple Numbers, Pages or Keynote document",
 }
-_DAMAGE = (
+_DAMAGE_ERRORS = (
     gzip.BadGzipFile,
     EOFError,
     zlib.error,
@@ -34,6 +34,8 @@ _DAMAGE = (
 
 
 class Unpacked(NamedTuple):
+    """The bytes and the format of the table in a file."""
+
     content: memoryview
     format: FileFormat
     catalog: memoryview | None = None
@@ -48,12 +50,12 @@ def unpack(content: memoryview, context: Context) -> Unpacked:
             context.read_as.compression = "gzip"
             with gzip.open(open_bytes(content)) as packed:
                 content = map_blocks(_blocks(packed, context))
-        elif bytes(content[:4]) in _ZIP and not _is_workbook(content, context):
+        elif bytes(content[:4]) in _ZIP_SIGNATURES and not _is_workbook(content, context):
             context.read_as.compression = "zip"
             content, catalog = _unzip(content, context)
-        if bytes(content[:4]) in _ZIP and _is_workbook(content, context):
+        if bytes(content[:4]) in _ZIP_SIGNATURES and _is_workbook(content, context):
             return Unpacked(content, "workbook")
-    except _DAMAGE:
+    except _DAMAGE_ERRORS:
         raise InvalidInput(
             "The file is damaged, cut short or locked with a password. Save it again."
         ) from None
@@ -93,6 +95,6 @@ def _unzip(content: memoryview, context: Context) -> tuple[memoryview, memoryvie
 
 
 def _blocks(packed: IO[bytes] | gzip.GzipFile, context: Context) -> Iterator[bytes]:
-    while block := packed.read(_BLOCK):
+    while block := packed.read(_BLOCK_BYTES):
         context.limits.check_unpacked(packed.tell())
         yield block

@@ -10,13 +10,14 @@ import pyarrow as pa
 
 
 def map_file(file: IO[bytes]) -> memoryview:
-    """The view outlives the file, and is unmapped with its last reference."""
+    """Map a file into memory. The view outlives the file, and is unmapped with its last reference."""
     if not file.seek(0, io.SEEK_END):
         return memoryview(b"")
     return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 def map_blocks(blocks: Iterable[bytes]) -> memoryview:
+    """Write the blocks to a temporary file, and map that into memory."""
     with TemporaryFile() as file:
         file.writelines(blocks)
         return map_file(file)

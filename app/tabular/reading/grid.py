@@ -1,4 +1,4 @@
-"""A file's cells as text, before anything is known about their meaning."""
+"""The grid: a file's cells as text, before anything is known about their meaning."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -21,32 +21,38 @@ from app.tabular.values.labels import LARGEST_EXACT_INTEGER, tidy
 Record = tuple[int, Sequence[object]]
 """A row's line in the file, and its cells: text, or the typed values of a workbook or of JSON."""
 
-_ROWS_A_CHUNK = 2048
+_ROWS_PER_CHUNK = 2048
 
 
 @dataclass(frozen=True)
 class Row:
+    """One row of a grid, with its index there and its line in the file."""
+
     index: int
     line: int
     cells: list[str]
-    """Tidy, and only as many as the line had."""
+    """The tidied cells. A short line has fewer of them than the grid has columns."""
 
     def cell(self, position: int) -> str:
+        """Return the cell at `position`, or "" if the row ends before it."""
         return self.cells[position] if position < len(self.cells) else ""
 
     @cached_property
     def filled(self) -> list[str]:
+        """The cells that are not empty."""
         return [cell for cell in self.cells if cell]
 
 
 @dataclass(frozen=True, slots=True)
 class Grid:
+    """A file's cells by column. Every format's reader returns one."""
+
     columns: list[pa.ChunkedArray]
-    """Strings, with null where a row ended early. Numbers of a format with types are float64."""
+    """Each column holds strings, with null where a row ended early, or float64 from a typed format."""
     lines: NDArray[np.int64]
-    """Where each row starts in the file, counting from 1."""
+    """The line on which each row starts in the file, counting from 1."""
     names: list[str] = field(default_factory=list)
-    """Empty until the header is known."""
+    """The column names. The list is empty until the header is known."""
     categorical: frozenset[int] = frozenset()
     """The positions of columns that the file itself declares to be categories."""
 
@@ -69,6 +75,7 @@ class Grid:
         return self.rows(index, 1)[0]
 
     def without(self, indices: Sequence[int] | NDArray[np.intp]) -> "Grid":
+        """Return the grid without the rows at these indices. Use it only before the header is known."""
         if not len(indices):
             return self
         keep = np.ones(len(self), dtype=np.bool_)
@@ -85,7 +92,7 @@ def build_grid(records: Iterable[Record], context: Context) -> Grid:
     chunks: list[list[pa.Array]] = []
     lines: list[int] = []
     records = iter(records)
-    while batch := list(islice(records, _ROWS_A_CHUNK)):
+    while batch := list(islice(records, _ROWS_PER_CHUNK)):
         width = max(len(chunks), *(len(cells) for _, cells in batch))
         context.limits.check_size(len(lines) + len(batch), width)
         chunks.extend([pa.nulls(len(lines), pa.string())] for _ in range(width - len(chunks)))
@@ -95,8 +102,8 @@ def build_grid(records: Iterable[Record], context: Context) -> Grid:
     return Grid([pa.chunked_array(column, pa.string()) for column in chunks], np.array(lines, dtype=np.int64))
 
 
-def letters_of(chunk: pa.Array) -> NDArray[np.uint8]:
-    """The bytes of an array of strings, for a quick look. A slice shows those of the whole array."""
+def string_bytes(chunk: pa.Array) -> NDArray[np.uint8]:
+    """Return the data buffer of an array of strings. For a slice, it is that of the whole array."""
     return np.frombuffer(chunk.buffers()[2] or b"", np.uint8)
 
 
@@ -129,7 +136,7 @@ def _text(cell: object) -> str | None:
 
 
 def _floats_as_text(cells: Sequence[float | None], context: Context) -> pa.Array:
-    """Spelled so that each can be read in only one way: 13 for 13.0, and 1.2340 lest it pass for 1,234."""
+    """Write numbers so that each has one reading: 13 for 13.0, and 1.2340 so as not to look like 1,234."""
     numbers = pa.array(cells, pa.float64())
     is_whole = pc.and_(
         pc.equal(numbers, pc.floor(numbers)), pc.less_equal(pc.abs(numbers), float(LARGEST_EXACT_INTEGER))

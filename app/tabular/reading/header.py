@@ -1,4 +1,4 @@
-"""Finding the row of column names among a grid's first rows."""
+"""Detection of the row of column names among a grid's first rows."""
 
 import re
 from collections import Counter
@@ -15,15 +15,18 @@ _REMARK = re.compile(r"#.|//|.*:$")
 
 @dataclass(frozen=True, slots=True)
 class Header:
+    """The header rows of a grid, and where its data start."""
+
     names: Row | None
-    """None if the data start without names."""
+    """The row of column names, or None if the file has none."""
     groups: Row | None
-    """The upper row of a header of two."""
+    """The upper row of a two-row header, or None."""
     first_data: int
     """The index of the row after the header."""
 
 
 def find_header(sample: Sample) -> Header:
+    """Find the header among the sample's rows, past any titles and export details."""
     rows = sample.rows
     start = next((at for at, row in enumerate(rows) if not _is_preamble(row, sample)), 0)
     start = _after_export_details(start, sample)
@@ -36,23 +39,27 @@ def find_header(sample: Sample) -> Header:
 
 
 def _groups_above(names: Row, above: Row) -> Row | None:
+    """Return the row above the names if it is the upper row of a two-row header, or else None."""
     is_aligned = above.line == names.line - 1 and len(above.cells) == len(names.cells)
     return above if is_aligned and any(above.cells[1:]) else None
 
 
 def _is_preamble(row: Row, sample: Sample) -> bool:
-    """A title or a remark: it has too few cells to name the columns, and is no sparse row of data."""
-    filled, columns = len(row.filled), len(sample.used)
+    """Return whether the row is a title or remark: too sparse for a header, and no sparse row of data."""
+    filled, columns = len(row.filled), len(sample.used_columns)
     if _MARKUP.match(row.filled[0]) or (_REMARK.match(row.filled[0]) and filled < columns):
         return True
-    if len(row.cells) == sample.width and len(sample.values_in(row)) + sample.recurring(row) == filled:
+    if len(row.cells) == sample.width and len(sample.values_in(row)) + sample.count_recurring(row) == filled:
         return False
     is_beside_index = columns == 2 and not row.cells[0] and len(row.cells) == 2
     return 2 * filled <= columns and not is_beside_index
 
 
 def _after_export_details(start: int, sample: Sample) -> int:
-    """Details nearly as wide as the table look like its rows, until a break and a row of names follow."""
+    """Return the index of the first row past export details that are nearly as wide as the table.
+
+    Such details look like data. They show only by a break with a row of names after it.
+    """
     rows = sample.rows[start:]
     if could_be_names(rows[0], sample) and any(map(sample.values_in, rows[1:2])):
         return start
@@ -65,31 +72,33 @@ def _after_export_details(start: int, sample: Sample) -> int:
 
 
 def could_be_names(row: Row, sample: Sample) -> bool:
-    names_every_quantity = 0 < len(sample.quantities) == len(sample.words_in(row))
-    return len(row.cells) == sample.width and names_every_quantity and not sample.recurring(row)
+    """Return whether the row is full width, and has a word above each numeric or date column."""
+    names_every_quantity = 0 < len(sample.quantity_columns) == len(sample.words_in(row))
+    return len(row.cells) == sample.width and names_every_quantity and not sample.count_recurring(row)
 
 
 def _is_data(row: Row, below: list[Row], sample: Sample) -> bool:
+    """Return whether the first row of the table is data, so that the file has no header."""
     if not below or sample.words_in(row):
         return False
-    if not sample.quantities:
-        return 2 * sample.recurring(row) > len(row.filled)
+    if not sample.quantity_columns:
+        return 2 * sample.count_recurring(row) > len(row.filled)
     values = sample.values_in(row)
-    if not values or sample.recurring(row):
-        return sample.recurring(row) > 0
+    if not values or sample.count_recurring(row):
+        return sample.count_recurring(row) > 0
     if _are_dates_above_numbers(row, below[0], sample):
         return False
     return not _are_numbered_names(values) or _are_numbered_names(sample.values_in(below[0]))
 
 
 def _are_dates_above_numbers(row: Row, below: Row, sample: Sample) -> bool:
-    """As in a table with a column of balances for each month."""
-    pairs = ((row.cell(at), below.cell(at)) for at in sample.quantities)
+    """Return whether the row has dates as names, as in a table with a balance for each month."""
+    pairs = ((row.cell(at), below.cell(at)) for at in sample.quantity_columns)
     return any(is_quantity(upper) and not is_number(upper) and is_number(lower) for upper, lower in pairs)
 
 
 def _are_numbered_names(values: list[str]) -> bool:
-    """Such as 1, 2, 3 or 2023, 2024."""
+    """Return whether the values are consecutive names, such as 1, 2, 3 or 2023, 2024."""
     if not all(value.isascii() and value.isdigit() for value in values):
         return False
     numbers = [int(value) for value in values]
@@ -98,17 +107,18 @@ def _are_numbered_names(values: list[str]) -> bool:
 
 
 def _is_lower_header(upper: Row, lower: Row, sample: Sample) -> bool:
-    if sample.values_in(lower) or sample.recurring(lower) or sample.is_units(lower):
+    """Return whether `lower` names the columns better than the row above it does."""
+    if sample.values_in(lower) or sample.count_recurring(lower) or sample.is_units(lower):
         return False
-    gaps_filled = sum(1 for i in sample.used if lower.cell(i) and not upper.cell(i))
+    gaps_filled = sum(1 for i in sample.used_columns if lower.cell(i) and not upper.cell(i))
     if not sample.words_in(lower):
-        return not sample.quantities and gaps_filled > 1
+        return not sample.quantity_columns and gaps_filled > 1
     more_names = len(set(lower.filled)) - len(set(upper.filled))
     return gaps_filled > 0 or more_names > 0 or (more_names == 0 and len(sample.words_in(lower)) > 1)
 
 
 def header_names(header: Header, width: int) -> list[str]:
-    """A name or "" for each column. The upper row fills gaps, and tells repeated names apart."""
+    """Return a name or "" for each column. The upper header row fills gaps and prefixes repeated names."""
     if header.names is None:
         return [""] * width
     names = [header.names.cell(position) for position in range(width)]

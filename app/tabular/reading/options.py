@@ -1,4 +1,4 @@
-"""What the caller may say about a file, and what the reader says back."""
+"""The options and limits for reading a file, and the record of how it was read."""
 
 import codecs
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from app.tabular.values.labels import label
 from app.tabular.values.numbers import DecimalMark
 
 FileFormat = Literal["csv", "workbook", "parquet", "json", "sas7bdat", "xpt", "stata", "spss"]
-Markers = Annotated[list[str], Field(max_length=100)]
+ValueList = Annotated[list[str], Field(max_length=100)]
 
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
 _SEPARATOR = worded_pattern(
@@ -27,33 +27,33 @@ class ReadOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     encoding: str | None = None
-    """Such as "utf-8", "cp1250" or "shift_jis"."""
+    """The text encoding, such as "utf-8", "cp1250" or "shift_jis"."""
     separator: Annotated[str, Field(pattern=_SEPARATOR)] | None = None
-    """One character."""
+    """The one character that separates cells."""
     quote: Literal['"', "'", ""] | None = None
     """The mark around cells that hold a separator. An empty string reads quotes as ordinary text."""
     backslash_escapes: bool | None = None
     """Whether a quote inside a quoted cell has a backslash before it, as from Spark or MySQL."""
     sheet: str | Annotated[int, Field(ge=1)] | None = None
-    """A workbook's sheet, by name or by position from 1."""
+    """The workbook sheet to read, by name or by position from 1."""
     header_row: Annotated[int, Field(ge=0, le=10**9)] | None = None
     """The line that holds the column names, counting from 1. 0 if there is none."""
     keep_all_rows: bool = False
-    """Read rows that look like units, totals, notes or a repeated header as data."""
+    """Whether to read rows that look like units, totals, notes or a repeated header as data."""
     ragged_rows: bool = False
-    """Fill short rows with missing values, and ignore empty cells past the last column."""
+    """Whether to pad short rows with missing values, and ignore empty cells past the last column."""
     decimal: DecimalMark | None = None
     """The decimal mark. The other one then separates thousands."""
     day_first: bool | None = None
     """Whether 01/02/2024 is 1 February."""
     last_year: Annotated[int, Field(ge=1900, le=2200)] | None = None
     """The latest year that two digits can mean."""
-    missing_values: Markers = []
+    missing_values: ValueList = []
     """More values that mean "missing", in every column."""
-    keep_values: Markers = []
+    keep_values: ValueList = []
     """Words to keep as they are written: neither read as missing nor merged with another spelling."""
     types: dict[str, ColumnType] = {}
-    """Column names with their types: "numeric", "categorical", "date" or "text"."""
+    """The type to give each named column: "numeric", "categorical", "date" or "text"."""
 
     @field_validator("encoding")
     @classmethod
@@ -76,7 +76,7 @@ class ReadOptions(BaseModel):
 
 
 class ReadAs(BaseModel):
-    """What was decided about the file as a whole. Null where it does not apply."""
+    """How the file as a whole was read. A field is null where it does not apply."""
 
     format: FileFormat = "csv"
     compression: Literal["gzip", "zip"] | None = None
@@ -85,14 +85,14 @@ class ReadAs(BaseModel):
     quote: str | None = None
     backslash_escapes: bool | None = None
     sheet: str | None = None
-    header_row: int | None = Field(default=None, description="The line of the names; 0 if there is none.")
+    header_row: int | None = Field(default=None, description="The line of the header, or 0 for none.")
     decimal: DecimalMark | None = None
     day_first: bool | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """Each is a setting of the same name."""
+    """The size limits for one file. Each field is the setting of the same name."""
 
     max_unpacked_size: int
     max_columns: int
@@ -100,10 +100,12 @@ class Limits:
     max_cell_size: int
 
     def check_unpacked(self, size: int) -> None:
+        """Raise a 413 if `size` bytes are more than a file may unpack to."""
         if size > self.max_unpacked_size:
             raise past_limit(f"The file unpacks to over {self.max_unpacked_size:,} bytes", "UNPACKED_SIZE")
 
     def check_size(self, rows: int, columns: int) -> None:
+        """Raise a 413 if a table has too many columns or cells."""
         if columns > self.max_columns:
             raise past_limit(f"The table has {columns:,} columns, over {self.max_columns:,}", "COLUMNS")
         if rows * columns > self.max_cells:
@@ -111,16 +113,18 @@ class Limits:
 
 
 def past_limit(cause: str, setting: str) -> TooLarge:
+    """Return a 413 that names the setting LEAFPATH_MAX_`setting`."""
     return TooLarge(f"{cause}. Send less, or raise LEAFPATH_MAX_{setting}.")
 
 
 def refusal_at(line: int, message: str) -> InvalidInput:
+    """Return a 422 about one line of the file."""
     return InvalidInput(message, [Fault(line, None, message)])
 
 
 @dataclass(slots=True)
 class Context:
-    """What the stages of one reading share."""
+    """The state that the stages of reading one file share."""
 
     options: ReadOptions
     limits: Limits

@@ -1,4 +1,4 @@
-"""The stages of reading a file, in order: container, text, grid, shape, types."""
+"""The stages of reading a file, in order: unpack, decode, split into cells, find the layout, detect types."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -21,13 +21,15 @@ from app.tabular.reading.formats.records import read_json
 from app.tabular.reading.formats.statistical import read_statistical
 from app.tabular.reading.formats.workbook import read_workbook
 from app.tabular.reading.grid import Grid
+from app.tabular.reading.layout import extract_table, make_names_unique, require_rows
 from app.tabular.reading.options import Context, Limits, ReadAs, ReadOptions, past_limit
-from app.tabular.reading.shape import cut_table, require_rows, settle_names
 from app.tabular.values.labels import quoted
 
 
 @dataclass(frozen=True, slots=True)
 class Reading:
+    """A typed table, with its column profiles and a record of how it was read."""
+
     table: pa.Table
     columns: list[ColumnProfile]
     read_as: ReadAs
@@ -37,7 +39,7 @@ class Reading:
 def read_file(
     file: IO[bytes], options: ReadOptions, limits: Limits, on_column: Callable[[], None] = lambda: None
 ) -> Reading:
-    """The typed table in a file of any supported format, or a refusal that says what to mend.
+    """Read a file of any supported format into a typed table, or raise an error that says what to fix.
 
     `on_column` is called, in the caller's thread, each time a column has been typed.
     """
@@ -49,9 +51,10 @@ def read_file(
 def read_as_written(
     file: IO[bytes], options: ReadOptions, limits: Limits, wanted: Collection[str]
 ) -> pa.Table:
-    """The rows and names that `read_file` gives, with no type decided. Columns not `wanted` are all null.
+    """Return the rows and names that `read_file` gives, without detecting any column's type.
 
-    In the others, only blanks and the `missing_values` of the options are null.
+    Columns that are not `wanted` are all null. In the others, only empty cells and the `missing_values` of
+    the options are null.
     """
     grid = _read_grid(file, Context(options, limits))
     columns = {name: pa.nulls(len(grid)) for name in grid.names}
@@ -65,6 +68,7 @@ def read_as_written(
 
 
 def _read_grid(file: IO[bytes], context: Context) -> Grid:
+    """Return the file's rows of data under unique column names."""
     unpacked = unpack(map_file(file), context)
     content, file_format = unpacked.content, unpacked.format
     context.read_as.format = file_format
@@ -75,15 +79,16 @@ def _read_grid(file: IO[bytes], context: Context) -> Grid:
     _check_cell_lengths(grid, context.limits)
     check_western_text(grid, context)
     if file_format in ("csv", "workbook"):
-        grid = cut_table(grid, context)
+        grid = extract_table(grid, context)
     require_rows(grid)
-    return settle_names(grid, context)
+    return make_names_unique(grid, context)
 
 
 _READERS = {"csv": read_delimited, "workbook": read_workbook, "parquet": read_parquet, "json": read_json}
 
 
 def _check_cell_lengths(grid: Grid, limits: Limits) -> None:
+    """Raise a 413 if a name or a cell is longer than the limit."""
     limit = limits.max_cell_size
     if long_name := next((name for name in grid.names if len(name) > limit), None):
         raise past_limit(f"The name {quoted(long_name)} is over {limit:,} bytes long", "CELL_SIZE")

@@ -1,4 +1,4 @@
-"""Telling a file's format from its first bytes, and naming the formats that are not read."""
+"""Detection of a file's format from its first bytes, including the formats that are refused by name."""
 
 import re
 
@@ -50,12 +50,12 @@ _OTHER_TEXT = {
 }
 _JSON_ROWS = re.compile(rb'\s*((```|//|#).*\n)*((\[\s*)?\{\s*["}]|\[\s*\[)')
 _JSON_VALUES = re.compile(rb'\s*\[\s*(\]\s*$|("[^"\n]*"|[-0-9.]+|true|false|null)\s*(,|\]\s*$))')
-_HEAD = 2**16  # an ARFF file may start with pages of comments
+_HEAD_BYTES = 2**16  # an ARFF file may start with pages of comments
 
 
 def detect_format(content: memoryview) -> FileFormat:
     """Return the format of a file that is no archive. Any text that is not recognised counts as CSV."""
-    start = bytes(content[:_HEAD])
+    start = bytes(content[:_HEAD_BYTES])
     if not start:
         raise InvalidInput("The file is empty. Export the table again.")
     for signature, file_format in _BINARY_FORMATS.items():
@@ -75,4 +75,5 @@ def detect_format(content: memoryview) -> FileFormat:
 
 
 def not_a_table(what: str, remedy: str = _SAVE) -> InvalidInput:
+    """Return a 422 that names an unsupported kind of file."""
     return InvalidInput(f"This is {what}, not a table that Leafpath reads. {remedy}")

@@ -1,4 +1,4 @@
-"""How a column's values were written in a file, so that later values are read the same way."""
+"""The format of a column's values in a file, which is kept so that later values are parsed the same way."""
 
 import math
 from functools import cached_property
@@ -19,31 +19,35 @@ from app.tabular.values.numbers import OTHER_MARK, DecimalMark, is_currency, par
 
 
 class BadValue(Exception):
-    """A value that its column can't hold. The message says why; the caller adds where."""
+    """A value that its column can't hold. The message says why, and the caller adds the row and field."""
 
 
 class ColumnFormat(BaseModel):
-    """How the column's values were written. Values sent for scoring are read the same way."""
+    """How the column's values were written in the file. Values sent for scoring are read the same way."""
 
     __qualname__ = "Spelling"  # pydantic takes the name of the OpenAPI schema from this
     model_config = ConfigDict(frozen=True, title="Spelling")
 
     decimal: DecimalMark = "."
-    unit: str = Field(default="", description="The currency, percent sign or word beside the numbers.")
-    day_first: bool | None = Field(default=None, description="Null where no date depends on it.")
+    unit: str = Field(default="", description="The currency, percent sign or word beside each number.")
+    day_first: bool | None = Field(
+        default=None, description="Whether 01/02/2024 is 1 February. Null if the file does not show it."
+    )
     last_year: int = Field(default=DEFAULT_LAST_YEAR, description="The latest year that two digits can mean.")
     serial_dates: bool = Field(
-        default=False, description="Dates were written as a spreadsheet's day numbers."
+        default=False, description="Whether dates were written as a spreadsheet's serial numbers."
     )
-    months_only: bool = Field(default=False, description="The dates are months, so Mar-19 is March 2019.")
-    missing_values: tuple[str, ...] = Field(default=(), description="From the upload's option of that name.")
+    months_only: bool = Field(
+        default=False, description="Whether the dates are months, so that Mar-19 is March 2019."
+    )
+    missing_values: tuple[str, ...] = Field(default=(), description="The upload's `missing_values` option.")
     special_codes: tuple[int | float | str, ...] = Field(
         default=(), description="Numbers or ISO dates, such as 99999999, that are codes and not real values."
     )
 
     @property
     def lists_special_codes(self) -> bool:
-        """False for a stored column that was uploaded before special codes were looked for."""
+        """Whether `special_codes` is known. Datasets from before the search for them lack the field."""
         return "special_codes" in self.model_fields_set
 
     @cached_property
@@ -59,10 +63,14 @@ class ColumnFormat(BaseModel):
         return Vocabulary([label(marker) for marker in self.missing_values])
 
     def declares_missing(self, text: str) -> bool:
+        """Return whether `text` is one of the `missing_values`."""
         return bool(self.missing_values) and self._markers.find(text) is not None
 
     def read_number(self, text: str) -> float:
-        """The number in `text`; NaN if it is missing. The other decimal mark is taken where ours can't be."""
+        """Return the number in `text`, or NaN if it is missing. Raise BadValue if it can't be read.
+
+        The other decimal mark is tried only if the text is no number with the column's own.
+        """
         text = tidy(text)
         quantity = parse_number(text, self.decimal) or parse_number(text, OTHER_MARK[self.decimal])
         if quantity is None or math.isinf(quantity.value):
@@ -76,7 +84,7 @@ class ColumnFormat(BaseModel):
         return quantity.value
 
     def read_days(self, text: str) -> float:
-        """The date in `text` as days since 1970; NaN if it is missing."""
+        """Return the date in `text` as days since 1970, or NaN if it is missing. Raise BadValue otherwise."""
         text = tidy(text)
         if self.declares_missing(text):
             return math.nan
@@ -93,6 +101,7 @@ class ColumnFormat(BaseModel):
         return to_days(moment) if moment else self._missing_or_refuse(text, "Send a date such as 2024-01-31")
 
     def _missing_or_refuse(self, text: str, remedy: str) -> float:
+        """Return NaN if unreadable `text` marks a missing value, and raise BadValue if not."""
         if is_missing_quantity(text) or self.declares_missing(text):
             return math.nan
         raise BadValue(f"{quoted(text)} can't be read. {remedy}, or null for a missing value.")

@@ -1,4 +1,4 @@
-"""Reading one date as people write it, and turning dates into days and back."""
+"""Parsing of one date as people write it, and conversion between dates and days since 1970."""
 
 import re
 from datetime import datetime, timedelta
@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 EPOCH = datetime(1970, 1, 1)
 DEFAULT_LAST_YEAR = 2049
-"""A two-digit year is the latest one that is not after this."""
+"""The latest year that two digits can mean, unless a column or an option sets another."""
 
 _DAY = timedelta(days=1)
 _SERIAL_EPOCH = datetime(1899, 12, 30)
-_SERIALS = (61, 2_958_465)  # spreadsheets miscount the days before March 1900
-_LONGEST_DATE = 60
+_SERIAL_RANGE = (61, 2_958_465)  # spreadsheets miscount the days before March 1900
+_MAX_DATE_LENGTH = 60
 
 _MONTH_NAMES = (
     "january jan januar janvier janv enero ene januari gennaio janeiro",
@@ -29,7 +29,7 @@ _MONTH_NAMES = (
 )
 _MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
 
-_PIECES = {
+_FRAGMENTS = {
     "weekday": r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?",
     "day": r"(?P<day>[0-9]{1,2})",
     "nth": r"(?:st|nd|rd|th|\.)?",
@@ -43,7 +43,7 @@ _TIME = (
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<offset>[-+][0-9]{2})(?::?(?P<offset_minutes>[0-9]{2}))?)?)?"
 )
 _LAYOUTS = [
-    re.compile(layout.format(**_PIECES) + _TIME)
+    re.compile(layout.format(**_FRAGMENTS) + _TIME)
     for layout in (
         r"{yyyy}(?P<mark>[-/.]){month}(?P=mark){day}",
         r"(?P<first>[0-9][0-9]?)(?P<mark>[-/])(?P<next>[0-9][0-9]?)(?P=mark){year}",
@@ -60,7 +60,7 @@ _LAYOUTS = [
     )
 ]
 _MONTH_YEARS = [
-    re.compile(layout.format(**_PIECES))
+    re.compile(layout.format(**_FRAGMENTS))
     for layout in (r"{name}(?:[-/ ]| ?')?(?P<year>[0-9]{{1,2}})", r"(?P<year>[0-9]{{1,2}})-{name}")
 ]
 
@@ -73,11 +73,12 @@ class MonthYear(NamedTuple):
     name_first: bool
 
     def start(self, last_year: int) -> datetime:
+        """Return the first day of the month, taking the digits for a year no later than `last_year`."""
         return datetime(full_year(int(self.digits), last_year), self.month, 1)
 
 
 def parse_month_year(text: str) -> MonthYear | None:
-    """Return the parts of tidy `text`, or None. Only its column can tell whether the digits are a year."""
+    """Parse tidy text such as Mar-19, or return None. Only its column shows if the digits are a year."""
     for layout in _MONTH_YEARS:
         if (found := layout.fullmatch(text.lower())) and found["name"] in _MONTHS:
             return MonthYear(_MONTHS[found["name"]], found["year"], found.start("name") == 0)
@@ -85,15 +86,16 @@ def parse_month_year(text: str) -> MonthYear | None:
 
 
 def full_year(short: int, last_year: int) -> int:
+    """Return the latest year up to `last_year` that ends in these two digits."""
     return last_year - (last_year - short) % 100
 
 
 def date_readings(text: str, last_year: int = DEFAULT_LAST_YEAR) -> tuple[datetime | None, datetime | None]:
-    """The moment in tidy `text` if the day comes first, and if the month does. None where it can't be.
+    """Parse tidy `text` with the day first and with the month first. An impossible reading is None.
 
-    A time with an offset is given in UTC. A month alone is its first day.
+    A time with an offset is converted to UTC. A month without a day becomes its first day.
     """
-    parts = _match(text)
+    parts = _match_layout(text)
     if parts is None:
         return None, None
     year = int(parts["year"])
@@ -101,47 +103,50 @@ def date_readings(text: str, last_year: int = DEFAULT_LAST_YEAR) -> tuple[dateti
         year = full_year(year, last_year)
     if "first" in parts:
         first, second = int(parts["first"]), int(parts["next"])
-        return _moment(year, second, first, parts), _moment(year, first, second, parts)
+        return _build_datetime(year, second, first, parts), _build_datetime(year, first, second, parts)
     month = _MONTHS.get(parts["name"], 0) if "name" in parts else int(parts["month"])
-    moment = _moment(year, month, int(parts.get("day", 1)), parts)
+    moment = _build_datetime(year, month, int(parts.get("day", 1)), parts)
     return moment, moment
 
 
 def short_year(text: str) -> int | None:
     """Return the year of a date that gives it without its century, and None for any other text."""
-    if parts := _match(text):
+    if parts := _match_layout(text):
         return int(parts["year"]) if len(parts["year"]) == 2 else None
     return int(month.digits) if (month := parse_month_year(text)) else None
 
 
 def is_dotted(text: str) -> bool:
-    """Whether the date is written like 01.02.2024, which is day first wherever it is used."""
-    parts = _match(text)
+    """Return whether the date is written like 01.02.2024, a form that always has the day first."""
+    parts = _match_layout(text)
     return parts is not None and "first" in parts and parts["mark"] == "."
 
 
 def from_serial(serial: float) -> datetime | None:
-    """The moment that a spreadsheet stores as this number of days."""
-    if not _SERIALS[0] <= serial <= _SERIALS[1]:
+    """Return the datetime that a spreadsheet stores as this serial number, or None if out of range."""
+    if not _SERIAL_RANGE[0] <= serial <= _SERIAL_RANGE[1]:
         return None
     return _SERIAL_EPOCH + timedelta(seconds=round(serial * 86_400))
 
 
 def to_days(moment: datetime) -> float:
+    """Return the number of days since 1970, with the time of day as a fraction."""
     return (moment - EPOCH) / _DAY
 
 
 def iso_date(days: float) -> str:
-    """ISO text for a number of days since 1970: a date, with the time of day where it has one."""
+    """Return ISO text for a number of days since 1970."""
     return iso_text(EPOCH + timedelta(milliseconds=round(days * 86_400_000)))
 
 
 def iso_text(moment: datetime) -> str:
+    """Return the ISO date, followed by the time of day unless that is midnight."""
     return moment.isoformat().removesuffix("T00:00:00")
 
 
-def _match(text: str) -> dict[str, str] | None:
-    if len(text) <= _LONGEST_DATE:
+def _match_layout(text: str) -> dict[str, str] | None:
+    """Return the named parts of the first layout that matches the text, or None."""
+    if len(text) <= _MAX_DATE_LENGTH:
         text = text.lower()
         for layout in _LAYOUTS:
             if found := layout.fullmatch(text):
@@ -149,7 +154,7 @@ def _match(text: str) -> dict[str, str] | None:
     return None
 
 
-def _moment(year: int, month: int, day: int, parts: dict[str, str]) -> datetime | None:
+def _build_datetime(year: int, month: int, day: int, parts: dict[str, str]) -> datetime | None:
     try:
         return datetime(year, month, day) + _time_of_day(parts)
     except (ValueError, OverflowError):

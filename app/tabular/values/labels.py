@@ -1,4 +1,4 @@
-"""How words are tidied and compared: the same rules for cells, categories and class labels."""
+"""Normalisation and comparison of text. Cells, categories and class labels all follow these rules."""
 
 import re
 import unicodedata
@@ -19,23 +19,23 @@ TIDY_CHARACTERS = (
     " -~\u00a1-\u00ac\u00ae-\u02ff\u0388-\u0481\u2010-\u2027\u20a0-\u20bf"
     "\u3041-\u3096\u30a0-\u30ff\u4e00-\u9fff\uac00-\ud7a3"
 )
-"""Ranges for a pattern: the usual letters of many scripts. In text of these, `tidy` only strips spaces."""
+"""Regex ranges of the usual letters of many scripts. In text made of these, `tidy` only strips spaces."""
 
 
 def tidy(text: str) -> str:
-    """The text as a person sees it: no outer spaces, no invisible marks, accents composed."""
+    """Return the text as a person sees it: without outer spaces or invisible marks, and in Unicode NFC."""
     if text.isascii() and text.isprintable():
         return text.strip()
     return unicodedata.normalize("NFC", text.translate(_TIDY)).replace("\r\n", "\n").strip()
 
 
 def plain_number(number: float) -> float:
-    """13 for 13.0, so that whole numbers are shown as they were written."""
+    """Return a whole number as an int, so that 13.0 is shown as 13. Other numbers are unchanged."""
     return int(number) if abs(number) <= LARGEST_EXACT_INTEGER and number == int(number) else number
 
 
 def label(value: Scalar) -> str:
-    """The one spelling of a class or category: 1, 1.0 and "1.0" give "1"; True and "TRUE" give "true"."""
+    """Return the canonical text of a class or category: "1" for 1, 1.0 and "1.0", and "true" for "TRUE"."""
     return _without_trailing_zeros(written_label(value))
 
 
@@ -52,18 +52,18 @@ def _without_trailing_zeros(name: str) -> str:
 
 
 def is_fraction(name: str) -> bool:
-    """Tell whether the name is a decimal such as 1.1 or 1.10, and not a whole number such as 1.0."""
+    """Return whether the name is a decimal such as 1.1 or 1.10, and not a whole number such as 1.0."""
     return _DECIMAL.fullmatch(name) is not None and not name.rstrip("0").endswith(".")
 
 
 def zeros_matter(names: Iterable[str]) -> bool:
-    """Tell whether a name has a trailing zero that no fixed number of decimals explains: 1.10 beside 1.2."""
+    """Return whether a name has a trailing zero that no fixed precision explains, as 1.10 beside 1.2."""
     fractions = [name.partition(".")[2] for name in names if "." in name and is_fraction(name)]
     return any(each.endswith("0") for each in fractions) and len(set(map(len, fractions))) > 1
 
 
 def match_key(name: str) -> str:
-    """What is left of a label when case, spacing, letter width and a final period don't count."""
+    """Return a key that ignores a label's case, spacing, letter width and final period."""
     key = " ".join(unicodedata.normalize("NFKC", name).split())
     if len(key) > 2 and key[-1] == "." and key[-2].isalpha():
         key = key[:-1]
@@ -71,7 +71,7 @@ def match_key(name: str) -> str:
 
 
 def sort_labels(labels: Iterable[str]) -> list[str]:
-    """Numbers by value, then words by code point."""
+    """Sort labels: first the numbers by value, then the other text by code point."""
     # Python's sort would hold up every other thread, for a second on a million names.
     names = pa.array(labels, pa.large_string())
     is_number = pc.match_substring_regex(names, _NUMBER)
@@ -80,13 +80,13 @@ def sort_labels(labels: Iterable[str]) -> list[str]:
 
 
 def quoted(value: object) -> str:
-    """A user's value, short enough for a message."""
+    """Return a user's value in quotes, shortened to fit in a message."""
     text = repr(value)
     return text if len(text) <= 60 else f"{text[:59]}…"
 
 
 class Vocabulary:
-    """Known classes or categories, against which a caller's spelling is matched."""
+    """A list of known classes or categories, in which a caller's value is looked up leniently."""
 
     def __init__(self, labels: Sequence[str]) -> None:
         self.labels = labels
@@ -95,9 +95,10 @@ class Vocabulary:
         self._zeros_matter = zeros_matter(labels)
 
     def find(self, value: Scalar) -> int | None:
-        """The position of the label that `value` spells, or None.
+        """Return the index of the label that `value` matches, or None.
 
-        Among codes such as 1.10 and 1.2, text must have the same trailing zeros. A number has none to show.
+        Among codes such as 1.10 and 1.2, text must have the same trailing zeros to match. A JSON number has
+        no trailing zeros, so it matches by value.
         """
         name = written_label(value)
         code = self.codes.get(name)
@@ -107,7 +108,7 @@ class Vocabulary:
 
     @property
     def needs_exact_spelling(self) -> bool:
-        """Whether it has labels that another file, read on its own, could merge or respell."""
+        """Whether reading a second file on its own could merge or rewrite some of these labels."""
         return len(self._codes_by_key) < len(self.codes) or self._zeros_matter
 
 

@@ -1,4 +1,4 @@
-"""The words that stand for a missing value."""
+"""The words that stand for a missing value. A "quantity" here is a number or a date."""
 
 SPREADSHEET_ERRORS = frozenset(
     {
@@ -8,12 +8,12 @@ SPREADSHEET_ERRORS = frozenset(
     }
 )
 
-# Matched letter for letter, since Nan and Null are also names.
+# These are case-sensitive, since Nan and Null are also names.
 IN_ANY_COLUMN = SPREADSHEET_ERRORS | {
     *("", "?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "(null)", "\\N")
 }
 
-# Among words these are categories like any other. Matched in any case.
+# These apply to numeric and date columns, in any case. Elsewhere the extra ones are ordinary categories.
 AMONG_QUANTITIES = frozenset(
     {
         *(marker.lower() for marker in IN_ANY_COLUMN),
@@ -25,10 +25,10 @@ AMONG_QUANTITIES = frozenset(
 
 
 def is_missing_word(text: str) -> bool:
-    """Whether tidy `text` means "missing" in a column of categories or text."""
+    """Return whether tidy `text` marks a missing value in a categorical or text column."""
     return text in IN_ANY_COLUMN
 
 
 def is_missing_quantity(text: str) -> bool:
-    """Whether tidy `text` means "missing" in a column of numbers or dates."""
+    """Return whether tidy `text` marks a missing value in a numeric or date column."""
     return text.lower() in AMONG_QUANTITIES

@@ -1,4 +1,4 @@
-"""Reading one number as people write it: 1,234.5, 1.234,5, $ 12, (40), 53.9%, 72 kg."""
+"""Parsing of one number as people write it: 1,234.5, 1.234,5, $ 12, (40), 53.9%, 72 kg."""
 
 import re
 import unicodedata
@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 DecimalMark = Literal[".", ","]
 OTHER_MARK: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
 
-_LONGEST_NUMBER = 100
+_MAX_NUMBER_LENGTH = 100
 _LOOKALIKES = str.maketrans(
     {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"}
 )
@@ -33,9 +33,11 @@ _NO_GROUPING = str.maketrans("", "", ".,' ")
 
 
 class Quantity(NamedTuple):
+    """A parsed number with its unit."""
+
     value: float
     unit: str
-    """A currency, "%", a word such as "month", or nothing."""
+    """The unit is a currency, "%", a word such as "month", or empty."""
 
 
 def is_currency(unit: str) -> bool:
@@ -43,13 +45,13 @@ def is_currency(unit: str) -> bool:
 
 
 def is_number(text: str) -> bool:
-    """With either decimal mark."""
+    """Return whether tidy `text` is a number with either decimal mark."""
     return bool(parse_number(text, ".") or parse_number(text, ","))
 
 
 def parse_number(text: str, decimal: DecimalMark) -> Quantity | None:
-    """The number in tidy `text`, or None. 53.9% is 53.9. An exponent can make the value infinite."""
-    if len(text) > _LONGEST_NUMBER:
+    """Return the number in tidy `text`, or None. 53.9% is 53.9. A large exponent gives infinity."""
+    if len(text) > _MAX_NUMBER_LENGTH:
         return None
     if not text.isascii():
         text = _to_ascii_digits(text)
@@ -75,12 +77,13 @@ def _to_ascii_digits(text: str) -> str:
 
 
 def _accounting_zero(text: str) -> Quantity | None:
-    """Spreadsheets show an amount of zero as "$ -"."""
+    """Return zero for text such as "$ -", which is how spreadsheets show that amount, or else None."""
     unit = text.replace("-", "", 1).strip()
     return Quantity(0.0, unit) if "-" in text and is_currency(unit) else None
 
 
 def _sign_and_unit(before: str, after: str) -> tuple[int, str] | None:
+    """Return the sign and unit in the text around a number's digits, or None if it is anything else."""
     if not before and not after:
         return 1, ""
     if "(" in before and ")" in after:

@@ -1,4 +1,4 @@
-"""Finding special codes: values such as 99999999, -1 or 9999-12-31 that stand for "not known" or "none"."""
+"""Detection of special codes: values such as 99999999, -1 or 9999-12-31 that mean "unknown" or "none"."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -6,15 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from app.engine.arrays import BoolArray, FloatArray
 from app.tabular.values.dates import to_days
 
-# These are not taken from the engine, whose import would add numba to every reader process.
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-Counts = NDArray[np.intp]
+CountArray = NDArray[np.intp]
 
 _SAMPLE_ROWS = 4096
-_FEWEST_REPEATS = 3
+_MIN_REPEATS = 3
 _NEIGHBOURS = 5
 _ALL_NINES = np.sort(
     [
@@ -44,21 +42,24 @@ _USUAL_DAYS = np.array(
 _FAR_FUTURE = to_days(datetime(2200, 1, 1))
 
 
-class _Distinct(NamedTuple):
-    """A column's different values, in rising order."""
+class _ValueCounts(NamedTuple):
+    """A column's distinct values in ascending order, with the number of rows that have each."""
 
-    values: Floats
-    counts: Counts
-    is_suspect: Flags
-    """Whether it is written as codes usually are."""
-    is_typical: Flags
-    """Whether it is so typical of a code that it need not repeat."""
+    values: FloatArray
+    counts: CountArray
+    is_suspect: BoolArray
+    """Whether each value looks like a usual code."""
+    is_typical: BoolArray
+    """Whether each value is so typical of a code that one occurrence is enough."""
 
-    def mirrored(self) -> "_Distinct":
-        return _Distinct(-self.values[::-1], self.counts[::-1], self.is_suspect[::-1], self.is_typical[::-1])
+    def mirrored(self) -> "_ValueCounts":
+        """Return the column negated, so that the search for high codes finds the low ones."""
+        return _ValueCounts(
+            -self.values[::-1], self.counts[::-1], self.is_suspect[::-1], self.is_typical[::-1]
+        )
 
 
-def find_special_codes(numbers: Floats, are_dates: bool = False) -> list[float]:
+def find_special_codes(numbers: FloatArray, are_dates: bool = False) -> list[float]:
     """Return the sorted special codes among a column's numbers, or days since 1970. NaN is ignored.
 
     A code lies apart from the real values, and is either written as codes usually are or is both common
@@ -74,7 +75,7 @@ def find_special_codes(numbers: Floats, are_dates: bool = False) -> list[float]:
         is_suspect = _are_usual_numbers(values) & ~_are_ordinary(values, counts)
     if np.count_nonzero(~is_suspect) < 2:
         return []
-    column = _Distinct(values, counts, is_suspect, is_typical)
+    column = _ValueCounts(values, counts, is_suspect, is_typical)
     with np.errstate(over="ignore", invalid="ignore"):
         is_code = _find_high_codes(column) | _find_high_codes(column.mirrored())[::-1]
     if not are_dates:
@@ -82,31 +83,31 @@ def find_special_codes(numbers: Floats, are_dates: bool = False) -> list[float]:
     return list(values[is_code].tolist())
 
 
-def _may_hold_codes(numbers: Floats, are_dates: bool) -> bool:
-    """Tell from a long column's ends and a sample whether it is worth sorting."""
+def _may_hold_codes(numbers: FloatArray, are_dates: bool) -> bool:
+    """Return whether a long column is worth sorting, judged by its extremes and a sample."""
     ends = np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)])
     if (_are_usual_days if are_dates else _are_usual_numbers)(ends).any():
         return True
     return bool(find_special_codes(numbers[:: len(numbers) // _SAMPLE_ROWS + 1], are_dates))
 
 
-def _are_among(values: Floats, ordered: Floats) -> Flags:
+def _are_among(values: FloatArray, ordered: FloatArray) -> BoolArray:
     return np.asarray(ordered.take(ordered.searchsorted(values), mode="clip") == values)
 
 
-def _are_usual_days(days: Floats) -> Flags:
+def _are_usual_days(days: FloatArray) -> BoolArray:
     return _are_among(np.floor(days), _USUAL_DAYS) | (days >= _FAR_FUTURE)
 
 
-def _are_usual_numbers(values: Floats) -> Flags:
+def _are_usual_numbers(values: FloatArray) -> BoolArray:
     return _are_among(np.abs(values), _USUAL_NUMBERS) | _are_small_negatives(values)
 
 
-def _are_small_negatives(values: Floats) -> Flags:
+def _are_small_negatives(values: FloatArray) -> BoolArray:
     return _are_among(values, np.arange(-9.0, 0))
 
 
-def _are_ordinary(values: Floats, counts: Counts) -> Flags:
+def _are_ordinary(values: FloatArray, counts: CountArray) -> BoolArray:
     """Mark what only looks like a code: a price of 999 beside 199 and 499, or -1 on a scale from -2 to 8."""
     is_ordinary = np.zeros(len(values), np.bool_)
     others = values[~_are_usual_numbers(values)]
@@ -119,20 +120,20 @@ def _are_ordinary(values: Floats, counts: Counts) -> Flags:
     return is_ordinary
 
 
-def _continues_scale(values: Floats, counts: Counts, at: int) -> bool:
-    """Tell whether a small negative number follows on from the two above it, in its step and its count."""
+def _continues_scale(values: FloatArray, counts: CountArray, at: int) -> bool:
+    """Return whether a small negative value continues the two above it, in its step and its count."""
     if at + 2 >= len(values) or values[at:].tolist() == [-1, 0, 1]:
         return True
     value, above, next_above = values[at : at + 3].tolist()
     if at == 0 and above == 0 and counts.argmax() == 1 and values[-1] >= 5 * -value:
         return False  # a count or an amount that starts at zero
-    if counts[at] <= _FEWEST_REPEATS:
+    if counts[at] <= _MIN_REPEATS:
         return bool(next_above - value <= 15 and above % 1 == next_above % 1 == 0)
     is_in_step = above - value in (1, next_above - above) and next_above % 1 == 0
-    return bool(is_in_step and counts[at] <= 2 * counts[at + 1 : at + 3].max() + _FEWEST_REPEATS)
+    return bool(is_in_step and counts[at] <= 2 * counts[at + 1 : at + 3].max() + _MIN_REPEATS)
 
 
-def _find_high_codes(column: _Distinct) -> Flags:
+def _find_high_codes(column: _ValueCounts) -> BoolArray:
     """Mark the codes above the real values."""
     values, counts, is_suspect, is_typical = column
     real = np.flatnonzero(~is_suspect)
@@ -144,15 +145,15 @@ def _find_high_codes(column: _Distinct) -> Flags:
     for at in range(first + 1, len(values)):
         below = values[max(at - 1 - _NEIGHBOURS, real[0]) : at]
         gap, span, spacing = values[at] - below[-1], below[-1] - lowest, np.diff(below).mean()
-        is_likely = is_typical[at] or counts[at:].sum() >= _FEWEST_REPEATS
+        is_likely = is_typical[at] or counts[at:].sum() >= _MIN_REPEATS
         if gap >= (min(span, max(10 * spacing, span / 10)) if is_likely else 5 * span):
             is_code[at:] = True
             break
     return is_code
 
 
-def _find_spikes(column: _Distinct) -> Flags:
-    """Mark the high suspects that have far more rows than the whole tail around them, as no cap would."""
+def _find_spikes(column: _ValueCounts) -> BoolArray:
+    """Mark the high suspects that have far more rows than the tail around them, which a cap would not."""
     values, counts, is_suspect, _ = column
     real_so_far = np.cumsum(counts * ~is_suspect)
     median = values[real_so_far.searchsorted(real_so_far[-1] / 2)]
@@ -163,7 +164,7 @@ def _find_spikes(column: _Distinct) -> Flags:
     return is_spike
 
 
-def _find_negative_codes(column: _Distinct) -> Flags:
+def _find_negative_codes(column: _ValueCounts) -> BoolArray:
     """Mark the negative suspects of a column whose real values are never, or hardly ever, negative."""
     is_negative = column.values < 0
     real_rows = column.counts[is_negative & ~column.is_suspect].sum()

@@ -1,4 +1,4 @@
-"""One column's cells, reduced to their distinct values, and what reading them gives."""
+"""One column's cells, reduced to their distinct texts, and the typed column that reading them gives."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -20,31 +20,33 @@ from app.tabular.values.missing import AMONG_QUANTITIES, SPREADSHEET_ERRORS
 Mask = NDArray[np.bool_]
 Question = Literal["decimal", "day_first"]
 
-_PIECE = 10_000
+_TEXTS_PER_BATCH = 10_000
 FEW_VALUES = 20
-"""A column with no more different values than this may well hold codes."""
+"""A column with at most this many distinct values may well hold codes."""
 
 
 @dataclass(slots=True)
-class Typed:
-    """A column as it was read."""
+class TypedColumn:
+    """A column's parsed values, with what parsing them showed."""
 
     values: pa.Array
-    spelling: dict[str, object] = field(default_factory=dict)
+    column_format: dict[str, object] = field(default_factory=dict)
     """The fields of `ColumnFormat` that the column's own cells showed."""
     open_question: Question | None = None
-    """What the values depend on, but do not show."""
+    """The option that some values depend on, if no cell of the column shows its answer."""
     missing_markers: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Cells:
+    """One column of a grid. Its masks have an entry for each of the distinct `texts`, not for each row."""
+
     name: str
     raw: pa.ChunkedArray
     lines: NDArray[np.int64]
     options: ReadOptions
-    wanted: ColumnType | None
-    """The type that the caller or the file asked for."""
+    requested_type: ColumnType | None
+    """The type that the caller or the file asked for, or None if it is to be detected."""
     notices: list[Notice] = field(default_factory=list)
 
     @cached_property
@@ -63,7 +65,7 @@ class Cells:
 
     @cached_property
     def texts(self) -> pa.Array:
-        """The distinct cells in order of first appearance, tidied, so that some may now be equal."""
+        """The distinct cells in order of first appearance. They are tidied, so some may now be equal."""
         texts = pc.ascii_trim_whitespace(self._encoded.dictionary)
         unusual = pc.invert(pc.ascii_is_printable(texts))
         if pc.any(unusual).as_py():
@@ -73,49 +75,52 @@ class Cells:
 
     @cached_property
     def codes(self) -> NDArray[np.int32]:
-        """Each row's position in `texts`."""
+        """Each row's index in `texts`."""
         return np.asarray(self._encoded.indices)
 
     @cached_property
     def counts(self) -> NDArray[np.intp]:
+        """The number of rows that have each text."""
         return np.bincount(self.codes)
 
     @cached_property
     def declared_missing(self) -> Mask:
+        """A mask of the texts that the `missing_values` option lists."""
         if not self.options.missing_values:
             return np.zeros(len(self.texts), dtype=np.bool_)
-        spelling = ColumnFormat(missing_values=tuple(self.options.missing_values))
-        return np.array([spelling.declares_missing(text) for text in self.texts.to_pylist()])
+        declared = ColumnFormat(missing_values=tuple(self.options.missing_values))
+        return np.array([declared.declares_missing(text) for text in self.texts.to_pylist()])
 
     @cached_property
     def present(self) -> Mask:
-        """Which texts are values, if this is a column of numbers or dates."""
-        markers = among(pc.utf8_lower(self.texts), AMONG_QUANTITIES) & ~among(
-            self.texts, self.options.keep_values
-        )
-        return ~(markers | self.declared_missing)
+        """A mask of the texts that are not missing values, if this is a numeric or date column."""
+        is_marker = is_in(pc.utf8_lower(self.texts), AMONG_QUANTITIES)
+        is_kept = is_in(self.texts, self.options.keep_values)
+        return ~((is_marker & ~is_kept) | self.declared_missing)
 
     def as_written(self) -> pa.DictionaryArray:
-        missing = self.declared_missing | among(self.texts, [""])
+        """Return the column as text, with null only for empty cells and declared missing values."""
+        missing = self.declared_missing | is_in(self.texts, [""])
         return pa.DictionaryArray.from_arrays(pa.array(self.codes, mask=missing[self.codes]), self.texts)
 
-    def only(self, rows: pa.Array) -> "Cells":
-        """The cells where `rows` is true. Their notices are this column's."""
+    def filter_rows(self, rows: pa.Array) -> "Cells":
+        """Return the cells of the rows where `rows` is true. They share this column's list of notices."""
         return replace(self, raw=self.raw.filter(rows), lines=self.lines[np.asarray(rows)])
 
     def sample(self, size: int = 100) -> list[str]:
-        """Present texts from all over the column: `size` by row, and as many by distinct value."""
-        codes = spread(self.codes, 100 * size)
-        by_row = spread(codes[self.present[codes]], size)
-        by_value = spread(np.flatnonzero(self.present), size)
+        """Return present texts from all over the column: up to `size` by row, and as many by value."""
+        codes = evenly_spaced(self.codes, 100 * size)
+        by_row = evenly_spaced(codes[self.present[codes]], size)
+        by_value = evenly_spaced(np.flatnonzero(self.present), size)
         return list(self.texts.take(np.concatenate([by_row, by_value])).to_pylist())
 
     def first(self, mask: Mask) -> tuple[int, str]:
-        """The line and the text of the first cell whose text is in `mask`."""
+        """Return the line and the text of the first cell whose text is in `mask`."""
         row = int(mask[self.codes].argmax())
         return int(self.lines[row]), self.texts[self.codes[row]].as_py()
 
     def example(self, mask: Mask) -> str:
+        """Describe the first cell whose text is in `mask`, for a message."""
         line, text = self.first(mask)
         return f"{quoted(text)} on line {line}"
 
@@ -123,7 +128,7 @@ class Cells:
         self.notices.append(Notice(code, self.name, message))
 
     def refusal(self, mask: Mask, problem: str, remedy: str) -> InvalidInput:
-        """An error that names the first cell in `mask`, and lists the next few."""
+        """Return a 422 that names the first cell in `mask`, and lists the next few."""
         rows = np.flatnonzero(mask[self.codes])
         texts = self.texts.take(self.codes[rows[:10]]).to_pylist()
         faults = [
@@ -135,10 +140,10 @@ class Cells:
         return InvalidInput(f"{where}: {faults[0].message}{others} {remedy}", faults)
 
     def report_missing(self, missing: Mask) -> list[str]:
-        """The words that were read as missing. They get a notice, unless the caller named them."""
-        words = missing & ~among(self.texts, [""])
+        """Return the words that were read as missing, and add a notice unless the caller listed them."""
+        words = missing & ~is_in(self.texts, [""])
         guessed = words & ~self.declared_missing
-        errors = guessed & among(self.texts, SPREADSHEET_ERRORS)
+        errors = guessed & is_in(self.texts, SPREADSHEET_ERRORS)
         for code, mask in ("spreadsheet_errors", errors), ("missing_values", guessed & ~errors):
             if mask.any():
                 spellings = ", ".join(map(quoted, self.texts.filter(mask).unique().to_pylist()[:5]))
@@ -149,10 +154,11 @@ class Cells:
                 )
         return list(self.texts.filter(words).unique().to_pylist()[:100])
 
-    def accepts_misfits(self, misfits: Mask, kind: Literal["number", "date"]) -> bool:
-        """Decide about values that are not of the column's `kind`: True if there are none.
+    def check_misfits(self, misfits: Mask, kind: Literal["number", "date"]) -> bool:
+        """Return True if there are no `misfits`, which are texts that can't be parsed as `kind`.
 
-        False if the column is better read as words. Stray cells among quantities are refused.
+        Return False if there are so many that the column is better read as categories or text. Raise a 422 if
+        they are a few stray cells, or if the type was requested.
         """
         if not misfits.any():
             return True
@@ -164,10 +170,9 @@ class Cells:
             are_stray = share >= 0.8 or 2 * bad_values < min(good_values, 7)
         else:  # few, repeated values: a word that also repeats is one more code, as in 0, 1, 2, 3+
             are_stray = share >= 0.8 and (share >= 0.99 or bad_rows == bad_values)
-        if self.wanted or (
-            are_stray and not among(self.texts.filter(misfits), self.options.keep_values).all()
-        ):
-            if self.wanted and share < 0.5:
+        are_kept = is_in(self.texts.filter(misfits), self.options.keep_values).all()
+        if self.requested_type or (are_stray and not are_kept):
+            if self.requested_type and share < 0.5:
                 example = "2024-01-31" if kind == "date" else "1234.5"
                 remedy = f"Write the values like {example}, or take the column out of `types`."
                 raise self.refusal(misfits, f"can't be read as a {kind}", remedy)
@@ -181,23 +186,27 @@ class Cells:
         return False
 
     def misfit_refusal(self, misfits: Mask, problem: str) -> InvalidInput:
+        """Return a 422 for stray cells in a numeric or date column."""
         remedy = 'Mend the cell, list it in `missing_values`, or make the column "categorical" in `types`.'
         if misfits[self.codes[0]]:
             remedy += " If the line is a header, set `header_row`."
         return self.refusal(misfits, problem, remedy)
 
 
-def among(texts: pa.Array, words: frozenset[str] | list[str]) -> Mask:
+def is_in(texts: pa.Array, words: frozenset[str] | list[str]) -> Mask:
+    """Return a mask of the texts that are one of the `words`."""
     return np.asarray(pc.is_in(texts, pa.array(list(words), texts.type)))
 
 
 def map_texts(change: Callable[[str], str], texts: pa.Array) -> pa.Array:
-    """A piece at a time, since turning a long array into a list holds up every other thread."""
-    pieces = (texts.slice(start, _PIECE).to_pylist() for start in range(0, len(texts), _PIECE))
-    changed = [pa.array(list(map(change, piece)), texts.type) for piece in pieces]
+    """Apply `change` to each text, in batches, since converting a long array blocks other threads."""
+    batches = (
+        texts.slice(start, _TEXTS_PER_BATCH).to_pylist() for start in range(0, len(texts), _TEXTS_PER_BATCH)
+    )
+    changed = [pa.array(list(map(change, batch)), texts.type) for batch in batches]
     return as_array(pa.chunked_array(changed, texts.type))
 
 
-def spread(positions: NDArray[np.integer], size: int) -> NDArray[np.integer]:
-    """At most `size` of the positions, evenly spaced."""
+def evenly_spaced(positions: NDArray[np.integer], size: int) -> NDArray[np.integer]:
+    """Return at most `size` of the positions, evenly spaced."""
     return positions[:: max(1, -(-len(positions) // size))]

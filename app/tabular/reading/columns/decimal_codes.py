@@ -1,4 +1,4 @@
-"""Telling codes such as 1.1 and 1.10, which only look like numbers, from decimals with uneven zeros."""
+"""Detection of codes such as 1.1 and 1.10, which only look like decimals with uneven trailing zeros."""
 
 import re
 from collections import Counter
@@ -9,25 +9,14 @@ from app.tabular.profile import ColumnProfile
 from app.tabular.reading.columns.cells import Cells
 from app.tabular.values.labels import is_fraction, label, zeros_matter
 
-_MOST_UNNAMED_CODES = 100
-_ROWS_A_CODE = 3
+_MAX_UNNAMED_CODES = 100
+_MIN_ROWS_PER_CODE = 3
 _CODE = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _CODE_WORDS = frozenset(
     {
-        *(
-            "branch",
-            "category",
-            "cd",
-            "chapter",
-            "class",
-            "clause",
-            "code",
-            "diagnosis",
-            "grade",
-            "icd",
-            "id",
-        ),
+        *("branch", "category", "cd", "chapter", "class", "clause", "code", "diagnosis", "grade"),
+        *("icd", "id"),
         *("plan", "product", "reason", "release", "section", "segment", "sku", "tariff", "type", "version"),
     }
 )
@@ -46,11 +35,11 @@ def find_decimal_code(cells: Cells, profile: ColumnProfile) -> str | None:
     A program that writes numbers pads them all or none, so 1.10 beside 1.1 needs a reason. It is a code
     unless the column's name, or values such as 4.00, point to amounts from two sources.
     """
-    if cells.wanted or pa.types.is_floating(cells.raw.type):
+    if cells.requested_type or pa.types.is_floating(cells.raw.type):
         return None
     words = {word.lower() for word in _WORD.findall(cells.name)}
     is_named_code = bool(words & _CODE_WORDS) and not words & _AMOUNT_WORDS
-    if profile.distinct > _MOST_UNNAMED_CODES and not is_named_code:
+    if profile.distinct > _MAX_UNNAMED_CODES and not is_named_code:
         return None
     texts = cells.texts.filter(cells.present).unique().to_pylist()
     if not all(map(_CODE.fullmatch, texts)):
@@ -65,12 +54,12 @@ def find_decimal_code(cells: Cells, profile: ColumnProfile) -> str | None:
         return None
     if is_named_code:
         return str(next(filter(is_fraction, padded)))
-    repeats = cells.counts[cells.present].sum() >= _ROWS_A_CODE * len(texts)
+    repeats = cells.counts[cells.present].sum() >= _MIN_ROWS_PER_CODE * len(texts)
     return twins[0] if twins and repeats and not _seem_two_formats(texts, twins) else None
 
 
 def _seem_two_formats(texts: list[str], twins: list[str]) -> bool:
-    """Tell whether whole numbers are padded too, or nearly every short decimal also comes padded."""
+    """Return whether whole numbers are padded too, or nearly every short decimal also comes padded."""
     if any(text.endswith(".00") for text in texts) or not all(map(is_fraction, twins)):
         return True
     longest = max(len(text.partition(".")[2]) for text in twins)

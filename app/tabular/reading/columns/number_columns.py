@@ -1,7 +1,7 @@
-"""Reading a column of numbers.
+"""Parsing of a column of numbers.
 
-The rule for one number runs on the column's *shapes*: its cells with their digits masked, so that
-$36,669.62 and $45,163.40 are both $11,111.11. A million amounts have a few dozen shapes.
+`parse_number` runs on the column's *shapes*, which are its cells with their digits masked: $36,669.62 and
+$45,163.40 are both $11,111.11. A million amounts have only a few dozen shapes.
 """
 
 import re
@@ -13,27 +13,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from app.tabular.reading.columns.cells import FEW_VALUES, Cells, Mask, Typed, among
+from app.tabular.reading.columns.cells import FEW_VALUES, Cells, Mask, TypedColumn, is_in
 from app.tabular.table import as_array
 from app.tabular.values.column_format import ColumnFormat
 from app.tabular.values.labels import quoted
 from app.tabular.values.missing import is_missing_quantity
 from app.tabular.values.numbers import OTHER_MARK, DecimalMark, Quantity, is_currency, parse_number
 
-MOST_EXACT_DIGITS = 15
+MAX_EXACT_DIGITS = 15
 _SAMPLE_ROWS = 50
 _BARE_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?")
 _INFINITY = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 
 
-def read_plain_numbers(cells: Cells) -> Typed | None:
-    """The fast way, for bare numbers and missing values that need no decision. None for any other column."""
+def read_bare_numbers(cells: Cells) -> TypedColumn | None:
+    """Parse a column of bare numbers and missing values with one cast. Return None for any other."""
     sample = {cells.raw[row].as_py() for row in range(0, len(cells.raw), len(cells.raw) // _SAMPLE_ROWS + 1)}
     markers = {text for text in sample if is_missing_quantity(text)} - {""}
     sample -= {"", *markers}
     if not sample or not all(map(_BARE_NUMBER.fullmatch, sample)) or (markers and cells.options.keep_values):
         return None
-    marks = [mark for mark in OTHER_MARK if any(_only_with(text, mark) for text in sample if mark in text)]
+    marks = [
+        mark for mark in OTHER_MARK if any(_parses_only_with(text, mark) for text in sample if mark in text)
+    ]
     if len(marks) > 1 or (marks and cells.options.decimal not in (None, marks[0])):
         return None
     try:
@@ -44,29 +46,30 @@ def read_plain_numbers(cells: Cells) -> Typed | None:
     if numbers is None:
         return None
     numbers = _without_declared(numbers, cells, marks[0] if marks else ".")
-    typed = Typed(numbers, {"decimal": marks[0]} if marks else {})
+    typed = TypedColumn(numbers, {"decimal": marks[0]} if marks else {})
     if markers:
-        missing = cells.only(texts.is_null())
+        missing = cells.filter_rows(texts.is_null())
         typed.missing_markers = missing.report_missing(~missing.present)
     return typed
 
 
 def _with_nulls(texts: pa.Array, markers: set[str]) -> pa.Array:
-    """Null for blanks and markers. Only the flags are new: the letters are not copied."""
+    """Return the texts with null for empty cells and `markers`, without copying their bytes."""
     is_value = np.zeros(texts.offset + len(texts), dtype=np.bool_)
     is_value[texts.offset :] = (
-        ~among(texts, ["", *markers]) if markers else np.asarray(pc.binary_length(texts))
+        ~is_in(texts, ["", *markers]) if markers else np.asarray(pc.binary_length(texts))
     )
     flags = pa.py_buffer(np.packbits(is_value, bitorder="little"))
     return pa.Array.from_buffers(texts.type, len(texts), [flags, *texts.buffers()[1:]], offset=texts.offset)
 
 
 def _cast_whole(texts: pa.Array) -> pa.Array | None:
+    """Cast whole numbers to float64, or return None if that would lose a leading zero or a digit."""
     lengths = pc.binary_length(texts)
     is_padded = pc.any(
         pc.and_(pc.starts_with(texts, "0"), pc.greater(lengths, pa.scalar(1, lengths.type)))
     ).as_py()
-    if is_padded or pc.max(lengths).as_py() > MOST_EXACT_DIGITS:
+    if is_padded or pc.max(lengths).as_py() > MAX_EXACT_DIGITS:
         return None
     return texts.cast(pa.int64()).cast(pa.float64())
 
@@ -77,51 +80,57 @@ def _cast_fractions(texts: pa.Array, decimal: DecimalMark) -> pa.Array | None:
 
 
 def _swap_marks(texts: pa.Array) -> pa.Array:
-    nulls, offsets, letters = texts.buffers()
-    codes = np.frombuffer(letters or b"", np.uint8)
+    """Return the texts with points and commas exchanged."""
+    nulls, offsets, data = texts.buffers()
+    codes = np.frombuffer(data or b"", np.uint8)
     is_mark = (codes == ord(".")) | (codes == ord(","))
     swapped = pa.py_buffer(codes ^ is_mark * np.uint8(ord(".") ^ ord(",")))
     return pa.Array.from_buffers(texts.type, len(texts), [nulls, offsets, swapped], offset=texts.offset)
 
 
-def read_floats(cells: Cells) -> Typed:
-    """A column that the file stores as numbers."""
+def read_floats(cells: Cells) -> TypedColumn:
+    """Read a column that the file stores as numbers. NaN is missing, and an infinity is a 422."""
     numbers = as_array(cells.raw)
     if not pc.all(is_finite := pc.is_finite(numbers)).as_py():
         has_infinity = pc.any(pc.is_inf(numbers)).as_py()
-        if has_infinity and (infinite := among(cells.texts, _INFINITY) & cells.present).any():
-            raise _infinite(cells, infinite)
+        if has_infinity and (infinite := is_in(cells.texts, _INFINITY) & cells.present).any():
+            raise _infinity_refusal(cells, infinite)
         numbers = pc.if_else(is_finite, numbers, None)
-    return Typed(_without_declared(numbers, cells, "."))
+    return TypedColumn(_without_declared(numbers, cells, "."))
 
 
-def read_numbers(cells: Cells, assumed: DecimalMark) -> Typed | None:
-    """None if the column is better read as words. `assumed` serves where no cell shows the decimal mark."""
+def read_numbers(cells: Cells, assumed: DecimalMark) -> TypedColumn | None:
+    """Parse the cells as numbers, or return None if they are better read as categories or text.
+
+    `assumed` is the decimal mark if neither an option nor a cell shows it.
+    """
     shapes = _Shapes.of(cells)
     shown = cells.options.decimal or shapes.shown_decimal()
     decimal = shown or assumed
     readings = [parse_number(shape, decimal) for shape in shapes.texts]
     unit = shapes.commonest_unit(readings)
-    if not cells.wanted and (_are_codes(cells, shapes, readings) or _are_named_steps(cells, unit)):
+    if not cells.requested_type and (
+        _are_codes(cells, shapes, readings) or _are_categories_with_unit(cells, unit)
+    ):
         return None
     values = shapes.values(cells, readings, decimal)
     declared = np.isin(values, list(_declared_numbers(cells, decimal)))
     if not _check_misfits(cells, shapes, readings, unit, np.where(declared, 0, values), declared):
         return None
     if unit:
-        example = cells.example(shapes.where([bool(r and r.unit) for r in readings]))
+        example = cells.example(shapes.where([bool(reading and reading.unit) for reading in readings]))
         cells.notice("unit", f"Read as numbers without their {quoted(unit)}, as in {example}.")
     numbers = pa.array(values, mask=~cells.present | declared).take(cells.codes)
-    typed = Typed(numbers, {"unit": unit}, missing_markers=cells.report_missing(~cells.present))
+    typed = TypedColumn(numbers, {"unit": unit}, missing_markers=cells.report_missing(~cells.present))
     if shown:
-        typed.spelling["decimal"] = shown
+        typed.column_format["decimal"] = shown
     elif any(map(_is_ambiguous, shapes.texts)):
         typed.open_question = "decimal"
     return typed
 
 
 def find_ambiguous(cells: Cells) -> Mask:
-    """The texts such as 1,234."""
+    """Return a mask of the texts such as 1,234, which can be read in two ways."""
     shapes = _Shapes.of(cells)
     return shapes.where(list(map(_is_ambiguous, shapes.texts)))
 
@@ -132,7 +141,7 @@ def _is_ambiguous(text: str) -> bool:
 
 
 def seem_whole_amounts(cells: Cells) -> bool:
-    """Whether 1.237 stands beside hundreds such as 947, or has a currency: then its mark groups thousands."""
+    """Return whether a mark as in 1.237 groups thousands, as a currency or a value like 947 suggests."""
     readings = ((text, parse_number(text, ".")) for text in cells.sample())
     return any(
         is_currency(reading.unit) or (abs(reading.value) >= 100 and not _is_ambiguous(text))
@@ -141,41 +150,46 @@ def seem_whole_amounts(cells: Cells) -> bool:
     )
 
 
-def _only_with(text: str, decimal: DecimalMark) -> bool:
+def _parses_only_with(text: str, decimal: DecimalMark) -> bool:
     return parse_number(text, decimal) is not None and parse_number(text, OTHER_MARK[decimal]) is None
 
 
 @dataclass(frozen=True, slots=True)
 class _Shapes:
+    """The distinct shapes of a column's texts."""
+
     texts: list[str]
     codes: NDArray[np.int32]
-    """The shape of each of the column's texts. A missing one has the shape ""."""
+    """The index of the shape of each of the column's texts. A missing value has the shape ""."""
     rows: NDArray[np.intp]
-    """How many rows have each shape."""
+    """The number of rows that have each shape."""
 
     @classmethod
     def of(cls, cells: Cells) -> "_Shapes":
-        offsets, letters = _buffers(cells.texts)
-        is_digit = (letters >= ord("0")) & (letters <= ord("9"))
+        offsets, data = _buffers(cells.texts)
+        is_digit = (data >= ord("0")) & (data <= ord("9"))
         follows_digit = np.append(False, is_digit)
         follows_digit[offsets] = False
-        is_leading_zero = (letters == ord("0")) & ~follows_digit[:-1]
-        masked = _strings(offsets, np.where(is_digit & ~is_leading_zero, np.uint8(ord("1")), letters))
+        is_leading_zero = (data == ord("0")) & ~follows_digit[:-1]
+        masked = _strings(offsets, np.where(is_digit & ~is_leading_zero, np.uint8(ord("1")), data))
         encoded = pc.if_else(cells.present, masked, pa.scalar("", masked.type)).dictionary_encode()
         codes = np.asarray(encoded.indices)
         return cls(encoded.dictionary.to_pylist(), codes, np.bincount(codes[cells.codes]))
 
     def where(self, by_shape: list[bool]) -> Mask:
+        """Expand a flag for each shape into a mask of the column's texts."""
         return np.array(by_shape, dtype=np.bool_)[self.codes]
 
     def shown_decimal(self) -> DecimalMark | None:
+        """Return the decimal mark of most of the unambiguous rows, or None if there are none."""
         votes = {
-            mark: self.rows[[_only_with(text, mark) for text in self.texts]].sum() for mark in OTHER_MARK
+            mark: self.rows[[_parses_only_with(text, mark) for text in self.texts]].sum()
+            for mark in OTHER_MARK
         }
         return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
     def commonest_unit(self, readings: list[Quantity | None]) -> str:
-        """A currency counts even if most cells go without it."""
+        """Return the most frequent unit. A currency counts even if most cells go without it."""
         votes = Counter[str]()
         for reading, rows in zip(readings, self.rows, strict=True):
             if reading and reading.value:
@@ -186,12 +200,11 @@ class _Shapes:
     def values(
         self, cells: Cells, readings: list[Quantity | None], decimal: DecimalMark
     ) -> NDArray[np.float64]:
-        """The number in each text, or NaN. Most need only their digits, their decimal mark and a sign."""
+        """Return the number in each text, or NaN. Most need only their digits, decimal mark and sign."""
         is_number = self.where([reading is not None for reading in readings])
         is_simple = is_number & self.where([_is_simple(text, decimal) for text in self.texts])
-        signs = np.array([np.copysign(1, reading.value) if reading else 1 for reading in readings])[
-            self.codes
-        ]
+        shape_signs = np.array([np.copysign(1, reading.value) if reading else 1 for reading in readings])
+        signs = shape_signs[self.codes]
         values = np.full(len(self.codes), np.nan)
         values[is_simple] = _digits_as_numbers(cells.texts.filter(is_simple), decimal) * signs[is_simple]
         others = (
@@ -202,36 +215,38 @@ class _Shapes:
 
 
 def _is_simple(shape: str, decimal: DecimalMark) -> bool:
-    """ASCII digits, no exponent, and no point that belongs to the unit."""
+    """Return whether the shape has ASCII digits, no exponent, and no point that belongs to its unit."""
     pattern = rf"[^\d.,]*[01][01{OTHER_MARK[decimal]}' ]*(?:[{decimal}][01]+)?[^\d.,]*"
     return re.fullmatch(pattern, shape) is not None and "\N{FULLWIDTH FULL STOP}" not in shape
 
 
 def _digits_as_numbers(texts: pa.Array, decimal: DecimalMark) -> NDArray[np.float64]:
+    """Parse each text from its digits and its decimal mark alone."""
     if not len(texts):
         return np.empty(0)
-    offsets, letters = _buffers(texts)
-    is_mark = letters == ord(decimal)
-    keep = is_mark | ((letters >= ord("0")) & (letters <= ord("9")))
+    offsets, data = _buffers(texts)
+    is_mark = data == ord(decimal)
+    keep = is_mark | ((data >= ord("0")) & (data <= ord("9")))
     kept_offsets = np.append(0, np.add.reduceat(keep, offsets[:-1], dtype=np.int64).cumsum())
-    bare = _strings(kept_offsets, np.where(is_mark, np.uint8(ord(".")), letters)[keep])
+    bare = _strings(kept_offsets, np.where(is_mark, np.uint8(ord(".")), data)[keep])
     return np.asarray(bare.cast(pa.float64()))
 
 
 def _buffers(texts: pa.LargeStringArray) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
-    """Where each string starts, and the bytes of them all."""
-    _, offset_buffer, letter_buffer = texts.buffers()
+    """Return the offset of each string, and the bytes of them all."""
+    _, offset_buffer, data_buffer = texts.buffers()
     offsets = np.frombuffer(offset_buffer, dtype=np.int64)[texts.offset : texts.offset + len(texts) + 1]
-    return offsets - offsets[0], np.frombuffer(letter_buffer, dtype=np.uint8)[offsets[0] : offsets[-1]]
+    return offsets - offsets[0], np.frombuffer(data_buffer, dtype=np.uint8)[offsets[0] : offsets[-1]]
 
 
-def _strings(offsets: NDArray[np.int64], letters: NDArray[np.uint8]) -> pa.LargeStringArray:
-    return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(letters))
+def _strings(offsets: NDArray[np.int64], data: NDArray[np.uint8]) -> pa.LargeStringArray:
+    return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data))
 
 
 def _are_codes(cells: Cells, shapes: _Shapes, readings: list[Quantity | None]) -> bool:
-    """Whole numbers that would lose a leading zero or their last digits."""
-    if not all(text.isdigit() or _is_long(text) for text, r in zip(shapes.texts, readings, strict=True) if r):
+    """Return whether the cells are whole numbers that would lose a leading zero or their last digits."""
+    numeric_shapes = (text for text, reading in zip(shapes.texts, readings, strict=True) if reading)
+    if not all(text.isdigit() or _is_long(text) for text in numeric_shapes):
         return False
     padded = shapes.where([text.isdigit() and len(text) > 1 and text[0] == "0" for text in shapes.texts])
     long = shapes.where([_is_long(text) for text in shapes.texts])
@@ -246,20 +261,20 @@ def _are_codes(cells: Cells, shapes: _Shapes, readings: list[Quantity | None]) -
 
 
 def _is_long(shape: str) -> bool:
-    return shape.removeprefix("-").isdigit() and len(shape.removeprefix("-")) > MOST_EXACT_DIGITS
+    return shape.removeprefix("-").isdigit() and len(shape.removeprefix("-")) > MAX_EXACT_DIGITS
 
 
 def _are_padded_amounts(cells: Cells, padded: Mask) -> bool:
-    """A fixed-width export pads most amounts, and zero is the commonest of their many values."""
+    """Return whether most cells are padded, as in a fixed-width export, and zero is by far the commonest."""
     commonest = cells.texts[int(np.argmax(cells.counts * cells.present))].as_py()
-    is_zero = among(cells.texts, [commonest]) & (not commonest.strip("0"))
+    is_zero = is_in(cells.texts, [commonest]) & (not commonest.strip("0"))
     mostly_padded = 2 * cells.counts[padded | is_zero].sum() > cells.counts[cells.present].sum()
     zero_stands_out = cells.counts[is_zero].sum() > 3 * cells.counts[cells.present].mean()
     return bool(mostly_padded and zero_stands_out and cells.present.sum() > FEW_VALUES)
 
 
-def _are_named_steps(cells: Cells, unit: str) -> bool:
-    """Such as "36 months" and "60 months"."""
+def _are_categories_with_unit(cells: Cells, unit: str) -> bool:
+    """Return whether the column has a few values with a word as their unit, such as "36 months"."""
     return unit not in ("", "%") and not is_currency(unit) and cells.present.sum() <= FEW_VALUES
 
 
@@ -271,25 +286,30 @@ def _check_misfits(
     values: NDArray[np.float64],
     declared: Mask,
 ) -> bool:
-    """Whether every value is a finite number in the column's unit. See `Cells.accepts_misfits`."""
+    """Return whether every value is a finite number in the column's unit. See `Cells.check_misfits`."""
     units = (unit, "") if is_currency(unit) else (unit,)
-    in_unit = shapes.where([r is not None and (r.unit in units or not r.value) for r in readings])
+    in_unit = shapes.where(
+        [reading is not None and (reading.unit in units or not reading.value) for reading in readings]
+    )
     misfits = cells.present & ~declared & ~(in_unit & np.isfinite(values))
-    infinite = np.isinf(values) | (misfits & among(pc.utf8_lower(cells.texts), _INFINITY))
+    infinite = np.isinf(values) | (misfits & is_in(pc.utf8_lower(cells.texts), _INFINITY))
     if infinite.any() and (misfits == infinite).all():
-        raise _infinite(cells, infinite)
+        raise _infinity_refusal(cells, infinite)
     if misfits.any() and (fits := cells.present & ~misfits).any():
         either_way = (parse_number(text, ".") or parse_number(text, ",") for text in shapes.texts)
         is_amount = shapes.where(
-            [r is not None and (r.unit in ("", "%") or is_currency(r.unit)) for r in either_way]
+            [
+                reading is not None and (reading.unit in ("", "%") or is_currency(reading.unit))
+                for reading in either_way
+            ]
         )
         if is_amount[misfits].all():
             problem = f"has another decimal mark or unit than {cells.example(fits)}"
             raise cells.refusal(misfits, problem, "Write them alike, or set `decimal` or `types`.")
-    return cells.accepts_misfits(misfits, "number")
+    return cells.check_misfits(misfits, "number")
 
 
-def _infinite(cells: Cells, mask: Mask) -> Exception:
+def _infinity_refusal(cells: Cells, mask: Mask) -> Exception:
     return cells.refusal(mask, "is not a finite number", "Mend the cell, or list it in `missing_values`.")
 
 

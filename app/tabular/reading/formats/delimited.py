@@ -1,4 +1,4 @@
-"""Splitting delimited text into a grid. Nothing is skipped here: each line is accounted for."""
+"""The reader of delimited text, such as CSV. It skips nothing: every line is part of a row of the grid."""
 
 import csv
 import re
@@ -15,24 +15,26 @@ from numpy.typing import NDArray
 from app.errors import InvalidInput, TooLarge
 from app.tabular.reading.content import map_blocks, open_bytes, open_text
 from app.tabular.reading.formats.dialect import Dialect, detect_dialect, is_prose
-from app.tabular.reading.grid import Grid, Record, build_grid, letters_of
+from app.tabular.reading.grid import Grid, Record, build_grid, string_bytes
 from app.tabular.reading.options import Context, ReadOptions, refusal_at
 from app.tabular.reading.signatures import not_a_table
 
 _HEAD_CHARACTERS = 2**18
-_BLOCK = 2**22
+_BLOCK_BYTES = 2**22
 # A quoted cell that goes on after \", which no file that doubles its quotes can hold.
 _ESCAPED_QUOTE = re.compile(r'(?:^|[,;\t|])"[^"\r\n,;\t|][^"\r\n]{0,999}\\"[^",;|\s]', re.MULTILINE)
 
 
 class _Scan(NamedTuple):
+    """What one pass over the file's bytes shows."""
+
     lines: int
     quotes: set[str]
-    """The kinds of quote that occur at all."""
+    """The quote characters that occur anywhere in the file."""
 
 
 def read_delimited(content: memoryview, context: Context) -> Grid:
-    """Read UTF-8 text."""
+    """Split UTF-8 text into a grid, detecting its separator and quote."""
     scan, head = _scan(content), _head(content)
     if _has_backslash_escapes(head, context.options):
         content = map_blocks(_double_quotes(line).encode() for line in open_text(content))
@@ -41,7 +43,7 @@ def read_delimited(content: memoryview, context: Context) -> Grid:
     if context.options.separator is None and is_prose(head, dialect):
         raise not_a_table("prose")
     context.read_as.separator, context.read_as.quote = dialect.separator, dialect.quote
-    grid = _split_quickly(content, head, scan, dialect, context) or build_grid(
+    grid = _split_with_arrow(content, head, scan, dialect, context) or build_grid(
         _records(open_text(content), dialect, context), context
     )
     if 0 < len(grid) < scan.lines:
@@ -52,6 +54,7 @@ def read_delimited(content: memoryview, context: Context) -> Grid:
 
 
 def _head(content: memoryview) -> str:
+    """Return the first lines of the text, from which its dialect is detected."""
     text = open_text(content)
     return text.read(_HEAD_CHARACTERS) + text.readline()
 
@@ -63,31 +66,33 @@ def _has_backslash_escapes(head: str, options: ReadOptions) -> bool:
 
 
 def _double_quotes(line: str) -> str:
-    """Other escapes stay as they are, so that MySQL's null is still known as missing."""
+    """Rewrite backslash-escaped quotes as doubled ones. Other escapes, such as MySQL's null, stay."""
     return "\\".join(part.replace('\\"', '""') for part in line.split("\\\\"))
 
 
 def _scan(content: memoryview) -> _Scan:
-    """Lines may end in LF, CRLF or CR. It refuses a line so long that splitting it would exhaust memory."""
+    """Count the lines, which may end in LF, CRLF or CR. Raise a 413 for one too long to split safely."""
     lines, last, quotes = 0, b"\n", set[str]()
     file = open_bytes(content)
-    while block := file.read(_BLOCK):
+    while block := file.read(_BLOCK_BYTES):
         codes = np.frombuffer(block, dtype=np.uint8)
         ends = np.count_nonzero(codes == ord("\n")) - (last == b"\r" and block[:1] == b"\n")
         if b"\r" in block:
             ends += np.count_nonzero((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n")))
             ends += block.endswith(b"\r")
-        if not ends and len(block) == _BLOCK:
-            raise TooLarge(f"Line {lines + 1} is over {_BLOCK:,} bytes long. Put each row on its own line.")
+        if not ends and len(block) == _BLOCK_BYTES:
+            raise TooLarge(
+                f"Line {lines + 1} is over {_BLOCK_BYTES:,} bytes long. Put each row on its own line."
+            )
         lines, last = lines + int(ends), block[-1:]
         quotes.update(quote for quote in "\"'" if ord(quote) in block)
     return _Scan(lines + (last not in b"\r\n"), quotes)
 
 
-def _split_quickly(
+def _split_with_arrow(
     content: memoryview, head: str, scan: _Scan, dialect: Dialect, context: Context
 ) -> Grid | None:
-    """What `_records` gives, through pyarrow. None for a file that it can't split."""
+    """Split the text as `_records` would, but faster. Return None for a file that pyarrow can't split."""
     if dialect.separator == " " or (dialect.quote and f"{dialect.separator} {dialect.quote}" in head):
         return None  # pyarrow can't skip the spaces after a separator
     width = max(map(len, dialect.split(head)), default=1)
@@ -96,7 +101,7 @@ def _split_quickly(
     try:
         table = arrow_csv.read_csv(
             open_bytes(content),
-            arrow_csv.ReadOptions(column_names=names, block_size=_BLOCK),
+            arrow_csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),
             arrow_csv.ParseOptions(
                 delimiter=dialect.separator,
                 quote_char=dialect.quote or False,
@@ -114,7 +119,7 @@ def _split_quickly(
 
 
 def _with_spanning_rows(table: pa.Table, content: memoryview, scan: _Scan, dialect: Dialect) -> Grid | None:
-    """None unless the line breaks in the cells account for every line."""
+    """Return the grid of a file with line breaks in its cells, or None if its lines don't add up."""
     spans = np.ones(table.num_rows, dtype=np.int64) + sum(map(_line_breaks, table.columns))
     if spans.sum() != scan.lines:
         return None
@@ -127,13 +132,15 @@ def _with_spanning_rows(table: pa.Table, content: memoryview, scan: _Scan, diale
 
 
 def _line_breaks(column: pa.ChunkedArray) -> NDArray[np.int32] | int:
-    if all(letters_of(chunk).min(initial=ord(" ")) > ord("\r") for chunk in column.chunks):
+    """Return the number of line breaks in each cell, or 0 if the column has none."""
+    if all(string_bytes(chunk).min(initial=ord(" ")) > ord("\r") for chunk in column.chunks):
         return 0
     counts = [np.asarray(pc.count_substring(column, end).fill_null(0)) for end in ("\n", "\r", "\r\n")]
     return np.asarray(counts[0] + counts[1] - counts[2])
 
 
 def _records(file: Iterable[str], dialect: Dialect, context: Context) -> Iterator[Record]:
+    """Yield each row with its first line, using the csv module."""
     pending: list[str] = []
 
     def lines() -> Iterator[str]:
@@ -155,7 +162,7 @@ def _records(file: Iterable[str], dialect: Dialect, context: Context) -> Iterato
 
 
 def _check_spanning_row(texts: list[str], line: int, dialect: Dialect) -> None:
-    """A row of several lines must close its quotes properly, and hold no other rows."""
+    """Raise a 422 if a row of several lines has an unclosed quote, or has swallowed other rows."""
     try:
         cells = next(csv.reader(texts, strict=True, **dialect.csv_arguments()))
     except csv.Error:

@@ -1,4 +1,4 @@
-"""Finding the separator and the quote of delimited text, by trying each on the first lines."""
+"""Detection of the separator and the quote of delimited text, by trying each on the first lines."""
 
 import csv
 import io
@@ -25,6 +25,8 @@ csv.field_size_limit(2**25)
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
+    """The separator and the quote character of delimited text. An empty quote means none."""
+
     separator: str
     quote: str
 
@@ -33,12 +35,13 @@ class Dialect:
         return {"delimiter": self.separator, "skipinitialspace": True, **quoting}
 
     def split(self, text: str) -> list[list[str]]:
-        """The first rows of `text` that are not empty."""
+        """Split the first rows of `text` that are not empty into cells."""
         rows = csv.reader(io.StringIO(text, newline=""), **self.csv_arguments())
         return list(islice((row for row in rows if "".join(row).strip()), _TRIAL_ROWS))
 
 
 def detect_dialect(head: str, options: ReadOptions) -> Dialect:
+    """Return the dialect that the options give, detecting what they leave out from the first lines."""
     quote = _detect_quote(head) if options.quote is None else options.quote
     hint = _EXCEL_HINT.match(head)
     separator = options.separator or (hint[1] if hint else _detect_separator(head, quote))
@@ -67,15 +70,15 @@ def _detect_quote(head: str) -> str:
 def _detect_separator(head: str, quote: str) -> str:
     if _is_one_column_of_numbers(head):
         return ";"
-    fits = {separator: _fit(Dialect(separator, quote).split(head)) for separator in _SEPARATORS}
-    best = max(fits, key=fits.__getitem__)
-    if fits[best] > 0:
+    scores = {separator: _score_split(Dialect(separator, quote).split(head)) for separator in _SEPARATORS}
+    best = max(scores, key=scores.__getitem__)
+    if scores[best] > 0:
         return best
     return " " if _is_spaced_table(Dialect(" ", quote).split(head)) else ","
 
 
-def _fit(rows: list[list[str]]) -> float:
-    """From 0 to 1: how many rows have the same width, and how few of their cells hold another separator."""
+def _score_split(rows: list[list[str]]) -> float:
+    """Score a split from 0 to 1, by how many rows have one width and how few cells hold a separator."""
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
         return 0
@@ -86,14 +89,14 @@ def _fit(rows: list[list[str]]) -> float:
 
 
 def _is_one_column_of_numbers(head: str) -> bool:
-    """One name above values such as 1,5."""
+    """Return whether the text is one name above numbers with decimal commas, such as 1,5."""
     name, *values = [line.strip() for line in head.splitlines()[:_TRIAL_ROWS] if line.strip()] or [""]
     unsplit = not re.search(r"[\t;|,]", name) and any("," in value for value in values)
     return unsplit and all(parse_number(value, ",") for value in values)
 
 
 def _is_spaced_table(rows: list[list[str]]) -> bool:
-    """Spaces are common in text, so they count only if every row splits alike and holds a number."""
+    """Return whether spaces separate the cells: every row must split alike and hold a number."""
     names, *widths = [len([cell for cell in row if cell]) for row in rows] or [0]
     has_numbers = all(any(parse_number(cell, ".") for cell in row) for row in rows[1:])
     has_row_numbers = all(row[0] == str(number) for number, row in enumerate(rows[1:], 1))  # as R writes them

@@ -1,4 +1,4 @@
-"""Turning a text file into UTF-8, and refusing one that would be garbled."""
+"""Conversion of a text file to UTF-8, which refuses a file whose text would be garbled."""
 
 import codecs
 import re
@@ -15,7 +15,7 @@ from app.tabular.reading.options import Context
 from app.tabular.reading.signatures import not_a_table
 from app.tabular.values.labels import quoted
 
-_BLOCK = 2**20
+_BLOCK_BYTES = 2**20
 _CANDIDATES = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("iso2022_jp_2", "cp1252"),
@@ -40,7 +40,7 @@ def as_utf8(content: memoryview, context: Context) -> memoryview:
             _validate_utf8(content)
         else:
             text = open_text(content, encoding)
-            content = map_blocks(iter(lambda: text.read(_BLOCK).encode(), b""))
+            content = map_blocks(iter(lambda: text.read(_BLOCK_BYTES).encode(), b""))
     except (UnicodeError, pa.ArrowInvalid):
         if not encoding.startswith(("utf-16", "utf-32")):
             _refuse_binary(content)
@@ -50,7 +50,7 @@ def as_utf8(content: memoryview, context: Context) -> memoryview:
 
 
 def check_western_text(grid: Grid, context: Context) -> None:
-    """Refuse text that was taken for Western without the caller's word, and does not look it."""
+    """Raise a 422 if text was assumed to be Windows-1252, but is not spelled like a Western language."""
     encoding = context.read_as.encoding
     if context.options.encoding or encoding not in ("cp1252", "iso8859-1"):
         return
@@ -85,6 +85,7 @@ def _validate_utf8(content: memoryview) -> None:
 
 
 def _refuse_binary(content: memoryview) -> None:
+    """Raise a 422 if the file starts with too many control characters to be text."""
     start = bytes(content[: 2**16])
     found = _CONTROL.findall(start)
     # One or two kinds, however often they occur, are marks within text.
@@ -93,6 +94,7 @@ def _refuse_binary(content: memoryview) -> None:
 
 
 def _undecodable(content: memoryview, encoding: str) -> InvalidInput:
+    """Return a 422 for text that is not in `encoding`, with the encodings that it might be in."""
     file = open_bytes(content)
     blocks = iter(lambda: file.read(2**16) or b"", b"")
     # Without the last cell, which the end of the block may have cut within a character.

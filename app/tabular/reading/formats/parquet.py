@@ -1,4 +1,4 @@
-"""Reading a Parquet file into a grid."""
+"""The reader of Parquet files."""
 
 import json
 
@@ -8,16 +8,17 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from app.errors import InvalidInput
-from app.tabular.reading.columns.number_columns import MOST_EXACT_DIGITS
+from app.tabular.reading.columns.number_columns import MAX_EXACT_DIGITS
 from app.tabular.reading.content import open_bytes
 from app.tabular.reading.formats.short_floats import widen_floats
 from app.tabular.reading.grid import Grid
 from app.tabular.reading.options import Context
 
-_UNITS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_UNITS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def read_parquet(content: memoryview, context: Context) -> Grid:
+    """Read a Parquet file into a grid. Nested and binary columns are left out, with a notice."""
     try:
         return _read_parquet(content, context)
     except MemoryError:  # Arrow's own is also an ArrowException
@@ -45,7 +46,7 @@ def _read_parquet(content: memoryview, context: Context) -> Grid:
                 column.validate(full=True)
                 unpacked += sum(map(_size_as_strings, column.chunks))
                 context.limits.check_unpacked(unpacked)
-                column = _floats_or_text(_without_extension(column, field))
+                column = _floats_or_text(_periods_as_dates(column, field))
             if column is None:
                 context.notice(
                     "column_left_out", "It holds lists, records or bytes, and was left out.", field.name
@@ -67,19 +68,20 @@ def _read_parquet(content: memoryview, context: Context) -> Grid:
 
 
 def _size_as_strings(chunk: pa.Array) -> int:
+    """Return the bytes that a dictionary-encoded chunk of text takes once it is decoded."""
     if not pa.types.is_dictionary(chunk.type) or pa.types.is_primitive(chunk.type.value_type):
         return 0
     return int(pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices), min_count=0).as_py())
 
 
 def _holds_short_integers(column: pa.ChunkedArray) -> bool:
-    """Longer ones are codes, which must be kept digit for digit."""
+    """Return whether the column holds integers that float64 keeps exactly. Longer ones are codes."""
     if not pa.types.is_integer(column.type) or column.null_count == len(column):
         return False
-    return all(len(str(end)) <= MOST_EXACT_DIGITS for end in pc.min_max(column).as_py().values())
+    return all(len(str(end)) <= MAX_EXACT_DIGITS for end in pc.min_max(column).as_py().values())
 
 
-def _without_extension(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
+def _periods_as_dates(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
     """Return pandas' periods, which are stored as counts from 1970, as the moments at which they start."""
     # pyarrow knows the type only once pandas has registered it. Until then the field's metadata names it.
     if isinstance(field.type, pa.ExtensionType) and field.type.extension_name == "pandas.period":
@@ -100,7 +102,7 @@ def _floats_or_text(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
         return widen_floats(column)
     if pa.types.is_duration(column.type):
         counts = column.cast(pa.int64()).cast(pa.float64(), safe=False)
-        return pc.divide(counts, _UNITS_A_SECOND[column.type.unit])
+        return pc.divide(counts, _UNITS_PER_SECOND[column.type.unit])
     if pa.types.is_time(column.type):  # the same text, whatever the unit
         return pc.replace_substring_regex(column.cast(pa.string()), r"\.0+$|(\..*?)0+$", r"\1").fill_null("")
     if pa.types.is_floating(column.type) or _holds_short_integers(column):

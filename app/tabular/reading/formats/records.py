@@ -1,4 +1,4 @@
-"""Reading JSON records into a grid."""
+"""The reader of JSON records: JSON Lines, an array of objects, or an object that wraps such an array."""
 
 import json
 import re
@@ -71,7 +71,7 @@ def _lines(content: memoryview) -> Items:
 def _document(content: memoryview, context: Context) -> Items:
     """Yield the rows of one JSON value singly, since together they would take many times the file's size."""
     text = str(content, "utf-8-sig")
-    start = _after(_SPACE, text, 0).end()
+    start = _expect(_SPACE, text, 0).end()
     try:
         if text.startswith("{", start):
             yield from _object_rows(text, start, context)
@@ -112,19 +112,19 @@ def _object_members(text: str, start: int) -> tuple[dict[str, Any], dict[str, in
     """Return the document's members: plain ones with their values, and arrays of rows with their starts."""
     fields: dict[str, Any] = {}
     arrays: dict[str, int] = {}
-    position = _after(_SPACE, text, start + 1).end()
+    position = _expect(_SPACE, text, start + 1).end()
     if text.startswith("}", position):
         return fields, arrays
     while True:
         if not text.startswith('"', position):
             raise json.JSONDecodeError("Expecting a name in double quotes", text, position)
         name, position = _DECODER.raw_decode(text, position)
-        position = _after(_COLON, text, position, "':'").end()
+        position = _expect(_COLON, text, position, "':'").end()
         if _ARRAY_OF_ROWS.match(text, position):
             arrays[name], position = position, _array_end(text, position)
         else:
             fields[name], position = _DECODER.raw_decode(text, position)
-        after = _after(_AFTER_ITEM["}"], text, position, "',' or a final '}'")
+        after = _expect(_AFTER_ITEM["}"], text, position, "',' or a final '}'")
         position = after.end()
         if after["end"]:
             _expect_end(text, position)
@@ -133,13 +133,13 @@ def _object_members(text: str, start: int) -> tuple[dict[str, Any], dict[str, in
 
 def _array_items(text: str, start: int) -> Generator[tuple[int, Any], None, int]:
     """Yield the items of the array that opens at `start`, and return the position after it."""
-    position = _after(_SPACE, text, start + 1).end()
+    position = _expect(_SPACE, text, start + 1).end()
     if text.startswith("]", position):
-        return _after(_SPACE, text, position + 1).end()
+        return _expect(_SPACE, text, position + 1).end()
     for row in count(1):
         item, position = _DECODER.raw_decode(text, position)
         yield row, item
-        after = _after(_AFTER_ITEM["]"], text, position, "',' or a final ']'")
+        after = _expect(_AFTER_ITEM["]"], text, position, "',' or a final ']'")
         position = after.end()
         if after["end"]:
             break
@@ -155,7 +155,7 @@ def _array_end(text: str, start: int) -> int:
         return int(end.value)
 
 
-def _after(pattern: re.Pattern[str], text: str, position: int, expected: str = "") -> re.Match[str]:
+def _expect(pattern: re.Pattern[str], text: str, position: int, expected: str = "") -> re.Match[str]:
     if not (match := pattern.match(text, position)):
         raise json.JSONDecodeError(f"Expecting {expected}", text, position)
     return match

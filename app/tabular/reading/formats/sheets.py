@@ -17,9 +17,11 @@ _UNMOVED = range(2**32)
 
 
 class Sheet(NamedTuple):
+    """A loaded sheet, with the position in the file of each of its rows and columns."""
+
     cells: CalamineSheet
     rows: Sequence[int] = _UNMOVED
-    """The position in the file of each row of `cells`, from 0. They differ if empty rows were taken out."""
+    """The position in the file of each row of `cells`, from 0. It skips the empty rows taken out."""
     columns: Sequence[int] = _UNMOVED
 
 

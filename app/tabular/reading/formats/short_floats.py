@@ -1,4 +1,4 @@
-"""Widening numbers that a file stores in under 8 bytes to the decimals that they were saved from.
+"""Recovery of the decimals behind numbers that a file stores in under 8 bytes.
 
 As a float32, 0.35 is 0.3499999940395355, which would fall on the wrong side of a threshold of 0.35.
 """
@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from app.engine.arrays import FloatArray
 
-_BLOCK = 2**14  # small enough for the processor's cache
+_BLOCK_SIZE = 2**14  # small enough for the processor's cache
 _MAX_EXACT_POWER = 22
 _POWERS = np.array([float(10**power) for power in range(_MAX_EXACT_POWER + 1)])
 
@@ -24,12 +24,12 @@ def widen_floats(column: pa.ChunkedArray) -> pa.ChunkedArray:
         wide = _float16_decimals()[narrow.view(np.uint16)]
     else:
         wide = np.empty(len(narrow))
-        for start in range(0, len(narrow), _BLOCK):
-            wide[start : start + _BLOCK] = _widen_float32(narrow[start : start + _BLOCK])
+        for start in range(0, len(narrow), _BLOCK_SIZE):
+            wide[start : start + _BLOCK_SIZE] = _widen_float32(narrow[start : start + _BLOCK_SIZE])
     return pa.chunked_array([pa.array(wide, from_pandas=bool(column.null_count))])
 
 
-def restore_truncated(numbers: Floats, fraction_bits: int, exponent_step: int) -> Floats:
+def restore_truncated(numbers: FloatArray, fraction_bits: int, exponent_step: int) -> FloatArray:
     """Return the shortest decimal that gives each number when its last bits are cut off, as SAS does.
 
     `exponent_step` is 1 for binary floating point, and 4 for the hexadecimal kind of transport files.
@@ -48,11 +48,11 @@ def restore_truncated(numbers: Floats, fraction_bits: int, exponent_step: int) -
 
 
 @cache
-def _float16_decimals() -> Floats:
+def _float16_decimals() -> FloatArray:
     return np.arange(2**16, dtype=np.uint16).view(np.float16).astype(str).astype(np.float64)
 
 
-def _widen_float32(narrow: NDArray[np.float32]) -> Floats:
+def _widen_float32(narrow: NDArray[np.float32]) -> FloatArray:
     """Return what printing and parsing each number would give, in a fraction of the time."""
     with np.errstate(invalid="ignore"):  # a signalling NaN
         wide = narrow.astype(np.float64)
@@ -71,11 +71,11 @@ def _widen_float32(narrow: NDArray[np.float32]) -> Floats:
 
 
 def _shorten(
-    result: Floats,
+    result: FloatArray,
     pending: NDArray[np.intp],
-    numbers: Floats,
+    numbers: FloatArray,
     digit_counts: range,
-    fits: Callable[[NDArray[np.intp], Floats], NDArray[np.bool_]],
+    fits: Callable[[NDArray[np.intp], FloatArray], NDArray[np.bool_]],
 ) -> None:
     """Write the `pending` numbers to `result`, each rounded to the fewest significant digits that fit."""
     values = numbers[pending]

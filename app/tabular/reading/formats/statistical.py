@@ -1,4 +1,4 @@
-"""Reading a SAS, Stata or SPSS file into a grid. pyreadstat is loaded only for such a file."""
+"""The reader of SAS, Stata and SPSS files. pyreadstat is imported only when such a file comes."""
 
 import codecs
 import io
@@ -22,8 +22,8 @@ from app.tabular.reading.grid import Grid
 from app.tabular.reading.options import Context
 
 _PROGRAMS = {"sas7bdat": "SAS", "xpt": "SAS transport", "stata": "Stata", "spss": "SPSS"}
-_BUFFER = 2**20
-_XPT_RECORD = 80
+_BUFFER_BYTES = 2**20
+_XPT_RECORD_BYTES = 80
 _XPT_DATA = re.compile(rb"HEADER RECORD\*{7}OBS(?:V8)? +HEADER RECORD!{7}")
 _XPT_MEMBER = re.compile(rb"HEADER RECORD\*{7}MEMB(?:ER|V8) +HEADER RECORD!{7}")
 _STATA_RELEASE = re.compile(rb"<stata_dta><header><release>(\d{3})")
@@ -54,7 +54,7 @@ def read_statistical(file: Unpacked, context: Context) -> Grid:
 
 
 def _read_undeclared(file: Unpacked, context: Context) -> Grid:
-    """Read a file that names no encoding. Latin-1 keeps every byte, for the encoding to be told from them."""
+    """Read a file that names no encoding: first as Latin-1, which keeps every byte, to detect it."""
     grid = _read_grid(file, "iso8859-1", context)
     text = "\n".join(text for column in grid.texts() for text in distinct_non_ascii(column).to_pylist())
     if not text:
@@ -71,7 +71,7 @@ def _read_grid(file: Unpacked, encoding: str | None, context: Context) -> Grid:
     with suppress(LookupError):  # ReadStat knows a few encodings that Python does not
         context.read_as.encoding = codecs.lookup(encoding or header.file_encoding or "utf-8").name
     row_size = max(1, sum(header.variable_storage_width.values()))
-    rows = _xpt_rows(file.content, row_size) if file.format == "xpt" else header.number_rows or 0
+    rows = _min_xpt_rows(file.content, row_size) if file.format == "xpt" else header.number_rows or 0
     _check_limits(rows, header.number_columns, row_size, context)
     long_strings = _read_long_strings(file.content, header, context) if file.format == "stata" else {}
     # SPSS need not say how many rows it has. One past the limits is enough to refuse it.
@@ -129,7 +129,7 @@ def _parse(file: Unpacked, encoding: str | None, **options: Any) -> tuple[Any, A
 def _buffered(content: memoryview) -> io.BufferedReader:
     """Return a file that is quick to read a row at a time."""
     raw: Any = open_bytes(content)
-    return io.BufferedReader(raw, _BUFFER)
+    return io.BufferedReader(raw, _BUFFER_BYTES)
 
 
 def _iconv_name(encoding: str | None) -> str | None:
@@ -141,17 +141,17 @@ def _check_limits(rows: int, columns: int, row_size: int, context: Context) -> N
     context.limits.check_unpacked(rows * row_size)
 
 
-def _xpt_rows(content: memoryview, row_size: int) -> int:
+def _min_xpt_rows(content: memoryview, row_size: int) -> int:
     """Return the fewest rows that a transport file can hold. Its last record is padded with spaces."""
     if not (data := _XPT_DATA.search(content)):
         raise ValueError("no data")
     if _XPT_MEMBER.search(content, data.end()):
         raise InvalidInput("The SAS transport file holds several data sets. Export one data set to a file.")
-    size = len(content) - data.start() - _XPT_RECORD
+    size = len(content) - data.start() - _XPT_RECORD_BYTES
     # The file gives no count of its rows, so only its length shows that it was cut.
-    if len(content) % _XPT_RECORD or bytes(content[len(content) - size % row_size :]).strip(b" \0"):
+    if len(content) % _XPT_RECORD_BYTES or bytes(content[len(content) - size % row_size :]).strip(b" \0"):
         raise ValueError("part of a row")
-    return max(0, size - _XPT_RECORD) // row_size
+    return max(0, size - _XPT_RECORD_BYTES) // row_size
 
 
 def _stata_release(content: memoryview) -> int:

@@ -1,4 +1,4 @@
-"""What one variable of a SAS, Stata or SPSS file means: its dates, value labels and missing codes."""
+"""Conversion of one variable of a SAS, Stata or SPSS file: its dates, value labels and missing codes."""
 
 import re
 from collections import Counter
@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.engine.arrays import FloatArray
 from app.tabular.names import name_key
-from app.tabular.reading.formats.short_floats import Floats, restore_truncated, widen_floats
+from app.tabular.reading.formats.short_floats import restore_truncated, widen_floats
 from app.tabular.reading.options import Context, FileFormat
 from app.tabular.table import MILLISECONDS_PER_DAY, ColumnType
 from app.tabular.values.labels import label, quoted
@@ -48,13 +49,15 @@ _COUNTED = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Variable:
+    """One column of a SAS, Stata or SPSS file, with its metadata."""
+
     name: str
     values: pa.Array
-    """Strings or float64, with null for the values that the file marks as missing."""
+    """The values are strings or float64, with null for those that the file marks as missing."""
     file_format: FileFormat
     display_format: str
     size: int
-    """The bytes that the file gives to each value."""
+    """The number of bytes in which the file stores each value."""
     is_float32: bool
     labels: dict[float | str, str]
     missing_ranges: list[dict[str, float | str]]
@@ -122,7 +125,7 @@ def _date_unit(variable: Variable) -> str | None:
 
 def _as_dates(variable: Variable, unit: str) -> pa.ChunkedArray:
     """Return the dates in ISO form, with "" for missing ones."""
-    counts: Floats = variable.values.fill_null(0).to_numpy()
+    counts: FloatArray = variable.values.fill_null(0).to_numpy()
     epoch = np.datetime64("1582-10-14" if variable.file_format == "spss" else "1960-01-01")
     if unit in _MILLISECONDS:
         milliseconds = np.rint((np.floor(counts) if unit == "D" else counts) * _MILLISECONDS[unit])
@@ -137,7 +140,7 @@ def _as_dates(variable: Variable, unit: str) -> pa.ChunkedArray:
 
 
 def _as_labels(column: pa.ChunkedArray, codes: pa.Array, labels: dict[float | str, str]) -> pa.ChunkedArray:
-    """Return each code's label. A code stands in for a label it lacks, and follows one that it shares."""
+    """Return each code's label, or the code if it has none. A shared label is followed by the code."""
     uses = Counter(labels.values())
 
     def text(code: float | str) -> str:

@@ -1,4 +1,4 @@
-"""Reading one sheet of a spreadsheet workbook into a grid."""
+"""The reader of spreadsheet workbooks, which chooses one sheet and reads it into a grid."""
 
 import re
 import zipfile
@@ -28,8 +28,8 @@ from app.tabular.reading.options import Context
 from app.tabular.reading.signatures import not_a_table
 from app.tabular.values.labels import quoted
 
-_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ParseError)
-_MOST_COVER_ROWS = 10
+_DAMAGE_ERRORS = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ParseError)
+_MAX_COVER_ROWS = 10
 _MAX_SUMMARY_ROWS = 50
 _MAX_DESCRIPTION_ROWS, _MAX_DESCRIPTION_COLUMNS = 2000, 15
 _HEADER_ROWS = 20
@@ -53,7 +53,7 @@ def read_workbook(content: memoryview, context: Context) -> Grid:
         raise InvalidInput("The workbook is locked with a password. Save a copy without one.") from None
     except BaseException as error:
         # On some damage the Rust library panics, with a class that can't be imported and is no Exception.
-        if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
+        if not isinstance(error, _DAMAGE_ERRORS) and type(error).__name__ != "PanicException":
             raise
         if "Cell limit exceeded" in str(error):
             raise TooLarge("A sheet spans too many cells. Clear any stray ones far from its table.") from None
@@ -64,6 +64,7 @@ def read_workbook(content: memoryview, context: Context) -> Grid:
 
 
 def _choose_sheet(workbook: CalamineWorkbook, load: Callable[[str], Sheet], context: Context) -> Sheet:
+    """Load the sheet that the options name, or else the first visible one that holds the data."""
     worksheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if not worksheets:
         raise InvalidInput("The workbook has no sheet with cells. Export the table again.")
@@ -115,6 +116,7 @@ def _lists_columns_of(sheet: CalamineSheet, other: CalamineSheet) -> bool:
 
 
 def _is_titled_description(sheet: CalamineSheet, other: CalamineSheet) -> bool:
+    """Return whether the sheet is the smaller one, and has a name such as "Read me"."""
     is_smaller = sheet.height * sheet.width < other.height * other.width
     return is_smaller and bool(_DESCRIPTION_NAME.search(sheet.name.strip()))
 
@@ -133,10 +135,12 @@ def _words(cells: Iterable[object]) -> set[str]:
 
 
 def _table_signs(sheet: CalamineSheet) -> tuple[bool, ...]:
-    return sheet.width > 1, sheet.height > 1, sheet.height > _MOST_COVER_ROWS
+    """Return the signs that a sheet holds a table, the most important first, for comparing two sheets."""
+    return sheet.width > 1, sheet.height > 1, sheet.height > _MAX_COVER_ROWS
 
 
 def _load(workbook: CalamineWorkbook, archive: XlsxArchive | None, name: str) -> Sheet:
+    """Load a sheet. An xlsx sheet is first checked against the limits, and compacted if it is sparse."""
     if archive:
         archive.check_shared_strings(name)
         if compacted := archive.compact(name):

@@ -1,7 +1,7 @@
-"""Looking at an xlsx sheet's XML before calamine loads it, since a small sheet can load as gigabytes.
+"""Checks of an xlsx sheet's XML before calamine loads it, since a small sheet can load as gigabytes.
 
-Calamine gives memory to every position between a sheet's outermost cells, and copies a shared string into
-each cell that uses it. Both checks here read a whole sheet only if a cheap bound leaves a doubt.
+Calamine allocates every position between a sheet's outermost cells, and copies a shared string into each cell
+that uses it. Both checks here read a whole sheet only if a cheap bound leaves a doubt.
 """
 
 import re
@@ -37,6 +37,8 @@ class Compacted(NamedTuple):
 
 
 class XlsxArchive:
+    """The zip archive of an xlsx workbook, whose XML parts are read directly."""
+
     def __init__(self, content: memoryview, limits: Limits) -> None:
         self._limits = limits
         self._archive = zipfile.ZipFile(open_bytes(content))
@@ -60,10 +62,8 @@ class XlsxArchive:
             return None
 
         def is_dense(last_letters: bytes, last_number: bytes) -> bool:
-            width, max_cells = (
-                _column_position(last_letters) + 1,
-                max(_SMALL_AREA, part.file_size // _MIN_CELL_BYTES),
-            )
+            width = _column_position(last_letters) + 1
+            max_cells = max(_SMALL_AREA, part.file_size // _MIN_CELL_BYTES)
             return width <= self._limits.max_columns and width * int(last_number) <= max_cells
 
         if part.file_size > _SMALL_SHEET_BYTES:

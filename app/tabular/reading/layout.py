@@ -1,4 +1,4 @@
-"""Cutting the table out of a grid: its header, its rows of data and its columns."""
+"""The layout of a grid: finding its header, its rows of data and its columns, and dropping the rest."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from app.errors import InvalidInput
 from app.tabular.profile import ID_NAME
 from app.tabular.reading.extra_rows import (
-    blank_cells,
+    empty_cells,
     empty_rows,
     footer_rows,
     repeated_headers,
@@ -25,11 +25,11 @@ from app.tabular.reading.sample import Sample
 from app.tabular.values.labels import quoted, tidy
 
 _SAMPLE_ROWS = 100
-_MOST_GAPS = 10  # more empty lines than this are spacing, not breaks between tables
+_MAX_GAPS = 10  # more empty lines than this are spacing, not breaks between tables
 
 
-def cut_table(grid: Grid, context: Context) -> Grid:
-    """The rows of data under their names, with every cell present."""
+def extract_table(grid: Grid, context: Context) -> Grid:
+    """Return the grid's rows of data under their column names, with short rows padded."""
     empty = empty_rows(grid)
     if len(empty) == len(grid):
         raise InvalidInput("The file is empty. Export the table again.")
@@ -43,41 +43,42 @@ def cut_table(grid: Grid, context: Context) -> Grid:
     require_rows(grid)
     first_line = context.read_as.header_row or grid.lines[0]
     if len(among_data := empty_lines[(empty_lines > first_line) & (empty_lines < grid.lines[-1])]):
-        context.notice("empty_rows", f"Left out the empty {_name_lines(among_data)}.")
+        context.notice("empty_rows", f"Left out the empty {_format_lines(among_data)}.")
         _refuse_second_table(grid, among_data, context)
     header = _with_row_names(header, grid, sample)
     width = _check_row_lengths(grid, header, context)
     columns = [column.fill_null("") if column.null_count else column for column in grid.columns]
     named = zip(header_names(header, width), columns, strict=False)
-    kept = [(name, column) for name, column in named if name or not blank_cells(column).all()]
+    kept = [(name, column) for name, column in named if name or not empty_cells(column).all()]
     return Grid([column for _, column in kept], grid.lines, [name for name, _ in kept])
 
 
 def require_rows(grid: Grid) -> None:
+    """Raise a 422 if the grid has no rows or no columns."""
     if not len(grid) or not grid.columns:
         raise InvalidInput("The file has no data rows. Export the table again, with its rows.")
 
 
-def settle_names(grid: Grid, context: Context) -> Grid:
-    """Give each column a tidy name of its own."""
+def make_names_unique(grid: Grid, context: Context) -> Grid:
+    """Tidy the column names, and give a new one to each column whose name is empty or repeated."""
     given = [" ".join(tidy(name).split()) for name in grid.names]
     taken, uses, names = set(given), Counter[str](), []
     for position, name in enumerate(given, 1):
         if not name or name in uses:
             is_index = position == 1 and any(given)
             stem = name or ("row_index" if is_index else f"column_{position}")
-            fresh = stem
-            while fresh in taken:
+            new_name = stem
+            while new_name in taken:
                 uses[stem] += 1
-                fresh = f"{stem}_{uses[stem] + 1}"
+                new_name = f"{stem}_{uses[stem] + 1}"
             if any(given):
                 problem = f"repeats the name {quoted(name)}" if name else "has no name"
                 context.notice(
-                    "column_named", f"Column {position} {problem}, so it is {quoted(fresh)}.", fresh
+                    "column_named", f"Column {position} {problem}, so it is {quoted(new_name)}.", new_name
                 )
-            name = fresh
+            name = new_name
         taken.add(name)
-        uses[name] += 0
+        uses.setdefault(name, 0)
         names.append(name)
     return replace(grid, names=names)
 
@@ -107,14 +108,14 @@ def _report_header(grid: Grid, header: Header, context: Context) -> None:
     if above := header.names.index if header.names else header.first_data:
         context.notice(
             "lines_above_table",
-            f"Left out {_name_lines(grid.lines[:above])}, above the table. `header_row` moves its start.",
+            f"Left out {_format_lines(grid.lines[:above])}, above the table. `header_row` moves its start.",
         )
 
 
 def _drop_extra_rows(grid: Grid, header: Header, sample: Sample, context: Context) -> Grid:
     def drop(indices: Sequence[int] | NDArray[np.intp], code: str, what: str) -> Grid:
         if len(indices):
-            lines = _name_lines(grid.lines[indices])
+            lines = _format_lines(grid.lines[indices])
             context.notice(
                 code, f"Left out {lines} as {what}. Set `keep_all_rows` to read such rows as data."
             )
@@ -131,8 +132,8 @@ def _drop_extra_rows(grid: Grid, header: Header, sample: Sample, context: Contex
 
 
 def _refuse_second_table(grid: Grid, empty_lines: NDArray[np.int64], context: Context) -> None:
-    """Its rows would be read under the first table's names."""
-    if context.options.keep_all_rows or len(empty_lines) > _MOST_GAPS:
+    """Raise a 422 if a second header follows an empty line, as its rows would get the wrong names."""
+    if context.options.keep_all_rows or len(empty_lines) > _MAX_GAPS:
         return
     first_table = Sample(
         grid.rows(0, min(_SAMPLE_ROWS, max(1, int(np.searchsorted(grid.lines, empty_lines[0])))))
@@ -147,7 +148,7 @@ def _refuse_second_table(grid: Grid, empty_lines: NDArray[np.int64], context: Co
 
 
 def _with_row_names(header: Header, grid: Grid, sample: Sample) -> Header:
-    """R writes no name, not even an empty one, above its row numbers."""
+    """Add an empty name for R's row numbers, above which R writes no cell at all."""
     names = header.names
     if names is None or len(names.cells) != sample.width - 1 or ID_NAME.search(names.cells[0]):
         return header
@@ -158,29 +159,31 @@ def _with_row_names(header: Header, grid: Grid, sample: Sample) -> Header:
 
 
 def _check_row_lengths(grid: Grid, header: Header, context: Context) -> int:
-    """The table's width. A row of another length is refused unless its cells can't have shifted."""
+    """Return the table's width. Raise a 422 for a row of another length whose cells may have shifted."""
     lengths = np.full(len(grid), len(grid.columns))
     for column in grid.columns:
         if column.null_count:
             lengths -= np.asarray(pc.is_null(column))
-    usual = int(np.bincount(lengths).argmax())
-    width = len(header.names.cells) if header.names else usual
-    needed = max(at + 1 for at, name in enumerate(header.names.cells) if name) if header.names else usual
-    short, long = lengths < needed, lengths > max(width, usual)
+    usual_length = int(np.bincount(lengths).argmax())
+    width = len(header.names.cells) if header.names else usual_length
+    min_length = (
+        max(at + 1 for at, name in enumerate(header.names.cells) if name) if header.names else usual_length
+    )
+    short, long = lengths < min_length, lengths > max(width, usual_length)
     wrong = np.zeros(len(grid), dtype=np.bool_)
-    for position in range(needed, len(grid.columns)):
-        wrong |= ~blank_cells(grid.columns[position]) & (long | (position >= width))
+    for position in range(min_length, len(grid.columns)):
+        wrong |= ~empty_cells(grid.columns[position]) & (long | (position >= width))
     # A row with extra cells is reported first, since `ragged_rows` would not get the file past it.
     if not wrong.any() and not context.options.ragged_rows and (short.any() or long.any()):
-        if blank_cells(grid.columns[needed - 1])[~short].any():
+        if empty_cells(grid.columns[min_length - 1])[~short].any():
             wrong |= short | long
-        elif short.sum() == 1 or (2 * lengths[short] <= needed + 1).any():
+        elif short.sum() == 1 or (2 * lengths[short] <= min_length + 1).any():
             wrong |= short
     if wrong.any():
         raise _wrong_length(grid.row(int(wrong.argmax())), width, context)
     if short.any():
         context.notice(
-            "short_rows", f"The absent last cells of {_name_lines(grid.lines[short])} are missing."
+            "short_rows", f"The absent last cells of {_format_lines(grid.lines[short])} are missing."
         )
     return width
 
@@ -197,7 +200,7 @@ def _wrong_length(row: Row, width: int, context: Context) -> InvalidInput:
     )
 
 
-def _name_lines(lines: NDArray[np.int64]) -> str:
+def _format_lines(lines: NDArray[np.int64]) -> str:
     if len(lines) == 1:
         return f"line {lines[0]}"
     more = f" and {len(lines) - 5:,} more" if len(lines) > 5 else ""

@@ -1,4 +1,4 @@
-"""Reading a column of categories or of free text."""
+"""Reading of a categorical or free-text column."""
 
 import re
 
@@ -7,36 +7,40 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from app.tabular.reading.columns.cells import FEW_VALUES, Cells, Mask, Typed, among, map_texts
+from app.tabular.reading.columns.cells import FEW_VALUES, Cells, Mask, TypedColumn, is_in, map_texts
 from app.tabular.values.labels import label, match_key, quoted, sort_labels, written_label, zeros_matter
 from app.tabular.values.missing import IN_ANY_COLUMN
 
 _SENTENCE_LENGTH = 40
 
 
-def read_words(cells: Cells) -> Typed:
+def read_text_or_categories(cells: Cells) -> TypedColumn:
+    """Read the cells as free text if they hardly repeat, and otherwise as categories."""
     missing = _missing_words(cells)
-    is_text = cells.wanted == "text" or (cells.wanted is None and _is_free_text(cells, ~missing))
+    is_text = cells.requested_type == "text" or (
+        cells.requested_type is None and _is_free_text(cells, ~missing)
+    )
     values = _as_text(cells, missing) if is_text else _as_categories(cells, missing)
-    return Typed(values, missing_markers=cells.report_missing(missing))
+    return TypedColumn(values, missing_markers=cells.report_missing(missing))
 
 
 def _missing_words(cells: Cells) -> Mask:
-    markers = among(cells.texts, IN_ANY_COLUMN - set(cells.options.keep_values) | {""})
-    is_na = markers & among(cells.texts, ["NA"])
+    """Return a mask of the texts that mark a missing value."""
+    markers = is_in(cells.texts, IN_ANY_COLUMN - set(cells.options.keep_values) | {""})
+    is_na = markers & is_in(cells.texts, ["NA"])
     if is_na.any() and _are_two_letter_codes(cells.texts.filter(~markers)):
         markers = markers & ~is_na  # Namibia, or North America
     return markers | cells.declared_missing
 
 
 def _are_two_letter_codes(texts: pa.Array) -> bool:
-    """Mostly, or else with EU among them, as in a list of regions."""
+    """Return whether most texts are two capitals, or one is a region such as EU."""
     codes = [text for text in texts[:500].to_pylist() if re.fullmatch("[A-Z]{2}", text)]
-    return 2 * len(codes) > len(texts[:500]) or bool(among(texts, ["EU", "EMEA", "APAC"]).any())
+    return 2 * len(codes) > len(texts[:500]) or bool(is_in(texts, ["EU", "EMEA", "APAC"]).any())
 
 
 def _is_free_text(cells: Cells, present: Mask) -> bool:
-    """Categories repeat. Names and ids hardly do, and sentences are long."""
+    """Return whether the values repeat too little to be categories. Sentences may repeat more."""
     values, rows = int(present.sum()), int(cells.counts[present].sum())
     if values <= FEW_VALUES:
         return False
@@ -51,17 +55,17 @@ def _as_text(cells: Cells, missing: Mask) -> pa.Array:
 def _as_categories(cells: Cells, missing: Mask) -> pa.Array:
     labels = _labels(cells, cells.texts.filter(~missing)).dictionary_encode()
     rows = np.bincount(np.asarray(labels.indices), cells.counts[~missing])
-    spelled = _merge_spellings(cells, labels.dictionary, np.argsort(-rows, kind="stable"))
-    categories = pa.array(sort_labels(spelled.unique().to_pylist()), pa.string())
+    category_of = _merge_spellings(cells, labels.dictionary, np.argsort(-rows, kind="stable"))
+    categories = pa.array(sort_labels(category_of.unique().to_pylist()), pa.string())
     codes = np.zeros(len(missing), dtype=np.int32)
-    codes[~missing] = pc.index_in(spelled, categories.cast(spelled.type)).take(labels.indices)
+    codes[~missing] = pc.index_in(category_of, categories.cast(category_of.type)).take(labels.indices)
     return pa.DictionaryArray.from_arrays(pa.array(codes, mask=missing).take(cells.codes), categories)
 
 
 def _labels(cells: Cells, texts: pa.Array) -> pa.Array:
     """Return each text's label. 1.10 stays as it is, and 1.0 is 1 unless it is kept or among such codes."""
     labels = map_texts(written_label, texts)
-    is_whole = np.asarray(pc.match_substring_regex(labels, r"\.0+$")) & ~among(
+    is_whole = np.asarray(pc.match_substring_regex(labels, r"\.0+$")) & ~is_in(
         labels, cells.options.keep_values
     )
     if not is_whole.any() or zeros_matter(labels.filter(pc.match_substring(labels, ".")).to_pylist()):
@@ -70,15 +74,15 @@ def _labels(cells: Cells, texts: pa.Array) -> pa.Array:
 
 
 def _merge_spellings(cells: Cells, labels: pa.Array, commonest_first: NDArray[np.intp]) -> pa.Array:
-    """Each label's category: the commonest of the labels that match it."""
+    """Return each label's category, which is the most frequent of the labels that match it."""
     keys = map_texts(match_key, labels)
     commonest = commonest_first[np.asarray(pc.index_in(keys, keys.take(commonest_first)))]
-    spelled = pc.if_else(among(labels, cells.options.keep_values), labels, labels.take(commonest))
-    if len(merged := commonest_first[np.asarray(pc.not_equal(spelled, labels))[commonest_first]]):
-        examples = (f"{quoted(labels[at].as_py())} as {quoted(spelled[at].as_py())}" for at in merged[:5])
+    category_of = pc.if_else(is_in(labels, cells.options.keep_values), labels, labels.take(commonest))
+    if len(merged := commonest_first[np.asarray(pc.not_equal(category_of, labels))[commonest_first]]):
+        examples = (f"{quoted(labels[at].as_py())} as {quoted(category_of[at].as_py())}" for at in merged[:5])
         more = f" and {len(merged) - 5:,} more" if len(merged) > 5 else ""
         cells.notice(
             "merged_categories",
             f"Read {', '.join(examples)}{more}, the commonest spelling. `keep_values` keeps one apart.",
         )
-    return spelled
+    return category_of
