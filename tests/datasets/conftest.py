@@ -1,13 +1,11 @@
+"""The `uploads` fixture, which sends files to the shared server."""
+
 import json
-from dataclasses import replace
-from tempfile import TemporaryFile
 
 import pytest
 
-from app.errors import Problem
-from app.tabular.reading.options import Limits, ReadOptions
-from app.tabular.reading.reader import read_file
-from app.tabular.table import json_cells
+from tests.api import answer
+from tests.tabular.reading.samples import summarise
 
 
 class Uploads:
@@ -20,47 +18,14 @@ class Uploads:
         return self.client.post("/v1/datasets", files={"file": ("table.csv", content)}, data=data)
 
     def accepted(self, content, **options):
-        """The dataset, with its `values` and `types` by column and the `codes` of its notices."""
-        response = self.send(content, **options)
-        assert response.status_code == 201, response.text
-        dataset = response.json()
-        rows = self.client.get(f"/v1/datasets/{dataset['id']}/rows", params={"limit": 2000}).json()["items"]
-        dataset["types"] = {column["name"]: column["type"] for column in dataset["columns"]}
-        dataset["values"] = {name: [row[name] for row in rows] for name in dataset["types"]}
-        dataset["codes"] = [notice["code"] for notice in dataset["notices"]]
-        return dataset
+        """Check that the file is accepted, and return the dataset with its values."""
+        dataset = answer(self.send(content, **options), 201)
+        page = self.client.get(f"/v1/datasets/{dataset['id']}/rows", params={"limit": 2000})
+        return summarise(dataset, answer(page)["items"])
 
     def refused(self, content, status=422, **options):
-        """The problem's detail."""
-        response = self.send(content, **options)
-        assert response.status_code == status, response.text
-        return response.json()["detail"]
-
-
-class Files:
-    """Reads files as an upload does, without a server."""
-
-    limits = Limits(max_unpacked_size=2**28, max_columns=5000, max_cells=10**7, max_cell_size=2**20)
-
-    def read(self, content, limits=None, **options):
-        with TemporaryFile() as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            return read_file(file, ReadOptions(**options), replace(self.limits, **(limits or {})))
-
-    def values(self, content, **options):
-        table = self.read(content, **options).table
-        return {name: json_cells(table[name]) for name in table.column_names}
-
-    def refused(self, content, status=422, **options):
-        with pytest.raises(Problem) as refusal:
-            self.read(content, **options)
-        assert refusal.value.status == status, refusal.value.detail
-        return refusal.value.detail
-
-
-@pytest.fixture(scope="session")
-def files():
-    return Files()
+        """Check that the file is refused with this status, and return the error's detail."""
+        return answer(self.send(content, **options), status)["detail"]
 
 
 @pytest.fixture(scope="session")

@@ -4,22 +4,23 @@ import csv
 import io
 
 import openpyxl
+import pandas as pd
 import pytest
+
+from tests.tabular.reading.samples import save_statistical
 
 
 def as_csv(column, cells, separator=","):
-    """`z` has a value in every row, so that no row is blank as a whole."""
-    text, rows = (
-        io.StringIO(),
-        ([*row, "ab"[number // len(set(cells)) % 2]] for number, row in enumerate(cells)),
-    )
+    """Return a file of (value, target) pairs. A third column, `z`, keeps any row from being empty."""
+    text, n_distinct = io.StringIO(), len(set(cells))
+    rows = ([*row, "ab"[number // n_distinct % 2]] for number, row in enumerate(cells))
     csv.writer(text, delimiter=separator).writerows([[column, "y", "z"], *rows])
     return text.getvalue()
 
 
 @pytest.fixture(scope="module")
 def train(uploads, client, wait_for_job):
-    """A tree that answers with the position, as text, of the training value that a row has."""
+    """`train(values)` gives the URL of a tree that predicts "was 0" for the first value, and so on."""
 
     def train(values, separator=",", **options):
         cells = [(value, f"was {position}") for position, value in enumerate(values)] * 12
@@ -40,6 +41,11 @@ def train(uploads, client, wait_for_job):
     return train
 
 
+@pytest.fixture(scope="module")
+def percent_model(train):
+    return train(["8.5%", "83.7%"])
+
+
 CASES = {
     "codes that are all digits this time": (["1", "2", "A3"], {}, {"2": 1, "1.0": 0}),
     "leading zeros": (["01", "02", "A3"], {}, {"02": 1, "01": 0}),
@@ -52,7 +58,7 @@ CASES = {
     "the month first": (["02/01/2024", "01/02/2024", "03/13/2024"], {}, {"01/02/2024": 1, "02/01/2024": 0}),
     "serial dates": (["45000", "45100", "45200"], {"types": {"x": "date"}}, {"45100": 1}),
     "Namibia alone": (["ZA", "NA", ""], {}, {"NA": 1, "": 2}),
-    "all blank": (["1.5", "2.5", ""], {}, {"": 2}),
+    "all missing": (["1.5", "2.5", ""], {}, {"": 2}),
     "a declared missing value": (["1.5", "2.5", "-999"], {"missing_values": [-999]}, {"-999": 2, "1.5": 0}),
     "codes with trailing zeros": (["1.1", "1.10", "1.2", "1.20"], {}, {"1.10": 1, "1.20": 3}),
     "such codes beside a word": (["1.1", "1.10", "2.0", "3.1a"], {}, {"1.10": 1, "1.1": 0, "2.0": 2}),
@@ -86,22 +92,24 @@ def test_another_unit_is_refused(client, train, values, sent):
 
 
 @pytest.mark.parametrize(("stored", "is_refused"), [(0.837, True), (83.7, False)])
-def test_percent_cells_of_a_workbook_are_not_scored_as_hundredths(uploads, client, train, stored, is_refused):
+def test_percent_cells_of_a_workbook_are_not_scored_as_hundredths(
+    uploads, client, percent_model, stored, is_refused
+):
     book, file = openpyxl.Workbook(), io.BytesIO()
     for row in ["x", "z"], [stored, "a"]:
         book.active.append(row)
     book.save(file)
-    model, second = train(["8.5%", "83.7%"]), uploads.accepted(file.getvalue())
-    batch = client.post(f"{model}/batch-predictions", json={"dataset_id": second["id"]})
+    second = uploads.accepted(file.getvalue())
+    batch = client.post(f"{percent_model}/batch-predictions", json={"dataset_id": second["id"]})
     if batch.status_code == 202:
         batch = client.get(f"/v1/jobs/{batch.json()['job_id']}", params={"wait": 60})
     assert ("Save the sheet as CSV" in batch.text, "succeeded" in batch.text) == (is_refused, not is_refused)
 
 
 @pytest.mark.parametrize(("n_rows", "status"), [(10, 422), (3, 202)])
-def test_a_file_of_fractions_is_not_scored_as_percentages(uploads, client, train, n_rows, status):
+def test_a_file_of_fractions_is_not_scored_as_percentages(uploads, client, percent_model, n_rows, status):
     second = uploads.accepted(as_csv("x", [(0.08 * (n + 1), "later") for n in range(n_rows)]))
-    url = f"{train(['8.5%', '83.7%'])}/batch-predictions"
+    url = f"{percent_model}/batch-predictions"
     batch = client.post(url, json={"dataset_id": second["id"]})
     assert (batch.status_code, "Multiply them by 100" in batch.text) == (status, status == 422)
 
@@ -113,3 +121,12 @@ def test_a_kept_code_comes_back_as_it_was_written(api, uploads, train):
     content = api.score_batch(model, second["id"], keep_columns=["x"])
     result = csv.DictReader(io.StringIO(content.decode("utf-8-sig")))
     assert [(row["x"], row["prediction"]) for row in result] == [("1.10", "was 1")] * 2
+
+
+def test_a_batch_gives_each_feature_the_labels_or_codes_that_it_was_trained_on(api):
+    labels = {"variable_value_labels": {"home": {1: "rent", 2: "own"}}}
+    columns = {"home": [1, 2] * 30, "y": ["bad", "good"] * 30}
+    for training, homes in (save_statistical("sav", columns, **labels), [1, 2, 7, 8]), (columns, [1, 2]):
+        batch = api.upload(save_statistical("sav", {"home": homes}, **labels))
+        rows = pd.read_csv(io.BytesIO(api.score_batch(api.train(training), batch)))
+        assert list(rows["prediction"][:2]) == ["bad", "good"]

@@ -1,3 +1,5 @@
+"""Datasets are stored, listed, paged, limited and deleted through the API."""
+
 import gzip
 import hashlib
 import socket
@@ -95,8 +97,15 @@ def test_the_key_is_checked_before_the_body_is_read(server):
         assert connection.recv(100).startswith(b"HTTP/1.1 401")
 
 
-def test_uploads_take_turns_and_a_refusal_gives_its_turn_back(start_server):
-    client = start_server("--no-worker", concurrent_uploads=1).client
+@pytest.fixture(scope="module")
+def limited(start_module_server):
+    limits = {"upload_size": 20_000, "unpacked_size": 30_000, "columns": 5, "cells": 1000, "cell_size": 50}
+    settings = {f"max_{name}": value for name, value in limits.items()}
+    return start_module_server("--no-worker", concurrent_uploads=1, **settings)
+
+
+def test_uploads_take_turns_and_a_refusal_gives_its_turn_back(limited):
+    client = limited.client
     with ThreadPoolExecutor(6) as pool:
         responses = pool.map(
             lambda content: client.post("/v1/datasets", files={"file": content}), [b"a\n", LOANS] * 3
@@ -104,9 +113,7 @@ def test_uploads_take_turns_and_a_refusal_gives_its_turn_back(start_server):
     assert [response.status_code for response in responses] == [422, 201] * 3
 
 
-def test_each_limit_is_named(start_server):
-    limits = {"upload_size": 20_000, "unpacked_size": 30_000, "columns": 5, "cells": 1000, "cell_size": 50}
-    client = start_server("--no-worker", **{f"max_{name}": value for name, value in limits.items()}).client
+def test_each_limit_is_named(limited):
     files = {
         "upload_size": b"a\n" * 20_000,
         "unpacked_size": gzip.compress(b"a\n" * 20_000),
@@ -115,7 +122,7 @@ def test_each_limit_is_named(start_server):
         "cell_size": b"a,b\n1," + b"x" * 51,
     }
     for name, content in files.items():
-        response = client.post("/v1/datasets", files={"file": content})
+        response = limited.client.post("/v1/datasets", files={"file": content})
         assert response.status_code == 413
         assert f"LEAFPATH_MAX_{name.upper()}." in response.json()["detail"]
 

@@ -1,3 +1,5 @@
+"""The encoder gives a value the same meaning in a JSON row, in JSON columns and in a table."""
+
 import json
 import math
 from dataclasses import replace
@@ -11,10 +13,8 @@ from hypothesis import strategies as st
 
 from app.errors import InvalidInput
 from app.tabular.encoding.encoder import Encoder
-from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.steps import FillStep
 from app.tabular.profile import profile_column
-from app.tabular.table import column_labels, read_rows, read_table, table_blocks
 from app.tabular.values.column_format import ColumnFormat
 
 TABLE = pa.table(
@@ -25,7 +25,7 @@ TABLE = pa.table(
         "applied.on": pa.array([date(2024, 1, 2), date(2024, 2, 1), None, date(2024, 3, 1)]),
     }
 )
-SPELLINGS = {
+FORMATS = {
     "rate": ColumnFormat(unit="%", missing_values=("-9",)),
     "applied.on": ColumnFormat(day_first=True),
 }
@@ -36,7 +36,7 @@ ROW = {"rate": 83.7, "home": "own", "band": "2", "applied.on": "2024-02-01"}
 def encoder():
     profiles = [profile_column(name, TABLE[name].chunk(0)) for name in TABLE.column_names]
     for profile in profiles:
-        profile.spelling = SPELLINGS.get(profile.name, ColumnFormat())
+        profile.spelling = FORMATS.get(profile.name, ColumnFormat())
     fitted = Encoder.fit(TABLE.slice(0, 3), profiles)
     return Encoder.from_json(json.loads(json.dumps(fitted.to_json(), allow_nan=False)))
 
@@ -74,9 +74,9 @@ def test_a_row_means_the_same_however_it_is_spelled_or_sent(encoder, row):
         assert encoded.notices(0) == []
 
 
-@pytest.mark.parametrize("blank", [None, "", " ", "NA", "n/a", math.nan])
-def test_missing_values(encoder, blank):
-    encoded = encoder.encode_rows([dict.fromkeys(ROW, blank)])
+@pytest.mark.parametrize("missing", [None, "", " ", "NA", "n/a", math.nan])
+def test_missing_values(encoder, missing):
+    encoded = encoder.encode_rows([dict.fromkeys(ROW, missing)])
     assert np.isnan(encoded.matrix).all()
     assert (observed(encoded, 0), encoded.notices(0)) == ([None] * 4, [])
 
@@ -124,23 +124,6 @@ def test_an_absent_or_twice_spelled_feature_is_refused(encoder):
         encoder.encode_rows([rest | {"HOME": "own", "Home": "rent"}])
 
 
-def test_any_column_can_be_a_target():
-    labels, codes = column_labels(pa.array([10.0, None, 2.0, 10.0]))
-    assert (labels, codes.tolist()) == (["2", "10"], [1, -1, 0, 1])
-    labels, codes = column_labels(pa.array(["GOOD", "ugly", None, "1.0"]), known=["1", "bad", "good"])
-    assert (labels, codes.tolist()) == (["1", "bad", "good", "ugly"], [2, 3, -1, 0])
-
-
-def test_a_stored_table_is_read_by_column_and_by_page(tmp_path):
-    table = pa.concat_tables([TABLE] * 20_000).combine_chunks()
-    (tmp_path / "table").write_bytes(b"".join(table_blocks(table)))
-    names = ["applied.on", "home"]
-    assert read_table(tmp_path / "table", names).to_pydict() == table.select(names).to_pydict()
-    across_groups = read_rows(tmp_path / "table", 65_533, 5)
-    assert [row["rate"] for row in across_groups] == [83.7, None, 20, 10.5, 83.7]
-    assert across_groups[0] == ROW
-
-
 ODD_VALUES = [
     None,
     math.nan,
@@ -180,18 +163,6 @@ def test_many_rows_encode_alike_as_columns(encoder, odd_cells, as_array, spell):
         return encoded.matrix.tobytes(), encoded.flags
 
     assert outcome(encoder.encode_columns, columns) == outcome(encoder.encode_rows, rows)
-
-
-@pytest.mark.parametrize(
-    ("categories", "sent", "found"),
-    [
-        (("1.1", "2"), ["1.10", 1.1, "2.0"], [0, 0, 1]),
-        (("1.10", "2.50"), ["1.1", 2.5], [0, 1]),
-        (("1.10", "1.2"), ["1.1", "1.20", 1.1], [None, None, 0]),
-    ],
-)
-def test_trailing_zeros_count_only_among_codes(categories, sent, found):
-    assert list(map(Feature("x", "categorical", categories).encode, sent)) == found
 
 
 @pytest.mark.parametrize("method", ["median", "mean", "mode", "random"])

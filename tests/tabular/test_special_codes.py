@@ -70,7 +70,7 @@ def test_ordinary_columns_have_none(name):
     ],
 )
 @pytest.mark.parametrize("n_rows", [400, 20_000])
-def test_codes_are_found_among_blanks(name, codes, n_rows):
+def test_codes_are_found_among_missing_values(name, codes, n_rows):
     values = np.concatenate([column(name, n_rows), np.repeat([*codes, np.nan], n_rows // 20)])
     assert find_special_codes(np.random.default_rng(0).permutation(values)) == codes
 

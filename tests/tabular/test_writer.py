@@ -1,3 +1,5 @@
+"""Result files keep their values, and a spreadsheet runs none of them as a formula."""
+
 import csv
 
 import pyarrow as pa

@@ -18,8 +18,8 @@ def saved(shared):
 
 
 @pytest.fixture(scope="module")
-def clean(uploads, saved):
-    return uploads.accepted(saved("clean"))
+def clean(files, saved):
+    return files.accepted(saved("clean"))
 
 
 def table_of(dataset):
@@ -35,8 +35,8 @@ def test_the_clean_file(clean):
 
 
 @pytest.mark.parametrize("name", SAME_TABLE.split())
-def test_the_same_table(uploads, saved, clean, name):
-    assert table_of(uploads.accepted(saved(name))) == table_of(clean)
+def test_the_same_table(files, saved, clean, name):
+    assert table_of(files.accepted(saved(name))) == table_of(clean)
 
 
 @pytest.mark.parametrize(
@@ -54,8 +54,8 @@ def test_the_same_table(uploads, saved, clean, name):
         ("currency-and-percent", "debt_ratio", 1, 53.9),
     ],
 )
-def test_a_changed_cell(uploads, saved, clean, name, column, row, value):
-    dataset = uploads.accepted(saved(name))
+def test_a_changed_cell(files, saved, clean, name, column, row, value):
+    dataset = files.accepted(saved(name))
     assert (dataset["rows"], dataset["types"]) == (40, clean["types"])
     assert dataset["values"][column][row] == value
 
@@ -71,63 +71,31 @@ def test_a_changed_cell(uploads, saved, clean, name, column, row, value):
         ("web-page", "HTML, not a table"),
     ],
 )
-def test_a_refusal(uploads, saved, name, cause):
-    assert cause in uploads.refused(saved(name))
+def test_a_refusal(files, saved, name, cause):
+    assert cause in files.refused(saved(name))
 
 
-def test_an_accent_in_either_form_is_one_class(uploads, saved):
-    composed, mixed = uploads.accepted(saved("label-accents")), uploads.accepted(saved("nfd-once"))
+def test_an_accent_in_either_form_is_one_class(files, saved):
+    composed, mixed = files.accepted(saved("label-accents")), files.accepted(saved("nfd-once"))
     assert table_of(mixed) == table_of(composed)
     assert set(mixed["values"]["risk"]) == {"bad", "Litavué"}
 
 
-def test_a_spreadsheet_error_gets_a_notice(uploads, saved):
-    assert uploads.accepted(saved("error-cell"))["codes"] == ["spreadsheet_errors"]
+def test_a_spreadsheet_error_gets_a_notice(files, saved):
+    assert files.accepted(saved("error-cell"))["codes"] == ["spreadsheet_errors"]
 
 
-def test_serial_dates_get_a_notice_that_names_the_option(uploads, saved, clean):
-    assert uploads.accepted(saved("date-serial"))["codes"] == ["serial_dates"]
-    assert table_of(uploads.accepted(saved("date-serial"), types={"applied": "date"})) == table_of(clean)
+def test_serial_dates_get_a_notice_that_names_the_option(files, saved, clean):
+    assert files.accepted(saved("date-serial"))["codes"] == ["serial_dates"]
+    assert table_of(files.accepted(saved("date-serial"), types={"applied": "date"})) == table_of(clean)
 
 
-def test_no_header(uploads, saved, clean):
-    dataset = uploads.accepted(saved("no-header"))
+def test_no_header(files, saved, clean):
+    dataset = files.accepted(saved("no-header"))
     assert list(dataset["values"].values()) == list(clean["values"].values())
     assert (next(iter(dataset["types"])), dataset["codes"]) == ("column_1", ["no_header"])
 
 
-def test_na_among_countries(uploads, saved):
-    country = uploads.accepted(saved("country-na"))["columns"][-1]
+def test_na_among_countries(files, saved):
+    country = files.accepted(saved("country-na"))["columns"][-1]
     assert (country["distinct"], country["missing"]) == (3, 10)
-
-
-PUBLIC_DATA = {
-    "adult_train.csv": (38_878, "income"),
-    "adult_test.csv": (9_720, "income"),
-    "adult_prepared_train.csv": (38_878, "income"),
-    "adult_prepared_test.csv": (9_720, "income"),
-    "churn.csv": (5_000, "churn"),
-    "risk.csv": (246, "risk"),
-    "red_wines.csv": (1_599, "quality"),
-    "iris.csv": (150, "Species"),
-    "german_credit.csv": (1_000, "credit_risk"),
-    "hmeq.csv": (5_960, "BAD"),
-    "housing.csv": (20_640, "median_house_value"),
-    "letter.csv": (20_000, "Letter"),
-    "bank-additional.csv": (4_119, "y"),
-    "crx.data": (691, "column_16"),
-    "taiwan_credit.xlsx": (30_000, "default payment next month"),
-}
-
-
-@pytest.mark.parametrize("name", PUBLIC_DATA)
-def test_public_data_uploads_with_no_options_and_trains(uploads, client, wait_for_job, shared, name):
-    rows, target = PUBLIC_DATA[name]
-    dataset = uploads.send((shared / "data" / name).read_bytes()).raise_for_status().json()
-    assert dataset["rows"] == rows
-    request = {"dataset_id": dataset["id"], "target": target, "algorithm": "cart", "params": {"max_depth": 4}}
-    if name == "red_wines.csv":  # six whole numbers could as well be classes
-        request["task"] = "regression"
-    model = client.post("/v1/models", json=request).raise_for_status().json()
-    wait_for_job(model["job_id"])
-    assert client.get(f"/v1/models/{model['id']}").json()["size"]["leaves"] > 1

@@ -33,9 +33,8 @@ def table(words, rows=3):
 @pytest.mark.parametrize("words", WESTERN)
 def test_western_words_are_read(files, words):
     for word in words.split("|"):
-        assert files.values(table([word]).encode("cp1252"), types={"kind": "text"})["kind"][
-            -1
-        ] == word.replace("\u00a0", " ")
+        values = files.values(table([word]).encode("cp1252"), types={"kind": "text"})
+        assert values["kind"][-1] == word.replace("\u00a0", " ")
 
 
 @pytest.mark.parametrize("encodings", FOREIGN)
@@ -46,10 +45,10 @@ def test_one_word_of_another_code_page_is_refused(files, encodings):
 
 
 @pytest.mark.parametrize("encoding", ["cp1251", "koi8-r", "cp866"])
-def test_the_refusal_shows_the_right_reading_and_its_advice_works(uploads, encoding):
+def test_the_refusal_shows_the_right_reading_and_its_advice_works(files, encoding):
     content = table(["Ипотека", "Аренда"], rows=40_000).encode(encoding)
-    advised = uploads.refused(content).partition("\" gives 'Ипотека'")[0].rpartition('"')[2]
-    assert uploads.accepted(content, encoding=advised)["columns"][0]["top"][1]["value"] == "Аренда"
+    advised = files.refused(content).partition("\" gives 'Ипотека'")[0].rpartition('"')[2]
+    assert files.accepted(content, encoding=advised)["columns"][0]["top"][1]["value"] == "Аренда"
 
 
 def test_a_header_or_a_json_name_is_checked_too(files):

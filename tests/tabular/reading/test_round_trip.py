@@ -5,7 +5,6 @@ import gzip
 import io
 import json
 import random
-import re
 from datetime import date, timedelta
 
 import pyarrow as pa
@@ -14,12 +13,9 @@ import pytest
 from openpyxl import Workbook
 
 from app.errors import Problem
-from app.tabular.reading.options import Limits, ReadOptions
-from app.tabular.reading.reader import read_file
-from app.tabular.table import json_cells, read_rows, read_table, table_blocks
-from app.tabular.values.labels import TIDY_CHARACTERS, tidy
+from app.tabular.table import read_rows, table_blocks
 
-LIMITS = Limits(max_unpacked_size=10**7, max_columns=1000, max_cells=10**6, max_cell_size=10**5)
+LIMITS = {"max_unpacked_size": 10**7, "max_columns": 1000, "max_cells": 10**6, "max_cell_size": 10**5}
 WORDS = [
     "rent",
     "own",
@@ -67,7 +63,7 @@ def postal_codes(rng, rows, marks):
 
 
 def random_table(rng):
-    """The right values by column, and the rows of cells that spell them."""
+    """Return the expected values by column, and the rows of cells in which they are written."""
     rows, marks = rng.randint(3, 40), rng.choice([".,", ",.", ", ", ".'"])
     kinds = [amounts, *rng.choices([amounts, counts, dates, words, postal_codes], k=rng.randint(1, 6))]
     rng.shuffle(kinds)
@@ -99,20 +95,13 @@ def save_as_csv(rng, rows):
     return gzip.compress(content) if rng.random() < 0.2 else content
 
 
-def read(folder, content):
-    (folder / "upload").write_bytes(content)
-    with (folder / "upload").open("rb") as file:
-        return read_file(file, ReadOptions(), LIMITS)
-
-
 @pytest.mark.parametrize("seed", range(4))
-def test_random_tables_come_back(tmp_path, seed):
+def test_random_tables_come_back(files, seed):
     rng = random.Random(seed)
     for _ in range(75):
         expected, rows = random_table(rng)
         content = save_as_csv(rng, rows)
-        table = read(tmp_path, content).table
-        assert {name: json_cells(table[name]) for name in table.column_names} == expected, content
+        assert files.values(content, limits=LIMITS) == expected, content
 
 
 def save_in_any_format(rng, table, rows):
@@ -156,32 +145,17 @@ def damage(rng, content):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_damaged_files_are_read_or_refused(tmp_path, seed):
+def test_damaged_files_are_read_or_refused(files, seed):
     rng, refusals = random.Random(seed), 0
     for _ in range(150):
         try:
-            reading = read(tmp_path, damage(rng, save_in_any_format(rng, *random_table(rng))))
+            reading = files.read(damage(rng, save_in_any_format(rng, *random_table(rng))), limits=LIMITS)
         except Problem as problem:
             assert problem.status in (413, 422)
             assert problem.detail.encode()
             refusals += 1
         else:
-            (tmp_path / "table").write_bytes(b"".join(table_blocks(reading.table)))
-            assert len(read_rows(tmp_path / "table", 0, 1000)) == reading.table.num_rows > 0
+            stored = io.BytesIO(b"".join(table_blocks(reading.table)))
+            assert len(read_rows(stored, 0, 1000)) == reading.table.num_rows > 0
             json.dumps([column.model_dump() for column in reading.columns], allow_nan=False)
     assert 0 < refusals < 150
-
-
-def test_a_stored_table_holds_each_category_only_where_it_is_used():
-    rows = 300_000
-    names = pa.array([f"Firm {number} Ltd" for number in range(rows)]).dictionary_encode()
-    stored = b"".join(table_blocks(pa.table({"employer": names})))
-    assert len(stored) < 1.5 * names.nbytes
-    assert read_table(io.BytesIO(stored))["employer"].to_pylist() == names.to_pylist()
-
-
-def test_the_characters_that_skip_tidying_need_none():
-    letters = re.findall(f"[{TIDY_CHARACTERS}]", "".join(map(chr, range(0x10000))))
-    for text in (f"<{''.join(letters)}>", f"<{'e'.join(reversed(letters))}>"):
-        assert tidy(text) == text
-    assert [letter for letter in letters if tidy(letter) != letter] == [" "]

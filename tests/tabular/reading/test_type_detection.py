@@ -1,4 +1,4 @@
-"""How one column's cells are read."""
+"""Each column gets the right type and values, or is refused at the cell that does not fit."""
 
 import csv
 import io
@@ -74,8 +74,8 @@ CATEGORIES = {
         for cells, values in cases.items()
     ],
 )
-def test_a_column(uploads, kind, cells, values):
-    dataset = uploads.accepted(file_of(cells.split("|")))
+def test_a_column(files, kind, cells, values):
+    dataset = files.accepted(file_of(cells.split("|")))
     assert (dataset["types"]["x"], dataset["values"]["x"]) == (kind, values)
 
 
@@ -96,34 +96,34 @@ def test_a_column(uploads, kind, cells, values):
         ("13/01/2024", "01/13/2024"),
     ],
 )
-def test_one_odd_cell_far_down_is_refused_by_its_line(uploads, usual, odd):
+def test_one_odd_cell_far_down_is_refused_by_its_line(files, usual, odd):
     cells = [usual.format(n) for n in range(1, 3000)]
     cells[2502] = odd
-    assert f"'x', line 2504: {odd!r}" in uploads.refused(file_of(cells))
+    assert f"'x', line 2504: {odd!r}" in files.refused(file_of(cells))
 
 
-def test_a_word_in_many_cells_of_amounts_is_refused_until_it_is_declared_missing(uploads):
+def test_a_word_in_many_cells_of_amounts_is_refused_until_it_is_declared_missing(files):
     content = file_of(cell for n in range(50) for cell in (n * 10.5, "not disclosed"))
-    assert "`missing_values`" in uploads.refused(content)
-    dataset = uploads.accepted(content, missing_values=["Not disclosed", 21])
+    assert "`missing_values`" in files.refused(content)
+    dataset = files.accepted(content, missing_values=["Not disclosed", 21])
     assert dataset["values"]["x"][:6] == [0, None, 10.5, None, None, None]
 
 
-def test_nobody_is_born_in_the_future(uploads):
-    values = uploads.accepted("DateOfBirth,matures\n13/05/45,13/05/45\n14/06/01,14/06/01\n")["values"]
+def test_nobody_is_born_in_the_future(files):
+    values = files.accepted("DateOfBirth,matures\n13/05/45,13/05/45\n14/06/01,14/06/01\n")["values"]
     assert values == {"DateOfBirth": ["1945-05-13", "2001-06-14"], "matures": ["2045-05-13", "2001-06-14"]}
 
 
-def test_markers_among_plain_numbers_are_counted(uploads):
-    dataset = uploads.accepted(file_of(["1.5", "", "NA", "2"] * 1001))
+def test_markers_among_plain_numbers_are_counted(files):
+    dataset = files.accepted(file_of(["1.5", "", "NA", "2"] * 1001))
     assert (dataset["columns"][0]["missing"], dataset["columns"][0]["missing_markers"]) == (2002, ["NA"])
     assert "in 1,001 of the rows, first on line 4" in dataset["notices"][0]["message"]
 
 
-def test_the_last_row_can_decide_the_type(uploads):
-    assert uploads.accepted(file_of(["1,234"] * 3000 + ["1,5"]))["values"]["x"][0] == 1.234
-    assert uploads.accepted(file_of(["1/2/2024"] * 3000 + ["1/13/2024"]))["values"]["x"][0] == "2024-01-02"
-    assert uploads.accepted(file_of(["12345"] * 3001 + ["01234"]))["values"]["x"][0] == "12345"
+def test_the_last_row_can_decide_the_type(files):
+    assert files.accepted(file_of(["1,234"] * 3000 + ["1,5"]))["values"]["x"][0] == 1.234
+    assert files.accepted(file_of(["1/2/2024"] * 3000 + ["1/13/2024"]))["values"]["x"][0] == "2024-01-02"
+    assert files.accepted(file_of(["12345"] * 3001 + ["01234"]))["values"]["x"][0] == "12345"
 
 
 @pytest.mark.parametrize(
@@ -140,8 +140,8 @@ def test_the_last_row_can_decide_the_type(uploads):
         (["01/02/2024"] * 2, ",", "a", "01/02/2024", ["ambiguous_values"]),
     ],
 )
-def test_ambiguous_values_are_never_guessed_in_silence(uploads, cells, separator, beside, first, codes):
-    dataset = uploads.accepted(file_of(cells, separator, beside=beside))
+def test_ambiguous_values_are_never_guessed_in_silence(files, cells, separator, beside, first, codes):
+    dataset = files.accepted(file_of(cells, separator, beside=beside))
     assert (dataset["values"]["x"][0], dataset["codes"]) == (first, codes)
 
 
@@ -163,8 +163,8 @@ def test_ambiguous_values_are_never_guessed_in_silence(uploads, cells, separator
         (["N/A", "aB", "ab", "ab"], {"keep_values": ["N/A", "aB"]}, ["N/A", "aB", "ab", "ab"]),
     ],
 )
-def test_an_option_settles_it(uploads, cells, options, values):
-    assert uploads.accepted(file_of(cells), **options)["values"]["x"] == values
+def test_an_option_settles_it(files, cells, options, values):
+    assert files.accepted(file_of(cells), **options)["values"]["x"] == values
 
 
 @pytest.mark.parametrize(
@@ -182,8 +182,8 @@ def test_an_option_settles_it(uploads, cells, options, values):
         ("dealer", [f"D{n % 1000}" for n in range(1500)], "categorical", False),
     ],
 )
-def test_identifiers_and_free_text(uploads, name, cells, kind, identifier):
-    column = uploads.accepted(file_of(cells, name=name))["columns"][0]
+def test_identifiers_and_free_text(files, name, cells, kind, identifier):
+    column = files.accepted(file_of(cells, name=name))["columns"][0]
     assert (column["type"], column["identifier"]) == (kind, identifier)
 
 
@@ -200,22 +200,22 @@ def test_identifiers_and_free_text(uploads, name, cells, kind, identifier):
         ("product", "1.10|1.25|2.50", "numeric"),
     ],
 )
-def test_codes_with_trailing_zeros_are_told_from_amounts(uploads, name, cells, kind):
+def test_codes_with_trailing_zeros_are_told_from_amounts(files, name, cells, kind):
     written = cells.split("|") * 5
     expected = written if kind == "categorical" else list(map(float, written))
-    assert uploads.accepted(file_of(written, name=name))["values"][name] == expected
+    assert files.accepted(file_of(written, name=name))["values"][name] == expected
 
 
 @pytest.mark.parametrize("cells", ["12-Jan|3-Feb", "Jan 5|Mar 12", "Jan-02|Feb-14|Mar-31"])
-def test_digits_that_could_be_days_are_not_read_as_years(uploads, cells):
+def test_digits_that_could_be_days_are_not_read_as_years(files, cells):
     content = file_of(cells.split("|"))
-    dataset = uploads.accepted(content)
+    dataset = files.accepted(content)
     assert (dataset["types"]["x"], dataset["codes"]) == ("categorical", ["ambiguous_values"])
-    assert "with its year or with a day" in uploads.refused(content, types={"x": "date"})
+    assert "with its year or with a day" in files.refused(content, types={"x": "date"})
 
 
-def test_a_type_that_no_cell_has_is_refused_for_that_cause(uploads):
-    assert "'spring' can't be read as a date" in uploads.refused(
+def test_a_type_that_no_cell_has_is_refused_for_that_cause(files):
+    assert "'spring' can't be read as a date" in files.refused(
         file_of(["spring", "autumn"]), types={"x": "date"}
     )
 
@@ -223,10 +223,10 @@ def test_a_type_that_no_cell_has_is_refused_for_that_cause(uploads):
 @pytest.mark.parametrize(
     ("usual", "code"), [("{}", 99999999), ("{}.25", 9999999.99), ("2020-01-{}", "9999-12-31")]
 )
-def test_a_special_code_is_named_unless_it_is_kept(uploads, usual, code):
+def test_a_special_code_is_named_unless_it_is_kept(files, usual, code):
     content = file_of([usual.format(n) for n in range(10, 30)] * 3 + [code] * 4)
-    dataset = uploads.accepted(content)
+    dataset = files.accepted(content)
     assert dataset["columns"][0]["spelling"]["special_codes"] == [code]
     assert dataset["codes"] == ["special_codes"]
     assert f"{code}, in 4 of the rows" in dataset["notices"][0]["message"]
-    assert uploads.accepted(content, keep_values=[code])["codes"] == []
+    assert files.accepted(content, keep_values=[code])["codes"] == []

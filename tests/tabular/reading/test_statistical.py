@@ -1,11 +1,9 @@
-"""SAS, Stata and SPSS files. loans-sas.zip was written with ReadStat, as pyreadstat writes no sas7bdat."""
+"""SAS, Stata and SPSS files are read with their dates, value labels and missing codes."""
 
 import io
 import struct
-import zipfile
 from datetime import date
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,32 +11,13 @@ import pyreadstat
 import pytest
 
 from app.tabular.reading.formats.short_floats import restore_truncated
+from tests.tabular.reading.samples import SAS, SAS_ZIP, WRITERS, save_statistical
 
-WRITERS = {
-    "xpt 5": partial(pyreadstat.write_xport, file_format_version=5),
-    "xpt 8": pyreadstat.write_xport,
-    "Stata 10": partial(pyreadstat.write_dta, version=10),
-    "Stata 15": pyreadstat.write_dta,
-    "sav": pyreadstat.write_sav,
-    "compressed sav": partial(pyreadstat.write_sav, row_compress=True),
-    "zsav": partial(pyreadstat.write_sav, compress=True),
-}
 LOANS = {
     "income": [1.234, None, 2.5],
     "zip": ["01234", "98765", ""],
     "applied": [date(2024, 1, 2), None, date(1959, 3, 4)],
 }
-SAS_ZIP = Path(__file__).with_name("loans-sas.zip")
-SAS = zipfile.Path(SAS_ZIP, "loans.sas7bdat").read_bytes()
-
-
-@pytest.fixture
-def save(tmp_path):
-    def save(kind, columns, **options):
-        WRITERS[kind](pd.DataFrame(columns), tmp_path / "file", **options)
-        return (tmp_path / "file").read_bytes()
-
-    return save
 
 
 def stata(columns, **options):
@@ -48,22 +27,22 @@ def stata(columns, **options):
 
 
 @pytest.mark.parametrize("kind", WRITERS)
-def test_the_same_table(files, save, kind):
-    assert files.values(save(kind, LOANS)) == {
+def test_the_same_table(files, kind):
+    assert files.values(save_statistical(kind, LOANS)) == {
         "income": [1.234, None, 2.5],
         "zip": ["01234", "98765", None],
         "applied": ["2024-01-02", None, "1959-03-04"],
     }
 
 
-def test_sas7bdat_alone_and_with_its_catalog(files, uploads):
+def test_sas7bdat_alone_and_with_its_catalog(files):
     values = {
         "income": [1.234, None, None],  # the last is .A
         "town": ["Besançon", "Leeds", None],
         "applied": ["2024-01-01", None, "1959-12-31"],
     }
     assert files.values(SAS) == values | {"home": [1, 2, 1]}
-    assert uploads.accepted(SAS_ZIP.read_bytes())["values"] == values | {"home": ["rent", "own", "rent"]}
+    assert files.values(SAS_ZIP.read_bytes()) == values | {"home": ["rent", "own", "rent"]}
 
 
 @pytest.mark.parametrize(
@@ -88,16 +67,18 @@ def test_sas7bdat_alone_and_with_its_catalog(files, uploads):
         ("sav", "DTIME12", 90_000, 90_000),
     ],
 )
-def test_a_display_format_tells_a_date(files, save, kind, display_format, stored, value):
-    content = save(kind, {"x": [stored, None], "n": [1, 2]}, variable_format={"x": display_format})
+def test_a_display_format_tells_a_date(files, kind, display_format, stored, value):
+    content = save_statistical(
+        kind, {"x": [stored, None], "n": [1, 2]}, variable_format={"x": display_format}
+    )
     assert files.values(content)["x"] == [value, None]
 
 
 @pytest.mark.parametrize("kind", ["Stata 15", "sav"])
-def test_value_labels(files, save, kind):
+def test_value_labels(files, kind):
     columns = {"home": [1, 2, 3, 4, 9], "children": [0, 1, 2, 5, -9]}
     labels = {"home": {1: "rent", 2: "own", 3: "other", 4: "other"}, "children": {0: "None", -9: "Refused"}}
-    content = save(kind, columns, variable_value_labels=labels)
+    content = save_statistical(kind, columns, variable_value_labels=labels)
     assert files.values(content) == {
         "home": ["rent", "own", "other (3)", "other (4)", "9"],
         "children": [0, 1, 2, 5, None],
@@ -105,7 +86,7 @@ def test_value_labels(files, save, kind):
     assert files.values(content, types={"HOME": "numeric"}, keep_values=["Refused"]) == columns
 
 
-def test_a_label_that_counts_refusals_is_no_missing_code(files, save):
+def test_a_label_that_counts_refusals_is_no_missing_code(files):
     counts = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
     labels = {
         0: "Never refused",
@@ -113,26 +94,17 @@ def test_a_label_that_counts_refusals_is_no_missing_code(files, save):
         8: "Refused 8 or more times",
         9: "No answer/refused",
     }
-    content = save("sav", {"refusals": counts}, variable_value_labels={"refusals": labels})
+    content = save_statistical("sav", {"refusals": counts}, variable_value_labels={"refusals": labels})
     assert files.values(content) == {"refusals": [*counts[:-1], None]}
 
 
-def test_declared_missing_codes(files, save):
+def test_declared_missing_codes(files):
     columns = {"x": [5, 997, 999, -1], "s": ["a", "X", "b", "a"]}
-    spss = save("sav", columns, missing_ranges={"x": [{"lo": 990, "hi": 999}, -1], "s": ["X"]})
+    spss = save_statistical("sav", columns, missing_ranges={"x": [{"lo": 990, "hi": 999}, -1], "s": ["X"]})
     assert files.values(spss) == {"x": [5, None, None, None], "s": ["a", None, "b", "a"]}
     assert "'990 to 999', '-1'" in files.read(spss).notices[0].message
-    tagged = save("Stata 15", {"x": [5.5, "a", "z"]}, missing_user_values={"x": ["a", "z"]})
+    tagged = save_statistical("Stata 15", {"x": [5.5, "a", "z"]}, missing_user_values={"x": ["a", "z"]})
     assert files.values(tagged) == {"x": [5.5, None, None]}
-
-
-def test_a_batch_gives_each_feature_the_labels_or_codes_that_it_was_trained_on(api, save):
-    labels = {"variable_value_labels": {"home": {1: "rent", 2: "own"}}}
-    columns = {"home": [1, 2] * 30, "y": ["bad", "good"] * 30}
-    for training, homes in (save("sav", columns, **labels), [1, 2, 7, 8]), (columns, [1, 2]):
-        batch = api.upload(save("sav", {"home": homes}, **labels))
-        rows = pd.read_csv(io.BytesIO(api.score_batch(api.train(training), batch)))
-        assert list(rows["prediction"][:2]) == ["bad", "good"]
 
 
 def test_stata_floats_are_short_decimals(files):
@@ -140,9 +112,9 @@ def test_stata_floats_are_short_decimals(files):
     assert files.values(content, missing_values=[-999.9]) == {"x": [0.35, None, None]}
 
 
-def test_short_numbers_in_a_transport_file(files, save):
+def test_short_numbers_in_a_transport_file(files):
     numbers = [0.35, -999.9, 0.1, 8191, 12.5]
-    whole = save("xpt 5", {"x": numbers})
+    whole = save_statistical("xpt 5", {"x": numbers})
     header, data = whole[:-80], whole[-80:]
     header = header.replace(struct.pack(">4h", 1, 0, 8, 1), struct.pack(">4h", 1, 0, 4, 1))
     short = b"".join(data[start : start + 4] for start in range(0, 40, 8))
@@ -167,10 +139,10 @@ def test_stata_long_strings(files, version):
 
 
 @pytest.mark.parametrize("kind", ["xpt 5", "Stata 10"])
-def test_a_file_that_declares_no_encoding(files, save, kind):
+def test_a_file_that_declares_no_encoding(files, kind):
     def saved(word, encoding):
         written = word.encode(encoding)
-        return save(kind, {"town": ["Q" * len(written)]}).replace(b"Q" * len(written), written)
+        return save_statistical(kind, {"town": ["Q" * len(written)]}).replace(b"Q" * len(written), written)
 
     for encoding in "cp1252", "utf-8":
         assert files.values(saved("Bagé", encoding)) == {"town": ["Bagé"]}
@@ -180,8 +152,8 @@ def test_a_file_that_declares_no_encoding(files, save, kind):
 
 
 @pytest.mark.parametrize("kind", WRITERS)
-def test_limits_are_checked_before_the_rows_are_read(files, save, kind, monkeypatch):
-    content = save(kind, {"a": [1.0] * 500, "b": ["x" * 100] * 500})
+def test_limits_are_checked_before_the_rows_are_read(files, kind, monkeypatch):
+    content = save_statistical(kind, {"a": [1.0] * 500, "b": ["x" * 100] * 500})
     for name in "read_xport", "read_dta", "read_sav":
         monkeypatch.setattr(pyreadstat, name, partial(only_metadata, getattr(pyreadstat, name)))
     for name, limit in ("columns", 1), ("cells", 900), ("unpacked_size", 40_000):
@@ -193,8 +165,8 @@ def only_metadata(read, file, **options):
     return read(file, **options)
 
 
-def test_an_spss_file_that_does_not_count_its_rows(files, save):
-    content = bytearray(save("compressed sav", {"a": [1.0] * 500}))
+def test_an_spss_file_that_does_not_count_its_rows(files):
+    content = bytearray(save_statistical("compressed sav", {"a": [1.0] * 500}))
     content[80:84] = struct.pack("<i", -1)
     content = content.replace(struct.pack("<2q", 1, 500), struct.pack("<2q", 1, -1))
     assert files.read(content).table.num_rows == 500
@@ -202,15 +174,11 @@ def test_an_spss_file_that_does_not_count_its_rows(files, save):
 
 
 @pytest.mark.parametrize("kind", [*WRITERS, "sas7bdat"])
-def test_a_file_that_was_cut_short(files, save, kind):
+def test_a_file_that_was_cut_short(files, kind):
     columns = {"a": np.arange(200) / 7, "b": ["words"] * 200}
-    content = SAS if kind == "sas7bdat" else save(kind, columns)
+    content = SAS if kind == "sas7bdat" else save_statistical(kind, columns)
     for size in 100, len(content) // 2, len(content) - 80, len(content) - 9:
         assert "damaged or cut short" in files.refused(content[:size])
-
-
-def test_a_refusal_reaches_the_caller(uploads):
-    assert "SAS file is damaged or cut short" in uploads.refused(SAS[:-100])
 
 
 def test_a_stata_file_cut_within_its_labels(files):
@@ -218,6 +186,6 @@ def test_a_stata_file_cut_within_its_labels(files):
     assert "damaged or cut short" in files.refused(content[:-5])
 
 
-def test_a_transport_file_with_two_data_sets(files, save):
-    content = save("xpt 5", LOANS)
+def test_a_transport_file_with_two_data_sets(files):
+    content = save_statistical("xpt 5", LOANS)
     assert "several data sets" in files.refused(content + content[240:])

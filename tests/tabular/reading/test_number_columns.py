@@ -12,11 +12,11 @@ from app.tabular.reading.options import ReadOptions
 from app.tabular.values.numbers import parse_number
 
 BARE = ["{:.0f}", "{:.1f}", "{:.3f}", "{!r}", "{:.4e}", "{:+.2f}"]
-DRESSED = [*BARE, "{:,.2f}", "{:,.0f} €", "€{:012.2f}", "({:,.1f} €)", "{:.2f}-"]
+FORMATTED = [*BARE, "{:,.2f}", "{:,.0f} €", "€{:012.2f}", "({:,.1f} €)", "{:.2f}-"]
 
 
 @pytest.mark.parametrize("decimal", ".,")
-@pytest.mark.parametrize("styles", [BARE, DRESSED], ids=["bare", "dressed"])
+@pytest.mark.parametrize("styles", [BARE, FORMATTED], ids=["bare", "formatted"])
 def test_a_column_is_read_as_each_cell_alone_would_be(decimal, styles):
     rng, swap = random.Random(0), str.maketrans(".,", ".," if decimal == "." else ",.")
     numbers = (rng.uniform(-1, 1) * 10 ** rng.randint(-3, 9) for _ in range(3000))

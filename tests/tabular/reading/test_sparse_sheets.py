@@ -1,4 +1,4 @@
-"""Small workbooks that would load as gigabytes."""
+"""Small workbooks that would load as gigabytes are compacted or refused."""
 
 import io
 import zipfile
@@ -11,7 +11,7 @@ VALUES = {"branch": ["north", "north", "south"], "income": [10, 20, 30]}
 
 
 def workbook(cells, rows=ROWS):
-    """A cover sheet, then a table from B3 on with a merged cell, and these other cells."""
+    """Return a workbook with a cover sheet, then a table from B3 on with a merged cell, and `cells`."""
     book, file = openpyxl.Workbook(), io.BytesIO()
     book.active["A1"] = "Loans of 2024"
     sheet = book.create_sheet("Loans & more")
@@ -25,7 +25,7 @@ def workbook(cells, rows=ROWS):
 
 
 def with_shared_string(text, n_rows):
-    """A workbook whose one column has `text` in every row, stored once."""
+    """Return a workbook whose one column has `text` in every row, stored once."""
     main = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
     rows = "".join(
         f'<row><c t="s"><v>{2 * bool(row)}</v></c><c><v>{row}</v></c></row>' for row in range(n_rows)

@@ -1,4 +1,4 @@
-"""Dialects and layouts. Each file holds the table below, or is refused."""
+"""The table is found in any dialect and layout, and a broken row is refused by its line."""
 
 import pytest
 
@@ -42,8 +42,8 @@ SAME_TABLE = {
 
 
 @pytest.mark.parametrize("case", SAME_TABLE)
-def test_the_table_is_found(uploads, case):
-    assert uploads.accepted(SAME_TABLE[case])["values"] == TABLE
+def test_the_table_is_found(files, case):
+    assert files.accepted(SAME_TABLE[case])["values"] == TABLE
 
 
 OTHER_TABLES = {
@@ -95,8 +95,8 @@ OTHER_TABLES = {
 
 
 @pytest.mark.parametrize("content", OTHER_TABLES)
-def test_headers_and_separators(uploads, content):
-    assert uploads.accepted(content)["values"] == OTHER_TABLES[content]
+def test_headers_and_separators(files, content):
+    assert files.accepted(content)["values"] == OTHER_TABLES[content]
 
 
 @pytest.mark.parametrize(
@@ -120,8 +120,8 @@ def test_headers_and_separators(uploads, content):
         "4,x\n5,y\n6,x\n1,y\n9,x\n",
     ],
 )
-def test_rows_of_data_that_look_like_something_else_are_kept(uploads, content):
-    assert uploads.accepted(content)["rows"] == 5
+def test_rows_of_data_that_look_like_something_else_are_kept(files, content):
+    assert files.accepted(content)["rows"] == 5
 
 
 @pytest.mark.parametrize(
@@ -141,58 +141,58 @@ def test_rows_of_data_that_look_like_something_else_are_kept(uploads, content):
         (" \n,,\n", "file is empty"),
     ],
 )
-def test_a_broken_row_is_refused_by_its_line(uploads, content, cause):
-    assert cause in uploads.refused(content)
+def test_a_broken_row_is_refused_by_its_line(files, content, cause):
+    assert cause in files.refused(content)
 
 
 @pytest.mark.parametrize("first", ["7", ""], ids=["ids", "ids withheld"])
 @pytest.mark.parametrize("padding", ["", ",,,"])
-def test_titles_and_totals_between_sections_are_left_out(uploads, first, padding):
+def test_titles_and_totals_between_sections_are_left_out(files, first, padding):
     section = f"{first},10.5,rent,36\n{first},20,own,60\n" * 3
     notes = each_line(
         "Total amount funded in policy code 1: 183\nLoans that do not meet the policy", "{}" + padding
     )
-    dataset = uploads.accepted("id,income,home,term\n" + section + notes + section)
+    dataset = files.accepted("id,income,home,term\n" + section + notes + section)
     assert dataset["values"]["income"] == [10.5, 20] * 6
     assert "lines 8, 9" in dataset["notices"][0]["message"]
 
 
-def test_a_last_row_that_repeats_a_rare_flag_is_no_total(uploads):
+def test_a_last_row_that_repeats_a_rare_flag_is_no_total(files):
     rows = "".join(f"{int(n == 3)},{n * 7},5\n" for n in range(20))
-    assert uploads.accepted("flag,income,age\n" + rows + "1,40,\n")["rows"] == 21
+    assert files.accepted("flag,income,age\n" + rows + "1,40,\n")["rows"] == 21
 
 
-def test_a_row_of_words_that_equals_the_header_is_kept_if_they_are_values(uploads):
-    assert uploads.accepted("a,b\na,c\nd,b\na,b\n", header_row=1)["rows"] == 3
+def test_a_row_of_words_that_equals_the_header_is_kept_if_they_are_values(files):
+    assert files.accepted("a,b\na,c\nd,b\na,b\n", header_row=1)["rows"] == 3
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
-def test_lines_are_counted_through_cells_that_hold_line_breaks(uploads, end):
+def test_lines_are_counted_through_cells_that_hold_line_breaks(files, end):
     content = 'note,n\n"a\nb\n\nc",1\nd,2\n"e\nf",3\ng,4\nh,5\n'.replace("\n", end)
-    dataset = uploads.accepted(content)
+    dataset = files.accepted(content)
     assert (dataset["values"]["n"], dataset["codes"]) == ([1, 2, 3, 4, 5], ["line_breaks"])
-    assert "line 10: 'five'" in uploads.refused(content.replace("5", "five"))
+    assert "line 10: 'five'" in files.refused(content.replace("5", "five"))
 
 
-def test_each_decision_is_reported_and_has_an_option(uploads):
+def test_each_decision_is_reported_and_has_an_option(files):
     content = "Loans\n" + CLEAN.replace(",", ";") + "Total;105.5;\n"
-    dataset = uploads.accepted(content)
+    dataset = files.accepted(content)
     assert {"separator": ";", "header_row": 2, "decimal": "."}.items() <= dataset["read_as"].items()
     assert dataset["codes"] == ["lines_above_table", "totals_row"]
-    assert uploads.accepted(content, keep_all_rows=True)["rows"] == 5
-    assert list(uploads.accepted(content, header_row=3)["types"]) == ["ann", "10.5", "rent"]
-    assert uploads.accepted("a,b\nx,y\n", header_row=0)["rows"] == 2
-    assert uploads.accepted(CLEAN.replace(",", "~"), separator="~")["values"] == TABLE
-    assert uploads.accepted(CLEAN + "eve,1", ragged_rows=True)["values"]["home"][-1] is None
-    assert uploads.accepted(CLEAN.replace("ann", '"ann'), quote="")["values"]["name"][0] == '"ann'
+    assert files.accepted(content, keep_all_rows=True)["rows"] == 5
+    assert list(files.accepted(content, header_row=3)["types"]) == ["ann", "10.5", "rent"]
+    assert files.accepted("a,b\nx,y\n", header_row=0)["rows"] == 2
+    assert files.accepted(CLEAN.replace(",", "~"), separator="~")["values"] == TABLE
+    assert files.accepted(CLEAN + "eve,1", ragged_rows=True)["values"]["home"][-1] is None
+    assert files.accepted(CLEAN.replace("ann", '"ann'), quote="")["values"]["name"][0] == '"ann'
 
 
-def test_quotes_may_be_escaped_by_backslashes(uploads):
-    dataset = uploads.accepted('shop,n\n"the \\"Oak, Ltd\\" inn",1\n"C:\\\\",\\N\n')
+def test_quotes_may_be_escaped_by_backslashes(files):
+    dataset = files.accepted('shop,n\n"the \\"Oak, Ltd\\" inn",1\n"C:\\\\",\\N\n')
     assert dataset["values"] == {"shop": ['the "Oak, Ltd" inn', "C:\\"], "n": [1, None]}
     assert dataset["read_as"]["backslash_escapes"]
 
 
-def test_a_backslash_that_ends_a_cell_escapes_nothing(uploads):
-    dataset = uploads.accepted('"folder","note"\n"C:\\","a \\""b"\n"D:\\","c"\n')
+def test_a_backslash_that_ends_a_cell_escapes_nothing(files):
+    dataset = files.accepted('"folder","note"\n"C:\\","a \\""b"\n"D:\\","c"\n')
     assert dataset["values"] == {"folder": ["C:\\", "D:\\"], "note": ['a \\"b', "c"]}
