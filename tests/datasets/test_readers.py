@@ -102,7 +102,7 @@ def test_a_reader_is_kept_at_low_priority_and_replaced_if_it_dies_idle(bounded):
 
 
 def test_a_frozen_reader_is_given_up(start_server):
-    server = start_server("--no-worker", max_read_seconds=0.1)
+    server = start_server("--no-worker", max_read_seconds=0.3, worker_niceness=0)
     response = interrupt_reading(server, psutil.Process.suspend)
     assert (response.status_code, "LEAFPATH_MAX_READ_SECONDS" in response.text) == (413, True)
     assert upload(server, LOANS).status_code == 201
