@@ -1,1 +1,5 @@
-"""Judging a model in depth, and comparing several."""
+"""Evaluations: a model's curves and score bands, and comparisons of several models on a dataset.
+
+`reports` describes one model's scores. For a comparison, `job` scores the rows that `selection` chooses, and
+`comparison` tests the differences.
+"""

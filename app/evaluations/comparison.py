@@ -24,30 +24,32 @@ from app.models.reference_data import ScoredRows
 from app.models.results import interval
 
 
-class Ranking(NamedTuple):
-    is_right: BoolArray
+class ClassificationRowResults(NamedTuple):
+    """Whether a classifier predicts each row correctly, and each row's part in its AUC."""
+
+    is_correct: BoolArray
     auc: DeLongComponents
 
 
-Outcomes = Ranking | FloatArray
-"""What the tests need of a model, row by row. For regression, its squared errors."""
+RowResults = ClassificationRowResults | FloatArray
+"""What the paired tests need of a model, row by row. For regression, these are its squared errors."""
 
 
-def list_outcomes(model: Model, scored: ScoredRows, viewpoint: EvaluationOptions) -> Outcomes:
+def compute_row_results(model: Model, scored: ScoredRows, options: EvaluationOptions) -> RowResults:
     if not model.classes:
         return (scored.scores[:, 0] - scored.target) ** 2
-    rows = label_rows(model, scored, viewpoint.positive_class, viewpoint.cutoff)
-    return Ranking(rows.predicted == rows.actual, rows.auc_shares)
+    rows = label_rows(model, scored, options.positive_class, options.cutoff)
+    return ClassificationRowResults(rows.predicted == rows.actual, rows.delong_components)
 
 
 def compare_all(
-    target: FloatArray, outcomes: Mapping[str, Outcomes], design: SampleDesign
+    target: FloatArray, row_results: Mapping[str, RowResults], design: SampleDesign
 ) -> list[Comparison]:
-    """Return each model against every one before it."""
-    pairs = list(combinations(outcomes, 2))
-    tests = [_test(target, outcomes[later], outcomes[earlier], design) for earlier, later in pairs]
-    for figure in tests[0] if tests else ():
-        differences = [each[figure] for each in tests]
+    """Compare each model with every earlier one, and adjust each metric's p-values by Holm's method."""
+    pairs = list(combinations(row_results, 2))
+    tests = [_test_pair(target, row_results[later], row_results[earlier], design) for earlier, later in pairs]
+    for metric in tests[0] if tests else ():
+        differences = [each[metric] for each in tests]
         adjusted = holm(np.array([each.p_value for each in differences], np.float64))
         for difference, p_value in zip(differences, adjusted.tolist(), strict=True):
             difference.adjusted_p_value = None if difference.p_value is None else p_value
@@ -57,15 +59,15 @@ def compare_all(
     ]
 
 
-def _test(
-    target: FloatArray, model: Outcomes, baseline: Outcomes, design: SampleDesign
+def _test_pair(
+    target: FloatArray, model: RowResults, baseline: RowResults, design: SampleDesign
 ) -> dict[str, Difference]:
-    if isinstance(model, Ranking) and isinstance(baseline, Ranking):
+    if isinstance(model, ClassificationRowResults) and isinstance(baseline, ClassificationRowResults):
         return {
             "auc": _difference(
                 delong_test(target.astype(np.intp), model.auc, baseline.auc, design), "delong"
             ),
-            "accuracy": _difference(mcnemar_test(model.is_right, baseline.is_right, design), "mcnemar"),
+            "accuracy": _difference(mcnemar_test(model.is_correct, baseline.is_correct, design), "mcnemar"),
         }
     return {"mse": _difference(paired_t_test(np.asarray(model), np.asarray(baseline), design), "paired_t")}
 

@@ -1,3 +1,5 @@
+"""The routes of model performance and of evaluations."""
+
 from typing import Annotated
 
 from fastapi import Query, Request, Response
@@ -30,7 +32,7 @@ router = guarded_router("", "Evaluation")
 async def get_performance(
     model_id: str, query: Annotated[PerformanceQuery, Query()], request: Request, resources: Shared
 ) -> Performance:
-    """From the scores that training kept: of the holdout, of the rows out of bag, or of all folds pooled."""
+    """Report on the scores that training stored: of the holdout, the out-of-bag rows, or all folds pooled."""
     model = await get_services(request).models.get(model_id)
     return await run_in_threadpool(service.get_performance, resources, model_id, model, query)
 
@@ -44,7 +46,7 @@ async def get_performance(
 async def create_evaluation(
     body: EvaluationRequest, request: Request, response: Response, resources: Shared
 ) -> Evaluation:
-    """Wait for `job_id`, then get the evaluation."""
+    """Start a job that evaluates and compares the models. Wait for `job_id`, then get the evaluation."""
     models = [await get_services(request).models.get(model_id) for model_id in body.model_ids]
     evaluation = await run_in_threadpool(service.create_evaluation, resources, body, models)
     response.headers["Location"] = f"{PREFIX}/{evaluation.id}"

@@ -1,3 +1,5 @@
+"""The schemas of model performance and of evaluations."""
+
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -7,7 +9,7 @@ from app.errors import Notice
 from app.jobs.tables import Status
 from app.models.model import Algorithm
 from app.models.reference_data import EvaluationSet
-from app.models.results import Interval, Measure, MetricsBlock, Rates
+from app.models.results import Interval, Metric, MetricsBlock, Rates
 from app.schemas import Options, ResponseBody, one_of
 from app.tabular.values.labels import Scalar
 
@@ -32,6 +34,8 @@ class PerformanceQuery(BaseModel):
 
 
 class EvaluationRequest(Options):
+    """A request to evaluate and compare models on a dataset."""
+
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
@@ -47,7 +51,7 @@ class EvaluationRequest(Options):
     model_ids: list[str] = Field(min_length=1, max_length=MAX_MODELS)
     """Ready models with the same target and classes. Each is compared with those before it."""
     dataset_id: str
-    """It needs the target, and every feature of every model."""
+    """The dataset to evaluate on. It needs the target, and every feature of every model."""
     rows: Selection = "unseen"
     """`unseen` leaves out each row that any of the models was trained on. `all` keeps those rows."""
     positive_class: Annotated[Scalar | None, one_of("one class label")] = Field(
@@ -65,56 +69,68 @@ class EvaluationRequest(Options):
 
 
 class ClassReport(Rates):
-    """One class against the rest."""
+    """The metrics of one class against the rest."""
 
     label: str
     rows: int
-    auc: Measure
+    auc: Metric
 
 
 class RocPoint(ResponseBody):
-    cutoff: Measure
-    """Null at the first point, where no row is predicted positive."""
-    false_positive_rate: Measure
-    true_positive_rate: Measure
+    """One point of the ROC curve."""
+
+    cutoff: Metric
+    """The lowest probability that is predicted positive. Null at the first point, where no row is."""
+    false_positive_rate: Metric
+    true_positive_rate: Metric
 
 
 class PrecisionRecallPoint(ResponseBody):
+    """One point of the precision-recall curve."""
+
     cutoff: float
-    recall: Measure
+    recall: Metric
     precision: float
 
 
 class Band(ResponseBody):
+    """The rows in one range of scores."""
+
     rows: int
-    share: Measure = None
+    share: Metric = None
     """The band's share of the population: of the rows or, if the metrics are `weighted`, of their weights."""
     lowest_score: float
     highest_score: float
     predicted: float
     """The mean score. In a calibrated model it is near `observed`."""
-    observed: Measure
+    observed: Metric
     """The share of the positive class, or the mean of the target."""
-    lift: Measure = None
-    """`observed` over the share among all rows. Null for regression, as are the next two."""
-    cumulative_lift: Measure = None
+    lift: Metric = None
+    """`observed` divided by the positive rate of all rows. Null for regression, as are the next two
+    fields."""
+    cumulative_lift: Metric = None
     """The lift of this band and those above it together."""
-    captured: Measure = None
+    captured: Metric = None
     """The share of all positive rows that are in this band or above."""
 
 
 class Report(ResponseBody):
-    """Regression has `metrics` and `bands`. A classification's curves and bands need a positive class."""
+    """A model's metrics, curves and bands.
+
+    A regression has only `metrics` and `bands`. A classification's curves and bands need a positive class.
+    """
 
     metrics: MetricsBlock
     per_class: list[ClassReport] | None = None
     roc: list[RocPoint] | None = None
     precision_recall: list[PrecisionRecallPoint] | None = None
     bands: list[Band] | None = None
-    """From the highest scores down. Equal scores share a band."""
+    """The score bands, from the highest scores down. Rows with equal scores share a band."""
 
 
 class Performance(Report):
+    """The report on the scores that training stored for a model."""
+
     model_id: str
     basis: EvaluationSet
     positive_class: str | None
@@ -123,28 +139,32 @@ class Performance(Report):
 
 
 class ModelReport(Report):
+    """The report on one model in an evaluation."""
+
     model_id: str
     name: str | None
     algorithm: Algorithm
     training_rows: int
-    """How many of the measured rows the model was trained on. It is 0 unless `rows` was `all`."""
+    """How many of the evaluated rows the model was trained on. It is 0 unless `rows` was `all`."""
     training_rows_left_out: int = 0
     """How many of the dataset's rows are left out because this model was trained on them."""
 
 
 class Difference(ResponseBody):
-    difference: Measure
-    """The model's figure minus the baseline's."""
+    """The paired test of one metric between a model and its baseline."""
+
+    difference: Metric
+    """The model's metric minus the baseline's."""
     interval: Interval | None
-    p_value: Measure
-    """Two-sided, and not adjusted for the number of comparisons."""
-    adjusted_p_value: Measure = None
-    """Adjusted by Holm's method for all the evaluation's comparisons of this figure."""
+    p_value: Metric
+    """The two-sided p-value, not adjusted for the number of comparisons."""
+    adjusted_p_value: Metric = None
+    """The p-value adjusted by Holm's method, for all the evaluation's comparisons of this metric."""
     test: Literal["delong", "mcnemar", "paired_t"]
 
 
 class Comparison(ResponseBody):
-    """Classification has `auc` and `accuracy`, and regression `mse`."""
+    """The tests between two models: `auc` and `accuracy` for classification, and `mse` for regression."""
 
     model_id: str
     baseline_id: str
@@ -154,20 +174,22 @@ class Comparison(ResponseBody):
 
 
 class Results(ResponseBody):
-    """Null until the job has succeeded."""
+    """The results of an evaluation. They are null until its job has succeeded."""
 
     rows: int | None = None
-    """How many rows every model is measured on."""
+    """How many rows every model is evaluated on."""
     rows_left_out: int | None = None
     """How many more are left out because a model was trained on them."""
     weight_column: str | None = None
-    """The dataset's column of weights that the figures use. Null if every row counts once."""
+    """The dataset's column of weights that the metrics use. Null if every row counts once."""
     models: list[ModelReport] | None = None
     comparisons: list[Comparison] | None = None
     notices: list[Notice] = Field(default_factory=list)
 
 
 class EvaluationSummary(ResponseBody):
+    """An evaluation, as lists show it."""
+
     id: str
     status: Status
     error: str | None
@@ -183,4 +205,4 @@ class EvaluationSummary(ResponseBody):
 
 
 class Evaluation(Results, EvaluationSummary):
-    pass
+    """An evaluation with its results, which are null until its job has succeeded."""

@@ -1,4 +1,4 @@
-"""Which rows of its dataset an evaluation measures, and with what weights and groups."""
+"""The choice of the rows that an evaluation uses, with their weights and groups."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from app.engine.groups import merge_groups, take_groups
 from app.errors import InvalidInput, Notice
 from app.models.dataset_reader import DatasetReader
 from app.models.planning.grouping import column_groups, default_group_column
-from app.models.planning.holdout import left_out
+from app.models.planning.holdout import left_out_notices
 from app.models.planning.plan import Plan, read_group_column
 from app.models.planning.weights import check_weights, find_weight_column, read_weights
 from app.models.reference_data import ScoredRows
@@ -28,38 +28,38 @@ _HOW_TO_GET_ROWS = (
 )
 
 
-class KnownRows(NamedTuple):
+class EvaluationRows(NamedTuple):
     """All that an evaluation knows of each row of its dataset before any model scores it."""
 
     target: FloatArray
     weights: FloatArray
     weight_column: str | None
     usable: BoolArray
-    """The target is known, and the weight is above 0."""
+    """Whether each row has a known target and a weight above 0."""
     notices: list[Notice]
 
     def scored(self, scores: FloatArray, kept: BoolArray, groups: IntArray | None) -> ScoredRows:
-        """Return the `kept` rows with their scores. `groups` is of the usable rows."""
+        """Return the `kept` rows with their scores. `groups` has an entry for each usable row."""
         weights = None if np.all(self.weights[kept] == 1) else self.weights[kept]
         return ScoredRows(self.target[kept], scores[kept], weights, take_groups(groups, kept[self.usable]))
 
 
-def read_known_rows(signatures: Sequence[ModelSignature], source: DatasetReader) -> KnownRows:
-    """Return the rows' target and weights. Weights that can't be used are a 422."""
+def read_evaluation_rows(signatures: Sequence[ModelSignature], dataset: DatasetReader) -> EvaluationRows:
+    """Return the rows' target and weights, or raise a 422 if the weights are invalid."""
     first = signatures[0]
-    target = first.read_target(source)
+    target = first.read_target(dataset)
     known = ~np.isnan(target)
     why = f"the target is not {'a class of the models' if first.classes else 'a number'}"
-    notices = left_out("unknown_target", first.target.name, int(np.count_nonzero(~known)), why)
+    notices = left_out_notices("unknown_target", first.target.name, int(np.count_nonzero(~known)), why)
 
     named = [each.weight_column for each in signatures]
-    found = (find_weight_column(name, source, "dataset_id") for name in named)
+    found = (find_weight_column(name, dataset, "dataset_id") for name in named)
     name = next(filter(None, found), None)
-    weights = read_weights(name, source, known, "dataset_id")
+    weights = read_weights(name, dataset, known, "dataset_id")
     if name is None:
-        notices += check_weights(next(filter(None, named), None), source, known, "dataset_id")
+        notices += check_weights(next(filter(None, named), None), dataset, known, "dataset_id")
     else:
-        notices += left_out(
+        notices += left_out_notices(
             "zero_weight", name, int(np.count_nonzero(weights[known] == 0)), "the weight is 0"
         )
         if len({each and name_key(each) for each in named}) > 1:
@@ -68,24 +68,24 @@ def read_known_rows(signatures: Sequence[ModelSignature], source: DatasetReader)
                 f"compared, each is measured with the weights in {quoted(name)}."
             )
             notices.append(Notice("different_weights", name, message))
-    return KnownRows(target, weights, name, known & (weights > 0), notices)
+    return EvaluationRows(target, weights, name, known & (weights > 0), notices)
 
 
-def group_rows(plans: Sequence[Plan], source: DatasetReader, usable: BoolArray) -> IntArray | None:
+def group_rows(plans: Sequence[Plan], dataset: DatasetReader, usable: BoolArray) -> IntArray | None:
     """Return a group for each usable row, which it shares with its copies and its customer's other rows."""
-    columns = [column for plan in plans if (column := read_group_column(plan, source)) is not None]
-    if not columns and (name := default_group_column(source.columns, source.n_rows, [plans[0].target])):
-        columns = [source.read([name])[name]]
+    columns = [column for plan in plans if (column := read_group_column(plan, dataset)) is not None]
+    if not columns and (name := default_group_column(dataset.columns, dataset.n_rows, [plans[0].target])):
+        columns = [dataset.read([name])[name]]
     customers = None
     for column in columns:
         customers = merge_groups(customers, column_groups(column.filter(usable)))
-    return merge_groups(customers, group_copies(plans, source, usable, customers))
+    return merge_groups(customers, group_copies(plans, dataset, usable, customers))
 
 
-def refuse_if_too_few_held_out(model_id: str, plan: Plan, metrics: Metrics, source: DatasetReader) -> None:
+def refuse_if_too_few_held_out(model_id: str, plan: Plan, metrics: Metrics, dataset: DatasetReader) -> None:
     """Raise a 422 if the dataset is the model's own, and the model held out too few of its rows."""
     n_held = metrics.holdout.rows if metrics.holdout and not plan.holdout_dataset else 0
-    if is_own_file(plan, source) and _are_too_few(n_held, source.n_rows):
+    if is_own_file(plan, dataset) and _are_too_few(n_held, dataset.n_rows):
         message = (
             f"{model_id} was trained on this dataset, and held out {n_held or 'none'} of its rows. "
             f"An evaluation needs {MIN_UNSEEN_ROWS} that no model was trained on. {_HOW_TO_GET_ROWS}"
@@ -93,8 +93,8 @@ def refuse_if_too_few_held_out(model_id: str, plan: Plan, metrics: Metrics, sour
         raise InvalidInput.at("dataset_id", message)
 
 
-def refuse_if_too_few_unseen(rows: KnownRows, kept: BoolArray) -> None:
-    """Raise an error if leaving out the training rows has left too little to measure."""
+def refuse_if_too_few_unseen(rows: EvaluationRows, kept: BoolArray) -> None:
+    """Raise a 422 if leaving out the training rows has left too little to evaluate."""
     n_kept, n_usable = int(kept.sum()), int(rows.usable.sum())
     if _are_too_few(n_kept, n_usable):
         why = f"an evaluation needs {MIN_UNSEEN_ROWS}"

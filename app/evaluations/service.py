@@ -1,4 +1,4 @@
-"""Report on a model's own scores; start, look up and delete evaluations."""
+"""The operations behind the routes: report on a model's stored scores, and manage evaluations."""
 
 from collections.abc import Mapping
 
@@ -16,7 +16,7 @@ from app.evaluations.schemas import (
     Performance,
     PerformanceQuery,
 )
-from app.evaluations.selection import read_known_rows, refuse_if_too_few_held_out
+from app.evaluations.selection import read_evaluation_rows, refuse_if_too_few_held_out
 from app.evaluations.tables import EvaluationRecord
 from app.infra.db.database import Database
 from app.infra.db.records import find, new_id
@@ -34,7 +34,7 @@ from app.pagination import Page, PageQuery, paginate
 from app.tabular.names import name_key, resolve_column
 from app.tabular.values.labels import quoted
 
-_HOW_TO_GET = {
+_HOW_TO_GET_SCORES = {
     None: "Train it with a `holdout` or `cross_validation`, or use POST /v1/evaluations.",
     "holdout": "Train it with a `holdout`.",
     "oob": "Only a forest has them, from the rows that some of its trees did not draw.",
@@ -45,47 +45,49 @@ _HOW_TO_GET = {
 def get_performance(
     resources: Resources, model_id: str, model: Model, query: PerformanceQuery
 ) -> Performance:
-    viewpoint = resolve_options(model, query.positive_class, query.cutoff, query.bands)
+    """Return the report on one of the model's evaluation sets, or raise a 409 if it lacks that set."""
+    options = resolve_options(model, query.positive_class, query.cutoff, query.bands)
     with resources.db.read() as session:
         record = find_ready(session, model_id)
         notices = unweighted_notices(record)
     stored = load_scores(resources.storage, record)
     basis = query.basis or next(iter(stored), None)
     if basis is None or basis not in stored:
-        raise Conflict(f"The model has no {basis or 'held-out'} scores. {_HOW_TO_GET[basis]}")
+        raise Conflict(f"The model has no {basis or 'held-out'} scores. {_HOW_TO_GET_SCORES[basis]}")
     return Performance(
-        **dict(make_report(model, stored[basis], viewpoint)),
+        **dict(make_report(model, stored[basis], options)),
         model_id=model_id,
         basis=basis,
-        positive_class=viewpoint.positive_class,
-        cutoff=viewpoint.cutoff,
+        positive_class=options.positive_class,
+        cutoff=options.cutoff,
         notices=notices,
     )
 
 
 def create_evaluation(resources: Resources, request: EvaluationRequest, models: list[Model]) -> Evaluation:
+    """Check that the models can be compared on the dataset, and queue the job."""
     refuse_if_queue_is_full(resources)
-    source = DatasetReader(resources, request.dataset_id)
+    dataset = DatasetReader(resources, request.dataset_id)
     with resources.db.read() as session:
         records = [find_ready(session, model_id) for model_id in request.model_ids]
         plans = {each.id: Plan.model_validate(each.plan) for each in records}
         metrics = {each.id: Metrics.model_validate((each.findings or {})["metrics"]) for each in records}
     signatures = {model_id: plan.signature for model_id, plan in plans.items()}
     _check_comparable(signatures)
-    viewpoint = resolve_options(models[0], request.positive_class, request.cutoff, request.bands)
-    _check_target(signatures[request.model_ids[0]], source)
+    options = resolve_options(models[0], request.positive_class, request.cutoff, request.bands)
+    _check_target(signatures[request.model_ids[0]], dataset)
     for model in models:
-        source.check_scorable(model.encoder.features, "dataset_id")
-    read_known_rows(list(signatures.values()), source)
+        dataset.check_scorable(model.encoder.features, "dataset_id")
+    read_evaluation_rows(list(signatures.values()), dataset)  # to refuse invalid weights now
     if request.rows == "unseen":
         for model_id, plan in plans.items():
-            refuse_if_too_few_held_out(model_id, plan, metrics[model_id], source)
+            refuse_if_too_few_held_out(model_id, plan, metrics[model_id], dataset)
     record = EvaluationRecord(
         id=new_id("evaluation"),
         model_ids=request.model_ids,
         dataset_id=request.dataset_id,
         selection=request.rows,
-        **viewpoint._asdict(),
+        **options._asdict(),
     )
     with resources.db.write() as session:
         find(session, DatasetRecord, request.dataset_id, lock=True)
@@ -113,30 +115,30 @@ def delete_evaluation(resources: Resources, evaluation_id: str) -> None:
 
 
 def _check_comparable(signatures: Mapping[str, ModelSignature]) -> None:
+    """Raise a 422 unless all the models have the same target and classes."""
     (first_id, first), *others = signatures.items()
     for model_id, signature in others:
-        if (name_key(signature.target.name), signature.classes) != (
-            name_key(first.target.name),
-            first.classes,
-        ):
+        has_same_target = name_key(signature.target.name) == name_key(first.target.name)
+        if not has_same_target or signature.classes != first.classes:
             message = (
-                f"{first_id} predicts {_what_is_predicted(first)}, but {model_id} predicts "
-                f"{_what_is_predicted(signature)}. Compare models with the same target and classes."
+                f"{first_id} predicts {_describe_target(first)}, but {model_id} predicts "
+                f"{_describe_target(signature)}. Compare models with the same target and classes."
             )
             raise InvalidInput.at("model_ids", message)
 
 
-def _what_is_predicted(signature: ModelSignature) -> str:
+def _describe_target(signature: ModelSignature) -> str:
     if not signature.classes:
         return f"{quoted(signature.target.name)} as a number"
     shown = ", ".join(map(quoted, signature.classes[:5])) + ", …" * (len(signature.classes) > 5)
     return f"{quoted(signature.target.name)} as one of {len(signature.classes)} classes ({shown})"
 
 
-def _check_target(signature: ModelSignature, source: DatasetReader) -> None:
-    resolve_column(signature.target.name, source.columns, "dataset_id")
-    if np.isnan(signature.read_target(source)).all():
+def _check_target(signature: ModelSignature, dataset: DatasetReader) -> None:
+    """Raise a 422 unless some row of the dataset has a target that the models predict."""
+    resolve_column(signature.target.name, dataset.columns, "dataset_id")
+    if np.isnan(signature.read_target(dataset)).all():
         message = (
-            f"No row of the dataset has {_what_is_predicted(signature)}. Choose one whose outcomes are known."
+            f"No row of the dataset has {_describe_target(signature)}. Choose one whose outcomes are known."
         )
         raise InvalidInput.at("dataset_id", message)

@@ -1,3 +1,5 @@
+"""The table of evaluations."""
+
 from typing import Any
 
 from sqlalchemy import JSON, Double

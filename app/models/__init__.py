@@ -1,1 +1,14 @@
-"""Models: what to train, training it, and the trees that come of it."""
+"""Models: how one is planned, trained, stored, loaded and shown.
+
+A request goes through the folders in this order:
+
+planning/   checks the request and resolves it to a `Plan`, in the API process
+training/   is the job that turns the plan into a `Model`, and evaluates it
+learners/   wraps each algorithm's engine behind one interface
+unusual/    learns which inputs are usual for the model
+views/      writes trees, rules and paths as JSON and text
+
+`model` is the trained model, `file` its stored form, and `cache` holds the loaded ones. `signature` says what
+a model predicts. `results` has the schemas of what training reports, `metrics` computes the metrics, and
+`reference_data` stores the scores behind them. `dataset_reader` reads datasets for training and scoring.
+"""

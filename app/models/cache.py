@@ -12,23 +12,27 @@ from app.models import service
 from app.models.model import Model
 
 
-class _Entry(NamedTuple):
+class _CachedModel(NamedTuple):
     model: Model
     n_bytes: int
 
 
 class ModelCache:
-    """Use it from the event loop only. The least recently used models leave first; the last one stays."""
+    """The loaded models, of which the least recently used are evicted first.
+
+    The last model stays even if it exceeds the cache's size. Use the cache only from the event loop.
+    """
 
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
-        self._entries: OrderedDict[str, _Entry] = OrderedDict()
+        self._entries: OrderedDict[str, _CachedModel] = OrderedDict()
         self._loading: dict[str, asyncio.Task[Model]] = {}
-        # Its own threads, so that loads which wait for the storage hold up no decision.
+        # Loads have their own threads, so that one that waits for the storage delays no decision.
         self._loaders = ThreadPoolExecutor(thread_name_prefix="loader")
         self.n_loads = 0
 
     async def get(self, model_id: str) -> Model:
+        """Return a ready model, loading it if necessary. Concurrent requests share one load."""
         if entry := self._entries.get(model_id):
             self._entries.move_to_end(model_id)
             return entry.model
@@ -37,12 +41,15 @@ class ModelCache:
         return await asyncio.shield(self._loading[model_id])  # others may be waiting for the same load
 
     def sizes(self) -> list[int]:
+        """Return the bytes of memory that each loaded model can take."""
         return [entry.n_bytes for entry in self._entries.values()]
 
     def forget(self, model_id: str) -> None:
+        """Evict a model, if it is loaded."""
         self._entries.pop(model_id, None)
 
     async def keep_fresh(self) -> None:
+        """Keep evicting the models that other processes delete, until cancelled."""
         await keep_refreshing(self._forget_deleted, "the loaded models keep scoring")
 
     async def _forget_deleted(self) -> None:
@@ -63,6 +70,6 @@ class ModelCache:
             self._entries.popitem(last=False)
         return entry.model
 
-    def _read(self, model_id: str) -> _Entry:
+    def _read(self, model_id: str) -> _CachedModel:
         model = service.load_model(self._resources, model_id)
-        return _Entry(model, model.prepare())
+        return _CachedModel(model, model.warm_up())

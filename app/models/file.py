@@ -1,6 +1,6 @@
 """The model file: a line with the format's version, a line of JSON, the arrays as .npy, and a SHA-256.
 
-It holds nothing that depends on when or how fast it was made, so equal models have equal bytes.
+It holds no timestamp or timing, so equal models have equal bytes.
 """
 
 import hashlib
@@ -8,7 +8,7 @@ import io
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, assert_never
 
 import numpy as np
 import orjson
@@ -20,22 +20,24 @@ from app.engine.tree.ensemble import Aggregation, Ensemble
 from app.engine.tree.memory_map import release_pages
 from app.engine.tree.nodes import Trees
 from app.errors import Problem, check_format
-from app.models.model import Model
+from app.models.model import Algorithm, Model
 from app.models.unusual.inputs import UsualInputs
 from app.tabular.encoding.encoder import Encoder
 
 FORMAT_VERSION = 2
 _MAGIC = b"leafpath model "
-_PIECE_BYTES = 4 * 2**20
+_BYTES_PER_WRITE = 4 * 2**20
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 class UnreadableModel(Problem):
+    """A stored file of a model is damaged."""
+
     status, slug, title = 500, "unreadable-model", "The model's file can't be used"
 
 
 def write_model(model: Model, path: Path) -> str:
-    """Returns the checksum, which identifies the model."""
+    """Write the model's file, and return its checksum, which identifies the model."""
     header = {
         "algorithm": model.algorithm,
         "encoder": model.encoder.to_json(),
@@ -45,30 +47,31 @@ def write_model(model: Model, path: Path) -> str:
         "costs": None if model.costs is None else model.costs.tolist(),
         "majority": model.ensemble.aggregation == "vote",
         "is_rule_set": model.ensemble.is_rule_set,
-        "has_contest": model.contest is not None,
+        "has_contest": model.competing_splits is not None,
         "arrays": Trees._fields,
     }
     checksum, lines = hashlib.sha256(), b"%b%d\n%b\n" % (_MAGIC, FORMAT_VERSION, orjson.dumps(header))
     with path.open("wb") as file:
-        for piece in chain([lines], *map(_as_npy, _arrays(model))):
-            file.write(piece)
-            checksum.update(piece)
+        for block in chain([lines], *map(_as_npy, _list_arrays(model))):
+            file.write(block)
+            checksum.update(block)
         file.write(checksum.digest())
     return checksum.hexdigest()
 
 
 def _as_npy(array: NDArray[Any]) -> Iterator[bytes | memoryview]:
-    """In pieces, so that an array which is kept in a file is never in memory whole."""
+    """Yield the array in .npy format, in blocks, so that a memory-mapped array is never loaded whole."""
     header, whole = io.BytesIO(), np.ascontiguousarray(array)
     write_array_header_1_0(header, header_data_from_array_1_0(whole))
     yield header.getvalue()
     content = whole.ravel().view(np.uint8).data
-    for start in range(0, len(content), _PIECE_BYTES):
-        yield content[start : start + _PIECE_BYTES]
+    for start in range(0, len(content), _BYTES_PER_WRITE):
+        yield content[start : start + _BYTES_PER_WRITE]
         release_pages(array)
 
 
 def read_model(content: bytes) -> Model:
+    """Return the model in a file's content, after verifying its checksum and format version."""
     if hashlib.sha256(memoryview(content)[:-_CHECKSUM_BYTES]).digest() != content[-_CHECKSUM_BYTES:]:
         raise UnreadableModel(
             "The model's file is damaged: it does not match its checksum. "
@@ -81,38 +84,38 @@ def read_model(content: bytes) -> Model:
     return Model(
         algorithm=header["algorithm"],
         encoder=Encoder.from_json(header["encoder"]),
-        ensemble=Ensemble(_read_trees(file, header["arrays"]), _aggregation(header)),
+        ensemble=Ensemble(_read_trees(file, header["arrays"]), _read_aggregation(header)),
         classes=header["classes"],
         positive_class=header["positive_class"],
         costs=None if header["costs"] is None else np.array(header["costs"], np.float64),
-        contest=_read_contest(file, header["arrays"]) if header["has_contest"] else None,
+        competing_splits=_read_competing_splits(file, header["arrays"]) if header["has_contest"] else None,
         stored_usual_inputs=UsualInputs.from_json(usual_inputs) if usual_inputs else None,
     )
 
 
-def _aggregation(header: dict[str, Any]) -> Aggregation:
-    """Return the aggregation, which the file gives as an algorithm and two flags."""
-    by_algorithm: dict[str, Aggregation] = {
-        "cart": "single",
-        "random_forest": "vote" if header["majority"] else "mean",
-        "c50": "rules" if header["is_rule_set"] else "fractional",
-    }
-    return by_algorithm[header["algorithm"]]
+def _read_aggregation(header: dict[str, Any]) -> Aggregation:
+    """Return the aggregation, which the file stores as an algorithm and two flags."""
+    algorithm: Algorithm = header["algorithm"]
+    match algorithm:
+        case "cart":
+            return "single"
+        case "random_forest":
+            return "vote" if header["majority"] else "mean"
+        case "c50":
+            return "rules" if header["is_rule_set"] else "fractional"
+    assert_never(algorithm)
 
 
-def _arrays(model: Model) -> list[NDArray[Any]]:
-    if (contest := model.contest) is None:
-        return [*model.trees]
-    return [
-        *model.trees,
-        contest.competitors.nodes,
-        contest.competitor_ratios,
-        contest.ratios,
-        *contest.competitors.stumps,
-    ]
+def _list_arrays(model: Model) -> list[NDArray[Any]]:
+    """Return the model's arrays in the order of the file."""
+    arrays: list[NDArray[Any]] = [*model.trees]
+    if (splits := model.competing_splits) is not None:
+        arrays += [splits.competitors.nodes, splits.competitor_ratios, splits.ratios]
+        arrays += splits.competitors.stumps
+    return arrays
 
 
-def _read_contest(file: IO[bytes], names: list[str]) -> SplitComparison:
+def _read_competing_splits(file: IO[bytes], names: list[str]) -> SplitComparison:
     nodes, rival_ratios, ratios = (read_array(file, allow_pickle=False) for _ in range(3))
     return SplitComparison(CompetingSplits(nodes, _read_trees(file, names)), rival_ratios, ratios)
 

@@ -1,4 +1,4 @@
-"""A model's metrics on rows whose target is known."""
+"""The computation of a model's metrics from scored rows whose target is known."""
 
 import math
 from dataclasses import dataclass
@@ -22,21 +22,22 @@ from app.models.results import (
 
 
 @dataclass(frozen=True)
-class Labelled:
-    """Scored rows of a classification, with the label that each one gets."""
+class LabelledRows:
+    """Scored rows of a classification, each with its actual and its predicted class."""
 
     classes: list[str]
     actual: metrics.Classes
     predicted: metrics.Classes
     scored: ScoredRows
     positive: int | None
+    """The position of the positive class in `classes`, if there is one."""
 
     @cached_property
     def confusion(self) -> metrics.Totals:
         return metrics.confusion(self.actual, self.predicted, len(self.classes), self.scored.weights)
 
     @cached_property
-    def auc_shares(self) -> DeLongComponents:
+    def delong_components(self) -> DeLongComponents:
         if len(self.classes) == 2 and self.positive is not None:
             labels = [self.positive]
         else:
@@ -48,34 +49,40 @@ class Labelled:
         return None if self.positive is None else self.roc_of(self.positive)
 
     def roc_of(self, label: int) -> metrics.Roc:
+        """Return the ROC curve of one class against the rest."""
         return metrics.roc(self.actual == label, self.scored.scores[:, label], self.scored.weights)
 
 
 def label_rows(
     model: Model, scored: ScoredRows, positive_class: str | None = None, cutoff: float | None = None
-) -> Labelled:
-    """By default with the model's own positive class, and the labels that it serves."""
+) -> LabelledRows:
+    """Return the rows with their predicted classes.
+
+    By default, the positive class is the model's own, and each row gets the class that the model would serve.
+    """
     name = model.positive_class if positive_class is None else positive_class
     positive = None if name is None else model.classes.index(name)
     if cutoff is None or positive is None:
         predicted: metrics.Classes = model.predictor.predict_class(scored.scores)
     else:
         predicted = metrics.choose_at_cutoff(scored.scores, positive, cutoff)
-    return Labelled(model.classes, scored.target.astype(np.intp), predicted, scored, positive)
+    return LabelledRows(model.classes, scored.target.astype(np.intp), predicted, scored, positive)
 
 
-def measure(model: Model, scored: ScoredRows) -> MetricsBlock:
-    return measure_classes(label_rows(model, scored)) if model.classes else measure_numbers(scored)
+def compute_metrics(model: Model, scored: ScoredRows) -> MetricsBlock:
+    """Return the metrics that suit the model's task."""
+    return classification_metrics(label_rows(model, scored)) if model.classes else regression_metrics(scored)
 
 
-def measure_numbers(scored: ScoredRows) -> RegressionMetrics:
+def regression_metrics(scored: ScoredRows) -> RegressionMetrics:
     errors = metrics.regression_errors(scored.target, scored.scores[:, 0], scored.weights)
     return RegressionMetrics(rows=len(scored.target), weighted=scored.weights is not None, **errors._asdict())
 
 
-def measure_classes(rows: Labelled) -> ClassificationMetrics:
+def classification_metrics(rows: LabelledRows) -> ClassificationMetrics:
+    """Return the metrics of a classification. Without a positive class, rates are means over the classes."""
     scores, weights = rows.scored.scores, rows.scored.weights
-    auc = estimate_auc(rows.actual, rows.auc_shares, rows.scored.design)
+    auc = estimate_auc(rows.actual, rows.delong_components, rows.scored.design)
     rates = metrics.class_rates(rows.confusion)._asdict()
     chosen = slice(None) if rows.positive is None else [rows.positive]
     return ClassificationMetrics(
@@ -94,7 +101,8 @@ def measure_classes(rows: Labelled) -> ClassificationMetrics:
     )
 
 
-def trace_curve(out_of_bag: OutOfBag, n_classes: int) -> list[CurvePoint]:
+def out_of_bag_curve(out_of_bag: OutOfBag, n_classes: int) -> list[CurvePoint]:
+    """Return the out-of-bag error for each number of trees."""
     columns = out_of_bag.n_trees, out_of_bag.rows, out_of_bag.error, out_of_bag.squared_error
     return [
         CurvePoint(

@@ -1,4 +1,4 @@
-"""A trained model in memory: all that scoring and explaining need."""
+"""A trained model in memory, with all that scoring and explaining need."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,18 +29,22 @@ Task = Literal["classification", "regression"]
 
 @dataclass(frozen=True)
 class Model:
+    """A trained model: its encoder, its ensemble, and lookup tables that are built on first use."""
+
     algorithm: Algorithm
-    """What trained it. That is for people: behaviour follows from `ensemble`."""
+    """The algorithm that trained the model. It is only a label: behaviour follows from `ensemble`."""
     encoder: Encoder
     ensemble: Ensemble
     classes: list[str]
-    """Empty for regression."""
+    """The class labels, in the order of the scores' columns. Empty for regression."""
     costs: FloatArray | None
+    """The misclassification costs, as [actual, predicted]."""
     positive_class: str | None = None
-    contest: SplitComparison | None = None
-    """A single tree's competing splits. Only C5.0 fills in the gain ratios."""
+    competing_splits: SplitComparison | None = None
+    """The competing splits of a single tree. Only C5.0 fills in their gain ratios."""
     stored_usual_inputs: UsualInputs | None = None
-    """None in a model that is only measured, and in a file of format 1 until `load_model` estimates it."""
+    """None in the model of a cross-validation fold, and for a file of format 1 until `load_model`
+    estimates it."""
 
     @property
     def usual_inputs(self) -> UsualInputs:
@@ -63,20 +67,22 @@ class Model:
 
     @cached_property
     def rules(self) -> Rules | None:
+        """The statistics of each rule, or None unless the model is a rule set."""
         return list_rules(self.trees, self.costs) if self.ensemble.is_rule_set else None
 
     @cached_property
-    def n_voters(self) -> int:
-        """Trees, or rule sets. Each gives a row at least one path."""
+    def n_estimators(self) -> int:
+        """The number of trees, or of rule sets. Each of them gives a row at least one path."""
         return int(self.rules.is_default.sum()) if self.rules else self.trees.n_trees
 
     @cached_property
     def explainer(self) -> Explainer:
-        """Building it takes a pass over every node: unless `has_explainer`, keep off the event loop."""
+        """The TreeSHAP explainer. Building it visits every node, so do that off the event loop."""
         self.check_explainable()
         return Explainer(self.predictor)
 
     def check_explainable(self) -> None:
+        """Raise a 422 if the model has no contributions."""
         if self.ensemble.is_rule_set:
             raise InvalidInput.at(
                 "explain",
@@ -86,6 +92,7 @@ class Model:
 
     @property
     def has_explainer(self) -> bool:
+        """Whether `explainer` is already built."""
         return "explainer" in vars(self)
 
     @cached_property
@@ -94,7 +101,8 @@ class Model:
         return PathFormatter(self.trees, self.encoder.features, self.classes, without_steps)
 
     @cached_property
-    def facts(self) -> LeafInfo:
+    def leaf_info(self) -> LeafInfo:
+        """The arrays from which the path kernels describe a leaf."""
         return LeafInfo(
             self.trees.roots,
             trials=np.array(self.rules.trial if self.rules else [], np.int32),
@@ -106,7 +114,7 @@ class Model:
 
     @cached_property
     def node_classes(self) -> Labels:
-        """The class that each node predicts, which is its tree's vote."""
+        """The class that each node predicts, which is also its tree's vote."""
         return self.predictor.predict_class(self.predictor.values).astype(np.uint16)
 
     @cached_property
@@ -114,8 +122,8 @@ class Model:
         return list(map(orjson.dumps, self.classes))
 
     @cached_property
-    def by_class(self) -> bytes:
-        """A JSON object with a `%b` for each class's value."""
+    def by_class_template(self) -> bytes:
+        """The template of a JSON object, with a `%b` for each class's value."""
         return b"{%b}" % b",".join(name.replace(b"%", b"%%") + b":%b" for name in self.classes_as_json)
 
     def node_prediction(self, node: int) -> str | float:
@@ -124,16 +132,16 @@ class Model:
     def node_probabilities(self, node: int) -> dict[str, float]:
         return dict(zip(self.classes, self.predictor.values[node].tolist(), strict=True))
 
-    def prepare(self) -> int:
-        """Work out now what a request would otherwise wait for. Returns the bytes that the model can hold."""
+    def warm_up(self) -> int:
+        """Build the tables that a request would otherwise wait for, and return the model's maximum bytes."""
         layout = self.predictor.layout
         arrays: list[NDArray[Any]] = [*self.trees, layout.packed_nodes, layout.thresholds, self.node_classes]
         if self.classes:
             arrays += self.predictor.leaf_values
         if self.predictor.values is not self.trees.value:
             arrays.append(self.predictor.values)
-        if self.contest:
-            arrays += self.contest.competitors.stumps
+        if self.competing_splits:
+            arrays += self.competing_splits.competitors.stumps
         arrays += self.rules or ()
         return (
             sum(array.nbytes for array in arrays) + self.path_formatter.n_bytes + explainer_bytes(self.trees)
@@ -141,4 +149,5 @@ class Model:
 
 
 def count_categories(encoder: Encoder) -> IntArray:
+    """Return each feature's number of categories, which is 0 unless it is categorical."""
     return np.array([len(feature.categories) for feature in encoder.features], np.int32)

@@ -1,7 +1,8 @@
-"""What training keeps beside a model, to judge it by once its dataset may be gone.
+"""A model's reference data: the scores, distributions and row hashes that training stores beside it.
 
-It is one .npz file, from which each loader reads only its own part. They take the record that
-`service.find_ready` gives.
+They let the model be evaluated, calibrated and monitored after its dataset is deleted. They are one .npz
+file, from which each `load_` function reads only its own part. Those take the record that
+`service.find_ready` returns.
 """
 
 import errno
@@ -30,29 +31,29 @@ from app.models.tables import ModelRecord
 
 FORMAT_VERSION = 2
 # What zipfile and numpy raise for a file that is cut short or altered.
-_SIGNS_OF_DAMAGE = (BadZipFile, EOFError, KeyError, RuntimeError, SyntaxError, TokenError, ValueError)
+_DAMAGE_ERRORS = (BadZipFile, EOFError, KeyError, RuntimeError, SyntaxError, TokenError, ValueError)
 
 EvaluationSet = Literal["holdout", "oob", "cv"]
-"""Which rows a model is judged on: those held out, those out of bag, or those of cross-validation."""
+"""The rows that a model is evaluated on: the holdout, the out-of-bag rows, or the cross-validation folds."""
 
 
 class ScoredRows(NamedTuple):
-    """Rows with a known target, and the scores given to them by trees that never saw them."""
+    """Rows with a known target, and their scores from trees that were not trained on them."""
 
     target: FloatArray
-    """The number, or the position of the class in the model's `classes`."""
+    """The target's value or, for classification, the position of the class in the model's `classes`."""
     scores: FloatArray
-    """[row, class] probabilities, or [row, 0] the predicted number."""
+    """The probabilities as [row, class], or the predicted value as [row, 0]."""
     weights: FloatArray | None = None
-    """How much of the population each row stands for, without class weights. None if each counts once."""
+    """The row weights, without class weights. None if each row counts once."""
     groups: IntArray | None = None
-    """The same number for rows that are not independent, such as copies. None if every row stands alone."""
+    """A number that dependent rows, such as copies, share. None if all rows are independent."""
     is_unusual: BoolArray | None = None
     """Whether each row has an unusual input, which bars an automatic approval. None if that is not known."""
 
     @classmethod
     def of(cls, rows: TrainingSet, scores: FloatArray) -> "ScoredRows":
-        """The scores of `rows`, whose weights must not include class weights."""
+        """Return `rows` with their scores. The rows' weights must not include class weights."""
         weights = None if np.all(rows.weights == 1) else rows.weights
         return cls(rows.target, scores, weights, rows.groups)
 
@@ -61,46 +62,51 @@ class ScoredRows(NamedTuple):
         return SampleDesign(self.weights, self.groups)
 
     def take(self, rows: RowSelection) -> "ScoredRows":
-        """The chosen rows alone."""
+        """Return only the selected rows."""
         return ScoredRows._make(None if each is None else each[rows] for each in self)
 
     def known(self) -> "ScoredRows":
-        """Without the rows that lack a target or a score. Stored scores have none."""
+        """Return only the rows that have both a target and a score, as all stored rows do."""
         keep = ~np.isnan(self.target + self.scores[:, 0])
         return self if keep.all() else self.take(keep)
 
 
 class ReferenceData(NamedTuple):
+    """All that is stored beside a model's file."""
+
     scores: dict[EvaluationSet, ScoredRows]
     distributions: dict[str, Distribution]
+    """Each feature's distribution in the training rows."""
     seen: SeenRows
+    """The hashes of the training rows and of the holdout."""
     training_scores: FloatArray
-    """[row, class], as the served model scores a sample of its own training rows."""
+    """The served model's scores of a sample of its own training rows, as [row, class]."""
 
 
-def save_reference_data(storage: Storage, model_key: str, evidence: ReferenceData) -> None:
+def save_reference_data(storage: Storage, model_key: str, reference: ReferenceData) -> None:
+    """Store the reference data beside the model file at `model_key`."""
     header = {
         "version": FORMAT_VERSION,
-        "distributions": evidence.distributions,
-        "coincidence": evidence.seen.coincidence,
+        "distributions": reference.distributions,
+        "coincidence": reference.seen.coincidence,
     }
     arrays: dict[str, NDArray[Any]] = {
         "header": np.frombuffer(orjson.dumps(header), np.uint8),
-        "training_scores": evidence.training_scores,
-        "training_fingerprints": evidence.seen.training,
-        "holdout_fingerprints": evidence.seen.holdout,
+        "training_scores": reference.training_scores,
+        "training_fingerprints": reference.seen.training,
+        "holdout_fingerprints": reference.seen.holdout,
     }
-    for basis, scored in evidence.scores.items():
+    for basis, scored in reference.scores.items():
         arrays |= {f"{basis}_{name}": each for name, each in scored._asdict().items() if each is not None}
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, **arrays)
-    storage.put(_key_beside(model_key), file.getvalue())
+    storage.put(_reference_key(model_key), file.getvalue())
 
 
 def load_scores(storage: Storage, record: ModelRecord) -> dict[EvaluationSet, ScoredRows]:
-    """The model's honest scores, for each basis that it has, in the order holdout, oob, cv. It may have none.
+    """Return the out-of-sample scores of each evaluation set that the model has, which may be none.
 
-    Those of `cv` come from the folds' models, and not from the one that is served.
+    The order is holdout, oob, cv. The scores of `cv` come from the folds' models, not from the served one.
     """
     with _open(storage, record) as file:
         stored = (basis for basis in get_args(EvaluationSet) if f"{basis}_target" in file)
@@ -108,38 +114,41 @@ def load_scores(storage: Storage, record: ModelRecord) -> dict[EvaluationSet, Sc
 
 
 def load_training_scores(storage: Storage, record: ModelRecord) -> FloatArray:
+    """Return the served model's scores of a sample of its own training rows."""
     with _open(storage, record) as file:
         return file["training_scores"]
 
 
 def load_distributions(storage: Storage, record: ModelRecord) -> dict[str, Distribution]:
-    """Each feature's distribution in the training rows, in the order of `model.encoder.features`.
+    """Return each feature's distribution in the training rows, in the order of the encoder's features.
 
-    They are of encoded values: `count` takes a column of `Encoded.matrix`, where unseen counts as missing.
+    They describe encoded values, as in a column of `Encoded.matrix`, where an unseen category counts as
+    missing.
     """
     with _open(storage, record) as file:
-        return {name: Distribution(**fields) for name, fields in _header(file)["distributions"].items()}
+        return {name: Distribution(**fields) for name, fields in _read_header(file)["distributions"].items()}
 
 
 def load_seen_rows(storage: Storage, record: ModelRecord) -> SeenRows:
-    """The fingerprint of each row, made from its encoded features and its target."""
+    """Return the hashes of the training and holdout rows, made from their encoded features and target."""
     with _open(storage, record) as file:
         return SeenRows(
-            file["training_fingerprints"], file["holdout_fingerprints"], _header(file)["coincidence"]
+            file["training_fingerprints"], file["holdout_fingerprints"], _read_header(file)["coincidence"]
         )
 
 
 @contextmanager
 def _open(storage: Storage, record: ModelRecord) -> Iterator["NpzFile[Any]"]:
+    """Open the model's reference data, and turn any sign of damage into `UnreadableModel`."""
     assert record.file_key is not None
-    with storage.local_path(_key_beside(record.file_key)) as path, path.open("rb") as stored:
+    with storage.local_path(_reference_key(record.file_key)) as path, path.open("rb") as stored:
         try:
             with NpzFile(stored) as file:
                 _check_directory(cast(ZipFile, file.zip))
-                check_format("model's scores", _header(file)["version"], FORMAT_VERSION)
+                check_format("model's scores", _read_header(file)["version"], FORMAT_VERSION)
                 yield file
-        except (*_SIGNS_OF_DAMAGE, OSError) as error:
-            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # as of a bad offset
+        except (*_DAMAGE_ERRORS, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # EINVAL: a bad offset
                 raise
             raise UnreadableModel(
                 "The file of the model's scores is damaged. Restore it from a backup, or train it again."
@@ -147,7 +156,11 @@ def _open(storage: Storage, record: ModelRecord) -> Iterator["NpzFile[Any]"]:
 
 
 def _check_directory(archive: ZipFile) -> None:
-    """No checksum covers the list of arrays, where damage would pass for arrays that were never stored."""
+    """Raise `BadZipFile` if the archive's directory is damaged.
+
+    No checksum covers the directory, so a lost entry would otherwise look like an array that was never
+    stored.
+    """
     for entry in archive.infolist():
         archive.open(entry).close()  # compares the name with the array's own copy of it
         if entry.comment:  # none is written, so a wrong length has swallowed the later entries
@@ -160,9 +173,9 @@ def _read_scored(file: "NpzFile[Any]", basis: EvaluationSet) -> ScoredRows:
     )
 
 
-def _header(file: "NpzFile[Any]") -> Any:
+def _read_header(file: "NpzFile[Any]") -> Any:
     return orjson.loads(file["header"].tobytes())
 
 
-def _key_beside(model_key: str) -> str:
+def _reference_key(model_key: str) -> str:
     return str(PurePosixPath(model_key).with_name("evidence.npz"))

@@ -1,3 +1,5 @@
+"""The routes that train, list, fetch and delete models."""
+
 from typing import Annotated, Literal
 
 import orjson
@@ -27,7 +29,7 @@ _RULES_OPERATION["responses"][200] = {"content": {"text/plain": {"schema": {"typ
 
 @router.post("", summary="Train a model", status_code=202, **operation(Scope.TRAIN, NotFound))
 def create_model(body: ModelRequest, response: Response, resources: Shared) -> ModelDetails:
-    """A request that can't train is refused at once. Otherwise wait for `job_id`, then get the model."""
+    """Start a training job. Wait for `job_id`, then get the model. An invalid request is refused at once."""
     model = service.create_model(resources, body)
     response.headers["Location"] = f"{router.prefix}/{model.id}"
     return model
@@ -50,7 +52,7 @@ async def get_rules(
     resources: Shared,
     rules_format: Annotated[RulesFormat, Query(alias="format")] = "json",
 ) -> Response:
-    """For a `c50` model trained with `rules`."""
+    """Return the rules of a `c50` model that was trained with `params.rules`."""
     model = await get_services(request).models.get(model_id)
     size = AnswerSize(resources.settings, "See the rules in the model's report")
     return await run_in_threadpool(_render_rules, model, rules_format, size)
@@ -60,7 +62,7 @@ async def get_rules(
     "/{model_id}", summary="Delete a model", status_code=204, **operation(Scope.TRAIN, NotFound, Conflict)
 )
 async def delete_model(model_id: str, request: Request, resources: Shared) -> None:
-    """This process stops scoring with it at once, and every other within 2 seconds."""
+    """Delete the model. This process stops scoring with it at once, and every other within 2 seconds."""
     await run_in_threadpool(service.delete_model, resources, model_id)
     get_services(request).models.forget(model_id)
 

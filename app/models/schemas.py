@@ -1,4 +1,4 @@
-"""Models and their trees, as callers see them."""
+"""The response schemas of models, trees and rule sets."""
 
 from datetime import datetime
 from typing import Literal
@@ -19,6 +19,8 @@ ModelStatus = Literal["queued", "running", "ready", "failed", "cancelled"]
 
 
 class ModelSummary(ResponseBody):
+    """A model, as lists show it."""
+
     id: str
     name: str | None
     status: ModelStatus
@@ -26,7 +28,7 @@ class ModelSummary(ResponseBody):
     """Why training failed."""
     job_id: str
     dataset_id: str
-    """A model keeps working after its dataset is deleted."""
+    """The training dataset. The model keeps working after that is deleted."""
     algorithm: Algorithm
     task: Task
     target: str
@@ -34,25 +36,28 @@ class ModelSummary(ResponseBody):
 
 
 class ModelDetails(TrainingResults, ModelSummary):
+    """A model with its resolved settings and, once it is ready, the results of training."""
+
     dataset: DatasetSummary
     """The name and checksum of the training data. They stay after the dataset is deleted."""
     holdout_dataset: DatasetSummary | None
-    """The same for `holdout.dataset_id`."""
+    """The name and checksum of the dataset in `holdout.dataset_id`, if there is one."""
     classes: list[str] | None
-    """Numbers in order of value, then words in order of code point. Null for regression."""
+    """The class labels: numbers in order of value, then text in order of code point. Null for regression."""
     positive_class: str | None
     features: list[str]
     """The fields that a row to score must have."""
     params: Params
-    """Once the model is ready, with every choice filled in: posting them again gives the same model."""
+    """The algorithm's parameters. Once the model is ready, all are resolved, and training with them again
+    gives the same model."""
     seed: int
     holdout: Holdout | None
     cross_validation: CrossValidation | None
     prepare: list[Step]
-    """The steps, spelled out for one column each."""
+    """The preparation steps, expanded to one column each."""
     weight_column: str | None
     group_column: str | None
-    """The column whose values kept rows together: the one asked for, or an id that repeats."""
+    """The column whose values kept rows together: the requested one, or an id column with repeated values."""
     group_copies: bool
     class_weight: dict[str, float] | None
     costs: dict[str, dict[str, float]] | None
@@ -61,26 +66,35 @@ class ModelDetails(TrainingResults, ModelSummary):
 
 
 class SplitCondition(ResponseBody):
+    """A test of one feature's value."""
+
     feature: str
     operator: Literal["<", ">=", "in", "is_missing", "is_present"]
     threshold: float | str = Field(default_factory=float)
-    """With `<` and `>=` only: a number, or a date in ISO form."""
+    """The number, or the ISO date, that the value is compared with. Only `<` and `>=` have it."""
     values: list[str] = Field(default_factory=list)
-    """With `in` only: the categories that can get here."""
+    """The categories that can take this branch. Only `in` has them."""
 
 
 class Condition(SplitCondition):
+    """The condition on one branch of a split."""
+
     takes_missing: bool
-    """Whether a missing value, or a category unseen in training, comes this way too, whole or in part."""
+    """Whether a missing value, or a category unseen in training, also takes this branch, wholly or in
+    part."""
 
 
 class Branch(ResponseBody):
+    """One branch of a competing split."""
+
     condition: Condition
     samples: int
     class_counts: dict[str, float] | None
 
 
 class CompetingSplit(ResponseBody):
+    """The best split on a feature that the node did not choose."""
+
     feature: str
     gain: float
     gain_ratio: float | None
@@ -88,62 +102,72 @@ class CompetingSplit(ResponseBody):
 
 
 class Node(ResponseBody):
+    """One node of a tree."""
+
     id: int
-    """From 0 at the tree's root. A path's `leaf` is this number."""
+    """The node's number, from 0 at the tree's root. A path's `leaf` is this number."""
     parent: int | None
     leaf: bool
     condition: Condition | None
-    """What leads from the parent to this node. Null at the root."""
+    """The condition that leads from the parent to this node. Null at the root."""
     samples: int
-    """Distinct training rows."""
+    """The number of distinct training rows in the node."""
     weight: float
-    """Those rows, counted with their weights and bootstrap draws."""
+    """The total weight of those rows. A row counts once for each time that it was sampled."""
     prediction: str | float
     probabilities: dict[str, float] | None
-    """What the node gives as a leaf. Smoothing, `monotone` and majority voting can move it."""
+    """What the node would predict as a leaf. Smoothing, `monotone` and majority voting can make this
+    differ from `class_counts`."""
     class_counts: dict[str, float] | None
-    """The rows of each class, counted with their weights and bootstrap draws. Null for regression."""
+    """The node's `weight`, by class. Null for regression."""
     impurity: float
     gain: float
-    """The impurity that this node's split removes. 0 at a leaf."""
+    """The impurity decrease of this node's split. It is 0 at a leaf."""
     gain_ratio: float | None
-    """For a single C5.0 tree: what its splits were chosen by."""
+    """The gain ratio that chose this node's split. Only a single C5.0 tree has it."""
     competing_splits: list[CompetingSplit] | None
-    """For a single tree: the best splits on other features, up to three and best first."""
+    """The best splits on up to three other features, best first. Only a single tree has them."""
 
 
 class Tree(ResponseBody):
+    """One tree of a model."""
+
     weight: float
     """The tree's share of the model's prediction."""
     nodes: list[Node]
-    """Each node is followed by all below it."""
+    """The nodes in depth-first order: each is followed by all of its descendants."""
 
 
 class Rule(ResponseBody):
+    """One rule of a rule set."""
+
     id: int
-    """A path's `leaf` is this number."""
+    """The rule's number. A path's `leaf` is this number."""
     trial: int
-    """From 0. A path's `tree` is this number."""
+    """The rule's boosting trial, from 0. A path's `tree` is this number."""
     default: bool
-    """It has no conditions, and fires when no other rule of its trial does."""
+    """Whether this is the default rule, which has no conditions and fires if no other rule of its trial
+    does."""
     rule: str
     conditions: list[Condition]
     prediction: str
     probabilities: dict[str, float]
     samples: int
-    """The training rows for which it fires."""
+    """The number of training rows for which the rule fires."""
     cover: float
-    """Those rows, counted with their weights."""
+    """The total weight of those rows."""
     errors: float
-    """The part of the cover that is of another class."""
+    """The part of the cover that belongs to another class than `prediction`."""
     confidence: float
-    """The smoothed probability of its prediction."""
+    """The smoothed probability of the predicted class."""
     lift: float
-    """The confidence over that class's share of all training rows."""
+    """The confidence divided by that class's share of all training rows."""
 
 
 class RuleSet(ResponseBody):
+    """The rules of a C5.0 rule set, for all of its boosting trials."""
+
     trial_weights: list[float]
     """Each trial's share of the model's prediction."""
     rules: list[Rule]
-    """By trial, the most confident first and the default last."""
+    """The rules by trial. Within a trial, the most confident comes first and the default last."""

@@ -1,4 +1,4 @@
-"""Start, look up, load and delete models."""
+"""The operations on models: start training, look up, load and delete."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -32,17 +32,16 @@ from app.pagination import Page, PageQuery, paginate
 
 
 def create_model(resources: Resources, request: ModelRequest) -> ModelDetails:
+    """Plan the training and queue its job. A request that can't be trained raises an error at once."""
     refuse_if_queue_is_full(resources)
     holdout_id = request.holdout.dataset_id if request.holdout else None
-    source = DatasetReader(resources, request.dataset_id)
-    holdout, settings = (
-        None if holdout_id is None else DatasetReader(resources, holdout_id),
-        resources.settings,
-    )
-    plan = make_plan(request, source, holdout, settings)
-    # On PostgreSQL the workers may be larger machines than this one, so each judges by its own memory.
+    dataset = DatasetReader(resources, request.dataset_id)
+    holdout = None if holdout_id is None else DatasetReader(resources, holdout_id)
+    settings = resources.settings
+    plan = make_plan(request, dataset, holdout, settings)
+    # On PostgreSQL the workers may be larger machines than this one, so each checks its own memory.
     if settings.max_job_memory or resources.db.is_sqlite:
-        refuse_if_too_large(plan, source, holdout, settings, Control(settings.threads))
+        refuse_if_too_large(plan, dataset, holdout, settings, Control(settings.threads))
     record = ModelRecord(
         id=new_id("model"),
         name=request.name,
@@ -73,7 +72,7 @@ def get_model(db: Database, model_id: str) -> ModelDetails:
 
 
 def find_ready(session: Session, model_id: str, *, lock: bool = False) -> ModelRecord:
-    """The model, or a 409 if it can't score."""
+    """Return the model's record, or raise a 409 unless its training has succeeded."""
     record = find(session, ModelRecord, model_id, lock=lock)
     match record.status:
         case Status.SUCCEEDED:
@@ -91,6 +90,7 @@ def read_signature(record: ModelRecord) -> ModelSignature:
 
 
 def load_model(resources: Resources, model_id: str) -> Model:
+    """Read a ready model from storage. A file of format 1 gets an estimate of its usual inputs."""
     with resources.db.read() as session:
         record = find_ready(session, model_id)
     assert record.file_key is not None
@@ -102,11 +102,13 @@ def load_model(resources: Resources, model_id: str) -> Model:
 
 
 def existing_ids(db: Database, model_ids: Collection[str]) -> set[str]:
+    """Return those of the ids whose models have not been deleted."""
     with db.read() as session:
         return set(session.scalars(select(ModelRecord.id).where(ModelRecord.id.in_(model_ids))))
 
 
 def delete_model(resources: Resources, model_id: str) -> None:
+    """Delete the model and its files, or raise a 409 if a job or a deployment uses it."""
     try:
         delete_subject(resources, ModelRecord, model_id)
     except IntegrityError:
@@ -124,12 +126,12 @@ def _summary(record: ModelRecord) -> ModelSummary:
 
 def _details(record: ModelRecord) -> ModelDetails:
     plan = Plan.model_validate(record.plan)
-    known = {
+    fields = {
         **dict(plan),
         "classes": plan.classes or None,
         **(record.findings or {}),
         **dict(_summary(record)),
     }
-    details = ModelDetails.model_validate(known)
+    details = ModelDetails.model_validate(fields)
     details.notices += unweighted_notices(record)
     return details

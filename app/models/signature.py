@@ -32,10 +32,10 @@ class ModelSignature:
         is_categorical = self.target.kind == "categorical"
         return replace(self.target, categories=tuple(self.classes)) if is_categorical else self.target
 
-    def read_target(self, source: DatasetReader) -> FloatArray:
+    def read_target(self, dataset: DatasetReader) -> FloatArray:
         """Return a dataset's target, read as the model's own was: NaN where it is missing or unknown."""
         feature = self.target_feature
-        table = source.read_for([feature])
+        table = dataset.read_for([feature])
         if self.classes:
             return encode_target(table[feature.name], self.classes)
         return Encoder([feature]).encode_table(table).matrix[:, 0]

@@ -1,3 +1,5 @@
+"""The table of models."""
+
 from typing import Any
 
 from sqlalchemy import JSON
@@ -7,6 +9,8 @@ from app.jobs.tables import JobSubject
 
 
 class ModelRecord(JobSubject):
+    """A model, from the request to train it onwards. Its trees are in the file at `file_key`."""
+
     __tablename__ = "models"
     noun = "model"
 
@@ -18,4 +22,5 @@ class ModelRecord(JobSubject):
     plan: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True)
     # These two are set together, when the job succeeds.
     findings: Mapped[dict[str, Any] | None] = mapped_column(JSON, deferred=True)
+    """The model's `TrainingResults`, as JSON."""
     file_key: Mapped[str | None]

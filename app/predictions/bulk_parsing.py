@@ -1,4 +1,4 @@
-"""A large request's rows, parsed into columns: a dict for each row would take twice as long."""
+"""The parser of a large request, which reads its rows into columns. A dict per row takes twice as long."""
 
 import re
 from collections.abc import Iterable
@@ -12,73 +12,78 @@ from pydantic_core import from_json
 from app.http.chunked_json import STAND_IN, as_floats, split_array
 from app.tabular.encoding.fast_path import Columns, Values
 
-_START = re.compile(rb'"rows"\s*:\s*\[')
+_ROWS_START = re.compile(rb'"rows"\s*:\s*\[')
 _BETWEEN_ROWS = re.compile(rb"\}\s*,")
 _SAMPLE_BYTES = 1 << 13
-_MOST_FIELDS = 512  # msgspec looks through all of them for each that is out of its order
-_LONGEST_NAME = 1000  # readers are kept
-_LONG_ID = 1e15  # a field with such a number may also hold integers that no float does
+_MAX_FIELDS = 512  # msgspec searches all fields for each one that is out of order
+_MAX_NAME_LENGTH = 1000  # readers are cached, with their names
+_MAX_SAFE_NUMBER = 1e15  # a field with such a number may also hold integers that a float can't
 
 Names = tuple[str, ...]
 
 
 def parse_with_columns(body: bytes) -> Any:
-    """The JSON, with `Columns` for its `rows` if they all have the fields and numbers of the first few."""
+    """Return the parsed body, with its `rows` as `Columns` if all rows are shaped like the first few."""
     try:
-        return _cut_out_rows(body)
+        return _parse_rows_separately(body)
     except (ValueError, msgspec.DecodeError):
         return from_json(body)
 
 
-def _cut_out_rows(body: bytes) -> dict[str, Any]:
+def _parse_rows_separately(body: bytes) -> dict[str, Any]:
+    """Parse the rows into columns and the rest of the body as usual, or raise ValueError if that fails."""
     end = body.rfind(b"}", 0, body.rfind(b"}")) + 1  # no other field takes an object
-    if not (found := _START.search(body, 0, end)):
+    if not (found := _ROWS_START.search(body, 0, end)):
         raise ValueError("There are no rows")
     start = found.end()
     request = from_json(b'%b"%b"%b' % (body[:start], STAND_IN.encode(), body[end:]))
     if not isinstance(request, dict) or request.get("rows") != [STAND_IN]:
         raise ValueError("Those were not the rows")
     sample = next(split_array(body, start, end, _BETWEEN_ROWS, _SAMPLE_BYTES))
-    reader = _find_reader(*_sort_fields(msgspec.json.decode(sample, type=list[dict[str, Any]])))
+    reader = _cached_reader(*_infer_fields(msgspec.json.decode(sample, type=list[dict[str, Any]])))
     return request | {"rows": reader.read(split_array(body, start, end, _BETWEEN_ROWS))}
 
 
-def _sort_fields(rows: list[dict[str, Any]]) -> tuple[Names, frozenset[str]]:
-    """All the fields, and those that hold numbers."""
+def _infer_fields(rows: list[dict[str, Any]]) -> tuple[Names, frozenset[str]]:
+    """Return the names of all the fields of these rows, and of those that are numeric."""
     names = tuple(rows[0])
-    if not 0 < len(names) <= _MOST_FIELDS or max(map(len, names)) > _LONGEST_NAME:
+    if not 0 < len(names) <= _MAX_FIELDS or max(map(len, names)) > _MAX_NAME_LENGTH:
         raise ValueError("Such fields get no reader")
     return names, frozenset(name for name in names if _holds_numbers(name, rows))
 
 
 def _holds_numbers(name: str, rows: list[dict[str, Any]]) -> bool:
     values = [value for row in rows if (value := row.get(name)) is not None]
-    return bool(values) and all(type(value) in (int, float) and abs(value) < _LONG_ID for value in values)
+    return bool(values) and all(
+        type(value) in (int, float) and abs(value) < _MAX_SAFE_NUMBER for value in values
+    )
 
 
-class _Reader:
+class _ColumnReader:
+    """A decoder of JSON arrays whose rows have exactly these fields."""
+
     def __init__(self, names: Names, numeric: frozenset[str]) -> None:
         fields: Any = {f"field_{position}": name for position, name in enumerate(names)}
         types: Any = [(field, float | None if name in numeric else Any) for field, name in fields.items()]
         row = msgspec.defstruct("Row", types, rename=fields, forbid_unknown_fields=True, gc=False)
         self._decode = msgspec.json.Decoder(list[row]).decode  # type: ignore[valid-type]
         self._names = names
-        self._others = {position: name for position, name in enumerate(names) if name not in numeric}
+        self._non_numeric = {position: name for position, name in enumerate(names) if name not in numeric}
 
-    def read(self, pieces: Iterable[bytes]) -> Columns:
-        others: dict[str, list[Any]] = {name: [] for name in self._others.values()}
+    def read(self, chunks: Iterable[bytes]) -> Columns:
+        non_numeric: dict[str, list[Any]] = {name: [] for name in self._non_numeric.values()}
         blocks, width = [], len(self._names)
-        for piece in pieces:
-            rows, cells = self._decode(piece), list[Any]()
+        for chunk in chunks:
+            rows, cells = self._decode(chunk), list[Any]()
             for row in map(msgspec.structs.astuple, rows):
                 cells += row
-            for position, name in self._others.items():
-                others[name] += cells[position::width]
+            for position, name in self._non_numeric.items():
+                non_numeric[name] += cells[position::width]
                 cells[position::width] = [0.0] * len(rows)
             blocks.append(as_floats(cells).reshape(len(rows), width))
         matrix = np.concatenate(blocks)
         numbers: dict[str, Values] = dict(zip(self._names, matrix.T, strict=True))
-        return Columns(numbers | others, len(matrix))
+        return Columns(numbers | non_numeric, len(matrix))
 
 
-_find_reader = lru_cache(maxsize=16)(_Reader)
+_cached_reader = lru_cache(maxsize=16)(_ColumnReader)

@@ -1,4 +1,4 @@
-"""How much each feature moved a row's prediction: exact Shapley values."""
+"""Contributions: the exact Shapley values that say how much each feature moved a row's prediction."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,37 +15,43 @@ from app.models.planning.target import find_class
 from app.tabular.values.labels import Scalar
 
 
-class Contributions(NamedTuple):
-    outputs: NDArray[np.intp]  # per row: the class that is explained, or 0 for regression
-    baselines: FloatArray  # per row
-    values: FloatArray  # [row, feature]
+class ContributionArrays(NamedTuple):
+    """The contributions of several rows."""
+
+    outputs: NDArray[np.intp]
+    """For each row, the position of the explained class, or 0 for regression."""
+    baselines: FloatArray
+    """For each row, the baseline of that output."""
+    values: FloatArray
+    """The Shapley values, as [row, feature]."""
 
 
-def choose_explained_class(model: Model, asked: Scalar | None) -> str | None:
-    """None stands for each row's predicted class, or for a regression's value."""
+def choose_explained_class(model: Model, requested: Scalar | None) -> str | None:
+    """Return the class to explain. None means each row's predicted class, or a regression's value."""
     model.check_explainable()
-    if asked is None:
+    if requested is None:
         return model.positive_class
     if not model.classes:
         raise InvalidInput.at("explain_class", "A regression has no classes. Leave `explain_class` out.")
-    return find_class(asked, model.classes, "explain_class")
+    return find_class(requested, model.classes, "explain_class")
 
 
 def find_contributions(
     model: Model, matrix: FloatArray, explained_class: str | None, control: Control | None = None
-) -> Contributions:
+) -> ContributionArrays:
+    """Return the contributions of encoded rows to the class that `choose_explained_class` gave."""
     if explained_class is None:
         outputs = model.predictor.predict_class(model.predictor.predict(matrix))
     else:
         outputs = np.full(len(matrix), model.classes.index(explained_class))
     explainer = model.explainer
     values = explainer.contributions(matrix, outputs, control)
-    return Contributions(outputs, explainer.baseline[outputs], values)
+    return ContributionArrays(outputs, explainer.baseline[outputs], values)
 
 
-def write_contributions(model: Model, matrix: FloatArray, asked: Scalar | None) -> Iterator[bytes]:
-    """Each row's, as JSON."""
-    found = find_contributions(model, matrix, choose_explained_class(model, asked))
+def write_contributions(model: Model, matrix: FloatArray, requested: Scalar | None) -> Iterator[bytes]:
+    """Yield each row's contributions as JSON, the largest in absolute value first."""
+    found = find_contributions(model, matrix, choose_explained_class(model, requested))
     for output, baseline, values in zip(*found, strict=True):
         by_size = sorted(
             zip(model.encoder.names, values.tolist(), strict=True), key=lambda each: -abs(each[1])

@@ -1,3 +1,5 @@
+"""The route that scores rows."""
+
 from typing import Any
 
 import orjson
@@ -31,7 +33,9 @@ from app.settings import Settings
 from app.tabular.encoding.fast_path import Columns
 
 
-class _RowsRoute(DirectRoute):
+class _PredictionRoute(DirectRoute):
+    """A route that parses a long body into columns, once it is that request's turn."""
+
     load_long = staticmethod(parse_with_columns)
 
     async def read_body(self, request: Request) -> BaseModel:
@@ -40,7 +44,7 @@ class _RowsRoute(DirectRoute):
         return await super().read_body(request)
 
 
-router = APIRouter(prefix="/v1/models", tags=["Predictions"], route_class=_RowsRoute)
+router = APIRouter(prefix="/v1/models", tags=["Predictions"], route_class=_PredictionRoute)
 
 
 @router.post(
@@ -50,30 +54,30 @@ router = APIRouter(prefix="/v1/models", tags=["Predictions"], route_class=_RowsR
     **operation(Scope.SCORE, NotFound, Conflict, heavy=False),
 )
 async def create_predictions(model_id: str, body: PredictionRequest, request: Request) -> Response:
-    """A row's result never depends on the other rows. Nothing is stored."""
+    """Score the rows. A row's result never depends on the other rows, and nothing is stored."""
     services = get_services(request)
     model = await services.models.get(model_id)
     n_rows, settings = len(body.rows), services.resources.settings
-    fewest_paths, most_paths = count_paths(model, body.paths_wanted)
+    min_paths, max_paths = count_paths(model, body.paths_wanted)
     check_rows(n_rows, settings)
-    check_paths(n_rows * fewest_paths, settings)
-    work = n_rows * (1 + most_paths * path_work(model) + model.ensemble.max_paths_per_row // NODES_PER_PATH)
+    check_paths(n_rows * min_paths, settings)
+    work = n_rows * (1 + max_paths * path_work(model) + model.ensemble.max_paths_per_row // NODES_PER_PATH)
     if "contributions" in body.explain:
         check_contributions(n_rows, model, settings)
         work += n_rows * model.trees.n_nodes // NODES_PER_PATH if model.has_explainer else MAX_INLINE_WORK + 1
     if work <= MAX_INLINE_WORK:
-        response = _answer(model_id, model, body, settings)
+        response = _respond(model_id, model, body, settings)
     else:
         await take_turn(request)
-        response = await run_in_threadpool(_answer, model_id, model, body, settings)
+        response = await run_in_threadpool(_respond, model_id, model, body, settings)
     services.metrics.rows_scored["predictions"].inc(n_rows)
     return response
 
 
-def _answer(model_id: str, model: Model, body: PredictionRequest, settings: Settings) -> Response:
+def _respond(model_id: str, model: Model, body: PredictionRequest, settings: Settings) -> Response:
     parts = _write_rows(model, body, settings) or [b""]
     parts[0] = b'{"model_id":%b,"predictions":[%b' % (orjson.dumps(model_id), parts[0])
-    parts[-1] += b"]}"  # around the joined text, they would take another copy of it
+    parts[-1] += b"]}"  # wrapping the joined text instead would copy it again
     return Response(b",".join(parts), media_type="application/json")
 
 

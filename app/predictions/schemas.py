@@ -1,3 +1,5 @@
+"""The schemas of a request for predictions, and of its response."""
+
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -31,29 +33,40 @@ EXAMPLE_APPLICANT: dict[str, Any] = {
 }
 
 
-def _uncopied(rows: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-    """Validation would copy every row. It is needed only to word what is wrong."""
-    is_sound = set(map(type, rows)) == {dict} if type(rows) is list else isinstance(rows, Columns)
-    return rows if is_sound else validate(rows)
+def _validate_without_copy(rows: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """Return valid rows as they are. Pydantic would copy each one, so it only reports invalid rows."""
+    is_valid = set(map(type, rows)) == {dict} if type(rows) is list else isinstance(rows, Columns)
+    return rows if is_valid else validate(rows)
 
 
-class Explaining(Options):
+class ExplainOptions(Options):
+    """The explanations that a request asks for."""
+
     explain: tuple[Explanation, ...] = Field(("paths",), fail_fast=True)
-    """`paths` shows the way to each leaf, and `contributions` each feature's part. `[]` gives bare scores."""
+    """`paths` gives the path to each leaf, and `contributions` each feature's Shapley value. `[]` gives
+    only the scores."""
     explain_class: Annotated[Scalar | None, one_of("one class label")] = None
-    """Whose probability the contributions add up to. By default the positive class, or else the predicted."""
+    """The class whose probability the contributions add up to. By default the positive class, or else each
+    row's predicted class."""
 
 
-class PredictionRequest(Explaining):
+class PredictionRequest(ExplainOptions):
+    """The rows to score, and how to explain their predictions."""
+
     model_config = ConfigDict(json_schema_extra={"examples": [{"rows": [EXAMPLE_APPLICANT]}]})
 
     # The encoder checks the values, and only those of features.
-    rows: Annotated[list[dict[str, SkipValidation[Scalar | None]]], FailFast(), WrapValidator(_uncopied)]
-    """Each needs a field for every feature, with null for a missing value. Other fields are ignored."""
+    rows: Annotated[
+        list[dict[str, SkipValidation[Scalar | None]]], FailFast(), WrapValidator(_validate_without_copy)
+    ]
+    """The rows. Each needs a field for every feature, with null for a missing value. Other fields are
+    ignored."""
     max_paths: int | None = Field(3, ge=1, strict=True)
-    """How many paths to give for each row, nearest to its answer first. Null gives all, in tree order."""
+    """How many paths to give for each row, those nearest to its prediction first. Null gives all, in the
+    order of the trees."""
     all_values: bool = Field(False, strict=True)
-    """List every category in steps and rules. Otherwise more than 50 are shortened to one and a count."""
+    """Whether steps and rules list every category. Otherwise a list of more than 50 is shortened to one
+    category and a count."""
 
     @model_validator(mode="before")
     @classmethod
@@ -65,67 +78,80 @@ class PredictionRequest(Explaining):
 
     @property
     def paths_wanted(self) -> int | None:
+        """The number of paths for each row: 0 for none, and None for all."""
         return self.max_paths if "paths" in self.explain else 0
 
 
 class Step(SplitCondition):
+    """One condition on a path, with the row's value."""
+
     n_values: int = Field(default_factory=int)
-    """Present if more than 50 categories can get here: how many. `values` then holds just one of them,
-    which is `observed` unless the step was taken `as_missing`."""
+    """The number of categories that can take this step, if that is more than 50. `values` then holds only
+    one of them, which is `observed` unless the step was taken `as_missing`."""
     observed: float | str | None
     """The row's value, after any preparation."""
     sent: float | str | None = None
-    """Present if the model prepares the feature: its value before that."""
+    """The row's value before preparation. It is present only if the model prepares the feature."""
     samples: int
-    """The training rows that took this step."""
+    """The number of training rows that took this step."""
     as_missing: bool = False
     """Present if the step was taken because the value is null or an unseen category."""
 
 
 class Path(ResponseBody):
+    """A row's path from the root of one tree to a leaf, or one rule that fired."""
+
     tree: int
-    """For a rule set, the trial."""
+    """The number of the tree or, in a rule set, of the trial."""
     leaf: int
     """The `id` of the node in that tree, or of the rule."""
     weight: float
-    """Over all paths, the weights sum to 1 and weigh the leaves' values to give the prediction."""
+    """The path's share of the prediction. Over all of a row's paths, the weights sum to 1, and the
+    weighted sum of the leaf values is the prediction."""
     samples: int
     prediction: str | float
     probabilities: dict[str, float] = Field(default_factory=dict)
-    """For classification. Under majority voting, the tree's one whole vote."""
+    """The leaf's class probabilities. With majority voting, they are 1 for the class that the tree votes
+    for. Absent for regression."""
     rule: str
-    """The steps with repeated conditions merged. It is true of the row."""
+    """The steps as text, with the conditions on each feature merged. It is always true of the row."""
     steps: list[Step]
 
 
 class Contributions(ResponseBody):
-    """Exact Shapley values. With the baseline, they sum to the class's probability, or the number."""
+    """Exact Shapley values. With the baseline, they sum to the class's probability or the predicted
+    number."""
 
     model_config = ConfigDict(serialize_by_alias=True)
 
     explained_class: str | None = Field(alias="class")
-    """Null for regression."""
+    """The class whose probability is explained. Null for regression."""
     baseline: float
     """The prediction when no feature is known."""
     values: dict[str, float]
-    """For every feature, the largest in size first."""
+    """Each feature's contribution, the largest in absolute value first."""
 
 
 class Prediction(ResponseBody):
+    """The result for one row."""
+
     prediction: str | float
-    """The most probable class, or with `costs` the cheapest; for regression, the number."""
+    """The most probable class, or with `costs` the class with the lowest expected cost. For regression,
+    the predicted number."""
     probabilities: dict[str, float] = Field(default_factory=dict)
-    """For classification."""
+    """The probability of each class. Absent for regression."""
     votes: dict[str, int] = Field(default_factory=dict)
-    """For a forest's classification: how many trees predict each class."""
+    """How many trees predict each class. Only a classification forest has it."""
     notices: list[Notice]
     paths: list[Path] = Field(default_factory=list)
-    """Present if `explain` asks for them."""
+    """The row's paths, if `explain` asks for them."""
     contributions: Contributions | None = None
-    """Present if `explain` asks for them."""
+    """The row's contributions, if `explain` asks for them."""
 
 
 class Predictions(ResponseBody):
+    """The results for all the rows of a request."""
+
     model_id: str
     predictions: list[Prediction]
-    """In the order of `rows`."""
+    """One result for each row, in the order of `rows`."""

@@ -1,4 +1,4 @@
-"""Encoded rows in; their scores, and the paths to show for them, out."""
+"""The scoring of encoded rows, and the choice of the paths to show for them."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -17,14 +17,14 @@ from app.tabular.encoding.encoded import Encoded
 Json = dict[str, Any]
 
 # Leaves are an array of [tree, row], and scores one of [row, class], so rows are scored a block at a time.
-_BLOCK_CELLS = 1 << 19
-# Their text is copied several times, which is far quicker in memory that was just used.
-_BLOCK_PATHS = 1 << 10
+_CELLS_PER_BLOCK = 1 << 19
+# The text of paths is copied several times, which is far quicker while it fits in the CPU's cache.
+_PATHS_PER_BLOCK = 1 << 10
 _FIRST_TREE, _WHOLE_WEIGHT = np.zeros(1, np.int32), np.ones(1)
 
 
 class ScoredBlock(NamedTuple):
-    """Some rows, scored."""
+    """Consecutive rows, with the leaves that they reach and their scores."""
 
     rows: range
     leaves: IntArray  # [tree, row]
@@ -33,25 +33,26 @@ class ScoredBlock(NamedTuple):
 
 
 def count_paths(model: Model, max_paths: int | None) -> tuple[int, int]:
-    """The fewest and the most paths that a row gets. They differ only for C5.0."""
+    """Return the minimum and maximum number of paths of a row, which differ only if paths are weighted."""
     if max_paths is None:
-        return model.n_voters, model.ensemble.max_paths_per_row
-    return min(max_paths, model.n_voters), min(max_paths, model.ensemble.max_paths_per_row)
+        return model.n_estimators, model.ensemble.max_paths_per_row
+    return min(max_paths, model.n_estimators), min(max_paths, model.ensemble.max_paths_per_row)
 
 
 def notice_texts(model: Model, encoded: Encoded) -> list[str | None]:
-    """Each row's notices as one text, or None if it has none."""
+    """Return each row's notices as one text, or None if it has none."""
     texts: list[str | None] = [None] * len(encoded.matrix)
     for row, notices in model.usual_inputs.notices(encoded).items():
         texts[row] = " ".join(map(str, notices))
     return texts
 
 
-def score_blocks(model: Model, encoded: Encoded, paths_a_row: int = 0) -> Iterator[ScoredBlock]:
+def score_blocks(model: Model, encoded: Encoded, paths_per_row: int = 0) -> Iterator[ScoredBlock]:
+    """Score the rows in blocks, which are smaller if `paths_per_row` paths will be formatted for each row."""
     predictor, n_rows = model.predictor, len(encoded.matrix)
-    size = max(_BLOCK_CELLS // (model.trees.n_trees + predictor.values.shape[1]), 1)
-    if paths_a_row:
-        size = min(size, max(_BLOCK_PATHS // paths_a_row, 1))
+    size = max(_CELLS_PER_BLOCK // (model.trees.n_trees + predictor.values.shape[1]), 1)
+    if paths_per_row:
+        size = min(size, max(_PATHS_PER_BLOCK // paths_per_row, 1))
     for start in range(0, n_rows, size):
         matrix = encoded.matrix[start : start + size]
         leaves = predictor.leaves(matrix)
@@ -61,10 +62,11 @@ def score_blocks(model: Model, encoded: Encoded, paths_a_row: int = 0) -> Iterat
 
 
 def choose_paths(model: Model, block: ScoredBlock, max_paths: int | None) -> PathLeaves:
-    """Each row's paths: all, in the order of the trees, or those nearest to its answer, nearest first."""
+    """Return each row's `max_paths` paths that are nearest to its prediction, or all in tree order if
+    None."""
     n_trees, n_rows = block.leaves.shape
     if model.ensemble.has_weighted_paths and (n_trees > 1 or model.trees.n_children[block.leaves].any()):
-        return _weighted_ends(model, block, max_paths)
+        return _weighted_path_leaves(model, block, max_paths)
     if max_paths is None or n_trees == 1:
         trees = np.arange(n_trees, dtype=np.int32)[None].repeat(n_rows, axis=0)
     else:
@@ -73,18 +75,18 @@ def choose_paths(model: Model, block: ScoredBlock, max_paths: int | None) -> Pat
 
 
 def leaf_id(model: Model, tree: int, leaf: int) -> int:
-    """As callers know it: within its own tree, or by its rule."""
+    """Return the number by which the API knows a leaf: its position in its own tree, or its rule's id."""
     return tree if model.rules else leaf - model.trees.roots.item(tree)
 
 
-def _weighted_ends(model: Model, block: ScoredBlock, max_paths: int | None) -> PathLeaves:
+def _weighted_path_leaves(model: Model, block: ScoredBlock, max_paths: int | None) -> PathLeaves:
     by_row = [_weighted_paths(model, block, row, max_paths) for row in range(len(block.rows))]
     rows = np.array(block.rows, np.int32).repeat([len(paths.trees) for paths in by_row])
     return PathLeaves(rows, *map(np.concatenate, zip(*by_row, strict=True)))
 
 
 def _weighted_paths(model: Model, block: ScoredBlock, row: int, max_paths: int | None) -> WeightedLeaves:
-    """Where paths differ in weight, the nearest are the heaviest of those that agree with the answer."""
+    """Return one row's weighted paths, preferring the heaviest of those that agree with its prediction."""
     if model.trees.n_trees == 1 and not model.trees.n_children.item(block.leaves.item(0, row)):
         return WeightedLeaves(_FIRST_TREE, block.leaves[:, row], _WHOLE_WEIGHT)
     trees, leaves, weights = paths = model.predictor.weighted_leaves(block.matrix[row], block.leaves[:, row])
@@ -98,7 +100,7 @@ def _weighted_paths(model: Model, block: ScoredBlock, row: int, max_paths: int |
 def score_with_rules(
     model: Model, encoded: Encoded, control: Control, size: AnswerSize | None = None
 ) -> tuple[FloatArray, list[str]]:
-    """Each row's scores and rule, from one walk down the trees."""
+    """Return each row's scores and the rule of its first path, from one traversal of the trees."""
     scores, rules, matrix = [], [], mark_unseen(encoded)
     for block in score_blocks(model, encoded):
         control.check()

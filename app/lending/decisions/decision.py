@@ -127,7 +127,7 @@ def describe_assessment(
         notices.append(_NO_ADVERSE_FACTOR)
     chosen = choose_paths(model, block, _MAX_PATHS)
     [paths] = model.path_formatter.paths(
-        model.facts, chosen, applicant, mark_unseen(applicant), all_values=all_values
+        model.leaf_info, chosen, applicant, mark_unseen(applicant), all_values=all_values
     )
     fields = {
         "outcome": assessment.outcome,

@@ -16,26 +16,27 @@ from app.models.results import TrainingResults
 from app.settings import Settings
 
 MAX_CELLS_IN_MEMORY = 1 << 24
-"""Above this, training gives back memory between its stages, and may keep the features in a file."""
+"""Above this many cells, training releases memory between its stages, and may memory-map the features."""
 
 
-class Fitted(NamedTuple):
-    """What a learner gives."""
+class FitResult(NamedTuple):
+    """The fitted ensemble, with all else that the learner found."""
 
     ensemble: Ensemble
     params: Params
     """The parameters, with those that the learner chose filled in."""
-    findings: TrainingResults
+    results: TrainingResults
     """The results that are particular to the algorithm."""
     notices: Sequence[Notice] = ()
     in_bag: UInt8Array | None = None
-    """Which rows each tree drew, if the trees were grown on samples."""
+    """Which rows each tree sampled, if the trees were grown on samples."""
     find_competing_splits: Callable[[Control], SplitComparison] | None = None
-    """For a single tree. It takes another pass over the rows, which cross-validation is spared."""
+    """The function that finds a single tree's competing splits. It is separate because it takes another
+    pass over the rows, which cross-validation skips."""
 
 
 class FitContext(NamedTuple):
-    """What a fit needs beside its rows and parameters."""
+    """What a fit needs besides its rows and parameters."""
 
     feature_names: Sequence[str]
     seed: int
@@ -45,10 +46,10 @@ class FitContext(NamedTuple):
 
 
 class TrainingSize(NamedTuple):
-    """What the memory of a fit depends on."""
+    """The sizes that determine how much memory a fit needs."""
 
     n_rows: int
-    """The training rows and the holdout together."""
+    """The number of training and holdout rows together."""
     n_training_rows: int
     n_features: int
     n_outputs: int
@@ -58,29 +59,31 @@ class TrainingSize(NamedTuple):
     has_folds: bool
 
 
-class Sample(NamedTuple):
-    """Some of the training rows, for a learner whose memory depends on its data."""
+class DataSample(NamedTuple):
+    """A sample of the training rows, for a learner whose memory use depends on the data."""
 
     draw: Callable[[], TrainingSet | None]
+    """The function that reads the sample. It returns None if no sampled row is usable."""
     dataset_rows: int
     context: FitContext
 
 
 class Learner(ABC):
-    """An algorithm with its parameters, which must be resolved."""
+    """An algorithm with its resolved parameters."""
 
     how_to_get_splits: ClassVar[str]
-    """Advice for a model that has no split."""
+    """The advice in the notice for a model that has no split."""
     how_to_save_memory: ClassVar[str] = "Train on fewer rows or features"
+    """The advice in the error for a training that needs too much memory."""
     fits_on_bins: ClassVar[bool] = False
-    """Whether the fit reads the features only to bin them, so that a large table can wait in a file."""
+    """Whether the fit reads the features only to bin them, so that a large table can be memory-mapped."""
 
     @abstractmethod
-    def fit(self, data: TrainingSet, context: FitContext) -> Fitted:
+    def fit(self, data: TrainingSet, context: FitContext) -> FitResult:
         """Fit the algorithm. The same data and seed must give the same trees on any number of threads."""
 
     @abstractmethod
-    def estimate_memory(self, size: TrainingSize, sample: Sample | None) -> int:
+    def estimate_memory(self, size: TrainingSize, sample: DataSample | None) -> int:
         """Return the peak bytes of the features and trees. Without a sample, it is an upper bound."""
 
     @property

@@ -18,7 +18,14 @@ from app.engine.tree.nodes import Trees
 from app.errors import InvalidInput
 from app.jobs.subtasks import SubtaskCoordinator, SubtaskRunner
 from app.jobs.tables import SubtaskArguments
-from app.models.learners.base import MAX_CELLS_IN_MEMORY, FitContext, Fitted, Learner, Sample, TrainingSize
+from app.models.learners.base import (
+    MAX_CELLS_IN_MEMORY,
+    DataSample,
+    FitContext,
+    FitResult,
+    Learner,
+    TrainingSize,
+)
 from app.models.planning.params import ForestParams
 from app.models.results import NodeSize, TrainingResults, TuningTrial
 from app.settings import PREFIX, Settings
@@ -46,24 +53,24 @@ class ForestLearner(Learner):
     how_to_save_memory = f"{Learner.how_to_save_memory}, lower `n_trees`, raise `min_samples_split`"
     fits_on_bins = True
 
-    def fit(self, data: TrainingSet, context: FitContext) -> Fitted:
+    def fit(self, data: TrainingSet, context: FitContext) -> FitResult:
         grow: forest.GrowBatches = (
             partial(_grow_with, context.subtasks) if context.subtasks else ForestGrower.grow
         )
         grown = forest.fit_forest(data, self._engine_params, context.seed, context.control, grow)
-        findings = TrainingResults()
+        results = TrainingResults()
         if tried := grown.node_sizes:
             pairs = zip(tried.sizes.tolist(), tried.losses.tolist(), strict=True)
-            findings.node_sizes = [NodeSize(min_samples_split=size, loss=loss) for size, loss in pairs]
-        findings.tuning = [TuningTrial(**trial._asdict()) for trial in grown.trials] or None
+            results.node_sizes = [NodeSize(min_samples_split=size, loss=loss) for size, loss in pairs]
+        results.tuning = [TuningTrial(**trial._asdict()) for trial in grown.trials] or None
         chosen = {
             "min_samples_split": grown.params.min_samples_split,
             "max_features": grown.params.max_features,
         }
         ensemble = Ensemble(grown.trees, "vote" if self.params.voting == "majority" else "mean")
-        return Fitted(ensemble, self.params.model_copy(update=chosen), findings, in_bag=grown.in_bag)
+        return FitResult(ensemble, self.params.model_copy(update=chosen), results, in_bag=grown.in_bag)
 
-    def estimate_memory(self, size: TrainingSize, sample: Sample | None) -> int:
+    def estimate_memory(self, size: TrainingSize, sample: DataSample | None) -> int:
         shape = (
             _measure_trees(self._engine_params, sample)
             if sample
@@ -154,7 +161,7 @@ def _bytes_of_trees(params: ForestParams, size: TrainingSize, shape: _TreeShape)
     return round(peak) + in_bag
 
 
-def _measure_trees(params: forest.ForestConfig, sample: Sample) -> _TreeShape:
+def _measure_trees(params: forest.ForestConfig, sample: DataSample) -> _TreeShape:
     """Grow a few trees on the sample, without tuning, and return their shape."""
     if (data := sample.draw()) is None:
         return _TreeShape(0, 0, 0)

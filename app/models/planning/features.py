@@ -1,4 +1,4 @@
-"""Which columns a model learns from."""
+"""The choice of the columns that a model trains on."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -18,14 +18,18 @@ def choose_features(
     excluded: Sequence[str],
     reserved: Mapping[str, str],
 ) -> tuple[list[str], list[Notice]]:
-    """The features, and why other columns are none. `reserved` gives the role of those that can't be."""
+    """Return the features, and a notice for each other candidate column that says why it is left out.
+
+    `reserved` maps each column that can't be a feature to its role, such as "the target".
+    """
     skipped = {resolve_column(name, columns, "exclude") for name in excluded}
     if named is None:
         candidates = [name for name in columns if name not in reserved]
     else:
         candidates = list(dict.fromkeys(_named_feature(name, columns, reserved) for name in named))
     reasons = {
-        name: _useless(columns[name]) or (_doubtful(columns[name], n_rows) if named is None else None)
+        name: _empty_or_constant_notice(columns[name])
+        or (_default_exclusion_notice(columns[name], n_rows) if named is None else None)
         for name in candidates
         if name not in skipped
     }
@@ -38,10 +42,10 @@ def choose_features(
 
 
 def resolve_feature(
-    spelling: str, features: Collection[str], columns: Mapping[str, ColumnProfile], field: str
+    requested: str, features: Collection[str], columns: Mapping[str, ColumnProfile], field: str
 ) -> str:
-    """The feature that the request's `field` names, or a 422."""
-    name = resolve_column(spelling, columns, field)
+    """Return the feature that the request's `field` names, or raise a 422."""
+    name = resolve_column(requested, columns, field)
     if name not in features:
         message = f"{quoted(name)} is not a feature of this model. Take it out of `{field}`, or make it one."
         raise InvalidInput.at(field, message)
@@ -57,8 +61,8 @@ def _named_feature(name: str, columns: Mapping[str, ColumnProfile], reserved: Ma
     return name
 
 
-def _useless(column: ColumnProfile) -> Notice | None:
-    """One value beside blanks is not constant: being blank can tell something."""
+def _empty_or_constant_notice(column: ColumnProfile) -> Notice | None:
+    """Return a notice if the column can't be split. One value and some missing ones can be."""
     if column.distinct == 0:
         return Notice("unused_column", column.name, f"{quoted(column.name)} is empty, so it is unused.")
     if column.distinct == 1 and not column.missing:
@@ -66,8 +70,8 @@ def _useless(column: ColumnProfile) -> Notice | None:
     return None
 
 
-def _doubtful(column: ColumnProfile, n_rows: int) -> Notice | None:
-    """What a model would learn from such a column seldom holds for new rows."""
+def _default_exclusion_notice(column: ColumnProfile, n_rows: int) -> Notice | None:
+    """Return a notice if the column is of a kind that seldom generalises to new rows."""
     if column.identifier or identified_subject(column, n_rows):  # a stored profile may predate the rule
         code, what = "id_left_out", "looks like an id"
     elif column.type == "date":

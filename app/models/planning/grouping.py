@@ -1,4 +1,7 @@
-"""Which rows stay together in every holdout, fold and bag: those of one customer, and copies."""
+"""Groups of dependent rows, which no holdout, fold or bootstrap sample divides.
+
+A group is the rows of one customer, or the copies of one row.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -8,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.engine.arrays import BoolArray, IntArray
-from app.engine.data import Column as Values
+from app.engine.data import Column as ColumnArray
 from app.engine.groups import count_groups, merge_groups, renumber_groups
 from app.engine.stats.duplicates import find_copies
 from app.errors import InvalidInput, Notice
@@ -21,6 +24,8 @@ _KEPT_TOGETHER = "on one side of every holdout, fold and bag"
 
 
 class Grouping(NamedTuple):
+    """Each row's group number, or None if all rows are independent, with the notices that say why."""
+
     groups: IntArray | None
     notices: list[Notice]
 
@@ -28,7 +33,10 @@ class Grouping(NamedTuple):
 def default_group_column(
     columns: Mapping[str, ColumnProfile], n_rows: int, reserved: Collection[str | None]
 ) -> str | None:
-    """Returns an id that repeats, if there is one: a person's before a contract's, then the coarsest."""
+    """Return an id column with repeated values, if there is one.
+
+    A person's id is preferred to a contract's, and then the one that makes the fewest groups.
+    """
     ranked = [
         (-subject, column.distinct + column.missing, name)
         for name, column in columns.items()
@@ -40,7 +48,7 @@ def default_group_column(
 
 
 def group_by_column(name: str, column: Column, is_default: bool) -> Grouping:
-    """Returns the rows that share a value as groups. Blanks stand alone."""
+    """Return the groups that the model's group column makes, or raise a 422 if they are unusable."""
     groups, n_rows = column_groups(column), len(column)
     n_placeholders = int(np.count_nonzero(_is_placeholder(_codes(column))))
     if n_placeholders and not is_default:
@@ -69,29 +77,32 @@ def group_by_column(name: str, column: Column, is_default: bool) -> Grouping:
 
 
 def column_groups(column: Column) -> IntArray | None:
-    """Returns a group for each value. Blanks stand alone, as do the rows of a value that most rows have."""
+    """Return a group for each value. A row with a missing value or a placeholder is a group of its own."""
     codes = _codes(column)
     is_alone = (codes < 0) | _is_placeholder(codes)
-    own_numbers = codes.max(initial=0) + 1 + np.arange(len(codes), dtype=np.int32)
-    return renumber_groups(np.where(is_alone, own_numbers, codes))
+    single_groups = codes.max(initial=0) + 1 + np.arange(len(codes), dtype=np.int32)
+    return renumber_groups(np.where(is_alone, single_groups, codes))
 
 
 def shares_value(column: Column, known: Column) -> BoolArray:
-    """Returns, for each row, whether its value names a group in `known`, a column of another dataset."""
+    """Return, for each row, whether its value names a group in `known`, a column of another dataset."""
     known = known.filter(~_is_placeholder(_codes(known))).drop_null()
     found = pc.is_in(column.cast(pa.string()), as_array(pc.unique(known)).cast(pa.string()))
     return np.asarray(found, np.bool_)
 
 
 def add_copies(
-    customers: IntArray | None, features: Sequence[Values], target: Values, is_classification: bool
+    customer_groups: IntArray | None,
+    features: Sequence[ColumnArray],
+    target: ColumnArray,
+    is_classification: bool,
 ) -> Grouping:
-    """Returns the customers' groups, joined with each other and with single rows wherever rows are copies."""
+    """Return the customers' groups, merged with each other and with single rows wherever rows are copies."""
     n_rows = len(target)
-    copies = find_copies(features, target.astype(np.float64), is_classification, customers)
-    groups = merge_groups(customers, copies)
+    copies = find_copies(features, target.astype(np.float64), is_classification, customer_groups)
+    groups = merge_groups(customer_groups, copies)
     if copies is None or groups is None:
-        return Grouping(customers, [])
+        return Grouping(customer_groups, [])
     n_copies = n_rows - count_groups(copies, n_rows)
     if 2 * np.bincount(groups).max() > n_rows or count_groups(groups, n_rows) < MIN_GROUPS:
         message = (
@@ -107,8 +118,8 @@ def add_copies(
     return Grouping(groups, [Notice("copied_rows", None, message)])
 
 
-class ComparableColumns(Sequence[Values]):
-    """Some rows of a table's columns, as numbers or codes. Each is converted only when it is asked for."""
+class ComparableColumns(Sequence[ColumnArray]):
+    """Selected rows of a table's columns, as numbers or codes. A column is converted on each access."""
 
     def __init__(self, table: pa.Table, names: Sequence[str], rows: BoolArray) -> None:
         self._columns, self._rows = [table[name] for name in names], slice(None) if rows.all() else rows
@@ -116,20 +127,20 @@ class ComparableColumns(Sequence[Values]):
     def __len__(self) -> int:
         return len(self._columns)
 
-    def __getitem__(self, position: int) -> Values:  # type: ignore[override]  # no slices
+    def __getitem__(self, position: int) -> ColumnArray:  # type: ignore[override]  # no slices
         column = self._columns[position]
         is_ordered = column_type(column) in ("numeric", "date")
         return (column_numbers(column) if is_ordered else _codes(column))[self._rows]
 
 
 def _is_placeholder(codes: IntArray) -> BoolArray:
-    """Returns the rows of a value that over half of all rows have."""
+    """Return whether each row has a value that over half of all rows have, which can't be a real id."""
     sizes = np.bincount(codes[codes >= 0], minlength=1)
-    is_most: BoolArray = (codes == sizes.argmax()) & (2 * sizes.max() > len(codes))
-    return is_most
+    is_majority: BoolArray = (codes == sizes.argmax()) & (2 * sizes.max() > len(codes))
+    return is_majority
 
 
 def _codes(column: Column) -> IntArray:
-    """Returns a code for each row, and -1 for a blank."""
+    """Return an integer code for each row's value, and -1 for a missing value."""
     indices = as_array(column).dictionary_encode().indices
     return np.asarray(indices.cast(pa.int32()).fill_null(-1), np.int32)

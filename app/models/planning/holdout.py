@@ -1,4 +1,4 @@
-"""Which rows train a model, which measure it, and which are left out."""
+"""The split of a dataset's rows into training rows, the holdout, and rows that are left out."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from app.errors import InvalidInput, Notice
 from app.models.model import Task
 from app.models.planning.grouping import ComparableColumns, Grouping, add_copies, group_by_column
 from app.models.planning.request import CrossValidation, Holdout
-from app.models.planning.weights import checked_weights
+from app.models.planning.weights import parse_weights
 from app.schemas import RequestBody
 from app.tabular.encoding.feature import Feature
 from app.tabular.profile import ColumnProfile
@@ -22,7 +22,7 @@ from app.tabular.values.labels import quoted
 
 
 class RowPlan(RequestBody):
-    """All that decides a row's part, with columns spelled as the dataset has them."""
+    """The part of a plan that splits the rows. Its columns are named exactly as in the dataset."""
 
     target: str
     task: Task
@@ -36,11 +36,14 @@ class RowPlan(RequestBody):
 
     @property
     def split_columns(self) -> list[str]:
+        """The columns that splitting needs, apart from the features."""
         named = (self.target, self.weight_column, self.group_column, self.holdout and self.holdout.column)
         return [name for name in named if isinstance(name, str)]
 
 
 class TrainTestSplit(NamedTuple):
+    """Masks of the training rows and the holdout, and the groups within each. A row may be in neither."""
+
     training: BoolArray
     holdout: BoolArray
     training_groups: IntArray | None
@@ -51,60 +54,62 @@ class TrainTestSplit(NamedTuple):
 def split_rows(
     plan: RowPlan, table: pa.Table, columns: dict[str, ColumnProfile], features: Sequence[str] = ()
 ) -> TrainTestSplit:
-    """Returns the training rows and the holdout. Copies are kept together only if `features` are given."""
+    """Return the training rows and the holdout. Copies are kept together only if `features` are given."""
     usable, notices = _usable_rows(plan, table)
-    groups, about_groups = _group_rows(plan, table, columns, features, usable)
-    notices += about_groups
-    held = np.zeros(np.count_nonzero(usable), np.bool_)
+    groups, group_notices = _group_rows(plan, table, columns, features, usable)
+    notices += group_notices
+    is_held_out = np.zeros(np.count_nonzero(usable), np.bool_)
     if plan.holdout and (fraction := plan.holdout.fraction):
         strata = _strata(plan, table)[usable]
         if groups is None:
-            held = _draw(strata, fraction, plan.seed)
+            is_held_out = _draw_stratified(strata, fraction, plan.seed)
         else:
-            held = draw_group_holdout(groups, strata, fraction, plan.seed)
+            is_held_out = draw_group_holdout(groups, strata, fraction, plan.seed)
     elif plan.holdout and (name := plan.holdout.column):
-        held = _from_then_on(table[name].filter(usable), columns[name], plan.holdout.start)
-    trains = ~held
+        is_held_out = _is_at_or_after(table[name].filter(usable), columns[name], plan.holdout.start)
+    is_training = ~is_held_out
     if groups is not None and plan.holdout and plan.holdout.column:
-        is_known = np.isin(groups, groups[trains])
-        notices += known_in_holdout(int(np.count_nonzero(held & is_known)))
-        held &= ~is_known
-    if plan.holdout and not plan.holdout.dataset_id and not held.any():
+        is_known = np.isin(groups, groups[is_training])
+        notices += known_group_notices(int(np.count_nonzero(is_held_out & is_known)))
+        is_held_out &= ~is_known
+    if plan.holdout and not plan.holdout.dataset_id and not is_held_out.any():
         message = "There are too few independent rows to hold any out, so the model has no holdout metrics."
         notices.append(Notice("no_holdout", "holdout", message))
-    training_groups = take_groups(groups, trains)
-    _check_folds(plan, training_groups, int(np.count_nonzero(trains)))
+    training_groups = take_groups(groups, is_training)
+    _check_folds(plan, training_groups, int(np.count_nonzero(is_training)))
     training, holdout = usable.copy(), usable.copy()
-    training[usable], holdout[usable] = trains, held
-    return TrainTestSplit(training, holdout, training_groups, take_groups(groups, held), notices)
+    training[usable], holdout[usable] = is_training, is_held_out
+    return TrainTestSplit(training, holdout, training_groups, take_groups(groups, is_held_out), notices)
 
 
-def known_in_holdout(count: int) -> list[Notice]:
-    """Returns the notice for holdout rows that are not measured because their group is in training."""
+def known_group_notices(count: int) -> list[Notice]:
+    """Return the notice for holdout rows that are not evaluated because their group has training rows."""
     why = "the holdout measures only rows whose customer and copies are not among the training rows"
-    return left_out("holdout_rows_in_training", "holdout", count, why)
+    return left_out_notices("holdout_rows_in_training", "holdout", count, why)
 
 
 def take_rows(rows: pa.Table | Column, chosen: BoolArray) -> pa.Table | Column:
+    """Return the chosen rows, without a copy if all are chosen."""
     return rows if chosen.all() else rows.filter(chosen)
 
 
-def left_out(code: str, field: str, count: int, why: str) -> list[Notice]:
-    """The notice for rows that are left out, if there are any."""
+def left_out_notices(code: str, field: str, count: int, why: str) -> list[Notice]:
+    """Return the notice for rows that are left out, or no notice if `count` is 0."""
     rows = "1 row is" if count == 1 else f"{count:,} rows are"
     return [Notice(code, field, f"{rows} left out: {why}.")] if count else []
 
 
 def _usable_rows(plan: RowPlan, table: pa.Table) -> tuple[BoolArray, list[Notice]]:
+    """Return which rows have a target, a positive weight and a holdout time, with notices for the others."""
     usable, notices = np.ones(table.num_rows, np.bool_), []
 
     def keep(rows: BoolArray, code: str, column: str, why: str) -> None:
-        notices.extend(left_out(code, column, int(np.count_nonzero(usable & ~rows)), why))
+        notices.extend(left_out_notices(code, column, int(np.count_nonzero(usable & ~rows)), why))
         np.logical_and(usable, rows, out=usable)
 
     keep(_is_present(table[plan.target]), "blank_target", plan.target, "the target is blank")
     if name := plan.weight_column:
-        keep(checked_weights(name, table[name], usable) > 0, "zero_weight", name, "the weight is 0")
+        keep(parse_weights(name, table[name], usable) > 0, "zero_weight", name, "the weight is 0")
     if plan.holdout and (name := plan.holdout.column):
         keep(_is_present(table[name]), "blank_holdout_column", name, "the holdout's column is blank")
     if not usable.any():
@@ -120,19 +125,19 @@ def _group_rows(
     features: Sequence[str],
     usable: BoolArray,
 ) -> Grouping:
-    """Returns the groups of the `usable` rows."""
-    customers = Grouping(None, [])
+    """Return the groups of the `usable` rows."""
+    by_column = Grouping(None, [])
     if name := plan.group_column:
-        customers = group_by_column(name, take_rows(table[name], usable), plan.is_group_column_default)
+        by_column = group_by_column(name, take_rows(table[name], usable), plan.is_group_column_default)
     if not plan.group_copies or not features:
-        return customers
+        return by_column
     names = sorted(features, key=lambda feature: -columns[feature].distinct)
     if columns[names[0]].distinct == table.num_rows:
-        return customers
+        return by_column
     [target] = ComparableColumns(table, [plan.target], usable)
     values = ComparableColumns(table, names, usable)
-    groups, notices = add_copies(customers.groups, values, target, plan.task == "classification")
-    return Grouping(groups, customers.notices + notices)
+    groups, notices = add_copies(by_column.groups, values, target, plan.task == "classification")
+    return Grouping(groups, by_column.notices + notices)
 
 
 def _check_folds(plan: RowPlan, groups: IntArray | None, n_training: int) -> None:
@@ -152,8 +157,8 @@ def _strata(plan: RowPlan, table: pa.Table) -> IntArray:
     return column_labels(table[plan.target])[1]
 
 
-def _draw(strata: IntArray, fraction: float, seed: int) -> BoolArray:
-    """That share of each stratum, but never its last row."""
+def _draw_stratified(strata: IntArray, fraction: float, seed: int) -> BoolArray:
+    """Return a mask of that fraction of each stratum, which always leaves out at least one of its rows."""
     sizes = np.bincount(strata)
     ends = np.cumsum(sizes)
     # Rounding the running total keeps the whole draw at the fraction, however many strata there are.
@@ -165,19 +170,20 @@ def _draw(strata: IntArray, fraction: float, seed: int) -> BoolArray:
     return drawn
 
 
-def _from_then_on(column: Column, profile: ColumnProfile, start: str | float | None) -> BoolArray:
+def _is_at_or_after(column: Column, profile: ColumnProfile, start: str | float | None) -> BoolArray:
+    """Return which rows are at or after `start`, or raise a 422 if that is all of them or none."""
     name = quoted(profile.name)
     if profile.type not in ("numeric", "date"):
         message = f"{name} can't order the rows in time. Choose a column of dates or numbers."
         raise InvalidInput.at("holdout.column", message)
     feature = Feature.fit(column, profile)
     try:
-        later: BoolArray = column_numbers(column) >= np.float64(feature.encode(start))
+        is_later: BoolArray = column_numbers(column) >= np.float64(feature.encode(start))
     except BadValue as error:
         raise InvalidInput.at("holdout.from", f"`from` must be a value of {name}: {error}") from None
-    if later.all() or not later.any():
+    if is_later.all() or not is_later.any():
         first, last = (feature.display(limit or 0.0) for limit in (feature.min, feature.max))
-        empty = "to train on" if later.all() else "to hold out"
+        empty = "to train on" if is_later.all() else "to hold out"
         message = f"`from` leaves no row {empty}. Choose a value after {first} and up to {last}."
         raise InvalidInput.at("holdout.from", message)
-    return later
+    return is_later

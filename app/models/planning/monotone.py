@@ -1,4 +1,4 @@
-"""Features with which the prediction may move only one way."""
+"""The checks of a request's monotone constraints, and their form for the engine."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -15,15 +15,15 @@ Monotone = dict[str, Literal["increasing", "decreasing"]]
 
 
 def resolve_monotone(
-    asked: Monotone, features: Sequence[str], columns: Mapping[str, ColumnProfile], n_classes: int
+    requested: Monotone, features: Sequence[str], columns: Mapping[str, ColumnProfile], n_classes: int
 ) -> Monotone:
-    """Under the features' own names."""
+    """Return the constraints under the features' exact names, or raise a 422 if one can't apply."""
     if n_classes > 2:
         message = f"`monotone` is for two classes or a regression, and the target has {n_classes} classes."
         raise InvalidInput.at("monotone", f"{message} Leave it out.")
     resolved: Monotone = {}
-    for spelling, direction in asked.items():
-        name = resolve_feature(spelling, features, columns, "monotone")
+    for given_name, direction in requested.items():
+        name = resolve_feature(given_name, features, columns, "monotone")
         if columns[name].type not in ("numeric", "date"):
             message = f"{quoted(name)} holds categories, which have no order. Name only numbers and dates."
             raise InvalidInput.at("monotone", message)
@@ -33,9 +33,9 @@ def resolve_monotone(
     return resolved
 
 
-def require_positive_class(classes: Sequence[str], asked: Scalar | None) -> None:
-    """Raises a 422 if two classes come with no `positive_class`: a guess could reverse each direction."""
-    if len(classes) == 2 and asked is None:
+def require_positive_class(classes: Sequence[str], requested: Scalar | None) -> None:
+    """Raise a 422 if two classes come with no `positive_class`: a wrong guess reverses every constraint."""
+    if len(classes) == 2 and requested is None:
         message = (
             "`monotone` says which way the probability of one class moves, so it needs `positive_class`. "
             f"Set that to {quoted(classes[0])} or {quoted(classes[1])}."
@@ -43,8 +43,10 @@ def require_positive_class(classes: Sequence[str], asked: Scalar | None) -> None
         raise InvalidInput.at("positive_class", message)
 
 
-def as_directions(monotone: Monotone, features: Sequence[str], of_first_class: bool) -> IntArray:
-    """As the engine takes them: for the second of two classes, whichever is the positive one."""
+def to_constraint_signs(
+    monotone: Monotone, features: Sequence[str], is_first_class_positive: bool
+) -> IntArray:
+    """Return 1, -1 or 0 for each feature. The engine constrains the second of two classes."""
     signs = {"increasing": 1, "decreasing": -1}
     directions = np.array([signs[monotone[name]] if name in monotone else 0 for name in features], np.int32)
-    return -directions if of_first_class else directions
+    return -directions if is_first_class_positive else directions

@@ -1,7 +1,7 @@
-"""The settings of each algorithm, and how those left open are filled in."""
+"""The parameters that a request can give for each algorithm, and how their defaults are resolved."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, StrictBool
 
@@ -14,49 +14,64 @@ from app.models.model import Algorithm, Task
 from app.schemas import Options, one_of
 
 MAX_TRIALS = 100
-_MOST_ROWS = 10**8
+_MAX_ROWS = 10**8
 # A bootstrap sample holds this share of the rows, on average.
-_SUBSAMPLE = 0.632
+_SUBSAMPLE_FRACTION = 0.632
 
 Criterion = Literal["gini", "entropy", "variance"]
 Depth = Annotated[int, Field(ge=1, le=MAX_DEPTH, strict=True)]
-SplitRows = Annotated[int, Field(ge=2, le=3 * _MOST_ROWS, strict=True)]
-LeafRows = Annotated[int, Field(ge=1, le=_MOST_ROWS, strict=True)]
+SplitRows = Annotated[int, Field(ge=2, le=3 * _MAX_ROWS, strict=True)]
+LeafRows = Annotated[int, Field(ge=1, le=_MAX_ROWS, strict=True)]
 Fraction = Annotated[float, Field(gt=0, le=1, strict=True)]
 FeatureCount = Annotated[int, Field(ge=1, strict=True)] | Fraction | Literal["sqrt", "log2", "all"]
 
-ONLY_CLASSES = 'c50 predicts only classes: for regression, set `algorithm` to "cart" or "random_forest".'
 _FEATURE_COUNTS = 'a count, a fraction up to 1.0, "sqrt", "log2" or "all"'
 
 
-class _GrowingParams(Options):
+class AlgorithmParams(Options):
+    """The base of each algorithm's parameters. It also says which requests the algorithm can take."""
+
+    supports_regression: ClassVar[bool] = True
+    supports_monotone: ClassVar[bool] = True
+
+    def resolve(self, task: Task, n_features: int) -> Self:
+        """Return the parameters with this task's defaults filled in, or raise a 422 if they conflict."""
+        return self
+
+
+class _BinaryTreeParams(AlgorithmParams):
+    """The parameters that CART and forests share."""
+
     criterion: Criterion | None = None
     """The impurity that splits reduce. By default `gini`, or `variance` for regression."""
     min_impurity_decrease: float = Field(0.0, ge=0, strict=True)
-    """The least that a split must gain, weighted by the node's share of the rows."""
+    """The minimum gain of a split, weighted by the node's share of the rows."""
 
     def _criterion_for(self, task: Task) -> Criterion:
-        fitting: list[Criterion] = ["variance"] if task == "regression" else ["gini", "entropy"]
-        if self.criterion not in (None, *fitting):
-            choices = " or ".join(map(repr, fitting))
+        allowed: list[Criterion] = ["variance"] if task == "regression" else ["gini", "entropy"]
+        if self.criterion not in (None, *allowed):
+            choices = " or ".join(map(repr, allowed))
             message = f"The criterion {self.criterion!r} does not suit {task}. Use {choices}."
             raise InvalidInput.at("params.criterion", message)
-        return self.criterion or fitting[0]
+        return self.criterion or allowed[0]
 
 
-class CartParams(_GrowingParams):
-    """For `cart`: one tree, grown and then pruned."""
+class CartParams(_BinaryTreeParams):
+    """The parameters of `cart`, which grows one tree and then prunes it."""
 
     max_depth: Depth = cart.CartConfig.max_depth
-    """The most steps from the root to a leaf."""
+    """The maximum number of splits from the root to a leaf."""
     min_samples_split: SplitRows | None = None
-    """The fewest rows in a node that is split. By default 20, or 3 times `min_samples_leaf`."""
+    """The minimum number of rows that a node needs to be split. By default 20, or 3 times
+    `min_samples_leaf`."""
     min_samples_leaf: LeafRows | None = None
-    """The fewest rows in a leaf. By default a third of `min_samples_split`; more may suit a rare class."""
+    """The minimum number of rows in a leaf. By default a third of `min_samples_split`, or more for a rare
+    class."""
     cp: float | None = Field(None, ge=0, le=1, strict=True)
-    """As in rpart: a split must save this share of the root's errors. By default, cross-validation prunes."""
+    """rpart's complexity parameter: a split must remove this share of the root's errors. By default, the
+    tree is pruned by cross-validation instead."""
     cv_folds: int = Field(cart.CartConfig.cv_folds, ge=0, le=100, strict=True)
-    """Folds for the pruning tables. 0 skips the cross-validation, and needs `cp`."""
+    """The number of folds for pruning. 0 skips the cross-validation, and requires `cp`."""
 
     def resolve(self, task: Task, n_features: int) -> Self:
         if self.cv_folds == 1 or (self.cv_folds == 0 and self.cp is None):
@@ -69,37 +84,41 @@ class CartParams(_GrowingParams):
         return resolved.with_sizes(self.min_samples_leaf)
 
     def with_sizes(self, leaf: int | None) -> Self:
-        """With these rows in a leaf, or else the usual, and a `min_samples_split` to match."""
+        """Return a copy with this `min_samples_leaf`, or the default, and a `min_samples_split` to match."""
         split = self.min_samples_split or (3 * leaf if leaf else cart.CartConfig.min_samples_split)
         return self.model_copy(
             update={"min_samples_split": split, "min_samples_leaf": leaf or round(split / 3)}
         )
 
 
-class ForestParams(_GrowingParams):
-    """For `random_forest`: many trees, each on a sample of the rows."""
+class ForestParams(_BinaryTreeParams):
+    """The parameters of `random_forest`, which grows many trees, each on a sample of the rows."""
 
     n_trees: int = Field(forest.ForestConfig.n_trees, ge=1, strict=True)
+    """The number of trees."""
     max_depth: Depth = forest.ForestConfig.max_depth
-    """The most steps from the root to a leaf."""
+    """The maximum number of splits from the root to a leaf."""
     min_samples_split: SplitRows | None = None
-    """The node size: the fewest rows in a node that is split. By default, out-of-bag loss chooses it."""
+    """The minimum number of rows that a node needs to be split. By default, it is chosen by out-of-bag
+    loss."""
     min_samples_leaf: LeafRows = forest.ForestConfig.min_samples_leaf
-    """The fewest rows in a leaf."""
+    """The minimum number of rows in a leaf."""
     max_features: Annotated[FeatureCount | Literal["tune"] | None, one_of(f'"tune", {_FEATURE_COUNTS}')] = (
         None
     )
-    """Features tried at each split: a count, a fraction, a rule, or `tune` to choose by out-of-bag loss."""
+    """The number of features tried at each split: a count, a fraction, `sqrt`, `log2` or `all`. `tune`
+    chooses it by out-of-bag loss."""
     features_per_tree: Annotated[StrictBool | FeatureCount | None, one_of(f"true, {_FEATURE_COUNTS}")] = None
-    """How many features each tree gets; by default all. `true` draws `max_features` of them, once a tree."""
+    """The number of features that each tree may use, by default all. `true` samples `max_features` of them
+    once for each tree."""
     sample_fraction: Fraction | None = None
-    """Draws for each tree, as a share of the rows. By default 1, or 0.632 without `replace`."""
+    """The size of each tree's sample, as a share of the rows. By default 1, or 0.632 without `replace`."""
     replace: StrictBool = True
-    """Whether a row can be drawn more than once."""
+    """Whether rows are sampled with replacement."""
     voting: Literal["soft", "majority"] = "soft"
     """`soft` averages the leaves' probabilities. `majority` gives each tree one whole vote."""
     max_bins: int = Field(forest.ForestConfig.max_bins, ge=2, le=255, strict=True)
-    """The most ranges that a numeric feature is cut into before growing."""
+    """The maximum number of bins into which a numeric feature is grouped before the trees are grown."""
 
     def resolve(self, task: Task, n_features: int) -> Self:
         if self.voting == "majority" and task == "regression":
@@ -109,47 +128,45 @@ class ForestParams(_GrowingParams):
             "criterion": self._criterion_for(task),
             "features_per_tree": per_tree,
             "max_features": per_split,
-            "sample_fraction": self.sample_fraction or (1.0 if self.replace else _SUBSAMPLE),
+            "sample_fraction": self.sample_fraction or (1.0 if self.replace else _SUBSAMPLE_FRACTION),
         }
         return self.model_copy(update=resolved)
 
     def _feature_counts(self, task: Task, n_features: int) -> tuple[int, int | str]:
-        """For each tree, and for each split."""
+        """Return the number of features for each tree, and the number for each split or "tune"."""
 
         def per_split(available: int) -> int:
             if self.max_features is None:
                 return forest.default_max_features(available, 0 if task == "regression" else 2)
-            return _count(self.max_features, available, "max_features")
+            return _resolve_count(self.max_features, available, "max_features")
 
         if self.features_per_tree is True:
             if self.max_features == "tune":
                 message = "`features_per_tree: true` needs a fixed `max_features`. Give either one a number."
                 raise InvalidInput.at("params.max_features", message)
             return per_split(n_features), per_split(n_features)
-        per_tree = _count(self.features_per_tree or "all", n_features, "features_per_tree")
+        per_tree = _resolve_count(self.features_per_tree or "all", n_features, "features_per_tree")
         return per_tree, "tune" if self.max_features == "tune" else per_split(per_tree)
 
 
-class C50Params(Options):
-    """For `c50`: a classification tree or a rule set, alone or boosted."""
+class C50Params(AlgorithmParams):
+    """The parameters of `c50`, which fits a classification tree or a rule set, alone or boosted."""
+
+    supports_regression = False
+    supports_monotone = False
 
     trials: int = Field(c50.C50Config.trials, ge=1, le=MAX_TRIALS, strict=True)
-    """Above 1, how many trees or rule sets to boost."""
+    """The number of trees or rule sets to boost. 1 means no boosting."""
     rules: StrictBool = c50.C50Config.rules
-    """Gives a rule set in place of a tree."""
+    """Whether to fit a rule set instead of a tree."""
     confidence: float = Field(c50.C50Config.confidence, gt=0, lt=1, strict=True)
-    """Lower prunes more."""
+    """The confidence level for pruning. A lower value prunes more."""
     min_cases: LeafRows = c50.C50Config.min_cases
-    """Two branches of each split need this many rows."""
+    """At least two branches of each split must have this many rows."""
     group_categories: StrictBool = c50.C50Config.group_categories
     """Whether similar categories may share a branch."""
     winnow: StrictBool = c50.C50Config.winnow
-    """Drops the features that do not help, before training."""
-
-    def resolve(self, task: Task, n_features: int) -> Self:
-        if task == "regression":
-            raise InvalidInput.at("algorithm", f"The target is an amount. {ONLY_CLASSES}")
-        return self
+    """Whether to drop unhelpful features before training."""
 
 
 Params = CartParams | C50Params | ForestParams
@@ -157,25 +174,39 @@ PARAMS: dict[Algorithm, type[Params]] = {"cart": CartParams, "c50": C50Params, "
 
 
 def parse_params(algorithm: Algorithm, given: Any) -> Params:
-    """Raises ValueError, as pydantic's validators do."""
-    own = PARAMS[algorithm]
+    """Return the algorithm's parameters, or raise ValueError, as a pydantic validator must."""
+    params_class = PARAMS[algorithm]
     for name in given if isinstance(given, dict) else ():
         owners = [other for other, params in PARAMS.items() if name in params.model_fields]
         if owners and algorithm not in owners:
             raise ValueError(
                 f"`{name}` is a parameter of {' and '.join(owners)}, not of {algorithm}, "
-                f"which takes {', '.join(own.model_fields)}."
+                f"which takes {', '.join(params_class.model_fields)}."
             )
-    return own.model_validate({} if given is None else given)
+    return params_class.model_validate({} if given is None else given)
 
 
-def _count(wanted: float | str, available: int, name: str) -> int:
-    if isinstance(wanted, str):
+def classification_only_message(algorithm: Algorithm) -> str:
+    """Return the sentence which says that an algorithm does no regression, and names those that do."""
+    others = " or ".join(f'"{name}"' for name, params in PARAMS.items() if params.supports_regression)
+    return f"{algorithm} predicts only classes: for regression, set `algorithm` to {others}."
+
+
+def check_supports_monotone(algorithm: Algorithm) -> None:
+    """Raise ValueError, as a pydantic validator must, if the algorithm has no monotone constraints."""
+    if not PARAMS[algorithm].supports_monotone:
+        others = " or ".join(f'"{name}"' for name, params in PARAMS.items() if params.supports_monotone)
+        raise ValueError(f"{algorithm} cannot be kept monotone. Set `algorithm` to {others}.")
+
+
+def _resolve_count(requested: float | str, available: int, name: str) -> int:
+    """Return the number of features that a count, a fraction or a rule's name asks for."""
+    if isinstance(requested, str):
         rules = {"sqrt": math.sqrt(available), "log2": math.log2(available), "all": available}
-        return max(int(rules[wanted]), 1)
-    if isinstance(wanted, float):
-        return max(round(wanted * available), 1)
-    if wanted > available:
+        return max(int(rules[requested]), 1)
+    if isinstance(requested, float):
+        return max(round(requested * available), 1)
+    if requested > available:
         message = f"`{name}` is more than the {available} features on offer. Give {available} or fewer."
         raise InvalidInput.at(f"params.{name}", message)
-    return wanted
+    return requested

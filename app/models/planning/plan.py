@@ -1,4 +1,4 @@
-"""From a request to a plan with nothing left open. Whatever can't train is refused here, before any job."""
+"""The plan of a training: the request with every default resolved, and checked against the dataset."""
 
 import numpy as np
 import pyarrow as pa
@@ -13,17 +13,22 @@ from app.models.learners.registry import make_learner
 from app.models.model import Task
 from app.models.planning.features import choose_features
 from app.models.planning.grouping import default_group_column, shares_value
-from app.models.planning.holdout import RowPlan, known_in_holdout, left_out, split_rows, take_rows
-from app.models.planning.monotone import Monotone, as_directions, require_positive_class, resolve_monotone
-from app.models.planning.params import ONLY_CLASSES
+from app.models.planning.holdout import RowPlan, known_group_notices, left_out_notices, split_rows, take_rows
+from app.models.planning.monotone import (
+    Monotone,
+    require_positive_class,
+    resolve_monotone,
+    to_constraint_signs,
+)
+from app.models.planning.params import classification_only_message
 from app.models.planning.preparation import mask_special_codes, resolve_steps
-from app.models.planning.request import ModelRequest, WithParams
+from app.models.planning.request import AlgorithmChoice, ModelRequest
 from app.models.planning.target import (
     choose_positive_class,
     choose_task,
-    could_be_either,
     encode_target,
     find_classes,
+    is_task_ambiguous,
     resolve_class_weights,
     resolve_costs,
 )
@@ -39,11 +44,13 @@ from app.tabular.table import Column
 from app.tabular.values.labels import quoted
 
 
-class Plan(RowPlan, WithParams):
+class Plan(RowPlan, AlgorithmChoice):
+    """All that a training job needs besides the data. It is stored as JSON in the model's record."""
+
     dataset: DatasetSummary
     holdout_dataset: DatasetSummary | None
     target_reading: Feature
-    """How the target's column was read, so that another dataset's is read alike."""
+    """How the target's column was read, so that another dataset's can be read in the same way."""
     features: list[str]
     classes: list[str] = Field(default_factory=list)
     positive_class: str | None = None
@@ -51,12 +58,15 @@ class Plan(RowPlan, WithParams):
     costs: dict[str, dict[str, float]] | None = None
     monotone: Monotone | None = None
     prepare: list[Step] = Field(default_factory=list)
-    """Each for one column."""
+    """The preparation steps, expanded to one column each."""
     notices: list[Notice]
 
     @property
-    def directions(self) -> IntArray:
-        return as_directions(self.monotone or {}, self.features, self.positive_class in self.classes[:1])
+    def monotone_signs(self) -> IntArray:
+        """Each feature's monotone constraint as the engine takes it: 1, -1, or 0 for none."""
+        return to_constraint_signs(
+            self.monotone or {}, self.features, self.positive_class in self.classes[:1]
+        )
 
     @property
     def learner(self) -> Learner:
@@ -77,50 +87,48 @@ class Plan(RowPlan, WithParams):
 
 
 def make_plan(
-    request: ModelRequest, source: DatasetReader, holdout_source: DatasetReader | None, settings: Settings
+    request: ModelRequest, dataset: DatasetReader, holdout_dataset: DatasetReader | None, settings: Settings
 ) -> Plan:
-    """Returns the plan, from only the few columns that decide which rows train.
+    """Return the plan for a request, or raise a 422 if it can't be trained.
 
-    Finding copies takes every feature, so the job does that, and divides the rows again.
+    To be quick, this reads only the few columns that decide which rows train. Finding copies needs every
+    feature, so the job does that, and splits the rows again.
     """
     make_learner(request.params).check_limits(settings)
-    rows, table = _plan_rows(request, source, settings.max_classes)
+    row_plan, table = _plan_rows(request, dataset, settings.max_classes)
     features, notices = choose_features(
-        source.columns,
-        source.n_rows,
+        dataset.columns,
+        dataset.n_rows,
         request.features,
         request.exclude or [],
-        _reserved_columns(request, rows),
+        _reserved_columns(request, row_plan),
     )
-    params = request.params.resolve(rows.task, len(features))
-    division = split_rows(rows, table, source.columns)
+    if row_plan.task == "regression" and not request.params.supports_regression:
+        message = f"The target is an amount. {classification_only_message(request.algorithm)}"
+        raise InvalidInput.at("algorithm", message)
+    params = request.params.resolve(row_plan.task, len(features))
+    split = split_rows(row_plan, table, dataset.columns)
     plan = Plan(
-        **dict(rows),
-        dataset=source.summary,
-        holdout_dataset=holdout_source.summary if holdout_source else None,
+        **dict(row_plan),
+        dataset=dataset.summary,
+        holdout_dataset=holdout_dataset.summary if holdout_dataset else None,
         algorithm=request.algorithm,
         params=params,
-        target_reading=_unfitted(source.columns[rows.target]),
+        target_reading=_unfitted_feature(dataset.columns[row_plan.target]),
         features=features,
-        prepare=resolve_steps(request.prepare or [], features, source),
-        notices=notices + division.notices,
+        prepare=resolve_steps(request.prepare or [], features, dataset),
+        notices=notices + split.notices,
     )
-    _plan_classes(plan, request, take_rows(table, division.training))
+    _plan_classes(plan, request, take_rows(table, split.training))
     if request.monotone:
-        plan.monotone = resolve_monotone(request.monotone, features, source.columns, len(plan.classes))
+        plan.monotone = resolve_monotone(request.monotone, features, dataset.columns, len(plan.classes))
         require_positive_class(plan.classes, request.positive_class)
-        plan.prepare, about_codes = mask_special_codes(plan.prepare, plan.monotone, source)
-        plan.notices += about_codes
-    if holdout_source:
-        steps = by_column(plan.prepare)
-        wanted = [with_step_values(_unfitted(source.columns[name]), steps.get(name, [])) for name in features]
-        holdout_source.check_scorable([*wanted, plan.signature.target_feature], "holdout.dataset_id")
-        _check_holdout_target(plan, plan.signature.read_target(holdout_source))
-        is_known = find_known_groups(plan, source, holdout_source, division.training)
-        _check_new_groups(plan, not is_known.all())
-        plan.notices += known_in_holdout(int(is_known.sum()))
-    elif division.holdout.any():
-        _check_holdout_target(plan, encode_target(table[plan.target], plan.classes)[division.holdout])
+        plan.prepare, code_notices = mask_special_codes(plan.prepare, plan.monotone, dataset)
+        plan.notices += code_notices
+    if holdout_dataset:
+        _check_holdout_dataset(plan, dataset, holdout_dataset, split.training)
+    elif split.holdout.any():
+        _check_holdout_target(plan, encode_target(table[plan.target], plan.classes)[split.holdout])
     elif plan.holdout and plan.holdout.column:
         _check_new_groups(plan, False)
     if plan.holdout and plan.holdout.dataset_id == request.dataset_id:
@@ -130,24 +138,40 @@ def make_plan(
 
 
 def find_known_groups(
-    plan: Plan, source: DatasetReader, holdout_source: DatasetReader, training: BoolArray
+    plan: Plan, dataset: DatasetReader, holdout_dataset: DatasetReader, training: BoolArray
 ) -> BoolArray:
-    """Returns, for each row of a separate holdout, whether a training row has its `group_column` value."""
-    values = read_group_column(plan, holdout_source)
-    if values is None or holdout_source.dataset_id == source.dataset_id:
-        return np.zeros(holdout_source.n_rows, np.bool_)
-    return shares_value(values, take_rows(read_group_column(plan, source), training))
+    """Return, for each row of a separate holdout, whether a training row has its `group_column` value."""
+    values = read_group_column(plan, holdout_dataset)
+    if values is None or holdout_dataset.dataset_id == dataset.dataset_id:
+        return np.zeros(holdout_dataset.n_rows, np.bool_)
+    return shares_value(values, take_rows(read_group_column(plan, dataset), training))
 
 
-def read_group_column(plan: Plan, source: DatasetReader) -> Column | None:
-    """Returns a dataset's values of `group_column`, or None if either it or the plan has no such column."""
+def read_group_column(plan: Plan, dataset: DatasetReader) -> Column | None:
+    """Return a dataset's values of `group_column`, or None if it or the plan has no such column."""
     if plan.group_column is None:
         return None
     try:
-        name = resolve_column(plan.group_column, source.columns)
+        name = resolve_column(plan.group_column, dataset.columns)
     except InvalidInput:
         return None
-    return source.read([name])[name]
+    return dataset.read([name])[name]
+
+
+def _check_holdout_dataset(
+    plan: Plan, dataset: DatasetReader, holdout_dataset: DatasetReader, training: BoolArray
+) -> None:
+    """Raise a 422 unless a separate holdout can evaluate the model. Add notices for rows that can't."""
+    steps = by_column(plan.prepare)
+    features = [
+        with_step_values(_unfitted_feature(dataset.columns[name]), steps.get(name, []))
+        for name in plan.features
+    ]
+    holdout_dataset.check_scorable([*features, plan.signature.target_feature], "holdout.dataset_id")
+    _check_holdout_target(plan, plan.signature.read_target(holdout_dataset))
+    is_known = find_known_groups(plan, dataset, holdout_dataset, training)
+    _check_new_groups(plan, not is_known.all())
+    plan.notices += known_group_notices(int(is_known.sum()))
 
 
 def _check_new_groups(plan: Plan, has_new_groups: bool) -> None:
@@ -160,58 +184,63 @@ def _check_new_groups(plan: Plan, has_new_groups: bool) -> None:
         raise InvalidInput.at("holdout", message)
 
 
-def _plan_rows(request: ModelRequest, source: DatasetReader, max_classes: int) -> tuple[RowPlan, pa.Table]:
+def _plan_rows(request: ModelRequest, dataset: DatasetReader, max_classes: int) -> tuple[RowPlan, pa.Table]:
+    """Return the part of the plan that splits the rows, and the columns that it needs."""
+
     def resolve(name: str | None, field: str) -> str | None:
-        column = None if name is None else resolve_column(name, source.columns, field)
+        column = None if name is None else resolve_column(name, dataset.columns, field)
         if column == target:
             raise InvalidInput.at(
                 field, f"{quoted(target)} is the target. Choose another column for `{field}`."
             )
         return column
 
-    target = resolve_column(request.target, source.columns, "target")
+    target = resolve_column(request.target, dataset.columns, "target")
     weights, holdout = resolve(request.weight_column, "weight_column"), request.holdout
-    clock = resolve(holdout.column, "holdout.column") if holdout else None
+    time_column = resolve(holdout.column, "holdout.column") if holdout else None
     groups = None if request.group_column is False else resolve(request.group_column, "group_column")
     if request.group_column is None:
-        groups = default_group_column(source.columns, source.n_rows, (target, weights, clock))
-    table = source.read(filter(None, (target, weights, clock, groups)))
-    rows = RowPlan(
+        groups = default_group_column(dataset.columns, dataset.n_rows, (target, weights, time_column))
+    table = dataset.read(filter(None, (target, weights, time_column, groups)))
+    row_plan = RowPlan(
         target=target,
-        task=_choose_task(request, source.columns[target], table[target], max_classes),
+        task=_choose_task(request, dataset.columns[target], table[target], max_classes),
         weight_column=weights,
-        holdout=holdout and holdout.model_copy(update={"column": clock}),
+        holdout=holdout and holdout.model_copy(update={"column": time_column}),
         cross_validation=request.cross_validation,
         seed=request.seed,
         group_column=groups,
         is_group_column_default=request.group_column is None,
         group_copies=request.group_copies,
     )
-    return rows, table
+    return row_plan, table
 
 
 def _choose_task(request: ModelRequest, profile: ColumnProfile, column: Column, max_classes: int) -> Task:
-    if request.algorithm == "c50" and request.task is None and could_be_either(profile, column):
+    if not request.params.supports_regression and request.task is None and is_task_ambiguous(profile, column):
         message = (
             f"The target {quoted(profile.name)} holds {profile.distinct} different whole numbers. "
-            f'If they are classes, set `task` to "classification". {ONLY_CLASSES}'
+            'If they are classes, set `task` to "classification". '
+            + classification_only_message(request.algorithm)
         )
         raise InvalidInput.at("task", message)
     return choose_task(profile, column, request.task, max_classes)
 
 
-def _reserved_columns(request: ModelRequest, rows: RowPlan) -> dict[str, str]:
-    reserved = {rows.target: "the target"}
-    if rows.weight_column and request.features is None:  # an amount may be named as a feature too
-        reserved[rows.weight_column] = "the weight"
-    if request.group_column and rows.group_column and request.features is None:
-        reserved[rows.group_column] = "the group column"
-    if rows.holdout and rows.holdout.column:
-        reserved[rows.holdout.column] = "the column that divides the holdout"
+def _reserved_columns(request: ModelRequest, row_plan: RowPlan) -> dict[str, str]:
+    """Return the columns that can't be features, each with its role for an error message."""
+    reserved = {row_plan.target: "the target"}
+    if row_plan.weight_column and request.features is None:  # an amount may be named as a feature too
+        reserved[row_plan.weight_column] = "the weight"
+    if request.group_column and row_plan.group_column and request.features is None:
+        reserved[row_plan.group_column] = "the group column"
+    if row_plan.holdout and row_plan.holdout.column:
+        reserved[row_plan.holdout.column] = "the column that divides the holdout"
     return reserved
 
 
 def _plan_classes(plan: Plan, request: ModelRequest, training: pa.Table) -> None:
+    """Fill in the plan's classes, positive class, costs and class weights from the training rows."""
     plan.classes = find_classes(plan.target, training[plan.target], plan.task)
     if not plan.classes:
         for field in ("positive_class", "class_weight", "costs"):
@@ -234,17 +263,18 @@ def _plan_classes(plan: Plan, request: ModelRequest, training: pa.Table) -> None
         plan.notices.append(Notice("shifted_probabilities", "class_weight", message))
 
 
-def _unfitted(column: ColumnProfile) -> Feature:
+def _unfitted_feature(column: ColumnProfile) -> Feature:
     return Feature(
         column.name, "categorical" if column.type == "text" else column.type, spelling=column.spelling
     )
 
 
 def _check_holdout_target(plan: Plan, target: FloatArray) -> None:
+    """Raise a 422 if no holdout row has a usable target. If only some lack one, add a notice."""
     n_unknown = int(np.isnan(target).sum())
-    wanted = "a class of the training rows" if plan.classes else "a number"
+    expected = "a class of the training rows" if plan.classes else "a number"
     if n_unknown == len(target):
-        message = f"In no row of the holdout is {quoted(plan.target)} {wanted}. Choose another holdout."
+        message = f"In no row of the holdout is {quoted(plan.target)} {expected}. Choose another holdout."
         raise InvalidInput.at("holdout", message)
-    why = f"the holdout's target is not {wanted}"
-    plan.notices += left_out("unknown_holdout_target", plan.target, n_unknown, why)
+    why = f"the holdout's target is not {expected}"
+    plan.notices += left_out_notices("unknown_holdout_target", plan.target, n_unknown, why)

@@ -1,4 +1,4 @@
-"""The body of a request to train."""
+"""The schema of a request to train a model."""
 
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -15,7 +15,7 @@ from pydantic import (
 from app.errors import suggest
 from app.models.model import Algorithm, Task
 from app.models.planning.monotone import Monotone
-from app.models.planning.params import Params, parse_params
+from app.models.planning.params import Params, check_supports_monotone, parse_params
 from app.schemas import Name, Options, one_of
 from app.tabular.preparation.steps import Step
 from app.tabular.values.labels import Scalar, quoted
@@ -30,12 +30,12 @@ Costs = dict[str, dict[str, Cost]] | list[list[Cost]]
 
 
 class Holdout(Options):
-    """The rows that measure the model: `{fraction}`, `{dataset_id}` or `{column, from}`."""
+    """The rows that evaluate the model. Give `{fraction}`, `{dataset_id}` or `{column, from}`."""
 
     model_config = ConfigDict(serialize_by_alias=True)
 
     fraction: float | None = Field(None, gt=0, lt=1, strict=True)
-    """A random share of the rows, with each class in proportion."""
+    """The share of the rows to hold out at random, stratified by class."""
     dataset_id: str | None = None
     """Another dataset with the same columns."""
     column: str | None = None
@@ -52,16 +52,18 @@ class Holdout(Options):
 
 
 class CrossValidation(Options):
+    """The settings of k-fold cross-validation."""
+
     folds: int = Field(10, ge=2, le=100, strict=True)
-    """Each has an even share of every class, and costs about one more training."""
+    """The number of stratified folds. Each costs about one more training."""
 
 
-class WithParams(Options):
+class AlgorithmChoice(Options):
     """An algorithm, and the parameters that belong to it."""
 
     algorithm: Algorithm
     params: Params = Field(None, validate_default=True)
-    """The algorithm's settings. Each has a default."""
+    """The algorithm's parameters. Each has a default."""
 
     @field_validator("algorithm", mode="before")
     @classmethod
@@ -77,7 +79,9 @@ class WithParams(Options):
         return parse_params(info.data["algorithm"], given) if "algorithm" in info.data else {}
 
 
-class ModelRequest(WithParams):
+class ModelRequest(AlgorithmChoice):
+    """A request to train a model on a dataset."""
+
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
@@ -96,42 +100,46 @@ class ModelRequest(WithParams):
     """The column to predict."""
     name: Name | None = None
     task: Task | None = None
-    """By default, words or two values mean classification, and other numbers regression."""
+    """By default, a target of text or of two values means classification, and other numbers mean
+    regression."""
     features: ColumnNames | None = Field(None, min_length=1)
-    """The columns to learn from. By default all others, but for ids, dates and free text."""
+    """The columns to train on. By default all other columns, except ids, dates and free text."""
     exclude: ColumnNames | None = None
-    """Columns not to learn from."""
+    """Columns not to train on."""
     positive_class: Annotated[Scalar | None, one_of("one class label")] = None
-    """Of two classes, the one of interest. By default the rarer, by row weight. `monotone` needs it."""
+    """The class of interest, if there are two. By default the rarer, by row weight. `monotone` requires
+    it."""
     seed: int = Field(DEFAULT_SEED, ge=0, lt=2**63, strict=True)
     """The same seed gives the same holdout and the same model."""
     holdout: Holdout | None = Holdout.model_validate({"fraction": 0.2})
-    """Null trains on every row."""
+    """The rows that evaluate the model. Null trains on every row."""
     cross_validation: CrossValidation | None = None
-    """Also measure by k-fold cross-validation of the training rows."""
+    """If given, the model is also evaluated by k-fold cross-validation of the training rows."""
     prepare: list[Step] | None = Field(None, max_length=20_000)
     """Steps that clean features, in order. They are part of the model, so rows to score are sent raw."""
     weight_column: str | None = None
     """A column of row weights. Rows of weight 0 are left out."""
     group_column: Annotated[str | Literal[False] | None, one_of("a column's name, or false")] = None
-    """Rows that share its value stay on one side of every holdout, fold and bag. By default an id that
-    repeats, such as `customer_id`; false for none."""
+    """Rows with the same value in this column are never divided by the holdout, a fold or a bootstrap
+    sample. By default an id column with repeated values, such as `customer_id`. False turns this off."""
     group_copies: StrictBool = True
-    """Whether copies of a row stay together in the same way."""
+    """Whether duplicate rows are kept together in the same way."""
     class_weight: Annotated[
         ClassWeights | None, one_of('"balanced" or {class: weight}, with weights from 0.000001 to 1000000')
     ] = None
-    """`"balanced"`, or `{class: weight}` with 1 for the others. It shifts the probabilities."""
+    """`"balanced"`, or `{class: weight}` with 1 for omitted classes. It shifts the probabilities."""
     costs: Annotated[
         Costs | None, one_of("{actual: {predicted: cost}} or a matrix, with costs from 0 to 1e12")
     ] = None
-    """`{actual: {predicted: cost}}` with 1 for other mistakes, or a matrix in the order of the classes."""
+    """The misclassification costs: `{actual: {predicted: cost}}` with 1 for omitted mistakes, or a matrix
+    in the order of the classes."""
     monotone: Monotone | None = None
-    """Which way the positive class's probability, or the predicted number, may move as a feature rises."""
+    """For each named feature, the only direction in which the positive class's probability, or the
+    predicted number, may move as that feature rises."""
 
     @field_validator("monotone")
     @classmethod
     def _algorithm_can_be_monotone(cls, monotone: Monotone | None, info: ValidationInfo) -> Monotone | None:
-        if monotone and info.data.get("algorithm") == "c50":
-            raise ValueError('c50 cannot be kept monotone. Set `algorithm` to "cart" or "random_forest".')
+        if monotone and "algorithm" in info.data:
+            check_supports_monotone(info.data["algorithm"])
         return monotone

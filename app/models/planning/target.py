@@ -1,4 +1,4 @@
-"""What is predicted: the task, the classes, and what each class and each mistake weighs."""
+"""The resolution of what a model predicts: its task, its classes, and their weights and costs."""
 
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
@@ -14,20 +14,21 @@ from app.tabular.profile import ColumnProfile
 from app.tabular.table import Column, column_labels, column_numbers
 from app.tabular.values.labels import Scalar, Vocabulary, quoted
 
-_MOST_GRADES = 20
-# Pruning sums fourth powers of the target.
-_LARGEST_TARGET, _NARROWEST_TARGET = 1e50, 1e-50
+_MAX_AMBIGUOUS_VALUES = 20
+# Pruning sums fourth powers of the target, which must neither overflow nor underflow.
+_MAX_TARGET, _MIN_TARGET_RANGE = 1e50, 1e-50
 
 Value = TypeVar("Value")
 
 
-def choose_task(profile: ColumnProfile, column: Column, asked: Task | None, max_classes: int) -> Task:
+def choose_task(profile: ColumnProfile, column: Column, requested: Task | None, max_classes: int) -> Task:
+    """Return the requested or inferred task, or raise a 422 if the target column does not suit it."""
     name = quoted(profile.name)
     if profile.distinct == 0:
         raise InvalidInput.at("target", f"The target {name} is blank in every row. Choose another column.")
     if profile.type == "date":
         raise InvalidInput.at("target", f"The target {name} holds dates. Choose a number or a category.")
-    task = asked or _infer_task(profile, column)
+    task = requested or _infer_task(profile, column)
     if task == "classification" and profile.distinct > max_classes:
         remedy = 'Set `task` to "regression"' if profile.type == "numeric" else "Group them"
         message = f"The target {name} has {profile.distinct:,} classes; the limit is {max_classes:,}."
@@ -35,21 +36,21 @@ def choose_task(profile: ColumnProfile, column: Column, asked: Task | None, max_
         raise InvalidInput.at("target", f"{message} {remedy}")
     if task == "regression" and profile.type != "numeric":
         raise InvalidInput.at("task", f'The target {name} is not numeric. Set `task` to "classification".')
-    if task == "regression" and np.nanmax(np.abs(column_numbers(column))) > _LARGEST_TARGET:
-        raise InvalidInput.at("target", f"The target {name} goes beyond {_LARGEST_TARGET:g}. Rescale it.")
+    if task == "regression" and np.nanmax(np.abs(column_numbers(column))) > _MAX_TARGET:
+        raise InvalidInput.at("target", f"The target {name} goes beyond {_MAX_TARGET:g}. Rescale it.")
     return task
 
 
-def could_be_either(profile: ColumnProfile, column: Column) -> bool:
-    """A few whole numbers could be classes or amounts."""
-    is_few = profile.type == "numeric" and 2 < profile.distinct <= _MOST_GRADES
+def is_task_ambiguous(profile: ColumnProfile, column: Column) -> bool:
+    """Return whether the column holds a few whole numbers, which could be classes or amounts."""
+    is_few = profile.type == "numeric" and 2 < profile.distinct <= _MAX_AMBIGUOUS_VALUES
     return is_few and not np.any(column_numbers(column) % 1 > 0)
 
 
 def _infer_task(profile: ColumnProfile, column: Column) -> Task:
     if profile.type != "numeric" or profile.distinct <= 2:
         return "classification"
-    if could_be_either(profile, column):
+    if is_task_ambiguous(profile, column):
         raise InvalidInput.at(
             "task",
             f"The target {quoted(profile.name)} holds {profile.distinct} different whole numbers, which "
@@ -59,9 +60,9 @@ def _infer_task(profile: ColumnProfile, column: Column) -> Task:
 
 
 def find_classes(name: str, column: Column, task: Task) -> list[str]:
-    """The sorted classes of the training rows; none for regression."""
+    """Return the sorted classes of the training rows, which are none for regression."""
     if task == "regression":
-        _check_spread(name, float(np.ptp(column_numbers(column))))
+        _check_range(name, float(np.ptp(column_numbers(column))))
         return []
     classes = column_labels(column)[0]
     if len(classes) < 2:
@@ -70,47 +71,52 @@ def find_classes(name: str, column: Column, task: Task) -> list[str]:
     return classes
 
 
-def _check_spread(name: str, spread: float) -> None:
-    if spread == 0:
+def _check_range(name: str, target_range: float) -> None:
+    if target_range == 0:
         message = f"The target {quoted(name)} has the same value in every training row."
         raise InvalidInput.at("target", f"{message} Add rows with others, or choose another column.")
-    if spread < _NARROWEST_TARGET:
-        message = f"The target {quoted(name)} varies by less than {_NARROWEST_TARGET:g}. Rescale it."
+    if target_range < _MIN_TARGET_RANGE:
+        message = f"The target {quoted(name)} varies by less than {_MIN_TARGET_RANGE:g}. Rescale it."
         raise InvalidInput.at("target", message)
 
 
 def encode_target(column: Column, classes: list[str]) -> FloatArray:
-    """The number, or the position of the class. NaN for a blank, or a class that is not among `classes`."""
+    """Return each row's value or, for classification, the position of its class in `classes`.
+
+    A missing value, or a class that is not among `classes`, gives NaN.
+    """
     if not classes:
         return column_numbers(column)
     codes = column_labels(column, classes)[1]
     return np.where((codes >= 0) & (codes < len(classes)), codes, np.nan)
 
 
-def choose_positive_class(classes: list[str], totals: FloatArray, asked: Scalar | None) -> str | None:
-    """Returns the class asked for, or else the one of two whose row weights, `totals`, sum to less."""
-    if asked is None:
+def choose_positive_class(classes: list[str], totals: FloatArray, requested: Scalar | None) -> str | None:
+    """Return the requested class or else, of two classes, the one with the lower total weight in `totals`."""
+    if requested is None:
         return classes[int(totals[1] <= totals[0])] if len(classes) == 2 else None
     if len(classes) > 2:
         message = f"`positive_class` is for two classes, and the target has {len(classes)}. Leave it out."
         raise InvalidInput.at("positive_class", message)
-    return find_class(asked, classes, "positive_class")
+    return find_class(requested, classes, "positive_class")
 
 
-def resolve_class_weights(classes: list[str], totals: FloatArray, asked: ClassWeights) -> dict[str, float]:
-    """A weight for every class. `totals` holds the sum of each one's row weights."""
-    if asked == "balanced":
+def resolve_class_weights(
+    classes: list[str], totals: FloatArray, requested: ClassWeights
+) -> dict[str, float]:
+    """Return a weight for every class. `totals` holds the sum of each class's row weights."""
+    if requested == "balanced":
         return dict(zip(classes, (totals.mean() / totals).tolist(), strict=True))
-    return dict.fromkeys(classes, 1.0) | _by_class(asked.items(), classes, "class_weight")
+    return dict.fromkeys(classes, 1.0) | _by_class(requested.items(), classes, "class_weight")
 
 
-def resolve_costs(classes: list[str], asked: Costs) -> dict[str, dict[str, float]]:
-    """A cost for every actual and predicted class."""
-    given = _by_class(_named_costs(classes, asked).items(), classes, "costs")
+def resolve_costs(classes: list[str], requested: Costs) -> dict[str, dict[str, float]]:
+    """Return a cost for every pair of an actual and a predicted class."""
+    given = _by_class(_named_costs(classes, requested).items(), classes, "costs")
     costs = {}
     for actual in classes:
-        usual = {predicted: float(predicted != actual) for predicted in classes}
-        costs[actual] = usual | _by_class(given.get(actual, {}).items(), classes, "costs")
+        defaults = {predicted: float(predicted != actual) for predicted in classes}
+        costs[actual] = defaults | _by_class(given.get(actual, {}).items(), classes, "costs")
         if costs[actual][actual]:
             message = f"Predicting {quoted(actual)} rightly must cost 0. Give costs for mistakes only."
             raise InvalidInput.at("costs", message)
@@ -132,18 +138,20 @@ def _named_costs(classes: list[str], costs: Costs) -> Mapping[str, Mapping[str, 
 
 
 def _by_class(entries: Iterable[tuple[str, Value]], classes: list[str], field: str) -> dict[str, Value]:
+    """Return the entries under the classes' exact labels, or raise a 422 for an unknown or repeated class."""
     found = {}
-    for spelling, value in entries:
-        name = spelling if spelling in classes else find_class(spelling, classes, field)
+    for label, value in entries:
+        name = label if label in classes else find_class(label, classes, field)
         if name in found:
             raise InvalidInput.at(field, f"`{field}` names the class {quoted(name)} twice. Give it once.")
         found[name] = value
     return found
 
 
-def find_class(spelling: Scalar, classes: list[str], field: str) -> str:
-    code = Vocabulary(classes).find(spelling)
+def find_class(label: Scalar, classes: list[str], field: str) -> str:
+    """Return the class that a label in the request's `field` means, or raise a 422."""
+    code = Vocabulary(classes).find(label)
     if code is None:
-        hint = suggest(str(spelling), classes)
-        raise InvalidInput.at(field, f"The training rows have no class {quoted(spelling)}. {hint}")
+        hint = suggest(str(label), classes)
+        raise InvalidInput.at(field, f"The training rows have no class {quoted(label)}. {hint}")
     return classes[code]

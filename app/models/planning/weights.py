@@ -13,35 +13,35 @@ from app.tabular.table import Column, column_numbers, column_type
 from app.tabular.values.labels import quoted
 
 # Beyond these, sums of squared weights lose the lighter rows or overflow.
-_LIGHTEST, _HEAVIEST = 1e-15, 1e15
+_MIN_WEIGHT, _MAX_WEIGHT = 1e-15, 1e15
 
 
 def row_weights(weight_column: str | None, table: pa.Table) -> FloatArray:
-    """The weight of each row of a table of the model's own dataset."""
+    """Return the weight of each row of a table from the model's own dataset."""
     if weight_column is None:
         return np.ones(table.num_rows)
     return column_numbers(table[weight_column]).copy()
 
 
-def find_weight_column(weight_column: str | None, source: DatasetReader, field: str) -> str | None:
+def find_weight_column(weight_column: str | None, dataset: DatasetReader, field: str) -> str | None:
     """Return another dataset's own name for a model's weight column, or None if it has no such column."""
-    if weight_column is None or name_key(weight_column) not in group_names(source.columns):
+    if weight_column is None or name_key(weight_column) not in group_names(dataset.columns):
         return None
-    return resolve_column(weight_column, source.columns, field)
+    return resolve_column(weight_column, dataset.columns, field)
 
 
 def read_weights(
-    weight_column: str | None, source: DatasetReader, usable: BoolArray, field: str = "holdout.dataset_id"
+    weight_column: str | None, dataset: DatasetReader, usable: BoolArray, field: str = "holdout.dataset_id"
 ) -> FloatArray:
     """Return the weight of each row of another dataset, or 1 for each if it lacks that column.
 
     `field` is the part of the request that names the dataset.
     """
-    name = find_weight_column(weight_column, source, field)
+    name = find_weight_column(weight_column, dataset, field)
     if name is None:
-        return np.ones(source.n_rows)
+        return np.ones(dataset.n_rows)
     try:
-        weights = checked_weights(name, source.read([name])[name], usable)
+        weights = parse_weights(name, dataset.read([name])[name], usable)
     except InvalidInput as problem:
         message = f"In the dataset of `{field}`: {problem.detail}"
         raise InvalidInput(message, [Fault(problem.errors[0].row, field, message)]) from None
@@ -52,11 +52,11 @@ def read_weights(
 
 
 def check_weights(
-    weight_column: str | None, source: DatasetReader, usable: BoolArray, field: str
+    weight_column: str | None, dataset: DatasetReader, usable: BoolArray, field: str
 ) -> list[Notice]:
     """Return the notice for another dataset that lacks the weight column. Unusable weights are a 422."""
-    if weight_column is None or find_weight_column(weight_column, source, field):
-        read_weights(weight_column, source, usable, field)
+    if weight_column is None or find_weight_column(weight_column, dataset, field):
+        read_weights(weight_column, dataset, usable, field)
         return []
     message = (
         f"The dataset of `{field}` has no column {quoted(weight_column)}, so each of its rows counts once. "
@@ -79,8 +79,8 @@ def unweighted_notices(record: ModelRecord) -> list[Notice]:
     return [Notice("unweighted_metrics", weight_column, message)]
 
 
-def checked_weights(name: str, column: Column, usable: BoolArray) -> FloatArray:
-    """A column of weights as numbers, or a 422 if one of the `usable` rows has none that can be used."""
+def parse_weights(name: str, column: Column, usable: BoolArray) -> FloatArray:
+    """Return a column of weights as numbers, or raise a 422 if a `usable` row has an invalid one."""
     if column_type(column) != "numeric":
         message = f"The weights in {quoted(name)} are not numbers. Correct them, or use a numeric column."
         raise InvalidInput.at("weight_column", message)
@@ -88,13 +88,13 @@ def checked_weights(name: str, column: Column, usable: BoolArray) -> FloatArray:
     faults = {
         "blank": np.isnan(weights),
         "negative": weights < 0,
-        "out of range": (weights > _HEAVIEST) | ((weights > 0) & (weights < _LIGHTEST)),
+        "out of range": (weights > _MAX_WEIGHT) | ((weights > 0) & (weights < _MIN_WEIGHT)),
     }
     for what, is_wrong in faults.items():
         if len(rows := np.flatnonzero(is_wrong & usable)):
             message = (
                 f"The weight in {quoted(name)} is {what} in {len(rows):,} of the rows, "
-                f"first in row {rows[0]}. Give each row a weight from {_LIGHTEST:g} to {_HEAVIEST:g}, "
+                f"first in row {rows[0]}. Give each row a weight from {_MIN_WEIGHT:g} to {_MAX_WEIGHT:g}, "
                 "or 0 to leave it out."
             )
             raise InvalidInput(message, [Fault(int(rows[0]), "weight_column", message)])

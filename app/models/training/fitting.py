@@ -1,4 +1,7 @@
-"""From training rows to a model: all that is learned, and so all that each fold repeats."""
+"""The two steps that learn from the training rows: fitting the encoder, and fitting the learner.
+
+Cross-validation repeats both for each fold.
+"""
 
 import time
 from dataclasses import replace
@@ -11,7 +14,7 @@ from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.tree.nodes import Trees
 from app.jobs.subtasks import SubtaskCoordinator
-from app.models.learners.base import FitContext, Fitted
+from app.models.learners.base import FitContext, FitResult
 from app.models.model import Model, count_categories
 from app.models.planning.plan import Plan
 from app.models.planning.target import encode_target
@@ -24,7 +27,7 @@ from app.tabular.table import MILLISECONDS_PER_DAY
 def encode_training_rows(
     plan: Plan, table: pa.Table, columns: dict[str, ColumnProfile], groups: IntArray | None = None
 ) -> tuple[Encoder, TrainingSet]:
-    """The encoder learns from these rows alone."""
+    """Fit an encoder on these rows alone, and return it with the encoded rows."""
     profiles = [columns[name] for name in plan.features]
     weights = row_weights(plan.weight_column, table)
     encoder = Encoder.fit(
@@ -46,40 +49,39 @@ def encode_training_rows(
         target,
         len(plan.classes),
         weights,
-        _costs(plan),
-        plan.directions,
+        _cost_matrix(plan),
+        plan.monotone_signs,
         groups,
     )
     return encoder, data
 
 
-def grow_model(
+def fit_model(
     plan: Plan,
     encoder: Encoder,
     data: TrainingSet,
     control: Control,
     subtasks: SubtaskCoordinator | None = None,
-) -> tuple[Model, Fitted]:
+) -> tuple[Model, FitResult]:
     """Fit the plan's learner, and return the model with all else that the learner found."""
     started = time.perf_counter()
     fitted = plan.learner.fit(data, FitContext(encoder.names, plan.seed, control, subtasks))
-    fitted.findings.fit_seconds = round(time.perf_counter() - started, 4)
+    fitted.results.fit_seconds = round(time.perf_counter() - started, 4)
     _round_date_thresholds(fitted.ensemble.trees, encoder, data)
-    return Model(
-        plan.algorithm, encoder, fitted.ensemble, plan.classes, data.costs, plan.positive_class
-    ), fitted
+    model = Model(plan.algorithm, encoder, fitted.ensemble, plan.classes, data.costs, plan.positive_class)
+    return model, fitted
 
 
-def with_competing_splits(model: Model, fitted: Fitted, data: TrainingSet, control: Control) -> Model:
-    """The model with the competing splits of its nodes, if it is a single tree."""
+def with_competing_splits(model: Model, fitted: FitResult, data: TrainingSet, control: Control) -> Model:
+    """Return the model with the competing splits of its nodes, if it is a single tree."""
     if fitted.find_competing_splits is None:
         return model
-    contest = fitted.find_competing_splits(control)
-    _round_date_thresholds(contest.competitors.stumps, model.encoder, data)
-    return replace(model, contest=contest)
+    competing_splits = fitted.find_competing_splits(control)
+    _round_date_thresholds(competing_splits.competitors.stumps, model.encoder, data)
+    return replace(model, competing_splits=competing_splits)
 
 
-def _costs(plan: Plan) -> FloatArray | None:
+def _cost_matrix(plan: Plan) -> FloatArray | None:
     if plan.costs is None:
         return None
     return np.array(
@@ -88,11 +90,14 @@ def _costs(plan: Plan) -> FloatArray | None:
 
 
 def _round_date_thresholds(trees: Trees, encoder: Encoder, data: TrainingSet) -> None:
-    """Move each up to a whole day or millisecond, which prints exactly. No training row changes sides."""
+    """Round each date threshold up to a whole day or millisecond, so that it prints exactly.
+
+    No training row changes sides.
+    """
     for position, feature in enumerate(encoder.features):
         if feature.kind == "date":
-            ticks_a_day = MILLISECONDS_PER_DAY if np.any(data.columns[position] % 1 > 0) else 1
+            ticks_per_day = MILLISECONDS_PER_DAY if np.any(data.columns[position] % 1 > 0) else 1
             splits = trees.feature == position
             trees.threshold[splits] = (
-                np.ceil(np.round(trees.threshold[splits] * ticks_a_day, 1)) / ticks_a_day
+                np.ceil(np.round(trees.threshold[splits] * ticks_per_day, 1)) / ticks_per_day
             )

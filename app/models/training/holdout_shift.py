@@ -1,4 +1,4 @@
-"""The training rows' distributions, and whether the holdout is like them."""
+"""The distributions of the training rows, and the test of whether the holdout differs from them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,11 +14,11 @@ from app.errors import Notice
 from app.models.results import Likeness, Shift
 from app.tabular.values.labels import quoted
 
-# The chance that any column of a random split fails its test.
-_FALSE_ALARMS = 0.001
-# The target's bar is lower: a bad rate that goes from 10% to 15% has an index of only 0.023.
+# The probability that any column of a random split fails its test.
+_FAMILY_ERROR_RATE = 0.001
+# The target's threshold is lower: a bad rate that goes from 10% to 15% has a PSI of only 0.023.
 _LARGE_PSI, _LARGE_TARGET_PSI = 0.1, 0.02
-_MOST_NOTICES = 5
+_MAX_NOTICES = 5
 _SAMPLE_ROWS = 5000
 
 
@@ -27,7 +27,7 @@ def describe_features(
 ) -> dict[str, Distribution]:
     """Return each feature's distribution in the training rows, with which later rows are compared.
 
-    `filled` marks, by feature, the rows whose blanks preparation filled.
+    `filled` marks, by feature, the rows whose missing values were filled by preparation.
     """
     population, distributions = _population(training), {}
     for name, column, n_categories in zip(names, training.columns, training.n_categories, strict=True):
@@ -41,19 +41,19 @@ def describe_features(
 
 
 def sample_rows(training: TrainingSet) -> FloatArray:
-    """Return a few thousand of the training rows, drawn by their weights, as scoring takes them."""
+    """Return a weighted sample of a few thousand training rows, as a matrix to score."""
     return training.matrix(Population(training.n_rows, training.weights).sample(_SAMPLE_ROWS))
 
 
 def measure_holdout_shift(
     distributions: Mapping[str, Distribution], training: TrainingSet, holdout: TrainingSet
 ) -> Likeness:
-    """Compare the target and each feature between the populations that the two sets stand for."""
-    population, level = _population(holdout), _FALSE_ALARMS / (len(distributions) + 1)
+    """Compare the weighted distributions of the target and each feature between the two sets of rows."""
+    population, level = _population(holdout), _FAMILY_ERROR_RATE / (len(distributions) + 1)
     described = describe_column(training.target, training.n_classes > 0, _population(training))
-    target = _shift(described, holdout.target, population, level, _LARGE_TARGET_PSI)
+    target = _measure_shift(described, holdout.target, population, level, _LARGE_TARGET_PSI)
     features = [
-        (name, _shift(before, values, population, level, _LARGE_PSI))
+        (name, _measure_shift(before, values, population, level, _LARGE_PSI))
         for (name, before), values in zip(distributions.items(), holdout.columns, strict=True)
     ]
     features.sort(key=lambda entry: -entry[1].psi)
@@ -62,8 +62,9 @@ def measure_holdout_shift(
 
 
 def holdout_shift_notices(likeness: Likeness | None, target: str) -> list[Notice]:
+    """Return a notice for each of the first few columns that differ in the holdout."""
     shifts = {target: likeness.target, **likeness.features} if likeness else {}
-    return [_notice(name, shift) for name, shift in shifts.items() if shift.differs][:_MOST_NOTICES]
+    return [_notice(name, shift) for name, shift in shifts.items() if shift.differs][:_MAX_NOTICES]
 
 
 def _notice(name: str, shift: Shift) -> Notice:
@@ -78,8 +79,10 @@ def _population(rows: TrainingSet) -> Population:
     return Population(rows.n_rows, rows.weights, rows.groups)
 
 
-def _shift(training: Distribution, values: Column, holdout: Population, level: float, large: float) -> Shift:
-    """Compare the whole column, unless only its minority differs."""
+def _measure_shift(
+    training: Distribution, values: Column, holdout: Population, level: float, min_psi: float
+) -> Shift:
+    """Return the shift of the whole column, or that of its minority values if only those differ."""
     baseline = training.baseline
     assert baseline is not None
     before, after = baseline.expected(), holdout.histogram(baseline.find_bins(values), baseline.n_bins)
@@ -92,7 +95,7 @@ def _shift(training: Distribution, values: Column, holdout: Population, level: f
     )
     if minority:
         level /= 2
-    if whole.psi >= large and whole.p_value < level:
+    if whole.psi >= min_psi and whole.p_value < level:
         return Shift(**whole._asdict(), differs=True)
     if minority and minority.psi >= _LARGE_PSI and minority.p_value < level:
         return Shift(**minority._asdict(), differs=True)

@@ -1,4 +1,4 @@
-"""Which features a model leans on."""
+"""A model's impurity and permutation importance, as its results report them."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -14,7 +14,7 @@ from app.errors import Notice
 from app.models.model import Model
 from app.models.results import Importance
 
-_FEWEST_ROWS = 2
+_MIN_ROWS = 2
 
 
 def measure_importance(
@@ -25,10 +25,11 @@ def measure_importance(
     seed: int,
     control: Control,
 ) -> Importance:
+    """Return the importance of each feature. Permutation uses the holdout, or else the out-of-bag rows."""
     names = model.encoder.names
     importance = Importance(impurity=_largest_first(names, impurity_importance(model.trees, len(names))))
     basis: Literal["holdout", "oob"]
-    if holdout and holdout.n_rows >= _FEWEST_ROWS:
+    if holdout and holdout.n_rows >= _MIN_ROWS:
         basis, found = (
             "holdout",
             permutation.importance_on_holdout(model.predictor.predict, holdout, seed, control),
@@ -40,7 +41,7 @@ def measure_importance(
         )
     else:
         return importance
-    if found.rows < _FEWEST_ROWS:
+    if found.rows < _MIN_ROWS:
         return importance
     increases = _largest_first(names, found.increase)
     errors = dict(zip(names, found.standard_error.tolist(), strict=True))
@@ -54,6 +55,7 @@ def measure_importance(
 
 
 def importance_notices(importance: Importance) -> list[Notice]:
+    """Return a notice if the model has no permutation importance."""
     if importance.permutation is not None:
         return []
     message = "Permutation importance needs rows that the trees never saw. Give a `holdout` to get it."

@@ -14,46 +14,47 @@ from app.models.learners.base import FitContext
 from app.models.planning.plan import Plan
 from app.models.reference_data import save_reference_data
 from app.models.tables import ModelRecord
+from app.models.training.loading import load_rows
 from app.models.training.memory_estimate import refuse_if_too_large
-from app.models.training.pipeline import load_rows, train
+from app.models.training.pipeline import train
 
 
 def _run(context: JobContext, model_id: str) -> JobResult:
     resources = context.resources
     context.set_stage("training")
     control = context.control.part(0, 0.97)
-    model, plan, findings, evidence = train(*_open(resources, model_id, control), control, context.subtasks)
+    model, plan, results, reference = train(*_open(resources, model_id, control), control, context.subtasks)
 
     context.set_stage("saving")
     key = f"{context.folder}/model.leafpath"
     with scratch_path() as path:
-        findings.checksum = write_model(model, path)
+        results.checksum = write_model(model, path)
         resources.storage.put(key, path)
-    save_reference_data(resources.storage, key, evidence)
+    save_reference_data(resources.storage, key, reference)
     return {
         "file_key": key,
         "plan": plan.model_dump(mode="json"),
-        "findings": findings.model_dump(mode="json"),
+        "findings": results.model_dump(mode="json"),
     }
 
 
 def _open(
     resources: Resources, model_id: str, control: Control
 ) -> tuple[Plan, DatasetReader, DatasetReader | None]:
-    """The plan, the dataset and any separate holdout, if this machine can hold them."""
+    """Return the plan, the dataset and any separate holdout. Raise a 413 if they need too much memory."""
     with resources.db.read() as session:
         record = find(session, ModelRecord, model_id)
         plan = Plan.model_validate(record.plan)
-    source = DatasetReader(resources, record.dataset_id)
+    dataset = DatasetReader(resources, record.dataset_id)
     holdout_id = plan.holdout.dataset_id if plan.holdout else None
-    holdout_source = DatasetReader(resources, holdout_id) if holdout_id else None
-    refuse_if_too_large(plan, source, holdout_source, resources.settings, control)
-    return plan, source, holdout_source
+    holdout_dataset = DatasetReader(resources, holdout_id) if holdout_id else None
+    refuse_if_too_large(plan, dataset, holdout_dataset, resources.settings, control)
+    return plan, dataset, holdout_dataset
 
 
 def _open_subtasks(resources: Resources, model_id: str, control: Control) -> SubtaskRunner:
-    plan, source, _ = _open(resources, model_id, control)
-    training = load_rows(plan, source, None, control).training
+    plan, dataset, _ = _open(resources, model_id, control)
+    training = load_rows(plan, dataset, None, control).training
     return plan.learner.open_subtasks(training, FitContext(plan.features, plan.seed, control))
 
 

@@ -1,7 +1,7 @@
-"""Which rows of a dataset a model was trained on.
+"""The search for a model's training rows in a dataset.
 
-While the model's own dataset exists, rows are traced to it by all the columns that the two share, ids
-included. Without it, they are recognised by the fingerprints of their features and target.
+While the model's original dataset exists, rows are traced to it by all the columns that the two datasets
+share, including ids. Without it, rows are matched by the hashes of their features and target.
 """
 
 from collections.abc import Sequence
@@ -26,188 +26,200 @@ from app.tabular.names import name_key, resolve_column
 from app.tabular.table import Column, column_numbers, column_type
 
 # The most varied columns are enough to tell rows apart.
-_MOST_COMPARED = 32
-# An id is the same row's in two datasets if this share of the rows that have it agree in all else.
-_LEAST_AGREEMENT = 0.9
-_FEW_COPIES = 5
+_MAX_COMPARED_COLUMNS = 32
+# An id column names the same rows in two datasets if this share of its matches agree in all other columns.
+_MIN_ID_AGREEMENT = 0.9
+_MAX_COLLAPSED_COPIES = 5
 
 
-class Recognised(NamedTuple):
-    """A dataset's rows beside a model's training rows."""
+class HashedRows(NamedTuple):
+    """The hashes of a dataset's rows, and which of the rows are certainly copies of training rows."""
 
-    fingerprints: RowHashes
+    hashes: RowHashes
     is_copy: BoolArray
-    """The row has a training row's features, and they are too rare for that to be chance."""
+    """Whether each row has a training row's features, and those are too distinctive for that to be chance."""
 
 
-def recognise_rows(training: RowHashes, encoded: Encoded, target: FloatArray, n_classes: int) -> Recognised:
-    """Return the rows beside the sorted `training` rows. Of two classes, a row may have changed its own."""
+def hash_and_match(training: RowHashes, encoded: Encoded, target: FloatArray, n_classes: int) -> HashedRows:
+    """Hash the rows, and look them up in the sorted hashes of the `training` rows.
 
-    def is_among(prints: RowHashes) -> BoolArray:
-        return np.asarray(training[np.searchsorted(training, prints) % len(training)] == prints)
+    With two classes, a row also matches if its class has changed since training.
+    """
+
+    def is_among(hashes: RowHashes) -> BoolArray:
+        return np.asarray(training[np.searchsorted(training, hashes) % len(training)] == hashes)
 
     columns = np.ascontiguousarray(encoded.matrix.T)
-    prints = hash_rows(columns, target)
-    matches = is_among(prints)
+    hashes = hash_rows(columns, target)
+    matches = is_among(hashes)
     if n_classes == 2:
         matches |= is_among(hash_rows(columns, 1 - target))
     if matches.any():
         kinds = (feature.kind for feature in encoded.features)
         # A few copies of a row must not make its own values look common.
-        _, firsts, row_kinds, sizes = np.unique(
-            prints, return_index=True, return_inverse=True, return_counts=True
+        _, firsts, distinct_index, sizes = np.unique(
+            hashes, return_index=True, return_inverse=True, return_counts=True
         )
-        stand_ins = np.where(sizes[row_kinds] <= _FEW_COPIES, firsts[row_kinds], np.arange(len(prints)))
-        rows, places = np.unique(stand_ins, return_inverse=True)
+        representatives = np.where(
+            sizes[distinct_index] <= _MAX_COLLAPSED_COPIES, firsts[distinct_index], np.arange(len(hashes))
+        )
+        rows, positions = np.unique(representatives, return_inverse=True)
         numbers = (each[rows] for each, kind in zip(columns, kinds, strict=True) if kind != "categorical")
-        matches &= find_distinctive(numbers, matches[rows], len(training))[places]
-    return Recognised(prints, matches)
+        matches &= find_distinctive(numbers, matches[rows], len(training))[positions]
+    return HashedRows(hashes, matches)
 
 
 def find_training_rows(
     plan: Plan,
     seen: SeenRows,
-    own: DatasetReader | None,
-    source: DatasetReader,
-    rows: Recognised,
+    original: DatasetReader | None,
+    dataset: DatasetReader,
+    rows: HashedRows,
     usable: BoolArray,
 ) -> BoolArray:
-    """Return which `usable` rows of `source` are training rows, copies of those, or of the same customers.
+    """Return which `usable` rows of `dataset` are training rows, their copies, or of the same customers.
 
-    `own` is the dataset that the model was trained on, unless it has been deleted.
+    `original` is the dataset that the model was trained on, or None if that has been deleted.
     """
-    prints, is_copy = rows.fingerprints[usable], rows.is_copy[usable]
-    found, is_match = np.zeros(source.n_rows, np.bool_), np.isin(prints, seen.training)
+    hashes, is_copy = rows.hashes[usable], rows.is_copy[usable]
+    found, is_match = np.zeros(dataset.n_rows, np.bool_), np.isin(hashes, seen.training)
     if not (is_match.any() or is_copy.any()):
         return found
-    traced = _trace(plan, seen, own, source, prints, usable)
+    traced = _trace_to_original(plan, seen, original, dataset, hashes, usable)
     if traced is not None:
         found[usable] = traced.is_trained
         if traced.is_complete:
             return found
-    if exceeds_own_repeats(seen.training, int(is_match.sum()), len(prints)):
+    if exceeds_own_repeats(seen.training, int(is_match.sum()), len(hashes)):
         found[usable] |= is_copy
-    if found.any() and (customers := read_group_column(plan, source)) is not None:
-        found = _with_groups(found, column_groups(customers))
+    if found.any() and (customers := read_group_column(plan, dataset)) is not None:
+        found = _extend_to_groups(found, column_groups(customers))
     if traced is None:
-        found[usable] |= _match_fingerprints(plan, seen, prints)
+        found[usable] |= _match_hashes(plan, seen, hashes)
     if found.any():
-        found[usable] = _with_groups(found[usable], group_copies([plan], source, usable))
+        found[usable] = _extend_to_groups(found[usable], group_copies([plan], dataset, usable))
     return found & usable
 
 
-def is_own_file(plan: Plan, source: DatasetReader) -> bool:
-    """Return whether `source` is the model's own dataset, or the same file uploaded again."""
-    is_same = (source.summary.sha256, source.n_rows) == (plan.dataset.sha256, plan.dataset.rows)
-    return is_same and source.columns.keys() >= {*plan.features, *plan.split_columns}
+def is_own_file(plan: Plan, dataset: DatasetReader) -> bool:
+    """Return whether `dataset` is the model's original dataset, or the same file uploaded again."""
+    is_same = (dataset.summary.sha256, dataset.n_rows) == (plan.dataset.sha256, plan.dataset.rows)
+    return is_same and dataset.columns.keys() >= {*plan.features, *plan.split_columns}
 
 
 def group_copies(
-    plans: Sequence[Plan], source: DatasetReader, usable: BoolArray, customers: IntArray | None = None
+    plans: Sequence[Plan], dataset: DatasetReader, usable: BoolArray, customers: IntArray | None = None
 ) -> IntArray | None:
     """Return a group for each `usable` row, which it shares with its copies in all the plans' features."""
-    features = dict.fromkeys(resolve_column(name, source.columns) for plan in plans for name in plan.features)
-    names = sorted(features, key=lambda name: -source.columns[name].distinct)
-    if source.columns[names[0]].distinct == source.n_rows:
-        return None
-    columns, target = (
-        ComparableColumns(source.read(names), names, usable),
-        plans[0].signature.read_target(source),
+    features = dict.fromkeys(
+        resolve_column(name, dataset.columns) for plan in plans for name in plan.features
     )
+    names = sorted(features, key=lambda name: -dataset.columns[name].distinct)
+    if dataset.columns[names[0]].distinct == dataset.n_rows:
+        return None
+    columns = ComparableColumns(dataset.read(names), names, usable)
+    target = plans[0].signature.read_target(dataset)
     return find_copies(columns, target[usable], bool(plans[0].classes), customers)
 
 
-class _Traced(NamedTuple):
+class _TracedRows(NamedTuple):
     is_trained: BoolArray
     is_complete: bool
-    """Every row was found in the model's own dataset."""
+    """Whether every row was found in the model's original dataset."""
 
 
-def _trace(
+def _trace_to_original(
     plan: Plan,
     seen: SeenRows,
-    own: DatasetReader | None,
-    source: DatasetReader,
-    prints: RowHashes,
+    original: DatasetReader | None,
+    dataset: DatasetReader,
+    hashes: RowHashes,
     usable: BoolArray,
-) -> _Traced | None:
-    """Return each usable row's part in the model's own dataset, or None if the rows can't be found there."""
-    if is_own_file(plan, source):
-        own, positions = source, np.flatnonzero(usable)
-    elif own is None or np.all((positions := _find_positions(plan, own, source, usable)) == NO_MATCH):
+) -> _TracedRows | None:
+    """Return whether each usable row was trained on, or None if the original dataset can't tell."""
+    if is_own_file(plan, dataset):
+        original, positions = dataset, np.flatnonzero(usable)
+    elif original is None or np.all(
+        (positions := _find_positions(plan, original, dataset, usable)) == NO_MATCH
+    ):
         return None
-    table = own.read([*plan.features, *plan.split_columns])
+    table = original.read([*plan.features, *plan.split_columns])
     try:
-        division = split_rows(plan, table, own.columns, plan.features)
+        split = split_rows(plan, table, original.columns, plan.features)
     except InvalidInput:  # the same file, read with other options
         return None
     is_found = positions != NO_MATCH
-    for part, stored in (division.training, seen.training), (division.holdout, seen.holdout):
-        if not np.isin(prints[is_found & part[positions]], stored).all():
+    for part, stored in (split.training, seen.training), (split.holdout, seen.holdout):
+        if not np.isin(hashes[is_found & part[positions]], stored).all():
             return None
-    is_trained = division.training.copy()
+    is_trained = split.training.copy()
     if plan.holdout and plan.holdout.column:  # later rows that are not held out belong to a training row
-        is_trained |= ~division.holdout & np.asarray(table[plan.holdout.column].is_valid())
+        is_trained |= ~split.holdout & np.asarray(table[plan.holdout.column].is_valid())
     if not plan.group_copies:
-        used = division.training | division.holdout
-        is_trained[used] = _with_groups(is_trained[used], group_copies([plan], own, used))
-    return _Traced(is_found & is_trained[positions], bool(is_found.all()))
+        used = split.training | split.holdout
+        is_trained[used] = _extend_to_groups(is_trained[used], group_copies([plan], original, used))
+    return _TracedRows(is_found & is_trained[positions], bool(is_found.all()))
 
 
-def _find_positions(plan: Plan, own: DatasetReader, source: DatasetReader, usable: BoolArray) -> Counts:
-    """Return the position in `own` of each usable row of `source`, or `NO_MATCH`."""
-    theirs = {(name_key(name), column.type): name for name, column in source.columns.items()}
+def _find_positions(plan: Plan, original: DatasetReader, dataset: DatasetReader, usable: BoolArray) -> Counts:
+    """Return the position in `original` of each usable row of `dataset`, or `NO_MATCH`."""
+    by_key = {(name_key(name), column.type): name for name, column in dataset.columns.items()}
     shared = {
-        name: theirs[key]
-        for name, each in own.columns.items()
-        if (key := (name_key(name), each.type)) in theirs
+        name: by_key[key]
+        for name, each in original.columns.items()
+        if (key := (name_key(name), each.type)) in by_key
     }
-    names = sorted(shared, key=lambda name: (name != plan.target, -own.columns[name].distinct))[
-        :_MOST_COMPARED
-    ]
+    ranked = sorted(shared, key=lambda name: (name != plan.target, -original.columns[name].distinct))
+    names = ranked[:_MAX_COMPARED_COLUMNS]
     if not names:
         return np.full(np.count_nonzero(usable), NO_MATCH)
-    ours, others = own.read(names), source.read(shared[name] for name in names).filter(usable)
-    columns = {name: _as_numbers(ours[name], others[shared[name]]) for name in names}
+    original_table, table = original.read(names), dataset.read(shared[name] for name in names).filter(usable)
+    columns = {name: _as_numbers(original_table[name], table[shared[name]]) for name in names}
 
-    def fingerprints(chosen: Sequence[str]) -> list[RowHashes]:
-        prints = hash_rows((columns[name] for name in chosen), np.zeros(own.n_rows + others.num_rows))
-        return np.split(prints, [own.n_rows])
+    def hash_both(chosen: Sequence[str]) -> list[RowHashes]:
+        hashes = hash_rows((columns[name] for name in chosen), np.zeros(original.n_rows + table.num_rows))
+        return np.split(hashes, [original.n_rows])
 
     def count_matches(chosen: Sequence[str]) -> int:
-        originals, rows = fingerprints(chosen)
+        originals, rows = hash_both(chosen)
         return int(np.isin(rows, originals).sum())
 
-    # Row numbers start again in each file, so an id that goes with other values there is not compared.
-    ids = [name for name in names if own.columns[name].identifier or own.columns[name].distinct == own.n_rows]
-    plain = [name for name in names if name not in ids]
-    chosen = plain + [
-        name for name in ids if count_matches([name, *plain]) >= _LEAST_AGREEMENT * count_matches([name])
+    # Row numbers restart in each file, so an id is compared only if its matches agree in the other columns.
+    ids = [
+        name
+        for name in names
+        if original.columns[name].identifier or original.columns[name].distinct == original.n_rows
     ]
-    coincidence = coincidence_probability(columns[name][: own.n_rows] for name in chosen)
-    originals, rows = fingerprints(chosen)
+    other_names = [name for name in names if name not in ids]
+    chosen = other_names + [
+        name
+        for name in ids
+        if count_matches([name, *other_names]) >= _MIN_ID_AGREEMENT * count_matches([name])
+    ]
+    coincidence = coincidence_probability(columns[name][: original.n_rows] for name in chosen)
+    originals, rows = hash_both(chosen)
     return match_rows(originals, rows, coincidence, seed=0)
 
 
 def _as_numbers(first: Column, second: Column) -> FloatArray:
-    """Return two columns of one type end to end, with the same number for the same value."""
+    """Return two columns of one type, concatenated, with the same number for the same value."""
     if column_type(first) in ("numeric", "date"):
         return np.append(column_numbers(first), column_numbers(second))
-    words = pa.chunked_array([*first.cast(pa.large_string()).chunks, *second.cast(pa.large_string()).chunks])
-    return column_numbers(pc.index_in(words, pc.unique(words)))
+    texts = pa.chunked_array([*first.cast(pa.large_string()).chunks, *second.cast(pa.large_string()).chunks])
+    return column_numbers(pc.index_in(texts, pc.unique(texts)))
 
 
-def _match_fingerprints(plan: Plan, seen: SeenRows, prints: RowHashes) -> BoolArray:
-    """Return the rows that are copied from the training rows, as far as the stored fingerprints tell."""
+def _match_hashes(plan: Plan, seen: SeenRows, hashes: RowHashes) -> BoolArray:
+    """Return which rows are copied from the training rows, as far as the stored hashes can tell."""
     is_separate = bool(plan.holdout and plan.holdout.dataset_id)
     originals = seen.training if is_separate else np.append(seen.training, seen.holdout)
     for part, is_trained in (seen.training, True), (seen.holdout, False):
-        if np.array_equal(np.sort(part), np.sort(prints)):
-            return np.full(len(prints), is_trained)
-    positions = match_rows(originals, prints, seen.coincidence, plan.seed)
+        if np.array_equal(np.sort(part), np.sort(hashes)):
+            return np.full(len(hashes), is_trained)
+    positions = match_rows(originals, hashes, seen.coincidence, plan.seed)
     return np.asarray((positions != NO_MATCH) & (positions < len(seen.training)))
 
 
-def _with_groups(chosen: BoolArray, groups: IntArray | None) -> BoolArray:
+def _extend_to_groups(chosen: BoolArray, groups: IntArray | None) -> BoolArray:
     """Return the chosen rows, and all that share a group with one."""
     return chosen if groups is None else np.isin(groups, groups[chosen])

@@ -1,4 +1,4 @@
-"""Unusual inputs: those about which a model has next to no evidence.
+"""Unusual inputs: values that hardly occurred in a model's training rows.
 
-`inputs` finds them in rows to score, and `fitting` learns from the training rows what is usual.
+`fitting` learns from the training rows what is usual, and `inputs` finds the unusual values in rows to score.
 """

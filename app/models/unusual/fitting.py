@@ -1,4 +1,4 @@
-"""Learn from a model's training rows which inputs are usual. docs/decisions.md states each rule."""
+"""The fit of a model's usual inputs to its training rows. docs/decisions.md states each rule."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -14,10 +14,10 @@ from app.tabular.encoding.encoder import Encoder
 from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.operations import PreparedFeature
 
-# What happens in at most this share of the rows, or in at most this many, is next to no evidence.
+# A value is rare if it occurs in at most this share of the rows, or in at most this many.
 _RARE_SHARE, _RARE_ROWS = 0.005, 3
-# But where rare blanks together touch more of the rows than this, they are part of the usual.
-_MAX_SHARE_WITH_RARE_BLANKS = 0.01
+# Rare missing values count as usual if together they affect more than this share of the rows.
+_MAX_SHARE_RARELY_MISSING = 0.01
 
 # The share of rows whose category occurs once estimates how often a new one will come (Good and Turing).
 _MIN_SINGLETONS, _MANY_SINGLETONS, _SINGLETON_SHARE = 3, 20, 0.003
@@ -33,15 +33,15 @@ _LATER_DAYS = 3653
 
 
 def fit_usual_inputs(encoder: Encoder, data: TrainingSet, table: pa.Table) -> tuple[UsualInputs, BoolArray]:
-    """What is usual in the training rows, and which of those rows are unusual themselves.
+    """Return what is usual in the training rows, and which of those rows are themselves unusual.
 
     `data` holds the rows of `table`, encoded.
     """
     pairs = list(zip(encoder.features, data.columns, strict=True))
-    blanks = [_missing_rows(feature, column, table) for feature, column in pairs]
-    max_rare, is_unusual = _rare_blanks(blanks, data.n_rows)
+    missing_rows = [_find_missing_rows(feature, column, table) for feature, column in pairs]
+    max_rare, is_unusual = _find_rarely_missing(missing_rows, data.n_rows)
     n_missing = np.zeros(data.n_rows, np.int32)
-    for rows in blanks:
+    for rows in missing_rows:
         if len(rows) > max_rare:
             n_missing[rows] += 1
     max_missing = int(np.argmax(np.cumsum(np.bincount(n_missing)) >= (1 - _RARE_SHARE) * data.n_rows))
@@ -51,13 +51,13 @@ def fit_usual_inputs(encoder: Encoder, data: TrainingSet, table: pa.Table) -> tu
     # The copies of a row must not make its category look common.
     independent = slice(None) if data.groups is None else np.unique(data.groups, return_index=True)[1]
     features = []
-    for (feature, column), rows in zip(pairs, blanks, strict=True):
+    for (feature, column), rows in zip(pairs, missing_rows, strict=True):
         if feature.kind == "categorical":
             codes = column[independent]
             n_singletons = int(np.count_nonzero(np.bincount(codes + 1)[1:] == 1))
             usual = UsualValues(len(rows) > max_rare, _are_new_categories_usual(n_singletons, len(codes)))
         else:
-            usual = _usual_numbers(feature, np.asarray(column, np.float64), len(rows) > max_rare)
+            usual = _fit_numeric(feature, np.asarray(column, np.float64), len(rows) > max_rare)
             if usual.has_gaps:
                 is_unusual |= ~usual.covers(np.asarray(column, np.float64)) & ~np.isnan(column)
         features.append(usual)
@@ -65,14 +65,14 @@ def fit_usual_inputs(encoder: Encoder, data: TrainingSet, table: pa.Table) -> tu
 
 
 def estimate_usual_inputs(encoder: Encoder, distributions: Mapping[str, Distribution]) -> UsualInputs:
-    """The same from each feature's histogram alone, which is all that a model of format 1 has."""
-    features, blank_shares = [], []
+    """Estimate the usual inputs from each feature's histogram, which is all that a model of format 1 has."""
+    features, missing_shares = [], []
     for feature in encoder.features:
         histogram = distributions[feature.name]
-        n_rows, n_blanks = sum(histogram.counts), histogram.counts[-1] + _count_filled(feature)
-        may_be_missing = n_blanks > _RARE_SHARE * n_rows
+        n_rows, n_missing = sum(histogram.counts), histogram.counts[-1] + _count_filled(feature)
+        may_be_missing = n_missing > _RARE_SHARE * n_rows
         if may_be_missing:
-            blank_shares.append(n_blanks / n_rows)
+            missing_shares.append(n_missing / n_rows)
         if feature.kind == "categorical":
             may_be_new = _are_new_categories_usual(_estimate_singletons(feature, histogram), n_rows)
             features.append(UsualValues(may_be_missing, may_be_new))
@@ -83,11 +83,11 @@ def estimate_usual_inputs(encoder: Encoder, distributions: Mapping[str, Distribu
             median = bin_starts.item(len(bin_starts) // 2)
             known = np.repeat([feature.min, median, feature.max], _TAIL_ROWS)
             features.append(UsualValues(may_be_missing, ranges=[_with_margins(known, feature)]))
-    return UsualInputs(features, min(_bound_missing(blank_shares), len(features) - 1))
+    return UsualInputs(features, min(_estimate_max_missing(missing_shares), len(features) - 1))
 
 
-def _missing_rows(feature: Feature, column: Column, table: pa.Table) -> np.typing.NDArray[np.intp]:
-    """The rows without a value of their own, even if one was filled in."""
+def _find_missing_rows(feature: Feature, column: Column, table: pa.Table) -> np.typing.NDArray[np.intp]:
+    """Return the rows whose value was missing before any `fill` step."""
     if _count_filled(feature):
         return np.flatnonzero(Encoder([feature]).encode_table(table).originals[0].was_missing)
     return np.flatnonzero(column < 0 if feature.kind == "categorical" else np.isnan(column))
@@ -98,29 +98,34 @@ def _count_filled(feature: Feature) -> int:
     return sum(step.rows_changed for step in steps if step.step == "fill")
 
 
-def _rare_blanks(blanks: Sequence[np.typing.NDArray[np.intp]], n_rows: int) -> tuple[int, BoolArray]:
-    """Up to how many blanks a feature counts as never missing, and the rows with such a rare blank."""
-    max_rare, has_rare_blank = 0, np.zeros(n_rows, np.bool_)
-    for count in sorted({len(rows) for rows in blanks} - {0}):
+def _find_rarely_missing(
+    missing_rows: Sequence[np.typing.NDArray[np.intp]], n_rows: int
+) -> tuple[int, BoolArray]:
+    """Return the most missing values with which a feature still counts as never missing.
+
+    The second result marks the rows that have a missing value in such a feature.
+    """
+    max_rare, is_rarely_missing = 0, np.zeros(n_rows, np.bool_)
+    for count in sorted({len(rows) for rows in missing_rows} - {0}):
         if count > max(_RARE_SHARE * n_rows, _RARE_ROWS):
             break
-        widened = has_rare_blank.copy()
-        widened[np.concatenate([rows for rows in blanks if len(rows) == count])] = True
-        if np.count_nonzero(widened) > _MAX_SHARE_WITH_RARE_BLANKS * n_rows:
+        widened = is_rarely_missing.copy()
+        widened[np.concatenate([rows for rows in missing_rows if len(rows) == count])] = True
+        if np.count_nonzero(widened) > _MAX_SHARE_RARELY_MISSING * n_rows:
             break
-        max_rare, has_rare_blank = count, widened
-    return max_rare, has_rare_blank
+        max_rare, is_rarely_missing = count, widened
+    return max_rare, is_rarely_missing
 
 
-def _bound_missing(shares: Sequence[float]) -> int:
-    """How many blanks a row may have, if all that is known is each feature's share of blanks.
+def _estimate_max_missing(shares: Sequence[float]) -> int:
+    """Return how many missing values a row may have, given only each feature's share of missing values.
 
-    A row with more than k blanks has more than k - j outside the j features that are missing most often, and
-    Markov's inequality bounds the share of such rows.
+    A row with more than k missing values has more than k - j outside the j features that are missing most
+    often, and Markov's inequality bounds the share of such rows.
     """
     rest = np.cumsum(sorted(shares))[::-1]
     for limit in range(len(shares)):
-        if np.min(rest[: limit + 1] / np.arange(limit + 1, 0, -1)) <= _MAX_SHARE_WITH_RARE_BLANKS:
+        if np.min(rest[: limit + 1] / np.arange(limit + 1, 0, -1)) <= _MAX_SHARE_RARELY_MISSING:
             return limit
     return len(shares)
 
@@ -130,13 +135,16 @@ def _are_new_categories_usual(n_singletons: float, n_rows: int) -> bool:
 
 
 def _estimate_singletons(feature: Feature, histogram: Distribution) -> float:
-    """The categories without a bin of their own are taken to have geometrically distributed sizes."""
+    """Estimate how many categories occur only once.
+
+    The categories without a bin of their own are assumed to have geometrically distributed sizes.
+    """
     *own_bins, pooled_rows, _ = histogram.counts
     n_pooled = len(feature.categories) - len(own_bins)
     return own_bins.count(1) + (n_pooled**2 / pooled_rows if pooled_rows else 0)
 
 
-def _usual_numbers(feature: Feature, values: FloatArray, may_be_missing: bool) -> UsualValues:
+def _fit_numeric(feature: Feature, values: FloatArray, may_be_missing: bool) -> UsualValues:
     if feature.min is None or feature.max is None:
         return UsualValues(may_be_missing, has_gaps=True)
     clusters = _split_at_wide_gaps(_sample_with_tails(values))
@@ -148,7 +156,7 @@ def _usual_numbers(feature: Feature, values: FloatArray, may_be_missing: bool) -
 
 
 def _sample_with_tails(values: FloatArray) -> FloatArray:
-    """The present values in order: of a long column, an even sample of the middle and both tails whole."""
+    """Return the sorted non-missing values. A long column gives both tails whole, and a sample between."""
     sample = values[:: len(values) // _SAMPLE_ROWS + 1]
     ordered = np.sort(sample[~np.isnan(sample)])
     if len(sample) == len(values):
@@ -161,7 +169,7 @@ def _sample_with_tails(values: FloatArray) -> FloatArray:
 
 
 def _split_at_wide_gaps(ordered: FloatArray) -> list[FloatArray]:
-    """A gap is wide if it is several times the spread of the values on its inner side."""
+    """Split sorted values at each gap that is several times the spread of the values on its inner side."""
     distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])] / 2  # halves, so that no span overflows
     if (n_distinct := len(distinct)) < _MIN_DISTINCT_FOR_GAPS:
         return [ordered]
@@ -173,17 +181,18 @@ def _split_at_wide_gaps(ordered: FloatArray) -> list[FloatArray]:
 
 
 def _with_margins(ordered: FloatArray, feature: Feature) -> Range:
-    """The range of the values, widened by what is barely past it."""
+    """Return the range of the sorted values, widened by a margin at each end."""
     low, high = -_upper_limit(-ordered[::-1], feature), _upper_limit(ordered, feature)
     return low, max(high, ordered.item(-1) + _LATER_DAYS) if feature.kind == "date" else high
 
 
 def _upper_limit(ordered: FloatArray, feature: Feature) -> float:
+    """Return the highest value that still counts as usual beside the sorted values."""
     end, median = ordered.item(-1), ordered.item(len(ordered) // 2)
     # Of new values beyond the end, about nine in ten lie within the spread of the last ten rows.
     tail = end - ordered.item(-min(_TAIL_ROWS, len(ordered)))
     limit = min(end + max(_MARGIN * (end - median), tail), sys.float_info.max)
     if end > 0 or feature.kind == "date":
         return limit
-    # Values of one sign keep it. And if none came near zero, as with incomes, then zero is not barely past.
+    # Values of one sign keep it. And if none came near zero, as with incomes, then zero is unusual too.
     return min(limit, end / 2 if end < median / 50 else 0.0)

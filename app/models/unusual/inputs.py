@@ -26,12 +26,13 @@ class UsualValues:
     may_be_new: bool = False
     """Whether categories that training never saw are usual, as among towns."""
     ranges: Sequence[Range] = ()
-    """Where a number or a date is usual, in rising order and with both ends included."""
+    """The ranges in which a numeric or date value is usual, in ascending order and with both ends
+    included."""
     has_gaps: bool = False
     """Whether the `ranges` leave out part of the training range, as between real values and an outlier."""
 
     def covers(self, values: FloatArray) -> BoolArray:
-        """Whether each value lies in one of the `ranges`."""
+        """Return whether each value lies in one of the `ranges`."""
         inside = np.zeros(len(values), np.bool_)
         for low, high in self.ranges:
             inside |= (values >= low) & (values <= high)
@@ -44,37 +45,37 @@ class UsualInputs:
 
     features: Sequence[UsualValues]
     max_missing: int
-    """How many values a row may lack, among the features that may be missing."""
+    """The maximum number of missing values in a usual row, among the features that may be missing."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         return cls([UsualValues(**each) for each in stored["features"]], stored["max_missing"])
 
     def notices(self, encoded: Encoded) -> NoticesByRow:
-        """All notices about the rows' values, unusual or not. Rows without any are left out."""
+        """Return all notices about the rows' values, whether unusual or not, for the rows that have any."""
         by_row = {row: encoded.notices(row) for row in encoded.rows_with_notices()} if encoded.flags else {}
-        for row, notice in self._unflagged(encoded):
+        for row, notice in self._unflagged_notices(encoded):
             by_row.setdefault(row, []).append(notice)
         return by_row
 
     def find_unusual(self, encoded: Encoded) -> NoticesByRow:
-        """Those of the `notices` that mark an unusual input. Rows without any are left out."""
+        """Return only the notices that mark an unusual input, for the rows that have any."""
         by_row: NoticesByRow = defaultdict(list)
         for position, flags in sorted(encoded.flags.items()):
             for row in self._unusual_among(encoded, position, list(flags)):
                 by_row[row].append(encoded.notice(row, position))
-        for row, notice in self._unflagged(encoded):
+        for row, notice in self._unflagged_notices(encoded):
             by_row[row].append(notice)
         return dict(by_row)
 
     def mark_unusual(self, encoded: Encoded) -> BoolArray:
-        """Whether each row has an unusual input."""
+        """Return whether each row has an unusual input."""
         is_unusual = np.zeros(len(encoded.matrix), np.bool_)
         is_unusual[list(self.find_unusual(encoded))] = True
         return is_unusual
 
     def _unusual_among(self, encoded: Encoded, position: int, rows: list[int]) -> list[int]:
-        """Those of the rows that the encoder flagged whose value is an unusual new category or far out."""
+        """Return those of the flagged rows whose value is an unusual new category or far out of range."""
         usual, values = self.features[position], encoded.matrix[rows, position]
         if encoded.features[position].kind == "categorical":
             # A new category that `pool` took in is not NaN: the trees know its pool.
@@ -85,10 +86,10 @@ class UsualInputs:
             row for row in np.compress(is_unusual, rows).tolist() if not encoded.was_missing(row, position)
         ]
 
-    def _unflagged(self, encoded: Encoded) -> Iterator[tuple[int, Notice]]:
-        """The unusual inputs that the encoder, which knows only ranges and categories, does not flag."""
+    def _unflagged_notices(self, encoded: Encoded) -> Iterator[tuple[int, Notice]]:
+        """Yield the unusual inputs that the encoder misses, since it knows only ranges and categories."""
         if (is_missing := encoded.missing_cells()) is not None:
-            yield from self._unexpected_blanks(encoded.features, is_missing)
+            yield from self._unexpected_missing_notices(encoded.features, is_missing)
         for position in self._positions_with_gaps:
             feature, values = encoded.features[position], encoded.matrix[:, position]
             is_far = ~self.features[position].covers(values) & ~np.isnan(values)
@@ -97,7 +98,7 @@ class UsualInputs:
                     message = f"{encoded.observed(row, position)} is far from nearly all values in training."
                     yield row, Notice("out_of_range", feature.name, message)
 
-    def _unexpected_blanks(
+    def _unexpected_missing_notices(
         self, features: Sequence[Feature], is_missing: NDArray[np.bool_]
     ) -> Iterator[tuple[int, Notice]]:
         for cell in (is_missing > self._may_be_missing).ravel().nonzero()[0].tolist():

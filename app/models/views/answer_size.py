@@ -1,11 +1,11 @@
-"""The limit on the bytes of one answer, checked while the answer is written."""
+"""The limit on the size of one response, which is checked while the response is written."""
 
 from app.errors import TooLarge
 from app.settings import PREFIX, Settings
 
 
 class AnswerSize:
-    """Counts the parts of one answer. `remedy` is a clause that tells the caller how to ask for less."""
+    """A running count of one response's bytes. `remedy` is a clause that says how to ask for less."""
 
     def __init__(self, settings: Settings, remedy: str) -> None:
         self._limit, self._remedy, self._n_bytes = settings.max_answer_size, remedy, 0
@@ -19,5 +19,6 @@ class AnswerSize:
             )
 
     def add(self, n_bytes: int) -> None:
+        """Count this many more bytes, or raise a 413 if they would not fit."""
         self.check(n_bytes)
         self._n_bytes += n_bytes

@@ -1,4 +1,7 @@
-"""How names, categories and single conditions are spelled."""
+"""The text of names, categories and single conditions.
+
+`condition_kernels` writes the same text in compiled code, for rules and paths. A test keeps the two equal.
+"""
 
 import re
 from collections.abc import Sequence
@@ -7,14 +10,15 @@ from typing import Any
 import orjson
 
 Condition = dict[str, Any]
-"""`feature`, `operator` and `takes_missing`, with `threshold` or `values` where the operator takes one."""
+"""A dict of `feature`, `operator` and `takes_missing`, with `threshold` or `values` if the operator has
+one."""
 
-# Text that could be mistaken for the words and marks of a rule.
+# Text that could be mistaken for the keywords and punctuation of a rule.
 _NEEDS_QUOTES = re.compile(r'[,{}()"\x00-\x1f]| (?:and|or|is|in|<|<=|>=) |^(?:missing|present|unseen|)$')
 
 
 def describe(condition: Condition) -> str:
-    """One condition alone, such as "age < 30"."""
+    """Return one condition as text, such as "age < 30"."""
     name = quote(condition["feature"])
     if "threshold" in condition:
         return f"{name} {condition['operator']} {condition['threshold']}"
@@ -24,7 +28,7 @@ def describe(condition: Condition) -> str:
 
 
 def quote(text: str) -> str:
-    """A name or a category as a rule shows it: bare, or as a JSON string where bare would be ambiguous."""
+    """Return a name or category as a rule shows it: bare, or as a JSON string if that would be ambiguous."""
     return orjson.dumps(text).decode() if _NEEDS_QUOTES.search(text) else text
 
 

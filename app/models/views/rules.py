@@ -1,4 +1,4 @@
-"""A rule set, as a list of rules and as text."""
+"""A rule set, as JSON data and as text."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from app.models.views.tree_text import round_count
 def describe_rules(
     model: Model, size: AnswerSize | None = None, *, all_values: bool = False
 ) -> dict[str, Any]:
-    """A `RuleSet`. Without `all_values`, each rule's text shortens its long lists of categories."""
+    """Return a `RuleSet` as a dict. Without `all_values`, a rule's text shortens long lists of categories."""
     rules = _rules_of(model)
     weights = model.trees.tree_weight[rules.is_default]
     return {
@@ -30,7 +30,7 @@ def describe_rules(
 
 
 def draw_rules(model: Model, size: AnswerSize) -> str:
-    """Two lines for each rule, and under boosting a heading for each trial."""
+    """Return the rule set as text: two lines for each rule and, with boosting, a heading for each trial."""
     described, lines = describe_rules(model, size, all_values=True), []
     weights, trial = described["trial_weights"], None
     for rule in described["rules"]:
@@ -38,12 +38,15 @@ def draw_rules(model: Model, size: AnswerSize) -> str:
             trial = rule["trial"]
             lines.append(f"Trial {trial}, weight {weights[trial]:.3f}")
         lines.append(f"{rule['id']}) {'' if rule['default'] else 'if '}{rule['rule']}")
-        figures = f"cover {rule['cover']:.7g}, confidence {rule['confidence']:.3f}, lift {rule['lift']:.2f}"
-        lines.append(f"    then {quote(rule['prediction'])} ({figures})")
+        statistics = (
+            f"cover {rule['cover']:.7g}, confidence {rule['confidence']:.3f}, lift {rule['lift']:.2f}"
+        )
+        lines.append(f"    then {quote(rule['prediction'])} ({statistics})")
     return "".join(f"{line}\n" for line in lines)
 
 
 def _rules_of(model: Model) -> Rules:
+    """Return the model's rules, or raise a 409 if it is not a rule set."""
     if model.rules is None:
         raise Conflict(
             "The model is made of trees: get them from /v1/models/{id}/trees/{tree}. "

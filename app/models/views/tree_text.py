@@ -1,4 +1,4 @@
-"""One tree of a model, node by node and as text."""
+"""The depth-first traversal of one tree, and that tree as text."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -18,6 +18,8 @@ _COUNT_DIGITS = 12
 
 
 class Visit(NamedTuple):
+    """One node in a traversal. `node` is its position in the model, and `id` its position in its own tree."""
+
     node: int
     id: int
     parent_id: int | None
@@ -26,16 +28,18 @@ class Visit(NamedTuple):
 
 
 def draw_text(model: Model, tree: int, size: AnswerSize) -> str:
-    """A line for each node, indented by its depth. A star marks a leaf."""
+    """Return the tree with a line for each node, indented by its depth. A star marks a leaf."""
     visits = walk(model, tree, size=size)
     return "".join(f"{'  ' * visit.depth}{_line(model, tree, visit)}\n" for visit in visits)
 
 
 def round_count(count: float) -> float:
+    """Return a weighted count without the rounding error in its last digits."""
     return plain_number(float(f"{count:.{_COUNT_DIGITS}g}"))
 
 
 def check_tree(model: Model, tree: int) -> None:
+    """Raise a 409 if the model is a rule set, or a 404 if it has no such tree."""
     trees = model.trees
     if model.ensemble.is_rule_set:
         raise Conflict("The model is a rule set, and has no trees. Get /v1/models/{id}/rules.")
@@ -46,21 +50,19 @@ def check_tree(model: Model, tree: int) -> None:
 def walk(
     model: Model, tree: int, is_open: Callable[[int], bool] = lambda _: True, size: AnswerSize | None = None
 ) -> list[Visit]:
-    """Each node, followed by all below it if it `is_open`."""
+    """Return the nodes in depth-first order, with their conditions. Only an `is_open` node is expanded."""
     nodes = order_nodes(model, tree, is_open)
     root, below = nodes.item(0), nodes[1:]
     visits = {root: Visit(root, 0, None, 0, None)}
-    parents, conditions = (
-        model.path_formatter.parents[below].tolist(),
-        model.path_formatter.conditions(below, size),
-    )
+    parents = model.path_formatter.parents[below].tolist()
+    conditions = model.path_formatter.conditions(below, size)
     for node, parent, condition in zip(below.tolist(), parents, conditions, strict=True):
         visits[node] = Visit(node, node - root, parent - root, visits[parent].depth + 1, condition)
     return list(visits.values())
 
 
 def order_nodes(model: Model, tree: int, is_open: Callable[[int], bool] = lambda _: True) -> IntArray:
-    """As `walk` visits them."""
+    """Return the positions of the nodes in depth-first order. Only an `is_open` node is expanded."""
     check_tree(model, tree)
     trees = model.trees
     nodes, pending = [], [trees.roots.item(tree)]
@@ -85,9 +87,10 @@ def _line(model: Model, tree: int, visit: Visit) -> str:
 
 
 def branch_text(trees: Trees, tree: int, visit: Visit) -> str:
-    """Where missing values go down every branch, no line singles them out."""
+    """Return the condition that leads to a node, with "or missing" if only this branch takes missing
+    values."""
     if visit.condition is None or visit.parent_id is None:
         return "root"
-    is_spread = trees.missing_child[trees.roots[tree] + visit.parent_id] == ALL_BRANCHES
+    takes_all_branches = trees.missing_child[trees.roots[tree] + visit.parent_id] == ALL_BRANCHES
     also_missing = visit.condition["takes_missing"] and visit.condition["operator"] != "is_missing"
-    return describe(visit.condition) + (" or missing" if also_missing and not is_spread else "")
+    return describe(visit.condition) + (" or missing" if also_missing and not takes_all_branches else "")

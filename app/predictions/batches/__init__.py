@@ -1,1 +1,4 @@
-"""Scoring a whole dataset as a job, into a file."""
+"""Batch predictions: a job scores a whole dataset into a file.
+
+`job` runs the `scorer`, which reads the dataset in chunks and gets each chunk's result from `columns`.
+"""

@@ -12,30 +12,32 @@ from app.tabular.names import name_key
 
 
 def score_columns(model: Model, encoded: Encoded, batch: Batch, control: Control) -> dict[str, pa.Array]:
-    share = 0.02 if "contributions" in batch.explain else 1
+    """Return the result's columns for some encoded rows, except those that are copied from the dataset."""
+    scoring_share = 0.02 if "contributions" in batch.explain else 1
     if "paths" in batch.explain:
-        scores, texts = score_with_rules(model, encoded, control.part(0, share))
+        scores, rules = score_with_rules(model, encoded, control.part(0, scoring_share))
     else:
-        scores, texts = model.predictor.predict(encoded.matrix, control.part(0, share)), None
+        scores, rules = model.predictor.predict(encoded.matrix, control.part(0, scoring_share)), None
     if model.classes:
         columns = {"prediction": pa.array(model.classes).take(model.predictor.predict_class(scores))}
-        for name, shares in zip(model.classes, scores.T, strict=True):
-            columns[f"probability_{name}"] = pa.array(shares)
+        for name, probabilities in zip(model.classes, scores.T, strict=True):
+            columns[f"probability_{name}"] = pa.array(probabilities)
     else:
         columns = {"prediction": pa.array(scores[:, 0])}
-    if texts is not None:
-        columns["rule"] = pa.array(texts, pa.string())
+    if rules is not None:
+        columns["rule"] = pa.array(rules, pa.string())
     if "contributions" in batch.explain:
-        columns |= _contributions(model, encoded, batch.explain_class, control.part(share, 1))
+        columns |= _contribution_columns(model, encoded, batch.explain_class, control.part(scoring_share, 1))
     return {**columns, "notices": pa.array(notice_texts(model, encoded), pa.string())}
 
 
-def join(kept: pa.Table, scores: dict[str, pa.Array]) -> pa.Table:
-    """The kept columns, then the scores. A kept column whose name is taken gets the prefix `input_`."""
-    ours = set(map(name_key, scores))
-    taken, columns = ours | set(map(name_key, kept.column_names)), {}
+def join_kept_columns(kept: pa.Table, scores: dict[str, pa.Array]) -> pa.Table:
+    """Return the kept columns, then the scores. A kept column whose name is taken gets the prefix
+    `input_`."""
+    score_names = set(map(name_key, scores))
+    taken, columns = score_names | set(map(name_key, kept.column_names)), {}
     for name, column in zip(kept.column_names, kept.columns, strict=True):
-        if name_key(name) in ours:
+        if name_key(name) in score_names:
             while name_key(name) in taken:
                 name = f"input_{name}"
             taken.add(name_key(name))
@@ -43,7 +45,7 @@ def join(kept: pa.Table, scores: dict[str, pa.Array]) -> pa.Table:
     return pa.table(columns | scores)
 
 
-def _contributions(
+def _contribution_columns(
     model: Model, encoded: Encoded, explained_class: str | None, control: Control
 ) -> dict[str, pa.Array]:
     found = find_contributions(model, encoded.matrix, explained_class, control)

@@ -5,14 +5,14 @@ from sqlalchemy.orm import Session
 from app.infra.db.records import find
 from app.infra.scratch import scratch_path
 from app.jobs.kinds import JobContext, JobKind, JobResult
-from app.predictions.batches.scorer import Scorer
+from app.predictions.batches.scorer import BatchScorer
 from app.predictions.batches.tables import BatchRecord
 from app.tabular.writer import write_result
 
 
 def _run(context: JobContext, batch_id: str) -> JobResult:
     context.set_stage("scoring")
-    scorer = Scorer(context.resources, batch_id, context.control.part(0, 0.97))
+    scorer = BatchScorer(context.resources, batch_id, context.control.part(0, 0.97))
     key = f"{context.folder}/predictions.{scorer.batch.format}"
     with scratch_path() as path:
         rows = write_result(scorer.score_all(context.subtasks), path, scorer.batch.format)
@@ -26,4 +26,4 @@ def _publish(session: Session, batch_id: str, result: JobResult) -> None:
     record.rows, record.file_key = result["rows"], result["file_key"]
 
 
-BATCH_PREDICTION = JobKind("batch_prediction", _run, _publish, open_subtasks=Scorer)
+BATCH_PREDICTION = JobKind("batch_prediction", _run, _publish, open_subtasks=BatchScorer)

@@ -1,3 +1,5 @@
+"""The routes of batch predictions."""
+
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
@@ -28,7 +30,7 @@ _DOWNLOAD["responses"][200] = {
 async def create_batch(
     model_id: str, body: BatchRequest, request: Request, response: Response, resources: Shared
 ) -> Batch:
-    """Wait for `job_id`, then download `result_url`."""
+    """Start a job that scores the dataset. Wait for `job_id`, then download `result_url`."""
     model = await get_services(request).models.get(model_id)
     batch = await run_in_threadpool(service.create_batch, resources, model_id, model, body)
     response.headers["Location"] = f"{PREFIX}/{batch.id}"
@@ -52,7 +54,7 @@ def get_batch(batch_id: str, resources: Shared) -> Batch:
     **_DOWNLOAD,
 )
 def download_batch(batch_id: str, resources: Shared) -> StreamingResponse:
-    """A row for each row of the dataset, in its order."""
+    """Download the result, which has one row for each row of the dataset, in the same order."""
     batch, content = service.open_result(resources, batch_id)
     headers = {"Content-Disposition": f'attachment; filename="{batch.id}.{batch.format}"'}
     return StreamingResponse(content, media_type=MEDIA_TYPES[batch.format], headers=headers)

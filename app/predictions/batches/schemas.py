@@ -1,31 +1,35 @@
+"""The schemas of batch predictions."""
+
 from datetime import datetime
 
 from pydantic import ConfigDict, Field, computed_field
 
 from app.jobs.tables import Status
 from app.models.planning.request import ColumnNames
-from app.predictions.schemas import Explaining, Explanation
+from app.predictions.schemas import ExplainOptions, Explanation
 from app.schemas import ResponseBody, path_prefix
 from app.tabular.writer import ResultFormat
 
 PREFIX = "/v1/batch-predictions"
 
 
-class BatchRequest(Explaining):
-    """`paths` adds the column `rule`, and `contributions` a column for each feature."""
+class BatchRequest(ExplainOptions):
+    """A request to score a dataset. `paths` adds the column `rule`, and `contributions` one per feature."""
 
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"dataset_id": "the id of a dataset", "keep_columns": ["loan_id"]}]}
     )
 
     dataset_id: str
-    """It needs a column for every feature of the model."""
+    """The dataset to score. It needs a column for every feature of the model."""
     keep_columns: ColumnNames = Field(default_factory=list)
     """Columns of the dataset to copy into the result, such as an id."""
     format: ResultFormat = "csv"
 
 
 class Batch(ResponseBody):
+    """A batch prediction, with the status of its job."""
+
     id: str
     status: Status
     error: str | None
@@ -39,7 +43,7 @@ class Batch(ResponseBody):
     keep_columns: list[str]
     format: ResultFormat
     rows: int | None
-    """Null until the job has succeeded."""
+    """The number of rows in the result. Null until the job has succeeded."""
     created_at: datetime
 
     @computed_field  # type: ignore[prop-decorator]

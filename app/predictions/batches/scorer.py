@@ -12,9 +12,9 @@ from app.infra.db.records import find
 from app.infra.resources import Resources
 from app.jobs.subtasks import SubtaskCoordinator
 from app.jobs.tables import SubtaskArguments
-from app.models.dataset_reader import MOST_CHUNK_ROWS, Chunk, DatasetReader
+from app.models.dataset_reader import MAX_CHUNK_ROWS, Chunk, DatasetReader
 from app.models.service import load_model
-from app.predictions.batches.columns import join, score_columns
+from app.predictions.batches.columns import join_kept_columns, score_columns
 from app.predictions.batches.schemas import Batch
 from app.predictions.batches.tables import BatchRecord
 
@@ -24,14 +24,14 @@ _EXPLAINED_CHUNK_ROWS = 1024
 _SECONDS_A_TREE, _SECONDS_AN_EXPLAINED_NODE, _SECONDS_A_RULE = 3e-8, 1e-8, 2e-6
 
 
-class Scorer:
+class BatchScorer:
     def __init__(self, resources: Resources, batch_id: str, control: Control) -> None:
         with resources.db.read() as session:
             self.batch = Batch.model_validate(find(session, BatchRecord, batch_id))
         self._model = load_model(resources, self.batch.model_id)
         self._source = DatasetReader(resources, self.batch.dataset_id)
         self._control = control
-        self._block = _EXPLAINED_CHUNK_ROWS if "contributions" in self.batch.explain else MOST_CHUNK_ROWS
+        self._block = _EXPLAINED_CHUNK_ROWS if "contributions" in self.batch.explain else MAX_CHUNK_ROWS
         self._unread: Iterator[Chunk] | None = None
         self._next_row = self._last_stop = 0
 
@@ -66,7 +66,7 @@ class Scorer:
         return self._source.encode_for(self._model, self.batch.keep_columns, control, self._block)
 
     def _score(self, chunk: Chunk, control: Control) -> pa.Table:
-        return join(chunk.kept, score_columns(self._model, chunk.encoded, self.batch, control))
+        return join_kept_columns(chunk.kept, score_columns(self._model, chunk.encoded, self.batch, control))
 
     def _seconds_a_row(self) -> float:
         trees, explain = self._model.trees, self.batch.explain

@@ -1,4 +1,4 @@
-"""Start, look up, download and delete batch predictions."""
+"""The operations on batch predictions: start, look up, download and delete."""
 
 from collections.abc import Iterator
 
@@ -21,10 +21,11 @@ from app.tabular.names import resolve_column
 
 
 def create_batch(resources: Resources, model_id: str, model: Model, request: BatchRequest) -> Batch:
+    """Check that the model can score the dataset, and queue the job."""
     refuse_if_queue_is_full(resources)
-    source = DatasetReader(resources, request.dataset_id)
-    source.check_scorable(model.encoder.features, "dataset_id")
-    kept = (resolve_column(name, source.columns, "keep_columns") for name in request.keep_columns)
+    dataset = DatasetReader(resources, request.dataset_id)
+    dataset.check_scorable(model.encoder.features, "dataset_id")
+    kept = (resolve_column(name, dataset.columns, "keep_columns") for name in request.keep_columns)
     contributions = "contributions" in request.explain
     record = BatchRecord(
         id=new_id("batch"),
@@ -54,6 +55,7 @@ def get_batch(db: Database, batch_id: str) -> Batch:
 
 
 def open_result(resources: Resources, batch_id: str) -> tuple[Batch, Iterator[bytes]]:
+    """Return the batch with the content of its result, or raise a 409 if it has none."""
     with resources.db.read() as session:
         record = find(session, BatchRecord, batch_id)
     return Batch.model_validate(record), stream_result(resources, record, record.file_key)

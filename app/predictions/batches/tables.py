@@ -1,3 +1,5 @@
+"""The table of batch predictions."""
+
 from sqlalchemy import JSON
 from sqlalchemy.orm import Mapped, mapped_column
 
