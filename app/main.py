@@ -21,11 +21,11 @@ from app.http.fast_path import FastPath
 from app.http.heavy_requests import HeavyQueue, WaitingRequests, postpone_full_collections
 from app.http.metrics import Metrics
 from app.http.middleware import RequestMiddleware
-from app.http.problems import ProblemDetails, answer_errors_with_problems
+from app.http.problems import ProblemDetails, add_error_handlers
 from app.http.routing import SECURITY_SCHEME
 from app.http.server.open_connections import reserve_descriptors
 from app.http.services import STATE_KEY, Services
-from app.http.unmatched import answer_unmatched
+from app.http.unmatched import add_unmatched_handlers
 from app.infra.resources import Resources
 from app.interop import prometheus
 from app.interop.onnx import routes as onnx
@@ -130,8 +130,8 @@ def _create_api(services: Services) -> FastAPI:
     for router in ROUTERS:
         app.include_router(router)
     add_console(app)
-    answer_errors_with_problems(app)
-    answer_unmatched(app, {"v2": error_response})
+    add_error_handlers(app)
+    add_unmatched_handlers(app, {"v2": error_response})
     _add_shared_components(app)
     return app
 

@@ -8,7 +8,7 @@ from sqlalchemy import Select
 from sqlalchemy.orm import Session
 
 from app.infra.db.records import RecordT
-from app.schemas import ResponseBody, worded_pattern
+from app.schemas import ResponseBody, pattern_with_message
 
 BAD_CURSOR = "Give the `next_cursor` of the page before, or leave it out."
 
@@ -19,7 +19,7 @@ class PageQuery(BaseModel):
     limit: int = Field(default=50, ge=1, le=1000, description="The most items to return.")
     cursor: str | None = Field(
         default=None,
-        pattern=worded_pattern(r"^([a-z]+_[0-9a-f]{24})?$", BAD_CURSOR),
+        pattern=pattern_with_message(r"^([a-z]+_[0-9a-f]{24})?$", BAD_CURSOR),
         description="The `next_cursor` of the page before.",
     )
 

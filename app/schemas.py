@@ -28,13 +28,15 @@ MAX_FAULTS = 20
 _PATTERN_MESSAGES: dict[str, str] = {}
 
 
-def worded_pattern(pattern: str, message: str) -> str:
+def pattern_with_message(pattern: str, message: str) -> str:
     """The pattern. A value that fails it is answered with `message`, not with the regular expression."""
     _PATTERN_MESSAGES[pattern] = message
     return pattern
 
 
-ONE_LINE = worded_pattern(r"^[^\x00-\x1f]*$", "Leave out line breaks, tabs and other control characters.")
+ONE_LINE = pattern_with_message(
+    r"^[^\x00-\x1f]*$", "Leave out line breaks, tabs and other control characters."
+)
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=ONE_LINE)]
 
 

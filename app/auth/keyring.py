@@ -5,9 +5,9 @@ from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
-from app.auth.rates import RateLimit
+from app.auth.rate_limit import RateLimit
 from app.auth.scopes import Scope
-from app.auth.service import digest, live_scopes
+from app.auth.service import active_scopes, digest
 from app.errors import Forbidden, Unauthorized
 from app.infra.refresh import keep_refreshing, run_refresh_query
 from app.infra.resources import Resources
@@ -53,7 +53,7 @@ class Keyring:
         async with self._reloading:  # or a slow reload could bring back a key that a later one dropped
             if self._read_at <= asked_at:
                 started = monotonic()
-                self._scopes = await run_refresh_query(partial(live_scopes, self._db)) | self._from_settings
+                self._scopes = await run_refresh_query(partial(active_scopes, self._db)) | self._from_settings
                 self._read_at = started
 
     async def keep_fresh(self) -> None:

@@ -5,7 +5,7 @@ from app.auth import service
 from app.auth.schemas import Key, KeyRequest, NewKey
 from app.auth.scopes import Scope
 from app.errors import NotFound
-from app.http.routing import Paging, Shared, guarded_router, operation
+from app.http.routing import Paging, ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.pagination import Page
 
@@ -13,24 +13,24 @@ router = guarded_router("/v1/keys", "Keys")
 
 
 @router.post("", summary="Create a key", status_code=201, **operation(Scope.ADMIN))
-def create_key(body: KeyRequest, resources: Shared) -> NewKey:
+def create_key(body: KeyRequest, resources: ResourcesDep) -> NewKey:
     return service.create_key(resources.db, body)
 
 
 @router.get("", summary="List keys", **operation(Scope.ADMIN))
-def list_keys(page: Paging, resources: Shared) -> Page[Key]:
+def list_keys(page: Paging, resources: ResourcesDep) -> Page[Key]:
     return service.list_keys(resources.db, page)
 
 
 @router.get("/{key_id}", summary="Get a key", **operation(Scope.ADMIN, NotFound))
-def get_key(key_id: str, resources: Shared) -> Key:
+def get_key(key_id: str, resources: ResourcesDep) -> Key:
     return service.get_key(resources.db, key_id)
 
 
 @router.delete(
     "/{key_id}", summary="Revoke a key", status_code=204, **operation(Scope.ADMIN, NotFound, heavy=False)
 )
-async def revoke_key(key_id: str, request: Request, resources: Shared) -> None:
+async def revoke_key(key_id: str, request: Request, resources: ResourcesDep) -> None:
     """This process refuses the key at once, and every other within 2 seconds. It stays in the list."""
     await run_in_threadpool(service.revoke_key, resources.db, key_id)
     await get_services(request).keyring.reload()

@@ -45,7 +45,7 @@ def revoke_key(db: Database, key_id: str) -> None:
         record.revoked_at = record.revoked_at or now()
 
 
-def live_scopes(db: Database) -> dict[str, Scope]:
+def active_scopes(db: Database) -> dict[str, Scope]:
     """The scope of each key that isn't revoked, by digest."""
     query = select(KeyRecord.digest, KeyRecord.scope).where(KeyRecord.revoked_at.is_(None))
     with db.read() as session:

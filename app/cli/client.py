@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import httpx
 
-from app.cli.terminal import progress_bar, tell
+from app.cli.terminal import print_message, progress_bar
 from app.data_folder import ADDRESS_FILE, DEFAULT_DATA_DIR, KEY_FILE
 from app.errors import CannotStart, Problem
 
@@ -56,7 +56,7 @@ class Client:
     def discard(self, address: str) -> None:
         """Delete what only this command needed. A failure to do so is told, and hides no other."""
         if not self._try("DELETE", address):
-            tell(f"{address} is still on the server. Delete it there.")
+            print_message(f"{address} is still on the server. Delete it there.")
 
     def _try(self, method: str, address: str) -> bool:
         with suppress(httpx.TransportError):

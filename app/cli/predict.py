@@ -11,7 +11,7 @@ from typing import IO
 from urllib.parse import quote
 
 from app.cli.client import Client, Json
-from app.cli.terminal import printable, tell, tell_notices
+from app.cli.terminal import print_message, print_notices, printable
 from app.errors import CannotStart
 
 
@@ -48,7 +48,7 @@ def predict(
         else:
             shutil.copyfileobj(result, destination)
     if output:
-        tell(f"Wrote {n_rows:,} predictions to {output}.")
+        print_message(f"Wrote {n_rows:,} predictions to {output}.")
 
 
 def _score(
@@ -57,7 +57,7 @@ def _score(
     with ExitStack() as cleanup:
         dataset = client.upload(path, read_options)
         cleanup.callback(client.discard, f"/v1/datasets/{dataset['id']}")
-        tell_notices(dataset["notices"])
+        print_notices(dataset["notices"])
         body = {**request, "dataset_id": dataset["id"]}
         batch = client.call("POST", f"{model_address}/batch-predictions", json=body)
         cleanup.callback(client.discard, f"/v1/batch-predictions/{batch['id']}")

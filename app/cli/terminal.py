@@ -16,16 +16,16 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def tell(message: str) -> None:
+def print_message(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def tell_notices(notices: Iterable[Mapping[str, Any]]) -> None:
+def print_notices(notices: Iterable[Mapping[str, Any]]) -> None:
     for notice in notices:
-        tell(f"Note: {notice['message']}")
+        print_message(f"Note: {notice['message']}")
 
 
-class Bar:
+class ProgressBar:
     def __init__(self, progress: "Progress", doing: str) -> None:
         self._progress, self._doing = progress, doing
         self._task = progress.add_task(doing, total=1)
@@ -40,7 +40,7 @@ class Bar:
 
 
 @contextmanager
-def progress_bar(doing: str) -> Iterator[Bar]:
+def progress_bar(doing: str) -> Iterator[ProgressBar]:
     """It shows only on a terminal, and leaves no trace."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -49,4 +49,4 @@ def progress_bar(doing: str) -> Iterator[Bar]:
     columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), label
     console = Console(stderr=True)
     with Progress(*columns, console=console, transient=True, disable=not sys.stderr.isatty()) as progress:
-        yield Bar(progress, doing)
+        yield ProgressBar(progress, doing)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from app.cli.client import Client, Json
-from app.cli.terminal import printable, tell_notices
+from app.cli.terminal import print_notices, printable
 
 _HEADLINE_METRICS = ("auc", "ks", "accuracy", "log_loss", "rmse", "mae", "r2")
 _BASES = {"holdout": "Holdout", "oob": "Out of bag", "cv": "Cross-validation"}
@@ -14,7 +14,7 @@ _TOP_FEATURES = 5
 
 def train(client: Client, path: Path, read_options: Json, request: Json, *, as_json: bool) -> None:
     dataset = client.upload(path, read_options)
-    tell_notices(dataset["notices"])
+    print_notices(dataset["notices"])
     try:
         started = client.call("POST", "/v1/models", json={**request, "dataset_id": dataset["id"]})
         client.wait_for(started["job_id"], "Training")
@@ -22,7 +22,7 @@ def train(client: Client, path: Path, read_options: Json, request: Json, *, as_j
         client.discard(f"/v1/datasets/{dataset['id']}")
         raise
     model = client.call("GET", f"/v1/models/{started['id']}")
-    tell_notices(model["notices"])
+    print_notices(model["notices"])
     if as_json:
         print(json.dumps(model, indent=2))
         return

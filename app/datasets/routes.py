@@ -14,7 +14,7 @@ from app.auth.scopes import Scope
 from app.datasets import service
 from app.datasets.schemas import Dataset, DatasetSummary, RowQuery
 from app.errors import Conflict, InvalidInput, NotFound, suggest
-from app.http.routing import Paging, Shared, guarded_router, operation
+from app.http.routing import Paging, ResourcesDep, guarded_router, operation
 from app.pagination import Page
 from app.schemas import Name, invalid_input
 from app.tabular.reading.options import ReadOptions
@@ -50,7 +50,7 @@ def _upload_slots(count: int) -> asyncio.Semaphore:
     return asyncio.Semaphore(count)
 
 
-async def _hold_upload_slot(resources: Shared) -> AsyncIterator[None]:
+async def _hold_upload_slot(resources: ResourcesDep) -> AsyncIterator[None]:
     """Limit the files that are read at once. A waiting upload stays on disk, and holds no thread."""
     async with _upload_slots(resources.settings.concurrent_uploads):
         yield
@@ -67,7 +67,7 @@ UploadTurn = Annotated[None, Depends(_hold_upload_slot, scope="function")]
     **operation(Scope.TRAIN, limit="max_upload_size"),
 )
 def create_dataset(
-    resources: Shared,
+    resources: ResourcesDep,
     _: UploadTurn,
     response: Response,
     file: Annotated[
@@ -101,17 +101,19 @@ def _parse_options(text: str) -> ReadOptions:
 
 
 @router.get("", summary="List datasets", **operation(Scope.TRAIN))
-def list_datasets(page: Paging, resources: Shared) -> Page[DatasetSummary]:
+def list_datasets(page: Paging, resources: ResourcesDep) -> Page[DatasetSummary]:
     return service.list_datasets(resources.db, page)
 
 
 @router.get("/{dataset_id}", summary="Get a dataset and its profile", **operation(Scope.TRAIN, NotFound))
-def get_dataset(dataset_id: str, resources: Shared) -> Dataset:
+def get_dataset(dataset_id: str, resources: ResourcesDep) -> Dataset:
     return service.get_dataset(resources.db, dataset_id)
 
 
 @router.get("/{dataset_id}/rows", summary="Get a dataset's rows", **operation(Scope.TRAIN, NotFound))
-def get_rows(dataset_id: str, page: Annotated[RowQuery, Query()], resources: Shared) -> Page[dict[str, Cell]]:
+def get_rows(
+    dataset_id: str, page: Annotated[RowQuery, Query()], resources: ResourcesDep
+) -> Page[dict[str, Cell]]:
     """Return the values as they were read: numbers as numbers, dates in ISO form, and missing as null."""
     return service.get_rows(resources, dataset_id, page)
 
@@ -119,7 +121,7 @@ def get_rows(dataset_id: str, page: Annotated[RowQuery, Query()], resources: Sha
 @router.get(
     "/{dataset_id}/file", summary="Download the original file", response_class=StreamingResponse, **_DOWNLOAD
 )
-def download_dataset(dataset_id: str, resources: Shared) -> StreamingResponse:
+def download_dataset(dataset_id: str, resources: ResourcesDep) -> StreamingResponse:
     """Return the uploaded file, byte for byte."""
     dataset, content = service.open_original(resources, dataset_id)
     headers = {
@@ -133,6 +135,6 @@ def download_dataset(dataset_id: str, resources: Shared) -> StreamingResponse:
 @router.delete(
     "/{dataset_id}", summary="Delete a dataset", status_code=204, **operation(Scope.TRAIN, NotFound, Conflict)
 )
-def delete_dataset(dataset_id: str, resources: Shared) -> None:
+def delete_dataset(dataset_id: str, resources: ResourcesDep) -> None:
     """Delete the dataset and its files, unless a job is using it. Models that were trained on it stay."""
     service.delete_dataset(resources, dataset_id)

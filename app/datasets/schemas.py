@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from app.errors import Notice
 from app.pagination import BAD_CURSOR
-from app.schemas import ResponseBody, worded_pattern
+from app.schemas import ResponseBody, pattern_with_message
 from app.tabular.profile import ColumnProfile
 from app.tabular.reading.options import ReadAs, ReadOptions
 
@@ -46,6 +46,6 @@ class RowQuery(BaseModel):
     limit: int = Field(default=50, ge=1, le=10_000, description="The maximum number of rows.")
     cursor: str | None = Field(
         default=None,
-        pattern=worded_pattern(r"^[0-9]{1,12}$", BAD_CURSOR),
+        pattern=pattern_with_message(r"^[0-9]{1,12}$", BAD_CURSOR),
         description="The `next_cursor` of the page before.",
     )

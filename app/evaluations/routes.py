@@ -15,7 +15,7 @@ from app.evaluations.schemas import (
     Performance,
     PerformanceQuery,
 )
-from app.http.routing import Paging, Shared, guarded_router, operation
+from app.http.routing import Paging, ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.pagination import Page
 
@@ -30,7 +30,7 @@ router = guarded_router("", "Evaluation")
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
 async def get_performance(
-    model_id: str, query: Annotated[PerformanceQuery, Query()], request: Request, resources: Shared
+    model_id: str, query: Annotated[PerformanceQuery, Query()], request: Request, resources: ResourcesDep
 ) -> Performance:
     """Report on the scores that training stored: of the holdout, the out-of-bag rows, or all folds pooled."""
     model = await get_services(request).models.get(model_id)
@@ -44,7 +44,7 @@ async def get_performance(
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
 async def create_evaluation(
-    body: EvaluationRequest, request: Request, response: Response, resources: Shared
+    body: EvaluationRequest, request: Request, response: Response, resources: ResourcesDep
 ) -> Evaluation:
     """Start a job that evaluates and compares the models. Wait for `job_id`, then get the evaluation."""
     models = [await get_services(request).models.get(model_id) for model_id in body.model_ids]
@@ -54,7 +54,7 @@ async def create_evaluation(
 
 
 @router.get(PREFIX, summary="List the evaluations", **operation(Scope.TRAIN))
-def list_evaluations(page: Paging, resources: Shared) -> Page[EvaluationSummary]:
+def list_evaluations(page: Paging, resources: ResourcesDep) -> Page[EvaluationSummary]:
     return service.list_evaluations(resources.db, page)
 
 
@@ -63,7 +63,7 @@ def list_evaluations(page: Paging, resources: Shared) -> Page[EvaluationSummary]
     summary="Get an evaluation, with its results",
     **operation(Scope.TRAIN, NotFound),
 )
-def get_evaluation(evaluation_id: str, resources: Shared) -> Evaluation:
+def get_evaluation(evaluation_id: str, resources: ResourcesDep) -> Evaluation:
     return service.get_evaluation(resources.db, evaluation_id)
 
 
@@ -73,5 +73,5 @@ def get_evaluation(evaluation_id: str, resources: Shared) -> Evaluation:
     status_code=204,
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
-def delete_evaluation(evaluation_id: str, resources: Shared) -> None:
+def delete_evaluation(evaluation_id: str, resources: ResourcesDep) -> None:
     service.delete_evaluation(resources, evaluation_id)

@@ -15,13 +15,13 @@ import numpy as np
 from app.engine.arrays import FloatArray
 from app.tabular.values.labels import LARGEST_EXACT_INTEGER
 
-PIECE_BYTES = 1 << 16
-STAND_IN = secrets.token_hex()
+JSON_CHUNK_BYTES = 1 << 16
+PLACEHOLDER = secrets.token_hex()
 """Takes the place of what was cut out. No caller can send it, so where it turns up is where that was."""
 
 
 def split_array(
-    body: bytes, start: int, end: int, comma: re.Pattern[bytes], size: int = PIECE_BYTES
+    body: bytes, start: int, end: int, comma: re.Pattern[bytes], size: int = JSON_CHUNK_BYTES
 ) -> Iterator[bytes]:
     """The items in `body[start:end]`, as several arrays. A match of `comma` ends just after one."""
     view = memoryview(body)

@@ -14,8 +14,8 @@ from pydantic_core import from_json
 from starlette.routing import BaseRoute
 from starlette.types import Receive, Scope, Send
 
-from app.http.chunked_json import PIECE_BYTES
-from app.http.json_limits import check_shape
+from app.http.body_limits import check_json_limits
+from app.http.chunked_json import JSON_CHUNK_BYTES
 from app.http.routing import GuardedRoute, route_path
 from app.http.services import get_services
 from app.schemas import invalid_input
@@ -33,7 +33,7 @@ _IN_TERMS_OF_JSON = {
 
 def _parse(schema: type[BaseModel], body: bytes, settings: Settings, load: Loader) -> BaseModel:
     """`model_validate_json` would build all the values twice, which takes double the time and memory."""
-    check_shape(body, settings)
+    check_json_limits(body, settings)
     try:
         return schema.model_validate(load(body))
     except ValidationError as error:
@@ -56,7 +56,7 @@ class _UnguardedRoute(APIRoute):
     async def read_body(self, request: Request) -> BaseModel:
         """Return the parsed and validated body."""
         body, settings = await request.body(), get_services(request).resources.settings
-        if len(body) < PIECE_BYTES:
+        if len(body) < JSON_CHUNK_BYTES:
             return _parse(self._body_schema, body, settings, from_json)
         return await run_in_threadpool(_parse, self._body_schema, body, settings, self.load_long)
 

@@ -7,8 +7,8 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
 from app.errors import Unavailable
-from app.http.problems import documented
-from app.http.routing import Shared
+from app.http.problems import problem_responses
+from app.http.routing import ResourcesDep
 from app.http.services import get_services
 from app.infra.resources import Resources
 from app.schemas import ResponseBody
@@ -25,8 +25,10 @@ async def check_alive() -> Health:
     return Health(status="ok")
 
 
-@router.get("/readyz", summary="Check that requests can be served", responses=documented([Unavailable]))
-async def check_ready(request: Request, resources: Shared) -> Health:
+@router.get(
+    "/readyz", summary="Check that requests can be served", responses=problem_responses([Unavailable])
+)
+async def check_ready(request: Request, resources: ResourcesDep) -> Health:
     """It fails while the database is away, and while decisions can't be stored."""
     await run_in_threadpool(check_database, resources)
     await get_services(request).decisions.writer.check_writable()

@@ -98,14 +98,14 @@ def _from_framework(error: HTTPException) -> Problem:
     return InvalidInput(f"The body can't be read: {error.detail.rstrip('.')}.")
 
 
-def documented(problems: Sequence[type[Problem]]) -> dict[int | str, dict[str, Any]]:
+def problem_responses(problems: Sequence[type[Problem]]) -> dict[int | str, dict[str, Any]]:
     """The OpenAPI responses for `problems`."""
     content = {MEDIA_TYPE: {"schema": {"$ref": f"#/components/schemas/{ProblemDetails.__name__}"}}}
     ordered = sorted(problems, key=lambda problem: problem.status)
     return {problem.status: {"description": problem.title, "content": content} for problem in ordered}
 
 
-def answer_errors_with_problems(app: FastAPI) -> None:
+def add_error_handlers(app: FastAPI) -> None:
     async def handle(request: Request, error: Exception) -> Response:
         return problem_response(as_problem(error))
 

@@ -9,10 +9,10 @@ from starlette.types import Scope as ASGIScope
 
 from app.auth.scopes import Scope
 from app.errors import Forbidden, InvalidInput, Problem, TooBusy, TooLarge, Unauthorized, Unavailable, suggest
-from app.http.body_limit import UPLOAD_LIMIT, LimitedRequest
+from app.http.body_limits import UPLOAD_LIMIT, LimitedRequest
 from app.http.heavy_requests import end_turn, take_turn
 from app.http.middleware import find_header
-from app.http.problems import as_problem, documented, problem_response
+from app.http.problems import as_problem, problem_response, problem_responses
 from app.http.services import get_services
 from app.infra.resources import Resources
 from app.pagination import PageQuery
@@ -24,7 +24,7 @@ async def _resources(request: Request) -> Resources:
     return get_services(request).resources
 
 
-Shared = Annotated[Resources, Depends(_resources)]
+ResourcesDep = Annotated[Resources, Depends(_resources)]
 Paging = Annotated[PageQuery, Query()]
 
 
@@ -43,7 +43,9 @@ def operation(
     """
     usual = (Unauthorized, Forbidden, TooLarge, InvalidInput, TooBusy, Unavailable)
     extra: dict[str, Any] = {"security": [{SECURITY_SCHEME: []}], "x-scope": scope.value, "x-limit": limit}
-    return Operation(responses=documented([*usual, *problems]), openapi_extra=extra | {"x-heavy": heavy})
+    return Operation(
+        responses=problem_responses([*usual, *problems]), openapi_extra=extra | {"x-heavy": heavy}
+    )
 
 
 class GuardedRoute(APIRoute):

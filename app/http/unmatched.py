@@ -13,7 +13,7 @@ from app.http.problems import WrongMethod, as_problem, problem_response
 from app.http.routing import route_path
 
 
-def answer_unmatched(app: FastAPI, formats: Mapping[str, Callable[[Problem], Response]]) -> None:
+def add_unmatched_handlers(app: FastAPI, formats: Mapping[str, Callable[[Problem], Response]]) -> None:
     """Call it after adding the routes. `formats` words the errors under some first segments of the path."""
     routes = [
         (route.path_regex, route.methods)

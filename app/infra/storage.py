@@ -52,7 +52,7 @@ Content = bytes | Path | Iterable[bytes]
 log = logging.getLogger(__name__)
 
 
-class StorageAway(Unavailable):
+class StorageUnavailable(Unavailable):
     """A failure that may pass if one waits."""
 
 
@@ -236,7 +236,7 @@ def _explained() -> Iterator[None]:
         if refusal := _refusal(error):
             raise refusal from error
         if isinstance(error, GenericError):
-            raise StorageAway("The file storage can't be used just now. Try again shortly.") from error
+            raise StorageUnavailable("The file storage can't be used just now. Try again shortly.") from error
         raise _refused("the server's log says why") from error
 
 

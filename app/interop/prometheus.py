@@ -11,7 +11,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from app.auth.scopes import Scope
-from app.http.routing import Shared, guarded_router, operation
+from app.http.routing import ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.infra.db.errors import DATABASE_AWAY
 from app.infra.resources import Resources
@@ -37,7 +37,7 @@ class _Snapshot:
     response_class=PlainTextResponse,
     **operation(Scope.SCORE, heavy=False),
 )
-async def get_metrics(request: Request, resources: Shared) -> Response:
+async def get_metrics(request: Request, resources: ResourcesDep) -> Response:
     """The jobs and workers are those of the whole service. All else is of the process that answers."""
     services = get_services(request)
     cache_metrics = list(_describe_cache(services.models))  # only the event loop may read the cache

@@ -9,7 +9,7 @@ from fastapi.responses import PlainTextResponse
 
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
-from app.http.routing import Paging, Shared, guarded_router, operation
+from app.http.routing import Paging, ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.models import service
 from app.models.model import Model
@@ -28,7 +28,7 @@ _RULES_OPERATION["responses"][200] = {"content": {"text/plain": {"schema": {"typ
 
 
 @router.post("", summary="Train a model", status_code=202, **operation(Scope.TRAIN, NotFound))
-def create_model(body: ModelRequest, response: Response, resources: Shared) -> ModelDetails:
+def create_model(body: ModelRequest, response: Response, resources: ResourcesDep) -> ModelDetails:
     """Start a training job. Wait for `job_id`, then get the model. An invalid request is refused at once."""
     model = service.create_model(resources, body)
     response.headers["Location"] = f"{router.prefix}/{model.id}"
@@ -36,12 +36,12 @@ def create_model(body: ModelRequest, response: Response, resources: Shared) -> M
 
 
 @router.get("", summary="List models", **operation(Scope.TRAIN))
-def list_models(page: Paging, resources: Shared) -> Page[ModelSummary]:
+def list_models(page: Paging, resources: ResourcesDep) -> Page[ModelSummary]:
     return service.list_models(resources.db, page)
 
 
 @router.get("/{model_id}", summary="Get a model, with its metrics", **operation(Scope.SCORE, NotFound))
-def get_model(model_id: str, resources: Shared) -> ModelDetails:
+def get_model(model_id: str, resources: ResourcesDep) -> ModelDetails:
     return service.get_model(resources.db, model_id)
 
 
@@ -49,7 +49,7 @@ def get_model(model_id: str, resources: Shared) -> ModelDetails:
 async def get_rules(
     model_id: str,
     request: Request,
-    resources: Shared,
+    resources: ResourcesDep,
     rules_format: Annotated[RulesFormat, Query(alias="format")] = "json",
 ) -> Response:
     """Return the rules of a `c50` model that was trained with `params.rules`."""
@@ -61,7 +61,7 @@ async def get_rules(
 @router.delete(
     "/{model_id}", summary="Delete a model", status_code=204, **operation(Scope.TRAIN, NotFound, Conflict)
 )
-async def delete_model(model_id: str, request: Request, resources: Shared) -> None:
+async def delete_model(model_id: str, request: Request, resources: ResourcesDep) -> None:
     """Delete the model. This process stops scoring with it at once, and every other within 2 seconds."""
     await run_in_threadpool(service.delete_model, resources, model_id)
     get_services(request).models.forget(model_id)

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from pydantic_core import from_json
 
-from app.http.chunked_json import STAND_IN, as_floats, split_array
+from app.http.chunked_json import PLACEHOLDER, as_floats, split_array
 from app.tabular.encoding.fast_path import Columns, Values
 
 _ROWS_START = re.compile(rb'"rows"\s*:\s*\[')
@@ -36,8 +36,8 @@ def _parse_rows_separately(body: bytes) -> dict[str, Any]:
     if not (found := _ROWS_START.search(body, 0, end)):
         raise ValueError("There are no rows")
     start = found.end()
-    request = from_json(b'%b"%b"%b' % (body[:start], STAND_IN.encode(), body[end:]))
-    if not isinstance(request, dict) or request.get("rows") != [STAND_IN]:
+    request = from_json(b'%b"%b"%b' % (body[:start], PLACEHOLDER.encode(), body[end:]))
+    if not isinstance(request, dict) or request.get("rows") != [PLACEHOLDER]:
         raise ValueError("Those were not the rows")
     sample = next(split_array(body, start, end, _BETWEEN_ROWS, _SAMPLE_BYTES))
     reader = _cached_reader(*_infer_fields(msgspec.json.decode(sample, type=list[dict[str, Any]])))

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
-from app.http.chunked_json import PIECE_BYTES
+from app.http.chunked_json import JSON_CHUNK_BYTES
 from app.http.fast_path import DirectRoute
 from app.http.heavy_requests import take_turn
 from app.http.routing import operation
@@ -39,7 +39,7 @@ class _PredictionRoute(DirectRoute):
     load_long = staticmethod(parse_with_columns)
 
     async def read_body(self, request: Request) -> BaseModel:
-        if len(await request.body()) >= PIECE_BYTES:
+        if len(await request.body()) >= JSON_CHUNK_BYTES:
             await take_turn(request)
         return await super().read_body(request)
 

@@ -7,7 +7,7 @@ from fastapi.responses import HTMLResponse
 
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
-from app.http.routing import Shared, guarded_router, operation
+from app.http.routing import ResourcesDep, guarded_router, operation
 from app.infra.db.records import now
 from app.web.model_report import gather_report
 from app.web.rendering import STATIC, render
@@ -24,7 +24,7 @@ router = guarded_router("/v1/models", "Models")
     response_class=HTMLResponse,
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
-def get_report(model_id: str, model: LoadedModel, resources: Shared) -> HTMLResponse:
+def get_report(model_id: str, model: LoadedModel, resources: ResourcesDep) -> HTMLResponse:
     """Describes the data, preparation, settings, metrics, pictures, leaves or rules, and notices."""
     report = gather_report(resources, model_id, model, _MAX_LISTED, with_data=True)
     style = (STATIC / "base.css").read_text(encoding="utf-8")

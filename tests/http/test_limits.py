@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.errors import InvalidInput, TooLarge
-from app.http.json_limits import check_shape
+from app.http.body_limits import check_json_limits
 from app.infra import cgroups
 from app.settings import PREFIX, Settings
 from tests.api import Api, answer
@@ -182,16 +182,16 @@ VALUES = st.recursive(TRICKY, lambda inner: st.lists(inner) | st.dictionaries(TR
 @given(VALUES)
 def test_nesting_is_measured_whatever_the_strings_hold(value):
     body, deepest = json.dumps([value]).encode(), depth([value])
-    check_shape(body, Settings.model_construct(max_json_depth=deepest))
+    check_json_limits(body, Settings.model_construct(max_json_depth=deepest))
     with pytest.raises(InvalidInput):
-        check_shape(body, Settings.model_construct(max_json_depth=deepest - 1))
+        check_json_limits(body, Settings.model_construct(max_json_depth=deepest - 1))
 
 
 def test_commas_in_strings_are_no_values():
     body = json.dumps(['a,"b",\\', "c,d", ","]).encode()
-    check_shape(body, Settings(max_json_values=3))
+    check_json_limits(body, Settings(max_json_values=3))
     with pytest.raises(TooLarge):
-        check_shape(body, Settings(max_json_values=2))
+        check_json_limits(body, Settings(max_json_values=2))
 
 
 def test_the_smallest_sample_fraction_trains(strict):

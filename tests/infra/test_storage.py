@@ -6,7 +6,7 @@ from unittest.mock import patch
 import pytest
 
 from app.errors import Unavailable
-from app.infra.storage import CHUNK_BYTES, FileGone, Storage, StorageAway
+from app.infra.storage import CHUNK_BYTES, FileGone, Storage, StorageUnavailable
 from app.settings import Settings
 
 
@@ -109,7 +109,11 @@ def test_a_lasting_refusal_of_s3_is_named_and_is_no_outage(failing_s3, caplog, k
 
 @pytest.mark.parametrize(
     ("key", "problem"),
-    [("400/RequestTimeout", StorageAway), ("429/SlowDown", StorageAway), ("404/NoSuchKey", FileGone)],
+    [
+        ("400/RequestTimeout", StorageUnavailable),
+        ("429/SlowDown", StorageUnavailable),
+        ("404/NoSuchKey", FileGone),
+    ],
 )
 def test_other_errors_of_s3_are_no_refusals(failing_s3, key, problem):
     with pytest.raises(problem):

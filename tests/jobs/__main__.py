@@ -8,7 +8,7 @@ from pathlib import Path
 from app.auth.scopes import Scope
 from app.cli import main
 from app.errors import InvalidInput
-from app.http.routing import Shared, guarded_router, operation
+from app.http.routing import ResourcesDep, guarded_router, operation
 from app.job_kinds import JOB_KINDS
 from app.jobs import service
 from app.jobs.kinds import JobKind
@@ -58,7 +58,9 @@ router = guarded_router("/trials", "Trials")
 
 
 @router.post("/{behaviour}", **operation(Scope.TRAIN))
-def start_trial(behaviour: str, resources: Shared, uses: str = "nothing", roll_back: bool = False) -> Job:
+def start_trial(
+    behaviour: str, resources: ResourcesDep, uses: str = "nothing", roll_back: bool = False
+) -> Job:
     with resources.db.write() as session:
         job = service.enqueue(session, KIND, behaviour, [uses])
         if roll_back:
@@ -67,7 +69,7 @@ def start_trial(behaviour: str, resources: Shared, uses: str = "nothing", roll_b
 
 
 @router.delete("/inputs/{resource_id}", **operation(Scope.TRAIN))
-def delete_input(resource_id: str, resources: Shared) -> None:
+def delete_input(resource_id: str, resources: ResourcesDep) -> None:
     with resources.db.write() as session:
         service.refuse_if_in_use(session, resource_id)
 

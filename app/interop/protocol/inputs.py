@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from pydantic import ValidationError
 
 from app.errors import InvalidInput
-from app.http.body_limit import body_too_large
-from app.http.json_limits import check_shape
+from app.http.body_limits import body_too_large, check_json_limits
 from app.interop.protocol.long_tensors import parse_with_arrays
 from app.interop.protocol.schemas import InferenceRequest, InputTensor
 from app.interop.protocol.tensors import malformed, read_values
@@ -32,7 +31,7 @@ def parse_inference(body: bytes, headers: Mapping[str, str], settings: Settings)
     body = _decompress(body, headers.get("content-encoding", "identity").lower(), settings)
     end = _json_length(headers.get(JSON_LENGTH_HEADER), len(body))
     head = body[:end]
-    check_shape(head, settings)
+    check_json_limits(head, settings)
     try:
         request = parse_with_arrays(head)
     except ValidationError as error:

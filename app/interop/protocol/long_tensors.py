@@ -8,7 +8,7 @@ import orjson
 from pydantic_core import from_json
 
 from app.engine.arrays import FloatArray
-from app.http.chunked_json import PIECE_BYTES, STAND_IN, as_floats, split_array
+from app.http.chunked_json import JSON_CHUNK_BYTES, PLACEHOLDER, as_floats, split_array
 from app.interop.protocol.schemas import Datatype, InferenceRequest
 
 _START = re.compile(rb'"data"\s*:\s*\[')
@@ -29,11 +29,11 @@ def parse_with_arrays(head: bytes) -> InferenceRequest:
 
 
 def _cut_out_numbers(head: bytes) -> InferenceRequest:
-    if len(head) < PIECE_BYTES:
+    if len(head) < JSON_CHUNK_BYTES:
         return InferenceRequest.model_validate_json(head)
     spans, rest, done = dict[str, tuple[int, int]](), list[bytes](), 0
     for start, end in _find_numbers(head):
-        spans[name := f"{STAND_IN}{start}"] = start, end
+        spans[name := f"{PLACEHOLDER}{start}"] = start, end
         rest += head[done:start], orjson.dumps(name)
         done = end
     request = InferenceRequest.model_validate_json(b"".join([*rest, head[done:]]))

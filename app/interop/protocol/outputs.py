@@ -11,8 +11,8 @@ import orjson
 from app.engine.arrays import FloatArray
 from app.engine.control import Control
 from app.errors import InvalidInput
+from app.interop.protocol.lookup import Served
 from app.interop.protocol.schemas import Datatype, InferenceRequest, ModelMetadata, Parameters, TensorMetadata
-from app.interop.protocol.served import Served
 from app.interop.protocol.tensors import to_bytes
 from app.models.model import Model
 from app.models.views.answer_size import AnswerSize

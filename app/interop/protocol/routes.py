@@ -6,10 +6,11 @@ from fastapi.concurrency import run_in_threadpool
 from app.errors import Conflict, NotFound, Unavailable
 from app.http import health
 from app.http.heavy_requests import take_turn
-from app.http.routing import Shared
+from app.http.routing import ResourcesDep
 from app.http.services import get_services
 from app.infra import logs
 from app.interop.protocol.inputs import JSON_LENGTH_HEADER, read_columns
+from app.interop.protocol.lookup import Served, check_ready, find_served
 from app.interop.protocol.outputs import Scored, Wanted, choose_outputs, describe_model, write_response
 from app.interop.protocol.routing import (
     InferenceRoute,
@@ -27,7 +28,6 @@ from app.interop.protocol.schemas import (
     ServerMetadata,
     ServerReady,
 )
-from app.interop.protocol.served import Served, check_ready, find_served
 from app.models.views.answer_size import AnswerSize
 from app.predictions.limits import MAX_INLINE_WORK, NODES_PER_PATH, check_paths, check_rows, path_work
 
@@ -100,13 +100,13 @@ async def check_server_live() -> ServerLive:
 @_checking.get(
     "/health/ready", summary="Check that the server is ready", responses=documented_errors([Unavailable])
 )
-def check_server_ready(resources: Shared) -> ServerReady:
+def check_server_ready(resources: ResourcesDep) -> ServerReady:
     health.check_database(resources)
     return ServerReady(live=True, ready=True)
 
 
 @_checking.get("/models/{model_name}/ready", summary="Check that a model is ready", responses=_NOT_READY)
-def check_model_ready(model_name: ModelName, resources: Shared) -> ModelReady:
+def check_model_ready(model_name: ModelName, resources: ResourcesDep) -> ModelReady:
     check_ready(resources.db, model_name, None)
     return ModelReady(name=model_name, ready=True)
 
@@ -116,7 +116,9 @@ def check_model_ready(model_name: ModelName, resources: Shared) -> ModelReady:
     summary="Check that one version is ready",
     responses=_NOT_READY,
 )
-def check_version_ready(model_name: ModelName, model_version: ModelVersion, resources: Shared) -> ModelReady:
+def check_version_ready(
+    model_name: ModelName, model_version: ModelVersion, resources: ResourcesDep
+) -> ModelReady:
     check_ready(resources.db, model_name, model_version)
     return ModelReady(name=model_name, ready=True)
 

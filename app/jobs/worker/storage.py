@@ -7,7 +7,7 @@ from pathlib import Path
 
 from app.engine.control import Control
 from app.infra.db.errors import Result
-from app.infra.storage import Content, Storage, StorageAway
+from app.infra.storage import Content, Storage, StorageUnavailable
 
 OUTAGE_SECONDS = 15 * 60
 
@@ -54,9 +54,9 @@ class RetryingStorage(Storage):
     def _repeat(self, call: Callable[[], Result]) -> Result:
         try:
             return call()
-        except StorageAway:
+        except StorageUnavailable:
             self.is_away = True
         try:
-            return outlast((StorageAway,), call, self._control, self._pause_seconds)
+            return outlast((StorageUnavailable,), call, self._control, self._pause_seconds)
         finally:
             self.is_away = False

@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 from app.auth.scopes import Scope
 from app.errors import Conflict, InvalidInput, NotFound
 from app.http.fast_path import DirectRoute, optional_header
-from app.http.routing import Shared, guarded_router, operation
+from app.http.routing import ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.lending.decisions import export, service
 from app.lending.decisions.decision import Submission
@@ -67,7 +67,7 @@ async def create_decision(name: str, body: DecisionRequest, request: Request) ->
 
 
 @router.get("", summary="Search decisions", response_model=Page[RecordedDecision], **operation(Scope.TRAIN))
-def search_decisions(search: Annotated[SearchQuery, Query()], resources: Shared) -> Response:
+def search_decisions(search: Annotated[SearchQuery, Query()], resources: ResourcesDep) -> Response:
     """A page of large decisions may end before `limit`. Only the last page has no `next_cursor`."""
     page = service.search_decisions(resources.db, search)
     body = BytesIO()  # a list of parts, joined, would take twice the memory
@@ -80,7 +80,7 @@ def search_decisions(search: Annotated[SearchQuery, Query()], resources: Shared)
 
 @router.get("/export", summary="Download decisions", response_class=StreamingResponse, **_EXPORT)
 def export_decisions(
-    query: Annotated[ExportQuery, Query()], request: Request, resources: Shared
+    query: Annotated[ExportQuery, Query()], request: Request, resources: ResourcesDep
 ) -> StreamingResponse:
     """Streams all matches, oldest first. `jsonl` has every field; `csv` leaves out paths and notices."""
     headers = {"Content-Disposition": f'attachment; filename="decisions.{query.format}"'}
@@ -94,7 +94,7 @@ def export_decisions(
     response_model=RecordedDecision,
     **operation(Scope.SCORE, NotFound, heavy=False),
 )
-def get_decision(decision_id: str, request: Request, resources: Shared) -> Response:
+def get_decision(decision_id: str, request: Request, resources: ResourcesDep) -> Response:
     """A `score` key finds only the decisions that it made."""
     return _json(service.get_decision(resources.db, decision_id, _confined_key(request)))
 
@@ -106,7 +106,7 @@ def get_decision(decision_id: str, request: Request, resources: Shared) -> Respo
     **operation(Scope.TRAIN, NotFound),
 )
 async def replay_decision(
-    decision_id: str, request: Request, resources: Shared, all_values: AllValues = False
+    decision_id: str, request: Request, resources: ResourcesDep, all_values: AllValues = False
 ) -> Response:
     """Assesses the stored inputs with the stored version again. Nothing is stored."""
     decision, body, record = await run_in_threadpool(service.find_with_version, resources.db, decision_id)

@@ -7,7 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
-from app.http.routing import Paging, Shared, guarded_router, operation
+from app.http.routing import Paging, ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.lending.deployments import cutoffs, service
 from app.lending.deployments.schemas import (
@@ -38,7 +38,7 @@ NewName = Annotated[str, Path(pattern=NAME_PATTERN, description="Letters, digits
 )
 def get_model_cutoffs(
     model_id: str,
-    resources: Shared,
+    resources: ResourcesDep,
     bad_class: Annotated[str | None, Query(description="By default the model's positive class.")] = None,
     calibration: Annotated[CalibrationMethod, Query(description="The calibration to apply.")] = "auto",
     on_unusual: Annotated[OnUnusual, Query(description="The rule for unusual inputs.")] = "refer",
@@ -53,7 +53,7 @@ def get_model_cutoffs(
     **operation(Scope.ADMIN, NotFound, Conflict),
 )
 async def put_deployment(
-    name: NewName, body: VersionRequest, request: Request, resources: Shared
+    name: NewName, body: VersionRequest, request: Request, resources: ResourcesDep
 ) -> Deployment:
     """Creates the next version and activates it.
 
@@ -68,24 +68,24 @@ async def put_deployment(
 
 
 @router.get("/deployments", summary="List deployments", **operation(Scope.TRAIN))
-def list_deployments(page: Annotated[DeploymentQuery, Query()], resources: Shared) -> Page[Deployment]:
+def list_deployments(page: Annotated[DeploymentQuery, Query()], resources: ResourcesDep) -> Page[Deployment]:
     return service.list_deployments(resources.db, page)
 
 
 @router.get("/deployments/{name}", summary="Get the active version", **operation(Scope.TRAIN, NotFound))
-def get_deployment(name: str, resources: Shared) -> Deployment:
+def get_deployment(name: str, resources: ResourcesDep) -> Deployment:
     return service.get_deployment(resources.db, name)
 
 
 @router.get("/deployments/{name}/versions", summary="List versions", **operation(Scope.TRAIN, NotFound))
-def list_versions(name: str, page: Paging, resources: Shared) -> Page[Version]:
+def list_versions(name: str, page: Paging, resources: ResourcesDep) -> Page[Version]:
     return service.list_versions(resources.db, name, page)
 
 
 @router.get(
     "/deployments/{name}/versions/{version}", summary="Get one version", **operation(Scope.TRAIN, NotFound)
 )
-def get_version(name: str, version: VersionNumber, resources: Shared) -> Version:
+def get_version(name: str, version: VersionNumber, resources: ResourcesDep) -> Version:
     return service.get_version(resources.db, name, version)
 
 
@@ -94,7 +94,7 @@ def get_version(name: str, version: VersionNumber, resources: Shared) -> Version
     summary="Compare cutoffs for the active version",
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
-def get_deployment_cutoffs(name: str, resources: Shared) -> Cutoffs:
+def get_deployment_cutoffs(name: str, resources: ResourcesDep) -> Cutoffs:
     """Returns the cutoff table under the active version's calibration, points and `on_unusual`."""
     return cutoffs.cutoffs_of_version(resources, service.get_deployment(resources.db, name))
 
@@ -105,7 +105,7 @@ def get_deployment_cutoffs(name: str, resources: Shared) -> Cutoffs:
     **operation(Scope.ADMIN, NotFound, Conflict, heavy=False),
 )
 async def roll_back(
-    name: str, request: Request, resources: Shared, body: RollbackRequest = _ONE_STEP_BACK
+    name: str, request: Request, resources: ResourcesDep, body: RollbackRequest = _ONE_STEP_BACK
 ) -> Deployment:
     """Activates an existing version, and creates none. With `version`, the call is safe to repeat."""
     active, target = await run_in_threadpool(service.find_rollback, resources.db, name, body.version)
@@ -121,6 +121,6 @@ async def roll_back(
     status_code=204,
     **operation(Scope.ADMIN, NotFound, Conflict),
 )
-async def delete_deployment(name: str, request: Request, resources: Shared) -> None:
+async def delete_deployment(name: str, request: Request, resources: ResourcesDep) -> None:
     await run_in_threadpool(service.delete_deployment, resources.db, name)
     await get_services(request).versions.refresh(name)

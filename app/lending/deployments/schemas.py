@@ -18,10 +18,10 @@ from app.lending.policy.schemas import (
 )
 from app.models.reference_data import EvaluationSet
 from app.pagination import PageQuery
-from app.schemas import RequestBody, ResponseBody, one_of, worded_pattern
+from app.schemas import RequestBody, ResponseBody, one_of, pattern_with_message
 from app.tabular.values.labels import Scalar
 
-NAME_PATTERN = worded_pattern(
+NAME_PATTERN = pattern_with_message(
     r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$",
     "Use up to 100 letters, digits, `.`, `_` and `-`, and start with a letter or a digit.",
 )

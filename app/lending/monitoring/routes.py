@@ -7,7 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from app.auth.scopes import Scope
 from app.errors import NotFound
-from app.http.routing import Shared, guarded_router, operation
+from app.http.routing import ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.lending.deployments.service import get_version
 from app.lending.monitoring.repayments import record_repayments
@@ -18,7 +18,7 @@ router = guarded_router("/v1/deployments/{name}", "Monitoring")
 
 
 @router.post("/outcomes", summary="Report how loans were repaid", **operation(Scope.TRAIN, NotFound))
-def report_outcomes(name: str, body: Repayments, resources: Shared) -> Recorded:
+def report_outcomes(name: str, body: Repayments, resources: ResourcesDep) -> Recorded:
     """Records all the reports or none. A later report on a decision replaces an earlier one."""
     return Recorded(recorded=record_repayments(resources.db, name, body.outcomes))
 
@@ -27,7 +27,7 @@ def report_outcomes(name: str, body: Repayments, resources: Shared) -> Recorded:
     "/monitoring", summary="Get volume, drift and realised performance", **operation(Scope.TRAIN, NotFound)
 )
 async def get_monitoring(
-    name: str, query: Annotated[MonitoringQuery, Query()], request: Request, resources: Shared
+    name: str, query: Annotated[MonitoringQuery, Query()], request: Request, resources: ResourcesDep
 ) -> Monitoring:
     """Covers the decisions that were made from `since` to `until`, and by default all of them."""
     version = await run_in_threadpool(get_version, resources.db, name, query.version)

@@ -6,7 +6,7 @@ from fastapi.responses import StreamingResponse
 
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
-from app.http.routing import Paging, Shared, guarded_router, operation
+from app.http.routing import Paging, ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.lending.deployments.routes import NewName
 from app.lending.previews import service
@@ -27,7 +27,7 @@ _DOWNLOAD["responses"][200] = {"content": {MEDIA_TYPES["csv"]: {"schema": {"type
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
 async def create_preview(
-    name: NewName, body: PreviewRequest, request: Request, response: Response, resources: Shared
+    name: NewName, body: PreviewRequest, request: Request, response: Response, resources: ResourcesDep
 ) -> Preview:
     """Starts a job, which switches and decides nothing. Wait for `job_id`, and then get the preview."""
     try:
@@ -43,12 +43,12 @@ async def create_preview(
 
 
 @router.get(PREFIX, summary="List previews", **operation(Scope.TRAIN))
-def list_previews(page: Paging, resources: Shared) -> Page[PreviewSummary]:
+def list_previews(page: Paging, resources: ResourcesDep) -> Page[PreviewSummary]:
     return service.list_previews(resources.db, page)
 
 
 @router.get(PREFIX + "/{preview_id}", summary="Get a preview's report", **operation(Scope.TRAIN, NotFound))
-def get_preview(preview_id: str, resources: Shared) -> Preview:
+def get_preview(preview_id: str, resources: ResourcesDep) -> Preview:
     return service.get_preview(resources, preview_id)
 
 
@@ -58,7 +58,7 @@ def get_preview(preview_id: str, resources: Shared) -> Preview:
     response_class=StreamingResponse,
     **_DOWNLOAD,
 )
-def download_preview(preview_id: str, resources: Shared) -> StreamingResponse:
+def download_preview(preview_id: str, resources: ResourcesDep) -> StreamingResponse:
     content = service.open_result(resources, preview_id)
     headers = {"Content-Disposition": f'attachment; filename="{preview_id}.csv"'}
     return StreamingResponse(content, media_type=MEDIA_TYPES["csv"], headers=headers)
@@ -70,5 +70,5 @@ def download_preview(preview_id: str, resources: Shared) -> StreamingResponse:
     status_code=204,
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
-def delete_preview(preview_id: str, resources: Shared) -> None:
+def delete_preview(preview_id: str, resources: ResourcesDep) -> None:
     service.delete_preview(resources, preview_id)

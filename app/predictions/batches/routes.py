@@ -6,7 +6,7 @@ from fastapi.responses import StreamingResponse
 
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
-from app.http.routing import Paging, Shared, guarded_router, operation
+from app.http.routing import Paging, ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.pagination import Page
 from app.predictions.batches import service
@@ -28,7 +28,7 @@ _DOWNLOAD["responses"][200] = {
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
 async def create_batch(
-    model_id: str, body: BatchRequest, request: Request, response: Response, resources: Shared
+    model_id: str, body: BatchRequest, request: Request, response: Response, resources: ResourcesDep
 ) -> Batch:
     """Start a job that scores the dataset. Wait for `job_id`, then download `result_url`."""
     model = await get_services(request).models.get(model_id)
@@ -38,12 +38,12 @@ async def create_batch(
 
 
 @router.get(PREFIX, summary="List batch predictions", **operation(Scope.TRAIN))
-def list_batches(page: Paging, resources: Shared) -> Page[Batch]:
+def list_batches(page: Paging, resources: ResourcesDep) -> Page[Batch]:
     return service.list_batches(resources.db, page)
 
 
 @router.get(PREFIX + "/{batch_id}", summary="Get a batch prediction", **operation(Scope.TRAIN, NotFound))
-def get_batch(batch_id: str, resources: Shared) -> Batch:
+def get_batch(batch_id: str, resources: ResourcesDep) -> Batch:
     return service.get_batch(resources.db, batch_id)
 
 
@@ -53,7 +53,7 @@ def get_batch(batch_id: str, resources: Shared) -> Batch:
     response_class=StreamingResponse,
     **_DOWNLOAD,
 )
-def download_batch(batch_id: str, resources: Shared) -> StreamingResponse:
+def download_batch(batch_id: str, resources: ResourcesDep) -> StreamingResponse:
     """Download the result, which has one row for each row of the dataset, in the same order."""
     batch, content = service.open_result(resources, batch_id)
     headers = {"Content-Disposition": f'attachment; filename="{batch.id}.{batch.format}"'}
@@ -66,5 +66,5 @@ def download_batch(batch_id: str, resources: Shared) -> StreamingResponse:
     status_code=204,
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
-def delete_batch(batch_id: str, resources: Shared) -> None:
+def delete_batch(batch_id: str, resources: ResourcesDep) -> None:
     service.delete_batch(resources, batch_id)

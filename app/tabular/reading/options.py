@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from app.errors import Fault, InvalidInput, Notice, TooLarge
-from app.schemas import worded_pattern
+from app.schemas import pattern_with_message
 from app.tabular.table import ColumnType
 from app.tabular.values.labels import label
 from app.tabular.values.numbers import DecimalMark
@@ -16,7 +16,7 @@ FileFormat = Literal["csv", "workbook", "parquet", "json", "sas7bdat", "xpt", "s
 ValueList = Annotated[list[str], Field(max_length=100)]
 
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
-_SEPARATOR = worded_pattern(
+_SEPARATOR = pattern_with_message(
     r"^[\t\x01\x1f !#-~]$", "Give one ASCII character, such as `;` or a tab, but no double quote."
 )
 

@@ -12,7 +12,7 @@ from starlette.datastructures import FormData
 
 from app.auth.scopes import Scope
 from app.errors import Fault, InvalidInput
-from app.http.routing import Shared
+from app.http.routing import ResourcesDep
 from app.http.services import get_services
 from app.infra.resources import Resources
 from app.lending.decisions.decision import describe_assessment
@@ -47,14 +47,14 @@ Active = Annotated[LoadedVersion, Depends(_active_version)]
 
 
 @router.get("/console/models/{model_id}/try", **needs(Scope.SCORE))
-def model_form(model_id: str, request: Request, model: LoadedModel, resources: Shared) -> Response:
+def model_form(model_id: str, request: Request, model: LoadedModel, resources: ResourcesDep) -> Response:
     form = _typical_form(resources, model_id, model) if may_train(request) else EMPTY_FORM
     return _show(request, "try_model", model, form, details=get_model(resources.db, model_id))
 
 
 @router.post("/console/models/{model_id}/try", **needs(Scope.SCORE))
 def try_model(
-    model_id: str, request: Request, form: SubmittedForm, model: LoadedModel, resources: Shared
+    model_id: str, request: Request, form: SubmittedForm, model: LoadedModel, resources: ResourcesDep
 ) -> Response:
     details = get_model(resources.db, model_id)
     try:
@@ -68,7 +68,7 @@ def try_model(
 
 
 @router.get("/console/deployments/{name}/try", **needs(Scope.TRAIN))
-def deployment_form(request: Request, version: Active, resources: Shared) -> Response:
+def deployment_form(request: Request, version: Active, resources: ResourcesDep) -> Response:
     model = version.assessor.model
     form = _typical_form(resources, version.assessor.config.model_id, model)
     return _show(request, "try_deployment", model, form, version=version)

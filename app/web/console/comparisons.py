@@ -13,7 +13,7 @@ from app.datasets.service import list_datasets
 from app.errors import Conflict, InvalidInput, Notice, Problem
 from app.evaluations import service
 from app.evaluations.schemas import MAX_MODELS, EvaluationRequest
-from app.http.routing import Paging, Shared
+from app.http.routing import Paging, ResourcesDep
 from app.infra.resources import Resources
 from app.jobs.service import get_job
 from app.models.service import list_models
@@ -31,12 +31,12 @@ router = page_router()
 
 
 @router.get("/console/comparisons", **needs(Scope.TRAIN))
-def list_comparisons(request: Request, page: Paging, resources: Shared) -> Response:
+def list_comparisons(request: Request, page: Paging, resources: ResourcesDep) -> Response:
     return _show_list(request, resources, page, EMPTY_FORM)
 
 
 @router.post("/console/comparisons", **needs(Scope.TRAIN))
-async def compare(request: Request, form: SubmittedForm, resources: Shared) -> Response:
+async def compare(request: Request, form: SubmittedForm, resources: ResourcesDep) -> Response:
     try:
         body = _read_request(form)
         models = [await load_model(model_id, request) for model_id in body.model_ids]
@@ -47,7 +47,7 @@ async def compare(request: Request, form: SubmittedForm, resources: Shared) -> R
 
 
 @router.get("/console/comparisons/{evaluation_id}", **needs(Scope.TRAIN))
-def show_comparison(evaluation_id: str, request: Request, resources: Shared) -> Response:
+def show_comparison(evaluation_id: str, request: Request, resources: ResourcesDep) -> Response:
     evaluation, charts = service.get_evaluation(resources.db, evaluation_id), []
     for draw in draw_roc, draw_calibration:
         with suppress(Conflict):  # there are no results yet, or none of this kind

@@ -8,7 +8,7 @@ from app.datasets import service
 from app.datasets.routes import UploadTurn
 from app.datasets.schemas import Dataset, RowQuery
 from app.errors import InvalidInput, Problem
-from app.http.routing import Paging, Shared
+from app.http.routing import Paging, ResourcesDep
 from app.infra.resources import Resources
 from app.pagination import PageQuery
 from app.schemas import Name, RequestBody
@@ -27,12 +27,12 @@ class _Naming(RequestBody):
 
 
 @router.get("/console/datasets", **needs(Scope.TRAIN))
-def list_datasets(request: Request, page: Paging, resources: Shared) -> Response:
+def list_datasets(request: Request, page: Paging, resources: ResourcesDep) -> Response:
     return _show_list(request, resources, page, EMPTY_FORM)
 
 
 @router.post("/console/datasets", **needs(Scope.TRAIN, limit="max_upload_size"))
-def upload(request: Request, form: SubmittedForm, resources: Shared, _: UploadTurn) -> Response:
+def upload(request: Request, form: SubmittedForm, resources: ResourcesDep, _: UploadTurn) -> Response:
     try:
         return redirect(f"/console/datasets/{_create(resources, form).id}")
     except Problem as problem:
@@ -40,7 +40,7 @@ def upload(request: Request, form: SubmittedForm, resources: Shared, _: UploadTu
 
 
 @router.get("/console/datasets/{dataset_id}", **needs(Scope.TRAIN))
-def show_dataset(dataset_id: str, request: Request, resources: Shared) -> Response:
+def show_dataset(dataset_id: str, request: Request, resources: ResourcesDep) -> Response:
     rows = service.get_rows(resources, dataset_id, RowQuery(limit=_N_SHOWN_ROWS)).items
     return render_page(request, "dataset", dataset=service.get_dataset(resources.db, dataset_id), rows=rows)
 

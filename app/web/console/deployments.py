@@ -8,7 +8,7 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from app.auth.scopes import Scope
-from app.http.routing import Shared
+from app.http.routing import ResourcesDep
 from app.infra.resources import Resources
 from app.lending.decisions.schemas import NoticeCode, SearchQuery
 from app.lending.decisions.service import get_decision, search_decisions
@@ -35,13 +35,13 @@ router = page_router()
 
 @router.get("/console/deployments", **needs(Scope.TRAIN))
 def list_deployments(
-    request: Request, page: Annotated[DeploymentQuery, Query()], resources: Shared
+    request: Request, page: Annotated[DeploymentQuery, Query()], resources: ResourcesDep
 ) -> Response:
     return render_page(request, "deployments", page=service.list_deployments(resources.db, page))
 
 
 @router.get("/console/deployments/{name}", **needs(Scope.TRAIN))
-def list_decisions(name: str, request: Request, resources: Shared) -> Response:
+def list_decisions(name: str, request: Request, resources: ResourcesDep) -> Response:
     deployment = service.get_deployment(resources.db, name)
     search = validate(SearchQuery, {**_filled_in(request), "deployment": name, "limit": _DECISIONS_PER_PAGE})
     page, details = search_decisions(resources.db, search), get_model(resources.db, deployment.model_id)
@@ -58,7 +58,7 @@ def list_decisions(name: str, request: Request, resources: Shared) -> Response:
 
 
 @router.get("/console/deployments/{name}/drift", **needs(Scope.TRAIN))
-async def show_drift(name: str, request: Request, resources: Shared) -> Response:
+async def show_drift(name: str, request: Request, resources: ResourcesDep) -> Response:
     report = await get_monitoring(name, validate(MonitoringQuery, _filled_in(request)), request, resources)
     return render_page(
         request, "drift", report=report, charts=_drift_charts(report.drift), form=request.query_params
@@ -66,7 +66,7 @@ async def show_drift(name: str, request: Request, resources: Shared) -> Response
 
 
 @router.get("/console/decisions/{decision_id}", **needs(Scope.TRAIN))
-async def show_decision(decision_id: str, request: Request, resources: Shared) -> Response:
+async def show_decision(decision_id: str, request: Request, resources: ResourcesDep) -> Response:
     decision = await run_in_threadpool(get_decision, resources.db, decision_id, None)
     model = await load_model(decision["model_id"], request)
     return await run_in_threadpool(_show_decision, request, resources, model, decision)

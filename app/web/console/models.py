@@ -5,7 +5,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from app.auth.scopes import Scope
 from app.errors import InvalidInput, NotFound
-from app.http.routing import Paging, Shared
+from app.http.routing import Paging, ResourcesDep
 from app.jobs.service import get_job
 from app.models import service
 from app.web.console.routing import may_train, needs, page_router, redirect, render_page
@@ -23,12 +23,12 @@ router.add_api_route("/console/models/{model_id}/report", get_report, **needs(Sc
 
 
 @router.get("/console/models", **needs(Scope.TRAIN))
-def list_models(request: Request, page: Paging, resources: Shared) -> Response:
+def list_models(request: Request, page: Paging, resources: ResourcesDep) -> Response:
     return render_page(request, "models", page=service.list_models(resources.db, page))
 
 
 @router.get("/console/open", **needs(Scope.SCORE))
-def open_model(model_id: str, request: Request, resources: Shared) -> Response:
+def open_model(model_id: str, request: Request, resources: ResourcesDep) -> Response:
     try:
         return redirect(f"/console/models/{service.get_model(resources.db, model_id.strip()).id}")
     except NotFound as problem:
@@ -36,7 +36,7 @@ def open_model(model_id: str, request: Request, resources: Shared) -> Response:
 
 
 @router.get("/console/models/{model_id}", **needs(Scope.SCORE))
-async def show_model(model_id: str, request: Request, resources: Shared) -> Response:
+async def show_model(model_id: str, request: Request, resources: ResourcesDep) -> Response:
     details = await run_in_threadpool(service.get_model, resources.db, model_id)
     with_data = may_train(request)
     if details.status != "ready":
@@ -51,7 +51,12 @@ async def show_model(model_id: str, request: Request, resources: Shared) -> Resp
 
 @router.get("/console/models/{model_id}/tree", **needs(Scope.SCORE))
 def show_tree(
-    model_id: str, request: Request, model: LoadedModel, resources: Shared, tree: int = 0, depth: Depth = 4
+    model_id: str,
+    request: Request,
+    model: LoadedModel,
+    resources: ResourcesDep,
+    tree: int = 0,
+    depth: Depth = 4,
 ) -> Response:
     chosen = {"details": service.get_model(resources.db, model_id), "form": {"tree": tree, "depth": depth}}
     try:

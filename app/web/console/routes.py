@@ -10,7 +10,7 @@ from app.auth.scopes import Scope
 from app.auth.service import digest
 from app.datasets.service import list_datasets
 from app.errors import NotFound, Unauthorized
-from app.http.routing import Shared
+from app.http.routing import ResourcesDep
 from app.http.services import get_services
 from app.lending.deployments.schemas import DeploymentQuery
 from app.lending.deployments.service import list_deployments
@@ -39,7 +39,7 @@ def add_console(app: FastAPI) -> None:
 
 
 @router.get("/", **needs(Scope.SCORE))
-def home(request: Request, resources: Shared) -> Response:
+def home(request: Request, resources: ResourcesDep) -> Response:
     if not may_train(request):
         return render_page(request, "open_model", model_id="")
     return render_page(
@@ -57,7 +57,7 @@ def sign_in_form(request: Request, then: str = "") -> Response:
 
 
 @router.post(SIGN_IN, **needs(None, limit="max_decision_size"))  # the smallest limit, since anyone may post
-async def sign_in(request: Request, form: SubmittedForm, resources: Shared) -> Response:
+async def sign_in(request: Request, form: SubmittedForm, resources: ResourcesDep) -> Response:
     then = text_of(form, "then")
     try:
         caller = await get_services(request).keyring.admit(digest(text_of(form, "key").strip()), Scope.SCORE)
@@ -77,7 +77,7 @@ async def sign_in(request: Request, form: SubmittedForm, resources: Shared) -> R
 
 
 @router.post("/console/sign-out", **needs(Scope.SCORE))
-def sign_out(request: Request, resources: Shared) -> Response:
+def sign_out(request: Request, resources: ResourcesDep) -> Response:
     close_session(resources.db, request.cookies[COOKIE])
     response = redirect(SIGN_IN)
     response.delete_cookie(COOKIE, _cookie_path(request))

@@ -12,7 +12,7 @@ from fastapi.routing import APIRoute
 
 from app.auth.scopes import Scope
 from app.errors import Forbidden, Problem, Unauthorized
-from app.http.body_limit import UPLOAD_LIMIT, LimitedRequest
+from app.http.body_limits import UPLOAD_LIMIT, LimitedRequest
 from app.http.heavy_requests import end_turn, take_turn
 from app.http.problems import as_problem, problem_headers
 from app.http.routing import route_path

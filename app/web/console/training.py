@@ -9,7 +9,7 @@ from app.auth.scopes import Scope
 from app.datasets.schemas import Dataset
 from app.datasets.service import get_dataset
 from app.errors import Problem
-from app.http.routing import Shared
+from app.http.routing import ResourcesDep
 from app.jobs.schemas import Job
 from app.jobs.service import cancel_job, get_job
 from app.models.planning.params import PARAMS
@@ -28,13 +28,13 @@ router = page_router()
 
 
 @router.get("/console/datasets/{dataset_id}/train", **needs(Scope.TRAIN))
-def training_form(dataset_id: str, request: Request, resources: Shared) -> Response:
+def training_form(dataset_id: str, request: Request, resources: ResourcesDep) -> Response:
     form = FormData(algorithm="cart", holdout="20")
     return _show_form(request, get_dataset(resources.db, dataset_id), form)
 
 
 @router.post("/console/datasets/{dataset_id}/train", **needs(Scope.TRAIN))
-def train(dataset_id: str, request: Request, form: SubmittedForm, resources: Shared) -> Response:
+def train(dataset_id: str, request: Request, form: SubmittedForm, resources: ResourcesDep) -> Response:
     dataset = get_dataset(resources.db, dataset_id)
     try:
         return redirect(f"/console/models/{create_model(resources, _read_request(dataset_id, form)).id}")
@@ -43,12 +43,12 @@ def train(dataset_id: str, request: Request, form: SubmittedForm, resources: Sha
 
 
 @router.get("/console/jobs/{job_id}", **needs(Scope.TRAIN))
-def poll_job(job_id: str, resources: Shared) -> Job:
+def poll_job(job_id: str, resources: ResourcesDep) -> Job:
     return get_job(resources, job_id)
 
 
 @router.post("/console/jobs/{job_id}/cancel", **needs(Scope.TRAIN))
-def cancel(job_id: str, resources: Shared) -> Response:
+def cancel(job_id: str, resources: ResourcesDep) -> Response:
     resources.db.release_reserve()
     subject_id = cancel_job(resources.db, job_id).subject_id
     return redirect(f"/console/{'models' if subject_id.startswith('model') else 'comparisons'}/{subject_id}")

@@ -9,7 +9,7 @@ from app.auth.scopes import Scope
 from app.errors import Conflict, InvalidInput, NotFound
 from app.evaluations.schemas import PerformanceQuery
 from app.evaluations.service import get_evaluation, get_performance
-from app.http.routing import Shared, guarded_router, operation
+from app.http.routing import ResourcesDep, guarded_router, operation
 from app.lending.monitoring.routes import get_monitoring
 from app.lending.monitoring.schemas import MonitoringQuery
 from app.models.schemas import Tree
@@ -64,7 +64,7 @@ def _tree(outline: Outline, tree_format: str) -> Response:
     **_svg_operation(Scope.SCORE, DOT, "text/plain"),
 )
 def get_tree(
-    tree: TreeNumber, query: Annotated[TreeQuery, Query()], model: LoadedModel, resources: Shared
+    tree: TreeNumber, query: Annotated[TreeQuery, Query()], model: LoadedModel, resources: ResourcesDep
 ) -> Response:
     if query.format in ("svg", "dot"):
         return _tree(outline_tree(model, tree, query.depth), query.format)
@@ -96,20 +96,22 @@ def draw_contributions(body: ContributionsRequest, model: LoadedModel) -> Respon
 @router.post(
     f"{_MODEL}/regions", summary="Draw decision regions over two features", **_plot_operation(Scope.TRAIN)
 )
-def draw_regions(model_id: str, body: RegionsRequest, model: LoadedModel, resources: Shared) -> Response:
+def draw_regions(
+    model_id: str, body: RegionsRequest, model: LoadedModel, resources: ResourcesDep
+) -> Response:
     return _svg(service.regions(resources, model_id, model, body))
 
 
 @router.get(f"{_MODEL}/importance", summary="Draw feature importance", **_plot_operation(Scope.SCORE))
 def draw_importance(
-    model_id: str, _: LoadedModel, resources: Shared, measure: bars.Measure | None = None
+    model_id: str, _: LoadedModel, resources: ResourcesDep, measure: bars.Measure | None = None
 ) -> Response:
     """Uses permutation importance by default, if the model has it."""
     return _svg(bars.draw_importance(get_model(resources.db, model_id), measure))
 
 
 @router.get(f"{_MODEL}/oob-error", summary="Draw a forest's out-of-bag error", **_plot_operation(Scope.SCORE))
-def draw_oob_error(model_id: str, _: LoadedModel, resources: Shared) -> Response:
+def draw_oob_error(model_id: str, _: LoadedModel, resources: ResourcesDep) -> Response:
     return _svg(curves.draw_oob_error(get_model(resources.db, model_id)))
 
 
@@ -117,7 +119,7 @@ def draw_oob_error(model_id: str, _: LoadedModel, resources: Shared) -> Response
     f"{_MODEL}/pruning", summary="Draw a CART tree's error by size or cp", **_plot_operation(Scope.SCORE)
 )
 def draw_pruning(
-    model_id: str, _: LoadedModel, resources: Shared, against: curves.Against | None = None
+    model_id: str, _: LoadedModel, resources: ResourcesDep, against: curves.Against | None = None
 ) -> Response:
     """Plots against size by default if cross-validation chose the tree, and otherwise against cp."""
     return _svg(curves.draw_pruning(get_model(resources.db, model_id), against))
@@ -125,20 +127,22 @@ def draw_pruning(
 
 @router.get(f"{_MODEL}/confusion", summary="Draw the confusion matrix", **_plot_operation(Scope.TRAIN))
 def draw_confusion(
-    model_id: str, query: PerformanceOptions, model: LoadedModel, resources: Shared
+    model_id: str, query: PerformanceOptions, model: LoadedModel, resources: ResourcesDep
 ) -> Response:
     return _svg(service.confusion(get_performance(resources, model_id, model, query)))
 
 
 @router.get(f"{_MODEL}/roc", summary="Draw a model's ROC curve", **_plot_operation(Scope.TRAIN))
-def draw_roc(model_id: str, query: PerformanceOptions, model: LoadedModel, resources: Shared) -> Response:
+def draw_roc(
+    model_id: str, query: PerformanceOptions, model: LoadedModel, resources: ResourcesDep
+) -> Response:
     performance = get_performance(resources, model_id, model, query)
     return _svg(service.model_curves(curves.draw_roc, get_model(resources.db, model_id), performance))
 
 
 @router.get(f"{_MODEL}/calibration", summary="Draw a model's calibration", **_plot_operation(Scope.TRAIN))
 def draw_calibration(
-    model_id: str, query: PerformanceOptions, model: LoadedModel, resources: Shared
+    model_id: str, query: PerformanceOptions, model: LoadedModel, resources: ResourcesDep
 ) -> Response:
     performance = get_performance(resources, model_id, model, query)
     return _svg(service.model_curves(curves.draw_calibration, get_model(resources.db, model_id), performance))
@@ -149,7 +153,7 @@ def draw_calibration(
     summary="Draw the ROC curves of compared models",
     **_plot_operation(Scope.TRAIN),
 )
-def draw_compared_roc(evaluation_id: str, resources: Shared) -> Response:
+def draw_compared_roc(evaluation_id: str, resources: ResourcesDep) -> Response:
     return _svg(service.compared_curves(curves.draw_roc, get_evaluation(resources.db, evaluation_id)))
 
 
@@ -158,7 +162,7 @@ def draw_compared_roc(evaluation_id: str, resources: Shared) -> Response:
     summary="Draw the calibration of compared models",
     **_plot_operation(Scope.TRAIN),
 )
-def draw_compared_calibration(evaluation_id: str, resources: Shared) -> Response:
+def draw_compared_calibration(evaluation_id: str, resources: ResourcesDep) -> Response:
     return _svg(service.compared_curves(curves.draw_calibration, get_evaluation(resources.db, evaluation_id)))
 
 
@@ -166,7 +170,7 @@ def draw_compared_calibration(evaluation_id: str, resources: Shared) -> Response
     "/deployments/{name}/pictures/drift", summary="Draw a deployment's drift", **_plot_operation(Scope.TRAIN)
 )
 async def draw_drift(
-    name: str, query: Annotated[DriftQuery, Query()], request: Request, resources: Shared
+    name: str, query: Annotated[DriftQuery, Query()], request: Request, resources: ResourcesDep
 ) -> Response:
     drift = (await get_monitoring(name, query, request, resources)).drift
     return _svg(
@@ -180,6 +184,6 @@ async def draw_drift(
     **_plot_operation(Scope.TRAIN),
 )
 async def draw_scores(
-    name: str, query: Annotated[MonitoringQuery, Query()], request: Request, resources: Shared
+    name: str, query: Annotated[MonitoringQuery, Query()], request: Request, resources: ResourcesDep
 ) -> Response:
     return _svg(service.score_shift((await get_monitoring(name, query, request, resources)).drift))

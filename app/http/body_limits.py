@@ -10,11 +10,11 @@ from fastapi import Request
 from starlette.requests import ClientDisconnect
 from starlette.types import Message
 
-from app.errors import TooLarge
-from app.http.json_limits import check_shape
+from app.errors import InvalidInput, TooLarge
+from app.http.json_tokens import count_tokens
 from app.http.middleware import find_header
 from app.http.services import get_services
-from app.settings import PREFIX
+from app.settings import PREFIX, Settings
 
 UPLOAD_LIMIT = "max_upload_size"
 # Each chunk of an upload is handed to a thread to be written, which costs more than writing a small one.
@@ -57,7 +57,7 @@ class LimitedRequest(Request):
     async def json(self) -> Any:
         body = await self.body()
         # FastAPI validates every value, and spends a kilobyte on each that is wrong.
-        check_shape(body, get_services(self).resources.settings, "max_option_values")
+        check_json_limits(body, get_services(self).resources.settings, "max_option_values")
         return orjson.loads(body)
 
 
@@ -96,3 +96,22 @@ class _LimitedReceiver:
         if self.n_received > self._limit:
             raise body_too_large(self._limit_setting, self._limit)
         return message
+
+
+def check_json_limits(body: bytes, settings: Settings, values_setting: str = "max_json_values") -> None:
+    openings, depth, commas = count_tokens(body)
+    if openings > settings.max_json_objects:
+        raise TooLarge(
+            f"The JSON holds more than {settings.max_json_objects:,} objects and arrays. "
+            f"Send less at once, or raise {PREFIX}MAX_JSON_OBJECTS."
+        )
+    if depth > settings.max_json_depth:
+        raise InvalidInput(
+            f"The JSON is nested more than {settings.max_json_depth} levels deep. "
+            f"Flatten it, or raise {PREFIX}MAX_JSON_DEPTH."
+        )
+    if commas >= (most_values := getattr(settings, values_setting)):
+        raise TooLarge(
+            f"The JSON holds more than {most_values:,} values. "
+            f"Send less at once, or raise {PREFIX}{values_setting.upper()}."
+        )
