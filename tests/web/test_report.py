@@ -47,8 +47,7 @@ def test_it_states_the_preparation_the_notices_and_where_blanks_go(api, client, 
 
 
 def test_a_model_and_its_report_keep_the_checksums_of_deleted_datasets(api, client, page, tmp_path):
-    book = plain_book()
-    ids = api.upload(book), api.upload({name: values[:100] for name, values in book.items()})
+    ids = api.upload(plain_book()), api.upload(plain_book(100))
     model = api.train(ids[0], target="income", holdout={"dataset_id": ids[1]})
     datasets = [answer(client.get(f"/v1/datasets/{each}")) for each in ids]
     for each in ids:

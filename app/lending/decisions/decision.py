@@ -3,7 +3,6 @@
 import json
 from typing import Any, NamedTuple
 
-import numpy as np
 import orjson
 
 from app.errors import Fault, InvalidInput, Notice
@@ -122,7 +121,10 @@ def describe_assessment(
     if assessment.rejection:
         raise assessment.rejection
     reasons = batch.reasons([0])[0]
-    notices = model.usual_inputs.notices(applicant).get(0, []) + _unusual_input_notices(assessment)
+    # A value has a notice only if the encoder flagged it or it is unusual. Most rows have no such value.
+    has_notices = applicant.flags or assessment.unusual
+    notices = model.usual_inputs.notices(applicant).get(0, []) if has_notices else []
+    notices += _unusual_input_notices(assessment)
     if assessment.outcome != "approve" and not reasons:
         notices.append(_NO_ADVERSE_FACTOR)
     chosen = choose_paths(model, block, _MAX_PATHS)
@@ -134,7 +136,7 @@ def describe_assessment(
         "model_outcome": assessment.model_outcome,
         "probability": assessment.probability,
         "raw_probability": assessment.raw_probability,
-        "score": to_points(assessor.config.points, np.array(assessment.probability)).item(),
+        "score": to_points(assessor.config.points, assessment.probability),
         "reasons": reasons,
         "paths": orjson.Fragment(paths),
         "notices": notices,

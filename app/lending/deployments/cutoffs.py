@@ -77,16 +77,15 @@ def _table(
 ) -> Cutoffs:
     """Return the table. Each line shows what `policy` would do with that line's `approve_below`."""
     probabilities, is_unusual = as_function(calibration)(sample.raw), sample.is_unusual
-    cutoffs = _round_cutoffs(probabilities, sample.weights)
     items: list[Cutoff] = []
-    for cutoff, score in zip(cutoffs.tolist(), to_points(scale, cutoffs).tolist(), strict=True):
+    for cutoff in _round_cutoffs(probabilities, sample.weights).tolist():
         with_cutoff = policy.model_copy(update={"approve_below": cutoff, "decline_from": cutoff})
         approved = apply_policy(with_cutoff, probabilities, is_unusual).final == APPROVE
         if approved.any():
             items.append(
                 Cutoff(
                     approve_below=cutoff,
-                    score=score,
+                    score=to_points(scale, cutoff),
                     approved=int(approved.sum()),
                     approval_rate=np.average(approved, weights=sample.weights),
                     bad_rate=_bad_rate(sample, approved),

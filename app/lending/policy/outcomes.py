@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.arrays import BoolArray, FloatArray
-from app.engine.stats.calibration import log_odds
+from app.engine.stats.calibration import MIN_PROBABILITY
 from app.lending.policy.schemas import Outcome, Points, Policy
 
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
@@ -34,8 +34,11 @@ def apply_policy(policy: Policy, probabilities: FloatArray, is_unusual: BoolArra
     return Outcomes(final, by_cutoffs)
 
 
-def to_points(scale: Points, probabilities: FloatArray) -> FloatArray:
-    """Return the credit scores that stand for these probabilities of the bad class."""
+def to_points(scale: Points, probability: float) -> float:
+    """Return the credit score that stands for this probability of the bad class."""
+    # The engine's `log_odds` is for arrays, and would slow every decision down.
+    bounded = min(max(probability, MIN_PROBABILITY), 1 - MIN_PROBABILITY)
+    log_odds = float(np.log(bounded) - np.log1p(-bounded))
     factor = scale.to_double_odds / math.log(2)
     offset = scale.score - factor * math.log(scale.at_odds)
-    return offset - factor * log_odds(probabilities)
+    return offset - factor * log_odds
