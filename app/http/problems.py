@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app.errors import Fault, InvalidInput, NotFound, OutOfSpace, Problem, TooBusy, Unauthorized, Unavailable
-from app.infra.db.errors import DATABASE_AWAY, is_database_full
+from app.infra.db.errors import DATABASE_UNAVAILABLE, is_database_full
 from app.infra.storage import DISK_FULL, is_disk_full
 from app.schemas import ResponseBody, invalid_input
 
@@ -71,7 +71,7 @@ def as_problem(error: BaseException) -> Problem:
     log.error("A request failed", exc_info=error)
     if is_disk_full(error) or is_database_full(error):
         return OutOfSpace(DISK_FULL)
-    if isinstance(error, DATABASE_AWAY):
+    if isinstance(error, DATABASE_UNAVAILABLE):
         return Unavailable("The database can't be used just now. Try again shortly.")
     return Problem("The service failed, through no fault of the request. The server's log says where.")
 
@@ -110,5 +110,5 @@ def add_error_handlers(app: FastAPI) -> None:
         return problem_response(as_problem(error))
 
     # What only the last of these catches also closes the connection.
-    for kind in (HTTPException, Problem, *DATABASE_AWAY, Exception):
+    for kind in (HTTPException, Problem, *DATABASE_UNAVAILABLE, Exception):
         app.add_exception_handler(kind, handle)

@@ -1,4 +1,4 @@
-"""Give the memory that a job has freed back to the system."""
+"""Finds how much memory a process may use, and gives what it has freed back to the system."""
 
 import ctypes
 import os
@@ -15,8 +15,9 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def release_large_arrays_at_once() -> None:
-    """Left alone, glibc learns to keep freed blocks of up to 32 MiB, which adds a third to a job's peak.
+    """Have large blocks go back to the system as soon as they are freed.
 
+    Left alone, glibc learns to keep freed blocks of up to 32 MiB, which adds a third to a job's peak.
     Arrow's own allocator keeps more still, and can't reuse what numpy frees.
     """
     if _IS_GLIBC:
@@ -32,19 +33,19 @@ def share_heaps() -> None:
 
 
 def release_memory() -> None:
-    """glibc keeps freed memory for the thread that freed it, so an idle worker would hold every past peak."""
+    """Give freed memory back. glibc keeps it for each thread, so an idle worker would hold its peak."""
     pa.default_memory_pool().release_unused()
     if _IS_GLIBC:
         ctypes.CDLL(None).malloc_trim(0)
 
 
 def memory_capacity() -> int:
-    """The least of the machine's memory, a container's limit and the process's own."""
+    """Return the least of the machine's memory, a container's limit and the process's own."""
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     own = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
     return min([physical, *memory_limits(Path("/")), *(limit for limit in own if limit > 0)])
 
 
 def limit_arrow_threads() -> None:
-    """Arrow sizes its pool by the machine's cores, whatever a container's CPU quota is."""
+    """Keep Arrow's threads within a container's CPU quota. By itself it counts the machine's cores."""
     pa.set_cpu_count(min(pa.cpu_count(), usable_cores()))

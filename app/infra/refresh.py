@@ -4,12 +4,15 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
-from app.infra.db.errors import DATABASE_AWAY, Result
+from app.infra.db.errors import DATABASE_UNAVAILABLE
 
 REFRESH_SECONDS = 1.0
 
 _THREAD = ThreadPoolExecutor(1, "following")
+
+Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +27,7 @@ async def keep_refreshing(catch_up: Callable[[], Awaitable[None]], meanwhile: st
     while True:
         try:
             await catch_up()
-        except DATABASE_AWAY:
+        except DATABASE_UNAVAILABLE:
             log.warning("The database is away, so %s", meanwhile)
         except Exception:
             log.warning("The database can't be read, so %s", meanwhile, exc_info=True)

@@ -118,8 +118,8 @@ class Storage:
             return map(bytes, self._store.get(key).stream(CHUNK_BYTES))
 
     @contextmanager
-    def local_path(self, key: str) -> Iterator[Path]:
-        """A path to read the file from, for libraries that seek."""
+    def local_path(self, key: str, on_chunk: Callable[[], None] | None = None) -> Iterator[Path]:
+        """Give a path to the file, for libraries that seek. `on_chunk` may raise to end a download."""
         if self.folder:
             with self._reading(key):
                 if not (path := self.folder / key).exists():
@@ -127,7 +127,7 @@ class Storage:
                 yield path
             return
         with scratch_path() as path:
-            self._download(key, path)
+            self._download(key, path, on_chunk)
             yield path
 
     @contextmanager
@@ -167,9 +167,12 @@ class Storage:
                 raise FileDeleted(DELETED_MEANWHILE) from error
             raise FileGone(_GONE) from error
 
-    def _download(self, key: str, path: Path) -> None:
+    def _download(self, key: str, path: Path, on_chunk: Callable[[], None] | None) -> None:
         with _explained(), path.open("wb") as file:
-            file.writelines(self.stream(key))
+            for chunk in self.stream(key):
+                if on_chunk:
+                    on_chunk()
+                file.write(chunk)
 
     def _delete_folder(self, prefix: str) -> None:
         if self.folder:

@@ -13,11 +13,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from app.auth.scopes import Scope
 from app.http.routing import ResourcesDep, guarded_router, operation
 from app.http.services import get_services
-from app.infra.db.errors import DATABASE_AWAY
+from app.infra.db.errors import DATABASE_UNAVAILABLE
 from app.infra.resources import Resources
-from app.jobs.service import count_jobs
+from app.jobs.service import count_jobs, live_workers
 from app.jobs.tables import Status
-from app.jobs.worker.recovery import live_workers
 from app.models.cache import ModelCache
 
 router = guarded_router("", "Health")
@@ -57,7 +56,7 @@ def _describe_cache(cache: ModelCache) -> Iterator[Metric]:
 
 
 def _describe_jobs(resources: Resources) -> Iterator[Metric]:
-    with suppress(*DATABASE_AWAY):  # just when the other metrics matter most
+    with suppress(*DATABASE_UNAVAILABLE):  # just when the other metrics matter most
         jobs = GaugeMetricFamily("leafpath_jobs", "Jobs on record.", labels=["status"])
         counts = count_jobs(resources.db)
         for status in Status:

@@ -1,4 +1,4 @@
-"""What a feature declares in order to run work as a job."""
+"""A feature declares a `JobKind` in order to run its work as a job."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,12 +15,14 @@ JobResult = dict[str, Any]
 
 @dataclass(frozen=True)
 class JobContext:
+    """This is what one attempt at a job has to work with."""
+
     resources: Resources
     control: Control
-    """Carries progress out, and a cancel in."""
+    """It reports the job's progress, and stops the work on a cancel."""
     set_stage: Callable[[str], None]
     folder: str
-    """The storage prefix for the files of this attempt. They are kept only if it succeeds."""
+    """The attempt stores its files under this prefix. They are kept only if it succeeds."""
     subtasks: SubtaskCoordinator
 
 
@@ -28,8 +30,8 @@ class JobContext:
 class JobKind:
     name: str
     run: Callable[[JobContext, str], JobResult]
-    """Does the work for a subject's id, and writes no rows. A `Problem` becomes the job's error."""
+    """It does the work for a subject's id, and writes no rows. A `Problem` becomes the job's error."""
     publish: Callable[[Session, str, JobResult], None]
-    """Records the result, in the transaction that marks the job as succeeded."""
+    """It records the result, in the transaction that marks the job as succeeded."""
     open_subtasks: Callable[[Resources, str, Control], SubtaskRunner] | None = None
-    """For a job that divides its work: loads what another worker needs in order to take its tasks."""
+    """If the job divides its work, this loads what another worker needs in order to run its subtasks."""

@@ -1,11 +1,11 @@
-"""Long polls. However many there are, they share one query, and hold no thread or connection."""
+"""Lets requests wait for jobs to end. They all share one query, and hold no thread or connection."""
 
 import asyncio
 from contextlib import suppress
 from functools import partial
 
 from app.infra.db.database import Database
-from app.infra.db.errors import DATABASE_AWAY
+from app.infra.db.errors import DATABASE_UNAVAILABLE
 from app.jobs import notifications
 from app.jobs.service import unfinished_among
 
@@ -14,48 +14,48 @@ class LongPolls:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._waiters: dict[asyncio.Event, str] = {}
-        self._news = asyncio.Event()
+        self._notified = asyncio.Event()
         self._watcher: asyncio.Task[None] | None = None
         self._closed = False
 
     async def wait(self, job_id: str, seconds: float) -> None:
         """Return when the job has ended, the time is up or the server shuts down."""
-        over = asyncio.Event()
-        self._waiters[over] = job_id
-        self._news.set()  # it may have ended just now
+        is_over = asyncio.Event()
+        self._waiters[is_over] = job_id
+        self._notified.set()  # it may have ended just now
         if self._watcher is None:
             notifications.listen(
-                self._db, partial(asyncio.get_running_loop().call_soon_threadsafe, self._news.set)
+                self._db, partial(asyncio.get_running_loop().call_soon_threadsafe, self._notified.set)
             )
         if self._watcher is None or self._watcher.done():
             self._watcher = asyncio.create_task(self._watch())
         try:
-            await _at_most(seconds, over)
+            await _wait_at_most(seconds, is_over)
         finally:
-            del self._waiters[over]
+            del self._waiters[is_over]
 
     def close(self) -> None:
         self._closed = True
-        self._news.set()
+        self._notified.set()
 
     async def _watch(self) -> None:
         while waiters := dict(self._waiters):
-            self._news.clear()
-            unfinished = await asyncio.to_thread(self._worth_waiting_for, set(waiters.values()))
-            for over, job_id in waiters.items():
+            self._notified.clear()
+            unfinished = await asyncio.to_thread(self._still_unfinished, set(waiters.values()))
+            for is_over, job_id in waiters.items():
                 if job_id not in unfinished:
-                    over.set()
-            await _at_most(notifications.UNHEARD_SECONDS, self._news)
+                    is_over.set()
+            await _wait_at_most(notifications.FALLBACK_POLL_SECONDS, self._notified)
 
-    def _worth_waiting_for(self, job_ids: set[str]) -> set[str]:
+    def _still_unfinished(self, job_ids: set[str]) -> set[str]:
         if self._closed:
             return set()
         try:
             return unfinished_among(self._db, job_ids)
-        except DATABASE_AWAY:  # the database may be back before their time is up
+        except DATABASE_UNAVAILABLE:  # the database may be back before their time is up
             return job_ids
 
 
-async def _at_most(seconds: float, event: asyncio.Event) -> None:
+async def _wait_at_most(seconds: float, event: asyncio.Event) -> None:
     with suppress(TimeoutError):
         await asyncio.wait_for(event.wait(), seconds)

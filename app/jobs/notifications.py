@@ -1,7 +1,7 @@
 """Tells other processes at once that a job was queued or has ended.
 
-It carries nothing and may be missed, so whoever listens also looks now and then. On PostgreSQL it is a
-NOTIFY. On SQLite each listener has a named pipe in a folder beside the database.
+DBOS can wake a queue only in its own process. A notification carries nothing and may be missed, so listeners
+also poll. On PostgreSQL it is a NOTIFY. On SQLite each listener has a named pipe beside the database.
 """
 
 import errno
@@ -9,7 +9,6 @@ import logging
 import os
 import secrets
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -18,9 +17,10 @@ from sqlalchemy import URL, Engine, event, text
 from sqlalchemy.orm import Session
 
 from app.infra.db.database import Database
+from app.jobs.retries import repeat
 
-UNHEARD_SECONDS = 1.0
-"""How often a listener looks, in case it has missed the bell."""
+FALLBACK_POLL_SECONDS = 1.0
+"""A listener polls this often, in case it has missed a notification."""
 
 _CHANNEL = "leafpath_jobs"
 
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def notify(session: Session) -> None:
-    """It sounds when the caller's transaction commits."""
+    """Notify every listener when the caller's transaction commits."""
     url = session.get_bind().engine.url
     if url.drivername == "sqlite":
         event.listen(session, "after_commit", lambda _: _write_to_pipes(url))
@@ -36,19 +36,21 @@ def notify(session: Session) -> None:
         session.execute(text(f"NOTIFY {_CHANNEL}"))
 
 
-def listen(db: Database, on_ring: Callable[[], object]) -> None:
-    """Call `on_ring` on another thread at each ring, and whenever the listening begins anew."""
+def listen(db: Database, on_notification: Callable[[], object]) -> None:
+    """Call `on_notification` on another thread at each notification, and whenever listening starts."""
 
-    def keep_listening() -> None:
-        while True:
-            try:
-                for _ in _read_pipe(db.url) if db.url.drivername == "sqlite" else _notifications(db.engine):
-                    on_ring()
-            except Exception as error:
-                log.warning("Jobs are noticed up to a second late just now (%s)", type(error).__name__)
-            time.sleep(UNHEARD_SECONDS)
+    def receive() -> None:
+        try:
+            for _ in _read_pipe(db.url) if db.is_sqlite else _notifications(db.engine):
+                on_notification()
+        except (
+            Exception
+        ) as error:  # it is only a warning, since some poolers and file systems never allow this
+            log.warning("Jobs are noticed up to a second late just now (%s)", type(error).__name__)
 
-    threading.Thread(target=keep_listening, daemon=True).start()
+    threading.Thread(
+        target=repeat, args=[receive, FALLBACK_POLL_SECONDS, threading.Event()], daemon=True
+    ).start()
 
 
 def _notifications(engine: Engine) -> Iterator[object]:
@@ -64,8 +66,10 @@ def _read_pipe(url: URL) -> Iterator[object]:
     folder, name = _folder(url), secrets.token_hex(8)
     folder.mkdir(exist_ok=True)
     os.mkfifo(unclaimed := folder / name)
-    with unclaimed.open("r+b", buffering=0) as pipe:  # for writing too, or it would end with each ringer
-        yield unclaimed.rename(folder / f"{name}.pipe")  # only now can a ringer see it
+    with unclaimed.open(
+        "r+b", buffering=0
+    ) as pipe:  # for writing too, or it would end when a writer closes it
+        yield unclaimed.rename(folder / f"{name}.pipe")  # only now can a writer see it
         while True:
             yield pipe.read(4096)
 

@@ -1,3 +1,5 @@
+"""A job as the API shows it."""
+
 from datetime import datetime
 
 from pydantic import Field

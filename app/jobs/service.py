@@ -1,25 +1,26 @@
-"""What the API and other features do with jobs."""
+"""The operations on jobs that the API, the features and the workers call."""
 
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
 
 from sqlalchemy import func, or_, select
 from sqlalchemy.orm import Session
 
 from app.errors import Conflict, TooBusy
 from app.infra.db.database import Database
-from app.infra.db.records import find, new_id
+from app.infra.db.errors import DATABASE_UNAVAILABLE
+from app.infra.db.records import find, new_id, now
 from app.infra.resources import Resources
-from app.jobs.ending import end_job
+from app.jobs import notifications, queue
 from app.jobs.kinds import JobKind
-from app.jobs.queue import dispatch
 from app.jobs.schemas import Job, JobQuery
-from app.jobs.tables import UNFINISHED, JobInput, JobRecord, JobSubject, Status, job_folder
-from app.jobs.worker.recovery import live_workers
+from app.jobs.tables import UNFINISHED, JobInput, JobRecord, JobSubject, Status, WorkerRecord, job_folder
 from app.pagination import Page, paginate
-from app.settings import PREFIX
+from app.settings import PREFIX, Settings
 
 NO_LIVE_WORKER = "no live worker"
-
+MAX_MISSED_HEARTBEATS = 8
 _RETRY_SECONDS = 10
 
 
@@ -32,7 +33,7 @@ def enqueue(session: Session, kind: JobKind, subject_id: str, uses: Iterable[str
     job = JobRecord(id=new_id("job"), kind=kind.name, subject_id=subject_id, inputs=inputs)
     session.add(job)
     session.flush()
-    dispatch(session, job.id)
+    queue.enqueue_job(session, job.id)
     return job
 
 
@@ -77,7 +78,7 @@ def _describe(record: JobRecord, workers: Collection[str]) -> Job:
 
 
 def count_jobs(db: Database) -> dict[str, int]:
-    """By status."""
+    """Return the number of jobs with each status."""
     query = select(JobRecord.status, func.count()).group_by(JobRecord.status)
     with db.read() as session:
         return dict(session.execute(query).all())
@@ -101,7 +102,16 @@ def cancel_job(db: Database, job_id: str) -> Job:
             end_job(session, job, Status.CANCELLED)
         elif job.status != Status.CANCELLED:
             raise Conflict(f"The job has already {job.status}, so there is nothing to cancel.")
-        return Job.model_validate(job)
+    with suppress(*DATABASE_UNAVAILABLE):  # the row has decided, and the workflow would end on reading it
+        queue.cancel(db, job_id)
+    return Job.model_validate(job)
+
+
+def end_job(session: Session, job: JobRecord, status: Status, error: str | None = None) -> None:
+    job.status, job.error, job.stage, job.finished_at = status, error, None, now()
+    if status is Status.SUCCEEDED:
+        job.progress = 1.0
+    notifications.notify(session)
 
 
 def delete_job(db: Database, job_id: str) -> None:
@@ -115,7 +125,10 @@ def delete_job(db: Database, job_id: str) -> None:
 
 
 def refuse_if_queue_is_full(resources: Resources) -> None:
-    """It takes no lock, so requests that come at the same moment may pass the limit together."""
+    """Raise a 429 if too many jobs are queued, or a 507 if the disk is low.
+
+    This takes no lock, so requests that come at the same moment may pass the limit together.
+    """
     resources.require_room()
     with resources.db.read() as session:
         waiting = session.execute(select(func.count()).where(JobRecord.status == Status.QUEUED)).scalar_one()
@@ -125,3 +138,16 @@ def refuse_if_queue_is_full(resources: Resources) -> None:
             f"add a worker, or raise {PREFIX}MAX_QUEUED_JOBS.",
             retry_after=_RETRY_SECONDS,
         )
+
+
+def live_workers(session: Session, settings: Settings) -> set[str]:
+    """Return the ids of the workers that have sent a heartbeat lately."""
+    since = database_time(session) - timedelta(seconds=MAX_MISSED_HEARTBEATS * settings.heartbeat_seconds)
+    return set(session.scalars(select(WorkerRecord.id).where(WorkerRecord.heartbeat_at > since)))
+
+
+def database_time(session: Session) -> datetime:
+    """Return the time by the one clock that all machines share."""
+    if session.get_bind().dialect.name == "sqlite":
+        return now()
+    return session.execute(select(func.now())).scalar_one()

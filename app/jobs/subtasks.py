@@ -1,144 +1,190 @@
-"""Cuts a large job into tasks, which idle workers take.
+"""Divides a large job into subtasks, which its own worker and any idle ones run.
 
-The job's own worker takes tasks too, and waits only for those that others have in hand, so no job waits for
-a free worker. A finished task is a file in storage, which outlives any worker, the job's own included.
+A finished subtask is a file in storage, so it outlives any worker, the job's own included.
 """
 
 import math
-import time
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, Select, delete, func, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy import func, select
 
 from app.engine.control import Control, Stopped
-from app.infra.db.errors import persist
+from app.infra.db.database import Database
 from app.infra.db.records import new_id
 from app.infra.resources import Resources
 from app.infra.scratch import scratch_path
-from app.infra.storage import FileGone
-from app.jobs import cleanup
-from app.jobs.tables import JobRecord, Status, SubtaskArguments, TaskRecord, WorkerRecord, job_folder
+from app.infra.storage import FileGone, Storage
+from app.jobs import cleanup, queue
+from app.jobs.queue import Subtask, SubtaskArguments
+from app.jobs.retries import retry
+from app.jobs.tables import JobRecord, Status, WorkerRecord, subtasks_folder
 
-MAX_TASKS = 200
-WAIT_SECONDS = 0.1
+MAX_SUBTASKS = 200
+_MIN_PAUSE_SECONDS, _MAX_PAUSE_SECONDS, _OFFER_CHECK_SECONDS = 0.01, 0.2, 2.0
 
 SubtaskRunner = Callable[[SubtaskArguments, range, Path, Control], None]
-"""Writes the result for a range of items to the path. Every worker must write the same."""
+"""A runner writes the result for a range of items to the path. Every worker must write the same bytes."""
 
 
 class SubtaskCoordinator:
-    """The workers that can share a job, as seen from the attempt that runs it."""
+    """Lets an attempt at a job divide its work into subtasks, and gather their results."""
 
-    def __init__(self, resources: Resources, job_id: str, attempt_id: str, worker_id: str) -> None:
-        self._resources, self._db = resources, resources.db
-        self._job_id, self._attempt_id, self._worker_id = job_id, attempt_id, worker_id
-        self._tasks = select(TaskRecord).filter_by(job_id=job_id).order_by(TaskRecord.start)
+    def __init__(self, resources: Resources, worker: "SubtaskWorker", job_id: str, attempt_id: str) -> None:
+        self._resources, self._db, self._worker = resources, resources.db, worker
+        self._job_id, self._attempt_id = job_id, attempt_id
+        self._subtasks: list[Subtask] = []
 
-    def divide(self, items: range, seconds_each: float, terms: SubtaskArguments) -> bool:
-        """Offer the items as tasks, unless that gains nothing. `seconds_each` is a guess, for one core."""
+    def divide(self, items: range, seconds_each: float, arguments: SubtaskArguments) -> bool:
+        """Queue the items as subtasks, or return False if that would gain nothing.
+
+        `seconds_each` is a rough guess at one item's time on one core. A job may divide its work only once.
+        """
         settings = self._resources.settings
-        rounds = max(settings.task_seconds / seconds_each, len(items) / MAX_TASKS / settings.threads)
+        rounds = max(settings.task_seconds / seconds_each, len(items) / MAX_SUBTASKS / settings.threads)
         size = math.ceil(rounds) * settings.threads
-        return len(items) >= 2 * size and persist(partial(self._offer, items, size, terms))
+        if len(items) >= 2 * size:
+            self._subtasks = retry(partial(self._enqueue, items, size, arguments))
+        return bool(self._subtasks)
 
     def gather(self, run: SubtaskRunner, control: Control) -> Iterator[Path]:
-        """Work until every task is done, then give their results in order. Each path lasts until the next."""
-        tasks = persist(self._list)
-        while (n_done := sum(task.done for task in tasks)) < len(tasks):
-            control.check()
-            part = control.part(n_done / len(tasks), (n_done + 1) / len(tasks))
-            part.on_progress(0)
-            if task := persist(self._take_next):
-                perform(self._resources, task, run, part)
-            else:
-                time.sleep(WAIT_SECONDS)
-            tasks = persist(self._list)
-        for task in tasks:
+        """Work until all subtasks are done, then yield their results in order. Each lasts until the next."""
+        storage = self._resources.storage
+        self._worker.work_on(self._job_id, run, storage, control)
+        keys = retry(partial(queue.subtask_results, self._db, self._job_id))
+        for subtask in self._subtasks:
             control.check()
             with ExitStack() as files:
-                try:
-                    path = files.enter_context(self._resources.storage.local_path(_result_key(task)))
-                except FileGone:  # a backup's database may name a result that was swept before it was copied
+                path = None
+                # A backup's database may name a result that was swept before the files were copied.
+                with suppress(FileGone):
+                    if key := keys.get(subtask.id):
+                        path = files.enter_context(storage.local_path(key))
+                if path is None:
                     path = files.enter_context(scratch_path())
-                    run(task.terms, range(task.start, task.stop), path, control.part(1, 1))
+                    run(subtask.arguments, range(subtask.start, subtask.stop), path, control.part(1, 1))
                 yield path
 
-    def _offer(self, items: range, size: int, terms: SubtaskArguments) -> bool:
+    def _enqueue(self, items: range, size: int, arguments: SubtaskArguments) -> list[Subtask]:
+        """Return an earlier attempt's subtasks, or queue new ones unless this worker is alone."""
+        if earlier := queue.list_subtasks(self._db, [self._job_id]):
+            if range(earlier[0].start, earlier[-1].stop) == items and earlier[0].arguments == arguments:
+                return earlier
+            queue.delete(self._db, (subtask.id for subtask in earlier))
         with self._db.write() as session:
-            self._confirm_job(session)
-            if earlier := session.scalars(self._tasks).all():
-                if (earlier[0].start, earlier[-1].stop, earlier[0].terms) == (items.start, items.stop, terms):
-                    return True
-                session.execute(delete(TaskRecord).filter_by(job_id=self._job_id))
-            if session.scalar(select(func.count(WorkerRecord.id))) == 1:
-                return False
-            session.add_all(
-                TaskRecord(job_id=self._job_id, start=start, stop=min(start + size, items.stop), terms=terms)
-                for start in items[::size]
-            )
-            return True
+            job = session.get(JobRecord, self._job_id, with_for_update=True)
+            if job is None or (job.status, job.attempt_id) != (Status.RUNNING, self._attempt_id):
+                raise Stopped
+            if not earlier and session.scalar(select(func.count(WorkerRecord.id))) == 1:
+                return []
+            subtasks = [
+                Subtask(job.id, start, min(start + size, items.stop), arguments) for start in items[::size]
+            ]
+            queue.enqueue_subtasks(session, subtasks)
+        return subtasks
 
-    def _list(self) -> list[TaskRecord]:
-        with self._db.read() as session:
-            if tasks := list(session.scalars(self._tasks)):
-                return tasks
-        raise Stopped  # the job has ended without us
 
-    def _take_next(self) -> TaskRecord | None:
+@dataclass
+class _OpenJob:
+    """This is a job whose data the worker has loaded, so that it can run the job's subtasks."""
+
+    run: SubtaskRunner
+    storage: Storage
+    control: Control
+    error: BaseException | None = None
+    # It is held while a subtask runs.
+    lock: threading.Condition = field(default_factory=threading.Condition)
+
+
+class SubtaskWorker:
+    """Runs the subtasks that DBOS gives to this process, if their job is open here.
+
+    DBOS gives subtasks to every worker, busy or not. So one whose job is not open is put back, and its
+    thread then waits until the job is opened. That fills this worker's one place for the job's subtasks, so
+    DBOS gives it no more.
+    """
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._open_jobs: dict[str, _OpenJob] = {}
+        self._offers: dict[str, threading.Event] = {}
+
+    def offered_jobs(self) -> set[str]:
+        """Return the ids of the jobs whose subtasks this worker could help with."""
+        return set(self._offers)
+
+    def has_work(self, job_id: str) -> bool:
+        """Return whether the job has a subtask that is neither finished nor cancelled."""
+        return retry(partial(queue.count_unfinished_subtasks, self._db, job_id, limit=1)) > 0
+
+    def work_on(
+        self,
+        job_id: str,
+        run: SubtaskRunner,
+        storage: Storage,
+        control: Control,
+        is_available: Callable[[], bool] = lambda: True,
+    ) -> None:
+        """Keep a job open until it has no subtask left. An error in one that runs here is raised here."""
+        job, total, pause = _OpenJob(run, storage, control), 0, _MIN_PAUSE_SECONDS
+        count = partial(queue.count_unfinished_subtasks, self._db, job_id)
+        with job.lock:
+            try:
+                while is_available() and (left := retry(count)):
+                    control.check()
+                    total = max(total, left)
+                    job.control = control.part(1 - left / total, 1 - (left - 1) / total)
+                    job.control.on_progress(0)
+                    self._open_jobs[job_id] = job
+                    if offer := self._offers.get(job_id):
+                        offer.set()
+                    # DBOS frees a subtask's place only a moment after its end, so one poll is not enough.
+                    queue.poll_now(queue.SUBTASKS)
+                    has_run = job.lock.wait(pause)
+                    pause = _MIN_PAUSE_SECONDS if has_run else min(2 * pause, _MAX_PAUSE_SECONDS)
+                    if job.error:
+                        raise job.error
+            finally:
+                self._open_jobs.pop(job_id, None)
+
+    def try_subtask(self, subtask: Subtask) -> str | None:
+        """Run a subtask and return the storage key of its result, or else put it back in the queue."""
+        job_id = subtask.job_id
+        if key := self._run_if_open(subtask):
+            if not self.has_work(job_id):  # the job has ended, and its files may have been swept already
+                retry(partial(self._discard, key.rpartition("/")[0]))
+        elif self.has_work(job_id):
+            retry(partial(queue.put_back, self._db, subtask))
+            opened = self._offers[job_id] = threading.Event()
+            while not opened.wait(_OFFER_CHECK_SECONDS) and self.has_work(job_id):
+                pass
+            del self._offers[job_id]
+        return key
+
+    def _run_if_open(self, subtask: Subtask) -> str | None:
+        if job := self._open_jobs.get(subtask.job_id):
+            with job.lock:
+                job.lock.notify()
+                try:
+                    if self._open_jobs.get(subtask.job_id) is job:  # it may have been closed meanwhile
+                        return perform(subtask, job.run, job.storage, job.control)
+                except BaseException as error:  # a panic in a Rust library is no Exception
+                    job.error = error
+        return None
+
+    def _discard(self, folder: str) -> None:
         with self._db.write() as session:
-            self._confirm_job(session)
-            return take(session, self._tasks, self._worker_id)
-
-    def _confirm_job(self, session: Session) -> None:
-        job = session.get(JobRecord, self._job_id, with_for_update=True)
-        if job is None or (job.status, job.attempt_id) != (Status.RUNNING, self._attempt_id):
-            raise Stopped
+            cleanup.discard(session, folder)
 
 
-def take(session: Session, candidates: Select[TaskRecord], worker_id: str) -> TaskRecord | None:
-    """Claim the first candidate that no other worker has. One that this worker dropped counts as free."""
-    free = candidates.where(~TaskRecord.done, func.coalesce(TaskRecord.worker_id, worker_id) == worker_id)
-    if task := session.scalar(free.limit(1).with_for_update(of=TaskRecord, skip_locked=True)):
-        task.worker_id, task.attempt_id, task.tries = worker_id, new_id("attempt"), task.tries + 1
-    return task
-
-
-def perform(resources: Resources, task: TaskRecord, run: SubtaskRunner, control: Control) -> None:
-    """Carry out a claimed task, and store its result."""
+def perform(subtask: Subtask, run: SubtaskRunner, storage: Storage, control: Control) -> str:
+    """Run a subtask, store its result under a new key, and return that key."""
+    key = f"{subtasks_folder(subtask.job_id)}/{new_id('attempt')}/result"
     with scratch_path() as path:
-        run(task.terms, range(task.start, task.stop), path, control)
-        resources.storage.put(_result_key(task), path)
-    persist(partial(_finish, resources, task))
-
-
-def _finish(resources: Resources, task: TaskRecord) -> None:
-    ours = update(TaskRecord).filter_by(job_id=task.job_id, attempt_id=task.attempt_id)
-    with resources.db.write() as session:
-        if not session.scalar(ours.values(done=True, worker_id=None).returning(TaskRecord.done)):
-            cleanup.discard(session, _attempt_folder(task))
-
-
-def release_tasks(session: Session, *held: ColumnElement[bool]) -> None:
-    """Free these tasks for any worker to take."""
-    session.execute(update(TaskRecord).where(~TaskRecord.done, *held).values(worker_id=None, attempt_id=None))
-
-
-def drop_tasks(session: Session, job_id: str) -> None:
-    if session.scalars(delete(TaskRecord).filter_by(job_id=job_id).returning(TaskRecord.start)).all():
-        cleanup.discard(session, _folder(job_id))
-
-
-def _folder(job_id: str) -> str:
-    return f"{job_folder(job_id)}/tasks"
-
-
-def _attempt_folder(task: TaskRecord) -> str:
-    return f"{_folder(task.job_id)}/{task.attempt_id}"
-
-
-def _result_key(task: TaskRecord) -> str:
-    return f"{_attempt_folder(task)}/result"
+        run(subtask.arguments, range(subtask.start, subtask.stop), path, control)
+        storage.put(key, path)
+    return key

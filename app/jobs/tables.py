@@ -1,8 +1,9 @@
+"""The tables of jobs, of workers and of folders to sweep. DBOS keeps the queues in tables of its own."""
+
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
 
-from sqlalchemy import JSON, ForeignKey, Index
+from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, declared_attr, mapped_column, relationship
 
 from app.infra.db.records import Base, Record
@@ -18,16 +19,18 @@ class Status(StrEnum):
 
 UNFINISHED = (Status.QUEUED, Status.RUNNING)
 
-SubtaskArguments = dict[str, Any]
-
 
 def job_folder(job_id: str) -> str:
-    """The storage prefix of every file that the job made."""
+    """Return the storage prefix of every file that the job made."""
     return f"jobs/{job_id}"
 
 
 def attempt_folder(job_id: str, attempt_id: str) -> str:
     return f"{job_folder(job_id)}/{attempt_id}"
+
+
+def subtasks_folder(job_id: str) -> str:
+    return f"{job_folder(job_id)}/subtasks"
 
 
 class JobRecord(Record):
@@ -46,7 +49,7 @@ class JobRecord(Record):
     finished_at: Mapped[datetime | None]
     # Only the attempt named here may report on the job or end it.
     attempt_id: Mapped[str | None]
-    # Set for as long as that attempt may have files to clear away, which is until after a cancel.
+    # This stays set after a cancel, until that attempt has stopped and discarded its files.
     worker_id: Mapped[str | None] = mapped_column(index=True)
 
     inputs: Mapped[list["JobInput"]] = relationship(cascade="all, delete-orphan", passive_deletes=True)
@@ -57,7 +60,7 @@ class JobRecord(Record):
 
 
 class JobInput(Base):
-    """A dataset or a model that a job reads."""
+    """Names a dataset or a model that a job reads, so that it is not deleted meanwhile."""
 
     __tablename__ = "job_inputs"
 
@@ -65,31 +68,14 @@ class JobInput(Base):
     resource_id: Mapped[str] = mapped_column(primary_key=True)
 
 
-class TaskRecord(Base):
-    """A range of a job's items, such as trees, that any worker may work on."""
-
-    __tablename__ = "tasks"
-
-    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
-    start: Mapped[int] = mapped_column(primary_key=True)
-    stop: Mapped[int]
-    # What the job's own worker has settled for all the tasks.
-    terms: Mapped[SubtaskArguments] = mapped_column(JSON)
-    tries: Mapped[int] = mapped_column(default=0)
-    worker_id: Mapped[str | None]
-    # The attempt that has the task in hand, or whose file is its result.
-    attempt_id: Mapped[str | None]
-    done: Mapped[bool] = mapped_column(default=False)
-
-
 class OrphanRecord(Base):
-    """A folder in storage that is to be swept."""
+    """Names a folder in storage that is to be swept."""
 
     __tablename__ = "orphans"
 
     id: Mapped[str] = mapped_column(primary_key=True)
     folder: Mapped[str]
-    # Set while the folder is being written, and may yet be kept.
+    # This is set while the folder is being written, and may yet be kept.
     due_at: Mapped[datetime | None]
 
 
@@ -101,7 +87,7 @@ class WorkerRecord(Base):
 
 
 class JobSubject(Record):
-    """What a job fills in, such as a model. It has the job's status; the two are deleted together."""
+    """A subject is what a job fills in, such as a model. It has the job's status, and is deleted with it."""
 
     __abstract__ = True
 

@@ -1,25 +1,27 @@
-"""`python -m tests.cluster` is `leafpath` with tasks that say who takes them, and that wait on request.
+"""`python -m tests.cluster` is `leafpath` with subtasks that say who takes them, and that wait on request.
 
-A worker notes each task in `taken`, in its data folder. While `hold` is there too, it stops in the task
-that follows as many as that file says. If `fail` is there, its tasks fail. A cancel leaves `stopped`.
+A worker notes each subtask in `taken`, in its data folder. While `hold` is there too, it stops in the subtask
+that follows as many as that file says. If `fail` is there, its subtasks fail. A cancel leaves `stopped`.
 """
 
 import time
 
 from app.cli import main
+from app.job_kinds import JOB_KINDS
 from app.jobs import subtasks
-from app.jobs.worker import helper
+from app.settings import load_settings
+from tests.cluster.machines import SLEEP
 
 perform = subtasks.perform
 
 
-def perform_in_view(resources, task, run, control):
-    folder = resources.settings.data_dir
+def perform_in_view(subtask, run, storage, control):
+    folder = load_settings().data_dir
     taken, hold, fail = (folder / name for name in ("taken", "hold", "fail"))
 
     def run_in_view(*arguments):
         with taken.open("a") as file:
-            print(task.start, file=file)
+            print(subtask.start, file=file)
         if fail.exists():
             raise ValueError
         while len(taken.read_text().split()) > allowance() and not control.stop_flag[0]:
@@ -34,8 +36,9 @@ def perform_in_view(resources, task, run, control):
         except FileNotFoundError:
             return float("inf")
 
-    perform(resources, task, run_in_view, control)
+    return perform(subtask, run_in_view, storage, control)
 
 
-subtasks.perform = helper.perform = perform_in_view
+subtasks.perform = perform_in_view
+JOB_KINDS.append(SLEEP)
 main()

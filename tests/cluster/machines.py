@@ -1,12 +1,23 @@
-"""Processes that share a database and a bucket, and no disk."""
+"""Starts processes that share a database and a bucket, and no disk."""
 
 import sys
+import time
 from contextlib import ExitStack
 
+from app.jobs.kinds import JobKind
 from tests.api import Api
 from tests.servers import TEST_SETTINGS, Server, wait_until
 
 COMMAND = [sys.executable, "-m", "tests.cluster"]
+
+
+def sleep_until_cancelled(context, _):
+    while True:
+        context.control.check()
+        time.sleep(0.02)
+
+
+SLEEP = JobKind("sleep", sleep_until_cancelled, publish=None)
 
 
 class Worker(Server):
@@ -18,19 +29,19 @@ class Worker(Server):
         assert self.process.poll() is None, self.log
         return self.log.count("ready for jobs") > self._greetings
 
-    def hold_after(self, n_tasks):
-        (self.data_dir / "hold").write_text(str(n_tasks))
+    def hold_after(self, n_subtasks):
+        (self.data_dir / "hold").write_text(str(n_subtasks))
 
     def release(self):
         (self.data_dir / "hold").unlink(missing_ok=True)
 
     def taken(self):
-        """The first item of each task that it has begun."""
+        """Return the first item of each subtask that it has begun."""
         path = self.data_dir / "taken"
         return path.read_text().split() if path.exists() else []
 
-    def await_tasks(self, n_tasks):
-        wait_until(lambda: len(self.taken()) >= n_tasks)
+    def await_subtasks(self, n_subtasks):
+        wait_until(lambda: len(self.taken()) >= n_subtasks)
 
     def reset(self):
         for name in ("hold", "fail", "taken", "stopped"):
@@ -40,7 +51,7 @@ class Worker(Server):
 
 
 class Cluster:
-    """Two API processes and two workers, each with a data folder of its own."""
+    """A cluster has two API processes and two workers, each with a data folder of its own."""
 
     def __init__(self, folders, postgresql, s3, fork_server):
         self.s3, self.storage_url = s3, s3.new_url()
@@ -58,11 +69,11 @@ class Cluster:
             for threads in (1, 2)
         ]
         self.api, self.other_api = (Api(server.client) for server in self.servers)
-        self.query = self.servers[0].query
+        self.query, self.database = self.servers[0].query, self.servers[0].database
         self._machines = self.servers + self.workers
 
     def start(self):
-        """All at once, on an empty database."""
+        """Start every process at once, on an empty database."""
         for machine in self._machines:
             machine.env |= self.s3.variables
             machine.launch()
@@ -76,7 +87,7 @@ class Cluster:
                 cleanup.callback(machine.kill)
 
     def roles(self, job_id):
-        """The worker that runs the job, and the other."""
+        """Return the worker that runs the job, and the other."""
         [(worker_id,)] = wait_until(
             lambda: self.query(f"SELECT worker_id FROM jobs WHERE id = '{job_id}' AND worker_id > ''")
         )

@@ -1,15 +1,20 @@
-"""Several machines on PostgreSQL and S3. The lone `server` gives the results that they must match."""
+"""Several machines share PostgreSQL and S3. The lone `server` gives the results that they must match."""
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from sqlalchemy import delete
 
 from app.demo.loans import loans_csv
 from app.engine.control import available_cores
+from app.infra.db.records import new_id, now
+from app.jobs.queue import count_unfinished_subtasks
+from app.jobs.service import enqueue
+from app.jobs.tables import JobRecord, WorkerRecord
 from app.predictions.schemas import EXAMPLE_APPLICANT
 from tests.api import answer
-from tests.cluster.machines import Cluster
+from tests.cluster.machines import SLEEP, Cluster
 from tests.lending.lending import RISKY, Lender, book
 from tests.servers import wait_for_job, wait_until
 
@@ -33,7 +38,7 @@ def machines(tmp_path_factory, postgresql, s3, fork_server):
 
 @pytest.fixture
 def cluster(machines):
-    """Each worker finishes one task, and is held in its second."""
+    """Each worker finishes one subtask, and is held in its second."""
     for worker in machines.workers:
         worker.reset()
         worker.hold_after(1)
@@ -58,10 +63,10 @@ def lone_forest(api):
 
 
 def under_way(cluster, response):
-    """What the request started, the worker that runs its job, and the other; once both are held."""
+    """Wait until both workers are held. Return what was started, the job's own worker, and the other."""
     started = answer(response, 202)
     for worker in cluster.workers:
-        worker.await_tasks(2)
+        worker.await_subtasks(2)
     return started, *cluster.roles(started["job_id"])
 
 
@@ -71,9 +76,9 @@ def finish(cluster, started):
     return wait_for_job(cluster.other_api.client, started["job_id"])
 
 
-def repeated_tasks(cluster):
-    counts = Counter(task for worker in cluster.workers for task in worker.taken())
-    return [task for task, count in counts.items() if count > 1]
+def repeated_subtasks(cluster):
+    counts = Counter(subtask for worker in cluster.workers for subtask in worker.taken())
+    return [subtask for subtask, count in counts.items() if count > 1]
 
 
 def test_a_forest_from_two_workers_is_the_one_that_one_grows(cluster, loans, api):
@@ -83,7 +88,7 @@ def test_a_forest_from_two_workers_is_the_one_that_one_grows(cluster, loans, api
 
     shared, lone = cluster.api.model(model), api.train(loans_csv(), **TUNED)
     assert (shared["checksum"], shared["metrics"]) == (lone["checksum"], lone["metrics"])
-    assert repeated_tasks(cluster) == []
+    assert repeated_subtasks(cluster) == []
     wait_until(lambda: "result" not in cluster.files_of(model["job_id"]))
     assert "model.leafpath" in cluster.files_of(model["job_id"])
 
@@ -100,38 +105,38 @@ def test_a_batch_from_two_workers_is_the_one_that_one_scores(
     assert result == api.score_batch(lone_forest, api.upload(content), **request)
 
 
-@pytest.mark.parametrize("role", ["owner", "assistant"])
-def test_a_killed_worker_costs_only_its_own_task(cluster, loans, lone_forest, role):
-    model, owner, assistant = under_way(cluster, cluster.api.post_model(loans, **SETTLED))
-    lost = owner if role == "owner" else assistant
-    task_in_hand = lost.taken()[-1]
+@pytest.mark.parametrize("role", ["owner", "helper"])
+def test_a_killed_worker_costs_only_its_own_subtask(cluster, loans, lone_forest, role):
+    model, owner, helper = under_way(cluster, cluster.api.post_model(loans, **SETTLED))
+    lost = owner if role == "owner" else helper
+    subtask_in_hand = lost.taken()[-1]
     lost.kill()
     if lost is owner:
-        assistant.release()
-        wait_until(lambda: len(cluster.query("SELECT 1 FROM tasks WHERE NOT done")) == 1)
+        helper.release()
+        wait_until(lambda: count_unfinished_subtasks(cluster.database(), model["job_id"]) == 1)
         lost.release()
         lost.start()  # it finds its own lock abandoned, and so need not wait for missed heartbeats
     assert finish(cluster, model)["crashes"] == (lost is owner)
-    assert repeated_tasks(cluster) == [task_in_hand]
+    assert repeated_subtasks(cluster) == [subtask_in_hand]
     assert cluster.api.model(model)["checksum"] == lone_forest["checksum"]
 
 
-def test_a_finished_task_whose_file_is_gone_is_done_again(cluster, loans, lone_forest):
-    """As after a restore of a backup that was taken in mid-job."""
+def test_a_finished_subtask_whose_file_is_gone_is_done_again(cluster, loans, lone_forest):
+    """This happens after a restore of a backup that was taken in mid-job."""
     model, *_ = under_way(cluster, cluster.api.post_model(loans, **SETTLED))
-    cluster.s3.empty(f"{cluster.storage_url}/jobs/{model['job_id']}/tasks")
+    cluster.s3.empty(f"{cluster.storage_url}/jobs/{model['job_id']}/subtasks")
     assert cluster.files_of(model["job_id"]) == []
     finish(cluster, model)
     assert cluster.api.model(model)["checksum"] == lone_forest["checksum"]
 
 
-def test_a_task_that_fails_on_one_worker_is_done_by_another(cluster, loans, lone_forest):
-    model, _, assistant = under_way(cluster, cluster.api.post_model(loans, **SETTLED))
-    (assistant.data_dir / "fail").touch()
-    assistant.release()
-    wait_until(lambda: "is left to other workers" in assistant.log)
+def test_a_subtask_that_fails_on_one_worker_is_done_by_another(cluster, loans, lone_forest):
+    model, _, helper = under_way(cluster, cluster.api.post_model(loans, **SETTLED))
+    (helper.data_dir / "fail").touch()
+    helper.release()
+    wait_until(lambda: "is left to other workers" in helper.log)
     finish(cluster, model)
-    assert repeated_tasks(cluster) == assistant.taken()[2:] != []
+    assert repeated_subtasks(cluster) == helper.taken()[2:] != []
     assert cluster.api.model(model)["checksum"] == lone_forest["checksum"]
 
 
@@ -141,6 +146,38 @@ def test_a_cancel_stops_every_worker_and_leaves_nothing(cluster, loans):
     answer(cluster.other_api.client.post(f"/v1/jobs/{model['job_id']}/cancel"))
     wait_until(lambda: all((worker.data_dir / "stopped").exists() for worker in cluster.workers))
     wait_until(lambda: not cluster.files_of(model["job_id"]))
+    wait_until(lambda: not cluster.query("SELECT 1 FROM dbos.workflow_status"))
+    assert not any('"logger": "dbos"' in worker.log for worker in cluster.workers)
+
+
+def test_a_worker_with_a_job_of_its_own_runs_no_other_jobs_subtasks(cluster, loans, lone_forest):
+    """It would have to load that job's rows too. Of three sleeping jobs, two fill one worker."""
+    with cluster.database().write() as session:
+        sleepers = [enqueue(session, SLEEP, "nothing").id for _ in range(3)]
+    for job_id in sleepers:
+        cluster.roles(job_id)
+    model = answer(cluster.api.post_model(loans, **SETTLED), 202)
+    owner, busy = cluster.roles(model["job_id"])
+    owner.await_subtasks(2)
+    was_put_back = "SELECT 1 FROM dbos.workflow_status WHERE status = 'ENQUEUED' AND executor_id IS NOT NULL"
+    wait_until(lambda: cluster.query(was_put_back))
+    assert busy.taken() == []
+
+    for job_id in sleepers:
+        answer(cluster.api.client.post(f"/v1/jobs/{job_id}/cancel"))
+    busy.await_subtasks(2)
+    finish(cluster, model)
+    assert repeated_subtasks(cluster) == []
+    assert cluster.api.model(model)["checksum"] == lone_forest["checksum"]
+
+
+def test_a_subtask_that_fails_on_the_jobs_own_worker_fails_the_job_and_leaves_nothing(cluster, loans):
+    model, owner, _ = under_way(cluster, cluster.api.post_model(loans, **SETTLED))
+    (owner.data_dir / "fail").touch()
+    owner.release()
+    assert "ValueError" in wait_for_job(cluster.api.client, model["job_id"], "failed")["error"]
+    wait_until(lambda: not cluster.query("SELECT 1 FROM dbos.workflow_status"))
+    wait_until(lambda: not cluster.files_of(model["job_id"]))
 
 
 def test_more_large_jobs_than_workers_can_hold_all_end(cluster, loans, lone_forest):
@@ -148,10 +185,10 @@ def test_more_large_jobs_than_workers_can_hold_all_end(cluster, loans, lone_fore
     for model in models:
         finish(cluster, model)
         assert cluster.api.model(model)["checksum"] == lone_forest["checksum"]
-    wait_until(lambda: not cluster.query("SELECT 1 FROM tasks UNION SELECT 1 FROM dbos.workflow_status"))
+    wait_until(lambda: not cluster.query("SELECT 1 FROM dbos.workflow_status"))
 
 
-def test_a_small_job_and_a_lone_worker_make_no_tasks(cluster, loans):
+def test_a_small_job_and_a_lone_worker_make_no_subtasks(cluster, loans):
     cluster.api.train(loans, **FOREST, params={"n_trees": 2})
     cluster.workers[0].stop()
     cluster.workers[1].release()
@@ -190,3 +227,31 @@ def test_a_storage_that_hangs_holds_up_no_revocation_and_no_switch(machines):
         here.client.delete(f"/v1/keys/{key['id']}")
         wait_until(lambda: holder.post(RISKY).status_code == 401, seconds=10)
     assert all(load.result().is_success for load in loads)
+
+
+def test_the_locks_of_a_frozen_worker_delay_no_heartbeat(cluster):
+    """The test plays the frozen worker: it is dead by its heartbeat, and still holds its job's row."""
+
+    def heartbeats():
+        return dict(cluster.query("SELECT id, heartbeat_at FROM workers"))
+
+    def await_a_heartbeat_of_each():
+        before = heartbeats()
+        wait_until(lambda: all(heartbeats()[worker] > last for worker, last in before.items()), seconds=4)
+
+    waiting = "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()"
+    job = JobRecord(
+        id=new_id("job"), kind="sleep", subject_id="nothing", status="cancelled", worker_id="frozen"
+    )
+    is_held = f"SELECT 1 FROM jobs WHERE id = '{job.id}' AND worker_id IS NOT NULL"
+    with cluster.database().write() as session:
+        session.add_all([job, WorkerRecord(id=job.worker_id, heartbeat_at=now())])
+    with cluster.database().write() as frozen:
+        frozen.get(JobRecord, job.id, with_for_update=True)
+        with cluster.database().write() as session:  # this saves waiting for its missed heartbeats
+            session.execute(delete(WorkerRecord).filter_by(id=job.worker_id))
+        wait_until(lambda: len(cluster.query(waiting)) == len(cluster.workers), seconds=10)
+        for _ in range(2):
+            await_a_heartbeat_of_each()
+        assert cluster.query(is_held)
+    wait_until(lambda: not cluster.query(is_held))

@@ -5,7 +5,9 @@ from contextlib import contextmanager
 
 import psutil
 import pytest
+from sqlalchemy import update
 
+from app.jobs.tables import JobRecord
 from tests.jobs.trials import COMMAND, get, open_gate, outputs, published, submit, worker_of
 from tests.servers import QUICK_HEARTBEAT, wait_for_job, wait_until
 
@@ -91,6 +93,16 @@ def test_a_worker_that_freezes_in_a_transaction_is_replaced(server):
     job_id = submit(server, "freeze")
     assert wait_for_job(server.client, job_id)["crashes"] == 1
     assert "The worker is frozen" in server.log and len(published(server, job_id)) == 1
+
+
+def test_a_job_that_is_taken_from_a_live_worker_is_not_lost(server):
+    """This is a recovery that stopped halfway: the row was released, but DBOS was never told."""
+    job_id = submit(server, "wait")
+    worker_of(server, job_id)
+    with server.database().write() as session:
+        session.execute(update(JobRecord).filter_by(id=job_id).values(status="queued", attempt_id=None))
+    wait_until(lambda: (server.data_dir / "begun").read_text().count(job_id) == 2)
+    assert_finishes_once(server, job_id, crashes=0)
 
 
 def test_a_silent_worker_loses_its_job_and_publishes_nothing_when_it_wakes(start_server):

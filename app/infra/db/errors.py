@@ -1,31 +1,12 @@
 """The errors of the database: which ones pass, which mean a full disk, and which stop a start."""
 
-import logging
-import time
-from collections.abc import Callable
-from typing import TypeVar
-
 from sqlalchemy.exc import DBAPIError, InternalError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from app.errors import CannotStart
 
 # The errors that may pass if one waits. PostgreSQL's standby refuses a write with an InternalError.
-DATABASE_AWAY = (OperationalError, InternalError, PoolTimeout)
-
-Result = TypeVar("Result")
-
-log = logging.getLogger(__name__)
-
-
-def persist(transaction: Callable[[], Result]) -> Result:
-    """Repeat a transaction until the database is there to take it."""
-    while True:
-        try:
-            return transaction()
-        except DATABASE_AWAY:
-            log.warning("The database is away; trying again")
-            time.sleep(1)
+DATABASE_UNAVAILABLE = (OperationalError, InternalError, PoolTimeout)
 
 
 def is_database_full(error: BaseException) -> bool:

@@ -1,6 +1,9 @@
-"""One try at one job: claim it, run it, and publish the result if the job is still ours."""
+"""An attempt claims a job, runs it, and publishes the result if the job is still its own."""
 
 import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -8,26 +11,35 @@ from sqlalchemy.orm import Session
 
 from app.engine.control import Control, Stopped
 from app.errors import OutOfSpace, Problem
-from app.infra.db.errors import DATABASE_AWAY, persist
+from app.infra.db.errors import DATABASE_UNAVAILABLE
 from app.infra.db.records import new_id, now
 from app.infra.resources import Resources
 from app.infra.storage import DISK_FULL, is_disk_full
 from app.jobs import cleanup
-from app.jobs.ending import end_job
 from app.jobs.kinds import JobContext, JobKind, JobResult
-from app.jobs.subtasks import SubtaskCoordinator
+from app.jobs.retries import retry
+from app.jobs.service import end_job
+from app.jobs.subtasks import SubtaskCoordinator, SubtaskWorker
 from app.jobs.tables import JobRecord, Status, attempt_folder
-from app.jobs.watching import stop_unless
-from app.jobs.worker.storage import RetryingStorage, outlast
+from app.jobs.worker.storage import RetryingStorage
 
-# Less than uploads need, so that an upload which is refused ends no job.
+# A job needs less free disk than an upload, so that an upload which is refused ends no job.
 _SHARE_OF_FREE_DISK = 0.5
+_CHECK_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
 
 
 class Attempt:
-    def __init__(self, resources: Resources, job: JobRecord, worker_id: str) -> None:
+    """Makes one try at a job. Each of its writes first checks that the job's row still names it.
+
+    DBOS lets a running step finish even if its workflow was cancelled or given to another worker, so it is
+    this check that keeps a job from being published twice, or after a cancel.
+    """
+
+    def __init__(
+        self, resources: Resources, job: JobRecord, worker_id: str, subtask_worker: SubtaskWorker
+    ) -> None:
         self._db = resources.db
         self._job = job
         self._worker_id = worker_id
@@ -37,11 +49,13 @@ class Attempt:
         self._pause_seconds = resources.settings.heartbeat_seconds
         self._storage = RetryingStorage(resources.storage, self._control, self._pause_seconds)
         self._resources = replace(resources, storage=self._storage)
+        self._subtask_worker = subtask_worker
         self._progress = 0.0
         self._stage: str | None = None
         self._out_of_space: OutOfSpace | None = None
 
     def claim(self) -> bool:
+        """Mark a queued job as running, and return whether this attempt has it."""
         with self._db.write() as session:
             job = session.get(JobRecord, self._job.id, with_for_update=True)
             if job and job.status == Status.QUEUED:
@@ -50,23 +64,24 @@ class Attempt:
             return self._holds(job)
 
     def run(self, kind: JobKind | None) -> None:
+        """Run the claimed job, and record its result or its error."""
         try:
             if kind is None:
                 raise Problem(f"This worker can't run {self._job.kind!r} jobs. Upgrade it and try again.")
-            if persist(partial(self._publish, kind, self._work(kind))):
+            if retry(partial(self._publish, kind, self._work(kind))):
                 return
             cause = None
         except BaseException as error:  # a panic in a Rust library is no Exception
             cause = self._explain(self._out_of_space or error)
         self._storage.delete_folder(self._folder)
-        persist(partial(self._give_up, cause))
+        retry(partial(self._give_up, cause))
 
     def _work(self, kind: JobKind) -> JobResult:
-        crew = SubtaskCoordinator(self._resources, self._job.id, self._id, self._worker_id)
+        crew = SubtaskCoordinator(self._resources, self._subtask_worker, self._job.id, self._id)
         context = JobContext(self._resources, self._control, self._set_stage, self._folder, crew)
         with stop_unless(self._report, self._control):
             run = partial(kind.run, context, self._job.subject_id)
-            return outlast(DATABASE_AWAY, run, self._control, self._pause_seconds)
+            return retry(run, DATABASE_UNAVAILABLE, self._control, self._pause_seconds)
 
     def _publish(self, kind: JobKind, result: JobResult) -> bool:
         with self._db.write() as session:
@@ -75,7 +90,7 @@ class Attempt:
                 kind.publish(session, job.subject_id, result)
                 job.worker_id = None
                 end_job(session, job, Status.SUCCEEDED)
-            # Also true when this is a repeat of a commit whose answer was lost.
+            # This is also true in the retry of a commit whose answer was lost.
             return job is not None and job.status == Status.SUCCEEDED
 
     def _give_up(self, cause: str | None) -> None:
@@ -105,7 +120,7 @@ class Attempt:
         self._stage = stage
 
     def _report(self) -> bool:
-        """Store the progress. False once the job is cancelled or taken away, or the disk runs low."""
+        """Store the progress, or return False if the job is cancelled or taken away, or the disk runs low."""
         try:
             self._resources.require_room(_SHARE_OF_FREE_DISK)
         except OutOfSpace as error:
@@ -116,13 +131,31 @@ class Attempt:
             if job is None or job.status != Status.RUNNING:
                 return False
             job.progress = self._progress
-            job.stage = "waiting for storage" if self._storage.is_away else self._stage
+            job.stage = "waiting for storage" if self._storage.is_waiting else self._stage
             return True
 
     def _locked_job(self, session: Session) -> JobRecord | None:
-        """The job, unless it was deleted or passed to another attempt."""
+        """Lock and return the job, unless it was deleted or passed to another attempt."""
         job = session.get(JobRecord, self._job.id, with_for_update=True)
         return job if self._holds(job) else None
 
     def _holds(self, job: JobRecord | None) -> bool:
         return job is not None and job.attempt_id == self._id
+
+
+@contextmanager
+def stop_unless(is_wanted: Callable[[], bool], control: Control) -> Iterator[None]:
+    """Poll `is_wanted` on another thread, and stop the work under `control` once it returns False."""
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(_CHECK_SECONDS):
+            if not retry(is_wanted):
+                control.stop()
+                return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

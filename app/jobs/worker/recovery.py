@@ -1,23 +1,19 @@
-"""Heartbeats, and the return of a lost worker's jobs to the queue."""
+"""Heartbeats, which DBOS lacks, and the return of a dead worker's jobs to the queue."""
 
 import fcntl
 import logging
 import os
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 
-from sqlalchemy import delete, func, select
-from sqlalchemy.orm import Session
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session, sessionmaker
 
-from app.infra.db.records import now
 from app.infra.resources import Resources
-from app.jobs import cleanup, queue
-from app.jobs.ending import end_job
-from app.jobs.subtasks import release_tasks
-from app.jobs.tables import JobRecord, Status, TaskRecord, WorkerRecord, attempt_folder
-from app.settings import Settings
+from app.jobs import cleanup, notifications, queue
+from app.jobs.service import MAX_MISSED_HEARTBEATS, database_time, end_job
+from app.jobs.tables import JobRecord, Status, WorkerRecord, attempt_folder
 
-MAX_MISSED_BEATS = 8
 MAX_CRASHES = 3
 _KEPT_DYING = (
     f"The worker died on each of {MAX_CRASHES} tries at this job, most likely for lack of memory. "
@@ -28,75 +24,72 @@ log = logging.getLogger(__name__)
 
 
 class Heartbeat:
-    """Tells other workers that this one lives, and notices which of them don't.
+    """Tells other workers that this one is alive, and recovers the jobs of those that are not.
 
-    A worker is dead once it has missed several of our own beats, which needs no clocks to agree and holds
-    through a database outage. A worker that shares our data folder is known dead sooner, by its file lock.
+    A worker is dead once it has been silent for several of our own heartbeats. That needs no clocks to
+    agree, and holds through a database outage. A worker that shares our data folder is known dead sooner, by
+    its file lock.
     """
 
     def __init__(self, resources: Resources, worker_id: str) -> None:
-        self._resources = resources
-        self._worker_id = worker_id
-        self._missed: dict[tuple[str, datetime], int] = {}
+        self._db, self._worker_id = resources.db, worker_id
+        # On PostgreSQL, a worker's row is written outside transactions, so no frozen process can lock it.
+        autocommit = {} if self._db.is_sqlite else {"isolation_level": "AUTOCOMMIT"}
+        self._write_worker = sessionmaker(self._db.engine.execution_options(**autocommit)).begin
+        self._n_beats = 0
+        self._first_seen: dict[tuple[str, datetime], int] = {}  # `_n_beats` at each worker's last heartbeat
         self._locks = resources.settings.make_data_dir() / "workers"
         self._locks.mkdir(exist_ok=True)
         self._lock = (self._locks / worker_id).open("w")
         fcntl.flock(self._lock, fcntl.LOCK_EX)
 
     def beat(self) -> None:
-        with self._resources.db.write() as session:
-            session.merge(WorkerRecord(id=self._worker_id, heartbeat_at=_database_time(session)))
+        with self._write_worker() as session:
+            session.merge(WorkerRecord(id=self._worker_id, heartbeat_at=database_time(session)))
+        self._n_beats += 1
         os.utime(self._lock.fileno())  # for a container's health check
 
     def recover_lost_jobs(self) -> None:
+        """Requeue the work of dead workers. This may wait for their locks, so `beat` needs another thread."""
         for worker_id in self._dead_workers():
             log.warning("Worker %s is gone; taking back its jobs", worker_id)
             self._retire(worker_id, crashed=True)
-            queue.take_back_from(worker_id)
 
     def sign_off(self) -> None:
+        """Return this worker's own work to the queue, and count no crash."""
         self._retire(self._worker_id, crashed=False)
 
     def _dead_workers(self) -> set[str]:
         # A worker beats before it takes work. Read in this order, one that just started can't seem dead.
-        busy = queue.busy_workers(self._resources.db)
-        with self._resources.db.read() as session:
-            for holder in (JobRecord.worker_id, TaskRecord.worker_id):
-                busy.update(filter(None, session.scalars(select(holder).where(holder > ""))))
+        busy = queue.busy_workers(self._db)
+        with self._db.read() as session:
+            busy.update(
+                filter(None, session.scalars(select(JobRecord.worker_id).where(JobRecord.worker_id > "")))
+            )
             beats = [(worker.id, worker.heartbeat_at) for worker in session.scalars(select(WorkerRecord))]
-        self._missed = {beat: self._missed.get(beat, -1) + 1 for beat in beats}
+        self._first_seen = {beat: self._first_seen.get(beat, self._n_beats) for beat in beats}
         alive = {
             worker_id
-            for (worker_id, _), missed in self._missed.items()
-            if missed < MAX_MISSED_BEATS and not _is_abandoned(self._locks / worker_id)
+            for (worker_id, _), seen in self._first_seen.items()
+            if self._n_beats - seen < MAX_MISSED_HEARTBEATS and not _is_abandoned(self._locks / worker_id)
         }
         return busy.union(worker_id for worker_id, _ in beats) - alive - {self._worker_id}
 
     def _retire(self, worker_id: str, *, crashed: bool) -> None:
-        with self._resources.db.write() as session:
+        """Take all work from a worker. If this stops halfway, the worker is found dead again."""
+        with self._db.write() as session:
             for job in session.scalars(
                 select(JobRecord).filter_by(worker_id=worker_id).with_for_update()
             ).all():
                 _release(session, job, crashed=crashed)
-            release_tasks(session, TaskRecord.worker_id == worker_id)
+        queue.recover(worker_id)
+        with self._write_worker() as session:
             session.execute(delete(WorkerRecord).filter_by(id=worker_id))
         (self._locks / worker_id).unlink(missing_ok=True)
 
 
-def live_workers(session: Session, settings: Settings) -> set[str]:
-    """The ids of the workers that have beaten lately."""
-    since = _database_time(session) - timedelta(seconds=MAX_MISSED_BEATS * settings.heartbeat_seconds)
-    return set(session.scalars(select(WorkerRecord.id).where(WorkerRecord.heartbeat_at > since)))
-
-
-def _database_time(session: Session) -> datetime:
-    """The time by the one clock that all machines share."""
-    if session.get_bind().dialect.name == "sqlite":
-        return now()
-    return session.execute(select(func.now())).scalar_one()
-
-
 def _release(session: Session, job: JobRecord, *, crashed: bool) -> None:
+    """Take a job from its attempt, which can then neither report on it nor end it."""
     cleanup.discard(session, attempt_folder(job.id, str(job.attempt_id)))
     job.worker_id = job.attempt_id = None
     if job.ended:
@@ -104,7 +97,7 @@ def _release(session: Session, job: JobRecord, *, crashed: bool) -> None:
     job.crashes += crashed
     if job.crashes < MAX_CRASHES:
         job.status, job.progress, job.stage, job.started_at = Status.QUEUED, 0.0, None, None
-        queue.dispatch(session, job.id)
+        notifications.notify(session)
     else:
         end_job(session, job, Status.FAILED, _KEPT_DYING)
 
@@ -113,6 +106,6 @@ def _is_abandoned(lock_path: Path) -> bool:
     try:
         with lock_path.open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError:  # held by its worker, or that worker has a data folder of its own
+    except OSError:  # its worker holds it, or has a data folder of its own
         return False
     return True

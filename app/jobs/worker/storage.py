@@ -1,62 +1,54 @@
-"""How a job waits for a storage or a database that is away."""
+"""The storage as a job sees it, which waits through an outage."""
 
-import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 from app.engine.control import Control
-from app.infra.db.errors import Result
 from app.infra.storage import Content, Storage, StorageUnavailable
-
-OUTAGE_SECONDS = 15 * 60
-
-
-def outlast(
-    away: tuple[type[Exception], ...], work: Callable[[], Result], control: Control, pause_seconds: float
-) -> Result:
-    """Do the work again whenever it raises one of `away`, unless that lasts or the job is stopped."""
-    deadline = None
-    while True:
-        try:
-            return work()
-        except away:
-            deadline = deadline or time.monotonic() + OUTAGE_SECONDS
-            if time.monotonic() > deadline:
-                raise
-        time.sleep(pause_seconds)
-        control.check()
+from app.jobs.retries import Result, retry
 
 
 class RetryingStorage(Storage):
-    """Repeats each read and write through an outage, so that the job keeps the work that it has done."""
+    """Wraps a storage and retries its reads and writes, so that a job keeps the work that it has done."""
 
     def __init__(self, storage: Storage, control: Control, pause_seconds: float) -> None:
-        vars(self).update(vars(storage))
-        self._control, self._pause_seconds = control, pause_seconds
-        self.is_away = False
+        self._storage, self._control, self._pause_seconds = storage, control, pause_seconds
+        self.folder = storage.folder
+        self.is_waiting = False
 
     def put(self, key: str, content: Content, *, urgent: bool = False) -> None:
         assert isinstance(content, bytes | Path), "a stream can't be sent a second time"
-        self._repeat(partial(super().put, key, content, urgent=urgent))
+        self._retry(partial(self._storage.put, key, content, urgent=urgent))
 
     def get(self, key: str) -> bytes:
-        return self._repeat(partial(super().get, key))
+        return self._retry(partial(self._storage.get, key))
 
     def stream(self, key: str) -> Iterator[bytes]:
-        for chunk in super().stream(key):
-            self._control.check()  # a download may take minutes
-            yield chunk
+        return self._retry(partial(self._storage.stream, key))
 
-    def _download(self, key: str, path: Path) -> None:
-        self._repeat(partial(super()._download, key, path))
+    @contextmanager
+    def local_path(self, key: str, on_chunk: Callable[[], None] | None = None) -> Iterator[Path]:
+        on_chunk = on_chunk or self._control.check  # a download may take minutes
+        with ExitStack() as files:
+            yield self._retry(lambda: files.enter_context(self._storage.local_path(key, on_chunk)))
 
-    def _repeat(self, call: Callable[[], Result]) -> Result:
+    @contextmanager
+    def open(self, key: str) -> Iterator[IO[bytes]]:
+        with self._storage.open(key) as file:
+            yield file
+
+    def delete_folder(self, prefix: str) -> bool:
+        return self._storage.delete_folder(prefix)
+
+    def _retry(self, call: Callable[[], Result]) -> Result:
         try:
             return call()
         except StorageUnavailable:
-            self.is_away = True
+            self.is_waiting = True
         try:
-            return outlast((StorageUnavailable,), call, self._control, self._pause_seconds)
+            return retry(call, (StorageUnavailable,), self._control, self._pause_seconds)
         finally:
-            self.is_away = False
+            self.is_waiting = False

@@ -24,8 +24,8 @@ from app.errors import CannotStart
 
 RESTART_SECONDS = 0.5
 STOP_SECONDS = 5.0
-LOOK_SECONDS = 0.2
-FROZEN_LOOKS = 5
+CHECK_SECONDS = 0.2
+FROZEN_CHECKS = 5
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class Supervisor:
     def __exit__(self, *_: object) -> None:
         with self._restarting:
             self._stopping.set()
-        self._line.close()
+        self._socket.close()
         try:
             self._process.wait(STOP_SECONDS)
         except subprocess.TimeoutExpired:
@@ -50,7 +50,7 @@ class Supervisor:
 
     def await_worker(self) -> None:
         """Wait until the worker is ready. From then on, replace it whenever it dies or freezes."""
-        if not self._line.recv(1):
+        if not self._socket.recv(1):
             raise CannotStart("The worker stopped before it was ready. Its log is above.")
         threading.Thread(target=self._keep_running, daemon=True).start()
 
@@ -62,12 +62,12 @@ class Supervisor:
                 if self._stopping.is_set():
                     return
                 log.warning("The worker exited with status %d; starting another", status)
-                self._line.close()
+                self._socket.close()
                 self._spawn()
 
     def _spawn(self) -> None:
         this_program = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
-        self._line, workers_end = socket.socketpair()
+        self._socket, workers_end = socket.socketpair()
         with workers_end:
             command = [sys.executable, *this_program, "worker", "--supervised"]
             self._process = subprocess.Popen(command, stdin=workers_end.fileno())
@@ -77,16 +77,16 @@ class Supervisor:
 def kill_if_frozen(pid: int) -> None:
     """Watch a process until it ends, and kill it if it stays stopped, since it may hold SQLite's write lock.
 
-    This counts its own looks and not the time, so a pause of the whole service or machine counts for nothing.
+    This counts its own checks and not the time, so a pause of the whole service or machine is ignored.
     """
     with suppress(psutil.NoSuchProcess):
-        process, looks, last_switches = psutil.Process(pid), 0, None
-        while looks < FROZEN_LOOKS:
-            time.sleep(LOOK_SECONDS)
+        process, checks, last_switches = psutil.Process(pid), 0, None
+        while checks < FROZEN_CHECKS:
+            time.sleep(CHECK_SECONDS)
             is_stopped = process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
             # Profilers and CPU limiters stop a process again and again, but it runs in between.
             switches = process.num_ctx_switches() if is_stopped else None
-            looks = looks + 1 if is_stopped and switches == last_switches else 0
+            checks = checks + 1 if is_stopped and switches == last_switches else 0
             last_switches = switches
         log.warning("The worker is frozen; killing it")
         process.kill()

@@ -12,7 +12,7 @@ from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, OperationalErr
 
 from app.errors import Unavailable
 from app.infra.db.database import Database
-from app.infra.db.errors import DATABASE_AWAY
+from app.infra.db.errors import DATABASE_UNAVAILABLE
 from app.infra.db.postgresql import is_lock_timeout
 from app.lending.decisions.decision import DecisionRows
 from app.lending.decisions.tables import BodyRecord, DecisionRecord
@@ -120,7 +120,7 @@ class GroupCommitWriter:
                 )
                 self._last_failed = None
             except Exception as error:
-                if isinstance(error, (DBAPIError, *DATABASE_AWAY)):
+                if isinstance(error, (DBAPIError, *DATABASE_UNAVAILABLE)):
                     self._last_failed = group[0][0]
                 log.exception("%d decisions could not be stored", len(group))
                 results = [_Result.FAILED] * len(group)

@@ -16,8 +16,8 @@ from app.engine.tree.concatenation import MAX_BYTES_IN_MEMORY
 from app.engine.tree.ensemble import Ensemble
 from app.engine.tree.nodes import Trees
 from app.errors import InvalidInput
+from app.jobs.queue import SubtaskArguments
 from app.jobs.subtasks import SubtaskCoordinator, SubtaskRunner
-from app.jobs.tables import SubtaskArguments
 from app.models.learners.base import (
     MAX_CELLS_IN_MEMORY,
     DataSample,
@@ -112,26 +112,28 @@ def _grow_with(
     seconds = _SECONDS_PER_CELL * max(grower.data.n_rows * params.sample_fraction, 1) * params.max_features
     if not subtasks.divide(numbers, seconds, asdict(params)):
         return grower.grow(params, numbers, control)
-    return map(_read_stand, subtasks.gather(_runner(grower), control))
+    return map(_read_batch, subtasks.gather(_runner(grower), control))
 
 
 def _runner(grower: ForestGrower) -> SubtaskRunner:
-    def run(terms: SubtaskArguments, numbers: range, path: Path, control: Control) -> None:
-        _write_stand(
-            concatenate_batches(grower.grow(forest.ForestConfig(**terms), numbers, control), len(numbers)),
+    def run(arguments: SubtaskArguments, numbers: range, path: Path, control: Control) -> None:
+        _write_batch(
+            concatenate_batches(
+                grower.grow(forest.ForestConfig(**arguments), numbers, control), len(numbers)
+            ),
             path,
         )
 
     return run
 
 
-def _write_stand(stand: TreeBatch, path: Path) -> None:
+def _write_batch(batch: TreeBatch, path: Path) -> None:
     with path.open("wb") as file:
-        for array in (*stand.trees, stand.in_bag):
+        for array in (*batch.trees, batch.in_bag):
             write_array(file, array, allow_pickle=False)
 
 
-def _read_stand(path: Path) -> TreeBatch:
+def _read_batch(path: Path) -> TreeBatch:
     with path.open("rb") as file:
         trees = Trees(*(read_array(file, allow_pickle=False) for _ in Trees._fields))
         return TreeBatch(trees, read_array(file, allow_pickle=False))

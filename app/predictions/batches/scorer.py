@@ -1,4 +1,4 @@
-"""Scores a batch: alone, or with other workers. A task is a range of blocks of rows."""
+"""Scores a batch: alone, or with other workers. A subtask is a range of blocks of rows."""
 
 import math
 from collections.abc import Iterator
@@ -10,8 +10,8 @@ import pyarrow as pa
 from app.engine.control import Control
 from app.infra.db.records import find
 from app.infra.resources import Resources
+from app.jobs.queue import SubtaskArguments
 from app.jobs.subtasks import SubtaskCoordinator
-from app.jobs.tables import SubtaskArguments
 from app.models.dataset_reader import MAX_CHUNK_ROWS, Chunk, DatasetReader
 from app.models.service import load_model
 from app.predictions.batches.columns import join_kept_columns, score_columns
@@ -41,9 +41,11 @@ class BatchScorer:
             return chain.from_iterable(map(_read_tables, subtasks.gather(self, self._control)))
         return (self._score(chunk, chunk.control) for chunk in self._chunks(self._control))
 
-    def __call__(self, terms: SubtaskArguments, blocks: range, path: Path, control: Control) -> None:
-        """Carry out one task. It has the chunks that start in its blocks."""
-        rows = range(blocks.start * terms["block"], min(blocks.stop * terms["block"], self._source.n_rows))
+    def __call__(self, arguments: SubtaskArguments, blocks: range, path: Path, control: Control) -> None:
+        """Carry out one subtask. It has the chunks that start in its blocks."""
+        rows = range(
+            blocks.start * arguments["block"], min(blocks.stop * arguments["block"], self._source.n_rows)
+        )
         with pa.OSFile(str(path), "wb") as file:
             for chunk in self._chunks_in(rows):
                 start, end = ((row - rows.start) / len(rows) for row in (chunk.rows.start, chunk.rows.stop))
@@ -52,7 +54,7 @@ class BatchScorer:
                     writer.write_table(table)
 
     def _chunks_in(self, rows: range) -> Iterator[Chunk]:
-        """A worker's tasks mostly come in order, so it reads on from where the last one ended."""
+        """A worker's subtasks mostly come in order, so it reads on from where the last one ended."""
         if self._unread is None or rows.start < self._last_stop:
             self._unread, self._next_row = self._chunks(Control(stop_flag=self._control.stop_flag)), 0
         self._last_stop = rows.stop
