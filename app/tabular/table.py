@@ -39,6 +39,7 @@ _ROWS_PER_GROUP = 65_536
 
 
 def column_type(column: Column) -> ColumnType:
+    """Return which of the four column types an Arrow column has."""
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return "numeric"
     if pa.types.is_temporal(column.type):

@@ -4,10 +4,7 @@ import csv
 import io
 
 import openpyxl
-import pandas as pd
 import pytest
-
-from tests.tabular.reading.samples import save_statistical
 
 
 def as_csv(column, cells, separator=","):
@@ -121,12 +118,3 @@ def test_a_kept_code_comes_back_as_it_was_written(api, uploads, train):
     content = api.score_batch(model, second["id"], keep_columns=["x"])
     result = csv.DictReader(io.StringIO(content.decode("utf-8-sig")))
     assert [(row["x"], row["prediction"]) for row in result] == [("1.10", "was 1")] * 2
-
-
-def test_a_batch_gives_each_feature_the_labels_or_codes_that_it_was_trained_on(api):
-    labels = {"variable_value_labels": {"home": {1: "rent", 2: "own"}}}
-    columns = {"home": [1, 2] * 30, "y": ["bad", "good"] * 30}
-    for training, homes in (save_statistical("sav", columns, **labels), [1, 2, 7, 8]), (columns, [1, 2]):
-        batch = api.upload(save_statistical("sav", {"home": homes}, **labels))
-        rows = pd.read_csv(io.BytesIO(api.score_batch(api.train(training), batch)))
-        assert list(rows["prediction"][:2]) == ["bad", "good"]

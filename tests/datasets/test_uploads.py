@@ -1,8 +1,11 @@
 """One upload of each format, always named table.csv. tests/tabular/reading has the many forms of each."""
 
+import io
+
 import pandas as pd
 import pytest
 
+from tests.api import Api
 from tests.datasets.conftest import Uploads
 from tests.tabular.reading.samples import CSV, FILES, SAS, SAS_ZIP, TABLE, save_statistical
 
@@ -26,13 +29,28 @@ def test_pandas_periods_are_dates_in_a_process_that_has_written_none(uploads):
     assert uploads.accepted(content)["values"] == {"month": ["2019-03-01", None, "1969-12-01"]}
 
 
-def test_statistical_files_are_read_or_refused(start_server):
-    # Each of these files needs a new reader, which a forked server starts quickly.
-    uploads = Uploads(start_server("--no-worker").client)
+@pytest.fixture(scope="module")
+def forked(start_module_server):
+    """Each SAS, Stata or SPSS file needs a new reader, which this server starts quickly."""
+    return start_module_server()
+
+
+def test_statistical_files_are_read_or_refused(forked):
+    uploads = Uploads(forked.client)
     assert uploads.accepted(SAS_ZIP.read_bytes())["values"]["home"] == ["rent", "own", "rent"]
     assert "SAS file is damaged or cut short" in uploads.refused(SAS[:-100])
     for kind in "xpt 8", "Stata 15", "sav":
         assert uploads.accepted(save_statistical(kind, {"x": [1.5, 2]}))["values"] == {"x": [1.5, 2]}
+
+
+def test_a_batch_gives_each_feature_the_labels_or_codes_that_it_was_trained_on(forked):
+    api = Api(forked.client)
+    labels = {"variable_value_labels": {"home": {1: "rent", 2: "own"}}}
+    columns = {"home": [1, 2] * 30, "y": ["bad", "good"] * 30}
+    for training, homes in (save_statistical("sav", columns, **labels), [1, 2, 7, 8]), (columns, [1, 2]):
+        batch = api.upload(save_statistical("sav", {"home": homes}, **labels))
+        rows = pd.read_csv(io.BytesIO(api.score_batch(api.train(training), batch)))
+        assert list(rows["prediction"][:2]) == ["bad", "good"]
 
 
 PUBLIC_DATA = {

@@ -137,6 +137,7 @@ class _ResourceMonitor:
         self._due = time.monotonic() + _POLL_SECONDS
 
     def restart_clock(self) -> None:
+        """Count CPU time from now on, since the reader has shown progress."""
         self._first_seconds = self._seconds
 
     def check(self) -> None:

@@ -88,6 +88,7 @@ class Encoder:
         return [step for feature in self._prepared.values() for step in feature.fitted]
 
     def to_json(self) -> dict[str, Any]:
+        """Return the encoder as a model stores it. The key "unkeyed" holds `excluded_from_row_hash`."""
         features = _FEATURES.dump_python(self.features, mode="json")
         return {
             "version": FORMAT_VERSION,

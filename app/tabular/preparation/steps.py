@@ -11,7 +11,7 @@ from app.tabular.values.labels import Scalar
 StepKind = Literal["missing", "fill", "map", "pool"]
 Value = Annotated[Scalar, one_of("one word or one finite number")]
 NewName = Annotated[
-    Scalar, one_of("one new name, as in {old: new}. To blank a category, use a `missing` step")
+    Scalar, one_of("one new name, as in {old: new}. To make a category missing, use a `missing` step")
 ]
 
 

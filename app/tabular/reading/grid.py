@@ -65,6 +65,7 @@ class Grid:
         return [pa.chunked_array([self.names], pa.string()), *strings]
 
     def rows(self, start: int, count: int) -> list[Row]:
+        """Return up to `count` rows from the index `start` on, with their cells tidied."""
         columns = [column.slice(start, count).to_pylist() for column in self.columns]
         return [
             Row(index, int(self.lines[index]), [tidy(cell) for cell in cells if cell is not None])

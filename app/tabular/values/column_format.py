@@ -15,7 +15,12 @@ from app.tabular.values.dates import (
 )
 from app.tabular.values.labels import Vocabulary, label, quoted, tidy
 from app.tabular.values.missing import is_missing_quantity
-from app.tabular.values.numbers import OTHER_MARK, DecimalMark, is_currency, parse_number
+from app.tabular.values.numbers import (
+    DecimalMark,
+    is_currency,
+    parse_number,
+    parse_with_either_mark,
+)
 
 
 class BadValue(Exception):
@@ -72,7 +77,7 @@ class ColumnFormat(BaseModel):
         The other decimal mark is tried only if the text is no number with the column's own.
         """
         text = tidy(text)
-        quantity = parse_number(text, self.decimal) or parse_number(text, OTHER_MARK[self.decimal])
+        quantity = parse_with_either_mark(text, self.decimal)
         if quantity is None or math.isinf(quantity.value):
             return self._missing_or_refuse(text, "Send a finite number")
         if quantity.unit not in ("", self.unit) and (self.unit or not is_currency(quantity.unit)):

@@ -46,7 +46,12 @@ def is_currency(unit: str) -> bool:
 
 def is_number(text: str) -> bool:
     """Return whether tidy `text` is a number with either decimal mark."""
-    return bool(parse_number(text, ".") or parse_number(text, ","))
+    return parse_with_either_mark(text) is not None
+
+
+def parse_with_either_mark(text: str, preferred: DecimalMark = ".") -> Quantity | None:
+    """Return the number in tidy `text`, trying the other decimal mark only if `preferred` fails."""
+    return parse_number(text, preferred) or parse_number(text, OTHER_MARK[preferred])
 
 
 def parse_number(text: str, decimal: DecimalMark) -> Quantity | None:

@@ -25,7 +25,7 @@ from app.tabular.values.dates import (
     parse_month_year,
     short_year,
 )
-from app.tabular.values.numbers import parse_number
+from app.tabular.values.numbers import parse_with_either_mark
 
 DatetimeArray = NDArray[np.datetime64]
 
@@ -225,7 +225,7 @@ def _fill_serials(cells: Cells, moments: DatetimeArray) -> bool:
     """Parse the remaining texts into `moments` as serial dates, and return whether there were any."""
     unread = cells.present & np.isnat(moments)
     texts = cells.texts.filter(unread).to_pylist()
-    serials = (parse_number(text, ".") or parse_number(text, ",") for text in texts)
+    serials = map(parse_with_either_mark, texts)
     moments[unread] = _as_datetimes([from_serial(serial.value) if serial else None for serial in serials])
     return bool(unread.any())
 

@@ -18,7 +18,14 @@ from app.tabular.table import as_array
 from app.tabular.values.column_format import ColumnFormat
 from app.tabular.values.labels import quoted
 from app.tabular.values.missing import is_missing_quantity
-from app.tabular.values.numbers import OTHER_MARK, DecimalMark, Quantity, is_currency, parse_number
+from app.tabular.values.numbers import (
+    OTHER_MARK,
+    DecimalMark,
+    Quantity,
+    is_currency,
+    parse_number,
+    parse_with_either_mark,
+)
 
 MAX_EXACT_DIGITS = 15
 _SAMPLE_ROWS = 50
@@ -296,7 +303,7 @@ def _check_misfits(
     if infinite.any() and (misfits == infinite).all():
         raise _infinity_refusal(cells, infinite)
     if misfits.any() and (fits := cells.present & ~misfits).any():
-        either_way = (parse_number(text, ".") or parse_number(text, ",") for text in shapes.texts)
+        either_way = map(parse_with_either_mark, shapes.texts)
         is_amount = shapes.where(
             [
                 reading is not None and (reading.unit in ("", "%") or is_currency(reading.unit))

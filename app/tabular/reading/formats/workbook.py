@@ -43,6 +43,7 @@ _DOCUMENT_STREAMS = {"WordDocument": "a Word document", "PowerPoint Document": "
 
 
 def read_workbook(content: memoryview, context: Context) -> Grid:
+    """Read one sheet into a grid, or raise a 422 for a locked or damaged workbook."""
     try:
         with CalamineWorkbook.from_filelike(open_bytes(content)) as workbook:
             archive = XlsxArchive(content, context.limits) if bytes(content[:2]) == b"PK" else None
