@@ -1,4 +1,4 @@
-"""The data folder's files that the command-line clients look for. They import nothing heavier."""
+"""The names in the data folder. They are apart from `settings` so that the CLI's clients import little."""
 
 from pathlib import Path
 

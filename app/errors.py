@@ -43,10 +43,14 @@ class Problem(Exception):
 
 
 class Unauthorized(Problem):
+    """The request has no valid key."""
+
     status, slug, title = 401, "unauthorized", "Missing or unknown key"
 
 
 class Forbidden(Problem):
+    """The key is valid, but its scope doesn't allow the request."""
+
     status, slug, title = 403, "forbidden", "The key lacks the scope"
 
 
@@ -55,10 +59,14 @@ class NotFound(Problem):
 
 
 class Conflict(Problem):
+    """The resource's current state doesn't allow the request."""
+
     status, slug, title = 409, "conflict", "Not possible in the current state"
 
 
 class TooLarge(Problem):
+    """The request exceeds a limit."""
+
     status, slug, title = 413, "too-large", "Past a limit"
 
 
@@ -67,10 +75,13 @@ class InvalidInput(Problem):
 
     @classmethod
     def at(cls, field: str, message: str) -> "InvalidInput":
+        """Return the problem for a single invalid field."""
         return cls(message, [Fault(None, field, message)])
 
 
 class TooBusy(Problem):
+    """The request was refused for now, and may be sent again after `retry_after` seconds."""
+
     status, slug, title = 429, "too-busy", "Too many requests"
 
     def __init__(self, detail: str, retry_after: int) -> None:
@@ -79,6 +90,8 @@ class TooBusy(Problem):
 
 
 class Unavailable(Problem):
+    """The database, the storage or the server can't serve the request for now."""
+
     status, slug, title = 503, "unavailable", "Unavailable for now"
 
 
@@ -87,7 +100,7 @@ class OutOfSpace(Problem):
 
 
 class LaterFormat(Problem):
-    """A 503, because during an upgrade another process may be able to answer."""
+    """A later release stored the data. It is a 503, because in an upgrade another process may answer."""
 
     status, slug, title = 503, "later-format", "Stored by a later release"
 
@@ -102,6 +115,7 @@ class DamagedDataset(Problem):
 
 
 def check_format(what: str, stored: int, known: int) -> None:
+    """Raise a 503 if `what` is stored in a later format than this release can read."""
     if stored > known:
         raise LaterFormat(
             f"A later release stored the {what}, in format {stored}; this one reads up to format {known}. "
@@ -110,11 +124,11 @@ def check_format(what: str, stored: int, known: int) -> None:
 
 
 class CannotStart(Exception):
-    """The process can't run as it is set up. The message is one line, for whoever runs it."""
+    """The process can't run with its configuration. The message is one line for the operator."""
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
-    """A sentence that points to the valid name nearest to `name`, or else lists some."""
+    """Return a sentence that suggests the valid name closest to `name`, or else lists valid names."""
     by_folded = {option.casefold(): option for option in valid}
     if nearest := get_close_matches(name[:200].casefold(), by_folded, n=1, cutoff=0.5):
         return f"Did you mean {by_folded[nearest[0]]!r}?"

@@ -1,4 +1,4 @@
-"""The HTTP application."""
+"""The HTTP application, assembled from the routers of every feature."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -49,7 +49,7 @@ from app.web import routes
 from app.web.console.routes import add_console
 from app.web.plots import routes as pictures
 
-# In the order of the docs page.
+# The docs page lists the operations in this order.
 ROUTERS = [
     datasets.router,
     models.router,
@@ -72,8 +72,8 @@ ROUTERS = [
     health.router,
     prometheus.router,
 ]
-# Their routes are called past FastAPI's own layers.
-_DIRECT_ROUTERS = [predictions.router, decisions.deciding_router, protocol.inferring]
+# `FastPath` calls the routes of these directly.
+_DIRECT_ROUTERS = [predictions.router, decisions.deciding_router, protocol.inference_router]
 
 DESCRIPTION = """\
 Upload a table, train a decision tree or a random forest on it, and get predictions that show the path to

@@ -1,4 +1,4 @@
-"""Lists, newest first, a page at a time."""
+"""Cursor pagination for lists, which return their newest items first."""
 
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -16,23 +16,24 @@ Item = TypeVar("Item")
 
 
 class PageQuery(BaseModel):
-    limit: int = Field(default=50, ge=1, le=1000, description="The most items to return.")
+    limit: int = Field(default=50, ge=1, le=1000, description="The maximum number of items to return.")
     cursor: str | None = Field(
         default=None,
         pattern=pattern_with_message(r"^([a-z]+_[0-9a-f]{24})?$", BAD_CURSOR),
-        description="The `next_cursor` of the page before.",
+        description="The `next_cursor` of the previous page.",
     )
 
 
 class Page(ResponseBody, Generic[Item]):
     items: list[Item]
     next_cursor: str | None
-    """Pass it as `cursor` for the next page. Null on the last page."""
+    """Pass this as `cursor` to get the next page. It is null on the last page."""
 
 
 def paginate(
     session: Session, query: Select[RecordT], page: PageQuery, describe: Callable[[RecordT], Item]
 ) -> Page[Item]:
+    """Return one page of the query's records, each converted by `describe`."""
     record_id = query.column_descriptions[0]["entity"].id
     if page.cursor:
         query = query.where(record_id < page.cursor)

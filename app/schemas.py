@@ -21,7 +21,7 @@ from pydantic_core import InitErrorDetails, PydanticCustomError, PydanticUseDefa
 from app.errors import Fault, InvalidInput, suggest
 
 path_prefix = ContextVar("path_prefix", default="")
-"""What an address in the body of the current response must start with."""
+"""The prefix for any URL path in the body of the current response."""
 
 MAX_FAULTS = 20
 
@@ -29,7 +29,7 @@ _PATTERN_MESSAGES: dict[str, str] = {}
 
 
 def pattern_with_message(pattern: str, message: str) -> str:
-    """The pattern. A value that fails it is answered with `message`, not with the regular expression."""
+    """Return `pattern`, and register `message` as the error for a value that doesn't match it."""
     _PATTERN_MESSAGES[pattern] = message
     return pattern
 
@@ -41,7 +41,7 @@ Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=ON
 
 
 class RequestBody(BaseModel):
-    """Refuses a field that it doesn't know, so that a misspelt setting is never ignored."""
+    """A request body that refuses unknown fields, so that a misspelt setting is never ignored."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
@@ -58,13 +58,13 @@ class RequestBody(BaseModel):
 
 
 class ResponseBody(BaseModel):
-    """Can be built from a table's row or a dataclass, with `model_validate`."""
+    """A response body, which `model_validate` can build from a database row or a dataclass."""
 
     model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
 
 
 def one_of(forms: str) -> WrapValidator:
-    """For a union: one message that names the `forms`, instead of a complaint from each."""
+    """Return a validator for a union that gives one error naming the `forms`, not one per member."""
 
     def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
         try:
@@ -86,7 +86,7 @@ def _unknown_field(name: str, known: list[str]) -> InitErrorDetails:
 
 
 def invalid_input(errors: Sequence[Mapping[str, Any]]) -> InvalidInput:
-    """The problem for the `errors()` of a pydantic `ValidationError`."""
+    """Return the 422 for the `errors()` of a pydantic `ValidationError`."""
     faults = [
         Fault(None, ".".join(map(str, error["loc"])) or None, _message(error))
         for error in errors[:MAX_FAULTS]
@@ -96,13 +96,13 @@ def invalid_input(errors: Sequence[Mapping[str, Any]]) -> InvalidInput:
 
 
 def _message(error: Mapping[str, Any]) -> str:
-    worded = _PATTERN_MESSAGES.get(error.get("ctx", {}).get("pattern"))
-    message: str = worded or error["msg"].removeprefix("Value error, ")
+    custom = _PATTERN_MESSAGES.get(error.get("ctx", {}).get("pattern"))
+    message: str = custom or error["msg"].removeprefix("Value error, ")
     return message if message.endswith((".", "?")) else f"{message}."
 
 
 class Options(RequestBody):
-    """Where null has no meaning of its own it asks for the default, and 5.0 is a whole number."""
+    """A group of options. Null selects the default unless null is a valid value, and 5.0 counts as 5."""
 
     @model_validator(mode="before")
     @classmethod
@@ -114,7 +114,9 @@ class Options(RequestBody):
 
     @field_validator("*", mode="wrap")
     @classmethod
-    def _read_generously(cls, value: Any, read: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+    def _coerce_null_and_whole_floats(
+        cls, value: Any, read: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> Any:
         try:
             return read(value)
         except ValidationError:

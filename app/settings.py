@@ -37,6 +37,8 @@ Size = Annotated[ByteSize, Field(gt=0)]
 
 
 class Settings(BaseSettings):
+    """The settings of one process. docs/running.md and docs/limits.md describe each of them."""
+
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
 
     data_dir: Path = DEFAULT_DATA_DIR
@@ -127,6 +129,7 @@ class Settings(BaseSettings):
         return key
 
     def make_data_dir(self) -> Path:
+        """Create the data folder if it is missing, and return its absolute path."""
         self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         return self.data_dir.resolve()
 
@@ -136,7 +139,11 @@ def _names_a_database(url: URL) -> bool:
 
 
 def _refuse_misspelt_variables() -> None:
-    """Other unknown ones pass: Kubernetes sets LEAFPATH_PORT and the like beside a service of that name."""
+    """Raise for a variable that is nearly a setting's name.
+
+    Other unknown variables are allowed, because Kubernetes sets LEAFPATH_PORT and the like for a service
+    named leafpath.
+    """
     known = [name.upper() for name in Settings.model_fields]
     for name in (name.removeprefix(PREFIX) for name in os.environ if name.startswith(PREFIX)):
         if name.upper() not in known and (meant := get_close_matches(name.upper(), known, n=1, cutoff=0.85)):
@@ -144,6 +151,7 @@ def _refuse_misspelt_variables() -> None:
 
 
 def load_settings() -> Settings:
+    """Return the settings from the environment, or raise `CannotStart` naming the invalid ones."""
     _refuse_misspelt_variables()
     try:
         return Settings()

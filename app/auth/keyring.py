@@ -1,4 +1,4 @@
-"""The keys in force, kept in memory so that checking one costs no query."""
+"""The active API keys, kept in memory so that checking one needs no query."""
 
 import asyncio
 from functools import partial
@@ -14,11 +14,15 @@ from app.infra.resources import Resources
 
 
 class Caller(NamedTuple):
+    """The key that a request was made with."""
+
     digest: str
     scope: Scope
 
 
 class Keyring:
+    """The scopes of the active keys, by digest. Use it from the event loop only."""
+
     def __init__(self, resources: Resources) -> None:
         admin_key = resources.settings.admin_key
         self._db = resources.db
@@ -29,7 +33,7 @@ class Keyring:
         self.rate_limit = RateLimit(resources.settings.max_request_rate)
 
     async def authorize(self, header: str, needed: Scope) -> Caller:
-        """Raise unless the `Authorization` header holds a key that covers `needed` and is within its rate."""
+        """Return the caller for an `Authorization` header, or raise a 401, 403 or 429."""
         scheme, _, key = header.partition(" ")
         if scheme.lower() != "bearer" or not key:
             raise Unauthorized("Send an API key in the header `Authorization: Bearer KEY`.")
@@ -38,6 +42,7 @@ class Keyring:
         return caller
 
     async def admit(self, key_digest: str, needed: Scope) -> Caller:
+        """Return the caller for a key's digest. Raise a 401 if it is unknown, or a 403 for its scope."""
         if key_digest not in self._scopes:
             await self.reload()  # another process may just have made it
         scope = self._scopes.get(key_digest)
@@ -48,7 +53,10 @@ class Keyring:
         return Caller(key_digest, scope)
 
     async def reload(self) -> None:
-        """Callers that wait together share one query, so unknown keys can't hold up a revocation."""
+        """Read the active keys from the database again.
+
+        Concurrent callers share one query, so a flood of unknown keys can't delay a revocation.
+        """
         asked_at = monotonic()
         async with self._reloading:  # or a slow reload could bring back a key that a later one dropped
             if self._read_at <= asked_at:
@@ -57,4 +65,5 @@ class Keyring:
                 self._read_at = started
 
     async def keep_fresh(self) -> None:
+        """Reload the keys periodically, until cancelled."""
         await keep_refreshing(self.reload, "the keys last read stay in force")

@@ -1,3 +1,5 @@
+"""The routes under /v1/keys."""
+
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 
@@ -31,6 +33,6 @@ def get_key(key_id: str, resources: ResourcesDep) -> Key:
     "/{key_id}", summary="Revoke a key", status_code=204, **operation(Scope.ADMIN, NotFound, heavy=False)
 )
 async def revoke_key(key_id: str, request: Request, resources: ResourcesDep) -> None:
-    """This process refuses the key at once, and every other within 2 seconds. It stays in the list."""
+    """Revoke a key. Every process refuses it within 2 seconds, and it stays in the list of keys."""
     await run_in_threadpool(service.revoke_key, resources.db, key_id)
     await get_services(request).keyring.reload()

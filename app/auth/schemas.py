@@ -1,3 +1,5 @@
+"""The request and response bodies of /v1/keys."""
+
 from datetime import datetime
 
 from pydantic import Field
@@ -8,7 +10,7 @@ from app.schemas import Name, RequestBody, ResponseBody
 
 class KeyRequest(RequestBody):
     name: Name = Field(examples=["loan-backend"])
-    """Who or what will hold the key."""
+    """A name for the person or program that will use the key."""
     scope: Scope = Scope.SCORE
 
 
@@ -22,4 +24,4 @@ class Key(ResponseBody):
 
 class NewKey(Key):
     key: str
-    """Send it as `Authorization: Bearer KEY`. It is shown only this once."""
+    """The secret, to send as `Authorization: Bearer KEY`. It is never shown again."""

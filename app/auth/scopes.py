@@ -1,12 +1,19 @@
+"""The scopes of API keys."""
+
 from enum import StrEnum
 
 
 class Scope(StrEnum):
-    """`score` predicts and reads a model, `train` adds datasets, models and jobs, `admin` does everything."""
+    """What a key may do.
+
+    `score` makes predictions and decisions, and reads a model. `train` also manages datasets, models and
+    jobs. `admin` may do everything.
+    """
 
     SCORE = "score"
     TRAIN = "train"
     ADMIN = "admin"
 
     def covers(self, needed: "Scope") -> bool:
+        """Return whether this scope allows everything that `needed` allows."""
         return self is needed or self is Scope.ADMIN or needed is Scope.SCORE

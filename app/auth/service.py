@@ -1,4 +1,4 @@
-"""Making and revoking keys. Only a key's digest is stored."""
+"""Creating, listing and revoking keys. Only a key's digest is stored."""
 
 import hashlib
 import os
@@ -46,7 +46,7 @@ def revoke_key(db: Database, key_id: str) -> None:
 
 
 def active_scopes(db: Database) -> dict[str, Scope]:
-    """The scope of each key that isn't revoked, by digest."""
+    """Return the scope of each key that isn't revoked, by digest."""
     query = select(KeyRecord.digest, KeyRecord.scope).where(KeyRecord.revoked_at.is_(None))
     with db.read() as session:
         return {key_digest: Scope(scope) for key_digest, scope in session.execute(query)}
@@ -57,7 +57,7 @@ def first_key_path(resources: Resources) -> Path:
 
 
 def create_first_key(resources: Resources) -> str | None:
-    """Make an admin key and keep it in a file, unless there has ever been an admin key."""
+    """Create an admin key, save it in a file and return it. Return None if one ever existed."""
     with resources.db.write() as session:
         if session.scalar(select(KeyRecord.id).where(KeyRecord.scope == Scope.ADMIN).limit(1)):
             return None

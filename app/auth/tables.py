@@ -1,3 +1,5 @@
+"""The table of API keys."""
+
 from datetime import datetime
 
 from sqlalchemy.orm import Mapped, mapped_column

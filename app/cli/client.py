@@ -1,4 +1,4 @@
-"""What `leafpath train` and `leafpath predict` share: finding the server, and calling it."""
+"""The HTTP client of `leafpath train` and `leafpath predict`, and how it finds the server."""
 
 import json
 import os
@@ -16,32 +16,35 @@ from app.errors import CannotStart, Problem
 Json = dict[str, Any]
 
 _DEFAULT_URL = "http://127.0.0.1:8000"
-_THIS_MACHINE = ("127.0.0.1", "::1", "localhost")
+_LOOPBACK_HOSTS = ("127.0.0.1", "::1", "localhost")
 _POLL_SECONDS = 0.25
 # Reading a large upload, or checking a request against it, may take the server minutes.
 _TIMEOUT = httpx.Timeout(900, connect=10)
 
 
 class Client:
+    """The API calls that the commands make. An error response is raised as a `Problem`."""
+
     def __init__(self, http: httpx.Client) -> None:
         self._http = http
 
     def call(self, method: str, address: str, **arguments: Any) -> Json:
         response = self._http.request(method, address, **arguments)
-        _check(response)
-        if (answer := _json_of(response)) is None:
-            raise _stranger(response)
+        _raise_for_problem(response)
+        if (answer := _parse_json(response)) is None:
+            raise _unexpected_response(response)
         return answer
 
     def upload(self, path: Path, options: Json) -> Json:
+        """Upload a file with a progress bar, and return the new dataset."""
         with path.open("rb") as file, progress_bar("Uploading") as bar:
-            files = {"file": (path.name, bar.follow(file, path.stat().st_size))}
+            files = {"file": (path.name, bar.track(file, path.stat().st_size))}
             return self.call("POST", "/v1/datasets", files=files, data={"options": json.dumps(options)})
 
-    def wait_for(self, job_id: str, doing: str) -> None:
-        """Ctrl-C cancels the job."""
+    def wait_for(self, job_id: str, label: str) -> None:
+        """Show a job's progress until it ends, and raise unless it succeeded. Ctrl-C cancels the job."""
         try:
-            job = self._follow(job_id, doing)
+            job = self._poll(job_id, label)
         except KeyboardInterrupt:
             self._try("POST", f"/v1/jobs/{job_id}/cancel")
             raise
@@ -50,11 +53,11 @@ class Client:
 
     def download(self, address: str, file: IO[bytes]) -> None:
         with self._http.stream("GET", address) as response:
-            _check(response)
+            _raise_for_problem(response)
             file.writelines(response.iter_bytes())
 
     def discard(self, address: str) -> None:
-        """Delete what only this command needed. A failure to do so is told, and hides no other."""
+        """Delete a temporary resource. A failure is printed and not raised, so it hides no other error."""
         if not self._try("DELETE", address):
             print_message(f"{address} is still on the server. Delete it there.")
 
@@ -63,8 +66,8 @@ class Client:
             return self._http.request(method, address).is_success
         return False
 
-    def _follow(self, job_id: str, doing: str) -> Json:
-        with progress_bar(doing) as bar:
+    def _poll(self, job_id: str, label: str) -> Json:
+        with progress_bar(label) as bar:
             while True:
                 job = self.call("GET", f"/v1/jobs/{job_id}", params={"wait": _POLL_SECONDS})
                 if job["status"] not in ("queued", "running"):
@@ -76,7 +79,7 @@ class Client:
 
 @contextmanager
 def connect(given_url: str | None, given_key: str | None) -> Iterator[Client]:
-    """Inside it, a failure of the network or of a file becomes a `Problem`."""
+    """Yield a client. A network or file error inside the `with` block is raised as a `Problem`."""
     try:
         url, is_local = find_server(given_url)
         headers = {"Authorization": f"Bearer {find_key(given_key, is_local=is_local)}"}
@@ -88,23 +91,26 @@ def connect(given_url: str | None, given_key: str | None) -> Iterator[Client]:
             f"No answer from {url.netloc.decode()}: {cause}. Start `leafpath serve`, or check --url."
         ) from None
     except BrokenPipeError:
-        raise  # the reader, such as `head`, has had enough; typer ends quietly
+        raise  # the reader, such as `head`, has closed the pipe; typer exits quietly
     except OSError as error:
         raise Problem(f"Can't use {error.filename or 'a file'}: {error.strerror}.") from None
 
 
 def find_server(given: str | None) -> tuple[httpx.URL, bool]:
-    """The address, and whether it is on this machine. By default, where the data folder was last served."""
+    """Return the server's URL, and whether it is on this machine.
+
+    The default is the address at which the data folder was last served.
+    """
     recorded = _read_data_file(ADDRESS_FILE)
     with suppress(httpx.InvalidURL):
         url = httpx.URL(given or recorded or _DEFAULT_URL)
         if url.scheme in ("http", "https") and url.host:
-            return url, url.host in _THIS_MACHINE or not given
+            return url, url.host in _LOOPBACK_HOSTS or not given
     raise CannotStart(f"The server's address must be like {_DEFAULT_URL}. Check --url or LEAFPATH_URL.")
 
 
 def find_key(given: str | None, *, is_local: bool) -> str:
-    """This machine's admin key is never sent to another machine."""
+    """Return the API key to send. This machine's admin key is used only for a local server."""
     key = given or (is_local and (os.environ.get("LEAFPATH_ADMIN_KEY") or _read_data_file(KEY_FILE)))
     if not key:
         raise CannotStart("No API key was found. Set LEAFPATH_KEY, or run this where `leafpath serve` runs.")
@@ -119,20 +125,20 @@ def _read_data_file(name: str) -> str | None:
     return None
 
 
-def _check(response: httpx.Response) -> None:
+def _raise_for_problem(response: httpx.Response) -> None:
     if not response.is_success:
         response.read()
-        detail = (_json_of(response) or {}).get("detail")
-        raise Problem(detail) if isinstance(detail, str) else _stranger(response)
+        detail = (_parse_json(response) or {}).get("detail")
+        raise Problem(detail) if isinstance(detail, str) else _unexpected_response(response)
 
 
-def _json_of(response: httpx.Response) -> Json | None:
+def _parse_json(response: httpx.Response) -> Json | None:
     with suppress(ValueError):
         return body if isinstance(body := response.json(), dict) else None
     return None
 
 
-def _stranger(response: httpx.Response) -> Problem:
+def _unexpected_response(response: httpx.Response) -> Problem:
     return Problem(
         f"{response.url.netloc.decode()} answered {response.status_code} {response.reason_phrase}, "
         "but not as Leafpath does. Check --url, and any proxy on the way."

@@ -1,4 +1,4 @@
-"""`leafpath keys`. It works on the database itself, so it needs no key and no running server."""
+"""The `leafpath keys` commands. They use the database directly, so they need no key or running server."""
 
 import sys
 

@@ -23,7 +23,7 @@ Key = Annotated[
 
 
 def parse_pairs(option: str, pairs: list[str] | None) -> dict[str, Any]:
-    """NAME=VALUE, where a value is JSON or else plain text."""
+    """Return the NAME=VALUE pairs as a dict. Each value is parsed as JSON, or else kept as text."""
     parsed = {}
     for pair in pairs or ():
         name, equals, value = pair.partition("=")

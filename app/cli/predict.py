@@ -1,4 +1,4 @@
-"""`leafpath predict`."""
+"""The `leafpath predict` command."""
 
 import json
 import shutil
@@ -25,7 +25,7 @@ def predict(
     output: Path | None,
     as_json: bool,
 ) -> None:
-    """The file and its result are deleted from the server afterwards."""
+    """Score a file as a batch and write the result. Both are then deleted from the server."""
     wants_parquet = output is not None and output.suffix.lower() == ".parquet"
     if as_json and wants_parquet:
         raise CannotStart("--json can't be written to a .parquet file. Leave out one of them.")
@@ -34,7 +34,7 @@ def predict(
     if output and not output.parent.is_dir():
         raise CannotStart(f"There is no folder {output.parent}. Make it, or choose another --output.")
     model_address = f"/v1/models/{quote(model_id, safe='')}"
-    client.call("GET", model_address)  # a wrong id is told before the upload
+    client.call("GET", model_address)  # so that a wrong id fails before the upload
     request = {**request, "format": "parquet" if as_json or wants_parquet else "csv"}
 
     with _destination(output) as destination, TemporaryFile() as result:
@@ -54,6 +54,7 @@ def predict(
 def _score(
     client: Client, model_address: str, path: Path, read_options: Json, request: Json, result: IO[bytes]
 ) -> int:
+    """Upload and score the file, download the predictions into `result`, and return their number."""
     with ExitStack() as cleanup:
         dataset = client.upload(path, read_options)
         cleanup.callback(client.discard, f"/v1/datasets/{dataset['id']}")
@@ -68,7 +69,7 @@ def _score(
 
 @contextmanager
 def _destination(output: Path | None) -> Iterator[IO[bytes]]:
-    """A file takes its name only once it is whole. A device or a pipe is written to as it is."""
+    """Yield the file to write to. A regular file appears under its name only once it is complete."""
     if output is None:
         yield sys.stdout.buffer
     elif output.exists() and not output.is_file():
@@ -82,7 +83,7 @@ def _destination(output: Path | None) -> Iterator[IO[bytes]]:
 
 
 def _write_json(parquet: IO[bytes], destination: IO[bytes]) -> None:
-    """From Parquet, since CSV can't tell a number from a label."""
+    """Convert a Parquet result to JSON. CSV won't do, since it can't tell a number from a label."""
     import pyarrow.parquet as pq
 
     destination.write(b"[")

@@ -1,4 +1,4 @@
-"""`leafpath serve`."""
+"""The `leafpath serve` command."""
 
 import signal
 import socket
@@ -23,26 +23,32 @@ if TYPE_CHECKING:
 
 
 def serve(host: str, port: int, *, demo: bool, worker: bool) -> None:
+    """Migrate the database, start the worker if asked to, and serve until a signal stops the process."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # unwind, so that the worker is stopped first
     share_heaps()
     listener = _listen(host, port)
     resources = open_resources()
     migrate_queue(resources.db)
     new_key = None if resources.settings.admin_key else create_first_key(resources)
-    url = _address(listener)
+    url = _local_url(listener)
     (resources.settings.make_data_dir() / ADDRESS_FILE).write_text(url)
     with Supervisor() if worker else nullcontext() as supervisor:
         with freeze_after_startup():
             app = _prepare_app(resources, supervisor)
             on_ready = (
-                _demo(resources, url, app.openapi) if demo else lambda: _announce(resources, url, new_key)
+                _prepare_demo(resources, url, app.openapi)
+                if demo
+                else lambda: _announce(resources, url, new_key)
             )
         announcer = threading.Thread(target=on_ready, daemon=True)
         Server(app.asgi, resources.settings, announcer.start, app.services.long_polls.close).run([listener])
 
 
 def _prepare_app(resources: Resources, supervisor: Supervisor | None) -> "Application":
-    """The imports take a second, so they wait until the worker has been started and is doing its own."""
+    """Create the application and load its kernels.
+
+    The imports take a second, so they run here, while the worker is already doing its own.
+    """
     from app.cli.warm_up import warm_serving, warm_up
     from app.engine.warmup import warm_forests
     from app.main import create_app
@@ -63,7 +69,7 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def _address(listener: socket.socket) -> str:
+def _local_url(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
@@ -80,7 +86,8 @@ def _announce(resources: Resources, url: str, new_key: str | None) -> None:
     print(f"Leafpath is ready.\n  Console: {url}/\n  Docs:    {url}/docs\n  Key:     {key}", flush=True)
 
 
-def _demo(resources: Resources, url: str, openapi: dict[str, Any]) -> Callable[[], None]:
+def _prepare_demo(resources: Resources, url: str, openapi: dict[str, Any]) -> Callable[[], None]:
+    """Return the function that sets up the demo once the server answers."""
     from app.demo import startup
 
     admin_key, path = resources.settings.admin_key, first_key_path(resources)

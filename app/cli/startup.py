@@ -1,4 +1,4 @@
-"""What every command does first."""
+"""The start-up steps that `serve`, `worker` and `keys` share."""
 
 import gc
 import os
@@ -38,7 +38,7 @@ def freeze_after_startup() -> Iterator[None]:
 
 
 def open_resources() -> Resources:
-    """The resources that the settings name, with the database up to date."""
+    """Open the configured database and storage, and migrate. Raise `CannotStart` if that fails."""
     os.umask(0o077)  # what is stored stays private even in a folder that others can open
     limit_arrow_threads()
     try:

@@ -1,4 +1,4 @@
-"""Writing to a terminal. Results go to standard output, and all else to standard error."""
+"""Terminal output. Results go to standard output, and everything else to standard error."""
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,13 +10,14 @@ if TYPE_CHECKING:
 
 
 def printable(text: str) -> str:
-    """With line breaks, escape sequences and other unseen characters spelled out, so that none acts."""
+    """Return the text with its control characters escaped, so that they can't affect the terminal."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def print_message(message: str) -> None:
+    """Print a message on standard error."""
     print(printable(message), file=sys.stderr)
 
 
@@ -26,27 +27,29 @@ def print_notices(notices: Iterable[Mapping[str, Any]]) -> None:
 
 
 class ProgressBar:
-    def __init__(self, progress: "Progress", doing: str) -> None:
-        self._progress, self._doing = progress, doing
-        self._task = progress.add_task(doing, total=1)
+    """One progress bar, with a label and an optional stage."""
+
+    def __init__(self, progress: "Progress", label: str) -> None:
+        self._progress, self._label = progress, label
+        self._task = progress.add_task(label, total=1)
 
     def show(self, fraction: float, stage: str | None) -> None:
-        description = printable(f"{self._doing}: {stage}") if stage else self._doing
+        description = printable(f"{self._label}: {stage}") if stage else self._label
         self._progress.update(self._task, completed=fraction, description=description)
 
-    def follow(self, file: BinaryIO, size: int) -> BinaryIO:
-        """The file, which now moves the bar as it is read."""
+    def track(self, file: BinaryIO, size: int) -> BinaryIO:
+        """Return a wrapper of the file that advances the bar as it is read."""
         return self._progress.wrap_file(file, size, task_id=self._task)
 
 
 @contextmanager
-def progress_bar(doing: str) -> Iterator[ProgressBar]:
-    """It shows only on a terminal, and leaves no trace."""
+def progress_bar(label: str) -> Iterator[ProgressBar]:
+    """Yield a progress bar, which is shown only on a terminal and is erased afterwards."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-    label = TextColumn("{task.description}", markup=False)
-    columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), label
+    text = TextColumn("{task.description}", markup=False)
+    columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), text
     console = Console(stderr=True)
     with Progress(*columns, console=console, transient=True, disable=not sys.stderr.isatty()) as progress:
-        yield ProgressBar(progress, doing)
+        yield ProgressBar(progress, label)

@@ -1,4 +1,4 @@
-"""`leafpath train`."""
+"""The `leafpath train` command."""
 
 import json
 from collections.abc import Iterator
@@ -8,11 +8,12 @@ from app.cli.client import Client, Json
 from app.cli.terminal import print_notices, printable
 
 _HEADLINE_METRICS = ("auc", "ks", "accuracy", "log_loss", "rmse", "mae", "r2")
-_BASES = {"holdout": "Holdout", "oob": "Out of bag", "cv": "Cross-validation"}
+_EVALUATION_SETS = {"holdout": "Holdout", "oob": "Out of bag", "cv": "Cross-validation"}
 _TOP_FEATURES = 5
 
 
 def train(client: Client, path: Path, read_options: Json, request: Json, *, as_json: bool) -> None:
+    """Upload a file, train on it and print the model. The dataset is deleted if training fails."""
     dataset = client.upload(path, read_options)
     print_notices(dataset["notices"])
     try:
@@ -31,16 +32,17 @@ def train(client: Client, path: Path, read_options: Json, request: Json, *, as_j
 
 
 def _summarise(model: Json) -> Iterator[tuple[str, str]]:
+    """Yield the heading and the text of each line of the model's summary."""
     yield "Model", model["id"]
     positive = "" if model["positive_class"] is None else f", positive class {model['positive_class']}"
     yield "Predicts", f"{model['target']} ({model['task']}{positive})"
     size = ", ".join(f"{part} {count:,}" for part, count in model["size"].items())
     yield "Algorithm", f"{model['algorithm']} ({size}), fitted in {model['fit_seconds']:.2f} s"
-    for basis, heading in _BASES.items():
-        if metrics := model["metrics"].get(basis):
-            figures = (
+    for evaluation_set, heading in _EVALUATION_SETS.items():
+        if metrics := model["metrics"].get(evaluation_set):
+            values = (
                 f"{name} {metrics[name]:.4g}" for name in _HEADLINE_METRICS if metrics.get(name) is not None
             )
-            yield heading, f"{', '.join(figures)} on {metrics['rows']:,} rows"
+            yield heading, f"{', '.join(values)} on {metrics['rows']:,} rows"
     shares = sorted(model["importance"]["impurity"].items(), key=lambda item: -item[1])[:_TOP_FEATURES]
     yield "Most important", ", ".join(f"{name} {share:.0%}" for name, share in shares if share) or "none"

@@ -1,4 +1,4 @@
-"""Get the engine ready, and say so whenever that, or anything later, waits for the compiler."""
+"""Loading the compiled kernels at start-up, and reporting any wait for the compiler."""
 
 import logging
 import traceback
@@ -32,6 +32,8 @@ def compile_all() -> None:
 
 
 def warm_up(process: str, *steps: Callable[[], None]) -> None:
+    """Run the steps, printing a line if they have to compile. Log a warning for any kernel loaded later."""
+
     @cache
     def explain_once() -> None:
         print(f"Compiling the engine for {process}. Later starts reuse the result.", flush=True)

@@ -1,4 +1,4 @@
-"""The limit on the size of a request's body, enforced while the body arrives."""
+"""The limits on a request's body: its size while it arrives, and the structure of its JSON."""
 
 import math
 from collections.abc import AsyncGenerator
@@ -99,6 +99,10 @@ class _LimitedReceiver:
 
 
 def check_json_limits(body: bytes, settings: Settings, values_setting: str = "max_json_values") -> None:
+    """Raise if the JSON has too many objects, levels or values.
+
+    Call this before parsing, because parsed JSON can take 50 times the memory of its text.
+    """
     openings, depth, commas = count_tokens(body)
     if openings > settings.max_json_objects:
         raise TooLarge(
@@ -110,8 +114,8 @@ def check_json_limits(body: bytes, settings: Settings, values_setting: str = "ma
             f"The JSON is nested more than {settings.max_json_depth} levels deep. "
             f"Flatten it, or raise {PREFIX}MAX_JSON_DEPTH."
         )
-    if commas >= (most_values := getattr(settings, values_setting)):
+    if commas >= (max_values := getattr(settings, values_setting)):
         raise TooLarge(
-            f"The JSON holds more than {most_values:,} values. "
+            f"The JSON holds more than {max_values:,} values. "
             f"Send less at once, or raise {PREFIX}{values_setting.upper()}."
         )

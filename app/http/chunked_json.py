@@ -1,8 +1,8 @@
-"""A long JSON array, cut out of its body and parsed a piece at a time.
+"""Parsing a long JSON array one chunk at a time.
 
-A piece's objects stay in the processor's cache, and their memory is used again for the next. Where to cut is
-only a guess, which the parsers prove: a piece that ends inside a value is not valid JSON. If anything is
-amiss, the caller parses the body whole, and words the fault from that.
+A chunk's objects stay in the CPU cache, and their memory is reused for the next chunk. Each split position is
+only a guess, which the parser then verifies: a chunk that ends inside a value is not valid JSON. After any
+error, the caller parses the whole body instead, and reports the error from that.
 """
 
 import re
@@ -17,13 +17,16 @@ from app.tabular.values.labels import LARGEST_EXACT_INTEGER
 
 JSON_CHUNK_BYTES = 1 << 16
 PLACEHOLDER = secrets.token_hex()
-"""Takes the place of what was cut out. No caller can send it, so where it turns up is where that was."""
+"""This replaces an array that was cut out of a body. No caller can guess it, so it marks the place."""
 
 
 def split_array(
     body: bytes, start: int, end: int, comma: re.Pattern[bytes], size: int = JSON_CHUNK_BYTES
 ) -> Iterator[bytes]:
-    """The items in `body[start:end]`, as several arrays. A match of `comma` ends just after one."""
+    """Yield the items in `body[start:end]` as several JSON arrays of about `size` bytes.
+
+    Each match of `comma` must end just after a comma between two items.
+    """
     view = memoryview(body)
     while found := comma.search(body, start + size, end):
         yield b"".join([b"[", view[start : found.end() - 1], b"]"])
@@ -32,9 +35,12 @@ def split_array(
 
 
 def as_floats(numbers: Sequence[float | None]) -> FloatArray:
-    """NaN for null. A ValueError if one may be an integer that no float holds."""
+    """Return the numbers as an array, with NaN for null.
+
+    Raises a ValueError if one may be an integer too large for a float to hold exactly.
+    """
     try:
-        floats = np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))  # twice as quick as numpy
+        floats = np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))  # twice as fast as numpy
     except struct.error:
         floats = np.fromiter(numbers, np.float64, len(numbers))
     if (np.abs(floats) >= LARGEST_EXACT_INTEGER).any():

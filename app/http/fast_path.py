@@ -1,4 +1,4 @@
-"""Routes that call their endpoint at once: FastAPI's handling of parameters is slower than scoring a row."""
+"""Routes that bypass FastAPI's handling of parameters, which takes longer than scoring a row."""
 
 import re
 from collections.abc import Callable, Coroutine, Iterable
@@ -23,7 +23,7 @@ from app.settings import Settings
 
 Loader = Callable[[bytes], Any]
 
-_IN_TERMS_OF_JSON = {
+_JSON_TYPE_MESSAGES = {
     "dict_type": "Input should be an object",
     "model_type": "Input should be an object",
     "list_type": "Input should be a valid array",
@@ -32,21 +32,23 @@ _IN_TERMS_OF_JSON = {
 
 
 def _parse(schema: type[BaseModel], body: bytes, settings: Settings, load: Loader) -> BaseModel:
-    """`model_validate_json` would build all the values twice, which takes double the time and memory."""
+    """Parse and validate a body. `model_validate_json` would take twice the time and memory."""
     check_json_limits(body, settings)
     try:
         return schema.model_validate(load(body))
     except ValidationError as error:
         faults = error.errors(include_input=False)
-        reworded = [fault | {"msg": _IN_TERMS_OF_JSON.get(fault["type"], fault["msg"])} for fault in faults]
+        reworded = [fault | {"msg": _JSON_TYPE_MESSAGES.get(fault["type"], fault["msg"])} for fault in faults]
         raise invalid_input(reworded) from None
     except ValueError as error:
         raise invalid_input([{"loc": (), "msg": f"Invalid JSON: {error}"}]) from None
 
 
 class _UnguardedRoute(APIRoute):
+    """The half of `DirectRoute` that runs inside the guard: it reads the body and calls the endpoint."""
+
     load_long: Loader = staticmethod(from_json)
-    """Parses a long body, in a thread."""
+    """The parser for a long body. It runs in a thread."""
 
     @cached_property
     def _body_schema(self) -> type[BaseModel]:

@@ -1,4 +1,4 @@
-"""Health checks. They need no key."""
+"""The health checks, which need no key."""
 
 from typing import Literal
 
@@ -29,12 +29,13 @@ async def check_alive() -> Health:
     "/readyz", summary="Check that requests can be served", responses=problem_responses([Unavailable])
 )
 async def check_ready(request: Request, resources: ResourcesDep) -> Health:
-    """It fails while the database is away, and while decisions can't be stored."""
+    """This check fails while the database is unavailable, or while decisions can't be stored."""
     await run_in_threadpool(check_database, resources)
     await get_services(request).decisions.writer.check_writable()
     return Health(status="ok")
 
 
 def check_database(resources: Resources) -> None:
+    """Raise the database's error if it doesn't answer a query."""
     with resources.db.read() as session:
         session.execute(select(1))

@@ -1,4 +1,4 @@
-"""The queue in which heavy requests take turns, so that they leave the processor to live decisions."""
+"""The queue in which heavy requests take turns, so that they leave the CPU to live decisions."""
 
 import asyncio
 import gc
@@ -16,15 +16,15 @@ from app.errors import TooBusy
 from app.http.services import get_services
 from app.settings import PREFIX, Settings
 
-# A decision lets go of the GIL dozens of times, and beside a busy thread waits this long to get it back.
-# It holds only during heavy work: otherwise Python's 5 ms gives a tenth more decisions a second.
+# A decision releases the GIL dozens of times, and beside a busy thread waits this long to get it back.
+# It applies only during heavy work. At other times, Python's 5 ms gives a tenth more decisions a second.
 _SWITCH_SECONDS = 5e-5
 _USUAL_SWITCH_SECONDS = sys.getswitchinterval()
 # A full collection stops every thread for tens of milliseconds. With Python's defaults, the rows that
 # monitoring reads cause two a second; this makes them 30 times as rare.
 _GC_THRESHOLDS = (700, 10, 300)
-_ALONE_SECONDS = 1.0
-_BYTES_A_PLACE = 1 << 20
+_EXCLUSIVE_SECONDS = 1.0
+_BYTES_PER_SLOT = 1 << 20
 _RETRY_SECONDS = 5
 _TURN = "leafpath.turn"
 
@@ -32,11 +32,12 @@ WaitingKind = Literal["heavy requests", "uploads", "long polls"]
 
 
 def postpone_full_collections() -> None:
+    """Make the garbage collector's full collections rarer, since each stops every thread."""
     gc.set_threshold(*_GC_THRESHOLDS)
 
 
 class _QuickSwitching:
-    """While any of these is open, the GIL changes hands quickly."""
+    """A short GIL switch interval, which applies while any instance is open."""
 
     _n_open = 0
 
@@ -51,12 +52,12 @@ class _QuickSwitching:
 
 
 class Turn:
-    """One request's permission to work. It holds both of the queue's locks when it starts."""
+    """One heavy request's permission to run. It starts out holding both of the queue's locks."""
 
-    def __init__(self, running: asyncio.Semaphore, alone: asyncio.Lock, alone_seconds: float) -> None:
-        self._running, self._alone, self._is_alone = running, alone, True
+    def __init__(self, running: asyncio.Semaphore, exclusive: asyncio.Lock, exclusive_seconds: float) -> None:
+        self._running, self._exclusive, self._is_exclusive = running, exclusive, True
         self._switching = _QuickSwitching()
-        self._timer = asyncio.get_running_loop().call_later(alone_seconds, self._let_next_start)
+        self._timer = asyncio.get_running_loop().call_later(exclusive_seconds, self._let_next_start)
 
     def close(self) -> None:
         self._timer.cancel()
@@ -65,40 +66,44 @@ class Turn:
         self._switching.close()
 
     def _let_next_start(self) -> None:
-        if self._is_alone:
-            self._is_alone = False
-            self._alone.release()
+        if self._is_exclusive:
+            self._is_exclusive = False
+            self._exclusive.release()
 
 
 class HeavyQueue:
-    """Starts heavy requests in order of arrival. Use it from the event loop only.
+    """A queue that starts heavy requests in order of arrival. Use it from the event loop only.
 
-    They run one at a time, because threads that share the GIL gain little and each delays a decision. But
-    after `alone_seconds` the next may start, so that one slow request does not stop all the others.
+    Requests run one at a time, because threads that share the GIL gain little and each of them delays
+    decisions. After `exclusive_seconds` the next request may start too, so that one slow request doesn't
+    block all the others.
     """
 
-    def __init__(self, settings: Settings, alone_seconds: float = _ALONE_SECONDS) -> None:
-        self._running, self._alone = asyncio.Semaphore(settings.concurrent_heavy_requests), asyncio.Lock()
-        self._alone_seconds, self._max_places = alone_seconds, settings.max_queued_requests
-        self._places_taken = 0
+    def __init__(self, settings: Settings, exclusive_seconds: float = _EXCLUSIVE_SECONDS) -> None:
+        self._running, self._exclusive = asyncio.Semaphore(settings.concurrent_heavy_requests), asyncio.Lock()
+        self._exclusive_seconds, self._max_slots = exclusive_seconds, settings.max_queued_requests
+        self._n_slots_taken = 0
 
     async def admit(self, body_size: int) -> Turn:
-        """Wait for a turn, or raise a 429. A body waits in memory, so a large one takes several places."""
-        if self._places_taken >= self._max_places:
+        """Wait for a turn, or raise a 429. A body waits in memory, so a large one takes several slots."""
+        if self._n_slots_taken >= self._max_slots:
             raise TooBusy(
                 "Too many heavy requests are waiting, so nothing was done. "
                 f"Send this one again later, send fewer at once, or raise {PREFIX}MAX_QUEUED_REQUESTS.",
                 _RETRY_SECONDS,
             )
-        places = 1 + body_size // _BYTES_A_PLACE
-        self._places_taken += places
+        slots = 1 + body_size // _BYTES_PER_SLOT
+        self._n_slots_taken += slots
         try:
             return await self._wait()
         finally:
-            self._places_taken -= places
+            self._n_slots_taken -= slots
 
     async def stream(self, chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
-        """Make each chunk in a turn of its own, so that a slow reader holds none. It is never refused."""
+        """Yield the chunks, producing each in its own turn so that a slow client holds none.
+
+        These turns are never refused.
+        """
         while True:
             with closing(await self._wait()):
                 chunk = await run_in_threadpool(next, chunks, None)
@@ -109,11 +114,11 @@ class HeavyQueue:
     async def _wait(self) -> Turn:
         await self._running.acquire()
         try:
-            await self._alone.acquire()
+            await self._exclusive.acquire()
         except asyncio.CancelledError:
             self._running.release()
             raise
-        return Turn(self._running, self._alone, self._alone_seconds)
+        return Turn(self._running, self._exclusive, self._exclusive_seconds)
 
 
 class WaitingRequests:

@@ -1,4 +1,4 @@
-"""Give each request an id, count it, and log it if it went wrong."""
+"""The middleware that gives each request an id, counts it, and logs it if it failed."""
 
 import logging
 import re
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class RequestMiddleware:
-    """Middleware that every request pays for, so it does little."""
+    """ASGI middleware that runs for every request, so it must stay cheap."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics, *, log_all: bool) -> None:
         self._app, self._metrics, self._log_all = app, metrics, log_all
@@ -52,8 +52,8 @@ class RequestMiddleware:
 
 def find_header(scope: Scope, lowercase_name: bytes) -> bytes:
     """Return a header's first value, or b"". It is several times as quick as `request.headers.get`."""
-    value: bytes
-    for name, value in scope["headers"]:
+    headers: list[tuple[bytes, bytes]] = scope["headers"]
+    for name, value in headers:
         if name == lowercase_name:
             return value
     return b""

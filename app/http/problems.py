@@ -1,4 +1,4 @@
-"""Every error leaves as an RFC 9457 problem."""
+"""The conversion of every error into an RFC 9457 problem response."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -23,11 +23,11 @@ log = logging.getLogger(__name__)
 
 class ProblemDetails(ResponseBody):
     type: str
-    """The kind of problem, for programs."""
+    """A stable identifier of the kind of problem, for programs to match on."""
     title: str
     status: int
     detail: str
-    """The cause and the remedy."""
+    """What went wrong, and how to fix it."""
     errors: list[Fault]
     """The places in the input that are wrong."""
 
@@ -48,13 +48,14 @@ def problem_response(problem: Problem, headers: Mapping[str, str] | None = None)
 
 
 def problem_headers(problem: Problem) -> Mapping[str, str]:
+    """Return the headers that the problem's status calls for."""
     if isinstance(problem, TooBusy):
         return {"Retry-After": str(problem.retry_after)}
     return {"WWW-Authenticate": "Bearer"} if isinstance(problem, Unauthorized) else {}
 
 
 def as_problem(error: BaseException) -> Problem:
-    """What to tell the caller about `error`. What is no fault of theirs is logged."""
+    """Return the problem to report for `error`, and log the error if the caller didn't cause it."""
     match error:
         case Problem():
             return error
@@ -99,16 +100,18 @@ def _from_framework(error: HTTPException) -> Problem:
 
 
 def problem_responses(problems: Sequence[type[Problem]]) -> dict[int | str, dict[str, Any]]:
-    """The OpenAPI responses for `problems`."""
+    """Return the OpenAPI responses that document `problems`."""
     content = {MEDIA_TYPE: {"schema": {"$ref": f"#/components/schemas/{ProblemDetails.__name__}"}}}
     ordered = sorted(problems, key=lambda problem: problem.status)
     return {problem.status: {"description": problem.title, "content": content} for problem in ordered}
 
 
 def add_error_handlers(app: FastAPI) -> None:
+    """Make the application answer every unhandled error with a problem response."""
+
     async def handle(request: Request, error: Exception) -> Response:
         return problem_response(as_problem(error))
 
-    # What only the last of these catches also closes the connection.
+    # Starlette re-raises an error that only the `Exception` handler catches, which closes the connection.
     for kind in (HTTPException, Problem, *DATABASE_UNAVAILABLE, Exception):
         app.add_exception_handler(kind, handle)

@@ -1,4 +1,4 @@
-"""Routes that check the key first, and then read no more of the body than its limit."""
+"""Guarded routes, which check the key before they read the body, and then enforce the limits."""
 
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, TypedDict
@@ -29,6 +29,8 @@ Paging = Annotated[PageQuery, Query()]
 
 
 class Operation(TypedDict):
+    """The keyword arguments that `operation` passes to a route's decorator."""
+
     responses: dict[int | str, dict[str, Any]]
     openapi_extra: dict[str, Any]
 
@@ -36,10 +38,11 @@ class Operation(TypedDict):
 def operation(
     scope: Scope, *problems: type[Problem], limit: str = "max_json_size", heavy: bool = True
 ) -> Operation:
-    """Arguments for a route's decorator: the scope that it needs, and the problems particular to it.
+    """Return the arguments for a route's decorator, given its scope and the problems specific to it.
 
-    `limit` names the setting that limits the size of its body. A `heavy` route waits for its turn. Any other
-    must be quick and urgent, or mostly wait, or call `take_turn` itself once it knows that it has much to do.
+    `limit` names the setting that limits the size of the body. A `heavy` route waits in the queue of heavy
+    requests. Any other route must be quick and urgent, or mostly wait, or call `take_turn` itself once it
+    knows that it has much to do.
     """
     usual = (Unauthorized, Forbidden, TooLarge, InvalidInput, TooBusy, Unavailable)
     extra: dict[str, Any] = {"security": [{SECURITY_SCHEME: []}], "x-scope": scope.value, "x-limit": limit}
@@ -49,7 +52,10 @@ def operation(
 
 
 class GuardedRoute(APIRoute):
-    """The check is here because FastAPI runs dependencies only after it has read the body."""
+    """A route that checks the key, applies the limits, and turns its own errors into responses.
+
+    This can't be a dependency, because FastAPI runs dependencies only after it has read the body.
+    """
 
     refuse: Callable[[Problem], Response] = staticmethod(problem_response)
 

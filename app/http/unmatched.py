@@ -1,4 +1,4 @@
-"""Answer a request that no route takes: with a redirect past a trailing slash, a 405 or a 404."""
+"""The responses when no route matches: a redirect without the trailing slash, a 405 or a 404."""
 
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
@@ -14,7 +14,10 @@ from app.http.routing import route_path
 
 
 def add_unmatched_handlers(app: FastAPI, formats: Mapping[str, Callable[[Problem], Response]]) -> None:
-    """Call it after adding the routes. `formats` words the errors under some first segments of the path."""
+    """Install the handlers. Call this after adding all the routes.
+
+    `formats` maps the first segment of a path to the function that formats errors under it.
+    """
     routes = [
         (route.path_regex, route.methods)
         for route in iter_route_contexts(app.routes)

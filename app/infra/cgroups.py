@@ -8,12 +8,12 @@ from app.engine.control import available_cores
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on, or its CPU quota rounded up if that is fewer."""
+    """Return the number of cores that this process may use, capped by its CPU quota rounded up."""
     return min([available_cores(), *map(math.ceil, cpu_quotas(Path("/")))])
 
 
 def cpu_quotas(root: Path) -> list[float]:
-    """The quota, in cores, of this process's group and of each group above it."""
+    """Return the quota, in cores, of this process's cgroup and of each cgroup above it."""
     settings = (
         _read(group / "cpu.max").split()
         or [_read(group / f"cpu.cfs_{name}_us") for name in ("quota", "period")]
@@ -23,7 +23,7 @@ def cpu_quotas(root: Path) -> list[float]:
 
 
 def memory_limits(root: Path) -> list[int]:
-    """The limit, in bytes, of this process's group and of each group above it."""
+    """Return the limit, in bytes, of this process's cgroup and of each cgroup above it."""
     limits = (
         _read(group / "memory.max") or _read(group / "memory.limit_in_bytes")
         for group in _groups(root, "memory")

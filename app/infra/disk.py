@@ -1,4 +1,4 @@
-"""Keeps room on the disk: first for deleting and starting, then for decisions, and last for files."""
+"""Free disk space, kept first for deletes and restarts, then for decisions, and last for files."""
 
 import os
 import shutil
@@ -22,13 +22,13 @@ def require_free(folder: Path | None, n_bytes: float) -> None:
 
 
 def require_room_to_start(folder: Path) -> None:
-    """SQLite and DBOS would each fail in their own way, and neither would name the cause."""
+    """Raise `CannotStart` on a full disk, where SQLite and DBOS would fail without naming the cause."""
     if folder.is_dir() and _free_bytes(folder) < _BLOCK_BYTES:
         raise CannotStart(f"The disk that holds {folder} is full. Free some space and start again.")
 
 
 class Reserve:
-    """A file beside SQLite's database that holds disk space back, because a delete has to write too.
+    """A file beside SQLite's database that reserves disk space, because even a delete has to write.
 
     Every process shares it, and its size is its only state.
     """
@@ -40,12 +40,12 @@ class Reserve:
         self._margin = min_free_disk // 16
 
     def release(self) -> None:
-        """Give up just enough to free the margin. Another program may take whatever is freed."""
+        """Shrink the file just enough to free the margin, since another program may take what is freed."""
         if (size := self._size()) and (shortfall := self._margin - _free_bytes(self.folder)) > 0:
             os.truncate(self._path, max(size - shortfall, 0))
 
     def _refill(self) -> None:
-        """Take back as much as the disk has beyond the margin."""
+        """Grow the file back to its full size, as far as the disk has room beyond the margin."""
         if (size := self._size()) >= self._full_size:
             return
         end = min(self._full_size, size + _free_bytes(self.folder) - self._margin)
@@ -58,7 +58,7 @@ class Reserve:
                 os.pwrite(file.fileno(), block[: end - start], start)
 
     def allows_growth(self, reusable_bytes: Callable[[], int]) -> bool:
-        """Whether the database may take more rows without using the room that deletes need.
+        """Return whether the database may take more rows without using the room that deletes need.
 
         Deleted rows leave `reusable_bytes` inside its file, but its write-ahead log needs free space as well.
         """

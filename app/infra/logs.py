@@ -10,19 +10,20 @@ from typing import Any
 
 request_id: ContextVar[bytes] = ContextVar("request_id", default=b"")
 
-_MOST_CAUSES = 10
+_MAX_CAUSES = 10
 _QUIET_SECONDS = 30
 
 
 def fields(**values: object) -> dict[str, Any]:
-    """The `extra` of a logging call whose line is to carry these values."""
+    """Return the `extra` argument that adds these values to a log line."""
     return {"fields": values}
 
 
 def configure_logging() -> None:
+    """Send the logs of this process and its libraries to standard error."""
     handler = logging.StreamHandler()
     handler.setFormatter(_TextFormatter() if sys.stderr.isatty() else _JsonFormatter())
-    handler.addFilter(_Repeats())
+    handler.addFilter(_RepeatFilter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
     logging.getLogger("app").setLevel(logging.INFO)
@@ -30,8 +31,8 @@ def configure_logging() -> None:
     logging.getLogger("dbos").addHandler(logging.NullHandler())
 
 
-class _Repeats(logging.Filter):
-    """Drops a warning that was given a moment ago. In an outage, every poll would repeat its own."""
+class _RepeatFilter(logging.Filter):
+    """A filter that drops a recently logged warning, which in an outage every poll would repeat."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -48,19 +49,19 @@ class _Repeats(logging.Filter):
 
 class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return json.dumps(_describe(record), default=str)
+        return json.dumps(_to_entry(record), default=str)
 
 
 class _TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        entry = _describe(record)
+        entry = _to_entry(record)
         trace = f"\n{entry.pop('traceback')}" if "traceback" in entry else ""
         time, level, logger, message = (entry.pop(name) for name in ("time", "level", "logger", "message"))
         values = "".join(f" {name}={value}" for name, value in entry.items())
         return f"{time} {level.upper()} {logger}: {message}{values}{trace}"
 
 
-def _describe(record: logging.LogRecord) -> dict[str, Any]:
+def _to_entry(record: logging.LogRecord) -> dict[str, Any]:
     entry = {
         "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
         "level": record.levelname.lower(),
@@ -71,14 +72,14 @@ def _describe(record: logging.LogRecord) -> dict[str, Any]:
     if request_id.get():
         entry["request_id"] = request_id.get().decode()
     if record.exc_info:
-        entry["traceback"] = _trace(record.exc_info[1])
+        entry["traceback"] = _format_traceback(record.exc_info[1])
     return entry
 
 
-def _trace(error: BaseException | None) -> str:
-    """Where it happened and of what type. An exception's message may quote a cell, so it is left out."""
+def _format_traceback(error: BaseException | None) -> str:
+    """Return the error's frames and type. Its message may quote a cell, so that is left out."""
     parts: list[str] = []
-    while error is not None and len(parts) < _MOST_CAUSES:
+    while error is not None and len(parts) < _MAX_CAUSES:
         frames = "".join(traceback.format_tb(error.__traceback__))
         parts.append(f"{frames}{type(error).__module__}.{type(error).__qualname__}")
         error = error.__cause__ or error.__context__

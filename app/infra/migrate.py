@@ -1,4 +1,4 @@
-"""Apply the Alembic revisions in migrations/, which lies beside `app` in a checkout and when installed."""
+"""The schema's migration. The Alembic revisions are in migrations/, which is installed beside `app`."""
 
 from pathlib import Path
 

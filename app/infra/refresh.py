@@ -1,4 +1,4 @@
-"""Keeps what a process holds in memory in step with the changes that other processes make."""
+"""The periodic refresh that keeps a process's caches in step with other processes' changes."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from app.infra.db.errors import DATABASE_UNAVAILABLE
 
 REFRESH_SECONDS = 1.0
 
-_THREAD = ThreadPoolExecutor(1, "following")
+_THREAD = ThreadPoolExecutor(1, "refresh")
 
 Result = TypeVar("Result")
 
@@ -22,13 +22,13 @@ async def run_refresh_query(query: Callable[[], Result]) -> Result:
     return await asyncio.get_running_loop().run_in_executor(_THREAD, query)
 
 
-async def keep_refreshing(catch_up: Callable[[], Awaitable[None]], meanwhile: str) -> None:
-    """No failure ends this. `meanwhile` tells the log what holds until `catch_up` works again."""
+async def keep_refreshing(refresh: Callable[[], Awaitable[None]], consequence: str) -> None:
+    """Call `refresh` every second until cancelled. A failure is logged with its `consequence`."""
     while True:
         try:
-            await catch_up()
+            await refresh()
         except DATABASE_UNAVAILABLE:
-            log.warning("The database is away, so %s", meanwhile)
+            log.warning("The database is away, so %s", consequence)
         except Exception:
-            log.warning("The database can't be read, so %s", meanwhile, exc_info=True)
+            log.warning("The database can't be read, so %s", consequence, exc_info=True)
         await asyncio.sleep(REFRESH_SECONDS)

@@ -1,4 +1,4 @@
-"""What every part of a process shares."""
+"""The settings, database and file storage that every part of a process shares."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -24,7 +24,7 @@ class Resources:
         return cls(settings, db, Storage(settings, partial(_was_deleted, db)))
 
     def require_room(self, share: float = 1.0) -> None:
-        """Raise a 507 unless the local disks of the database and the files have this share of their minimum.
+        """Raise a 507 unless the disks of the database and the files have `share` of `min_free_disk` free.
 
         It guards temporary files too: they matter only if they lie on one of those disks.
         """

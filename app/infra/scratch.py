@@ -1,4 +1,4 @@
-"""Temporary files. They may hold applicants' data, so those of a killed process are swept."""
+"""Temporary files. They may contain applicants' data, so those of a killed process are deleted too."""
 
 import fcntl
 import os
@@ -13,7 +13,7 @@ _SUFFIX = ".leafpath-scratch"
 
 @contextmanager
 def scratch_path() -> Iterator[Path]:
-    """Where to write one private file, which is deleted at the end of `with`."""
+    """Yield a path for one private file, which is deleted at the end of the `with` block."""
     unclaimed = Path(mkdtemp())
     with _locked(unclaimed):
         folder = unclaimed.rename(f"{unclaimed}{_SUFFIX}")  # only now can a sweep see it
@@ -24,6 +24,7 @@ def scratch_path() -> Iterator[Path]:
 
 
 def sweep_scratch() -> None:
+    """Delete the temporary files that no running process has locked."""
     for folder in Path(gettempdir()).glob(f"*{_SUFFIX}"):
         with suppress(OSError), _locked(folder):  # it may be in use, or another user's
             shutil.rmtree(folder)

@@ -1,4 +1,4 @@
-"""Files, in a folder or on S3. A key is a path such as `datasets/ID/table.parquet`."""
+"""The file storage, in a folder or on S3. A key is a path such as `datasets/ID/table.parquet`."""
 
 import errno
 import io
@@ -53,17 +53,20 @@ log = logging.getLogger(__name__)
 
 
 class StorageUnavailable(Unavailable):
-    """A failure that may pass if one waits."""
+    """The storage failed in a way that a retry may fix."""
 
 
 class FileGone(Unavailable):
-    """A 503, because the cause may be this process's settings, or a delete that the next try will see."""
+    """A stored file is missing.
+
+    This is a 503, because the cause may be this process's settings, or a delete that a retry will see.
+    """
 
     slug, title = "file-gone", "A stored file is gone"
 
 
 class FileDeleted(NotFound, FileGone):
-    """The file went with its dataset, model or result, which was deleted while it was being read."""
+    """The file's dataset, model or result was deleted while the file was being read."""
 
     status, slug, title = NotFound.status, NotFound.slug, NotFound.title
 
@@ -75,7 +78,11 @@ def is_disk_full(error: BaseException) -> bool:
 
 
 class Storage:
-    """`was_deleted` says whether the record that owns a key is gone, which tells a 404 from a lost file."""
+    """Reads and writes of stored files, with the store's errors translated into problems.
+
+    `was_deleted` returns whether the record that owns a key is gone. That distinguishes a 404 from a lost
+    file.
+    """
 
     _was_deleted: Callable[[str], bool] | None = None
 
@@ -93,33 +100,33 @@ class Storage:
             self._store = LocalStore(self.folder)
 
     def put(self, key: str, content: Content, *, urgent: bool = False) -> None:
-        """Write all of it or nothing. It is on disk when this returns, so a row may then name it.
+        """Write a file atomically. It is durable when this returns, so a record may then refer to it.
 
         Only an `urgent` file may use the room on the disk that is kept for decisions.
         """
-        with _explained():
+        with _translate_errors():
             if self.folder and not urgent:
                 content = self._checked_for_room(content)
             try:
                 self._store.put(key, content, max_concurrency=2)
             except FileNotFoundError as error:
-                raise _refusal(error) or _refused("there is no such bucket or folder") from error
+                raise _find_refusal(error) or _refused("there is no such bucket or folder") from error
             if self.folder:
                 for part in (Path(key), *Path(key).parents):
-                    _flush(self.folder / part)
+                    _fsync(self.folder / part)
 
     def get(self, key: str) -> bytes:
-        with self._reading(key), _explained():
+        with self._reading(key), _translate_errors():
             return self._store.get(key).bytes().to_bytes()
 
     def stream(self, key: str) -> Iterator[bytes]:
-        """The file in chunks. A missing file raises here, before the first chunk is asked for."""
-        with self._reading(key), _explained():
+        """Return the file in chunks. A missing file raises here, before the first chunk is requested."""
+        with self._reading(key), _translate_errors():
             return map(bytes, self._store.get(key).stream(CHUNK_BYTES))
 
     @contextmanager
     def local_path(self, key: str, on_chunk: Callable[[], None] | None = None) -> Iterator[Path]:
-        """Give a path to the file, for libraries that seek. `on_chunk` may raise to end a download."""
+        """Yield a path to the file, for libraries that seek. `on_chunk` may raise to end a download."""
         if self.folder:
             with self._reading(key):
                 if not (path := self.folder / key).exists():
@@ -132,12 +139,12 @@ class Storage:
 
     @contextmanager
     def open(self, key: str) -> Iterator[IO[bytes]]:
-        """For a small part of a large file: only what is read is fetched."""
-        with self._reading(key), io.BufferedReader(_Ranges(self._store, key), CHUNK_BYTES) as file:
+        """Yield a seekable file that fetches only the parts that are read."""
+        with self._reading(key), io.BufferedReader(_RangeReader(self._store, key), CHUNK_BYTES) as file:
             yield file
 
     def delete_folder(self, prefix: str) -> bool:
-        """Delete every file below `prefix`; there may be none. False if that has to be left to the sweep."""
+        """Delete any files below `prefix`. Return False if that failed, leaving them to the cleanup."""
         try:
             self._delete_folder(prefix)
         except (BaseError, OSError):
@@ -157,7 +164,7 @@ class Storage:
 
     @contextmanager
     def _reading(self, key: str) -> Iterator[None]:
-        """Blame a failed read on the file's absence if it is absent, whatever the reading library raised."""
+        """Report a failed read as a missing file if the file is missing, whatever the reader raised."""
         try:
             yield
         except Exception as error:
@@ -168,7 +175,7 @@ class Storage:
             raise FileGone(_GONE) from error
 
     def _download(self, key: str, path: Path, on_chunk: Callable[[], None] | None) -> None:
-        with _explained(), path.open("wb") as file:
+        with _translate_errors(), path.open("wb") as file:
             for chunk in self.stream(key):
                 if on_chunk:
                     on_chunk()
@@ -184,10 +191,12 @@ class Storage:
             self._store.delete([file["path"] for file in files])
 
 
-class _Ranges(io.RawIOBase):
+class _RangeReader(io.RawIOBase):
+    """A seekable file that reads by range requests."""
+
     def __init__(self, store: LocalStore | S3Store, key: str) -> None:
         self._store, self._key, self._position = store, key, 0
-        with _explained():
+        with _translate_errors():
             self._size = store.head(key)["size"]
 
     def readable(self) -> bool:
@@ -203,7 +212,7 @@ class _Ranges(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         length = max(min(len(buffer), self._size - self._position), 0)
         if length:
-            with _explained():
+            with _translate_errors():
                 buffer[:length] = self._store.get_range(self._key, start=self._position, length=length)
         self._position += length
         return length
@@ -225,26 +234,27 @@ def _open_s3(url: str) -> S3Store:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
+    """Turn the store's errors into problems that name the cause."""
     try:
         yield
     except FileNotFoundError as error:
-        raise _refusal(error) or FileGone(_GONE) from error
+        raise _find_refusal(error) or FileGone(_GONE) from error
     except (BaseError, OSError) as error:
         if is_disk_full(error):
             raise OutOfSpace(DISK_FULL) from error
         if isinstance(error, OSError):
             raise
         log.warning("The storage failed", extra=fields(cause=_first_line(error)))
-        if refusal := _refusal(error):
+        if refusal := _find_refusal(error):
             raise refusal from error
         if isinstance(error, GenericError):
             raise StorageUnavailable("The file storage can't be used just now. Try again shortly.") from error
         raise _refused("the server's log says why") from error
 
 
-def _refusal(error: Exception) -> Unavailable | None:
-    """The problem to raise for an error that waiting won't mend, and None for any other."""
+def _find_refusal(error: Exception) -> Unavailable | None:
+    """Return the problem for an error that a retry won't fix, or None for any other error."""
     text = str(error)
     for pattern, cause in _REFUSALS.items():
         if re.search(pattern, text):
@@ -261,11 +271,11 @@ def _refused(cause: str) -> Unavailable:
 
 
 def _first_line(error: Exception) -> str:
-    """The start of the message, without the body of S3's answer, which may quote the access key or token."""
+    """Return the start of the message, without S3's response, which may quote an access key or token."""
     return re.split(r"[\n<]", str(error), maxsplit=1)[0]
 
 
-def _flush(path: Path) -> None:
+def _fsync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

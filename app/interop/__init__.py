@@ -1,1 +1,6 @@
-"""The interfaces that other tools already speak."""
+"""Standard interfaces for other tools.
+
+- `onnx`: exports a model as an ONNX file.
+- `protocol`: serves models through the Open Inference Protocol.
+- `prometheus`: serves `/metrics`.
+"""

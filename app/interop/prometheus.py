@@ -1,4 +1,4 @@
-"""`/metrics`, in Prometheus's text format."""
+"""The `/metrics` route, in Prometheus's text format."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,6 +24,8 @@ router = guarded_router("", "Health")
 
 @dataclass(frozen=True)
 class _Snapshot:
+    """A collector that returns metrics which were already read."""
+
     families: list[Metric]
 
     def collect(self) -> list[Metric]:
@@ -37,7 +39,7 @@ class _Snapshot:
     **operation(Scope.SCORE, heavy=False),
 )
 async def get_metrics(request: Request, resources: ResourcesDep) -> Response:
-    """The jobs and workers are those of the whole service. All else is of the process that answers."""
+    """The job and worker metrics cover the whole service. The others cover the process that answers."""
     services = get_services(request)
     cache_metrics = list(_describe_cache(services.models))  # only the event loop may read the cache
 

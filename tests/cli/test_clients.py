@@ -8,7 +8,6 @@ import pty
 import signal
 import subprocess
 from contextlib import suppress
-from functools import partial
 
 import pyarrow.parquet as pq
 import pytest
@@ -35,14 +34,8 @@ def table(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def leafpath(server, fork_server):
-    """A function that runs the command against the shared server."""
-    return partial(server.run, fork_server=fork_server)
-
-
-@pytest.fixture(scope="module")
-def model(leafpath, table):
-    return json.loads(printed(leafpath("train", table, "--target", "y", "--algorithm", "cart", "--json")))
+def model(server, table):
+    return json.loads(printed(server.run("train", table, "--target", "y", "--algorithm", "cart", "--json")))
 
 
 def printed(result):
@@ -73,27 +66,25 @@ def on_a_terminal(server, *arguments):
     return shown.decode()
 
 
-def test_train_passes_on_its_options(leafpath, api, table):
+def test_train_passes_on_its_options(server, api, table):
     options = ["--param", "n_trees=7", "--param", "voting=majority", "--set", "holdout=null", "--seed", "0"]
     options += ["--name", "mine", "--exclude", "ref", "--positive-class", "0", "--read", "separator=,"]
-    model = json.loads(printed(leafpath("train", table, "--target", "y", "--json", *options)))
+    model = json.loads(printed(server.run("train", table, "--target", "y", "--json", *options)))
     assert model == api.model(model)
     assert (model["size"]["trees"], model["params"]["voting"], model["holdout"]) == (7, "majority", None)
     assert (model["name"], model["features"], model["positive_class"]) == ("mine", [ODD_NAME], "0")
 
 
-def test_predict_gives_the_answers_of_the_api_and_leaves_nothing_behind(
-    server, leafpath, api, model, table, tmp_path
-):
+def test_predict_gives_the_answers_of_the_api_and_leaves_nothing_behind(server, api, model, table, tmp_path):
     before, command = list_resources(server.client), ["predict", model["id"], table, "--keep", "ref"]
     expected = [
         (row["ref"], each["prediction"], each["probabilities"]["1"], each["paths"][0]["rule"])
         for row, each in zip(to_rows(TABLE), api.predict(model, to_rows(TABLE)), strict=True)
     ]
-    printed(leafpath(*command, "--contributions", "--output", tmp_path / "out.parquet"))
+    printed(server.run(*command, "--contributions", "--output", tmp_path / "out.parquet"))
     from_parquet = pq.read_table(tmp_path / "out.parquet").to_pylist()
-    from_csv = csv.DictReader(io.StringIO(printed(leafpath(*command))))
-    for rows in (from_parquet, from_csv, json.loads(printed(leafpath(*command, "--json")))):
+    from_csv = csv.DictReader(io.StringIO(printed(server.run(*command))))
+    for rows in (from_parquet, from_csv, json.loads(printed(server.run(*command, "--json")))):
         found = [(row["ref"], row["prediction"], float(row["probability_1"]), row["rule"]) for row in rows]
         assert found == expected
     assert f"contribution_{ODD_NAME}" in from_parquet[0]
@@ -109,7 +100,7 @@ def test_a_terminal_gets_progress_bars_and_users_text_as_text(server, model, tab
     assert r"\x1b]0;title\x07[red]" in scored and "\x1b]" not in scored
 
 
-def test_a_problem_is_one_line_and_leaves_nothing_behind(server, leafpath, model, table, tmp_path):
+def test_a_problem_is_one_line_and_leaves_nothing_behind(server, model, table, tmp_path):
     (other := tmp_path / "other.csv").write_text("a,b\n1,2\n3,4\n")
     (result := tmp_path / "result.csv").write_text("earlier")
     before, train, predict = (
@@ -128,7 +119,7 @@ def test_a_problem_is_one_line_and_leaves_nothing_behind(server, leafpath, model
         ([*predict, table, "--output", table], "would replace"),
         ([*predict, table, "--output", tmp_path / "no" / "result.csv"], "no folder"),
     ]:
-        assert cause in refusal(leafpath(*arguments))
+        assert cause in refusal(server.run(*arguments))
     assert list_resources(server.client) == before
     assert result.read_text() == "earlier"
 

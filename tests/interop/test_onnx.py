@@ -15,7 +15,6 @@ from tests.interop.rows import loan_rows, scores_of, spoil
 from tests.predictions.applicants import FEATURES
 
 FOREST = {"algorithm": "random_forest", "params": {"n_trees": 12}}
-WITHOUT_ONNX = "import sys; sys.modules['onnx'] = None; from app.cli import main; main()"
 
 
 def get_export(api, model):
@@ -179,7 +178,7 @@ def test_what_cannot_be_exact_is_refused_with_the_reason(api, train_on_loans, re
 
 
 def test_without_the_package_the_server_runs_and_says_what_to_install(start_server):
-    api = Api(start_server(command=[sys.executable, "-c", WITHOUT_ONNX]).client)
+    api = Api(start_server(command=[sys.executable, "-m", "tests.interop.without_onnx"]).client)
     model = api.train({"x": range(40), "y": ["a"] * 20 + ["b"] * 20}, features=["x"])
     assert "extra `onnx`" in answer(get_export(api, model), 501)["detail"]
 

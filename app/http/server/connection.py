@@ -1,7 +1,4 @@
-"""uvicorn's server, with connections that have limits and that serve requests which offer an upgrade.
-
-Only this module relies on uvicorn's internals, which is why pyproject.toml gives uvicorn an upper bound.
-"""
+"""One HTTP connection: uvicorn's protocol, with limits, and with offers to upgrade ignored."""
 
 import asyncio
 import logging
@@ -48,7 +45,7 @@ class HeadersTooLarge(Problem):
 
 
 class Connection(HttpToolsProtocol):
-    """A connection that notes when its client last made progress, for `OpenConnections` to judge."""
+    """A connection that records when its client last made progress, for `OpenConnections` to check."""
 
     def __init__(self, settings: Settings, open_connections: OpenConnections, **arguments: Any) -> None:
         super().__init__(**arguments)
@@ -124,7 +121,7 @@ class Connection(HttpToolsProtocol):
         return self.cycle is not None and "auth" in self.cycle.scope
 
     def stalled_since(self) -> float | None:
-        """Return when the client last made progress, or None if it is the one that waits."""
+        """Return when the client last made progress, or None if it is waiting for the server."""
         if self.transport.get_write_buffer_size():
             if (n_delivered := self._writer.count_delivered()) != self._n_delivered:
                 self._n_delivered, self._progressed_at = n_delivered, monotonic()
@@ -134,6 +131,7 @@ class Connection(HttpToolsProtocol):
         return self._progressed_at
 
     def allowed_stall(self) -> float:
+        """Return how many seconds the client may go without making progress."""
         is_idle = self._phase == "between_requests" and not self.transport.get_write_buffer_size()
         return KEEP_ALIVE_SECONDS if is_idle else self._settings.client_timeout_seconds
 

@@ -1,4 +1,4 @@
-"""Close the connections whose clients have stalled, and keep their number within the file descriptors."""
+"""The open connections of a server: closing stalled ones, and staying within the file descriptors."""
 
 import asyncio
 import logging
@@ -11,15 +11,17 @@ from app.settings import Settings
 
 _RESERVED_DESCRIPTORS = 128  # for the database, the storage and the process itself
 _DESCRIPTORS_PER_CONNECTION = 2  # its socket, and a file that it uploads or downloads
-# Finding the longest stalled looks at every connection, so a share of them is dropped at once.
+# Finding the longest stalled connection means checking all of them, so this share is dropped in one go.
 _DROPPED_SHARE = 1 / 16
-# Up to this share, connections without a key are not singled out: every new one is among them.
+# Connections without a key are dropped first only above this share, since every new one starts without.
 _ANONYMOUS_SHARE = 1 / 4
 
 log = logging.getLogger(__name__)
 
 
-class Watched(Protocol):
+class WatchedConnection(Protocol):
+    """The part of `Connection` that `OpenConnections` uses."""
+
     @property
     def is_authenticated(self) -> bool: ...
     def stalled_since(self) -> float | None: ...
@@ -31,21 +33,22 @@ class OpenConnections:
     """The connections of one server. One periodic check serves them all, so a request sets no timer."""
 
     def __init__(self, settings: Settings) -> None:
-        self._connections: set[Watched] = set()
+        self._connections: set[WatchedConnection] = set()
         self._capacity = reserve_descriptors(settings.max_connections)
         self._check_seconds = min(1, settings.client_timeout_seconds / 10)
 
-    def admit(self, connection: Watched) -> bool:
+    def admit(self, connection: WatchedConnection) -> bool:
         """Add a connection, dropping stalled ones if it needs their room. Return whether it has room."""
         if len(self._connections) >= self._capacity:
             self._make_room()
         self._connections.add(connection)
         return len(self._connections) <= self._capacity
 
-    def discard(self, connection: Watched) -> None:
+    def discard(self, connection: WatchedConnection) -> None:
         self._connections.discard(connection)
 
     async def keep_closing_stalled(self) -> None:
+        """Periodically close the connections that have stalled for too long, until cancelled."""
         while True:
             # Read before the pause, so that a time in which this process stood still counts against nobody.
             now = monotonic()
@@ -63,10 +66,10 @@ class OpenConnections:
         details = logs.fields(capacity=self._capacity, dropped=len(dropped))
         log.warning("The connections are at their limit", extra=details)
 
-    def _find_stalled(self) -> dict[Watched, float]:
+    def _find_stalled(self) -> dict[WatchedConnection, float]:
         return {each: since for each in self._connections if (since := each.stalled_since()) is not None}
 
-    def _drop(self, connections: list[Watched]) -> None:
+    def _drop(self, connections: list[WatchedConnection]) -> None:
         for connection in connections:
             self.discard(connection)
             connection.drop()

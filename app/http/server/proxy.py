@@ -1,4 +1,4 @@
-"""Serve behind a reverse proxy: believe its `X-Forwarded-*` headers, and live under its path prefix."""
+"""Serving behind a reverse proxy: its `X-Forwarded-*` headers, and its path prefix."""
 
 from collections.abc import Awaitable
 from functools import lru_cache
@@ -14,7 +14,10 @@ _FORWARDED = frozenset([b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-p
 
 
 class BehindProxy:
-    """Middleware that takes each path with or without the prefix, and adds it to every `Location`."""
+    """Middleware that applies a trusted proxy's headers, and handles the path prefix.
+
+    It accepts each path with or without the prefix, and adds the prefix to every `Location` header.
+    """
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app, self._prefix = app, settings.path_prefix
@@ -52,7 +55,7 @@ class BehindProxy:
 
 
 def _take_forwarded_host(scope: Scope) -> None:
-    """Of a list of hosts, the first is the one that the client asked for."""
+    """Replace `Host` with the first forwarded host, which is the one that the client asked for."""
     if hosts := next((value for name, value in scope["headers"] if name == b"x-forwarded-host"), None):
         others = [header for header in scope["headers"] if header[0] != b"host"]
         scope["headers"] = [(b"host", hosts.partition(b",")[0].strip()), *others]

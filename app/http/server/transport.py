@@ -12,7 +12,7 @@ _MAX_BUFFERED_BYTES = 1 << 16
 
 
 class BufferedTransport:
-    """A transport that sends what it was given in one turn of the event loop together, at the next.
+    """A transport that buffers the writes of one iteration of the event loop, and sends them together.
 
     uvicorn writes the head and the body separately, and each write takes as long as scoring a row.
     """

@@ -24,6 +24,8 @@ class _ReadSession(Session):
 
 
 class Database:
+    """The engine and the sessions of one process."""
+
     def __init__(self, settings: Settings) -> None:
         self.url = _url(settings)
         self.is_sqlite = self.url.drivername == "sqlite"
@@ -39,7 +41,7 @@ class Database:
         self._writers = sessionmaker(self.engine.execution_options(writes=True), expire_on_commit=False)
 
     def read(self) -> Session:
-        """A session for `with`, which never commits."""
+        """Return a session that only reads. Use it in a `with` block."""
         return self._readers()
 
     def connect(self) -> Connection:
@@ -47,7 +49,10 @@ class Database:
         return self._read_only.connect()
 
     def write(self) -> AbstractContextManager[Session]:
-        """A transaction that commits at the end of `with`. Keep it short: SQLite has one writer at a time."""
+        """Return a transaction that commits when its `with` block ends.
+
+        Keep it short, because SQLite allows one writer at a time.
+        """
         return self._writers.begin()
 
     def release_reserve(self) -> None:
@@ -56,7 +61,7 @@ class Database:
             self.reserve.release()
 
     def has_room(self) -> bool:
-        """Whether the disk has room for more decisions. PostgreSQL's disk can't be seen from here."""
+        """Return whether the disk has room for more decisions. On PostgreSQL this is always True."""
         return not self.reserve or self.reserve.allows_growth(self._reusable_bytes)
 
     def _reusable_bytes(self) -> int:
@@ -65,7 +70,7 @@ class Database:
             return int(connection.exec_driver_sql(query).scalar_one())
 
     def empty_log(self) -> bool:
-        """Leave no deleted row in SQLite's write-ahead log. False if readers kept needing it."""
+        """Remove deleted rows from SQLite's write-ahead log. Return False if readers prevented it."""
         return not self.is_sqlite or truncate_wal(self.url)
 
 

@@ -30,7 +30,10 @@ def is_lock_timeout(error: DBAPIError) -> bool:
 
 @event.listens_for(Engine, "do_connect")
 def _prepare_no_statements(dialect: Dialect, _record: object, _args: object, options: dict[str, Any]) -> None:
-    """A prepared statement lives in one session. This also covers the engine that DBOS makes to migrate."""
+    """Turn off prepared statements, which live in one session and so break behind a pooler.
+
+    This listens on every engine, so that it also covers the one that DBOS creates for its migrations.
+    """
     if dialect.driver == "psycopg":
         options["prepare_threshold"] = None
 

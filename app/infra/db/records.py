@@ -14,25 +14,27 @@ _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=
 
 
 def now() -> datetime:
+    """Return the current time in UTC."""
     return datetime.now(UTC)
 
 
 def new_id(prefix: str) -> str:
-    """An opaque id. Later ones sort after earlier ones, which is what lists page by."""
+    """Return a new opaque id. Later ids sort after earlier ones, which pagination relies on."""
     return f"{prefix}_{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
 
 
 def time_of_id(record_id: str) -> datetime:
+    """Return the time at which an id was created."""
     return _EPOCH + int(record_id.rpartition("_")[2][:14], 16) * _MICROSECOND
 
 
 def first_id_at(prefix: str, moment: datetime) -> str:
-    """What sorts after every id made before `moment`, and before all others."""
+    """Return a string that sorts after every id created before `moment`, and before all others."""
     return f"{prefix}_{min(max((moment - _EPOCH) // _MICROSECOND, 0), 16**14 - 1):014x}"
 
 
 class UtcDateTime(TypeDecorator[datetime]):
-    """A moment that comes back in UTC from either database. SQLite keeps no time zone."""
+    """A timestamp column that returns UTC on both databases. SQLite stores no time zone."""
 
     impl = DateTime
     cache_ok = True
@@ -45,6 +47,8 @@ class UtcDateTime(TypeDecorator[datetime]):
 
 
 class Base(DeclarativeBase):
+    """The base class of all tables."""
+
     type_annotation_map: ClassVar[dict[Any, Any]] = {datetime: UtcDateTime}
     # SQLite can alter only the constraints that have a name.
     metadata = MetaData(
@@ -58,7 +62,7 @@ class Base(DeclarativeBase):
 
 
 class Record(Base):
-    """A row that callers reach by id."""
+    """The base class of tables whose rows callers fetch by id. `noun` names a row in error messages."""
 
     __abstract__ = True
     noun: ClassVar[str]
@@ -71,7 +75,7 @@ RecordT = TypeVar("RecordT", bound=Record)
 
 
 def find(session: Session, table: type[RecordT], record_id: str, *, lock: bool = False) -> RecordT:
-    """The record, or a 404. With `lock`, nobody else changes or deletes it until the transaction ends."""
+    """Return the record, or raise a 404. With `lock`, it is locked until the transaction ends."""
     record = session.get(table, record_id, with_for_update={"of": table} if lock else None)
     if record is None:
         raise NotFound(

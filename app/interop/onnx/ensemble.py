@@ -1,4 +1,4 @@
-"""Trees with two children a split, as ONNX's TreeEnsemble."""
+"""The conversion of binary trees to ONNX's TreeEnsemble operator."""
 
 from typing import NamedTuple
 
@@ -15,22 +15,26 @@ _BRANCH_LT, _BRANCH_MEMBER = 1, 6
 Positions = NDArray[np.intp]
 
 
-class _Sets(NamedTuple):
-    """What the categorical splits test."""
+class _CategorySets(NamedTuple):
+    """The sets of categories that the categorical splits test."""
 
     members: FloatArray  # each split's codes, in the order of the nodes, with NaN after each set
     child: Positions  # per node: the child that takes the members
 
 
 def to_input_codes(codes: FloatArray, n_categories: int) -> FloatArray:
-    """From 1, where ONNX Runtime can test them as bits. A missing value is one past the last category."""
+    """Return the category codes shifted to start at 1, which lets ONNX Runtime test them as bits.
+
+    A missing value gets the code after the last category.
+    """
     return np.where(np.isnan(codes), n_categories, codes) + 1
 
 
 def add_ensemble(graph: Graph, matrix: str, trees: Trees, n_categories: IntArray) -> str:
-    """[row, tree]: the leaf that is reached, counting leaves alone.
+    """Add the trees, and return the [row, tree] index of the leaf that each row reaches.
 
-    An ONNX leaf holds one number, and ours one for each class. So it holds its position, to look them up by.
+    An ONNX leaf holds one number, but ours holds one per class. So each ONNX leaf holds its own index among
+    the leaves, and the caller looks the values up.
     """
     is_leaf = trees.n_children == 0
     position = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
@@ -72,13 +76,13 @@ def add_ensemble(graph: Graph, matrix: str, trees: Trees, n_categories: IntArray
     return graph.apply("Cast", reached, to=TensorProto.INT64)
 
 
-def _find_sets(trees: Trees, n_categories: IntArray) -> _Sets:
-    """Each split lists the codes of the side that has fewer."""
+def _find_sets(trees: Trees, n_categories: IntArray) -> _CategorySets:
+    """Return each categorical split's set, which lists the codes of the child that has fewer."""
     child = np.zeros(trees.n_nodes, np.intp)
     owners, members = [np.empty(0, np.intp)], [np.empty(0)]
     for feature in np.flatnonzero(n_categories):
         nodes = np.flatnonzero(trees.feature == feature)
-        goes_right = _sides(trees, nodes, n_categories[feature])
+        goes_right = _goes_right(trees, nodes, n_categories[feature])
         child[nodes] = 2 * goes_right.sum(axis=1) < goes_right.shape[1]
         places, codes = np.nonzero(goes_right == child[nodes, None])
         owners += [nodes[places], nodes]
@@ -86,10 +90,10 @@ def _find_sets(trees: Trees, n_categories: IntArray) -> _Sets:
             to_input_codes(codes.astype(np.float64), n_categories[feature]),
             np.full(len(nodes), np.nan),
         ]
-    return _Sets(np.concatenate(members)[np.concatenate(owners).argsort(kind="stable")], child)
+    return _CategorySets(np.concatenate(members)[np.concatenate(owners).argsort(kind="stable")], child)
 
 
-def _sides(trees: Trees, nodes: Positions, n_categories: int) -> BoolArray:
-    """[node, code]: whether it goes to the second child. The last code is the missing value's."""
+def _goes_right(trees: Trees, nodes: Positions, n_categories: int) -> BoolArray:
+    """Return whether each [node, code] goes to the second child. The last code is the missing value."""
     present = trees.branches[np.add.outer(trees.branch_start[nodes], np.arange(n_categories))]
     return np.column_stack([present == 1, trees.missing_child[nodes] == 1])

@@ -1,4 +1,4 @@
-"""A model as one ONNX file that takes raw values."""
+"""The export of a model as one ONNX file that takes raw values."""
 
 from importlib.metadata import version
 from typing import assert_never
@@ -17,11 +17,12 @@ from app.models.model import Model, count_categories
 # The first versions whose tree operator gives float64 and tests sets.
 _IR_VERSION = 10
 _OPSETS = [helper.make_opsetid("", 21), helper.make_opsetid(ML_DOMAIN, 5)]
-_LARGEST_FILE = 2_000_000_000
-_BYTES_A_NODE = 30
+_MAX_FILE_BYTES = 2_000_000_000
+_BYTES_PER_NODE = 30
 
 
 def to_onnx(model_id: str, model: Model) -> bytes:
+    """Return the model's ONNX file, or raise a 422 if ONNX can't represent it."""
     _check_exportable(model)
     exported = helper.make_model(
         GraphProto(name="leafpath"),
@@ -46,16 +47,16 @@ def to_onnx(model_id: str, model: Model) -> bytes:
 
 
 def _check_exportable(model: Model) -> None:
-    if cause := _obstacle(model.ensemble.aggregation):
+    if cause := _why_not_exportable(model.ensemble.aggregation):
         raise InvalidInput.at(
             "format", f"{cause}, which ONNX's trees can't do. Export a `cart` or `random_forest` model."
         )
-    if _most_bytes(model) > _LARGEST_FILE:
+    if _max_file_bytes(model) > _MAX_FILE_BYTES:
         message = "The file could pass ONNX's limit of 2 GiB. Train fewer or smaller trees."
         raise InvalidInput.at("format", message)
 
 
-def _obstacle(aggregation: Aggregation) -> str | None:
+def _why_not_exportable(aggregation: Aggregation) -> str | None:
     """Return what keeps such a model from being a plain mean over one leaf of each tree, if anything."""
     match aggregation:
         case "single" | "mean" | "vote":
@@ -67,9 +68,10 @@ def _obstacle(aggregation: Aggregation) -> str | None:
     assert_never(aggregation)
 
 
-def _most_bytes(model: Model) -> int:
+def _max_file_bytes(model: Model) -> int:
+    """Return an upper estimate of the file's size."""
     trees = model.trees
-    nodes: int = _BYTES_A_NODE * trees.n_nodes + trees.value[0].nbytes * trees.n_leaves
+    nodes: int = _BYTES_PER_NODE * trees.n_nodes + trees.value[0].nbytes * trees.n_leaves
     sets = 4 * len(trees.branches)  # a split lists at most half of its categories, at 8 bytes each
     return nodes + sets + sum(map(spelling_bytes, model.encoder.features))
 

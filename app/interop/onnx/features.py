@@ -1,4 +1,4 @@
-"""The part of the graph that does the encoder's work: from raw values to what the trees see."""
+"""The part of the graph that does the encoder's work, turning raw values into the trees' inputs."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -39,31 +39,34 @@ _RESPELLINGS: tuple[Callable[[str], str], ...] = (
     label,
 )
 _PADDINGS = ("{}", " {}", "{} ")
-_BYTES_AN_ENTRY = 12
+_BYTES_PER_ENTRY = 12
 
 
 class Inputs(NamedTuple):
+    """The names of the graph values that the encoding produces."""
+
     matrix: str
     unmatched: str | None
-    """[row, 1]: how many of the row's categories the graph has no spelling for. None without categories."""
+    """The number of each row's categories that match no known spelling. None if no feature is categorical."""
 
 
 def add_inputs(graph: Graph, features: Sequence[Feature]) -> Inputs:
+    """Add an input for each feature, and the nodes that encode them into one matrix."""
     columns, misses = [], []
     for feature in features:
-        _refuse_draws(feature)
+        _refuse_random_fill(feature)
         if feature.kind == "categorical":
             column, missed = _add_category(graph, feature)
             misses.append(missed)
         else:
             column = _add_number(graph, feature)
         columns.append(column)
-    return Inputs(graph.side_by_side(columns), _count_true(graph, misses) if misses else None)
+    return Inputs(graph.concat_columns(columns), _count_true(graph, misses) if misses else None)
 
 
 def spelling_bytes(feature: Feature) -> int:
-    """About the most that the spellings of its categories take in the file."""
-    once = sum(len(name.encode()) + _BYTES_AN_ENTRY for name in raw_feature(feature).categories)
+    """Return an upper estimate of the bytes that the spellings of the feature's categories take."""
+    once = sum(len(name.encode()) + _BYTES_PER_ENTRY for name in raw_feature(feature).categories)
     return once * len(_RESPELLINGS) * len(_PADDINGS)
 
 
@@ -71,7 +74,7 @@ def _operations(feature: Feature) -> tuple[Operation, ...]:
     return feature.operations if isinstance(feature, PreparedFeature) else ()
 
 
-def _refuse_draws(feature: Feature) -> None:
+def _refuse_random_fill(feature: Feature) -> None:
     if any(isinstance(operation, Draw) for operation in _operations(feature)):
         raise InvalidInput.at(
             "format",
@@ -91,13 +94,13 @@ def _add_number(graph: Graph, feature: Feature) -> str:
             raise TypeError(f"{type(operation).__name__} has no export for numbers")
         elif operation.blanked:
             n_equal = _count_true(graph, [graph.apply("Equal", values, graph.constant(operation.blanked))])
-            is_blanked = graph.apply("Cast", n_equal, to=TensorProto.BOOL)
-            values = graph.apply("Where", is_blanked, graph.constant(math.nan), values)
+            is_missing = graph.apply("Cast", n_equal, to=TensorProto.BOOL)
+            values = graph.apply("Where", is_missing, graph.constant(math.nan), values)
     return values
 
 
 def _add_category(graph: Graph, feature: Feature) -> tuple[str, str]:
-    """The code that the trees see, and whether the text was none of the known spellings."""
+    """Add a categorical input. Return its code, and whether its text matched no known spelling."""
     raw = raw_feature(feature)
     spellings = _spellings(raw)
     # A row of the table for each category as it is sent, then one for any other, and one for a missing value.
@@ -116,7 +119,7 @@ def _add_category(graph: Graph, feature: Feature) -> tuple[str, str]:
 
 
 def _spellings(raw: Feature) -> dict[str, float]:
-    """ONNX matches text letter for letter. So ask the encoder about the likely ways to write each value."""
+    """Return the encoder's code for each likely spelling of a value, since ONNX needs exact matches."""
     likely = dict.fromkeys(
         padding.format(respell(name))
         for name in (*raw.categories, *raw.spelling.missing_values, *sorted(IN_ANY_COLUMN))
@@ -127,7 +130,7 @@ def _spellings(raw: Feature) -> dict[str, float]:
 
 
 def _final_codes(feature: Feature) -> FloatArray:
-    """What becomes of each category as it is sent, of any other, and of a missing value."""
+    """Return the prepared code of each raw category, then of an unseen one, then of a missing value."""
     sent = np.append(np.arange(len(raw_feature(feature).categories) + 1), math.nan)
     if isinstance(feature, PreparedFeature):
         return feature.prepare(sent, row_keys([sent], len(sent))).values
@@ -135,5 +138,5 @@ def _final_codes(feature: Feature) -> FloatArray:
 
 
 def _count_true(graph: Graph, flags: Sequence[str]) -> str:
-    ones = graph.apply("Cast", graph.side_by_side(flags), to=TensorProto.INT64)
+    ones = graph.apply("Cast", graph.concat_columns(flags), to=TensorProto.INT64)
     return graph.sum_rows(ones, keepdims=True)

@@ -9,14 +9,17 @@ from onnx import AttributeProto, GraphProto, helper, numpy_helper
 
 ML_DOMAIN = "ai.onnx.ml"
 _ROWS = "rows"
-_PIECE = 8192  # so many Python integers stay in the processor's cache
+_CHUNK_LENGTH = 8192  # so many Python integers stay in the processor's cache
 
 
 class Graph:
-    """Each method returns the name of a value. The inputs' names are the user's, so all others avoid them."""
+    """A builder whose methods add to a graph and return the name of the new value.
+
+    The inputs are named after the user's features, so all generated names avoid those.
+    """
 
     def __init__(self, proto: GraphProto, input_names: Iterable[str]) -> None:
-        """Everything is written straight into `proto`: protobuf would copy a message that is handed to it."""
+        """Build directly in `proto`, because protobuf would copy a finished graph that is handed to it."""
         self.proto = proto
         self._taken = set(input_names)
 
@@ -41,11 +44,11 @@ class Graph:
             _set_attribute(node.attribute.add(), key, value)
         return name
 
-    def side_by_side(self, columns: Sequence[str]) -> str:
+    def concat_columns(self, columns: Sequence[str]) -> str:
         return self.apply("Concat", *columns, axis=1)
 
     def sum_rows(self, values: str, *, keepdims: bool = False) -> str:
-        """Within each row, along the second axis."""
+        """Add a node that sums along the second axis."""
         return self.apply("ReduceSum", values, self.constant([1], np.int64), keepdims=int(keepdims))
 
     def _unused(self, name: str) -> str:
@@ -56,10 +59,10 @@ class Graph:
 
 
 def _set_attribute(attribute: AttributeProto, name: str, value: Any) -> None:
-    """An array is a list of integers. `make_attribute` would check them one by one."""
+    """Set an attribute. An array becomes a list of integers, without `make_attribute`'s slow checks."""
     if not isinstance(value, np.ndarray):
         attribute.CopyFrom(helper.make_attribute(name, value))
         return
     attribute.name, attribute.type = name, AttributeProto.INTS
-    for start in range(0, len(value), _PIECE):
-        attribute.ints.extend(value[start : start + _PIECE].astype(np.int64).tolist())
+    for start in range(0, len(value), _CHUNK_LENGTH):
+        attribute.ints.extend(value[start : start + _CHUNK_LENGTH].astype(np.int64).tolist())

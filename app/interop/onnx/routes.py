@@ -1,3 +1,5 @@
+"""The route that exports a model."""
+
 from importlib.util import find_spec
 from typing import Annotated, Literal
 
@@ -27,7 +29,7 @@ _EXPORT["responses"][200] = {"content": {MEDIA_TYPE: {"schema": {"type": "string
 async def export_model(
     model_id: str, request: Request, file_format: Annotated[Literal["onnx"], Query(alias="format")] = "onnx"
 ) -> Response:
-    """For `cart` and `random_forest`. The file takes raw values, with one input for each feature.
+    """Export a `cart` or `random_forest` model as a file that takes one raw input per feature.
 
     Run it with ONNX Runtime 1.24 or later.
     """

@@ -1,4 +1,4 @@
-"""From the bytes of a request to columns for the encoder."""
+"""The conversion of a request's bytes into columns for the encoder."""
 
 import zlib
 from collections.abc import Mapping, Sequence
@@ -23,11 +23,11 @@ from app.tabular.values.numbers import parse_number
 JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
-_MOST_DIGITS = 20
+_MAX_DIGITS = 20
 
 
 def parse_inference(body: bytes, headers: Mapping[str, str], settings: Settings) -> InferenceRequest:
-    """Whatever the Content-Type, which Triton's client doesn't send."""
+    """Return the parsed request. The Content-Type is ignored, since Triton's client sends none."""
     body = _decompress(body, headers.get("content-encoding", "identity").lower(), settings)
     end = _json_length(headers.get(JSON_LENGTH_HEADER), len(body))
     head = body[:end]
@@ -39,12 +39,12 @@ def parse_inference(body: bytes, headers: Mapping[str, str], settings: Settings)
             raise _wrong_json_length(len(body)) from None
         raise invalid_input(error.errors(include_input=False)) from None
     _check_inputs(request.inputs)
-    _share_out(memoryview(body)[end:], request.inputs)
+    _assign_binary_data(memoryview(body)[end:], request.inputs)
     return request
 
 
 def read_columns(request: InferenceRequest, encoder: Encoder) -> dict[str, Values]:
-    """As in `/v1`, names match regardless of case, and inputs that are not features are ignored."""
+    """Return the values by feature name. As in `/v1`, case is ignored, and so are unknown inputs."""
     inputs = request.inputs
     tensors = [tensor for tensor in inputs if name_key(tensor.name) in encoder.name_keys]
     if len(inputs) == 1 and (not tensors or _width(inputs[0]) > 1):
@@ -74,7 +74,7 @@ def _decompress(body: bytes, encoding: str, settings: Settings) -> bytes:
 def _json_length(stated: str | None, body_length: int) -> int:
     if stated is None:
         return body_length
-    if not stated.isdecimal() or len(stated) > _MOST_DIGITS or int(stated) > body_length:
+    if not stated.isdecimal() or len(stated) > _MAX_DIGITS or int(stated) > body_length:
         raise _wrong_json_length(body_length)
     return int(stated)
 
@@ -98,7 +98,8 @@ def _check_inputs(tensors: Sequence[InputTensor]) -> None:
             raise malformed(tensor, f"has {tensor.shape[0]:,} rows, but the first input has {n_rows:,}.")
 
 
-def _share_out(raw: memoryview, tensors: Sequence[InputTensor]) -> None:
+def _assign_binary_data(raw: memoryview, tensors: Sequence[InputTensor]) -> None:
+    """Give each binary tensor its slice of the bytes that follow the JSON."""
     end = 0
     for tensor in tensors:
         start, end = end, end + (tensor.n_bytes or 0)
@@ -125,6 +126,7 @@ def _check_features(tensors: Sequence[InputTensor], encoder: Encoder) -> None:
 
 
 def _matrix_columns(matrix: InputTensor, encoder: Encoder) -> dict[str, Values]:
+    """Split one [rows, features] tensor into a column per feature."""
     width = len(encoder.names)
     if _width(matrix) != width:
         raise malformed(
@@ -132,15 +134,15 @@ def _matrix_columns(matrix: InputTensor, encoder: Encoder) -> dict[str, Values]:
             f"has the shape {matrix.shape}. Send a tensor for every feature, under its name, "
             f"or one matrix of the shape [rows, {width}].",
         )
-    if matrix.datatype != "BYTES" and (worded := next(filter(_holds_words, encoder.features), None)):
+    if matrix.datatype != "BYTES" and (feature := next(filter(_has_text_categories, encoder.features), None)):
         # Its numbers would be the caller's own codes, and would all be scored as unseen categories.
         raise malformed(
-            matrix, f"holds numbers, but {quoted(worded.name)} holds words. Send a tensor for every feature."
+            matrix, f"holds numbers, but {quoted(feature.name)} holds words. Send a tensor for every feature."
         )
     values = read_values(matrix)
     return {name: values[position::width] for position, name in enumerate(encoder.names)}
 
 
-def _holds_words(feature: Feature) -> bool:
+def _has_text_categories(feature: Feature) -> bool:
     categories = raw_feature(feature).categories
     return bool(categories) and not any(parse_number(name, ".") for name in categories)

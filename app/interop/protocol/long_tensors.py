@@ -1,4 +1,4 @@
-"""Long JSON tensors of numbers, parsed into arrays: a list of all their values would take twice as long."""
+"""Parsing long JSON tensors of numbers straight into arrays, which is twice as fast as into lists."""
 
 import re
 from typing import Any
@@ -13,7 +13,7 @@ from app.interop.protocol.schemas import Datatype, InferenceRequest
 
 _START = re.compile(rb'"data"\s*:\s*\[')
 _COMMA = re.compile(b",")
-_FEWEST_BYTES = 1 << 10
+_MIN_ARRAY_BYTES = 1 << 10
 # Any value but a number or null has one of these.
 _OTHER_VALUES = (b'"', b"[", b"{", b"t", b"f")
 # Past this, an FP32 is read differently if it is written as an integer.
@@ -21,7 +21,7 @@ _LARGEST_EXACT_FP32 = 2**24
 
 
 def parse_with_arrays(head: bytes) -> InferenceRequest:
-    """The `data` of a long, flat tensor of floats is an array."""
+    """Return the parsed request, in which the `data` of a long, flat float tensor is an array."""
     try:
         return _cut_out_numbers(head)
     except ValueError:
@@ -29,6 +29,7 @@ def parse_with_arrays(head: bytes) -> InferenceRequest:
 
 
 def _cut_out_numbers(head: bytes) -> InferenceRequest:
+    """Parse the request with a placeholder for each long array, and then parse those arrays."""
     if len(head) < JSON_CHUNK_BYTES:
         return InferenceRequest.model_validate_json(head)
     spans, rest, done = dict[str, tuple[int, int]](), list[bytes](), 0
@@ -46,10 +47,10 @@ def _cut_out_numbers(head: bytes) -> InferenceRequest:
 
 
 def _find_numbers(head: bytes) -> list[tuple[int, int]]:
-    """Where the items of each long array of numbers start and end."""
+    """Return where the items of each long array of numbers start and end."""
     spans, end = [], 0
     while (found := _START.search(head, end)) and (end := head.find(b"]", start := found.end())) > 0:
-        if end - start >= _FEWEST_BYTES and all(head.find(mark, start, end) < 0 for mark in _OTHER_VALUES):
+        if end - start >= _MIN_ARRAY_BYTES and all(head.find(mark, start, end) < 0 for mark in _OTHER_VALUES):
             spans.append((start, end))
     return spans
 

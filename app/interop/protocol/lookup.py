@@ -1,4 +1,4 @@
-"""What a name and a version in the protocol's addresses stand for."""
+"""Finding the model that a name and a version in the protocol's URLs refer to."""
 
 import asyncio
 import re
@@ -20,31 +20,33 @@ _VERSION_NUMBER = re.compile(r"[1-9][0-9]{0,8}")
 _ONLY_VERSION = "1"
 
 
-class Served(NamedTuple):
+class ServedModel(NamedTuple):
+    """A model, with the name and the version under which it was requested."""
+
     name: str
     version: str
     model_id: str
     model: Model
     assessor: Assessor | None = None
-    """Only for a deployment."""
+    """The deployment's assessor. It is None when a model is named by its id."""
 
 
 async def find_served(
     name: str, version: str | None, db: Database, models: ModelCache, versions: ActiveVersions
-) -> Served:
-    """Without a version, a deployment's active one."""
+) -> ServedModel:
+    """Return the model for an id or a deployment's name. The default version is the active one."""
     if _MODEL_ID.fullmatch(name):
         _check_model_version(version)
-        return Served(name, _ONLY_VERSION, name, await models.get(name))
+        return ServedModel(name, _ONLY_VERSION, name, await models.get(name))
     loaded = await versions.get(name)
     if version not in (None, str(loaded.number)):
         loaded = await versions.load(await asyncio.to_thread(_read_version, db, name, version))
     assessor = loaded.assessor
-    return Served(name, str(loaded.number), assessor.config.model_id, assessor.model, assessor)
+    return ServedModel(name, str(loaded.number), assessor.config.model_id, assessor.model, assessor)
 
 
 def check_ready(db: Database, name: str, version: str | None) -> None:
-    """Anyone may ask, so it loads no model and tells nothing about one."""
+    """Raise a 404 or 409 unless the model is ready. This needs no key, so it loads and reveals nothing."""
     if not _MODEL_ID.fullmatch(name):
         _read_version(db, name, version)
         return

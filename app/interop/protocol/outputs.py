@@ -1,4 +1,4 @@
-"""The tensors that a model takes and gives, and the response that carries them."""
+"""A model's input and output tensors, and the response that carries the outputs."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ import orjson
 from app.engine.arrays import FloatArray
 from app.engine.control import Control
 from app.errors import InvalidInput
-from app.interop.protocol.lookup import Served
+from app.interop.protocol.lookup import ServedModel
 from app.interop.protocol.schemas import Datatype, InferenceRequest, ModelMetadata, Parameters, TensorMetadata
 from app.interop.protocol.tensors import to_bytes
 from app.models.model import Model
@@ -22,11 +22,11 @@ from app.tabular.encoding.feature import Feature
 from app.tabular.values.labels import quoted
 
 _TEXT: Parameters = {"content_type": "str"}  # how MLServer marks bytes that are text
-_BYTES_A_NUMBER = 8  # as a binary tensor; in JSON most are longer
+_BYTES_PER_NUMBER = 8  # as a binary tensor; in JSON most are longer
 
 
-class Scored:
-    """Rows, and what the model makes of them. Only what a request asks for is worked out."""
+class ScoredRows:
+    """The results for a request's rows. Each is computed only if the request asks for it."""
 
     def __init__(self, model: Model, encoded: Encoded, size: AnswerSize) -> None:
         self._model, self._encoded, self.size = model, encoded, size
@@ -38,7 +38,7 @@ class Scored:
 
     def labels(self) -> list[str]:
         codes = self._model.predictor.predict_class(self.scores).tolist()
-        return self._counted([self._model.classes[code] for code in codes])
+        return self._count_bytes([self._model.classes[code] for code in codes])
 
     def rules(self) -> list[str]:
         if not self.n_rows:
@@ -46,16 +46,18 @@ class Scored:
         return score_with_rules(self._model, self._encoded, Control(threads=1), self.size)[1]
 
     def notices(self) -> list[str]:
-        return self._counted([text or "" for text in notice_texts(self._model, self._encoded)])
+        return self._count_bytes([text or "" for text in notice_texts(self._model, self._encoded)])
 
-    def _counted(self, texts: list[str]) -> list[str]:
+    def _count_bytes(self, texts: list[str]) -> list[str]:
         self.size.add(sum(map(len, texts)))
         return texts
 
 
 class Output(NamedTuple):
+    """An output tensor that a model offers, and the function that computes it."""
+
     datatype: Datatype
-    compute: Callable[[Scored], FloatArray | Sequence[str]]
+    compute: Callable[[ScoredRows], FloatArray | Sequence[str]]
     parameters: Parameters
     row_shape: tuple[int, ...] = ()
 
@@ -64,13 +66,15 @@ class Output(NamedTuple):
         return {"name": name, "datatype": self.datatype, "shape": shape, "parameters": dict(self.parameters)}
 
 
-class Wanted(NamedTuple):
+class SelectedOutput(NamedTuple):
+    """An output that a request asks for, and whether it wants a binary tensor."""
+
     output: Output
     as_bytes: bool
 
 
-def describe_model(served: Served) -> ModelMetadata:
-    outputs = _offered(served).items()
+def describe_model(served: ServedModel) -> ModelMetadata:
+    outputs = _available_outputs(served).items()
     return ModelMetadata(
         name=served.name,
         versions=[served.version],
@@ -80,28 +84,33 @@ def describe_model(served: Served) -> ModelMetadata:
     )
 
 
-def choose_outputs(served: Served, request: InferenceRequest) -> dict[str, Wanted]:
-    offered = _offered(served)
+def choose_outputs(served: ServedModel, request: InferenceRequest) -> dict[str, SelectedOutput]:
+    """Return the outputs that the request asks for, by name. By default that is all of them."""
+    available = _available_outputs(served)
     by_default = request.parameters is not None and request.parameters.binary_data_output
     if not request.outputs:
-        return {name: Wanted(output, by_default) for name, output in offered.items()}
+        return {name: SelectedOutput(output, by_default) for name, output in available.items()}
     wanted = {}
     for asked in request.outputs:
-        if asked.name not in offered:
-            raise InvalidInput(f"There is no output {quoted(asked.name)}. Choose from {', '.join(offered)}.")
+        if asked.name not in available:
+            raise InvalidInput(
+                f"There is no output {quoted(asked.name)}. Choose from {', '.join(available)}."
+            )
         as_bytes = asked.parameters.binary_data if asked.parameters else None
-        wanted[asked.name] = Wanted(offered[asked.name], by_default if as_bytes is None else as_bytes)
+        wanted[asked.name] = SelectedOutput(
+            available[asked.name], by_default if as_bytes is None else as_bytes
+        )
     return wanted
 
 
 def write_response(
-    served: Served, response_id: str, wanted: dict[str, Wanted], scored: Scored
+    served: ServedModel, response_id: str, wanted: dict[str, SelectedOutput], scored: ScoredRows
 ) -> tuple[bytes, list[bytes]]:
-    """The JSON, and the tensors that follow it as bytes."""
+    """Return the response's JSON, and the binary tensors that follow it."""
     tensors, raw = [], []
     for name, (output, as_bytes) in wanted.items():
         if output.datatype == "FP64":
-            scored.size.add(scored.n_rows * math.prod(output.row_shape) * _BYTES_A_NUMBER)
+            scored.size.add(scored.n_rows * math.prod(output.row_shape) * _BYTES_PER_NUMBER)
         tensor, values = output.describe(name, scored.n_rows), output.compute(scored)
         if as_bytes:
             raw.append(to_bytes(values))
@@ -125,17 +134,17 @@ def _describe_input(feature: Feature) -> TensorMetadata:
     return TensorMetadata(name=feature.name, datatype="BYTES", shape=[-1], parameters=_TEXT)
 
 
-def _offered(served: Served) -> dict[str, Output]:
+def _available_outputs(served: ServedModel) -> dict[str, Output]:
     if classes := served.model.classes:
         about: Parameters = {"classes": orjson.dumps(classes).decode(), "calibrated": False}
         outputs = {
-            "prediction": Output("BYTES", Scored.labels, _TEXT),
+            "prediction": Output("BYTES", ScoredRows.labels, _TEXT),
             "probabilities": Output("FP64", lambda scored: scored.scores, about, (len(classes),)),
         }
     else:
         outputs = {"prediction": Output("FP64", lambda scored: scored.scores, {})}
-    outputs["rule"] = Output("BYTES", Scored.rules, _TEXT)
-    outputs["notices"] = Output("BYTES", Scored.notices, _TEXT)
+    outputs["rule"] = Output("BYTES", ScoredRows.rules, _TEXT)
+    outputs["notices"] = Output("BYTES", ScoredRows.notices, _TEXT)
     if assessor := served.assessor:
         outputs["calibrated_probability"] = Output(
             "FP64",

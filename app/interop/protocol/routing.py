@@ -1,4 +1,4 @@
-"""Routes that word their errors as the protocol does, and read its bodies."""
+"""Route classes that read the protocol's bodies and use its error format."""
 
 from collections.abc import Callable, Coroutine, Iterable
 from http import HTTPStatus
@@ -30,12 +30,14 @@ def error_response(problem: Problem) -> Response:
 
 
 def documented_errors(problems: Iterable[type[Problem]]) -> dict[int | str, dict[str, Any]]:
+    """Return the OpenAPI responses that document `problems` in the protocol's format."""
     titles: dict[int | str, str] = {_status(problem): problem.title for problem in problems}
     titles["default"] = "Any other error"
     return {status: {"description": title, "model": ProtocolError} for status, title in titles.items()}
 
 
 def protocol_operation() -> Operation:
+    """Return the decorator arguments for a route that needs a key of any scope."""
     responses = documented_errors(
         [InvalidInput, Unauthorized, NotFound, Conflict, TooLarge, TooBusy, Unavailable]
     )
@@ -47,7 +49,7 @@ def _status(problem: type[Problem]) -> int:
 
 
 class OpenRoute(APIRoute):
-    """Needs no key."""
+    """A route that needs no key."""
 
     def get_route_handler(self) -> Handler:
         handle = super().get_route_handler()
@@ -62,12 +64,16 @@ class OpenRoute(APIRoute):
 
 
 class KeyedRoute(GuardedRoute):
+    """A route that needs a key."""
+
     refuse = staticmethod(error_response)
 
 
 class InferenceRoute(KeyedRoute, DirectRoute):
+    """A route on the fast path that takes an inference request."""
+
     async def read_body(self, request: Request) -> InferenceRequest:
-        """Bytes may follow the JSON, and all may be compressed."""
+        """Return the parsed request. Binary tensors may follow the JSON, and it may be compressed."""
         body, headers, settings = (
             await request.body(),
             request.headers,

@@ -27,7 +27,7 @@ Datatype = Literal[
 Size = Annotated[int, Field(ge=0, lt=2**64, strict=True)]
 Parameters = dict[str, str | bool | int]
 
-_MOST_TENSORS = 20_000
+_MAX_TENSORS = 20_000
 _EXAMPLE_INPUTS: list[Any] = [
     {"name": name, "shape": [1], "datatype": "BYTES" if isinstance(value, str) else "FP64", "data": [value]}
     for name, value in EXAMPLE_APPLICANT.items()
@@ -40,9 +40,9 @@ class _Lenient(BaseModel):
 
 class InputParameters(_Lenient):
     binary_data_size: Size | None = None
-    """How many of the bytes after the JSON are this tensor's. They take the place of `data`."""
+    """The number of bytes after the JSON that belong to this tensor. They replace `data`."""
     content_type: Literal["np", "pd", "str", "datetime", "pd_json"] | None = None
-    """MLServer's hint. With `pd_json` each value is JSON text; with the others it is as it stands."""
+    """MLServer's content type. With `pd_json`, each value is parsed as JSON. The others have no effect."""
 
 
 class InputTensor(_Lenient):
@@ -52,7 +52,7 @@ class InputTensor(_Lenient):
     datatype: Datatype
     parameters: InputParameters | None = None
     data: list[Any] | None = None
-    """Row by row, flat or nested. Null and NaN are missing values."""
+    """The values in row-major order, flat or nested. Null and NaN are missing values."""
     raw: SkipJsonSchema[Any] = Field(None, exclude=True)
     """A binary tensor's bytes. The parser sets it, whatever the JSON says."""
 
@@ -64,9 +64,9 @@ class InputTensor(_Lenient):
 class OutputParameters(_Lenient):
     binary_data: StrictBool | None = None
     classification: Literal[0] = 0
-    """Triton's classification extension is not offered."""
+    """Triton's classification extension is not supported."""
     shared_memory_region: None = None
-    """Nor is shared memory."""
+    """Shared memory is not supported."""
 
 
 class RequestedOutput(_Lenient):
@@ -76,19 +76,19 @@ class RequestedOutput(_Lenient):
 
 class RequestParameters(_Lenient):
     binary_data_output: StrictBool = False
-    """Send the outputs as bytes, but for those whose own `binary_data` is false."""
+    """Whether to return the outputs as binary tensors. An output's own `binary_data` overrides this."""
 
 
 class InferenceRequest(_Lenient):
     model_config = ConfigDict(json_schema_extra={"examples": [{"id": "42", "inputs": _EXAMPLE_INPUTS}]})
 
     id: str | None = None
-    """The response repeats it."""
+    """An id for the request, which the response repeats."""
     parameters: RequestParameters | None = None
-    inputs: list[InputTensor] = Field(min_length=1, max_length=_MOST_TENSORS, fail_fast=True)
+    inputs: list[InputTensor] = Field(min_length=1, max_length=_MAX_TENSORS, fail_fast=True)
     """A tensor for each feature, under its name, or one matrix with the features in the model's order."""
-    outputs: list[RequestedOutput] | None = Field(None, max_length=_MOST_TENSORS, fail_fast=True)
-    """By default, all."""
+    outputs: list[RequestedOutput] | None = Field(None, max_length=_MAX_TENSORS, fail_fast=True)
+    """The outputs to return. By default, all are returned."""
 
     @property
     def n_rows(self) -> int:
@@ -106,7 +106,7 @@ class TensorMetadata(ResponseBody):
 class OutputTensor(TensorMetadata):
     shape: list[int]
     data: list[float] | list[str] = Field(default_factory=list[float])
-    """Flat, row by row. Absent if it was asked for as bytes."""
+    """The values as a flat list in row-major order. It is absent from a binary tensor."""
 
 
 class InferenceResponse(ResponseBody):
@@ -122,7 +122,7 @@ class InferenceResponse(ResponseBody):
 class ModelMetadata(ResponseBody):
     name: str
     versions: list[str]
-    """The one that is described."""
+    """A list that holds only the version being described."""
     platform: str
     inputs: list[TensorMetadata]
     outputs: list[TensorMetadata]
@@ -149,4 +149,4 @@ class ModelReady(ResponseBody):
 
 class ProtocolError(ResponseBody):
     error: str
-    """The cause and the remedy."""
+    """What went wrong, and how to fix it."""

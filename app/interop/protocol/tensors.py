@@ -1,4 +1,4 @@
-"""A tensor's values to and from JSON and bytes."""
+"""The conversion of a tensor's values from and to JSON and bytes."""
 
 import math
 import struct
@@ -36,7 +36,10 @@ _DTYPES: dict[Datatype, np.dtype[Any]] = {
 
 
 def read_values(tensor: InputTensor) -> Values:
-    """The values row by row, as `/v1` would take them. No memory is set aside on the word of the shape."""
+    """Return the values in row-major order, in the form that `/v1` takes.
+
+    The declared shape is never trusted to size an allocation.
+    """
     values: Values
     if tensor.data is not None:
         values = _from_json(tensor)
@@ -51,12 +54,14 @@ def read_values(tensor: InputTensor) -> Values:
 
 
 def to_bytes(values: NDArray[np.float64] | Sequence[str]) -> bytes:
+    """Return numbers as FP64, or texts each preceded by its length."""
     if isinstance(values, np.ndarray):
         return values.astype(_DTYPES["FP64"]).tobytes()
     return b"".join(_LENGTH.pack(len(text)) + text for text in map(str.encode, values))
 
 
 def malformed(tensor: InputTensor, fault: str) -> InvalidInput:
+    """Return the error for an invalid input tensor. `fault` completes the sentence."""
     return InvalidInput(f"Input {quoted(tensor.name)} {fault}")
 
 
@@ -115,12 +120,15 @@ def _split_texts(tensor: InputTensor, raw: memoryview) -> list[str]:
 
 
 def _shortest_decimals(numbers: NDArray[np.float32]) -> NDArray[np.float64]:
-    """Each FP32 as the decimal that it prints as. Widened, 0.35 would fall just below a threshold of 0.35."""
+    """Return each FP32 as the decimal that it prints as.
+
+    Simply widened to float64, 0.35 would fall just below a threshold of 0.35.
+    """
     return np.asarray(pa.array(numbers).cast(pa.string()).cast(pa.float64()))
 
 
 def _restore_decimals(wide: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Undo a client's widening of FP32 for JSON. A number that no FP32 holds stays as it was written."""
+    """Undo a client's widening of FP32 for JSON. A number that isn't an exact FP32 is unchanged."""
     with np.errstate(over="ignore"):
         narrow = wide.astype(np.float32)
     restored, is_widened = wide.copy(), narrow == wide
