@@ -13,9 +13,10 @@ REAL_FIELDS = {"dataset_id", "model_id", "model_ids", "target", "bad_class", "ro
 
 random = Random(os.environ["FUZZ_SEED"])
 operations_seen = set()
+requests_seen = set()
 
 
-def mostly():
+def use_real_value():
     return random.random() < 0.8
 
 
@@ -35,13 +36,20 @@ def before_call(context, case, kwargs):
             case.body, case.media_type = example_of(document, content["schema"]), "application/json"
         return
     for parameter in in_path:
-        if parameter["schema"]["type"] == "string" and mostly():
+        if parameter["schema"]["type"] == "string" and use_real_value():
             case.path_parameters[parameter["name"]] = real_value(parameter, case.method)
-    if content and isinstance(case.body, dict) and mostly():
+    if content and isinstance(case.body, dict) and use_real_value():
         example = example_of(document, content["schema"])
         if example.get("dataset_id"):  # on the demo's own, most of the test's time would go to training
             example = example | {"dataset_id": SMALL_DATASET_ID}
-        case.body = blend(case.body, example)
+        blended = blend(case.body, example)
+        # Many cases blend to the same request, which would only repeat a job. Those are sent as generated.
+        request = repr(
+            (operation.label, case.method, case.path_parameters, case.query, case.headers, blended)
+        )
+        if request not in requests_seen:
+            requests_seen.add(request)
+            case.body = blended
 
 
 def real_value(parameter, method):
