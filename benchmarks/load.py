@@ -27,6 +27,7 @@ from app.predictions.schemas import EXAMPLE_APPLICANT
 from benchmarks.contention import LIMITED_LEAFPATH, measure_contention
 from benchmarks.memory import generate_table
 from tests.api import Api, answer
+from tests.lending.lending import Lender
 from tests.servers import ADMIN_KEY, Server, wait_until
 
 MOST_SLOWDOWN, MOST_GROWTH = 3, 1.1
@@ -39,10 +40,10 @@ class Users:
     """What the service's callers do. Whatever they store they delete again, but for decisions."""
 
     def __init__(self, server: Server) -> None:
-        self._client, self._api, self._stock = server.client, Api(server.client), DemoResources(server.client)
+        self._client, self._api, self._demo = server.client, Api(server.client), DemoResources(server.client)
         self._rows, self._csv, self._random = later_loans(), loans_csv(), np.random.default_rng(0)
-        self.model = self._stock.model("load", "random_forest")
-        self._stock.deployment(DEPLOYMENT, self.model["id"])
+        self.model = self._demo.model("load", "random_forest")
+        self._demo.deployment(DEPLOYMENT, self.model["id"])
 
     def habits(self) -> dict[Callable[[], object], float]:
         """Each with the pause after it, in seconds."""
@@ -62,7 +63,8 @@ class Users:
         self._api.predict(self.model, self._rows, explain=["paths", "contributions"])
 
     def decide(self) -> None:
-        self._stock.decision(DEPLOYMENT, str(uuid.uuid4()), self._random.choice(self._rows))
+        key = str(uuid.uuid4())
+        Lender(self._client, DEPLOYMENT).decide(self._random.choice(self._rows), key, reference=key)
 
     def send_a_wrong_row(self) -> None:
         answer(self._api.post_rows(self.model, [{"income": "much"}]), 422)
@@ -76,7 +78,7 @@ class Users:
         dataset_id = self._api.upload(self._csv)
         model = self._api.train(dataset_id, target="outcome", algorithm=self._random.choice(ALGORITHMS))
         self._api.predict(model, self._rows[:1])
-        batch = self._stock.batch(model["id"], dataset_id)
+        batch = self._demo.batch(model["id"], dataset_id)
         for address in (
             f"batch-predictions/{batch['id']}",
             f"models/{model['id']}",

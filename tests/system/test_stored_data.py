@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from app.demo.loans import later_loans
-from app.demo.resources import DEPLOYMENT, DemoResources
+from app.demo.resources import DEPLOYMENT
 from app.predictions.schemas import EXAMPLE_APPLICANT
 from tests.api import Api, answer, notice_codes
 from tests.fixtures.make import FOLDER, ask
@@ -98,12 +98,12 @@ def test_a_deployment_of_0_1_0_refers_what_its_model_cannot_assess(open_archive)
 
 def test_a_backup_taken_under_load_restores_all_that_came_before_it(open_archive, tmp_path):
     server, answers = open_archive(ARCHIVES[-1])
-    stock, made, done = DemoResources(server.start().client), [], threading.Event()
+    lender, made, done = Lender(server.start().client, DEPLOYMENT), [], threading.Event()
     folders = {"DATA": str(server.data_dir), "BACKUP": str(tmp_path / "the backup")}
 
     def decide():
         for number in count():
-            made.append(stock.decision(DEPLOYMENT, f"live-{number}", EXAMPLE_APPLICANT))
+            made.append(lender.decide(EXAMPLE_APPLICANT, f"live-{number}", reference=number))
             if done.is_set():
                 return
 
@@ -116,7 +116,7 @@ def test_a_backup_taken_under_load_restores_all_that_came_before_it(open_archive
         finally:
             done.set()
         deciding.result()
-    later = stock.decision(DEPLOYMENT, "after the backup", EXAMPLE_APPLICANT)
+    later = lender.decide(EXAMPLE_APPLICANT, reference="after the backup")
     server.kill()
     run_block(1, **folders)
 
