@@ -9,19 +9,22 @@ from statistics import mean
 from tempfile import TemporaryDirectory
 
 from tests.api import Api
+from tests.evaluations.books import evaluate
 from tests.models.test_references import ACCURACY, reference_request
 from tests.servers import ROOT, Server
 
 
 def report(api: Api, name: str, n_seeds: int) -> None:
-    (training, request), measure = reference_request(api, ROOT.parent / "shared", name), ACCURACY[name][1]
+    training, test, request = reference_request(api, ROOT.parent / "shared", name)
+    metric = ACCURACY[name][1]
 
     def result(algorithm: str, seed: int = 0) -> float:
-        return api.train(training, **request, algorithm=algorithm, seed=seed)["metrics"]["holdout"][measure]
+        model = api.train(training, **request, algorithm=algorithm, seed=seed)
+        return evaluate(api, [model], test, rows="all")["models"][0]["metrics"][metric]
 
     forest = mean(result("random_forest", seed) for seed in range(n_seeds))
-    c50 = "" if measure == "rmse" else f", C5.0 {result('c50'):.5g}"
-    print(f"{name:14} {measure:9} forest {forest:.5g}, CART {result('cart'):.5g}{c50}", flush=True)
+    c50 = "" if metric == "rmse" else f", C5.0 {result('c50'):.5g}"
+    print(f"{name:14} {metric:9} forest {forest:.5g}, CART {result('cart'):.5g}{c50}", flush=True)
 
 
 def main() -> None:

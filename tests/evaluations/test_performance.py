@@ -16,7 +16,7 @@ def performance(api, model, status=200, **query):
     return answer(api.client.get(f"/v1/models/{model['id']}/performance", params=query), status)
 
 
-def judged(api, n_classes=2, **request):
+def evaluated(api, n_classes=2, **request):
     holdout = book(900, 1, n_classes)
     model = api.train(book(1500, 0, n_classes), holdout={"dataset_id": api.upload(holdout)}, **request)
     return model, holdout["y"], *served(api, model, holdout)
@@ -24,10 +24,10 @@ def judged(api, n_classes=2, **request):
 
 @pytest.fixture(scope="module", params=[{}, FOREST, {"algorithm": "c50"}], ids=["cart", "forest", "c50"])
 def binary(api, request):
-    return judged(api, **request.param)
+    return evaluated(api, **request.param)
 
 
-def test_the_ranking_figures(api, binary):
+def test_the_ranking_metrics(api, binary):
     model, actual, _, shares = binary
     is_bad, risk, found = actual == "bad", shares["bad"], performance(api, model)["metrics"]
 
@@ -82,14 +82,14 @@ def test_bands_hold_each_row_once_and_never_split_a_tie(api, binary):
 
 
 def test_without_a_cutoff_the_labels_are_those_served_under_costs(api):
-    model, actual, labels, shares = judged(api, costs={"bad": {"fine": 6}})
+    model, actual, labels, shares = evaluated(api, costs={"bad": {"fine": 6}})
     assert any((labels == "bad") & (shares["bad"] < 0.5))
     counts = performance(api, model)["metrics"]["confusion"]["counts"]
     assert counts == reference.confusion_matrix(actual, labels).tolist()
 
 
 def test_several_classes(api):
-    model, actual, labels, shares = judged(api, 3, **FOREST)
+    model, actual, labels, shares = evaluated(api, 3, **FOREST)
     report = performance(api, model)
     precision, recall, f1, rows = reference.precision_recall_fscore_support(actual, labels)
     aucs = [reference.roc_auc_score(actual == name, shares[name]) for name in model["classes"]]
@@ -107,7 +107,7 @@ def test_several_classes(api):
 
 
 def test_regression(api):
-    model, actual, predicted, _ = judged(api, 0, **FOREST)
+    model, actual, predicted, _ = evaluated(api, 0, **FOREST)
     report = performance(api, model)
     top = report["bands"][0]
 

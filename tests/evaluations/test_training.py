@@ -101,7 +101,7 @@ def test_a_real_but_small_shift_is_no_cause_for_a_notice(api):
     assert model["likeness"]["features"]["risk"]["p_value"] < 1e-9 and model["notices"] == []
 
 
-def test_a_second_dataset_with_more_blanks_and_some_training_rows_is_noticed(api):
+def test_a_second_dataset_with_more_missing_values_and_some_training_rows_is_noticed(api):
     training = book(1000, 0)
     other = join(book(300, 1) | {"noise": [None] * 300}, take(training, slice(200)))
     model = api.train(training, holdout={"dataset_id": api.upload(other)})

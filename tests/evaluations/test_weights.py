@@ -14,7 +14,7 @@ from tests.lending.lending import Lender
 from tests.naive_statistics import close_to
 
 
-def judged(api, n_classes, **request):
+def evaluated(api, n_classes, **request):
     holdout = weighted(book(1500, 1, n_classes))
     request |= {"weight_column": "w", "holdout": {"dataset_id": api.upload(holdout)}}
     model = api.train(weighted(book(1500, 0, n_classes)), **request)
@@ -26,7 +26,7 @@ def judged(api, n_classes, **request):
 
 def test_two_classes_take_row_weights_and_no_class_weights(api):
     request = {"algorithm": "random_forest", "class_weight": {"bad": 3}, "positive_class": "bad"}
-    model, report, actual, by, labels, shares = judged(api, 2, **request)
+    model, report, actual, by, labels, shares = evaluated(api, 2, **request)
     is_bad, risk, weights = actual == "bad", shares["bad"], by["sample_weight"]
     alarms, hits, _ = reference.roc_curve(is_bad, risk, **by)
     expected = {
@@ -59,7 +59,7 @@ def test_two_classes_take_row_weights_and_no_class_weights(api):
 
 
 def test_several_classes(api):
-    model, report, actual, by, labels, shares = judged(api, 3, cross_validation={"folds": 3})
+    model, report, actual, by, labels, shares = evaluated(api, 3, cross_validation={"folds": 3})
     precision, recall, _, _ = reference.precision_recall_fscore_support(actual, labels, **by)
     aucs = [reference.roc_auc_score(actual == name, shares[name], **by) for name in model["classes"]]
     rows = np.unique(actual, return_counts=True)[1]
@@ -75,7 +75,7 @@ def test_several_classes(api):
 
 
 def test_regression(api):
-    _, report, actual, by, predicted, _ = judged(api, 0)
+    _, report, actual, by, predicted, _ = evaluated(api, 0)
     figures = reference.mean_squared_error, reference.mean_absolute_error, reference.r2_score
     found = [report["metrics"][name] for name in ("mse", "mae", "r2")]
     assert found == close_to([figure(actual, predicted, **by) for figure in figures])

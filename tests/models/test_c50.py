@@ -40,7 +40,7 @@ def test_a_category_splits_many_ways_and_a_missing_one_takes_them_all(api, clien
     ]
 
 
-def test_rules_are_listed_with_their_figures(api, client):
+def test_rules_are_listed_with_their_statistics(api, client):
     model = train(api, JOBS, {"rules": True, "group_categories": False})
     *rules, default = api.rules(model)["rules"]
 
@@ -111,8 +111,9 @@ def test_winnowing_names_what_it_dropped(api, noisy):
 
 
 @pytest.mark.parametrize("params", [{"confidence": 0.00001}, {"min_cases": 200}])
-def test_stricter_params_give_a_smaller_tree(api, noisy, params):
-    usual, strict = (train(api, noisy, each, exclude=["amount"]) for each in ({"confidence": 0.9}, params))
+def test_stricter_params_give_a_smaller_tree(fit, noisy, params):
+    request = {"algorithm": "c50", "exclude": ["amount"], "holdout": None}
+    usual, strict = (fit(noisy, noisy, params=each, **request) for each in ({"confidence": 0.9}, params))
     assert 1 < strict["size"]["leaves"] < usual["size"]["leaves"]
 
 
@@ -120,11 +121,11 @@ def test_stricter_params_give_a_smaller_tree(api, noisy, params):
 @pytest.mark.parametrize(
     "request_", [{"weight_column": "amount"}, {"class_weight": {"bad": 5}}, {"costs": {"bad": {"good": 5}}}]
 )
-def test_weights_and_costs_catch_more_of_a_class(api, noisy, rules, request_):
+def test_weights_and_costs_catch_more_of_a_class(fit, noisy, rules, request_):
     def caught(**request):
         common = {"features": ["debt", "income"], "holdout": {"fraction": 0.4}}
-        model = train(api, noisy, {"rules": rules}, **common, **request)
-        return model["metrics"]["holdout"]["confusion"]["counts"][0][0]
+        model = fit(noisy, algorithm="c50", params={"rules": rules}, **common, **request)
+        return model["metrics"]["confusion"]["counts"][0][0]
 
     assert caught(**request_) > 1.1 * caught()
 
@@ -133,6 +134,11 @@ def test_weights_and_costs_catch_more_of_a_class(api, noisy, rules, request_):
 def test_cross_validation_scores_each_kind(api, noisy, params):
     model = train(api, noisy, params, exclude=["amount"], cross_validation={"folds": 3})
     assert model["metrics"]["cv"]["accuracy"] > 0.75 and model["metrics"]["cv"]["brier"] < 0.18
+
+
+@pytest.fixture(scope="module")
+def with_numeric_targets(api):
+    return api.upload({**JOBS, "amount": np.arange(100) / 7, "grade": np.arange(100) % 5})
 
 
 @pytest.mark.parametrize(
@@ -147,9 +153,8 @@ def test_cross_validation_scores_each_kind(api, noisy, params):
         ({"params": {"trials": 101}}, "params.trials", "100"),
     ],
 )
-def test_what_it_cannot_do_is_refused(api, request_, field, words):
-    columns = {**JOBS, "amount": np.arange(100) / 7, "grade": np.arange(100) % 5}
-    [error] = answer(api.post_model(columns, algorithm="c50", **request_), 422)["errors"]
+def test_what_it_cannot_do_is_refused(api, with_numeric_targets, request_, field, words):
+    [error] = answer(api.post_model(with_numeric_targets, algorithm="c50", **request_), 422)["errors"]
     assert error["field"] == field and words in error["message"]
 
 

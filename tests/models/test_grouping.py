@@ -113,7 +113,7 @@ def test_another_dataset_measures_new_customers_only(api):
     assert message(model, "holdout_rows_in_training").startswith(f"{300 - n_new} rows")
 
 
-def test_a_default_id_that_most_rows_share_is_taken_for_a_blank(api):
+def test_a_default_id_that_most_rows_share_is_taken_for_a_missing_value(api):
     table = noise(300) | {"member_id": np.where(np.arange(300) < 200, 0, np.arange(300) // 2)}
     assert "make 250 groups" in message(api.train(table), "grouped_rows")
 

@@ -5,6 +5,7 @@ import pytest
 
 from app.demo.loans import loans_csv
 from app.predictions.schemas import EXAMPLE_APPLICANT
+from app.settings import Settings
 from tests.api import Api, answer
 from tests.servers import wait_for_job, wait_until
 
@@ -114,18 +115,17 @@ def test_a_score_key_predicts_but_cannot_train(api, client_with_scope, loans):
     assert scorer.client.delete(f"/v1/models/{model['id']}").status_code == 403
 
 
-def test_one_thread_and_two_give_the_same_bytes(start_server, fork_server):
-    files = []
-    for threads in (1, 2):
-        # One is not forked, so that the two differ in Python's hash seed as well.
-        server = start_server(threads=threads, fork_server=fork_server if threads == 1 else None)
-        api = Api(server.client)
+def test_one_thread_and_several_give_the_same_bytes(server, start_server):
+    # The shared server has the default threads. It is not forked, so its hash seed differs as well.
+    other, files = start_server(threads=1 if Settings().threads > 1 else 2), []
+    for each in server, other:
+        api = Api(each.client)
         dataset = api.upload(loans_csv())
         draw = {"step": "fill", "columns": ["income", "years_employed"], "method": "random"}
         c50 = {"target": "outcome", "algorithm": "c50", "prepare": [draw]}
         requests = FOREST, {"target": "outcome"}, {**FOREST, "target": "income"}, c50
         models = [api.train(dataset, **request, seed=7) for request in requests]
-        files.append([(model_file(server, model).read_bytes(), model["metrics"]) for model in models])
+        files.append([(model_file(each, model).read_bytes(), model["metrics"]) for model in models])
     assert files[0] == files[1]
 
 

@@ -168,7 +168,7 @@ def test_a_file_gets_the_same_draws_in_the_workers_process(api, columns, model):
         assert line["notices"] == " ".join(str(Notice(**notice)) for notice in prediction["notices"])
 
 
-def test_a_value_that_a_step_blanks_draws_as_null_does(api, model):
+def test_a_value_that_a_step_makes_missing_draws_as_null_does(api, model):
     rows = [{**ROW, "income": 10 + number, "age": -9, "job": "withheld"} for number in range(60)]
     nulls = [{**row, "age": None, "job": None} for row in rows]
     risks = [each["probabilities"]["bad"] for each in api.predict(model, rows)]

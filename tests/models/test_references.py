@@ -25,7 +25,7 @@ RPART_TREES = [
 # not the best at any `cp`.
 RPART_ESTIMATES = ["adult_deeper", "churn_entropy", "german_credit"]
 
-# The target, the measure, what rpart's defaults get, and what our default forest must reach.
+# The target, the metric, what rpart's defaults get, and what our default forest must reach.
 ACCURACY = {
     "adult": ("income", "auc", 0.8407, 0.917),
     "churn": ("churn", "auc", 0.8419, 0.915),
@@ -55,10 +55,10 @@ REGIONS = {
     "Other": "South",
 }
 COUNTRIES = {country: region for region, countries in REGIONS.items() for country in countries.split()}
-WITH_BLANKS = ["workclass", "native.country", "occupation"]
+WITH_MISSING = ["workclass", "native.country", "occupation"]
 TEXTBOOK_STEPS = [
-    {"step": "missing", "columns": WITH_BLANKS, "values": ["?"]},
-    {"step": "fill", "columns": WITH_BLANKS, "method": "random"},
+    {"step": "missing", "columns": WITH_MISSING, "values": ["?"]},
+    {"step": "fill", "columns": WITH_MISSING, "method": "random"},
     {"step": "map", "columns": "native.country", "map": COUNTRIES},
     {
         "step": "map",
@@ -79,31 +79,45 @@ def upload(api, shared):
 
 
 def reference_request(api, shared, name):
-    """A training set's id and its request. Adult comes divided; in others, every fifth row is held out."""
+    """Return the ids of a training set and a test set, and the request to train.
+
+    Adult comes already split. Of the others, every fifth row is a test row. The peers were evaluated on all
+    test rows, even those of letter and red_wines that equal a training row, which a `holdout` leaves out.
+    """
     if name == "adult":
         files = [(shared / "data" / f"adult_prepared_{part}.csv").read_bytes() for part in ("train", "test")]
     else:
         header, *rows = (shared / "data" / f"{name}.csv").read_bytes().splitlines()
         kept = [row for index, row in enumerate(rows) if index % 5 != 4]
         files = [b"\n".join([header, *part]) for part in (kept, rows[4::5])]
-    (training, holdout), (target, measure, *_) = map(api.upload, files), ACCURACY[name]
-    return training, {
+    (training, test), (target, metric, *_) = map(api.upload, files), ACCURACY[name]
+    request = {
         "target": target,
-        "task": "regression" if measure == "rmse" else None,
+        "task": "regression" if metric == "rmse" else None,
         "features": ADULT_FEATURES if name == "adult" else None,
-        "holdout": {"dataset_id": holdout},
+        "holdout": None,
     }
+    return training, test, request
 
 
 @pytest.fixture(scope="module")
-def train_on(api, shared):
-    prepared = cache(lambda name: reference_request(api, shared, name))
+def reference(api, shared):
+    return cache(lambda name: reference_request(api, shared, name))
 
-    def train(name, **options):
-        training, request = prepared(name)
-        return api.train(training, **request, **options)
 
-    return train
+@pytest.fixture(scope="module")
+def train_on_adult(api, reference):
+    training, test, request = reference("adult")
+    return lambda **options: api.train(training, **request | {"holdout": {"dataset_id": test}}, **options)
+
+
+@pytest.fixture(scope="module")
+def fit_on(fit, reference):
+    def fit_on(name, **options):
+        training, test, request = reference(name)
+        return fit(training, test, **request, **options)
+
+    return fit_on
 
 
 def is_as_good(name, value, bar):
@@ -181,8 +195,8 @@ def test_a_given_cp_grows_the_tree_that_rpart_does(api, shared, upload, name):
     assert_same_cp_table(model["cp_table"], rpart["cp_table"], exactly=name not in RPART_ESTIMATES)
 
 
-def test_the_textbook_tree_on_adult_gets_the_published_figures(train_on):
-    model = train_on("adult", params={"cp": 0.01})
+def test_the_textbook_tree_on_adult_gets_the_published_figures(train_on_adult):
+    model = train_on_adult(params={"cp": 0.01})
     holdout = model["metrics"]["holdout"]
     (low, _), (_, high) = holdout["confusion"]["counts"]
 
@@ -190,31 +204,31 @@ def test_the_textbook_tree_on_adult_gets_the_published_figures(train_on):
     assert round(holdout["auc"], 3) == 0.841
 
 
-def right_and_auc(model):
+def n_correct_and_auc(model):
     holdout = model["metrics"]["holdout"]
     return np.trace(holdout["confusion"]["counts"]), holdout["auc"]
 
 
-def test_c50_on_adult_gets_the_published_figures(train_on):
-    model = train_on("adult", algorithm="c50")
-    right, auc = right_and_auc(model)
-    assert right >= 8444 and auc >= 0.903 and model["size"]["leaves"] <= 150
+def test_c50_on_adult_gets_the_published_figures(train_on_adult):
+    model = train_on_adult(algorithm="c50")
+    n_correct, auc = n_correct_and_auc(model)
+    assert n_correct >= 8444 and auc >= 0.903 and model["size"]["leaves"] <= 150
 
 
 @pytest.mark.parametrize("name", C50)
-def test_c50_is_as_accurate_as_rs_and_about_as_small(train_on, name):
+def test_c50_is_as_accurate_as_rs_and_about_as_small(fit_on, name):
     of_tree, n_leaves, of_boosting, of_rules, n_rules = C50[name]
     tree, boosted, rules = (
-        train_on(name, algorithm="c50", params=params) for params in ({}, {"trials": 10}, {"rules": True})
+        fit_on(name, algorithm="c50", params=params) for params in ({}, {"trials": 10}, {"rules": True})
     )
     for model, peer in (tree, of_tree), (boosted, of_boosting), (rules, of_rules):
-        assert model["metrics"]["holdout"]["accuracy"] >= peer - (0.03 if name == "german_credit" else 0.01)
+        assert model["metrics"]["accuracy"] >= peer - (0.03 if name == "german_credit" else 0.01)
     assert tree["size"]["leaves"] <= 1.5 * n_leaves
     assert rules["size"]["rules"] <= 1.5 * n_rules
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "params", "least_right", "least_auc"),
+    ("algorithm", "params", "min_correct", "min_auc"),
     [
         ("cart", {"cp": 0.01}, 8202, 0.8405),
         ("c50", {}, 8444 - 15, 0.903 - 0.002),
@@ -222,7 +236,7 @@ def test_c50_is_as_accurate_as_rs_and_about_as_small(train_on, name):
     ],
 )
 def test_prepare_steps_take_the_raw_adult_files_to_the_published_figures(
-    api, upload, algorithm, params, least_right, least_auc
+    api, upload, algorithm, params, min_correct, min_auc
 ):
     model = api.train(
         upload("adult_train.csv"),
@@ -233,19 +247,19 @@ def test_prepare_steps_take_the_raw_adult_files_to_the_published_figures(
         algorithm=algorithm,
         params=params,
     )
-    right, auc = right_and_auc(model)
-    assert right >= least_right and auc >= least_auc
+    n_correct, auc = n_correct_and_auc(model)
+    assert n_correct >= min_correct and auc >= min_auc
 
 
 @pytest.mark.parametrize("name", ACCURACY)
-def test_the_default_tree_is_as_good_as_rparts(train_on, name):
-    _, measure, rpart, _ = ACCURACY[name]
-    value = train_on(name)["metrics"]["holdout"][measure]
+def test_the_default_tree_is_as_good_as_rparts(fit_on, name):
+    _, metric, rpart, _ = ACCURACY[name]
+    value = fit_on(name)["metrics"][metric]
     assert is_as_good(name, value, rpart)
 
 
 @pytest.mark.parametrize("name", ACCURACY)
-def test_the_default_forest_is_as_good_as_the_best_peer(train_on, name):
-    _, measure, _, bar = ACCURACY[name]
-    models = [train_on(name, algorithm="random_forest", seed=seed) for seed in range(3)]
-    assert is_as_good(name, mean(model["metrics"]["holdout"][measure] for model in models), bar)
+def test_the_default_forest_is_as_good_as_the_best_peer(fit_on, name):
+    _, metric, _, bar = ACCURACY[name]
+    models = [fit_on(name, algorithm="random_forest", seed=seed) for seed in range(3)]
+    assert is_as_good(name, mean(model["metrics"][metric] for model in models), bar)

@@ -1,3 +1,6 @@
+import json
+from functools import cache
+
 import numpy as np
 import pytest
 from sklearn import metrics
@@ -19,8 +22,12 @@ def book(n_rows=600, seed=0):
 
 @pytest.fixture(scope="module")
 def loans(api):
+    """Train on the demo's loans. Tests that send the same request share one model."""
     dataset_id = api.upload(loans_csv())
-    return lambda **request: api.train(dataset_id, **{"target": "outcome", **request})
+    train = cache(lambda request: api.train(dataset_id, **json.loads(request)))
+    return lambda **request: train(
+        json.dumps({"target": "outcome", "algorithm": "cart", "params": {}} | request)
+    )
 
 
 def test_training_answers_at_once_with_what_it_decided(api):
@@ -167,7 +174,7 @@ def test_two_rows_train_with_no_holdout(api):
         assert ("no_holdout", "holdout") in notice_codes(model)
 
 
-def test_blank_targets_and_zero_weights_are_left_out_and_counted(api):
+def test_missing_targets_and_zero_weights_are_left_out_and_counted(api):
     columns = {"x": np.arange(40) % 7, "w": [0] * 5 + [2] * 35, "y": ["a", "b"] * 19 + [None] * 2}
     model = api.train(columns, weight_column="w", holdout=None)
     messages = {notice["code"]: notice["message"] for notice in model["notices"]}
@@ -272,7 +279,7 @@ def test_good_features_in_sorted_rows_are_no_leak(api, shared):
 
 @pytest.mark.parametrize("n_classes", [2, 26])
 @pytest.mark.parametrize("algorithm", ["cart", "random_forest"])
-def test_a_thousand_categories_that_predict_nothing_cost_no_accuracy(api, algorithm, n_classes):
+def test_a_thousand_categories_that_predict_nothing_cost_no_accuracy(api, fit, algorithm, n_classes):
     rng = np.random.default_rng(0)
     x = rng.random((3, 8000))
     label = np.where(rng.random(8000) < 0.8, x[0] * n_classes, rng.integers(n_classes, size=8000)).astype(int)
@@ -284,7 +291,7 @@ def test_a_thousand_categories_that_predict_nothing_cost_no_accuracy(api, algori
     }
     dataset = api.upload({**columns, "y": [f"class {code}" for code in label]})
     with_shop, without = (
-        api.train(dataset, algorithm=algorithm, features=features)["metrics"]["holdout"]["accuracy"]
+        fit(dataset, algorithm=algorithm, features=features)["metrics"]["accuracy"]
         for features in (list(columns), ["a", "b", "c"])
     )
     assert with_shop >= without - 0.01

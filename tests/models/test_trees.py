@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.api import answer
@@ -49,3 +51,32 @@ def test_a_tree_reads_as_text(client, model):
 @pytest.mark.parametrize("tree", [1, -1, 10**30])
 def test_a_tree_that_is_not_there_is_not_found(client, model, tree):
     assert "from 0 to 0" in answer(client.get(f"/v1/models/{model['id']}/trees/{tree}"), 404)["detail"]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("x", [1, 3]),
+        ("x", [-0.1, -0.2]),
+        ("x", [1e-7, 3e-7]),
+        ("x", [1e16, 3e22]),
+        ("x", ["2024-01-01", "2024-01-04"]),
+        ("x", ["2024-01-01T08:00:00", "2024-01-01T09:30:00"]),
+        ("x", [1, None]),
+        ("x", ["a", "b", "c"]),
+        ('size, "net"', ["a, b", "missing", "this and that", "[é]"]),
+    ],
+)
+def test_python_and_the_compiled_writer_give_a_condition_the_same_text(api, client, name, values):
+    """Python writes the lines of a tree, and compiled code the rules. In a stump, both are one condition."""
+    columns = {name: values * 30, "y": list("pqpq")[: len(values)] * 30}
+    stump = api.train(columns, features=[name], holdout=None, params={"max_depth": 1})
+    text = client.get(f"/v1/models/{stump['id']}/trees/0", params={"format": "text"}).text
+    lines = dict(re.findall(r"(?m)^  (\d)\) (.*): \d+ rows", text))
+    predictions = api.predict(stump, [{name: value} for value in [*values, None]])
+    *of_values, of_missing = (prediction["paths"][0] for prediction in predictions)
+
+    assert {str(path["leaf"]) for path in of_values} == lines.keys() == {"1", "2"}
+    for path in of_values:
+        assert path["rule"] == lines[str(path["leaf"])].removesuffix(" or missing")
+    assert of_missing["rule"].removeprefix("(").removesuffix(")") == lines[str(of_missing["leaf"])]

@@ -63,7 +63,7 @@ def incomes(n_rows=N, seed=0):
     return np.random.default_rng(seed).lognormal(np.log(50_000), 0.45, n_rows).round()
 
 
-def blanked(values, rows):
+def with_missing(values, rows):
     values = np.array(values, object)
     values[rows] = None
     return values
@@ -107,10 +107,13 @@ def test_an_outlier_or_a_code_does_not_vouch_for_the_values_below_it(n_rows):
 
 @either_format
 @pytest.mark.parametrize(
-    ("n_blanks", "is_usual"), [(0, False), (1, False), (20, False), (50, True), (2500, True)]
+    ("n_missing", "is_usual"), [(0, False), (1, False), (20, False), (50, True), (2500, True)]
 )
-def test_a_blank_is_unusual_where_training_had_almost_none(n_blanks, is_usual, from_histograms):
-    columns = {"x": blanked(incomes(), slice(n_blanks)), "job": blanked(["a", "b"] * 2500, slice(n_blanks))}
+def test_a_missing_value_is_unusual_where_training_had_almost_none(n_missing, is_usual, from_histograms):
+    columns = {
+        "x": with_missing(incomes(), slice(n_missing)),
+        "job": with_missing(["a", "b"] * 2500, slice(n_missing)),
+    }
     guard = Guard(columns | {"other": incomes()}, from_histograms=from_histograms)
     for name in columns:
         row = {"x": 50_000, "job": "a", "other": 50_000, name: None}
@@ -119,7 +122,7 @@ def test_a_blank_is_unusual_where_training_had_almost_none(n_blanks, is_usual, f
 
 @either_format
 @pytest.mark.parametrize("method", ["median", "random"])
-def test_filling_a_blank_neither_hides_it_nor_makes_it_unusual(method, from_histograms):
+def test_filling_a_missing_value_neither_hides_it_nor_makes_it_unusual(method, from_histograms):
     steps = [
         MissingStep(step="missing", columns=["coded"], values=[-9]),
         *(FillStep(step="fill", columns=[name], method=method) for name in ("coded", "whole")),
@@ -131,9 +134,9 @@ def test_filling_a_blank_neither_hides_it_nor_makes_it_unusual(method, from_hist
 
 
 @either_format
-def test_many_usual_blanks_in_one_row_are_unusual(from_histograms):
+def test_many_usual_missing_values_in_one_row_are_unusual(from_histograms):
     rng = np.random.default_rng(0)
-    columns = {f"x{n}": blanked(incomes(), rng.random(N) < 0.02 / (n + 1) + 0.006) for n in range(6)}
+    columns = {f"x{n}": with_missing(incomes(), rng.random(N) < 0.02 / (n + 1) + 0.006) for n in range(6)}
     guard, row = Guard(columns | {"y": incomes()}, from_histograms=from_histograms), dict.fromkeys(columns)
     assert guard.codes(**row, y=50_000) == [("unexpected_missing", None)]
     assert guard.codes(**dict.fromkeys(columns, 50_000) | {"x0": None}, y=50_000) == []
@@ -162,7 +165,9 @@ def messy_table(n_rows, n_columns, seed):
     """Heavy tails, rare blanks in every column, and a long tail of towns."""
     rng = np.random.default_rng(seed)
     numbers = {
-        f"x{n}": blanked(rng.lognormal(5, 0.3 + n % 4 / 2, n_rows), rng.random(n_rows) < 0.001 * (1 + n % 4))
+        f"x{n}": with_missing(
+            rng.lognormal(5, 0.3 + n % 4 / 2, n_rows), rng.random(n_rows) < 0.001 * (1 + n % 4)
+        )
         for n in range(n_columns)
     }
     return numbers | {"town": towns(n_rows, seed)}

@@ -94,7 +94,7 @@ def expected_paths(subject, row):
 
 @quick
 @given(data=st.data())
-def test_the_paths_are_all_of_the_rows_true_ways(api, subject, data):
+def test_the_paths_are_all_of_the_rows_true_paths(api, subject, data):
     rows = data.draw(subject.rows)
     for row, prediction in zip(rows, api.predict(subject.model, rows, max_paths=None), strict=True):
         assert Prediction.model_validate(prediction).model_dump(exclude_unset=True) == prediction

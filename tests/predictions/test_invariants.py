@@ -58,7 +58,7 @@ def subject(request, api, dataset):
 
 def follow(tree, row):
     """The nodes below the root that a reader of the tree would take the row through."""
-    node, way = tree[0], []
+    node, path_nodes = tree[0], []
     while not node["leaf"]:
         children = [child for child in tree.values() if child["parent"] == node["id"]]
         value = row[children[0]["condition"]["feature"]]
@@ -67,23 +67,23 @@ def follow(tree, row):
             for child in children
             if (child["condition"]["takes_missing"] if absence(value) else holds(child["condition"], value))
         ]
-        way.append(node)
-    return way
+        path_nodes.append(node)
+    return path_nodes
 
 
 @quick
 @given(data=st.data())
-def test_each_path_is_the_rows_true_way_through_its_tree(api, subject, data):
+def test_each_path_is_the_rows_true_path_through_its_tree(api, subject, data):
     rows = data.draw(subject.rows)
     for row, prediction in zip(rows, api.predict(subject.model, rows, max_paths=None), strict=True):
         assert Prediction.model_validate(prediction).model_dump(exclude_unset=True) == prediction
         assert [path["tree"] for path in prediction["paths"]] == list(range(len(subject.trees)))
         for path, tree in zip(prediction["paths"], subject.trees, strict=True):
-            way = follow(tree, row)
+            path_nodes = follow(tree, row)
             assert [path[key] for key in ("leaf", "samples", "prediction")] == [
-                way[-1][key] for key in ("id", "samples", "prediction")
+                path_nodes[-1][key] for key in ("id", "samples", "prediction")
             ]
-            for step, node in zip(path["steps"], way, strict=True):
+            for step, node in zip(path["steps"], path_nodes, strict=True):
                 condition = {key: value for key, value in node["condition"].items() if key != "takes_missing"}
                 value = row[step["feature"]]
                 marks = {"as_missing": True} if absence(value) else {}

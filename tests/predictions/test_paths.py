@@ -78,7 +78,7 @@ def test_rescaling_a_column_changes_no_partition(api, algorithm):
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("value", [1, "yes"])
-def test_a_column_of_one_value_or_blank_splits_on_being_missing(api, algorithm, value):
+def test_a_column_of_one_value_or_none_splits_on_being_missing(api, algorithm, value):
     model = train(api, [value, None], "ab", algorithm=algorithm)
     present, missing = explain(api, model, value, None)
 
@@ -89,7 +89,7 @@ def test_a_column_of_one_value_or_blank_splits_on_being_missing(api, algorithm, 
     ]
 
 
-def test_a_blank_that_training_never_saw_goes_with_most_rows(api):
+def test_a_missing_value_that_training_never_saw_goes_with_most_rows(api):
     [path] = explain(api, train(api, [1, 9, 9], "abb"), None)
     assert (path["prediction"], path["rule"]) == ("b", "(x >= 5 or missing)")
 

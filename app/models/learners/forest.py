@@ -33,8 +33,8 @@ from app.settings import PREFIX, Settings
 # A tree's time on one core, for each row and each feature that is tried at a split. It need only be rough.
 _SECONDS_PER_CELL = 3e-8
 
-# These sizes are measured. A node takes the most in the trees that choose the node size, and the least in a
-# large forest, whose nodes are mostly in files.
+# These sizes are measured. A node takes the most memory in the tuning trees, and the least in a large
+# forest, whose nodes are mostly memory-mapped.
 _BYTES_PER_CELL, _BYTES_PER_BINNED_CELL = 9, 2
 _BYTES_PER_NODE, _BYTES_PER_TUNING_NODE, _BYTES_PER_NODE_IN_FILE = 63, 90, 20
 _BYTES_PER_OUTPUT, _BYTES_PER_BRANCH = 8, 9
@@ -45,7 +45,7 @@ _NODE_SIZE_GROWTH = 0.2
 
 @dataclass(frozen=True)
 class ForestLearner(Learner):
-    """Fits a random forest."""
+    """The learner that grows a random forest."""
 
     params: ForestParams
 
@@ -55,34 +55,30 @@ class ForestLearner(Learner):
 
     def fit(self, data: TrainingSet, context: FitContext) -> FitResult:
         grow: forest.GrowBatches = (
-            partial(_grow_with, context.subtasks) if context.subtasks else ForestGrower.grow
+            partial(_grow_with_subtasks, context.subtasks) if context.subtasks else ForestGrower.grow
         )
-        grown = forest.fit_forest(data, self._engine_params, context.seed, context.control, grow)
+        fitted = forest.fit_forest(data, self._config, context.seed, context.control, grow)
         results = TrainingResults()
-        if tried := grown.node_sizes:
+        if tried := fitted.node_sizes:
             pairs = zip(tried.sizes.tolist(), tried.losses.tolist(), strict=True)
             results.node_sizes = [NodeSize(min_samples_split=size, loss=loss) for size, loss in pairs]
-        results.tuning = [TuningTrial(**trial._asdict()) for trial in grown.trials] or None
+        results.tuning = [TuningTrial(**trial._asdict()) for trial in fitted.trials] or None
         chosen = {
-            "min_samples_split": grown.params.min_samples_split,
-            "max_features": grown.params.max_features,
+            "min_samples_split": fitted.params.min_samples_split,
+            "max_features": fitted.params.max_features,
         }
-        ensemble = Ensemble(grown.trees, "vote" if self.params.voting == "majority" else "mean")
-        return FitResult(ensemble, self.params.model_copy(update=chosen), results, in_bag=grown.in_bag)
+        ensemble = Ensemble(fitted.trees, "vote" if self.params.voting == "majority" else "mean")
+        return FitResult(ensemble, self.params.model_copy(update=chosen), results, in_bag=fitted.in_bag)
 
     def estimate_memory(self, size: TrainingSize, sample: DataSample | None) -> int:
-        shape = (
-            _measure_trees(self._engine_params, sample)
-            if sample
-            else _TreeShape(2, 2, size.max_categories / 2)
-        )
+        shape = _measure_trees(self._config, sample) if sample else _TreeShape(2, 2, size.max_categories / 2)
         n_cells = size.n_rows * size.n_features
-        for_cells, for_trees = n_cells * _BYTES_PER_CELL, _bytes_of_trees(self.params, size, shape)
+        table_bytes, tree_bytes = n_cells * _BYTES_PER_CELL, _estimate_tree_bytes(self.params, size, shape)
         if size.has_folds:  # cross-validation keeps the table, and a fold's copy
-            return 2 * for_cells + for_trees
-        loading = for_cells * (2 if size.has_holdout else 1)
-        kept = for_cells if n_cells <= MAX_CELLS_IN_MEMORY else n_cells * _BYTES_PER_BINNED_CELL
-        return max(loading, kept + for_trees)
+            return 2 * table_bytes + tree_bytes
+        loading = table_bytes * (2 if size.has_holdout else 1)
+        kept = table_bytes if n_cells <= MAX_CELLS_IN_MEMORY else n_cells * _BYTES_PER_BINNED_CELL
+        return max(loading, kept + tree_bytes)
 
     @property
     def probability_shift(self) -> str | None:
@@ -94,32 +90,35 @@ class ForestLearner(Learner):
             raise InvalidInput.at("params.n_trees", message)
 
     def open_subtasks(self, data: TrainingSet, context: FitContext) -> SubtaskRunner:
-        return _runner(ForestGrower(data, self._engine_params, context.seed, context.control))
+        return _subtask_runner(ForestGrower(data, self._config, context.seed, context.control))
 
     @property
-    def _engine_params(self) -> forest.ForestConfig:
+    def _config(self) -> forest.ForestConfig:
         return forest.ForestConfig(**self.params.model_dump())
 
 
-def _grow_with(
+def _grow_with_subtasks(
     subtasks: SubtaskCoordinator,
     grower: ForestGrower,
     params: forest.ForestConfig,
-    numbers: range,
+    tree_numbers: range,
     control: Control,
 ) -> Iterator[TreeBatch]:
+    """Grow the trees, and divide them among other workers if that would take long enough."""
     assert isinstance(params.max_features, int)
     seconds = _SECONDS_PER_CELL * max(grower.data.n_rows * params.sample_fraction, 1) * params.max_features
-    if not subtasks.divide(numbers, seconds, asdict(params)):
-        return grower.grow(params, numbers, control)
-    return map(_read_batch, subtasks.gather(_runner(grower), control))
+    if not subtasks.divide(tree_numbers, seconds, asdict(params)):
+        return grower.grow(params, tree_numbers, control)
+    return map(_read_batch, subtasks.gather(_subtask_runner(grower), control))
 
 
-def _runner(grower: ForestGrower) -> SubtaskRunner:
-    def run(arguments: SubtaskArguments, numbers: range, path: Path, control: Control) -> None:
+def _subtask_runner(grower: ForestGrower) -> SubtaskRunner:
+    """Return the function that grows one range of trees into a file."""
+
+    def run(arguments: SubtaskArguments, tree_numbers: range, path: Path, control: Control) -> None:
         _write_batch(
             concatenate_batches(
-                grower.grow(forest.ForestConfig(**arguments), numbers, control), len(numbers)
+                grower.grow(forest.ForestConfig(**arguments), tree_numbers, control), len(tree_numbers)
             ),
             path,
         )
@@ -140,25 +139,26 @@ def _read_batch(path: Path) -> TreeBatch:
 
 
 class _TreeShape(NamedTuple):
-    """How large a tree gets for its training rows."""
+    """The size of a tree, relative to its number of training rows."""
 
-    nodes_per_row_in_full: float
+    unpruned_nodes_per_row: float
     nodes_per_row: float
-    """At the node size that the forest has or will choose."""
+    """The nodes per row at the node size that the forest has or will choose."""
     branches_per_node: float
-    """A split on categories has one branch entry for each."""
+    """The mean number of branch entries. A categorical split has one for each category."""
 
 
-def _bytes_of_trees(params: ForestParams, size: TrainingSize, shape: _TreeShape) -> int:
+def _estimate_tree_bytes(params: ForestParams, size: TrainingSize, shape: _TreeShape) -> int:
+    """Return the peak bytes of the trees, either while tuning or when all are grown."""
     n_rows, max_nodes = size.n_training_rows, 2 ** (params.max_depth + 1)
-    for_values = _BYTES_PER_OUTPUT * size.n_outputs + _BYTES_PER_BRANCH * shape.branches_per_node
+    value_bytes = _BYTES_PER_OUTPUT * size.n_outputs + _BYTES_PER_BRANCH * shape.branches_per_node
     n_nodes = params.n_trees * min(shape.nodes_per_row * n_rows, max_nodes)
-    in_memory = min(n_nodes * (_BYTES_PER_NODE + for_values), MAX_BYTES_IN_MEMORY)
-    peak = max(in_memory, n_nodes * (_BYTES_PER_NODE_IN_FILE + for_values))
+    in_memory = min(n_nodes * (_BYTES_PER_NODE + value_bytes), MAX_BYTES_IN_MEMORY)
+    peak = max(in_memory, n_nodes * (_BYTES_PER_NODE_IN_FILE + value_bytes))
     if params.min_samples_split is None or params.max_features == "tune":
-        in_full = min(shape.nodes_per_row_in_full * n_rows, max_nodes)
-        n_tuning_nodes = forest.count_tuning_trees(params.n_trees, n_rows) * in_full
-        peak = max(peak, n_tuning_nodes * (_BYTES_PER_TUNING_NODE + 2 * for_values))
+        unpruned = min(shape.unpruned_nodes_per_row * n_rows, max_nodes)
+        n_tuning_nodes = forest.count_tuning_trees(params.n_trees, n_rows) * unpruned
+        peak = max(peak, n_tuning_nodes * (_BYTES_PER_TUNING_NODE + 2 * value_bytes))
     in_bag = params.n_trees * n_rows // 4
     return round(peak) + in_bag
 
@@ -175,9 +175,9 @@ def _measure_trees(params: forest.ForestConfig, sample: DataSample) -> _TreeShap
     control = sample.context.control
     grower = ForestGrower(data, params, sample.context.seed, control)
     [first] = grower.grow(replace(params, min_samples_split=params.min_samples_split or 2), range(1), control)
-    in_full, branches = first.trees.n_nodes / data.n_rows, len(first.trees.branches) / first.trees.n_nodes
+    unpruned, branches = first.trees.n_nodes / data.n_rows, len(first.trees.branches) / first.trees.n_nodes
     if params.min_samples_split:
-        return _TreeShape(in_full, in_full, branches)
+        return _TreeShape(unpruned, unpruned, branches)
     trees = forest.grow_tuning_trees(grower, params, min(_SAMPLE_TREES, params.n_trees), control).trees
     thinning = (data.n_rows / sample.dataset_rows) ** _NODE_SIZE_GROWTH
-    return _TreeShape(in_full, thinning * trees.n_nodes / (trees.n_trees * data.n_rows), branches)
+    return _TreeShape(unpruned, thinning * trees.n_nodes / (trees.n_trees * data.n_rows), branches)

@@ -1,4 +1,4 @@
-"""Scores a batch: alone, or with other workers. A subtask is a range of blocks of rows."""
+"""The scorer of a batch, which works alone or with other workers. A subtask is a range of blocks of rows."""
 
 import math
 from collections.abc import Iterator
@@ -21,30 +21,33 @@ from app.predictions.batches.tables import BatchRecord
 # Contributions are slow, so their chunks are small enough to share out evenly.
 _EXPLAINED_CHUNK_ROWS = 1024
 # A row's time on one core. It need only be rough.
-_SECONDS_A_TREE, _SECONDS_AN_EXPLAINED_NODE, _SECONDS_A_RULE = 3e-8, 1e-8, 2e-6
+_SECONDS_PER_TREE, _SECONDS_PER_EXPLAINED_NODE, _SECONDS_PER_RULE = 3e-8, 1e-8, 2e-6
 
 
 class BatchScorer:
+    """The scorer of one batch. Calling it runs one subtask."""
+
     def __init__(self, resources: Resources, batch_id: str, control: Control) -> None:
         with resources.db.read() as session:
             self.batch = Batch.model_validate(find(session, BatchRecord, batch_id))
         self._model = load_model(resources, self.batch.model_id)
-        self._source = DatasetReader(resources, self.batch.dataset_id)
+        self._dataset = DatasetReader(resources, self.batch.dataset_id)
         self._control = control
-        self._block = _EXPLAINED_CHUNK_ROWS if "contributions" in self.batch.explain else MAX_CHUNK_ROWS
+        self._block_rows = _EXPLAINED_CHUNK_ROWS if "contributions" in self.batch.explain else MAX_CHUNK_ROWS
         self._unread: Iterator[Chunk] | None = None
         self._next_row = self._last_stop = 0
 
     def score_all(self, subtasks: SubtaskCoordinator) -> Iterator[pa.Table]:
-        blocks = range(math.ceil(self._source.n_rows / self._block))
-        if subtasks.divide(blocks, self._block * self._seconds_a_row(), {"block": self._block}):
+        """Yield the result in order, a table at a time. Other workers help if the batch is large enough."""
+        blocks = range(math.ceil(self._dataset.n_rows / self._block_rows))
+        if subtasks.divide(blocks, self._block_rows * self._seconds_per_row(), {"block": self._block_rows}):
             return chain.from_iterable(map(_read_tables, subtasks.gather(self, self._control)))
         return (self._score(chunk, chunk.control) for chunk in self._chunks(self._control))
 
     def __call__(self, arguments: SubtaskArguments, blocks: range, path: Path, control: Control) -> None:
-        """Carry out one subtask. It has the chunks that start in its blocks."""
+        """Score the chunks that start in these blocks, and write them to a file."""
         rows = range(
-            blocks.start * arguments["block"], min(blocks.stop * arguments["block"], self._source.n_rows)
+            blocks.start * arguments["block"], min(blocks.stop * arguments["block"], self._dataset.n_rows)
         )
         with pa.OSFile(str(path), "wb") as file:
             for chunk in self._chunks_in(rows):
@@ -54,7 +57,10 @@ class BatchScorer:
                     writer.write_table(table)
 
     def _chunks_in(self, rows: range) -> Iterator[Chunk]:
-        """A worker's subtasks mostly come in order, so it reads on from where the last one ended."""
+        """Yield the chunks that start in `rows`.
+
+        A worker's subtasks mostly come in order, so it continues reading where the previous one ended.
+        """
         if self._unread is None or rows.start < self._last_stop:
             self._unread, self._next_row = self._chunks(Control(stop_flag=self._control.stop_flag)), 0
         self._last_stop = rows.stop
@@ -65,21 +71,22 @@ class BatchScorer:
                 yield chunk
 
     def _chunks(self, control: Control) -> Iterator[Chunk]:
-        return self._source.encode_for(self._model, self.batch.keep_columns, control, self._block)
+        return self._dataset.encode_for(self._model, self.batch.keep_columns, control, self._block_rows)
 
     def _score(self, chunk: Chunk, control: Control) -> pa.Table:
         return join_kept_columns(chunk.kept, score_columns(self._model, chunk.encoded, self.batch, control))
 
-    def _seconds_a_row(self) -> float:
+    def _seconds_per_row(self) -> float:
         trees, explain = self._model.trees, self.batch.explain
         return (
-            _SECONDS_A_TREE * trees.n_trees
-            + _SECONDS_AN_EXPLAINED_NODE * trees.n_nodes * ("contributions" in explain)
-            + _SECONDS_A_RULE * ("paths" in explain)
+            _SECONDS_PER_TREE * trees.n_trees
+            + _SECONDS_PER_EXPLAINED_NODE * trees.n_nodes * ("contributions" in explain)
+            + _SECONDS_PER_RULE * ("paths" in explain)
         )
 
 
 def _read_tables(path: Path) -> Iterator[pa.Table]:
+    """Yield the tables that a subtask wrote."""
     with pa.OSFile(str(path)) as file:
         while file.tell() < file.size():
             yield pa.ipc.open_stream(file).read_all()
