@@ -20,6 +20,9 @@ from pydantic_core import InitErrorDetails, PydanticCustomError, PydanticUseDefa
 
 from app.errors import Fault, InvalidInput, suggest
 
+Json = dict[str, Any]
+"""A JSON object, as a dict."""
+
 path_prefix = ContextVar("path_prefix", default="")
 """The prefix for any URL path in the body of the current response."""
 

@@ -1,7 +1,7 @@
 """The scoring of encoded rows, and the choice of the paths to show for them."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from app.models.model import Model
 from app.models.views.answer_size import AnswerSize
 from app.models.views.paths import mark_unseen
 from app.tabular.encoding.encoded import Encoded
-
-Json = dict[str, Any]
 
 # Leaves are an array of [tree, row], and scores one of [row, class], so rows are scored a block at a time.
 _CELLS_PER_BLOCK = 1 << 19

@@ -14,7 +14,8 @@ from app.lending.deployments.active import LoadedVersion
 from app.lending.policy.assessment import Assessment, Assessor
 from app.lending.policy.outcomes import to_points
 from app.models.views.paths import mark_unseen
-from app.predictions.scoring import Json, choose_paths, leaf_id
+from app.predictions.scoring import choose_paths, leaf_id
+from app.schemas import Json
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.values.labels import plain_number
 

@@ -10,7 +10,7 @@ from app.infra.db.database import Database
 from app.lending.decisions.schemas import ExportFormat, ExportQuery
 from app.lending.decisions.service import all_matching
 from app.lending.policy.reasons import MAX_REASONS
-from app.predictions.scoring import Json
+from app.schemas import Json
 from app.tabular import writer
 
 MEDIA_TYPES: dict[ExportFormat, str] = {"csv": writer.MEDIA_TYPES["csv"], "jsonl": "application/jsonl"}

@@ -10,7 +10,7 @@ from app.lending.decisions.tables import BodyRecord, DecisionRecord
 from app.lending.deployments.active import LoadedVersion
 from app.lending.policy.assessment import Assessor
 from app.lending.policy.reasons import Format1ReasonCodes
-from app.predictions.scoring import Json
+from app.schemas import Json
 
 # Another kind of processor may round the last digits differently.
 _TOLERANCE = 1e-11

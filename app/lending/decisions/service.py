@@ -13,7 +13,7 @@ from app.infra.db.records import find, first_id_at
 from app.lending.decisions.schemas import Search, SearchQuery
 from app.lending.decisions.tables import ID_PREFIX, BodyRecord, DecisionRecord, index_digest, join_codes
 from app.lending.deployments.tables import VersionRecord
-from app.predictions.scoring import Json
+from app.schemas import Json
 
 Conditions = Sequence[ColumnElement[bool]]
 Stored = Row[*tuple[Any, ...]]

@@ -19,7 +19,7 @@ from app.lending.policy.reasons import Reason
 from app.lending.policy.schemas import Outcome
 from app.lending.previews.schemas import Verdict
 from app.models.dataset_reader import DatasetReader
-from app.predictions.scoring import Json
+from app.schemas import Json
 from app.tabular.encoding.encoder import Encoder
 from app.tabular.table import distinct_cells
 from app.tabular.values.labels import label

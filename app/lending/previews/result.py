@@ -9,7 +9,7 @@ import pyarrow.csv as csv
 from app.infra.scratch import scratch_path
 from app.infra.storage import Storage
 from app.lending.previews.schemas import Change
-from app.predictions.scoring import Json
+from app.schemas import Json
 from app.tabular.writer import write_result
 
 _SIDES = ("before", "after")

@@ -18,7 +18,7 @@ from app.lending.monitoring.routes import get_monitoring
 from app.lending.monitoring.schemas import Drift, MonitoringQuery
 from app.models.model import Model
 from app.models.service import get_model
-from app.predictions.scoring import Json
+from app.schemas import Json
 from app.web.console.applicants import explain
 from app.web.console.forms import validate
 from app.web.console.routing import needs, page_router, render_page
