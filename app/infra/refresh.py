@@ -28,7 +28,7 @@ async def keep_refreshing(refresh: Callable[[], Awaitable[None]], consequence: s
         try:
             await refresh()
         except DATABASE_UNAVAILABLE:
-            log.warning("The database is away, so %s", consequence)
+            log.warning("The database is unavailable, so %s", consequence)
         except Exception:
             log.warning("The database can't be read, so %s", consequence, exc_info=True)
         await asyncio.sleep(REFRESH_SECONDS)

@@ -207,3 +207,13 @@ def test_long_polls_take_only_a_quarter_of_the_connections(start_server):
     with server.client_with(ADMIN_KEY) as server.client:  # the places are free again
         another = f"/v1/jobs/{queue_job(server)}"
         assert server.client.get(another, params={"wait": 0.01}).is_success
+
+
+def test_uploads_take_only_a_quarter_of_the_connections(start_server):
+    server = start_server("--no-worker", max_connections=8)
+    headers = AUTHORIZED.replace("application/json", "multipart/form-data; boundary=b")
+    head = f"POST /v1/datasets HTTP/1.1\r\n{headers}Expect: 100-continue\r\nContent-Length: 100\r\n\r\n"
+    with ExitStack() as stack:
+        statuses = [stack.enter_context(connect(server, head)).recv(12) for _ in range(3)]
+        assert statuses == [b"HTTP/1.1 100", b"HTTP/1.1 100", b"HTTP/1.1 429"]
+    wait_until(lambda: server.client.post("/v1/datasets", files={"file": b"x,y\n1,2\n3,4\n"}).is_success, 10)

@@ -1,4 +1,4 @@
-"""Walks every operation of the OpenAPI document."""
+"""Checks that apply to every operation in the OpenAPI document."""
 
 import re
 

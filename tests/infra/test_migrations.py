@@ -1,3 +1,5 @@
+"""The migrations must produce the tables that the code declares."""
+
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext

@@ -1,3 +1,5 @@
+"""The file storage, in a folder and on S3, and the problems that its errors become."""
+
 import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer

@@ -1,3 +1,5 @@
+"""The fixtures that the ONNX and inference protocol tests share."""
+
 import csv
 
 import pytest
@@ -25,7 +27,7 @@ def forest(train_on_loans):
 
 @pytest.fixture(scope="session")
 def public_rows(shared):
-    """A public file's rows, with numbers as numbers and None for a blank."""
+    """Return a public file's rows, with numbers parsed and None for a missing value."""
 
     def cell(text):
         try:

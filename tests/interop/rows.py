@@ -1,3 +1,5 @@
+"""Test rows with missing values and unseen categories."""
+
 import random
 
 from tests.api import to_rows
@@ -9,7 +11,7 @@ def loan_rows(count=150):
 
 
 def spoil(rows, features):
-    """Copies of the rows with blanks, in every column, and unseen categories."""
+    """Return copies of the rows with missing values in every column, and with unseen categories."""
     rng = random.Random(0)
 
     def other(value):

@@ -22,7 +22,7 @@ def get_export(api, model):
 
 
 def run(api, model, rows):
-    """The file's outputs by name."""
+    """Return the ONNX file's outputs by name."""
     content = get_export(api, model).raise_for_status().content
     onnx.checker.check_model(content, full_check=True)
     session = onnxruntime.InferenceSession(content)

@@ -1,4 +1,4 @@
-"""The protocol's bodies as other clients write them, and as nobody should."""
+"""The protocol's bodies as other clients write them, and malformed ones."""
 
 import gzip
 import json
