@@ -185,8 +185,10 @@ def _enqueue(session: Session, options: EnqueueOptions, *arguments: Any) -> None
     _client(session.get_bind().engine).enqueue_in_transaction(session, options, *arguments)
 
 
-def _list(db: Database, **options: Any) -> list[WorkflowStatus]:
-    return _client(db.engine).list_workflows(**{"load_input": False, "load_output": False} | options)
+def _list(
+    db: Database, load_input: bool = False, load_output: bool = False, **filters: Any
+) -> list[WorkflowStatus]:
+    return _client(db.engine).list_workflows(load_input=load_input, load_output=load_output, **filters)
 
 
 @cache
