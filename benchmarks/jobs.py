@@ -1,9 +1,11 @@
-"""A default forest's whole job, from the request to a ready model: its time, its memory, and how both grow.
+"""Measures a default forest's whole job, from the request to a ready model: its time and its memory.
 
+The row `overhead` is a job with almost no work, which shows what the job system itself costs.
 scikit-learn grows a forest on as many rows, with the node size that ours chose. Only its `fit` is timed.
 """
 
 import re
+import statistics
 import subprocess
 import sys
 import time
@@ -18,7 +20,7 @@ from benchmarks.conversation import PROGRAMS
 from benchmarks.harness import OURS, THREADS, Options, Row, running_server, spell
 from benchmarks.shapes import SHAPES, TARGET, Shape, generated
 from tests.api import Api, answer
-from tests.servers import Server, wait_until
+from tests.servers import Server, wait_for_job, wait_until
 
 _BESIDE_SCIKIT_LEARN = ("adult", "letter", "categories", "continuous", "tall")
 _ROWS = (10_000, 100_000, 1_000_000, 5_000_000)
@@ -36,6 +38,8 @@ def run(options: Options) -> Iterator[Row]:
             yield from _compare(server, name, SHAPES[name]())
         if options.wants("growth"):
             yield from _growth(server)
+    if options.wants("overhead"):
+        yield _overhead()
 
 
 def run_job(server: Server, request: dict[str, Any]) -> Job:
@@ -54,6 +58,17 @@ def run_job(server: Server, request: dict[str, Any]) -> Job:
     finally:
         worker.terminate()
         worker.wait()
+
+
+def _overhead() -> Row:
+    with running_server() as server:
+        api, times = Api(server.client), []
+        dataset_id = api.upload({"x": [0, 1] * 50, "y": ["no", "yes"] * 50})
+        for _ in range(50):
+            start = time.perf_counter()
+            wait_for_job(server.client, answer(api.post_model(dataset_id), 202)["job_id"])
+            times.append(time.perf_counter() - start)
+    return Row("Request to ready model", "One tree, 100 x 1", {OURS: statistics.median(times)})
 
 
 def _default_forest(server: Server, table: pd.DataFrame) -> Job:

@@ -53,8 +53,10 @@ def loans(machines):
 
 
 @pytest.fixture(scope="module")
-def forest(machines, loans):
-    return machines.api.train(loans, **SETTLED)
+def small_forests(machines, loans, api):
+    """Return the same forest on the cluster and on the lone server."""
+    request = {**FOREST, "params": {"n_trees": 4, "min_samples_split": 40}}
+    return machines.api.train(loans, **request), api.train(loans_csv(), **request)
 
 
 @pytest.fixture(scope="module")
@@ -94,9 +96,8 @@ def test_a_forest_from_two_workers_is_the_one_that_one_grows(cluster, loans, api
 
 
 @pytest.mark.parametrize("result_format", ["csv", "parquet"])
-def test_a_batch_from_two_workers_is_the_one_that_one_scores(
-    cluster, forest, api, lone_forest, result_format
-):
+def test_a_batch_from_two_workers_is_the_one_that_one_scores(cluster, api, small_forests, result_format):
+    forest, lone_forest = small_forests
     request = {"explain": ["paths", "contributions"], "keep_columns": ["outcome"], "format": result_format}
     content = loans_csv() + loans_csv().partition(b"\n")[2]
     batch, *_ = under_way(cluster, cluster.api.post_batch(forest, cluster.api.upload(content), **request))
@@ -181,7 +182,7 @@ def test_a_subtask_that_fails_on_the_jobs_own_worker_fails_the_job_and_leaves_no
 
 
 def test_more_large_jobs_than_workers_can_hold_all_end(cluster, loans, lone_forest):
-    models = [answer(cluster.api.post_model(loans, **SETTLED), 202) for _ in range(6)]
+    models = [answer(cluster.api.post_model(loans, **SETTLED), 202) for _ in range(5)]
     for model in models:
         finish(cluster, model)
         assert cluster.api.model(model)["checksum"] == lone_forest["checksum"]

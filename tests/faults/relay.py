@@ -1,4 +1,4 @@
-"""A TCP relay on loopback that can be cut. SeaweedFS itself takes half a minute to come back."""
+"""Relays TCP on loopback, and can be cut. SeaweedFS itself takes half a minute to come back."""
 
 import select
 import socket

@@ -1,4 +1,4 @@
-"""kill -9, SIGTERM and cancel, in real work. tests/jobs has the rules of recovery."""
+"""Real work meets kill -9, SIGTERM and a cancel. tests/jobs has the rules of recovery."""
 
 import socket
 import time

@@ -23,7 +23,7 @@ MIB = 2**20
 
 @pytest.fixture(scope="module")
 def cramped(tmp_path_factory):
-    """A server whose data and temporary files are on a small disk, which only its processes have mounted."""
+    """This server keeps its data and temporary files on a small disk, which only its processes mount."""
     private = [find_program("unshare"), "--map-root-user", "--mount"]
     if subprocess.run([*private, "true"], capture_output=True).returncode:
         pytest.skip("this system lets no process mount a disk of its own")

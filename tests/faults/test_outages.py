@@ -1,4 +1,6 @@
-"""The database or the storage is away. The service recovers with no restart."""
+"""The database or the storage is unavailable. The service recovers with no restart."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy import text
@@ -87,13 +89,16 @@ def test_the_storage_goes_away_and_comes_back(start_server, s3, relay, monkeypat
     half_done = submit(server, "wait")
     await_stage(server, half_done, "working")
 
-    with relay.away():
-        for refused in (post_file(client), api.post_rows(cold, [RISKY]), client.get(rows)):
-            assert "storage" in answer(refused, 503)["detail"]
-        assert api.predict(loaded, [RISKY]) == scores and lender.decide(RISKY)["outcome"] == "decline"
-        assert client.delete(f"/v1/datasets/{unwanted}").status_code == 204
+    with relay.away(), ThreadPoolExecutor(4) as pool:
+        # Each of these takes seconds to give up on the storage, so they run together.
         batch = answer(api.post_batch(loaded, dataset), 202)
         open_gate(server)
+        deletion = pool.submit(client.delete, f"/v1/datasets/{unwanted}")
+        calls = [(post_file, client), (api.post_rows, cold, [RISKY]), (client.get, rows)]
+        for refused in [pool.submit(*call) for call in calls]:
+            assert "storage" in answer(refused.result(), 503)["detail"]
+        assert api.predict(loaded, [RISKY]) == scores and lender.decide(RISKY)["outcome"] == "decline"
+        assert deletion.result().status_code == 204
         for job_id in (batch["job_id"], half_done):
             await_stage(server, job_id, "waiting for storage")
 

@@ -1,12 +1,13 @@
-"""What the sweep removes, and what it never does."""
+"""The sweep removes the files that the database lists, and no others."""
 
 import subprocess
 import sys
 import tempfile
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import select, update
 
+import app.datasets.tables  # noqa: F401 (the storage looks up the owner of a file that is gone)
 from app.errors import Unavailable
 from app.infra.db.records import now
 from app.infra.migrate import migrate
@@ -14,17 +15,18 @@ from app.infra.resources import Resources
 from app.infra.scratch import scratch_path
 from app.infra.storage import FileGone
 from app.jobs import cleanup
+from app.jobs.queue import migrate_queue
 from app.jobs.tables import OrphanRecord
 from app.settings import Settings
 from tests.lending.lending import book
-from tests.servers import QUICK_HEARTBEAT, Server, wait_until
+from tests.servers import Server
 
 FOLDER = "datasets/new"
 
 
 @pytest.fixture
 def resources(tmp_path, database_server):
-    """With an upload under way."""
+    """These resources have an upload under way."""
     database_url = database_server and database_server.database_for(tmp_path)
     resources = Resources.open(Settings(data_dir=tmp_path, database_url=database_url, storage_url=None))
     migrate(resources.db)
@@ -57,7 +59,7 @@ def test_no_row_can_come_to_name_a_file_that_was_swept(resources):
         cleanup.keep(session, FOLDER)
 
 
-def test_a_wrong_database_beside_the_right_storage_sweeps_only_its_own(server, api, start_server):
+def test_a_wrong_database_beside_the_right_storage_sweeps_only_its_own(server, api, tmp_path):
     model = api.train(book(200))
     files = server.data_dir / "files"
     theirs = [*files.glob(f"jobs/{model['job_id']}/*/*"), *files.glob(f"datasets/{model['dataset_id']}/*")]
@@ -65,10 +67,14 @@ def test_a_wrong_database_beside_the_right_storage_sweeps_only_its_own(server, a
     stray.parent.mkdir()
     stray.touch()
 
-    mistaken = start_server(storage_url=files.as_uri(), **QUICK_HEARTBEAT)
-    with mistaken.database().write() as session:
+    mistaken = Resources.open(Settings(data_dir=tmp_path, database_url=None, storage_url=files.as_uri()))
+    migrate(mistaken.db)
+    migrate_queue(mistaken.db)
+    with mistaken.db.write() as session:
         cleanup.discard(session, FOLDER)
-    wait_until(lambda: not mistaken.query("SELECT 1 FROM orphans"))
+    cleanup.clean_up(mistaken)
+    with mistaken.db.read() as session:
+        assert session.scalar(select(OrphanRecord)) is None
     assert not stray.exists()
     assert len(theirs) == 4 and all(path.exists() for path in theirs)
 

@@ -1,3 +1,5 @@
+"""The API of jobs is tested here with jobs that do as they are told."""
+
 import json
 import os
 import select

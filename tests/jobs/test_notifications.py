@@ -1,4 +1,4 @@
-"""A missed bell shows only as a slow job, so it is tested alone."""
+"""A missed notification shows only as a slow job, so notifications are tested directly."""
 
 import os
 from contextlib import suppress
@@ -6,35 +6,51 @@ from threading import Semaphore
 
 import pytest
 
-from app.jobs import notifications
-from tests.api import Api, answer
-from tests.lending.lending import book
+from app.infra.db.database import Database
+from app.infra.migrate import migrate
+from app.jobs import notifications, service
+from app.jobs.kinds import JobKind
+from app.jobs.queue import migrate_queue
+from app.settings import Settings
+
+KIND = JobKind("never run", run=None, publish=None)
 
 
-def listen(server):
-    rings = Semaphore(0)
-    notifications.listen(server.database(), rings.release)
-    assert rings.acquire(timeout=30)  # it has begun to listen
-    return rings
+@pytest.fixture
+def db(tmp_path, database_server):
+    database_url = database_server and database_server.database_for(tmp_path)
+    db = Database(Settings(data_dir=tmp_path, database_url=database_url))
+    yield db
+    db.engine.dispose()
+
+
+def listen(db):
+    received = Semaphore(0)
+    notifications.listen(db, received.release)
+    assert received.acquire(timeout=30)  # it has begun to listen
+    return received
 
 
 @pytest.mark.database
-def test_every_listener_hears_of_a_job_and_of_its_end_and_not_of_a_rollback(start_server):
-    server = start_server("--no-worker")
-    api, listeners = Api(server.client), [listen(server), listen(server)]
-    with suppress(LookupError), server.database().write() as session:
+def test_every_listener_hears_of_a_job_and_of_its_end_and_not_of_a_rollback(db):
+    listeners = [listen(db), listen(db)]
+    with suppress(LookupError), db.write() as session:
         notifications.notify(session)
         raise LookupError
-    dataset = api.upload(book(100))
-    assert not any(rings.acquire(blocking=False) for rings in listeners)
+    migrate(db)
+    migrate_queue(db)
+    assert not any(received.acquire(blocking=False) for received in listeners)
 
-    job_id = answer(api.post_model(dataset), 202)["job_id"]
-    assert all(rings.acquire(timeout=30) for rings in listeners)
-    answer(server.client.post(f"/v1/jobs/{job_id}/cancel"))
-    assert all(rings.acquire(timeout=30) for rings in listeners)
+    with db.write() as session:
+        job_id = service.enqueue(session, KIND, "nothing").id
+    assert all(received.acquire(timeout=30) for received in listeners)
+    service.cancel_job(db, job_id)
+    assert all(received.acquire(timeout=30) for received in listeners)
 
 
-def test_the_pipe_of_a_listener_that_died_is_removed(server, api):
-    os.mkfifo(pipe := server.data_dir / "leafpath-listeners/dead.pipe")
-    api.train(book(100))
+def test_the_pipe_of_a_listener_that_died_is_removed(db, tmp_path):
+    (tmp_path / "leafpath-listeners").mkdir()
+    os.mkfifo(pipe := tmp_path / "leafpath-listeners/dead.pipe")
+    with db.write() as session:
+        notifications.notify(session)
     assert not pipe.exists()

@@ -1,3 +1,5 @@
+"""A job outlives the death, the freezing and the restart of its worker, and is published once."""
+
 import os
 import signal
 import socket
@@ -11,8 +13,6 @@ from app.jobs.tables import JobRecord
 from tests.jobs.trials import COMMAND, get, open_gate, outputs, published, submit, worker_of
 from tests.servers import QUICK_HEARTBEAT, wait_for_job, wait_until
 
-pytestmark = pytest.mark.database
-
 
 @pytest.fixture(scope="module")
 def trial_server(start_module_server):
@@ -21,7 +21,7 @@ def trial_server(start_module_server):
 
 @pytest.fixture
 def server(trial_server):
-    """The server that these tests take turns to kill. Each leaves it running."""
+    """These tests take turns to kill one server. Each leaves it running."""
     (trial_server.data_dir / "gate").unlink(missing_ok=True)
     return trial_server
 
@@ -47,6 +47,7 @@ def has_workers(server, count):
     return f"leafpath_workers {count}.0" in server.client.get("/metrics").text
 
 
+@pytest.mark.database
 def test_a_job_runs_again_after_the_whole_service_is_killed(server):
     job_id = submit(server, "wait")
     worker_of(server, job_id)
@@ -54,6 +55,7 @@ def test_a_job_runs_again_after_the_whole_service_is_killed(server):
     assert_finishes_once(server.start(), job_id, crashes=1)
 
 
+@pytest.mark.database
 def test_sigterm_answers_long_polls_and_hands_jobs_back(server):
     job_id = submit(server, "wait")
     key = server.client.headers["authorization"]
@@ -78,6 +80,7 @@ def test_the_worker_hands_back_and_leaves_when_only_the_api_is_killed(server):
     assert_finishes_once(server.start(), job_id, crashes=0)
 
 
+@pytest.mark.database
 def test_a_job_that_keeps_killing_its_worker_fails_and_its_neighbour_does_not(server):
     neighbour, culprit = submit(server, "wait"), submit(server, "crash")
     wait_until(lambda: get(server, culprit)["crashes"] >= 2)
@@ -89,12 +92,14 @@ def test_a_job_that_keeps_killing_its_worker_fails_and_its_neighbour_does_not(se
     assert_finishes_once(server, neighbour, crashes=2)
 
 
+@pytest.mark.database
 def test_a_worker_that_freezes_in_a_transaction_is_replaced(server):
     job_id = submit(server, "freeze")
     assert wait_for_job(server.client, job_id)["crashes"] == 1
     assert "The worker is frozen" in server.log and len(published(server, job_id)) == 1
 
 
+@pytest.mark.database
 def test_a_job_that_is_taken_from_a_live_worker_is_not_lost(server):
     """This is a recovery that stopped halfway: the row was released, but DBOS was never told."""
     job_id = submit(server, "wait")
@@ -105,6 +110,7 @@ def test_a_job_that_is_taken_from_a_live_worker_is_not_lost(server):
     assert_finishes_once(server, job_id, crashes=0)
 
 
+@pytest.mark.database
 def test_a_silent_worker_loses_its_job_and_publishes_nothing_when_it_wakes(start_server):
     server = start_server("--no-worker", command=COMMAND, **QUICK_HEARTBEAT)
     job_id = submit(server, "ignore-cancel")

@@ -1,4 +1,4 @@
-"""What counts as a frozen worker. Each case acts on a real process between the supervisor's looks."""
+"""Only a frozen worker is killed. Each case acts on a real process between the supervisor's checks."""
 
 import os
 import signal
@@ -15,25 +15,25 @@ def stop(process):
     os.waitpid(process.pid, os.WUNTRACED)
 
 
-def stay_silent(process, look):
+def stay_silent(process, check):
     """It never runs, like a worker that is starved."""
 
 
-def run_between_stops(process, look):
+def run_between_stops(process, check):
     process.send_signal(signal.SIGCONT)
     stop(process)
 
 
-def wake_just_after_the_supervisor(process, look):
-    """As when the whole service was stopped, for however long."""
-    if look == 1:
+def wake_just_after_the_supervisor(process, check):
+    """This happens when the whole service was stopped, for however long."""
+    if check == 1:
         stop(process)
-    elif look == 4:
+    elif check == 4:
         process.send_signal(signal.SIGCONT)
 
 
-def stay_stopped(process, look):
-    if look == 1:
+def stay_stopped(process, check):
+    if check == 1:
         stop(process)
 
 
@@ -41,17 +41,17 @@ def stay_stopped(process, look):
     "act", [stay_silent, run_between_stops, wake_just_after_the_supervisor, stay_stopped]
 )
 def test_only_a_process_that_stays_stopped_is_killed(monkeypatch, act):
-    looks = iter(range(1, 100))
+    checks = iter(range(1, 100))
 
-    def between_looks(_seconds):
-        if look := next(looks, None):
-            act(process, look)
+    def between_checks(_seconds):
+        if check := next(checks, None):
+            act(process, check)
         else:
             process.terminate()
             process.send_signal(signal.SIGCONT)
             process.wait()
 
-    monkeypatch.setattr(supervisor, "time", SimpleNamespace(sleep=between_looks))
+    monkeypatch.setattr(supervisor, "time", SimpleNamespace(sleep=between_checks))
     with subprocess.Popen(["sleep", "60"]) as process:
         supervisor.kill_if_frozen(process.pid)
     assert process.returncode == -(signal.SIGKILL if act is stay_stopped else signal.SIGTERM)

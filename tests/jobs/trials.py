@@ -24,7 +24,7 @@ def await_stage(server, job_id, stage):
 
 
 def worker_of(server, job_id):
-    """The id of the process that runs the job, once it does."""
+    """Return the id of the process that runs the job, once it does."""
     await_stage(server, job_id, "working")
     return int(max(outputs(server, job_id)).read_text())
 
@@ -35,7 +35,7 @@ def open_gate(server):
 
 
 def published(server, job_id):
-    """The output of each attempt at the job that was published."""
+    """Return the output of each attempt at the job that was published."""
     marker = server.data_dir / "published"
     folders = marker.read_text().split() if marker.exists() else []
     return [server.data_dir / "files" / folder / "output" for folder in folders if job_id in folder]
