@@ -8,7 +8,7 @@ import importlib
 
 from benchmarks.harness import HEADER, THREADS, Options
 
-# Each is a module with `run(options)`, which yields the rows of its table.
+# Each section is a module with `run(options)`, which yields the rows of its table.
 SECTIONS = ("forests", "trees", "scoring", "shapley", "jobs", "serving", "features")
 
 

@@ -1,4 +1,4 @@
-"""What each algorithm gets at its defaults on the public tables, through HTTP.
+"""Measure each algorithm's accuracy at its default settings on the public tables, through HTTP.
 
 python -m benchmarks.accuracy [--seeds 3]
 """

@@ -1,4 +1,4 @@
-"""The part of the load benchmark that times live decisions beside heavy requests and stalled connections."""
+"""Time live decisions beside heavy requests and stalled connections, as part of the load benchmark."""
 
 import http.client
 import resource
@@ -31,7 +31,7 @@ _STALLED_STARTS = [b"", b"GET /healthz HTTP/1.1\r\nHost: local"]
 
 
 def _connect(server: Server) -> closing[http.client.HTTPConnection]:
-    """httpx would take a good part of a decision's time itself."""
+    """Return a plain HTTP connection, since httpx would add much to a decision's measured time."""
     return closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=60))
 
 
@@ -50,7 +50,7 @@ def _decide(server: Server, pause: float) -> Iterator[float]:
 
 
 def _time_decisions(server: Server) -> np.ndarray:
-    """The median, the 99th percentile and the longest, in milliseconds."""
+    """Return the median, the 99th percentile and the longest time of a decision, in milliseconds."""
     seconds, end = [], time.monotonic() + CASE_SECONDS
     with closing(_decide(server, DECISION_PAUSE)) as decisions:
         while time.monotonic() < end:

@@ -1,4 +1,4 @@
-"""A peer in a process of its own, which answers each line with a line of numbers."""
+"""Run a peer in a process of its own, which answers each line of input with a line of numbers."""
 
 import subprocess
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""kill -9 the whole service at random moments in uploads, training and decisions, and check what is left.
+"""Kill the whole service at random moments in uploads, training and decisions, and check what is left.
 
 python -m benchmarks.crashes [--kills 50] [--seed 0] [--database-url URL]
 """

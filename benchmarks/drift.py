@@ -1,4 +1,4 @@
-"""How often a monitoring report has a drift notice: on unchanged applicants, and after a real shift.
+"""Measure how often a monitoring report has a drift notice, with no shift and after a real one.
 
 python -m benchmarks.drift [--models 6] [--reports 10] [--only NAME ...]
 
@@ -24,7 +24,7 @@ from tests.servers import ROOT, Server
 
 Columns = dict[str, Any]
 Split = Callable[[Generator], tuple[Columns, Columns]]
-"""Gives training rows, and other rows from the same population."""
+"""A function that returns training rows, and other rows from the same population."""
 
 POOL_ROWS = 6000
 WINDOWS = 100, 300, 1000, 3300
@@ -126,7 +126,7 @@ SHIFTS = {
 
 
 def measure(server: Server, name: str, n_models: int, n_reports: int) -> tuple[int, int]:
-    """Print the case's false alarms and the shifts found. Returns the numbers of alarms and of reports."""
+    """Print the case's false alarms and the shifts found, and return the numbers of alarms and reports."""
     case, alarms, found, n_unlike = CASES[name], [], Counter[str](), 0
     for seed in range(n_models):
         rng = np.random.default_rng([seed, *name.encode()])

@@ -22,10 +22,10 @@ from benchmarks.harness import (
     THREADS,
     Options,
     Row,
+    format_figure,
     peer_program,
     running_server,
     seconds,
-    spell,
     take_turns,
 )
 from benchmarks.shapes import SHAPES, Shape
@@ -33,10 +33,10 @@ from tests.api import Api
 
 TREES, LEAF_ROWS = 100, 5
 # oneDAL, YDF and ranger count a row drawn twice as two. A row that is drawn at all is drawn this often.
-_DRAWS_A_ROW = 1 / (1 - 1 / math.e)
+_DRAWS_PER_ROW = 1 / (1 - 1 / math.e)
 _ALSO_IN_FULL = ("adult", "small", "letter", "housing")
 _MEASURES = {"auc": "AUC", "accuracy": "Accuracy", "r2": "R²"}
-_LEAST_PATIENCE = 3.0
+_MIN_TIMEOUT_SECONDS = 3.0
 
 
 def run(options: Options) -> Iterator[Row]:
@@ -69,8 +69,8 @@ def count_nodes(forest: Any) -> int:
     return sum(tree.tree_.node_count for tree in forest.estimators_)
 
 
-def without_blanks(shape: Shape) -> tuple[np.ndarray, ...]:
-    """oneDAL and Snap ML take no blanks, so the peers get a number below all others in their place."""
+def fill_missing(shape: Shape) -> tuple[np.ndarray, ...]:
+    """Return the arrays with a very low number for each missing value, which oneDAL and Snap ML refuse."""
     return tuple(np.nan_to_num(array, nan=-99) for array in shape.as_numbers())
 
 
@@ -80,26 +80,25 @@ def _max_features(shape: Shape) -> int:
 
 
 def _compare(api: Api, request: dict[str, Any], name: str, shape: Shape, leaf_rows: int, repeats: int) -> Row:
-    leaf_draws = round(leaf_rows * _DRAWS_A_ROW) if leaf_rows > 1 else 1
-    (x, y, x_test, y_test), peer, model = without_blanks(shape), onedal(shape, leaf_draws), {}
+    leaf_draws = round(leaf_rows * _DRAWS_PER_ROW) if leaf_rows > 1 else 1
+    (x, y, x_test, y_test), peer, model = fill_missing(shape), onedal(shape, leaf_draws), {}
 
     def ours() -> float:
         model.update(train(api, request, shape, leaf_rows))
         return model["fit_seconds"]
 
     figures = take_turns({OURS: ours, "oneDAL": lambda: seconds(lambda: peer.fit(x, y))}, repeats)
-    patience = max(figures["oneDAL"], _LEAST_PATIENCE)
+    timeout = max(figures["oneDAL"], _MIN_TIMEOUT_SECONDS)
     leaves = {"Snap ML": leaf_rows, "scikit-learn": leaf_rows, "YDF": leaf_draws, "ranger": leaf_draws}
-    others = _time_others(x, y, patience, leaves, _max_features(shape), shape.is_regression)
+    others = _time_others(x, y, timeout, leaves, _max_features(shape), shape.is_regression)
     is_auc = shape.measure == "auc"
     theirs = roc_auc_score(y_test, peer.predict_proba(x_test)[:, 1]) if is_auc else peer.score(x_test, y_test)
     own = model["metrics"]["holdout"][shape.measure]
     notes = f"{_MEASURES[shape.measure]} {own:.4f}, oneDAL {theirs:.4f}"
     notes += f". {model['size']['nodes']:,} nodes, oneDAL {count_nodes(peer):,}"
     if stopped := [other for other, took in others.items() if took is None]:
-        notes += (
-            f". Over {spell(patience)}: {', '.join(stopped) if len(stopped) < len(others) else 'all others'}"
-        )
+        names = ", ".join(stopped) if len(stopped) < len(others) else "all others"
+        notes += f". Over {format_figure(timeout)}: {names}"
     figures |= {other: took for other, took in others.items() if took is not None}
     return Row(
         f"Forest, leaves of {leaf_rows}", f"{name}, {shape.size}", figures, 4 if is_auc else 3, notes=notes
@@ -107,7 +106,7 @@ def _compare(api: Api, request: dict[str, Any], name: str, shape: Shape, leaf_ro
 
 
 def _time_others(
-    x: np.ndarray, y: np.ndarray, patience: float, leaves: dict[str, int], *settings: int
+    x: np.ndarray, y: np.ndarray, timeout: float, leaves: dict[str, int], *settings: int
 ) -> dict[str, float | None]:
     commands = {name: [sys.executable, PROGRAMS / "forests.py", name] for name in leaves}
     commands["ranger"] = [peer_program("r", "Rscript"), PROGRAMS / "ranger.R"]
@@ -116,14 +115,14 @@ def _time_others(
         y.astype(np.float32).tofile(Path(folder, "y"))
         for name, command in commands.items():
             command += [folder, *(str(int(each)) for each in (THREADS, TREES, leaves[name], *settings))]
-        return {name: _time_program(command, patience) for name, command in commands.items()}
+        return {name: _time_program(command, timeout) for name, command in commands.items()}
 
 
-def _time_program(command: list[Any], patience: float) -> float | None:
+def _time_program(command: list[Any], timeout: float) -> float | None:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout.readline().strip() == "ready", command
         try:
-            process.wait(patience + 0.5)  # it takes a moment to exit
+            process.wait(timeout + 0.5)  # it takes a moment to exit
         except subprocess.TimeoutExpired:
             process.kill()
         took = process.stdout.read()

@@ -1,4 +1,4 @@
-"""What every benchmark shares: taking turns, a real server, the peers' environments, and the table's rows."""
+"""The benchmarks' shared parts: alternating timings, a real server, the peers' programs and result rows."""
 
 import statistics
 import time
@@ -20,7 +20,7 @@ HEADER = "| Work | Data | Leafpath | Peers | Ratio | Target | Notes |\n|---|---|
 class Options(NamedTuple):
     repeats: int
     only: tuple[str, ...]
-    """Names of the shapes or cases to run. None at all means every one."""
+    """The names of the shapes or cases to run. If it is empty, all are run."""
 
     def wants(self, name: str) -> bool:
         return not self.only or name in self.only
@@ -30,11 +30,11 @@ class Row(NamedTuple):
     work: str
     data: str
     figures: Mapping[str, float]
-    """Ours under OURS, and each peer's under its name."""
+    """Leafpath's figure under the key `OURS`, and each peer's under its name."""
     target: float | None = None
-    """The least that the ratio to the best peer should be."""
+    """The minimum speed-up over the best peer."""
     unit: str = "s"
-    """`s`, `MiB`, or `/s`, the only one of which more is better."""
+    """The figures' unit: `s`, `MiB` or `/s`. More is better only for `/s`."""
     notes: str = ""
 
     @property
@@ -45,7 +45,7 @@ class Row(NamedTuple):
         return ours / max(theirs) if self.unit == "/s" else min(theirs) / ours
 
     def __str__(self) -> str:
-        cells = {name: spell(value, self.unit) for name, value in self.figures.items()}
+        cells = {name: format_figure(value, self.unit) for name, value in self.figures.items()}
         ours, ratio = cells.pop(OURS), "" if self.ratio is None else f"{self.ratio:.1f}"
         if self.target and self.ratio and self.ratio < self.target:
             ratio = f"**{self.ratio:.2f}, short**"
@@ -54,7 +54,7 @@ class Row(NamedTuple):
         return f"| {self.work} | {self.data} | {ours} | {peers} | {ratio} | {target} | {self.notes} |"
 
 
-def spell(value: float, unit: str = "s") -> str:
+def format_figure(value: float, unit: str = "s") -> str:
     if unit == "s" and value < 1:
         value, unit = (value * 1e3, "ms") if value >= 1e-3 else (value * 1e6, "µs")
     number = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
@@ -69,7 +69,7 @@ def seconds(work: Callable[[], Any], calls: int = 1) -> float:
 
 
 def take_turns(turns: Mapping[str, Callable[[], float]], repeats: int) -> dict[str, float]:
-    """The median of what each turn measures. They alternate, so that a busy moment hits all alike."""
+    """Return the median of each measurement. They alternate, so that a busy moment affects all alike."""
     rounds = [[turn() for turn in turns.values()] for _ in range(repeats)]
     return dict(zip(turns, map(statistics.median, zip(*rounds, strict=True)), strict=True))
 

@@ -1,4 +1,4 @@
-"""Measures a default forest's whole job, from the request to a ready model: its time and its memory.
+"""Measure a default forest's whole job, from the request to a ready model: its time and its memory.
 
 The row `overhead` is a job with almost no work, which shows what the job system itself costs.
 scikit-learn grows a forest on as many rows, with the node size that ours chose. Only its `fit` is timed.
@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from benchmarks.conversation import PROGRAMS
-from benchmarks.harness import OURS, THREADS, Options, Row, running_server, spell
+from benchmarks.harness import OURS, THREADS, Options, Row, format_figure, running_server
 from benchmarks.shapes import SHAPES, TARGET, Shape, generated
 from tests.api import Api, answer
 from tests.servers import Server, wait_for_job, wait_until
@@ -100,7 +100,7 @@ def _growth(server: Server) -> Iterator[Row]:
     for n_rows in _ROWS:
         shape = generated(n_rows, 30)
         job = _default_forest(server, shape.train)
-        notes = f"Peak {spell(job.peak, 'MiB')}, AUC {job.model['metrics']['oob']['auc']:.4f}"
+        notes = f"Peak {format_figure(job.peak, 'MiB')}, AUC {job.model['metrics']['oob']['auc']:.4f}"
         if before:
             notes += (
                 f"; {job.seconds / before[1]:.1f} times the time for {n_rows // before[0]} times the rows"

@@ -1,4 +1,4 @@
-"""Mixed load on one server: errors and memory over time, and what other work does to live requests.
+"""Put mixed load on one server, and measure its errors, its memory and the delay of live requests.
 
 python -m benchmarks.load [--minutes 10] [--rows 200000] [--database-url URL] [--only-contention]
 
@@ -30,14 +30,14 @@ from tests.api import Api, answer
 from tests.lending.lending import Lender
 from tests.servers import ADMIN_KEY, Server, wait_until
 
-MOST_SLOWDOWN, MOST_GROWTH = 3, 1.1
+MAX_SLOWDOWN, MAX_GROWTH = 3, 1.1
 PROBE_SECONDS, PROBE_PAUSE = 10, 0.001
 N_READINGS = 20
 ALGORITHMS = ["cart", "c50", "random_forest"]
 
 
 class Users:
-    """What the service's callers do. Whatever they store they delete again, but for decisions."""
+    """Simulated callers of the service. They delete all that they store, except decisions."""
 
     def __init__(self, server: Server) -> None:
         self._client, self._api, self._demo = server.client, Api(server.client), DemoResources(server.client)
@@ -45,8 +45,8 @@ class Users:
         self.model = self._demo.model("load", "random_forest")
         self._demo.deployment(DEPLOYMENT, self.model["id"])
 
-    def habits(self) -> dict[Callable[[], object], float]:
-        """Each with the pause after it, in seconds."""
+    def actions(self) -> dict[Callable[[], object], float]:
+        """Return each action, with the pause after it in seconds."""
         return {
             self.predict_one: 0.005,
             self.predict_many: 0.5,
@@ -88,7 +88,7 @@ class Users:
 
 
 def one_row_p99(server: Server, model_id: str) -> float:
-    """In milliseconds. httpx would take a good part of them itself."""
+    """Return the p99 of a one-row prediction in milliseconds, without httpx, which would add much to it."""
     body, headers = (
         json.dumps({"rows": [EXAMPLE_APPLICANT]}).encode(),
         {"Authorization": f"Bearer {ADMIN_KEY}"},
@@ -118,11 +118,11 @@ def measure_slowdown(server: Server, model_id: str, n_rows: int) -> bool:
     assert answer(server.client.get(job))["status"] == "running", "the training ended early: raise --rows"
     answer(server.client.post(f"{job}/cancel"))
     print(f"One-row p99: {idle:.2f} ms idle, {busy:.2f} ms during training: {busy / idle:.1f} times")
-    return busy <= MOST_SLOWDOWN * idle
+    return busy <= MAX_SLOWDOWN * idle
 
 
 def resident_megabytes(server: Server) -> tuple[float, float]:
-    """Of the API, and of the processes that it started."""
+    """Return the resident MiB of the API, and of the processes that it started."""
     own, children = 0.0, 0.0
     for path in Path("/proc").glob("[0-9]*/status"):
         with suppress(OSError):
@@ -133,23 +133,23 @@ def resident_megabytes(server: Server) -> tuple[float, float]:
     return own, children
 
 
-def keep_doing(habit: Callable[[], object], pause: float, end: float, done: Counter, errors: list) -> None:
+def keep_doing(action: Callable[[], object], pause: float, end: float, done: Counter, errors: list) -> None:
     while time.monotonic() < end:
         try:
-            habit()
-            done[habit.__name__] += 1
+            action()
+            done[action.__name__] += 1
         except Exception as error:
-            errors.append(f"{habit.__name__}: {error!r:.200}")
+            errors.append(f"{action.__name__}: {error!r:.200}")
         time.sleep(pause)
 
 
 def run_mixed_load(server: Server, users: Users, seconds: float) -> bool:
-    habits, done, errors, readings = users.habits(), Counter(), [], []
+    actions, done, errors, readings = users.actions(), Counter(), [], []
     start = time.monotonic()
     print(f"{'seconds':>8} {'actions':>9} {'errors':>7} {'API MiB':>8} {'worker MiB':>11}")
-    with ThreadPoolExecutor(len(habits)) as pool:
-        for habit, pause in habits.items():
-            pool.submit(keep_doing, habit, pause, start + seconds, done, errors)
+    with ThreadPoolExecutor(len(actions)) as pool:
+        for action, pause in actions.items():
+            pool.submit(keep_doing, action, pause, start + seconds, done, errors)
         for _ in range(N_READINGS):
             time.sleep(seconds / N_READINGS)
             readings.append(resident_megabytes(server))
@@ -160,7 +160,7 @@ def run_mixed_load(server: Server, users: Users, seconds: float) -> bool:
     print(", ".join(f"{name} {count:,}" for name, count in done.items()), *errors[:10], sep="\n")
     print(f"{len(errors):,} errors. Memory from the second quarter to the last: ", end="")
     print("API {:+.1%}, worker {:+.1%}".format(*growth - 1))
-    return not errors and growth.max() <= MOST_GROWTH
+    return not errors and growth.max() <= MAX_GROWTH
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The estimate of a training's memory, beside the real peak of a new worker. It needs Linux.
+"""Compare the estimate of a training's memory with the real peak of a new worker. This needs Linux.
 
 python -m benchmarks.memory [--rows 200000] [--cases 0 1]
 """
@@ -36,7 +36,7 @@ CASES = [
 
 
 def generate_table(n_rows: int) -> bytes:
-    """Parquet with the features, and noisy targets: `two` classes, `many` and an `amount`."""
+    """Return a Parquet file with the features and three noisy targets: `two`, `many` and `amount`."""
     random, file = np.random.default_rng(0), io.BytesIO()
     x = random.normal(size=(len(FEATURES), n_rows)).round(4)
     amount = x[0] + x[1] * x[2] + np.sin(2 * x[3]) + random.normal(size=n_rows)

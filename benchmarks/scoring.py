@@ -16,14 +16,14 @@ from skl2onnx import to_onnx
 from app.engine.control import Control
 from app.engine.inference.predictor import Predictor
 from app.models.file import read_model
-from benchmarks.forests import TREES, count_nodes, onedal, train, without_blanks
+from benchmarks.forests import TREES, count_nodes, fill_missing, onedal, train
 from benchmarks.harness import OURS, THREADS, Options, Row, running_server, seconds, take_turns
 from benchmarks.shapes import SHAPES, Shape
 from tests.api import Api
 
 _SPIN_SECONDS = 0.2  # the last turn's threads keep the cores busy for a while
 _SINGLE_ROWS, _BATCH_CALLS = 1000, 3
-# Its forest is too large for an ONNX file.
+# This table's forest is too large for an ONNX file.
 _LEFT_OUT = "tall"
 
 
@@ -38,7 +38,7 @@ def run(options: Options) -> Iterator[Row]:
 
 
 def _compare(name: str, shape: Shape, ours: Predictor, repeats: int) -> Iterator[Row]:
-    x, y, x_test, _ = without_blanks(shape)
+    x, y, x_test, _ = fill_missing(shape)
     matrix = shape.as_numbers()[2].astype(np.float64)  # our category codes are in sorted order too
     peer = _forest_of_size(shape, x, y, ours.trees.n_nodes)
     graph = _as_onnx(peer, shape, x)

@@ -28,13 +28,13 @@ from tests.servers import ADMIN_KEY, Server, free_port, wait_until
 
 FOREST = {"min_samples_leaf": 5, "min_samples_split": 2}
 _KEY = {"Authorization": f"Bearer {ADMIN_KEY}"}
-_MOST_REQUESTS = 10_000
-_FEWEST_REQUESTS = 3
+_MAX_REQUESTS = 10_000
+_MIN_REQUESTS = 3
 
 
 def _calls(expected: np.ndarray, n_rows: int, write: Callable[[np.ndarray], bytes]) -> list[Call]:
-    """Requests of `n_rows` that between them hold every row. `write` gets the rows' positions."""
-    n_requests = min(max(len(expected) // n_rows, _FEWEST_REQUESTS), _MOST_REQUESTS)
+    """Return requests of `n_rows` each that together hold every row. `write` gets the rows' positions."""
+    n_requests = min(max(len(expected) // n_rows, _MIN_REQUESTS), _MAX_REQUESTS)
     positions = np.resize(np.arange(len(expected)), (n_requests, n_rows))
     return [Call(write(rows), expected[rows]) for rows in positions]
 
@@ -67,7 +67,7 @@ class Ours:
         return Traffic(self._server.port, _calls(self._expected, n_rows, write), read)
 
     def inference(self, n_rows: int, *, binary: bool) -> Traffic:
-        """A tensor for each feature, or one matrix if all are numbers."""
+        """Return inference requests with a tensor for each feature, or one matrix if all are numeric."""
         is_numeric = all(column.dtype.kind in "if" for _, column in self._table.items())
         columns = {"X": self._table} if is_numeric else dict(self._table.items())
         arrays = {name: column.to_numpy() for name, column in columns.items()}
@@ -87,11 +87,11 @@ class Ours:
         return Traffic(self._server.port, _calls(self._expected, n_rows, write), read)
 
     def decisions(self, outcome: str) -> Traffic:
-        """Of the applicants who get `outcome`, "approve" or "decline"."""
+        """Return requests to decide the applicants who get `outcome`, which is "approve" or "decline"."""
         address, cutoff = f"/v1/deployments/{self.model['id'][-8:]}", 0.5
         policy = {"approve_below": cutoff, "decline_from": cutoff}
-        terms = {"model_id": self.model["id"], "bad_class": self._class, "calibration": "platt"}
-        self._server.client.put(address, json=terms | {"policy": policy}).raise_for_status()
+        config = {"model_id": self.model["id"], "bad_class": self._class, "calibration": "platt"}
+        self._server.client.put(address, json=config | {"policy": policy}).raise_for_status()
         is_clear = self._expected > 0.7 if outcome == "decline" else self._expected < 0.3
 
         def call(row: int) -> Call:
@@ -141,7 +141,7 @@ class Peers:
         return Traffic(self._fastapi_port, calls, lambda answer: orjson.loads(answer)["probabilities"])
 
     def mlserver(self, n_rows: int) -> Traffic:
-        """Its fastest input: one matrix, with the categories coded by the caller."""
+        """Return requests in MLServer's fastest form: one matrix, with the categories already coded."""
 
         def write(rows: np.ndarray) -> bytes:
             matrix = self._matrix[rows]

@@ -1,4 +1,4 @@
-"""Scores and decisions over HTTP, beside FastAPI with ONNX Runtime and MLServer; and starting up.
+"""Time scores and decisions over HTTP, beside FastAPI with ONNX Runtime and MLServer, and time the start.
 
 The cases are adult, wide, decisions, start and first_start.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from app.settings import Settings
-from benchmarks.harness import OURS, Options, Row, running_server, seconds, spell, take_turns
+from benchmarks.harness import OURS, Options, Row, format_figure, running_server, seconds, take_turns
 from benchmarks.servers import FOREST, Ours, Peers
 from benchmarks.shapes import Shape, adult, generated
 from benchmarks.traffic import Outcome, Traffic
@@ -84,9 +84,9 @@ def _many_rows(data: str, ours: Ours, peers: Peers, repeats: int) -> Iterator[Ro
             traffic[CONTRIBUTIONS] = ours.predictions(n_rows, ["contributions"])
         medians = {name: outcome.median for name, outcome in _measure(traffic, 1, repeats, 0.3).items()}
         theirs = {name: medians.pop(name) for name in (FASTAPI, MLSERVER)}
-        rivals = {"bare": theirs, PATHS: {}, CONTRIBUTIONS: {}}  # no peer explains
+        peer_figures = {"bare": theirs, PATHS: {}, CONTRIBUTIONS: {}}  # no peer explains
         for work, median in medians.items():
-            figures = rivals.get(work, {MLSERVER: theirs[MLSERVER]})
+            figures = peer_figures.get(work, {MLSERVER: theirs[MLSERVER]})
             yield Row(f"{n_rows:,} rows, {work}", data, {OURS: median, **figures}, 2 if figures else None)
 
 
@@ -98,7 +98,8 @@ def _deciding(repeats: int) -> Iterator[Row]:
         for outcome, together in _measure(traffic, CONNECTIONS, repeats).items():
             figures = {OURS: alone[outcome].median, f"{MLSERVER}'s bare score": alone[MLSERVER].median}
             slowest = statistics.quantiles(alone[outcome].latencies, n=100)[-1]
-            notes = f"99% within {spell(slowest)}; {spell(together.rate, '/s')} on {CONNECTIONS} connections"
+            notes = f"99% within {format_figure(slowest)}; "
+            notes += f"{format_figure(together.rate, '/s')} on {CONNECTIONS} connections"
             target = 2 if outcome == "decline" else None
             yield Row(f"A whole decision: {outcome}", "adult", figures, target, notes=notes)
 
@@ -106,7 +107,7 @@ def _deciding(repeats: int) -> Iterator[Row]:
 def _measure(
     traffic: Mapping[str, Traffic], connections: int, repeats: int, turn_seconds: float = TURN_SECONDS
 ) -> dict[str, Outcome]:
-    """Each one's median turn. They alternate, and the first round only warms up."""
+    """Return the median run of each kind of traffic. They alternate, and the first round is a warm-up."""
     rounds = [[each.run(connections, turn_seconds) for each in traffic.values()] for _ in range(1 + repeats)]
     turns = zip(*rounds[1:], strict=True)
     return dict(zip(traffic, map(statistics.median_low, turns), strict=True))
@@ -137,5 +138,5 @@ def _first_start() -> Row:
         server.launch()
         silence = seconds(lambda: wait_until(lambda: "Compiling" in server.log))
         server.await_ready()
-        notes = f"says after {spell(silence)} that it is compiling"
+        notes = f"says after {format_figure(silence)} that it is compiling"
         return Row("The very first start", "", {OURS: time.perf_counter() - start}, notes=notes)

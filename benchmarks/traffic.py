@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 _LENGTH = re.compile(rb"\r\ncontent-length: (\d+)", re.IGNORECASE)
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 _TOLERANCE = 1e-5  # the peers sum in float32
 
 
@@ -25,7 +25,7 @@ class Call(NamedTuple):
 
 class Outcome(NamedTuple):
     rate: float
-    """Requests a second."""
+    """The number of requests per second."""
     latencies: list[float]
     client_load: float
     """The share of one core that the client took. Near 1, the client is what was measured."""
@@ -42,7 +42,7 @@ def post(address: str, body: bytes, headers: Mapping[str, object]) -> bytes:
 
 
 class Traffic:
-    """Sends `calls` in turn, each run going on from where the last one stopped.
+    """A client that sends `calls` in order. Each run continues where the last one stopped.
 
     `read` finds the probabilities in an answer's body.
     """
@@ -52,7 +52,7 @@ class Traffic:
         self._turns = cycle(range(len(calls)))
 
     def run(self, connections: int, seconds: float) -> Outcome:
-        """Each connection sends its next request when it has the answer to the last."""
+        """Send requests for `seconds`. Each connection sends its next one when the last is answered."""
         start, cpu_start = time.perf_counter(), time.process_time()
         turns, answers, latencies = zip(*self._exchange(connections, start + seconds), strict=True)
         elapsed, cpu = time.perf_counter() - start, time.process_time() - cpu_start
@@ -64,29 +64,31 @@ class Traffic:
     def _exchange(self, connections: int, end: float) -> Iterator[tuple[int, bytes, float]]:
         with selectors.DefaultSelector() as selector, ExitStack() as stack:
             for _ in range(connections):
-                line = _Line(stack.enter_context(socket.create_connection(("127.0.0.1", self._port))))
-                selector.register(line.socket, selectors.EVENT_READ, line)
-                self._send(line)
+                connection = _Connection(
+                    stack.enter_context(socket.create_connection(("127.0.0.1", self._port)))
+                )
+                selector.register(connection.socket, selectors.EVENT_READ, connection)
+                self._send(connection)
             while selector.get_map():
-                ready = selector.select(_PATIENCE_SECONDS)
+                ready = selector.select(_TIMEOUT_SECONDS)
                 assert ready, "the server does not answer"
                 for key, _ in ready:
-                    line = key.data
-                    if (answer := line.receive()) is None:
+                    connection = key.data
+                    if (answer := connection.receive()) is None:
                         continue
                     now = time.perf_counter()
-                    yield line.turn, answer, now - line.sent_at
+                    yield connection.turn, answer, now - connection.sent_at
                     if now < end:
-                        self._send(line)
+                        self._send(connection)
                     else:
-                        selector.unregister(line.socket)
+                        selector.unregister(connection.socket)
 
-    def _send(self, line: "_Line") -> None:
-        line.turn, line.sent_at = next(self._turns), time.perf_counter()
-        line.socket.sendall(self._calls[line.turn].message)
+    def _send(self, connection: "_Connection") -> None:
+        connection.turn, connection.sent_at = next(self._turns), time.perf_counter()
+        connection.socket.sendall(self._calls[connection.turn].message)
 
 
-class _Line:
+class _Connection:
     def __init__(self, connection: socket.socket) -> None:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self.socket, self.turn, self.sent_at = connection, 0, 0.0
@@ -94,7 +96,7 @@ class _Line:
         self._missing = 0
 
     def receive(self) -> bytes | None:
-        """The answer's body, once it is whole. uvicorn writes a head in one piece."""
+        """Return the answer's body, or None until it is whole. uvicorn writes the headers in one piece."""
         part = self.socket.recv(1 << 16)
         assert part, "the server closed the connection"
         if not self._parts:

@@ -20,7 +20,7 @@ from benchmarks.shapes import SHAPES, TARGET, Shape, generated
 from tests.api import Api
 
 # A peer that takes longer is timed once.
-_PATIENCE = 1.5
+_SLOW_SECONDS = 1.5
 
 
 class Work(NamedTuple):
@@ -29,7 +29,7 @@ class Work(NamedTuple):
     params: dict[str, Any]
 
 
-# peers/trees.R knows them by the same names.
+# peers/trees.R knows these works by the same names.
 WORKS = {
     "cart": Work("CART, cp 0.01", "cart", {"cp": 0.01, "cv_folds": 0}),
     "full": Work("CART, cp 0", "cart", {"cp": 0, "cv_folds": 0}),
@@ -39,7 +39,7 @@ WORKS = {
     "rules": Work("C5.0 rules", "c50", {"rules": True}),
 }
 _CART = ("cart", "full", "table")
-# Elsewhere every work is run. Here the peers would take minutes over the others.
+# On these tables only the listed works are run, since the peers would take minutes over the others.
 _ONLY = {"continuous": ("cart", "c50"), "tall": ("cart",), "wide": ("cart",)}
 # The works whose time is set beside that on a tenth of the rows.
 _GROWTH = {10_000: tuple(WORKS), 100_000: tuple(WORKS), 1_000_000: ("table", "c50")}
@@ -47,9 +47,9 @@ _GROWTH = {10_000: tuple(WORKS), 100_000: tuple(WORKS), 1_000_000: ("table", "c5
 
 class Contender(NamedTuple):
     fit: Callable[[], float]
-    """Trains, and gives the seconds."""
-    judge: Callable[[], list[float]]
-    """The last model's leaves or rules, and its holdout accuracy or R squared."""
+    """The function that trains a model and returns the seconds that it took."""
+    evaluate: Callable[[], list[float]]
+    """The function that returns the last model's leaves or rules, and its holdout accuracy or R squared."""
 
 
 def run(options: Options) -> Iterator[Row]:
@@ -81,9 +81,11 @@ def _growth(api: Api, repeats: int) -> Iterator[Row]:
 
 def _compare(title: str, data: str, contenders: dict[str, Contender], repeats: int) -> Row:
     first = {name: each.fit() for name, each in contenders.items()}  # for the quick, a warm-up
-    quick = {name: each.fit for name, each in contenders.items() if name == OURS or first[name] < _PATIENCE}
+    quick = {
+        name: each.fit for name, each in contenders.items() if name == OURS or first[name] < _SLOW_SECONDS
+    }
     figures = first | take_turns(quick, repeats)
-    notes = ("{} {:,.0f} and {:.3f}".format(name, *each.judge()) for name, each in contenders.items())
+    notes = ("{} {:,.0f} and {:.3f}".format(name, *each.evaluate()) for name, each in contenders.items())
     return Row(title, data, figures, target=3, notes=f"Size and accuracy: {', '.join(notes)}")
 
 
@@ -96,22 +98,22 @@ def _ours(api: Api, request: dict[str, Any], work: Work) -> Contender:
         )
         return model["fit_seconds"]
 
-    def judge() -> list[float]:
+    def evaluate() -> list[float]:
         holdout = model["metrics"]["holdout"]
         return [model["size"]["leaves"], holdout["accuracy" if "accuracy" in holdout else "r2"]]
 
-    return Contender(fit, judge)
+    return Contender(fit, evaluate)
 
 
 def _peers(shape: Shape, work: str, ask: Ask) -> dict[str, Contender]:
-    in_r = Contender(lambda: ask(work)[0], partial(ask, "judge"))
+    in_r = Contender(lambda: ask(work)[0], partial(ask, "evaluate"))
     if work not in _CART:
         return {"C50": in_r}
     return {"rpart": in_r, "scikit-learn": _scikit_learn(shape)} if work == "full" else {"rpart": in_r}
 
 
 def _scikit_learn(shape: Shape) -> Contender:
-    """It cannot stop growing at a `cp`, so it does the same work only on the full tree."""
+    """Return scikit-learn's tree. It can't stop at a `cp`, so it is comparable only on the full tree."""
     x, y, x_test, y_test = shape.as_numbers()
     learner = DecisionTreeRegressor if shape.is_regression else DecisionTreeClassifier
     tree = learner(max_depth=30, min_samples_split=20, min_samples_leaf=7, random_state=0)

@@ -1,7 +1,7 @@
-"""Every other feature through HTTP, at its usual size and at ten times that.
+"""Time uploads, batches, reports and searches through HTTP, at their usual size and at ten times that.
 
-Its cases: the files of `uploads.FILES`, `batch`, `evaluation`, `importance`, `report`, `onnx`, `preview`,
-`lists`, `record` and `memory`.
+The cases are the files of `uploads.FILES`, `batch`, `evaluation`, `importance`, `report`, `onnx`,
+`preview`, `lists`, `record` and `memory`.
 """
 
 from collections.abc import Iterator

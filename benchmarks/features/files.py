@@ -1,4 +1,4 @@
-"""The tables to upload, and the ways to save them."""
+"""The tables that the upload benchmark generates, and the formats in which it saves them."""
 
 import gzip
 import io
@@ -14,7 +14,7 @@ import pyarrow.csv as arrow_csv
 
 
 def loan_book(rows: int) -> pa.Table:
-    """Amounts with some blanks, counts, categories and a date."""
+    """Return a table of amounts with some missing values, counts, categories and a date."""
     random = np.random.default_rng(0)
     columns = {f"amount_{n}": random.lognormal(9, 1, rows).round(2) for n in range(16)}
     for n in range(4):
@@ -26,7 +26,7 @@ def loan_book(rows: int) -> pa.Table:
 
 
 def floats(rows: int, columns: int = 10) -> pa.Table:
-    """With all their digits."""
+    """Return a table of floats at full precision."""
     return pa.table({f"x{n}": np.random.default_rng(n).normal(size=rows) for n in range(columns)})
 
 
@@ -43,14 +43,14 @@ def dates(rows: int) -> pa.Table:
 
 
 def texts(rows: int) -> pa.Table:
-    """Ids, names with accents, and amounts with a currency: hardly any of them repeats."""
+    """Return a table of nearly unique texts: ids, names with accents, and amounts with a currency."""
     numbers = np.random.default_rng(0).permutation(rows).tolist()
     styles = {"id": "LN-{:09}", "name": "Zoë Müller {}", "amount": "${}.50"}
     return pa.table({name: list(map(style.format, numbers)) for name, style in styles.items()})
 
 
 def employers(rows: int) -> pa.Table:
-    """Categories that grow in number with the rows."""
+    """Return a column whose number of categories grows with its number of rows."""
     return pa.table({"employer": _drawn([f"Firm {n} Ltd" for n in range(rows // 3)], rows, 0)})
 
 
@@ -78,7 +78,7 @@ class Format(NamedTuple):
     name: str
     save: Callable[[pa.Table], bytes]
     read: Callable[[Path], pd.DataFrame]
-    """pandas is told the dialect, and leaves dates as text. The service is told nothing."""
+    """The peer's reader. pandas is told the dialect and leaves dates as text. The service is told nothing."""
 
 
 CSV = Format("CSV", to_csv, pd.read_csv)

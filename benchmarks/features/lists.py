@@ -1,4 +1,4 @@
-"""A page of a list, which should take no longer however long the list is."""
+"""Time one page of each list, which should not depend on the list's length."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -1,4 +1,4 @@
-"""What is done with a model: batches, evaluations, previews, importance, the report and the export."""
+"""Time the uses of a model: batches, evaluations, previews, importance, the report and the export."""
 
 import io
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from app.models.model import count_categories
 from app.models.service import load_model
 from app.settings import Settings
 from benchmarks.features.record import deploy
-from benchmarks.features.timing import Bystander, Timed, download, growth_row, timed
+from benchmarks.features.timing import LatencyProbe, Timed, download, growth_row, timed
 from benchmarks.harness import THREADS, Options, Row, running_server
 from benchmarks.shapes import TARGET, Shape, adult, generated
 from tests.api import Api, answer
@@ -68,7 +68,7 @@ class Forest:
 
     @cached_property
     def peer(self) -> RandomForestClassifier:
-        """With as many leaves as ours."""
+        """A scikit-learn forest with as many leaves as Leafpath's."""
         size, (x, y, _, _) = self.model["size"], self.shape.as_numbers()
         leaves = size["leaves"] // size["trees"]
         return RandomForestClassifier(size["trees"], max_leaf_nodes=leaves, n_jobs=THREADS).fit(x, y)
@@ -106,8 +106,8 @@ def _evaluations(forest: Forest) -> Iterator[Row]:
 
 
 def _previews(forest: Forest) -> Iterator[Row]:
-    address, terms = deploy(forest.server, forest.model)
-    stricter = terms | {"policy": {"approve_below": 0.25, "decline_from": 0.45}}
+    address, config = deploy(forest.server, forest.model)
+    stricter = config | {"policy": {"approve_below": 0.25, "decline_from": 0.45}}
 
     def at_size(rows: int) -> Timed:
         job = partial(forest.run_job, f"{address}/preview", **stricter, dataset_id=forest.upload_rows(rows))
@@ -117,7 +117,7 @@ def _previews(forest: Forest) -> Iterator[Row]:
 
 
 def _importance(*forests: Forest) -> Iterator[Row]:
-    """It is a stage of the training job, so it is called here in this process."""
+    """Time permutation importance in this process, since it has no request of its own."""
 
     def at_size(forest: Forest) -> Timed:
         model = load_model(Resources.open(Settings(data_dir=forest.server.data_dir)), forest.model["id"])
@@ -147,7 +147,7 @@ def _report(*forests: Forest) -> Iterator[Row]:
     for work, call in ("The report", report), ("Seven pictures", pictures):
         yield growth_row(work, *(timed(each.size, partial(call, each), each.repeats) for each in forests))
     largest = forests[-1]
-    yield Bystander(largest.server).row("The report", largest.size, partial(report, largest))
+    yield LatencyProbe(largest.server).row("The report", largest.size, partial(report, largest))
 
 
 def _export(*forests: Forest) -> Iterator[Row]:
@@ -161,7 +161,7 @@ def _export(*forests: Forest) -> Iterator[Row]:
 
     yield growth_row("Export as ONNX", *map(at_size, forests))
     largest = forests[-1]
-    yield Bystander(largest.server).row("Export as ONNX", largest.size, partial(export, largest))
+    yield LatencyProbe(largest.server).row("Export as ONNX", largest.size, partial(export, largest))
 
 
 def _convert(peer: RandomForestClassifier, x: np.ndarray) -> bytes:

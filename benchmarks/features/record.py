@@ -1,4 +1,4 @@
-"""Searching, monitoring and exporting a record of 100,000 and of 1,000,000 decisions."""
+"""Time searching, monitoring and exporting a log of 100,000 and of 1,000,000 decisions."""
 
 import json
 from collections.abc import Iterator
@@ -12,9 +12,9 @@ from sqlalchemy import insert, select
 from app.infra.db.records import first_id_at, now
 from app.lending.decisions.tables import ID_PREFIX, BodyRecord, DecisionRecord, index_digest
 from benchmarks.features.timing import (
-    MOST_GROWTH,
+    MAX_GROWTH,
     NO_GROWTH,
-    Bystander,
+    LatencyProbe,
     Timed,
     Work,
     download,
@@ -32,7 +32,7 @@ _USUAL_SIZE, _SAMPLES, _CHUNK_ROWS = 100_000, 500, 10_000
 
 class Call(NamedTuple):
     work: Work
-    most_growth: float = MOST_GROWTH
+    max_growth: float = MAX_GROWTH
 
 
 def run(options: Options) -> Iterator[Row]:
@@ -43,32 +43,34 @@ def run(options: Options) -> Iterator[Row]:
 
         def at_size(size: int, numbers: range) -> list[Timed]:
             add_copies(server, samples, numbers)
-            repeats = {NO_GROWTH: 10 * options.repeats, MOST_GROWTH: options.repeats}
-            return [timed(f"{size:,} decisions", work, repeats[most]) for work, most in calls.values()]
+            repeats = {NO_GROWTH: 10 * options.repeats, MAX_GROWTH: options.repeats}
+            return [
+                timed(f"{size:,} decisions", work, repeats[max_growth]) for work, max_growth in calls.values()
+            ]
 
         usual = at_size(_USUAL_SIZE, range(_USUAL_SIZE))
         tenfold = at_size(10 * _USUAL_SIZE, range(_USUAL_SIZE, 10 * _USUAL_SIZE))
         for (name, call), *times in zip(calls.items(), usual, tenfold, strict=True):
-            yield growth_row(name, *times, call.most_growth)
-        bystander = Bystander(server)
+            yield growth_row(name, *times, call.max_growth)
+        probe = LatencyProbe(server)
         for name in "Search, a page of 1,000", "Monitor them all", "Export the referred, an eighth, as CSV":
-            yield bystander.row(name, tenfold[0].data, calls[name].work)
+            yield probe.row(name, tenfold[0].data, calls[name].work)
 
 
 def deploy(server: Server, model: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """The deployment's address, and its terms."""
-    terms = {
+    """Deploy the model, and return the deployment's address and its version's configuration."""
+    config = {
         "model_id": model["id"],
         "bad_class": model["positive_class"],
         "calibration": "platt",
         "policy": {"approve_below": 0.3, "decline_from": 0.5},
     }
-    server.client.put(address := f"/v1/deployments/{_NAME}", json=terms).raise_for_status()
-    return address, terms
+    server.client.put(address := f"/v1/deployments/{_NAME}", json=config).raise_for_status()
+    return address, config
 
 
 def decide(server: Server) -> str:
-    """Make some real decisions with the default adult forest. Returns the deployment's address."""
+    """Make some real decisions with the default adult forest, and return the deployment's address."""
     api, shape = Api(server.client), adult()
     request = shape.upload(api)
     address, _ = deploy(server, api.train(request["dataset_id"], **request, algorithm="random_forest"))
@@ -78,7 +80,7 @@ def decide(server: Server) -> str:
 
 
 def read_samples(server: Server) -> list[dict[str, Any]]:
-    """Their paths are left out, to spare the disk."""
+    """Return the stored decisions without their paths, which would fill the disk once copied."""
     both = select(DecisionRecord.__table__, BodyRecord.request, BodyRecord.answer).join(BodyRecord)
     with server.database().engine.connect() as connection:
         return [
@@ -88,7 +90,7 @@ def read_samples(server: Server) -> list[dict[str, Any]]:
 
 
 def add_copies(server: Server, samples: list[dict[str, Any]], numbers: range) -> None:
-    """A million of them fill the past year. The repayment of each approved loan is known."""
+    """Store copies of the samples, dated so that a million fill the past year. Approvals get a repayment."""
     random, year = np.random.default_rng(numbers.start), timedelta(days=365)
     start = now() - year - timedelta(days=1)
 

@@ -1,4 +1,4 @@
-"""How a feature's time grows with its input, and how long it holds up one-row scoring."""
+"""Measure how a feature's time grows with its input, and how long it delays one-row scoring."""
 
 import http.client
 import json
@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.harness import OURS, Row, seconds, spell, take_turns
+from benchmarks.harness import OURS, Row, format_figure, seconds, take_turns
 from tests.api import Api
 from tests.servers import ADMIN_KEY, Server
 
 Work = Callable[[], Any]
 
-MOST_GROWTH = 14
+MAX_GROWTH = 14
 NO_GROWTH = 2  # all that noise can explain
 TINY_TABLE = {"x": [0, 1] * 50, "y": ["no", "yes"] * 50}
 _LONG_SECONDS, _PAUSE_SECONDS = 3, 0.005
@@ -28,16 +28,16 @@ class Timed(NamedTuple):
 
 
 def timed(data: str, ours: Work, repeats: int, peers: Mapping[str, Work] = {}) -> Timed:
-    """A first round warms up, unless it is so long that it has to do."""
+    """Time Leafpath and its peers. The first round is a warm-up, or the only round if it is long."""
     turns = {name: partial(seconds, work) for name, work in {OURS: ours, **peers}.items()}
     first = take_turns(turns, 1)
     return Timed(data, first if sum(first.values()) > _LONG_SECONDS else take_turns(turns, repeats))
 
 
-def growth_row(work: str, usual: Timed, tenfold: Timed, most: float = MOST_GROWTH) -> Row:
+def growth_row(work: str, usual: Timed, tenfold: Timed, max_growth: float = MAX_GROWTH) -> Row:
     growth = tenfold.figures[OURS] / usual.figures[OURS]
-    verdict = f"{growth:.1f} times" if growth <= most else f"**{growth:.1f} times, over {most}**"
-    notes = f"{spell(usual.figures[OURS])} at {usual.data}; grows {verdict}"
+    verdict = f"{growth:.1f} times" if growth <= max_growth else f"**{growth:.1f} times, over {max_growth}**"
+    notes = f"{format_figure(usual.figures[OURS])} at {usual.data}; grows {verdict}"
     return Row(work, tenfold.data, tenfold.figures, notes=notes)
 
 
@@ -47,7 +47,7 @@ def download(server: Server, address: str, **query: Any) -> None:
             pass
 
 
-class Bystander:
+class LatencyProbe:
     """A caller who scores one row again and again, while the same process does something else."""
 
     def __init__(self, server: Server) -> None:
@@ -62,8 +62,9 @@ class Bystander:
             while not waits or wait([running], _PAUSE_SECONDS).not_done:
                 waits.append(self._wait_once(connection))
             running.result()
-        median, most = np.quantile(waits, [0.5, 0.9])
-        notes = f"of {len(waits):,} requests, half within {spell(median)} and 90% within {spell(most)}"
+        median, p90 = np.quantile(waits, [0.5, 0.9])
+        notes = f"of {len(waits):,} requests, half within {format_figure(median)} "
+        notes += f"and 90% within {format_figure(p90)}"
         return Row(f"Longest wait for one row's score during: {work}", data, {OURS: max(waits)}, notes=notes)
 
     def _wait_once(self, connection: http.client.HTTPConnection) -> float:

@@ -1,4 +1,4 @@
-"""An upload, from the request to the stored profile, beside pandas reading the same file."""
+"""Time an upload, from the request to the stored profile, beside pandas reading the same file."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ import psutil
 import pyarrow as pa
 
 from benchmarks.features import files
-from benchmarks.features.timing import Bystander, Timed, growth_row, timed
+from benchmarks.features.timing import LatencyProbe, Timed, growth_row, timed
 from benchmarks.harness import OURS, Options, Row, running_server
 from tests.api import Api
 from tests.servers import Server
@@ -67,7 +67,7 @@ def _time_file(server: Server, case: str, path: Path, repeats: int) -> Iterator[
     row = growth_row(work, at_size(file.usual_size), at_size(10 * file.usual_size))
     yield row._replace(target=file.target)
     if case in _MAY_STALL:
-        yield Bystander(server).row(work, row.data, partial(_upload, server, path))
+        yield LatencyProbe(server).row(work, row.data, partial(_upload, server, path))
 
 
 def _save(table: pa.Table, saved_as: files.Format, path: Path) -> str:

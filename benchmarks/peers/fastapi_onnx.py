@@ -1,4 +1,4 @@
-"""What a team would write by hand: an async FastAPI route with a pydantic body, over ONNX Runtime.
+"""Serve a forest as a team would by hand: an async FastAPI route with a pydantic body, over ONNX Runtime.
 
 python fastapi_onnx.py FOLDER PORT
 

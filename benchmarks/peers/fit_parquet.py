@@ -1,4 +1,4 @@
-"""What a user of scikit-learn would write: read Parquet, fit a forest. Prints seconds of `fit`, and peak MiB.
+"""Read Parquet and fit a scikit-learn forest, then print the seconds of `fit` and the peak MiB.
 
 python fit_parquet.py FILE THREADS MIN_SAMPLES_SPLIT TRAINING_ROWS
 """

@@ -1,4 +1,4 @@
-"""Runs shapiq and shap for benchmarks/shapley.py, in an environment of their own.
+"""Run shapiq and shap for benchmarks/shapley.py, in an environment of their own.
 
 python shapley.py FOLDER PROCESSES
 
@@ -16,7 +16,7 @@ import numpy as np
 import shap
 from shapiq.tree import QuadratureTreeSHAP, TreeModel
 
-ALONE = 16
+SINGLE_ROWS = 16
 FIELDS = ("children_left", "children_right", "features", "thresholds", "values", "node_sample_weight")
 
 warnings.simplefilter("ignore", FutureWarning)
@@ -29,7 +29,7 @@ def list_trees(missing_field: str) -> list[dict[str, np.ndarray]]:
     return [dict(zip(fields, tree, strict=True)) for tree in zip(*parts, strict=True)]
 
 
-# Its kernel's own class, which spares a row the bookkeeping of `TreeExplainer`.
+# This is shapiq's inner class, which skips the per-row bookkeeping of `TreeExplainer`.
 of_shapiq = QuadratureTreeSHAP(
     [TreeModel(**tree) for tree in list_trees("children_missing")], max_order=1, index="SV"
 )
@@ -53,10 +53,10 @@ for explain in PEERS.values():
 # Neither has threads, so a batch is shared among processes that already hold the forest.
 with get_context("fork").Pool(n_processes) as pool:
     for line in sys.stdin:
-        peer, way = line.split()
+        peer, mode = line.split()
         start = time.perf_counter()
-        if way == "one":
-            parts = [PEERS[peer](row[None]) for row in forest["rows"][:ALONE]]
+        if mode == "one":
+            parts = [PEERS[peer](row[None]) for row in forest["rows"][:SINGLE_ROWS]]
         else:
             parts = pool.map(PEERS[peer], np.array_split(forest["rows"], n_processes))
         seconds, values = time.perf_counter() - start, np.concatenate(parts)

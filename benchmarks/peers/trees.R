@@ -4,7 +4,7 @@
 #
 # FOLDER has `train` and `test`, as doubles column after column, and `levels`: each column's number of
 # categories, or 0. The target comes last. Each line of input names a work, and is answered with its seconds.
-# The line `judge` is answered with the last model's size and its holdout accuracy, or R squared.
+# The line `evaluate` is answered with the last model's size and its holdout accuracy, or R squared.
 
 library(rpart)
 library(C50)
@@ -34,7 +34,7 @@ works <- list(
   rules = function() C5.0(features, train$target, rules = TRUE)
 )
 
-judge <- function(model) {
+evaluate <- function(model) {
   size <- if (inherits(model, "rpart")) sum(model$frame$var == "<leaf>") else sum(model$size)
   if (is.factor(test$target)) return(c(size, mean(predict(model, test, type = "class") == test$target)))
   c(size, 1 - mean((predict(model, test) - test$target)^2) / mean((test$target - mean(test$target))^2))
@@ -42,8 +42,8 @@ judge <- function(model) {
 
 input <- file("stdin", "r")
 while (length(line <- readLines(input, 1))) {
-  if (line == "judge") {
-    cat(judge(model), "\n")
+  if (line == "evaluate") {
+    cat(evaluate(model), "\n")
   } else {
     start <- Sys.time()
     model <- works[[line]]()
