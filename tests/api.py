@@ -39,7 +39,7 @@ class Api:
         self.client = client
 
     def upload(self, content, **options):
-        """The id of a dataset made from bytes, or from {name: values} with None for missing."""
+        """Upload bytes, or {name: values} with None for a missing value, and return the dataset's id."""
         files = {"file": ("table.csv", content if isinstance(content, bytes) else to_csv(content))}
         response = self.client.post("/v1/datasets", files=files, data={"options": json.dumps(options)})
         return answer(response, 201)["id"]
@@ -79,7 +79,7 @@ class Api:
         return self.client.post(address, json={"dataset_id": dataset_id, **request})
 
     def score_batch(self, model, dataset_id, **request):
-        """The bytes of the result."""
+        """Score a dataset as a batch, and return the bytes of the result."""
         batch = answer(self.post_batch(model, dataset_id, **request), 202)
         wait_for_job(self.client, batch["job_id"])
         return self.client.get(batch["result_url"]).raise_for_status().content

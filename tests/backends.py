@@ -68,7 +68,7 @@ class Backend:
 
     @contextmanager
     def frozen(self):
-        """It takes connections, and answers none."""
+        """Freeze the server, so that it accepts connections and answers none."""
         self.process.send_signal(signal.SIGSTOP)
         try:
             yield
@@ -98,7 +98,7 @@ class PostgreSQL(Backend):
         )
 
     def database_for(self, owner):
-        """The URL of a database that is made at the first call with this `owner`."""
+        """Return the URL of a database that is made at the first call with this `owner`."""
         name = f"test_{hashlib.sha256(str(owner).encode()).hexdigest()[:16]}"
         with self._connect() as connection, suppress(psycopg.errors.DuplicateDatabase):
             connection.execute(f"CREATE DATABASE {name}")

@@ -10,7 +10,7 @@ def close_to(expected):
 
 
 def delong(is_positive, scores, baseline=None):
-    """The AUC, or its lead over the baseline's, with its interval and p-value, from every pair of rows."""
+    """Return the AUC or its lead over the baseline, with its interval and p-value, from all pairs of rows."""
 
     def wins(values):
         return (np.sign(values[is_positive, None] - values[~is_positive]) + 1) / 2

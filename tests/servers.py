@@ -26,7 +26,7 @@ LEAFPATH = [str(Path(sys.executable).with_name("leafpath"))]
 # And each server would put 32 MiB aside on the disk.
 TEST_SETTINGS = {"worker_niceness": 0, "min_free_disk": "8MiB"}
 QUICK_HEARTBEAT = {"heartbeat_seconds": 0.3}
-"""For tests that wait for a sweep, a retry or the recovery of a job."""
+"""The settings for tests that wait for a sweep, a retry or the recovery of a job."""
 
 _PORTS = range(20_000, 32_000)  # the system hands out only higher ones
 _port_claims = []
@@ -51,7 +51,7 @@ def free_port():
 
 
 def wait_until(condition, seconds=60):
-    """The first true value of `condition()`."""
+    """Return the first true value of `condition()`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still false after {seconds} s"
@@ -60,14 +60,14 @@ def wait_until(condition, seconds=60):
 
 
 def wait_for_job(client, job_id, status="succeeded"):
-    """The job once it has ended, which it must do with `status`."""
+    """Wait for the job to end, check that it has `status`, and return it."""
     job = client.get(f"/v1/jobs/{job_id}", params={"wait": 120}).raise_for_status().json()
     assert job["status"] == status, job
     return job
 
 
 def environment(**settings):
-    """This process's environment, with exactly these LEAFPATH_* settings."""
+    """Return this process's environment, with exactly these LEAFPATH_* settings."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("LEAFPATH_")}
     ours = {f"LEAFPATH_{name.upper()}": str(value) for name, value in settings.items() if value is not None}
     return inherited | ours

@@ -1,4 +1,4 @@
-"""`leafpath worker`."""
+"""The command `leafpath worker`, which runs jobs."""
 
 import logging
 import os

@@ -198,7 +198,7 @@ class EvaluationSummary(ResponseBody):
     model_ids: list[str]
     dataset_id: str
     selection: Selection
-    """The request's `rows`."""
+    """Which rows were evaluated, as the request's `rows` chose them."""
     positive_class: str | None
     cutoff: float | None
     created_at: datetime

@@ -15,11 +15,11 @@ JobResult = dict[str, Any]
 
 @dataclass(frozen=True)
 class JobContext:
-    """This is what one attempt at a job has to work with."""
+    """The resources and controls of one attempt at a job."""
 
     resources: Resources
     control: Control
-    """It reports the job's progress, and stops the work on a cancel."""
+    """The control that reports the job's progress, and stops the work on a cancel."""
     set_stage: Callable[[str], None]
     folder: str
     """The attempt stores its files under this prefix. They are kept only if it succeeds."""
@@ -30,8 +30,8 @@ class JobContext:
 class JobKind:
     name: str
     run: Callable[[JobContext, str], JobResult]
-    """It does the work for a subject's id, and writes no rows. A `Problem` becomes the job's error."""
+    """The function that does the work for a subject's id. It writes no rows. A `Problem` fails the job."""
     publish: Callable[[Session, str, JobResult], None]
-    """It records the result, in the transaction that marks the job as succeeded."""
+    """The function that records the result, in the transaction that marks the job as succeeded."""
     open_subtasks: Callable[[Resources, str, Control], SubtaskRunner] | None = None
-    """If the job divides its work, this loads what another worker needs in order to run its subtasks."""
+    """The function that loads what another worker needs to run subtasks, if the job divides its work."""

@@ -116,8 +116,8 @@ def _list_arrays(model: Model) -> list[NDArray[Any]]:
 
 
 def _read_competing_splits(file: IO[bytes], names: list[str]) -> SplitComparison:
-    nodes, rival_ratios, ratios = (read_array(file, allow_pickle=False) for _ in range(3))
-    return SplitComparison(CompetingSplits(nodes, _read_trees(file, names)), rival_ratios, ratios)
+    nodes, competitor_ratios, ratios = (read_array(file, allow_pickle=False) for _ in range(3))
+    return SplitComparison(CompetingSplits(nodes, _read_trees(file, names)), competitor_ratios, ratios)
 
 
 def _read_trees(file: IO[bytes], names: list[str]) -> Trees:

@@ -43,8 +43,8 @@ class Model:
     competing_splits: SplitComparison | None = None
     """The competing splits of a single tree. Only C5.0 fills in their gain ratios."""
     stored_usual_inputs: UsualInputs | None = None
-    """None in the model of a cross-validation fold, and for a file of format 1 until `load_model`
-    estimates it."""
+    """The usual inputs. They are None in the model of a cross-validation fold, and for a file of format 1
+    until `load_model` estimates them."""
 
     @property
     def usual_inputs(self) -> UsualInputs:

@@ -16,11 +16,11 @@ class ModelSignature:
     target: Feature
     """The target's name, and how its column is read."""
     classes: list[str]
-    """Empty for regression."""
+    """The class labels. The list is empty for regression."""
     positive_class: str | None
     weight_column: str | None
     class_weight: dict[str, float] | None
-    """None unless the classes were weighted unevenly."""
+    """The weight of each class, or None unless the classes were weighted unevenly."""
     probability_shift: str | None
     """Why the probabilities don't estimate a class's rate, or None if they do."""
     has_unseen_holdout: bool

@@ -1,4 +1,4 @@
-"""Datasets."""
+"""Create the table of datasets."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""Evaluations."""
+"""Create the table of evaluations."""
 
 import sqlalchemy as sa
 from alembic import op

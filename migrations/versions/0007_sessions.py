@@ -1,4 +1,4 @@
-"""The console's sessions."""
+"""Create the table of the console's sessions."""
 
 import sqlalchemy as sa
 from alembic import op

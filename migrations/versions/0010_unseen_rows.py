@@ -1,4 +1,4 @@
-"""Which rows an evaluation measures."""
+"""Record which rows an evaluation measures."""
 
 import sqlalchemy as sa
 from alembic import op

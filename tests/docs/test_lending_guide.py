@@ -1,3 +1,5 @@
+"""Test that the calls in docs/lending.md run as printed."""
+
 import os
 import re
 import shutil

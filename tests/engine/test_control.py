@@ -1,3 +1,5 @@
+"""Tests of running work on threads, and of stopping it."""
+
 import threading
 import time
 

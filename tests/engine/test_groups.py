@@ -1,3 +1,5 @@
+"""Tests of groups of dependent rows in holdouts and folds."""
+
 from dataclasses import replace
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""Test that the engine imports only numpy, numba, scipy and the standard library."""
+
 import ast
 import sys
 

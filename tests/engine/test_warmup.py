@@ -1,3 +1,5 @@
+"""Tests of how the warm-up announces compiling, and reports a late compile."""
+
 import subprocess
 import sys
 

@@ -25,7 +25,7 @@ def join(*tables):
 
 
 def served(api, model, columns):
-    """The predictions, and the probabilities by class."""
+    """Return the predictions, and the probabilities by class."""
     answers = api.predict(model, to_rows(columns), explain=[])
     shares = {
         name: np.array([each["probabilities"][name] for each in answers]) for name in model["classes"] or []
@@ -34,7 +34,7 @@ def served(api, model, columns):
 
 
 def weighted(columns):
-    """A sample of the table, with fewer of the rows of low risk, and the weights `w` that make up for it."""
+    """Return a sample with fewer of the low-risk rows, and the weights `w` that make up for that."""
     weights = np.where(columns["risk"] > 0.3, 1, 2.5 + 2 * columns["noise"]).round(3)
     return take(columns | {"w": weights}, np.random.default_rng(0).random(len(weights)) < 1 / weights)
 

@@ -1,3 +1,5 @@
+"""Tests of comparing models on one dataset."""
+
 import numpy as np
 import pytest
 from scipy import stats

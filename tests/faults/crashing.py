@@ -15,7 +15,7 @@ FOREST = {"algorithm": "random_forest", "seed": 1, "params": {"n_trees": 40}}
 
 
 class Customers:
-    """They upload, train and decide without a pause, and remember every answer."""
+    """Simulated callers who upload, train and decide without a pause, and remember every answer."""
 
     def __init__(self, server):
         self._server, self._client, self._api = server, server.client, Api(server.client)
@@ -64,7 +64,7 @@ class Customers:
         self._unanswered.remove(key)
 
     def _check_datasets(self):
-        """One whose answer was lost may be there too, but then whole."""
+        """Check the stored datasets. One whose answer was lost may be there too, but must be whole."""
         stored = [dataset["id"] for dataset in self._list("/v1/datasets")]
         assert set(self.datasets) <= set(stored)
         for dataset_id in stored:

@@ -1,4 +1,4 @@
-"""The database or the storage is unavailable. The service recovers with no restart."""
+"""Tests that the service recovers with no restart after the database or the storage was unavailable."""
 
 from concurrent.futures import ThreadPoolExecutor
 

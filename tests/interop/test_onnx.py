@@ -55,7 +55,7 @@ def assert_same(api, model, rows):
     ("training", "scored", "target"),
     [("hmeq.csv", "hmeq.csv", "BAD"), ("adult_train.csv", "adult_test.csv", "income")],
 )
-def test_public_data_with_blanks_and_unseen_categories(
+def test_public_data_with_missing_values_and_unseen_categories(
     api, shared, public_rows, training, scored, target, request_
 ):
     model = api.train((shared / "data" / training).read_bytes(), target=target, **request_)

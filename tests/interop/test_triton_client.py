@@ -58,7 +58,7 @@ def assert_same(api, model, rows, result):
 
 
 @both_modes
-def test_hmeq_with_blanks_and_unseen_categories(api, triton, shared, public_rows, binary):
+def test_hmeq_with_missing_values_and_unseen_categories(api, triton, shared, public_rows, binary):
     content = (shared / "data/hmeq.csv").read_bytes()
     model = api.train(content, target="BAD", algorithm="random_forest", params={"n_trees": 20})
     rows = public_rows("hmeq.csv")[:1000]

@@ -16,7 +16,7 @@ def stop(process):
 
 
 def stay_silent(process, check):
-    """It never runs, like a worker that is starved."""
+    """Keep the process from running, like a worker that is starved of CPU."""
 
 
 def run_between_stops(process, check):

@@ -1,3 +1,5 @@
+"""Fixtures that the lending tests share: loans, models and a deployment."""
+
 import pytest
 
 from tests.api import answer

@@ -15,7 +15,7 @@ SAFE = {"income": 90, "debt": 0.05, "job": "clerk"}
 
 
 def book(n_rows=3000, seed=0):
-    """A low or a missing income, a high debt and temporary work raise the risk."""
+    """Return loans, where a low or missing income, a high debt and temporary work raise the risk."""
     rng = np.random.default_rng(seed)
     income, debt = rng.uniform(10, 100, n_rows).round(1), rng.random(n_rows).round(3)
     job, is_missing = rng.choice(["clerk", "smith", "temp"], n_rows), rng.random(n_rows) < 0.1
@@ -68,7 +68,7 @@ class Lender:
         return answer(self.post(applicant, key, **body), 201)
 
     def decide_all(self, applicants):
-        """Each one's position is its reference."""
+        """Decide all the applicants, each with its position as its reference."""
         return at_once(lambda n: self.decide(applicants[n], reference=n), range(len(applicants)))
 
     def search(self, **query):

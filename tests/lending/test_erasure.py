@@ -1,3 +1,5 @@
+"""Tests of erasing decisions from the decision log and from previews."""
+
 import csv
 import io
 import json
@@ -20,13 +22,13 @@ APPROVE_ALL = {"approve_below": 1, "decline_from": 1}
 
 
 def traces(server, word):
-    """The names of the files in the data folder that hold the word."""
+    """Return the names of the files in the data folder that hold the word."""
     files = (path for path in server.data_dir.rglob("*") if path.is_file())
     return {path.name for path in files if word.encode() in path.read_bytes()}
 
 
 def named_in(client, preview):
-    """The references in the preview's report, and those in its file."""
+    """Return the references in the preview's report, and those in its file."""
     report = answer(client.get(f"/v1/previews/{preview['id']}"))["report"]
     lines = csv.DictReader(io.StringIO(client.get(preview["result_url"]).raise_for_status().text))
     return [change["reference"] for change in report["changes"]], [line["reference"] for line in lines]

@@ -1,3 +1,5 @@
+"""Tests of previews of a candidate version."""
+
 import csv
 import io
 from collections import Counter

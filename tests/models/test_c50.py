@@ -1,3 +1,5 @@
+"""Tests of C5.0 models, through HTTP."""
+
 import numpy as np
 import pytest
 

@@ -54,19 +54,19 @@ def test_each_competing_split_gains_what_it_says_on_its_nodes_rows(api, columns,
     for node in nodes:
         if node["condition"]:
             rows_of[node["id"]] = meeting(node["condition"], rows_of[node["parent"]])
-        rows, rivals = rows_of[node["id"]], node["competing_splits"]
+        rows, competitors = rows_of[node["id"]], node["competing_splits"]
         winners = {child["condition"]["feature"] for child in nodes if child["parent"] == node["id"]}
-        assert len({rival["feature"] for rival in rivals} - winners) == len(rivals)
-        assert not (node["leaf"] and rivals)
-        for rival in rivals:
-            parts = [meeting(branch["condition"], rows) for branch in rival["branches"]]
+        assert len({competitor["feature"] for competitor in competitors} - winners) == len(competitors)
+        assert not (node["leaf"] and competitors)
+        for competitor in competitors:
+            parts = [meeting(branch["condition"], rows) for branch in competitor["branches"]]
             left = sum(len(part) * impurity(part, model) for part in parts) / len(rows)
-            assert [branch["samples"] for branch in rival["branches"]] == list(map(len, parts))
-            assert rival["gain"] == pytest.approx(impurity(rows, model) - left)
-            assert (rival["gain_ratio"] is None) == (model["algorithm"] == "cart")
-            assert "T" not in str(rival["branches"][0]["condition"].get("threshold"))
+            assert [branch["samples"] for branch in competitor["branches"]] == list(map(len, parts))
+            assert competitor["gain"] == pytest.approx(impurity(rows, model) - left)
+            assert (competitor["gain_ratio"] is None) == (model["algorithm"] == "cart")
+            assert "T" not in str(competitor["branches"][0]["condition"].get("threshold"))
         if model["algorithm"] == "cart":
-            gains = [each["gain"] for each in (node, *rivals)]
+            gains = [each["gain"] for each in (node, *competitors)]
             assert gains == pytest.approx(sorted(gains, reverse=True))
 
 

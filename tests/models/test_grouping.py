@@ -1,3 +1,5 @@
+"""Tests of keeping a customer's rows, and copies of a row, together in training."""
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -20,7 +22,7 @@ def take(table, rows):
 
 
 def loans_of_customers(n_rows=2000, n_customers=500, name="customer_id"):
-    """The features tell who the customer is, and nothing about new ones."""
+    """Return loans whose features identify the customer, and predict nothing for new customers."""
     rng = np.random.default_rng(1)
     owners = rng.integers(n_customers, size=n_rows)
     table = take(noise(n_customers), owners)

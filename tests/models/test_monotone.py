@@ -1,3 +1,5 @@
+"""Tests of monotone constraints, through HTTP."""
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -58,7 +60,7 @@ def model(request, api, dataset):
 
 
 def sweep(api, model, row, feature):
-    """The risk as one feature gets worse."""
+    """Return the risk as one feature gets worse."""
     answers = api.predict(model, [{**row, feature: value} for value in SWEEPS[feature].tolist()], explain=[])
     label = model["positive_class"]
     return np.array([each["probabilities"][label] if label else each["prediction"] for each in answers])

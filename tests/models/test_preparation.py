@@ -1,3 +1,5 @@
+"""Tests of `prepare` steps in training and in scoring."""
+
 import csv
 import io
 from collections import Counter
@@ -75,7 +77,7 @@ def steps_of(prediction):
 
 
 def seen(api, model, feature, rows):
-    """What the trees took each row's value to be."""
+    """Return what the trees took each row's value to be."""
     return [steps_of(each)[feature]["observed"] for each in api.predict(model, rows, max_paths=None)]
 
 

@@ -1,3 +1,5 @@
+"""Tests of writing numbers into a text buffer of any size."""
+
 import json
 
 import numpy as np
@@ -13,18 +15,18 @@ OTHERS = [0.1, -2.2250738585072014e-308, 2.0**53 + 2, 1e300]
 
 
 @kernel
-def write_numbers(pen, numbers):
+def write_numbers(buffer, numbers):
     for number in numbers:
-        put_number(pen, number)
-        put(pen, literal_bytes("; "))
+        put_number(buffer, number)
+        put(buffer, literal_bytes("; "))
 
 
-@pytest.mark.parametrize("room", [0, 3, 200, 10_000])
-def test_numbers_are_written_in_their_places_however_little_the_room(room):
+@pytest.mark.parametrize("capacity", [0, 3, 200, 10_000])
+def test_numbers_are_written_in_their_places_however_small_the_buffer(capacity):
     numbers = [*OTHERS, *WHOLE, *OTHERS * 3]
 
-    def spell(floats):
+    def format_floats(floats):
         return json.dumps(floats.tolist(), separators=(",", ":")).encode()
 
-    written = write_text(write_numbers, (np.array(numbers),), room, spell)
+    written = write_text(write_numbers, (np.array(numbers),), capacity, format_floats)
     assert written.decode() == "".join(f"{number}; " for number in numbers)

@@ -1,3 +1,5 @@
+"""Tests of training a model, and of what it reports."""
+
 import json
 from functools import cache
 

@@ -1,3 +1,5 @@
+"""Tests of a model's trees as JSON and as text."""
+
 import re
 
 import pytest

@@ -1,3 +1,5 @@
+"""Tests of which inputs a model finds unusual."""
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -24,7 +26,7 @@ def as_table(columns):
 
 
 def format_1_histogram(column, is_categorical):
-    """Deciles, or the 20 commonest categories and the rest; then the blanks."""
+    """Return a histogram: deciles, or the 20 commonest categories and the rest; then the missing values."""
     if is_categorical:
         sizes = np.bincount(column[column >= 0])
         own = np.sort(np.argsort(-sizes, kind="stable")[:20])
@@ -162,7 +164,7 @@ def test_a_new_category_is_usual_if_its_pool_has_rows(min_rows, expected):
 
 
 def messy_table(n_rows, n_columns, seed):
-    """Heavy tails, rare blanks in every column, and a long tail of towns."""
+    """Return a table with heavy tails, rare missing values in every column, and a long tail of towns."""
     rng = np.random.default_rng(seed)
     numbers = {
         f"x{n}": with_missing(

@@ -21,14 +21,21 @@ def loans():
         rng.integers(6, size=n),
         rng.integers(90, size=n),
     )
-    blank = rng.random((4, n)) < [[0.15], [0.5], [0.15], [0.4]]
-    loss = np.log(income) + np.sin(age / 6) + job % 3 + day / 60 + blank.sum(axis=0) + rng.normal(size=n) / 2
+    is_missing = rng.random((4, n)) < [[0.15], [0.5], [0.15], [0.4]]
+    loss = (
+        np.log(income)
+        + np.sin(age / 6)
+        + job % 3
+        + day / 60
+        + is_missing.sum(axis=0)
+        + rng.normal(size=n) / 2
+    )
     return {
-        "income": np.where(blank[0], None, income),
+        "income": np.where(is_missing[0], None, income),
         "age": age,
-        "flag": np.where(blank[1], None, 1),
-        "job": np.where(blank[2], None, np.array(JOBS)[job]),
-        "insured": np.where(blank[3], None, "yes"),
+        "flag": np.where(is_missing[1], None, 1),
+        "job": np.where(is_missing[2], None, np.array(JOBS)[job]),
+        "insured": np.where(is_missing[3], None, "yes"),
         "opened": (np.datetime64("2024-01-01") + day).astype(str),
         "loss": loss,
         "binary": np.where(loss > 3.5, "bad", "good"),

@@ -1,3 +1,5 @@
+"""Tests of batch predictions."""
+
 import csv
 import io
 

@@ -63,7 +63,7 @@ def passes(condition, row):
 
 
 def spread(nodes, node, row, weight, conditions):
-    """Each leaf that a reader of the tree would take the row to, with its weight and the way there."""
+    """Find each leaf that the listed tree takes the row to, with its weight and its path."""
     if node["leaf"]:
         yield node, weight, conditions
     taken = [child for child in nodes if child["parent"] == node["id"] and passes(child["condition"], row)]
@@ -73,7 +73,7 @@ def spread(nodes, node, row, weight, conditions):
 
 
 def fire(rules, row, weight):
-    """The same for the rules of one trial."""
+    """Find each rule of one trial that fires for the row, with its weight and its conditions."""
     *others, default = rules
     fired = [rule for rule in others if all(passes(each, row) for each in rule["conditions"])] or [default]
     for rule in sorted(fired, key=lambda rule: rule["id"]):

@@ -71,7 +71,7 @@ def takes(condition, value):
 
 
 def expected_value(nodes, node, known, label):
-    """The tree's mean prediction when only the fields in `known` are."""
+    """Return the tree's mean prediction when only the fields in `known` are known."""
     if node["leaf"]:
         return node["probabilities"][label] if label else node["prediction"]
     children = [child for child in nodes if child["parent"] == node["id"]]

@@ -57,7 +57,7 @@ def subject(request, api, dataset):
 
 
 def follow(tree, row):
-    """The nodes below the root that a reader of the tree would take the row through."""
+    """Find the nodes below the root that the listed tree takes the row through."""
     node, path_nodes = tree[0], []
     while not node["leaf"]:
         children = [child for child in tree.values() if child["parent"] == node["id"]]

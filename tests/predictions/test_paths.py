@@ -11,7 +11,7 @@ ALGORITHMS = ["cart", "random_forest"]
 
 
 def train(api, x, y, name="x", **request):
-    """On 30 copies of each pair."""
+    """Train a model on 30 copies of each pair of `x` and `y`."""
     return api.train({name: list(x) * 30, "y": list(y) * 30}, holdout=None, **request)
 
 

@@ -1,3 +1,5 @@
+"""Tests of requests for predictions: what is refused, and empty and large ones."""
+
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest

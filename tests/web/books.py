@@ -69,9 +69,9 @@ def texts_of(element):
     return [each.text for each in element.iter(f"{_SVG}text") if each.text]
 
 
-def every_picture(client, stock):
-    """Each picture of the `hostile` stock, by a name."""
-    forest, cart, c50 = (f"/v1/models/{stock[kind]['id']}" for kind in ("forest", "cart", "c50"))
+def every_picture(client, hostile):
+    """Return each picture of the `hostile` fixture's resources, by name."""
+    forest, cart, c50 = (f"/v1/models/{hostile[kind]['id']}" for kind in ("forest", "cart", "c50"))
     addresses = [
         *(f"{model}/trees/0?format=svg&depth=6" for model in (forest, cart, c50)),
         *(
@@ -79,13 +79,16 @@ def every_picture(client, stock):
             for name in ("importance", "oob-error", "confusion", "roc", "calibration")
         ),
         f"{cart}/pictures/pruning",
-        *(f"/v1/evaluations/{stock['evaluation']['id']}/pictures/{name}" for name in ("roc", "calibration")),
+        *(
+            f"/v1/evaluations/{hostile['evaluation']['id']}/pictures/{name}"
+            for name in ("roc", "calibration")
+        ),
         *(f"/v1/deployments/hostile/pictures/{name}" for name in ("drift", "scores")),
     ]
     responses = {address: client.get(address) for address in addresses}
     responses["shift"] = client.get("/v1/deployments/hostile/pictures/drift", params={"feature": ODD})
-    responses["spread"] = client.post(f"{c50}/pictures/path", json={"row": dict.fromkeys(stock["row"])})
+    responses["spread"] = client.post(f"{c50}/pictures/path", json={"row": dict.fromkeys(hostile["row"])})
     responses["categories across"] = client.post(f"{cart}/pictures/regions", json={"x": ODD, "y": LONG})
     for name in "path", "contributions", "regions":
-        responses[name] = client.post(f"{forest}/pictures/{name}", json={"row": stock["row"]})
+        responses[name] = client.post(f"{forest}/pictures/{name}", json={"row": hostile["row"]})
     return {name: Drawing(response) for name, response in responses.items()}

@@ -1,3 +1,5 @@
+"""Fixtures that the web tests share: a browser, Graphviz, and resources with awkward names."""
+
 import os
 import shutil
 
@@ -24,7 +26,7 @@ def graphviz():
 
 @pytest.fixture(scope="module")
 def browser():
-    """Not for the whole session: Playwright holds the thread's event loop while it is open."""
+    """A browser. It is not kept for the whole session, since Playwright holds the thread's event loop."""
     flags = ["--no-first-run", *(f"--disable-{feature}" for feature in _QUIET)]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=_program("chromium"), args=flags)
@@ -53,7 +55,7 @@ def signed_in(page):
 
 @pytest.fixture(scope="session")
 def hostile(api, client):
-    """One of everything, made from a table whose every name and value is out to break a page."""
+    """One resource of each kind, made from a table whose names and values are meant to break a page."""
     book = hostile_book()
     dataset_id, target = api.upload(book), list(book)[-1]
     kinds = {

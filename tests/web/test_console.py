@@ -56,9 +56,9 @@ def test_from_a_file_to_an_explained_prediction_and_a_comparison(signed_in, api)
     page.get_by_role("link", name="Read the report").click()
     expect(page.locator("main")).to_contain_text(model["checksum"])
 
-    rival = api.train(dataset_id, name="a stump", params={"max_depth": 1})
+    stump_model = api.train(dataset_id, name="a stump", params={"max_depth": 1})
     page.goto("/console/comparisons")
-    for each in model, rival:
+    for each in model, stump_model:
         page.locator(f"[value={each['id']}]").check()
     page.get_by_label("Dataset").select_option(dataset_id)
     press(page, "Compare")

@@ -1,3 +1,5 @@
+"""Tests of how figures are formatted for people."""
+
 import pytest
 
 from app.web.formatting import figure, number, percent, probability, rounded_down

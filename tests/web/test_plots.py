@@ -1,3 +1,5 @@
+"""Tests of the SVG plots: their content, layout and escaping."""
+
 import re
 import sys
 from itertools import combinations_with_replacement

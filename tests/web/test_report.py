@@ -1,3 +1,5 @@
+"""Tests of the model report."""
+
 import re
 
 import pytest
@@ -7,7 +9,7 @@ from tests.web.books import SCRIPT, plain_book
 
 
 def open_saved(page, client, model, folder):
-    """The text of the report, saved to a file and opened from there. It must load nothing else."""
+    """Save the report to a file, open it, and return its text. It must load nothing else."""
     path, requests = folder / "report.html", []
     path.write_bytes(client.get(f"/v1/models/{model['id']}/report").raise_for_status().content)
     page.on("request", lambda request: requests.append(request.url))
@@ -31,7 +33,7 @@ def test_every_kind_of_model_has_a_report_that_stands_alone(page, client, hostil
         assert listed == model["size"]["leaves"] + (kind == "rules")
 
 
-def test_it_states_the_preparation_the_notices_and_where_blanks_go(api, client, page, tmp_path):
+def test_it_states_the_preparation_the_notices_and_where_missing_values_go(api, client, page, tmp_path):
     book = plain_book()
     book |= {"loan_id": range(1, 401), "debt": [None] * 7 + book["debt"][7:].tolist()}
     steps = [

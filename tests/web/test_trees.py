@@ -1,3 +1,5 @@
+"""Tests of the pictures of trees and of paths."""
+
 import re
 import subprocess
 from collections import Counter
@@ -19,7 +21,7 @@ def light(client, model, row, **request):
 
 
 def passing(nodes, paths):
-    """How much of a row goes through each node, by the API's own paths."""
+    """Return how much of a row goes through each node, by the API's own paths."""
     parents, parts = {node["id"]: node["parent"] for node in nodes}, Counter()
     for path in paths:
         node = path["leaf"]

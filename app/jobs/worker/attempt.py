@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class Attempt:
-    """Makes one try at a job. Each of its writes first checks that the job's row still names it.
+    """One try at a job. Each of its writes first checks that the job's row still names it.
 
     DBOS lets a running step finish even if its workflow was cancelled or given to another worker, so it is
     this check that keeps a job from being published twice, or after a cancel.
@@ -77,8 +77,8 @@ class Attempt:
         retry(partial(self._give_up, cause))
 
     def _work(self, kind: JobKind) -> JobResult:
-        crew = SubtaskCoordinator(self._resources, self._subtask_worker, self._job.id, self._id)
-        context = JobContext(self._resources, self._control, self._set_stage, self._folder, crew)
+        subtasks = SubtaskCoordinator(self._resources, self._subtask_worker, self._job.id, self._id)
+        context = JobContext(self._resources, self._control, self._set_stage, self._folder, subtasks)
         with stop_unless(self._report, self._control):
             run = partial(kind.run, context, self._job.subject_id)
             return retry(run, DATABASE_UNAVAILABLE, self._control, self._pause_seconds)

@@ -78,7 +78,7 @@ class VersionRequest(RequestBody):
     reasons: list[ReasonCode] | None = None
     """The reason codes. A feature that none of them names is its own code, with a default wording."""
     materiality: Materiality | None = None
-    """By default, a reason after the first must add half a percentage point, and 5% of the first."""
+    """The minimum for a reason after the first: by default half a percentage point, and 5% of the first."""
     accept: list[Literal["leakage"]] | None = Field(None, max_length=10)
     """The model's notices that you have checked, and that would otherwise block its deployment."""
 

@@ -5,4 +5,6 @@
 - `calibration`: the choice and the fit of the curve from raw to calibrated probabilities.
 - `outcomes`: the rule that gives the outcome, and the conversion to points. A new rule belongs here.
 - `reasons`: reason codes, from an applicant's Shapley values.
+
+An applicant below the cutoff is still referred if an input is unusual, as found by `app.models.unusual`.
 """

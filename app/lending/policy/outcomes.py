@@ -25,7 +25,8 @@ class Outcomes(NamedTuple):
 def apply_policy(policy: Policy, probabilities: FloatArray, is_unusual: BoolArray | None = None) -> Outcomes:
     """Return each applicant's outcome, given their calibrated probability of the bad class.
 
-    `is_unusual` marks the applicants with an unusual input. None means that there are none.
+    `is_unusual` marks the applicants with an unusual input, and is None if there are none. Such an applicant
+    is at least referred, however low the probability, unless the policy's `on_unusual` is "score".
     """
     cutoffs = np.array((policy.approve_below, policy.decline_from))
     final = by_cutoffs = cutoffs.searchsorted(probabilities, "right")

@@ -1,3 +1,5 @@
+"""Tests of the kernel cache: its digests, its folders, and when it is stale."""
+
 import importlib
 import os
 import shutil

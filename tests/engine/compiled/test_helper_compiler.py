@@ -1,3 +1,5 @@
+"""Tests of the compiler pipeline for functions that kernels call."""
+
 import numba
 from numba.core.codegen import JITCodeLibrary
 

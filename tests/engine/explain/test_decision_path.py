@@ -1,3 +1,5 @@
+"""Tests of decision paths, against a naive traversal."""
+
 import numpy as np
 import pytest
 

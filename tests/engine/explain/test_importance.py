@@ -1,3 +1,5 @@
+"""Tests of permutation importance."""
+
 from dataclasses import replace
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""Tests of Shapley values, against the sum over all subsets of features."""
+
 from itertools import combinations
 from math import comb
 
@@ -27,7 +29,7 @@ def expectation(predictor, weights, node, row, known):
 
 
 def brute_force(predictor, weights, row):
-    """The baseline [output] and the Shapley values [feature, output], by their definition."""
+    """Return the baseline [output] and the Shapley values [feature, output], by their definition."""
     trees, n = predictor.trees, len(row)
     worth = {
         frozenset(known): np.average(

@@ -23,7 +23,7 @@ def grow_exactly(data, criterion="gini", min_leaf=1):
 
 
 def whole_numbers(data):
-    """Weights and targets whose sums are exact, so that rounding settles no tie."""
+    """Return weights and targets whose sums are exact, so that rounding settles no tie."""
     return replace(
         data, weights=np.ceil(data.weights), target=np.round(data.target * (1 if data.n_classes else 8))
     )
@@ -43,14 +43,14 @@ def test_constraints_and_rows_of_no_weight(n_classes):
     data = replace(
         data, monotone=np.array([1, -1, -1, 0, 0]), weights=data.weights * (np.arange(2000) % 7 > 0)
     )
-    data.target[np.isnan(data.columns[0])] = 0  # blanks apart, against the constraint
+    data.target[np.isnan(data.columns[0])] = 0  # missing values apart, against the constraint
     assert_same_trees(grow_exactly(data, min_leaf=3), grow(data, min_leaf=3))
 
 
-def test_of_equal_splits_the_first_features_wins_whether_it_is_swept_or_tallied():
-    swept, tallied = np.arange(2000), np.arange(2000) // 100
-    for columns in ([swept, tallied], [tallied, swept]):
-        assert grow_exactly(table_of(columns, swept >= 700, 2)).feature.tolist() == [0, -1, -1]
+def test_of_equal_splits_the_first_features_wins_whether_it_is_presorted_or_binned():
+    many_values, few_values = np.arange(2000), np.arange(2000) // 100
+    for columns in ([many_values, few_values], [few_values, many_values]):
+        assert grow_exactly(table_of(columns, many_values >= 700, 2)).feature.tolist() == [0, -1, -1]
 
 
 def test_values_that_differ_in_their_last_bits_are_told_apart():

@@ -1,3 +1,5 @@
+"""Tests of tree growth from histograms, against an exhaustive search."""
+
 import numpy as np
 import pytest
 

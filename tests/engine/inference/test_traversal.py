@@ -1,3 +1,5 @@
+"""Tests of the traversal of packed trees, against a naive one."""
+
 import numpy as np
 import pytest
 
@@ -61,7 +63,7 @@ def test_many_classes_sum_as_if_every_leaf_listed_them_all(node_size):
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 5])
-def test_batches_of_any_length_get_the_leaves_and_sums_of_a_plain_walk(n_classes):
+def test_batches_of_any_length_get_the_leaves_and_sums_of_a_naive_traversal(n_classes):
     data = random_table(1, n_classes, n_rows=270)
     few = fit_forest(data, ForestConfig(n_trees=7, min_samples_split=2), 0, Control()).trees
     trees, matrix = concatenate([few] * 60), data.matrix()  # more trees than walk at once

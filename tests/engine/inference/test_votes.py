@@ -1,3 +1,5 @@
+"""Tests of a forest's vote counts, and of the choice of its nearest trees."""
+
 import numpy as np
 import pytest
 

@@ -1,3 +1,5 @@
+"""Tests of CART's cost-complexity pruning and its cross-validation."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +25,7 @@ def node_loss(tree, node):
 
 
 def cheapest_subtree(tree, node, price):
-    """The cost and the leaves of the best subtree, by plain recursion."""
+    """Return the cost and the leaves of the best subtree, by plain recursion."""
     alone = node_loss(tree, node) + price, [tree.samples[node]]
     if not tree.n_children[node]:
         return alone

@@ -1,3 +1,5 @@
+"""Tests of a forest's sampling, tuning and out-of-bag scores."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +23,7 @@ def truth_of(data):
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 5])
-def test_scoring_matches_a_plain_walk(n_classes):
+def test_scoring_matches_a_naive_traversal(n_classes):
     data = random_table(0, n_classes, 300)
     trees = fit_forest(data, ForestConfig(n_trees=7), 0, Control()).trees
     matrix = random_table(1, n_classes, 2500).matrix()

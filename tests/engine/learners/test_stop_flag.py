@@ -1,3 +1,5 @@
+"""Test that a running kernel obeys the stop flag."""
+
 from app.engine.control import Control
 from app.engine.learners.forest.fit import ForestConfig, ForestGrower, fit_forest
 from tests.engine.tables import random_table

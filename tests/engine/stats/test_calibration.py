@@ -1,3 +1,5 @@
+"""Tests of Platt and isotonic calibration."""
+
 import numpy as np
 import pytest
 from sklearn.isotonic import IsotonicRegression

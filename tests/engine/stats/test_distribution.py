@@ -1,3 +1,5 @@
+"""Tests of a column's training distribution, which is the baseline of drift."""
+
 import numpy as np
 import orjson
 import pytest

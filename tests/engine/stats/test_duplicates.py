@@ -1,3 +1,5 @@
+"""Tests of telling copied rows from rows that repeat by chance."""
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,7 @@ from app.engine.stats.duplicates import find_copies
 
 
 def with_target(rng, columns):
-    """The columns, most varied first, and a noisy target with about a fifth of the rows in class 1."""
+    """Return the columns, most varied first, and a noisy target with about a fifth of the rows in class 1."""
     first = np.nan_to_num(columns[0])
     target = rng.random(len(first)) < 0.1 + 0.2 * (first > np.median(first))
     return sorted(columns, key=lambda column: -len(np.unique(column))), target.astype(float)

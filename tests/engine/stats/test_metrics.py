@@ -1,3 +1,5 @@
+"""Tests of the metrics, against scikit-learn."""
+
 import math
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""Tests of finding a model's training rows in another table."""
+
 import numpy as np
 import pytest
 

@@ -1,3 +1,5 @@
+"""Tests of the stability index, and of the significance of a shift."""
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -43,7 +45,7 @@ def test_the_g_test_of_many_rows_is_scipys():
         ([0, 1], None),
     ],
 )
-def test_the_minority_is_what_blanks_and_common_values_leave(shares, bins):
+def test_the_minority_is_what_missing_and_common_values_leave(shares, bins):
     found = find_minority(np.array(shares))
     assert (None if found is None else np.flatnonzero(found).tolist()) == bins
 

@@ -71,7 +71,7 @@ def test_equal_models_do_not_differ_and_one_row_tells_nothing():
 
 
 def two_models(rng, groups):
-    """Classes, and the scores of two models whose AUCs are both `TRUE_AUC`. A group's rows are much alike."""
+    """Return classes, and two models' scores whose AUCs are both `TRUE_AUC`. A group's rows are alike."""
     actual = (rng.random(groups.max() + 1) < 0.25).astype(int)[groups]
     noises = 0.96 * rng.normal(size=(2, groups.max() + 1))[:, groups] + 0.28 * rng.normal(
         size=(2, len(groups))

@@ -1,3 +1,5 @@
+"""Tests of monotone constraints in the engine."""
+
 from dataclasses import replace
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""Tests of the decision log: what it stores, replays and idempotent retries."""
+
 import csv
 import io
 import json

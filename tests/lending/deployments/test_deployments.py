@@ -1,3 +1,5 @@
+"""Tests of deployments: versions, cutoffs, calibration and points."""
+
 import math
 from concurrent.futures import ThreadPoolExecutor
 

@@ -1,3 +1,5 @@
+"""Tests of the notice `leakage`, and of deploying a model that has it."""
+
 import numpy as np
 import pytest
 
@@ -37,7 +39,7 @@ def after_the_fact():
 )
 def test_a_leak_over_several_columns_is_named(api, after_the_fact, training):
     named = leaks(api.train(after_the_fact, exclude=["recoveries", "reason"], **training))
-    # Without held-out rows, a tree's features are ranked by impurity, in which an honest one has a share.
+    # Without held-out rows, a tree's features are ranked by impurity, in which a legitimate one has a share.
     allowed = {
         "repaid",
         "amount",

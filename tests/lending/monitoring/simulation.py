@@ -20,7 +20,7 @@ from tests.api import to_rows
 
 
 def applicants(rng, n_rows):
-    """Each kind of column that has misled a drift report, and a target that depends on several."""
+    """Return each kind of column that can mislead a drift report, and a target that depends on several."""
     risk = rng.normal(size=n_rows)
     arrears = np.where(rng.random(n_rows) < 0.08, rng.lognormal(6, 1, n_rows).round(), 0)
     is_bad = rng.random(n_rows) < 1 / (1 + np.exp(2.2 - 1.3 * risk - (arrears > 0)))
@@ -64,7 +64,7 @@ class Monitor:
         return self
 
     def decide(self, columns):
-        """What the decision log would hold of each row's decision, which has no reference."""
+        """Return what the decision log would hold of each row's decision, which has no reference."""
         model, rows = self._model, to_rows(columns)
         scores = model.predictor.predict(model.encoder.encode_rows(rows).matrix)
         raw = scores[:, model.classes.index(model.positive_class)].tolist()
@@ -72,11 +72,11 @@ class Monitor:
         return [(score, snapshot, None) for score, snapshot in zip(raw, snapshots, strict=True)]
 
     def report(self, decisions):
-        """The drift of these decisions, which are the oldest first."""
+        """Return the drift of these decisions, which are the oldest first."""
         return measure_drift(self.reference, decisions[::-1], (), RECENT_DECISIONS)
 
     def flagged(self, decisions):
-        """The features with a drift notice, and None for the score."""
+        """Return the features with a drift notice, and None for the score."""
         return {notice.field for notice in drift_notices(self.report(decisions))}
 
 

@@ -31,7 +31,7 @@ def monitor(server, model):
 
 
 def count_alarms(monitor, rng, quotes=1):
-    """Of 30 reports on unchanged applicants."""
+    """Count the false alarms in 30 reports on unchanged applicants."""
     pool = monitor.decide(applicants(rng, 2000))
     windows = (draw(rng, pool, size // quotes) * quotes for size in (120, 300, 900) * 10)
     return sum(bool(monitor.flagged(each)) for each in windows)

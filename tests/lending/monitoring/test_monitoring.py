@@ -1,3 +1,5 @@
+"""Tests of a deployment's monitoring report, through HTTP."""
+
 from collections import Counter
 from datetime import datetime
 

@@ -1,3 +1,5 @@
+"""Tests of reporting how loans ended."""
+
 import pytest
 
 from tests.api import answer
@@ -7,7 +9,7 @@ APPLICANTS = {"approve": SAFE, "refer": SAFE | {"job": "judge"}, "decline": RISK
 
 
 def reported(lender):
-    """What is known of each decision's repayment, oldest first."""
+    """Return what is known of each decision's repayment, oldest first."""
     return [each["went_bad"] for each in reversed(lender.search())]
 
 

@@ -1,3 +1,5 @@
+"""Tests of a decision's reasons, against brute-force Shapley values."""
+
 import math
 from itertools import combinations
 
@@ -14,14 +16,14 @@ LOW_INCOME = {"code": "R1", "text": "Income is too low", "features": ["income"]}
 
 
 def nest(nodes):
-    """The root, with each node's `children` filled in."""
+    """Return the root, with each node's `children` filled in."""
     for node in nodes:
         node["children"] = [each for each in nodes if each["parent"] == node["id"]]
     return nodes[0]
 
 
 def expected_risk(node, row, known):
-    """One tree's answer when only `known` features are, and the others follow the training rows."""
+    """Return a tree's risk if only the `known` features are set, and the rest follow the training rows."""
     if not (children := node["children"]):
         return node["probabilities"]["1"]
     if children[0]["condition"]["feature"] in known:

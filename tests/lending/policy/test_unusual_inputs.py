@@ -1,3 +1,5 @@
+"""Tests of how a policy treats an application with an unusual input."""
+
 from collections import Counter
 
 import numpy as np
@@ -27,7 +29,7 @@ UNUSUAL = [
 
 
 def with_unusual_rows(n_rows, seed):
-    """A book in which three rows in twenty are unusual, each in its own way."""
+    """Return a book in which three rows in twenty are unusual, each in its own way."""
     rows = {name: values.astype(object) for name, values in book(n_rows, seed).items()}
     rows["debt"][::20], rows["job"][1::20], rows["income"][2::20] = None, "judge", 5000
     return rows

@@ -114,8 +114,8 @@ def _choose_last_year(cells: Cells) -> int:
     if widest <= at_limit or at_limit > _MAX_YEARS_BETWEEN_DATES:
         return usual
     margin = min(widest // 3, 10)
-    most_are_early = 2 * sum(rows[year] for year in years if year <= early) >= rows.total()
-    return late - 1 - margin if most_are_early else early + 100 + margin
+    is_mostly_early = 2 * sum(rows[year] for year in years if year <= early) >= rows.total()
+    return late - 1 - margin if is_mostly_early else early + 100 + margin
 
 
 def _are_month_starts(moments: DatetimeArray) -> bool:

@@ -17,12 +17,12 @@ from app.engine.tree.nodes import ALL_BRANCHES, MAX_DEPTH, empty_tree
 from tests.engine.tables import random_table, table_of
 
 
-def grow(data, features=None, group=True, min_cases=2.0, n_rivals=0):
+def grow(data, features=None, group=True, min_cases=2.0, n_competitors=0):
     features = np.array(range(data.n_features) if features is None else features, np.int32)
     with ThreadPoolExecutor(1) as pool:
         settings = TreeParams(data.n_classes, min_cases, group, at_confidence(0.25))
         return LevelGrower(data, settings, pool, Control(1)).grow(
-            data.weights, features, settings, n_rivals, Control(1)
+            data.weights, features, settings, n_competitors, Control(1)
         )
 
 
@@ -94,9 +94,9 @@ def test_a_high_ratio_does_not_win_with_less_than_the_average_gain():
     sliver = np.where(np.arange(400) < 60, target, 0)
     broad = np.where(np.arange(400) % 16 < 3, 1 - target, target) * 4 + np.arange(400) // 100
     data = table_of([sliver, broad], target, 2, [2, 8])
-    winner, rival = (splits.candidates[0] for splits in grow(data, group=False, n_rivals=1).ranked)
-    assert (winner["feature"], rival["feature"]) == (1, 0)
-    assert rival["ratio"] > winner["ratio"]
+    winner, competitor = (splits.candidates[0] for splits in grow(data, group=False, n_competitors=1).ranked)
+    assert (winner["feature"], competitor["feature"]) == (1, 0)
+    assert competitor["ratio"] > winner["ratio"]
 
 
 def test_rows_without_the_value_are_shared_as_the_others_are():

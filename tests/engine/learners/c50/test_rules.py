@@ -1,3 +1,5 @@
+"""Tests of how C5.0 simplifies, selects and applies rules."""
+
 import math
 from dataclasses import replace
 from itertools import pairwise

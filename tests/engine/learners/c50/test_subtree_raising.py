@@ -1,3 +1,5 @@
+"""Tests of C5.0's subtree raising."""
+
 import numpy as np
 import pytest
 
@@ -9,7 +11,7 @@ from tests.engine.tables import rows_by_node, table_of
 
 
 def chessboard(seed, missing=0.0):
-    """The categories, which tell nothing, are split on before the two numbers that tell only together."""
+    """Return a table where useless categories are split on before two numbers that predict only together."""
     rng = np.random.default_rng(seed)
     numbers, codes = rng.normal(size=(2, 4000)), rng.integers(0, 3, (3, 4000))
     target = (numbers[0] > 0) ^ (numbers[1] > 0) ^ (rng.random(4000) < 0.05)
@@ -18,7 +20,7 @@ def chessboard(seed, missing=0.0):
 
 
 def raised_models(missing=0.0):
-    """Those whose root has the split of a node that grew lower down."""
+    """Find the models whose root has the split of a node that grew lower down."""
     tables = [chessboard(seed, missing) for seed in range(8)]
     models = [(data, fit_c50(data, C50Config(), 0, Control(1))) for data in tables]
     raised = [(data, model) for data, model in models if model.pruned.origins[0]]
@@ -35,7 +37,7 @@ def test_a_raised_tree_counts_the_rows_that_its_splits_send_to_each_node(monkeyp
         assert np.array_equal(model.trees.counts, counts)
 
 
-def test_raising_loses_no_piece_of_a_row_and_keeps_competing_splits_with_their_splits():
+def test_raising_loses_no_fraction_of_a_row_and_keeps_competing_splits_with_their_splits():
     for data, model in raised_models(missing=0.1):
         tree, ((nodes, stumps), _, ratios) = model.trees, compare_splits(model.pruned, data, Control(1))
         assert tree.counts[0] == pytest.approx(np.bincount(data.target.astype(int)))

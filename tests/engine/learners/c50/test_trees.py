@@ -1,3 +1,5 @@
+"""Tests of C5.0's trees: their splits, pruning and predictions."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -98,9 +100,9 @@ def test_lower_confidence_and_more_cases_give_smaller_trees():
 
 
 @pytest.mark.parametrize("params", KINDS)
-@pytest.mark.parametrize(("present", "blank", "n_categories"), [(1, np.nan, 0), (0, -1, 1)])
-def test_a_column_of_ones_and_missing_values_is_split_on(params, present, blank, n_categories):
-    data = table_of([[present] * 30 + [blank] * 20], [0] * 30 + [1] * 20, 2, [n_categories])
+@pytest.mark.parametrize(("present", "missing_value", "n_categories"), [(1, np.nan, 0), (0, -1, 1)])
+def test_a_column_of_ones_and_missing_values_is_split_on(params, present, missing_value, n_categories):
+    data = table_of([[present] * 30 + [missing_value] * 20], [0] * 30 + [1] * 20, 2, [n_categories])
     assert np.array_equal(predictor_for(data, **params).predict(data.matrix()).argmax(axis=1), data.target)
 
 
