@@ -19,6 +19,7 @@ from app.settings import PREFIX, Settings
 UPLOAD_LIMIT = "max_upload_size"
 # Each chunk of an upload is handed to a thread to be written, which costs more than writing a small one.
 _STREAM_CHUNK_BYTES = 1 << 20
+_SHORT_BODY_BYTES = 2048
 
 
 def body_too_large(limit_setting: str, limit: int) -> TooLarge:
@@ -103,6 +104,10 @@ def check_json_limits(body: bytes, settings: Settings, values_setting: str = "ma
 
     Call this before parsing, because parsed JSON can take 50 times the memory of its text.
     """
+    max_values = getattr(settings, values_setting)
+    is_short = len(body) < min(_SHORT_BODY_BYTES, max_values, settings.max_json_objects)
+    if is_short and body.count(b"{") + body.count(b"[") <= settings.max_json_depth:
+        return  # it can pass no limit, and this is quicker than a call of the kernel
     openings, depth, commas = count_tokens(body)
     if openings > settings.max_json_objects:
         raise TooLarge(
@@ -114,7 +119,7 @@ def check_json_limits(body: bytes, settings: Settings, values_setting: str = "ma
             f"The JSON is nested more than {settings.max_json_depth} levels deep. "
             f"Flatten it, or raise {PREFIX}MAX_JSON_DEPTH."
         )
-    if commas >= (max_values := getattr(settings, values_setting)):
+    if commas >= max_values:
         raise TooLarge(
             f"The JSON holds more than {max_values:,} values. "
             f"Send less at once, or raise {PREFIX}{values_setting.upper()}."

@@ -79,6 +79,14 @@ class DirectRoute(GuardedRoute, _UnguardedRoute):
     """A route whose endpoint takes only `body`, `request`, and the path's parameters as unchecked text."""
 
 
+class JsonBytes(Response):
+    """A response whose JSON is already written. It skips Starlette's general handling of headers."""
+
+    def __init__(self, body: bytes) -> None:
+        self.status_code, self.body, self.background = 200, body, None
+        self.raw_headers = [(b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")]
+
+
 def optional_header(name: str, description: str) -> dict[str, Any]:
     """Return the OpenAPI parameter for a header that the endpoint of a direct route reads itself."""
     schema = {

@@ -76,6 +76,11 @@ class Model:
         return int(self.rules.is_default.sum()) if self.rules else self.trees.n_trees
 
     @cached_property
+    def max_paths_per_row(self) -> int:
+        """The ensemble's limit, which is kept because counting a C5.0 model's leaves visits every node."""
+        return self.ensemble.max_paths_per_row
+
+    @cached_property
     def explainer(self) -> Explainer:
         """The TreeSHAP explainer. Building it visits every node, so do that off the event loop."""
         self.check_explainable()

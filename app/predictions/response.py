@@ -35,7 +35,8 @@ def write_predictions(
     """Return a `Prediction` as JSON for each row. `max_paths` is 0 for no paths, and None for all."""
     predictions: list[bytes] = []
     notices, with_unseen, n_paths = _write_notices(model, encoded), mark_unseen(encoded), 0
-    for block in score_blocks(model, encoded, count_paths(model, max_paths)[0]):
+    paths_per_row = 0 if max_paths == 0 else count_paths(model, max_paths)[0]
+    for block in score_blocks(model, encoded, paths_per_row):
         template, columns = _score_fields(model, block)
         template += b',"notices":[%b]'
         columns.append(notices[block.rows.start : block.rows.stop])

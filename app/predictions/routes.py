@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
 from app.http.chunked_json import JSON_CHUNK_BYTES
-from app.http.fast_path import DirectRoute
+from app.http.fast_path import DirectRoute, JsonBytes
 from app.http.heavy_requests import take_turn
 from app.http.routing import operation
 from app.http.services import get_services
@@ -61,7 +61,7 @@ async def create_predictions(model_id: str, body: PredictionRequest, request: Re
     min_paths, max_paths = count_paths(model, body.paths_wanted)
     check_rows(n_rows, settings)
     check_paths(n_rows * min_paths, settings)
-    work = n_rows * (1 + max_paths * path_work(model) + model.ensemble.max_paths_per_row // NODES_PER_PATH)
+    work = n_rows * (1 + max_paths * path_work(model) + model.max_paths_per_row // NODES_PER_PATH)
     if "contributions" in body.explain:
         check_contributions(n_rows, model, settings)
         work += n_rows * model.trees.n_nodes // NODES_PER_PATH if model.has_explainer else MAX_INLINE_WORK + 1
@@ -78,7 +78,7 @@ def _respond(model_id: str, model: Model, body: PredictionRequest, settings: Set
     parts = _write_rows(model, body, settings) or [b""]
     parts[0] = b'{"model_id":%b,"predictions":[%b' % (orjson.dumps(model_id), parts[0])
     parts[-1] += b"]}"  # wrapping the joined text instead would copy it again
-    return Response(b",".join(parts), media_type="application/json")
+    return JsonBytes(b",".join(parts))
 
 
 def _write_rows(model: Model, body: PredictionRequest, settings: Settings) -> list[bytes]:

@@ -33,8 +33,8 @@ class ScoredBlock(NamedTuple):
 def count_paths(model: Model, max_paths: int | None) -> tuple[int, int]:
     """Return the minimum and maximum number of paths of a row, which differ only if paths are weighted."""
     if max_paths is None:
-        return model.n_estimators, model.ensemble.max_paths_per_row
-    return min(max_paths, model.n_estimators), min(max_paths, model.ensemble.max_paths_per_row)
+        return model.n_estimators, model.max_paths_per_row
+    return min(max_paths, model.n_estimators), min(max_paths, model.max_paths_per_row)
 
 
 def notice_texts(model: Model, encoded: Encoded) -> list[str | None]:

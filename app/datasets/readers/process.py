@@ -60,7 +60,9 @@ class ReaderProcess:
                 stdin=child_pipe,
                 stdout=child_connection.fileno(),
                 env=os.environ | _ENVIRONMENT,
-                start_new_session=True,  # or Ctrl-C would reach it while it still imports
+                # Or Ctrl-C would reach it while it still imports. A new session would also do that, but Linux
+                # gives each session an equal share of the CPU, whatever its niceness.
+                process_group=0,
             )
         except OSError:
             self._connection.close()

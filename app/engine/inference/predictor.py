@@ -138,7 +138,7 @@ def _predict_plain(
 def choose_classes(probabilities: FloatArray, costs: FloatArray | None) -> NDArray[np.intp]:
     """Return the class of least expected cost for [..., class] probabilities. The first tie wins."""
     if costs is None:
-        return np.asarray(np.argmax(probabilities, axis=-1))
+        return np.asarray(probabilities.argmax(axis=-1))
     # Not a matrix product, whose rounding can depend on how many rows there are.
     expected = sum(probabilities[..., actual, None] * costs[actual] for actual in range(len(costs)))
     return np.asarray(np.argmin(expected, axis=-1))

@@ -54,6 +54,8 @@ class Connection(HttpToolsProtocol):
         self._progressed_at = monotonic()
         self._n_delivered = 0
         self._n_header_bytes = 0  # read since the last end of a head or piece of a body
+        self._max_head_bytes = 0  # the size of the reads that hold the current head, which bounds its own
+        self._max_header_size = settings.max_header_size
         self.url = b""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -71,6 +73,7 @@ class Connection(HttpToolsProtocol):
         if self._phase == "refused":
             return
         self._n_header_bytes += len(data)
+        self._max_head_bytes = len(data) + (self._max_head_bytes if self._phase == "head" else 0)
         try:
             self._parse(data)
         except httptools.HttpParserError as error:
@@ -79,7 +82,7 @@ class Connection(HttpToolsProtocol):
             self._refuse(cause if isinstance(cause, Problem) else malformed)
         else:
             # The parser keeps an unfinished header or trailer to itself, however long it grows.
-            if self._n_header_bytes > self._settings.max_header_size:
+            if self._n_header_bytes > self._max_header_size:
                 self._refuse(self._head_too_large())
 
     def on_message_begin(self) -> None:
@@ -88,9 +91,10 @@ class Connection(HttpToolsProtocol):
             self._phase, self._progressed_at = "head", monotonic()
 
     def on_headers_complete(self) -> None:
-        size = sum(map(len, chain.from_iterable(self.headers))) + _HEADER_PUNCTUATION * len(self.headers)
-        if len(self.url) + size > self._settings.max_header_size:
-            raise self._head_too_large()
+        if self._max_head_bytes > self._max_header_size:
+            size = sum(map(len, chain.from_iterable(self.headers))) + _HEADER_PUNCTUATION * len(self.headers)
+            if len(self.url) + size > self._max_header_size:
+                raise self._head_too_large()
         if len(self.pipeline) >= _MAX_PIPELINED:
             raise Unavailable("Too many requests were sent ahead of their answers.")
         if not self.parser.should_upgrade():
@@ -165,7 +169,7 @@ class Connection(HttpToolsProtocol):
                 self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn does
 
     def _head_too_large(self) -> Problem:
-        limit = self._settings.max_header_size
+        limit = self._max_header_size
         kind = AddressTooLong if len(self.url) > limit / 2 else HeadersTooLarge
         return kind(
             f"The address and the headers take more than {limit:,} bytes. "

@@ -25,7 +25,7 @@ class BehindProxy:
         self._forwarded_app: ASGIApp = ProxyHeadersMiddleware(app, list(map(str, networks)))  # type: ignore[arg-type, assignment]
         self._is_trusted = lru_cache(1024)(lambda host: any(ip_address(host) in each for each in networks))
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         app = self._app
         if scope["type"] == "http":
             if self._prefix:
@@ -35,7 +35,7 @@ class BehindProxy:
                     _take_forwarded_host(scope)
                     app = self._forwarded_app
                     break
-        await app(scope, receive, send)
+        return app(scope, receive, send)
 
     def _enter_prefix(self, scope: Scope, send: Send) -> Send:
         prefix = scope["root_path"] = self._prefix

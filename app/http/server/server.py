@@ -27,6 +27,7 @@ class Server(uvicorn.Server):
         config = uvicorn.Config(
             BehindProxy(app, settings),
             http=partial(Connection, settings, self._open),  # type: ignore[arg-type]
+            interface="asgi3",
             ws="none",
             lifespan="on",
             proxy_headers=False,  # `BehindProxy` reads them

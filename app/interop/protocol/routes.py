@@ -145,7 +145,7 @@ async def _infer(served: ServedModel, body: InferenceRequest, request: Request) 
     size = AnswerSize(services.resources.settings, "Send fewer rows, ask for fewer `outputs`")
     rule_work = path_work(served.model) if "rule" in wanted else 1
     if (
-        n_rows * (1 + rule_work + served.model.ensemble.max_paths_per_row // NODES_PER_PATH)
+        n_rows * (1 + rule_work + served.model.max_paths_per_row // NODES_PER_PATH)
         <= MAX_INLINE_WORK
     ):
         response = _score(served, body, wanted, size)

@@ -59,7 +59,7 @@ def fit_usual_inputs(encoder: Encoder, data: TrainingSet, table: pa.Table) -> tu
         else:
             usual = _fit_numeric(feature, np.asarray(column, np.float64), len(rows) > max_rare)
             if usual.has_gaps:
-                is_unusual |= ~usual.covers(np.asarray(column, np.float64)) & ~np.isnan(column)
+                is_unusual |= usual.is_outside(np.asarray(column, np.float64))
         features.append(usual)
     return UsualInputs(features, max_missing), is_unusual
 

@@ -1,5 +1,6 @@
 """What a model's inputs usually look like, and the notices for rows that depart from it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -31,12 +32,16 @@ class UsualValues:
     has_gaps: bool = False
     """Whether the `ranges` leave out part of the training range, as between real values and an outlier."""
 
-    def covers(self, values: FloatArray) -> BoolArray:
-        """Return whether each value lies in one of the `ranges`."""
-        inside = np.zeros(len(values), np.bool_)
-        for low, high in self.ranges:
-            inside |= (values >= low) & (values <= high)
-        return inside
+    def is_outside(self, values: FloatArray) -> BoolArray:
+        """Return whether each value lies in none of the `ranges`. A missing value does not."""
+        edges, is_outside = self._intervals
+        return is_outside.take(edges.searchsorted(values, "right"))
+
+    @cached_property
+    def _intervals(self) -> tuple[FloatArray, BoolArray]:
+        """The sorted edges of the ranges, and whether each interval is outside. NaN sorts into the last."""
+        edges = [edge for low, high in self.ranges for edge in (low, math.nextafter(high, math.inf))]
+        return np.maximum.accumulate([*edges, math.inf]), np.arange(len(edges) + 2) % 2 == 0
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,7 @@ class UsualInputs:
             # A new category that `pool` took in is not NaN: the trees know its pool.
             is_unusual = np.isnan(values) & (not usual.may_be_new)
         else:
-            is_unusual = ~usual.covers(values)
+            is_unusual = usual.is_outside(values)
         return [
             row for row in np.compress(is_unusual, rows).tolist() if not encoded.was_missing(row, position)
         ]
@@ -91,12 +96,11 @@ class UsualInputs:
         if (is_missing := encoded.missing_cells()) is not None:
             yield from self._unexpected_missing_notices(encoded.features, is_missing)
         for position in self._positions_with_gaps:
-            feature, values = encoded.features[position], encoded.matrix[:, position]
-            is_far = ~self.features[position].covers(values) & ~np.isnan(values)
-            for row in np.flatnonzero(is_far).tolist():
+            is_far = self.features[position].is_outside(encoded.matrix[:, position])
+            for row in is_far.nonzero()[0].tolist():
                 if row not in encoded.flags.get(position, ()):
                     message = f"{encoded.observed(row, position)} is far from nearly all values in training."
-                    yield row, Notice("out_of_range", feature.name, message)
+                    yield row, Notice("out_of_range", encoded.features[position].name, message)
 
     def _unexpected_missing_notices(
         self, features: Sequence[Feature], is_missing: NDArray[np.bool_]

@@ -71,6 +71,8 @@ class Encoded:
 
     def missing_cells(self) -> NDArray[np.bool_] | None:
         """Return `was_missing` for every [row, feature], or None if no value was missing."""
+        if len(self.matrix) == 1 and not self.originals and not math.isnan(sum(self.matrix.tolist()[0])):
+            return None  # for one row, this is quicker than numpy
         is_missing = np.isnan(self.matrix)
         for feature, flags in self.flags.items():
             is_missing[list(flags), feature] = False  # an unseen category is NaN too
