@@ -9,7 +9,7 @@ run: .venv/.installed
 	$(BIN)/leafpath serve --demo $(ARGS)
 
 # More processes than cores, since many tests spend their time waiting for a server.
-TEST_PROCESSES ?= 4
+TEST_PROCESSES ?= 3
 
 test: compile
 	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadgroup --no-loadscope-reorder $(ARGS)

@@ -1,5 +1,6 @@
 """The fixtures that all tests share, the `database` marker, and the order in which the tests run."""
 
+import gc
 import os
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -56,6 +57,12 @@ def pytest_collection_modifyitems(items):
     result = yield
     items.sort(key=lambda item: (_is_on_postgresql(item), _rank_by_duration(item), as_written[item]))
     return result
+
+
+def pytest_collection_finish():
+    """Keep the imported modules and the collected tests out of every later garbage collection."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -121,9 +128,9 @@ def _server_starter(tmp_path_factory, **defaults):
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory, database_server):
-    """All tests that leave a server running share this one. It is never forked, but starts as usual."""
-    with _server_starter(tmp_path_factory, postgresql=database_server) as start:
+def server(tmp_path_factory, database_server, fork_server):
+    """All tests that leave a server running share this one."""
+    with _server_starter(tmp_path_factory, postgresql=database_server, fork_server=fork_server) as start:
         yield start()
 
 

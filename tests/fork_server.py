@@ -144,8 +144,8 @@ def _fork_children_too(address):
     from app.datasets.readers import process
     from app.jobs.worker import supervisor
 
-    def start(command, stdin, stdout=1, env=os.environ, start_new_session=False):
-        group = 0 if start_new_session else os.getpgrp()
+    def start(command, stdin, stdout=1, env=os.environ, process_group=None):
+        group = os.getpgrp() if process_group is None else process_group
         return ForkedProcess(address, command, dict(env), [stdin, stdout, 2], group)
 
     for module in supervisor, process:

@@ -112,7 +112,8 @@ class Server:
 
     def client_with(self, key):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        return httpx.Client(base_url=self.url, headers=headers, timeout=180, trust_env=False)
+        # It speaks no TLS, and loading the certificates would take 20 ms a client.
+        return httpx.Client(base_url=self.url, headers=headers, timeout=180, trust_env=False, verify=False)
 
     def spawn(self, *arguments):
         """Start `leafpath ARGUMENTS` on this server's data, in a process group of its own."""

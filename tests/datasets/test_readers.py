@@ -164,7 +164,7 @@ def faulty_pool(monkeypatch, tmp_path, fork_server):
     (script := tmp_path / "reader.py").write_text(FAULTY_READER)
     pools = []
 
-    def start(command, stdin, stdout, env, start_new_session):
+    def start(command, stdin, stdout, env, process_group):
         streams = [stdin, stdout, 2]
         return ForkedProcess(fork_server, [command[0], script, command[-1]], env, streams, process_group=0)
 

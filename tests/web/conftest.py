@@ -1,35 +1,30 @@
 """Fixtures that the web tests share: a browser, Graphviz, and resources with awkward names."""
 
-import os
 import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.api import answer, to_rows
+from tests.backends import find_program
 from tests.servers import ADMIN_KEY, wait_for_job
 from tests.web.books import BAD, hostile_book
 
 _QUIET = ["gpu", "quic", "background-networking", "component-update", "sync"]
 
 
-def _program(name):
-    if not (path := shutil.which(name)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
-    return path
-
-
 @pytest.fixture(scope="session")
 def graphviz():
-    return _program("dot")
+    return find_program("dot")
 
 
 @pytest.fixture(scope="module")
 def browser():
     """A browser. It is not kept for the whole session, since Playwright holds the thread's event loop."""
     flags = ["--no-first-run", *(f"--disable-{feature}" for feature in _QUIET)]
+    program = shutil.which("chromium-headless-shell") or find_program("chromium")  # the first is lighter
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=_program("chromium"), args=flags)
+        yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
 @pytest.fixture

@@ -144,10 +144,7 @@ async def _infer(served: ServedModel, body: InferenceRequest, request: Request) 
     check_paths(n_rows if "rule" in wanted else 0, services.resources.settings)
     size = AnswerSize(services.resources.settings, "Send fewer rows, ask for fewer `outputs`")
     rule_work = path_work(served.model) if "rule" in wanted else 1
-    if (
-        n_rows * (1 + rule_work + served.model.max_paths_per_row // NODES_PER_PATH)
-        <= MAX_INLINE_WORK
-    ):
+    if n_rows * (1 + rule_work + served.model.max_paths_per_row // NODES_PER_PATH) <= MAX_INLINE_WORK:
         response = _score(served, body, wanted, size)
     else:
         await take_turn(request)
