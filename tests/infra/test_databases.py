@@ -1,6 +1,7 @@
 """What is particular to SQLite, and to PostgreSQL: its locks, poolers, roles and encodings."""
 
 import secrets
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -30,8 +31,16 @@ def test_every_connection_has_the_sqlite_of_the_package(tmp_path):
             session.scalar(text(sql)) for sql in ("SELECT sqlite_version()", "PRAGMA journal_mode")
         )
     db.engine.dispose()
-    assert version == dbapi2.sqlite_version == sqlite.pysqlite3.sqlite_version
+    assert version == dbapi2.sqlite_version == sqlite.sqlite3.sqlite_version
     assert (mode == "wal") == (tuple(map(int, version.split("."))) >= (3, 51, 3))
+
+
+def test_without_the_package_the_systems_sqlite_decides_and_erases(start_server):
+    without = "import sys; sys.modules['pysqlite3'] = None; from app.cli import main; main()"
+    server = start_server(command=[sys.executable, "-c", without])
+    lender = Lender(server.client).deploy(Api(server.client).train(book(300)))
+    assert len(lender.decide_all([SAFE] * 40)) == lender.monitor()["decisions"] == 40
+    assert answer(lender.erase(reference="7"))["erased"] == 1
 
 
 def test_an_older_sqlite_gets_no_write_ahead_log_and_a_very_old_one_is_refused():

@@ -5,11 +5,11 @@ import logging
 import os
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import pysqlite3
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 
 from app.errors import CannotStart
@@ -23,12 +23,14 @@ log = logging.getLogger(__name__)
 
 # pysqlite3's wheels bring a current SQLite. DBOS must use it too, since two copies of SQLite in one process
 # drop each other's file locks.
-sys.modules.update({"sqlite3": pysqlite3, "sqlite3.dbapi2": pysqlite3.dbapi2})
+with suppress(ModuleNotFoundError):  # it is installed only on the platforms that it has wheels for
+    sys.modules.update({name: import_module(f"py{name}") for name in ("sqlite3", "sqlite3.dbapi2")})
+sqlite3 = import_module("sqlite3")
 
 
 def create_sqlite_engine(url: URL) -> Engine:
     """Return an engine whose commits are on disk when they return."""
-    journal_mode = choose_journal_mode(pysqlite3.sqlite_version_info)
+    journal_mode = choose_journal_mode(sqlite3.sqlite_version_info)
     engine = create_engine(url, hide_parameters=True, connect_args={"timeout": BUSY_SECONDS})
     event.listen(engine, "connect", _configure)
     event.listen(engine, "begin", _begin)
@@ -44,13 +46,13 @@ def create_sqlite_engine(url: URL) -> Engine:
 
 
 def choose_journal_mode(version: tuple[int, ...]) -> str:
-    """Return the fastest mode that is safe. Where pysqlite3 has no wheel, it uses the system's SQLite."""
+    """Return the fastest mode that is safe. Without pysqlite3, the version is the system's."""
     if version >= _FIRST_WITH_SAFE_WAL:
         return "WAL"
     name = ".".join(map(str, version))
     if version < _FIRST_WITH_RETURNING:
         raise CannotStart(
-            f"SQLite {name} is too old. Install 3.51.3 or later and then pysqlite3 again, or use PostgreSQL."
+            f"SQLite {name} is too old. Use a Python with SQLite 3.51.3 or later, or use PostgreSQL."
         )
     log.warning(
         "SQLite %s can lose commits with a write-ahead log, so the slower rollback journal is used", name
@@ -62,7 +64,7 @@ def truncate_wal(url: URL) -> bool:
     """Leave no deleted row in the write-ahead log. Return False if readers kept needing it."""
     deadline = time.monotonic() + BUSY_SECONDS
     # Writers wait while this waits for readers, so each try is short.
-    with closing(pysqlite3.connect(str(url.database), timeout=0.05)) as connection:
+    with closing(sqlite3.connect(str(url.database), timeout=0.05)) as connection:
         while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
             if time.monotonic() > deadline:
                 return False
