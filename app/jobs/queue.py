@@ -9,7 +9,7 @@ import logging
 import sys
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, StepOptions, WorkflowStatus
@@ -21,6 +21,7 @@ from sqlalchemy.orm import Session
 from app.infra.db.database import Database
 from app.infra.db.errors import cannot_start
 from app.jobs import notifications
+from app.jobs.retries import retry
 
 APPLICATION = "leafpath"
 # These are stored with each workflow. A change would strand the jobs that the last release queued.
@@ -85,7 +86,8 @@ def start_consuming(
     # The job's row counts the crashes, since DBOS would count a clean restart as one.
     @DBOS.workflow(name=_RUN_JOB, max_recovery_attempts=None)
     def run_job(job_id: str) -> None:
-        while not DBOS.run_step(job_step, try_job, job_id):
+        # DBOS retries its own queries after a lost connection or a lock, but not a full disk or an I/O error.
+        while not retry(partial(DBOS.run_step, job_step, try_job, job_id)):
             pass
 
     @DBOS.workflow(name=_RUN_SUBTASK, max_recovery_attempts=None)

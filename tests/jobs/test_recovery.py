@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import psutil
 import pytest
-from sqlalchemy import update
+from sqlalchemy import text, update
 
 from app.jobs.tables import JobRecord
 from tests.jobs.trials import COMMAND, get, open_gate, outputs, published, submit, worker_of
@@ -107,6 +107,23 @@ def test_a_job_that_is_taken_from_a_live_worker_is_not_lost(server):
     with server.database().write() as session:
         session.execute(update(JobRecord).filter_by(id=job_id).values(status="queued", attempt_id=None))
     wait_until(lambda: (server.data_dir / "begun").read_text().count(job_id) == 2)
+    assert_finishes_once(server, job_id, crashes=0)
+
+
+def test_a_job_outlives_a_database_error_that_dbos_does_not_retry(server):
+    """A missing table stands in for a full disk or an I/O error, which SQLite reports in the same way."""
+
+    def rename(old, new):
+        with server.database().write() as session:
+            session.execute(text(f"ALTER TABLE {old} RENAME TO {new}"))
+
+    log_start = len(server.log)
+    rename("operation_outputs", "hidden")
+    try:
+        job_id = submit(server, "wait")
+        wait_until(lambda: "The database is unavailable" in server.log[log_start:], seconds=10)
+    finally:
+        rename("hidden", "operation_outputs")
     assert_finishes_once(server, job_id, crashes=0)
 
 
