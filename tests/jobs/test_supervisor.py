@@ -1,5 +1,6 @@
-"""Only a frozen worker is killed. Each case acts on a real process between the supervisor's checks."""
+"""The supervisor kills only a frozen worker, and keeps trying to replace a dead one."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -8,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from app.jobs.worker import supervisor
+from tests.servers import wait_until
 
 
 def stop(process):
@@ -55,3 +57,19 @@ def test_only_a_process_that_stays_stopped_is_killed(monkeypatch, act):
     with subprocess.Popen(["sleep", "60"]) as process:
         supervisor.kill_if_frozen(process.pid)
     assert process.returncode == -(signal.SIGKILL if act is stay_stopped else signal.SIGTERM)
+
+
+def test_a_replacement_that_cannot_be_started_is_tried_again(monkeypatch):
+    scripts = ["printf . >&0", None, "read line"]  # a worker that dies, a failed start, and one that lasts
+    popen = subprocess.Popen
+
+    def start(_command, stdin):
+        if script := scripts.pop(0):
+            return popen(["sh", "-c", script], stdin=stdin)
+        raise OSError(errno.ENOMEM, os.strerror(errno.ENOMEM))
+
+    monkeypatch.setattr(supervisor, "RESTART_SECONDS", 0.01)
+    monkeypatch.setattr(supervisor, "subprocess", SimpleNamespace(Popen=start))
+    with supervisor.Supervisor() as running:
+        running.await_worker()
+        wait_until(lambda: not scripts, seconds=10)

@@ -63,7 +63,10 @@ class Supervisor:
                     return
                 log.warning("The worker exited with status %d; starting another", status)
                 self._socket.close()
-                self._spawn()
+                try:
+                    self._spawn()
+                except OSError as error:  # the lack of memory that killed the worker may not be over
+                    log.warning("The worker can't be started (%s); trying again", error.strerror)
 
     def _spawn(self) -> None:
         this_program = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
