@@ -1,6 +1,7 @@
 """Lets requests wait for jobs to end. They all share one query, and hold no thread or connection."""
 
 import asyncio
+import threading
 from contextlib import suppress
 from functools import partial
 
@@ -16,7 +17,7 @@ class LongPolls:
         self._waiters: dict[asyncio.Event, str] = {}
         self._notified = asyncio.Event()
         self._watcher: asyncio.Task[None] | None = None
-        self._closed = False
+        self._closed = threading.Event()
 
     async def wait(self, job_id: str, seconds: float) -> None:
         """Return when the job has ended, the time is up or the server shuts down."""
@@ -24,9 +25,8 @@ class LongPolls:
         self._waiters[is_over] = job_id
         self._notified.set()  # it may have ended just now
         if self._watcher is None:
-            notifications.listen(
-                self._db, partial(asyncio.get_running_loop().call_soon_threadsafe, self._notified.set)
-            )
+            wake = partial(asyncio.get_running_loop().call_soon_threadsafe, self._notified.set)
+            notifications.listen(self._db, wake, self._closed)
         if self._watcher is None or self._watcher.done():
             self._watcher = asyncio.create_task(self._watch())
         try:
@@ -35,7 +35,7 @@ class LongPolls:
             del self._waiters[is_over]
 
     def close(self) -> None:
-        self._closed = True
+        self._closed.set()
         self._notified.set()
 
     async def _watch(self) -> None:
@@ -48,7 +48,7 @@ class LongPolls:
             await _wait_at_most(notifications.FALLBACK_POLL_SECONDS, self._notified)
 
     def _still_unfinished(self, job_ids: set[str]) -> set[str]:
-        if self._closed:
+        if self._closed.is_set():
             return set()
         try:
             return unfinished_among(self._db, job_ids)

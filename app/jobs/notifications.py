@@ -36,21 +36,25 @@ def notify(session: Session) -> None:
         session.execute(text(f"NOTIFY {_CHANNEL}"))
 
 
-def listen(db: Database, on_notification: Callable[[], object]) -> None:
-    """Call `on_notification` on another thread at each notification, and whenever listening starts."""
+def listen(db: Database, on_notification: Callable[[], object], stop: threading.Event) -> threading.Thread:
+    """Start a thread that calls `on_notification` at each notification, and whenever listening starts.
+
+    Once `stop` is set, the thread ends silently at the next notification or error.
+    """
 
     def receive() -> None:
         try:
             for _ in _read_pipe(db.url) if db.is_sqlite else _notifications(db.engine):
+                if stop.is_set():
+                    return
                 on_notification()
-        except (
-            Exception
-        ) as error:  # it is only a warning, since some poolers and file systems never allow this
-            log.warning("Jobs are noticed up to a second late just now (%s)", type(error).__name__)
+        except Exception as error:
+            if not stop.is_set():  # only a warning, since some poolers and file systems never allow this
+                log.warning("Jobs are noticed up to a second late just now (%s)", type(error).__name__)
 
-    threading.Thread(
-        target=repeat, args=[receive, FALLBACK_POLL_SECONDS, threading.Event()], daemon=True
-    ).start()
+    thread = threading.Thread(target=repeat, args=[receive, FALLBACK_POLL_SECONDS, stop], daemon=True)
+    thread.start()
+    return thread
 
 
 def _notifications(engine: Engine) -> Iterator[object]:
@@ -66,9 +70,8 @@ def _read_pipe(url: URL) -> Iterator[object]:
     folder, name = _folder(url), secrets.token_hex(8)
     folder.mkdir(exist_ok=True)
     os.mkfifo(unclaimed := folder / name)
-    with unclaimed.open(
-        "r+b", buffering=0
-    ) as pipe:  # for writing too, or it would end when a writer closes it
+    # It is opened for writing too, or it would end when a writer closes it.
+    with unclaimed.open("r+b", buffering=0) as pipe:
         yield unclaimed.rename(folder / f"{name}.pipe")  # only now can a writer see it
         while True:
             yield pipe.read(4096)

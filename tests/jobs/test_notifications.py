@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from threading import Semaphore
+from threading import Event, Semaphore
 
 import pytest
 
@@ -24,16 +24,23 @@ def db(tmp_path, database_server):
     db.engine.dispose()
 
 
-def listen(db):
-    received = Semaphore(0)
-    notifications.listen(db, received.release)
-    assert received.acquire(timeout=30)  # it has begun to listen
-    return received
+@pytest.fixture
+def listeners(db):
+    """Start two listeners, which each count their notifications, and check that they end when told to."""
+    counts, stop = [Semaphore(0), Semaphore(0)], Event()
+    threads = [notifications.listen(db, received.release, stop) for received in counts]
+    assert all(received.acquire(timeout=30) for received in counts)  # they have begun to listen
+    yield counts
+    stop.set()
+    with db.write() as session:
+        notifications.notify(session)
+    for thread in threads:
+        thread.join(30)
+        assert not thread.is_alive()
 
 
 @pytest.mark.database
-def test_every_listener_hears_of_a_job_and_of_its_end_and_not_of_a_rollback(db):
-    listeners = [listen(db), listen(db)]
+def test_every_listener_hears_of_a_job_and_of_its_end_and_not_of_a_rollback(db, listeners):
     with suppress(LookupError), db.write() as session:
         notifications.notify(session)
         raise LookupError

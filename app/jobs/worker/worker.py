@@ -40,10 +40,10 @@ class Worker:
     def start(self) -> None:
         self._heartbeat.beat()
         queue.start_consuming(self._db, self._id, self._capacity, self._try_job, self._subtasks.try_subtask)
-        notifications.listen(self._db, self._notified.set)
 
     def run_until(self, stop: threading.Event) -> None:
         """Work until `stop`, then requeue our jobs. Their threads live on, so the process must exit next."""
+        notifications.listen(self._db, self._notified.set, stop)
         helper = Helper(
             self._resources, self._kinds, self._subtasks, lambda: not (self._attempts or stop.is_set())
         )
