@@ -31,6 +31,11 @@ _ID_OR_COUNT = re.compile(
     rf"\b{_SUBJECT} (?:{_NUMBER})\b|^(?:{_NUMBER}) {_SUBJECT}$|^(?:{_PERSON})(?: code| name)?$"
 )
 _TEXT_ID_OR_CATEGORY = re.compile(rf"^(?:{_CONTRACT})(?: code)?$")
+_NATIONAL_ID = re.compile(
+    rf"^(?:(?:{_PERSON}) )?(?:ssn|social security|national insurance|nino|passport|cpf|dni|nif|pesel|bsn"
+    rf"|aadhaar)(?: (?:{_NUMBER}))?$"
+)
+_CONTACT = re.compile(rf"\b(?:e ?mail(?: address)?|iban|(?:phone|telephone|mobile) (?:{_NUMBER}))$")
 
 # A column with fewer values is a set of categories, whatever its name.
 _MIN_DISTINCT = 10
@@ -58,8 +63,14 @@ def id_subject(
         if _has_word(words, _PERSON):
             return Subject.PERSON
         return Subject.CONTRACT if _has_word(words, _CONTRACT) else Subject.UNKNOWN
-    may_be_id = _has_word(words, _ID) or (is_text and _TEXT_ID_OR_CATEGORY.search(phrase))
     is_varied = has_many and n_values <= _MAX_ROWS_PER_VALUE_IF_UNSURE * n_distinct
+    if is_varied and not could_be_count and _NATIONAL_ID.search(phrase):
+        return Subject.PERSON
+    may_be_id = (
+        _has_word(words, _ID)
+        or (is_text and _TEXT_ID_OR_CATEGORY.search(phrase))
+        or (not could_be_count and _CONTACT.search(phrase))
+    )
     return Subject.UNKNOWN if may_be_id and is_varied and not _has_word(words, _CATEGORY) else None
 
 

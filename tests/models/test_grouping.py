@@ -6,6 +6,7 @@ import pytest
 
 from app.tabular.profile import profile_column
 from tests.api import answer, notice_codes
+from tests.evaluations.books import evaluate
 
 FOREST = {"algorithm": "random_forest", "params": {"n_trees": 30}}
 FOLDS = {"cross_validation": {"folds": 3}}
@@ -87,6 +88,13 @@ def test_copies_under_other_ids_join_their_customers(api):
     assert max(aucs(model)) < 0.63 and ("copied_rows", None) in notice_codes(model)
 
 
+def test_models_with_other_features_hold_out_the_same_copies(api):
+    dataset = api.upload(take(noise(500), np.tile(np.arange(500), 2)))
+    models = [api.train(dataset, features=features) for features in (["a", "b", "c"], ["a", "b"])]
+    evaluation = evaluate(api, models, dataset)
+    assert evaluation["rows"] == models[0]["metrics"]["holdout"]["rows"]
+
+
 def test_chance_repeats_change_nothing(api):
     rng = np.random.default_rng(0)
     table = {name: rng.choice(["p", "q", "r", "s"], 1500) for name in "abcd"} | {"y": noise(1500)["y"]}
@@ -155,6 +163,7 @@ def is_id(name, values):
     [
         *("LoanNr_ChkDgt", "ApplicationNumber", "acct_no", "SK_ID_CURR", "member_id", "Kundennummer", "id"),
         *("CUSTOMERID", "Customer ID", "id_cliente", "Kunden-Nr.", "bank_account_number", "customer"),
+        *("SSN", "borrower_ssn", "PassportNo", "E-Mail", "customer_email", "phone_number", "IBAN"),
     ],
 )
 def test_ids_are_known_by_name_also_when_they_repeat(name):
@@ -167,7 +176,8 @@ def test_ids_are_known_by_name_also_when_they_repeat(name):
     [
         *((name, NUMBERS[:60].repeat(4)) for name in ("branch_id", "product_id", "state_id")),
         *((name, COUNTS) for name in ("num_accounts", "open_acc_num", "no_of_loans", "num_loan")),
-        *((name, NUMBERS) for name in ("LOAN", "loan_amount", "paid")),
+        *((name, NUMBERS) for name in ("LOAN", "loan_amount", "paid", "phone", "email_domain")),
+        ("email", [f"provider{number}.com" for number in range(40)] * 25),
         ("customer_tier_id", NUMBERS[:20].repeat(50)),
         ("DAYS_ID_PUBLISH", NUMBERS[:500].repeat(2)),
         ("customer_id", np.arange(1000) % 3),

@@ -115,7 +115,16 @@ def add_copies(
         f"chance explains. Copies stay {_KEPT_TOGETHER}. They still count as rows, so if they are a mistake "
         "or an oversampled class, take them out: they shift the probabilities."
     )
-    return Grouping(groups, [Notice("copied_rows", None, message)])
+    return Grouping(_number_by_first_row(groups), [Notice("copied_rows", None, message)])
+
+
+def _number_by_first_row(groups: IntArray) -> IntArray:
+    """Return the groups numbered in the order of their first rows.
+
+    Copies come numbered by a hash of their features, so models with other features would hold out other rows.
+    """
+    _, first_rows, positions = np.unique(groups, return_index=True, return_inverse=True)
+    return first_rows.argsort().argsort().astype(np.int32)[positions]
 
 
 class ComparableColumns(Sequence[ColumnArray]):
