@@ -317,3 +317,18 @@ def test_a_tree_ranks_a_small_book_with_few_bad_loans(api):
 def test_a_small_group_that_is_all_bad_keeps_its_leaf(api):
     model = api.train({"late": [0] * 290 + [1] * 10, "y": ["good"] * 290 + ["bad"] * 10}, holdout=None)
     assert [node["samples"] for node in api.nodes(model)] == [300, 290, 10]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "is_named"),
+    [
+        ({"good": 400, "bad": 90, "bda": 2}, True),
+        ({"good": 400, "bda": 2}, False),
+        ({"a": 9, "b": 9, "bda": 2}, False),
+    ],
+)
+def test_a_mistyped_class_is_named(api, sizes, is_named):
+    labels = np.repeat(list(sizes), list(sizes.values()))
+    model = api.train({"x": np.random.default_rng(0).random(len(labels)), "y": labels})
+    messages = [notice["message"] for notice in model["notices"] if notice["code"] == "stray_classes"]
+    assert ["such as 'bda'." in message for message in messages] == [True] * is_named

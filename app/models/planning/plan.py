@@ -31,6 +31,7 @@ from app.models.planning.target import (
     is_task_ambiguous,
     resolve_class_weights,
     resolve_costs,
+    stray_class_notices,
 )
 from app.models.planning.weights import row_weights
 from app.models.signature import ModelSignature
@@ -249,6 +250,7 @@ def _plan_classes(plan: Plan, request: ModelRequest, training: pa.Table) -> None
                 raise InvalidInput.at(field, message)
         return
     codes = encode_target(training[plan.target], plan.classes).astype(np.intp)
+    plan.notices += stray_class_notices(plan.target, plan.classes, np.bincount(codes).tolist())
     totals = np.bincount(codes, row_weights(plan.weight_column, training)).astype(np.float64)
     plan.positive_class = choose_positive_class(plan.classes, totals, request.positive_class)
     if request.costs is not None:

@@ -1,12 +1,12 @@
 """The resolution of what a model predicts: its task, its classes, and their weights and costs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from app.engine.arrays import FloatArray
-from app.errors import InvalidInput, suggest
+from app.errors import InvalidInput, Notice, suggest
 from app.models.model import Task
 from app.models.planning.request import ClassWeights, Costs
 from app.settings import PREFIX
@@ -17,6 +17,9 @@ from app.tabular.values.labels import Scalar, Vocabulary, quoted
 _MAX_AMBIGUOUS_VALUES = 20
 # Pruning sums fourth powers of the target, which must neither overflow nor underflow.
 _MAX_TARGET, _MIN_TARGET_RANGE = 1e50, 1e-50
+# A class may be a typing error if it has at most this many rows, and another is this many times as large.
+_MAX_STRAY_ROWS, _MIN_RATIO_TO_STRAY = 5, 100
+_MAX_NAMED_CLASSES = 5
 
 Value = TypeVar("Value")
 
@@ -69,6 +72,20 @@ def find_classes(name: str, column: Column, task: Task) -> list[str]:
         message = f"The target {quoted(name)} has only one class in the training rows, {quoted(classes[0])}."
         raise InvalidInput.at("target", f"{message} Add rows of another class, or choose another column.")
     return classes
+
+
+def stray_class_notices(name: str, classes: list[str], sizes: Sequence[int]) -> list[Notice]:
+    """Return a notice if some of three or more classes are so rare that they may be typing errors."""
+    limit = min(_MAX_STRAY_ROWS, max(sizes) / _MIN_RATIO_TO_STRAY)
+    strays = [quoted(label) for label, size in zip(classes, sizes, strict=True) if size <= limit]
+    if len(classes) == 2 or not strays:
+        return []
+    message = (
+        f"Some classes have almost no training rows, such as {', '.join(strays[:_MAX_NAMED_CLASSES])}. Each "
+        "counts as much as any other class in the AUC, and as good in a deployment. If they are typing "
+        "errors, correct them, or list them in the upload's `missing_values`."
+    )
+    return [Notice("stray_classes", name, message)]
 
 
 def _check_range(name: str, target_range: float) -> None:

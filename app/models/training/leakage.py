@@ -1,6 +1,6 @@
 """The detection of target leakage, by three tests that docs/models.md lists.
 
-A feature can be a near copy of the target, or isolate much of the rarer class (a one-sided leak). Or the
+A feature can be a near copy of the target, or isolate much of a rarer class (a one-sided leak). Or the
 model's metrics can be too good to be true.
 """
 
@@ -106,22 +106,25 @@ def _sample(data: TrainingSet, size: int) -> np.typing.NDArray[np.intp]:
 
 
 def _one_sided_notices(data: TrainingSet, names: Sequence[str], classes: Sequence[str]) -> list[Notice]:
-    """Return a notice for each feature that isolates much of the rarer class, with almost no other rows."""
-    if len(classes) != 2:
+    """Return a notice for each feature that isolates much of a rarer class, with almost no other rows."""
+    if not 2 <= len(classes) <= _MAX_CLASSES:
         return []
     rows = _sample(data, _ONE_SIDED_SAMPLE_ROWS)
-    rarer = int(data.target[rows].mean() < 0.5)
-    is_rarer = data.target[rows] == rarer
-    needed = max(_ONE_SIDED_RECALL * np.count_nonzero(is_rarer), _ONE_SIDED_MIN_ROWS)
+    sizes = np.bincount(data.target[rows].astype(np.intp), minlength=len(classes))
     notices = []
-    for name, column, n_categories in zip(names, data.columns, data.n_categories, strict=True):
-        count = _count_isolated_categorical if n_categories else _count_isolated_numeric
-        if (n_isolated := count(column[rows], is_rarer)) >= needed:
-            message = (
-                f"{quoted(name)} alone picks out {n_isolated / np.count_nonzero(is_rarer):.0%} of the class "
-                f"{quoted(classes[rarer])}, almost without a mistake. {_REMEDY}"
-            )
-            notices.append(Notice(LEAKAGE, name, message))
+    for rarer in sizes.argsort(kind="stable")[:-1]:
+        if len(classes) > 2 and sizes[rarer] < _MIN_ROWS:
+            continue
+        is_rarer = data.target[rows] == rarer
+        needed = max(_ONE_SIDED_RECALL * sizes[rarer], _ONE_SIDED_MIN_ROWS)
+        for name, column, n_categories in zip(names, data.columns, data.n_categories, strict=True):
+            count = _count_isolated_categorical if n_categories else _count_isolated_numeric
+            if (n_isolated := count(column[rows], is_rarer)) >= needed:
+                message = (
+                    f"{quoted(name)} alone picks out {n_isolated / sizes[rarer]:.0%} of the class "
+                    f"{quoted(classes[rarer])}, almost without a mistake. {_REMEDY}"
+                )
+                notices.append(Notice(LEAKAGE, name, message))
     return notices
 
 

@@ -52,6 +52,12 @@ def test_a_column_that_gives_away_only_some_bad_loans_is_named(api, after_the_fa
     assert leaks(api.train(after_the_fact, exclude=["repaid"])) == {"recoveries", "reason"}
 
 
+def test_a_third_class_does_not_hide_such_a_column(api, after_the_fact):
+    outcomes = after_the_fact["y"]
+    rows = after_the_fact | {"y": np.where((outcomes == "good") & (np.arange(N) % 8 == 0), "late", outcomes)}
+    assert leaks(api.train(rows, exclude=["repaid"])) == {"recoveries", "reason"}
+
+
 def test_a_leaking_model_decides_only_once_that_is_accepted(api, client, lender, after_the_fact):
     dataset_id = api.upload(after_the_fact)
     model = api.train(dataset_id)
