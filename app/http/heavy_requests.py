@@ -10,7 +10,9 @@ from typing import Literal
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
 
 from app.errors import TooBusy
 from app.http.services import get_services
@@ -26,9 +28,10 @@ _GC_THRESHOLDS = (700, 10, 300)
 _EXCLUSIVE_SECONDS = 1.0
 _BYTES_PER_SLOT = 1 << 20
 _RETRY_SECONDS = 5
+MAX_OPEN_EXPORTS = 16  # each holds about 10 MiB while its client doesn't read
 _TURN = "leafpath.turn"
 
-WaitingKind = Literal["heavy requests", "uploads", "long polls"]
+WaitingKind = Literal["heavy requests", "uploads", "long polls", "exports"]
 
 
 def postpone_full_collections() -> None:
@@ -124,17 +127,20 @@ class HeavyQueue:
 class WaitingRequests:
     """A count of the requests that may hold their connection for a long time.
 
-    The server can't close such a connection to make room for another. So each of the three kinds may take
-    only a quarter of the connections, which always leaves room for decisions.
+    The server can't close such a connection to make room for another. So each kind may take only a
+    quarter of the connections, and exports far fewer, which always leaves room for decisions.
     """
 
     def __init__(self, max_connections: int) -> None:
         self._max_per_kind = max(max_connections // 4, 1)
+        self._max_exports = min(MAX_OPEN_EXPORTS, max(max_connections // 8, 1))
         self._counts = Counter[WaitingKind]()
 
     @contextmanager
     def count(self, kind: WaitingKind) -> Iterator[None]:
         """Count a request for the length of the `with` block, or raise a 429 if its kind has too many."""
+        if kind == "exports" and self._counts[kind] >= self._max_exports:
+            raise TooBusy("Too many exports are under way. Send this one again later.", _RETRY_SECONDS)
         if self._counts[kind] >= self._max_per_kind:
             raise TooBusy(
                 f"Too many {kind} are open, so nothing was done. "
@@ -146,6 +152,20 @@ class WaitingRequests:
             yield
         finally:
             self._counts[kind] -= 1
+
+
+class ExportResponse(StreamingResponse):
+    """A download that is computed while it is sent: each chunk in a turn, and few such downloads at once."""
+
+    def __init__(self, request: Request, chunks: Iterator[bytes], media_type: str, file_name: str) -> None:
+        services = get_services(request)
+        self._waiting = services.waiting_requests
+        headers = {"Content-Disposition": f'attachment; filename="{file_name}"'}
+        super().__init__(services.heavy_queue.stream(chunks), headers=headers, media_type=media_type)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._waiting.count("exports"):
+            await super().__call__(scope, receive, send)
 
 
 async def take_turn(request: Request, *, is_upload: bool = False) -> None:

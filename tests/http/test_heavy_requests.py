@@ -13,7 +13,7 @@ from app.http.heavy_requests import HeavyQueue
 from app.settings import Settings
 from tests.api import Api, answer
 from tests.lending.lending import SAFE, Lender, book
-from tests.servers import ADMIN_KEY
+from tests.servers import ADMIN_KEY, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -130,3 +130,16 @@ def test_neither_a_slow_sender_nor_a_failed_request_holds_a_turn(narrow):
             stack.enter_context(socket.create_connection(("127.0.0.1", narrow.port))).sendall(head.encode())
         for _ in range(3):
             answer(narrow.client.get("/v1/models/none", timeout=10), 404)
+
+
+def test_exports_that_nobody_reads_are_limited_and_free_their_place_when_they_close(start_server):
+    server = start_server(max_connections=16)  # which allows two exports
+    lender = Lender(server.client).deploy(Api(server.client).train(book(300)))
+    for _ in range(80):
+        lender.decide(SAFE | {"note": "x" * 240_000})
+    url = "/v1/decisions/export?format=jsonl"
+    with server.client.stream("GET", url) as first, server.client.stream("GET", url) as second:
+        assert first.status_code == second.status_code == 200
+        refused = server.client.get(url)
+        assert "exports" in answer(refused, 429)["detail"] and refused.headers["retry-after"]
+    assert wait_until(lambda: server.client.get(url).content.count(b"\n") == 80)

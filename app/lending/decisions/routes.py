@@ -11,6 +11,7 @@ from fastapi.responses import StreamingResponse
 from app.auth.scopes import Scope
 from app.errors import Conflict, InvalidInput, NotFound
 from app.http.fast_path import DirectRoute, optional_header
+from app.http.heavy_requests import ExportResponse
 from app.http.routing import ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.lending.decisions import export, service
@@ -83,9 +84,8 @@ def export_decisions(
     query: Annotated[ExportQuery, Query()], request: Request, resources: ResourcesDep
 ) -> StreamingResponse:
     """Streams all matches, oldest first. `jsonl` has every field; `csv` leaves out paths and notices."""
-    headers = {"Content-Disposition": f'attachment; filename="decisions.{query.format}"'}
-    content = get_services(request).heavy_queue.stream(export.export(resources.db, query))
-    return StreamingResponse(content, media_type=export.MEDIA_TYPES[query.format], headers=headers)
+    chunks = export.export(resources.db, query)
+    return ExportResponse(request, chunks, export.MEDIA_TYPES[query.format], f"decisions.{query.format}")
 
 
 @router.get(
