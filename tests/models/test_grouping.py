@@ -186,3 +186,22 @@ def test_ids_are_known_by_name_also_when_they_repeat(name):
 )
 def test_categories_counts_and_amounts_are_no_ids(name, values):
     assert not is_id(name, values)
+
+
+def test_a_one_to_many_join_under_new_ids_flatters_no_metric(api):
+    joined = take(noise(1000), np.tile(np.arange(1000), 2))
+    model = api.train(
+        joined | {"loan_id": range(2000), "phone": ["home"] * 1000 + ["mobile"] * 1000}, **FOREST
+    )
+    assert "1,000 of the 2,000 rows" in message(model, "copied_rows")
+    assert aucs(model) == pytest.approx([0.5, 0.5], abs=0.1)
+
+
+@pytest.mark.parametrize("ids", [np.arange(1000), [f"L{number:05}" for number in range(1000)]])
+def test_a_later_export_of_the_same_loans_is_known_by_its_ids(api, ids):
+    loans = noise(1000) | {"loan_id": ids}
+    model, later = api.train(loans), loans | {"a": loans["a"] + 1}
+    assert evaluate(api, [model], later)["rows"] == model["metrics"]["holdout"]["rows"] == 200
+    assert evaluate(api, [model], noise(1000, seed=1) | {"loan_id": ids})["rows"] == 1000
+    measured = api.train(take(loans, slice(700)), holdout={"dataset_id": api.upload(later)})
+    assert measured["metrics"]["holdout"]["rows"] == 300

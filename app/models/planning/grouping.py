@@ -96,8 +96,12 @@ def add_copies(
     features: Sequence[ColumnArray],
     target: ColumnArray,
     is_classification: bool,
+    compared: str,
 ) -> Grouping:
-    """Return the customers' groups, merged with each other and with single rows wherever rows are copies."""
+    """Return the customers' groups, merged with each other and with single rows wherever rows are copies.
+
+    `compared` describes the `features` for the notice.
+    """
     n_rows = len(target)
     copies = find_copies(features, target.astype(np.float64), is_classification, customer_groups)
     groups = merge_groups(customer_groups, copies)
@@ -111,7 +115,7 @@ def add_copies(
         )
         raise InvalidInput.at("group_column", message)
     message = (
-        f"{n_copies:,} of the {n_rows:,} rows repeat another in every feature and the target, far more than "
+        f"{n_copies:,} of the {n_rows:,} rows repeat another in {compared} and the target, far more than "
         f"chance explains. Copies stay {_KEPT_TOGETHER}. They still count as rows, so if they are a mistake "
         "or an oversampled class, take them out: they shift the probabilities."
     )

@@ -7,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from app.engine.arrays import BoolArray, IntArray
+from app.engine.data import Column as ColumnArray
 from app.engine.groups import count_groups, draw_group_holdout, take_groups
+from app.engine.stats.row_hashes import hash_rows
 from app.errors import InvalidInput, Notice
 from app.models.model import Task
 from app.models.planning.grouping import ComparableColumns, Grouping, add_copies, group_by_column
@@ -19,6 +21,9 @@ from app.tabular.profile import ColumnProfile
 from app.tabular.table import Column, column_labels, column_numbers
 from app.tabular.values.column_format import BadValue
 from app.tabular.values.labels import quoted
+
+_MIN_VARIED_FEATURES, _MIN_DISTINCT_OF_VARIED = 3, 20
+_MIN_SHARE_OF_NEAR_COPIES = 0.05
 
 
 class RowPlan(RequestBody):
@@ -135,9 +140,24 @@ def _group_rows(
     if columns[names[0]].distinct == table.num_rows:
         return by_column
     [target] = ComparableColumns(table, [plan.target], usable)
+    is_classification = plan.task == "classification"
+    # A one-to-many join repeats a row in all but a few categories.
+    varied = [name for name in names if columns[name].distinct >= _MIN_DISTINCT_OF_VARIED]
+    if _MIN_VARIED_FEATURES <= len(varied) < len(names):
+        values = ComparableColumns(table, varied, usable)
+        if _share_repeated(values, target) >= _MIN_SHARE_OF_NEAR_COPIES:
+            compared = f"every feature of {_MIN_DISTINCT_OF_VARIED} or more values"
+            groups, notices = add_copies(by_column.groups, values, target, is_classification, compared)
+            if notices:
+                return Grouping(groups, by_column.notices + notices)
     values = ComparableColumns(table, names, usable)
-    groups, notices = add_copies(by_column.groups, values, target, plan.task == "classification")
+    groups, notices = add_copies(by_column.groups, values, target, is_classification, "every feature")
     return Grouping(groups, by_column.notices + notices)
+
+
+def _share_repeated(features: Sequence[ColumnArray], target: ColumnArray) -> float:
+    hashes = np.sort(hash_rows(features, target.astype(np.float64)))
+    return int(np.count_nonzero(hashes[1:] == hashes[:-1])) / len(hashes)
 
 
 def _check_folds(plan: RowPlan, groups: IntArray | None, n_training: int) -> None:

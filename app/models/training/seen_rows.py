@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from app.engine.arrays import BoolArray, FloatArray, IntArray
 from app.engine.stats.duplicates import find_copies
@@ -21,9 +19,9 @@ from app.models.dataset_reader import DatasetReader
 from app.models.planning.grouping import ComparableColumns, column_groups
 from app.models.planning.holdout import split_rows
 from app.models.planning.plan import Plan, read_group_column
+from app.models.training.refreshed_rows import as_comparable, find_refreshed_rows, shared_columns
 from app.tabular.encoding.encoded import Encoded
-from app.tabular.names import name_key, resolve_column
-from app.tabular.table import Column, column_numbers, column_type
+from app.tabular.names import resolve_column
 
 # The most varied columns are enough to tell rows apart.
 _MAX_COMPARED_COLUMNS = 32
@@ -81,6 +79,21 @@ def find_training_rows(
 
     `original` is the dataset that the model was trained on, or None if that has been deleted.
     """
+    found = _find_by_values(plan, seen, original, dataset, rows, usable)
+    if original is None or is_own_file(plan, dataset):
+        return found
+    return found | (find_refreshed_rows(plan, len(seen.training), original, dataset) & usable)
+
+
+def _find_by_values(
+    plan: Plan,
+    seen: SeenRows,
+    original: DatasetReader | None,
+    dataset: DatasetReader,
+    rows: HashedRows,
+    usable: BoolArray,
+) -> BoolArray:
+    """Return the rows that `find_training_rows` can tell by their unchanged values."""
     hashes, is_copy = rows.hashes[usable], rows.is_copy[usable]
     found, is_match = np.zeros(dataset.n_rows, np.bool_), np.isin(hashes, seen.training)
     if not (is_match.any() or is_copy.any()):
@@ -163,18 +176,13 @@ def _trace_to_original(
 
 def _find_positions(plan: Plan, original: DatasetReader, dataset: DatasetReader, usable: BoolArray) -> Counts:
     """Return the position in `original` of each usable row of `dataset`, or `NO_MATCH`."""
-    by_key = {(name_key(name), column.type): name for name, column in dataset.columns.items()}
-    shared = {
-        name: by_key[key]
-        for name, each in original.columns.items()
-        if (key := (name_key(name), each.type)) in by_key
-    }
+    shared = shared_columns(original, dataset)
     ranked = sorted(shared, key=lambda name: (name != plan.target, -original.columns[name].distinct))
     names = ranked[:_MAX_COMPARED_COLUMNS]
     if not names:
         return np.full(np.count_nonzero(usable), NO_MATCH)
     original_table, table = original.read(names), dataset.read(shared[name] for name in names).filter(usable)
-    columns = {name: _as_numbers(original_table[name], table[shared[name]]) for name in names}
+    columns = {name: as_comparable(original_table[name], table[shared[name]]) for name in names}
 
     def hash_both(chosen: Sequence[str]) -> list[RowHashes]:
         hashes = hash_rows((columns[name] for name in chosen), np.zeros(original.n_rows + table.num_rows))
@@ -199,14 +207,6 @@ def _find_positions(plan: Plan, original: DatasetReader, dataset: DatasetReader,
     coincidence = coincidence_probability(columns[name][: original.n_rows] for name in chosen)
     originals, rows = hash_both(chosen)
     return match_rows(originals, rows, coincidence, seed=0)
-
-
-def _as_numbers(first: Column, second: Column) -> FloatArray:
-    """Return two columns of one type, concatenated, with the same number for the same value."""
-    if column_type(first) in ("numeric", "date"):
-        return np.append(column_numbers(first), column_numbers(second))
-    texts = pa.chunked_array([*first.cast(pa.large_string()).chunks, *second.cast(pa.large_string()).chunks])
-    return column_numbers(pc.index_in(texts, pc.unique(texts)))
 
 
 def _match_hashes(plan: Plan, seen: SeenRows, hashes: RowHashes) -> BoolArray:
