@@ -100,14 +100,15 @@ def create_app(resources: Resources) -> Application:
 
 
 def _create_services(resources: Resources) -> Services:
-    models = ModelCache(resources)
+    settings, models = resources.settings, ModelCache(resources)
     versions = ActiveVersions(resources.db, models)
     return Services(
         resources=resources,
         metrics=Metrics(get_args(Outcome)),
         keyring=Keyring(resources),
-        heavy_queue=HeavyQueue(resources.settings),
-        waiting_requests=WaitingRequests(reserve_descriptors(resources.settings.max_connections)),
+        heavy_queue=HeavyQueue(settings.concurrent_heavy_requests, settings.max_queued_requests),
+        upload_queue=HeavyQueue(settings.concurrent_uploads),
+        waiting_requests=WaitingRequests(reserve_descriptors(settings.max_connections)),
         long_polls=LongPolls(resources.db),
         models=models,
         versions=versions,

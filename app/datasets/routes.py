@@ -1,8 +1,7 @@
 """The HTTP routes of datasets."""
 
-import asyncio
 from collections.abc import AsyncIterator
-from functools import cache
+from contextlib import closing
 from typing import Annotated
 from urllib.parse import quote
 
@@ -15,6 +14,7 @@ from app.datasets import service
 from app.datasets.schemas import Dataset, DatasetSummary, RowQuery
 from app.errors import Conflict, InvalidInput, NotFound, suggest
 from app.http.routing import Paging, ResourcesDep, guarded_router, operation
+from app.http.services import get_services
 from app.pagination import Page
 from app.schemas import Name, invalid_input
 from app.tabular.reading.options import ReadOptions
@@ -45,14 +45,9 @@ async def _refuse_other_fields(request: Request) -> None:
             raise InvalidInput(f"The form field {quoted(name)} is unknown or repeated. {message}")
 
 
-@cache
-def _upload_slots(count: int) -> asyncio.Semaphore:
-    return asyncio.Semaphore(count)
-
-
-async def _hold_upload_slot(resources: ResourcesDep) -> AsyncIterator[None]:
-    """Limit the files that are read at once. A waiting upload stays on disk, and holds no thread."""
-    async with _upload_slots(resources.settings.concurrent_uploads):
+async def _hold_upload_slot(request: Request) -> AsyncIterator[None]:
+    """Have files take turns to be read. A waiting upload stays on disk, and holds no thread."""
+    with closing(await get_services(request).upload_queue.wait()):
         yield
 
 

@@ -16,7 +16,7 @@ from starlette.types import Receive, Scope, Send
 
 from app.errors import TooBusy
 from app.http.services import get_services
-from app.settings import PREFIX, Settings
+from app.settings import PREFIX
 
 # A decision releases the GIL dozens of times, and beside a busy thread waits this long to get it back.
 # It applies only during heavy work. At other times, Python's 5 ms gives a tenth more decisions a second.
@@ -82,9 +82,11 @@ class HeavyQueue:
     block all the others.
     """
 
-    def __init__(self, settings: Settings, exclusive_seconds: float = _EXCLUSIVE_SECONDS) -> None:
-        self._running, self._exclusive = asyncio.Semaphore(settings.concurrent_heavy_requests), asyncio.Lock()
-        self._exclusive_seconds, self._max_slots = exclusive_seconds, settings.max_queued_requests
+    def __init__(
+        self, max_running: int, max_queued: int = 0, exclusive_seconds: float = _EXCLUSIVE_SECONDS
+    ) -> None:
+        self._running, self._exclusive = asyncio.Semaphore(max_running), asyncio.Lock()
+        self._exclusive_seconds, self._max_slots = exclusive_seconds, max_queued
         self._n_slots_taken = 0
 
     async def admit(self, body_size: int) -> Turn:
@@ -98,7 +100,7 @@ class HeavyQueue:
         slots = 1 + body_size // _BYTES_PER_SLOT
         self._n_slots_taken += slots
         try:
-            return await self._wait()
+            return await self.wait()
         finally:
             self._n_slots_taken -= slots
 
@@ -108,13 +110,14 @@ class HeavyQueue:
         These turns are never refused.
         """
         while True:
-            with closing(await self._wait()):
+            with closing(await self.wait()):
                 chunk = await run_in_threadpool(next, chunks, None)
             if chunk is None:
                 return
             yield chunk
 
-    async def _wait(self) -> Turn:
+    async def wait(self) -> Turn:
+        """Wait for a turn, however many others wait."""
         await self._running.acquire()
         try:
             await self._exclusive.acquire()

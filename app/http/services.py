@@ -28,6 +28,7 @@ class Services:
     metrics: Metrics
     keyring: Keyring
     heavy_queue: HeavyQueue
+    upload_queue: HeavyQueue
     waiting_requests: WaitingRequests
     long_polls: LongPolls
     models: ModelCache

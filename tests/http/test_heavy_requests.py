@@ -10,7 +10,6 @@ import pytest
 
 from app.errors import TooBusy
 from app.http.heavy_requests import HeavyQueue
-from app.settings import Settings
 from tests.api import Api, answer
 from tests.lending.lending import SAFE, Lender, book
 from tests.servers import ADMIN_KEY, wait_until
@@ -32,7 +31,7 @@ async def started(queue, n_requests, body_size=0):
 
 def test_requests_start_one_at_a_time_in_order_and_a_cancelled_one_leaves_no_trace():
     async def check():
-        first, cancelled, second, third = await started(HeavyQueue(Settings(), exclusive_seconds=60), 4)
+        first, cancelled, second, third = await started(HeavyQueue(2, 256, exclusive_seconds=60), 4)
         assert first.done() and not cancelled.done()
         cancelled.cancel()
         first.result().close()
@@ -47,7 +46,7 @@ def test_requests_start_one_at_a_time_in_order_and_a_cancelled_one_leaves_no_tra
 
 def test_a_slow_request_is_joined_by_the_next_up_to_the_bound():
     async def check():
-        _, second, third = await started(HeavyQueue(Settings(), exclusive_seconds=0), 3)
+        _, second, third = await started(HeavyQueue(2, 256, exclusive_seconds=0), 3)
         turn = await asyncio.wait_for(second, 5)
         await asyncio.sleep(0.02)
         assert not third.done()
@@ -59,7 +58,7 @@ def test_a_slow_request_is_joined_by_the_next_up_to_the_bound():
 
 def test_threads_switch_quickly_only_while_a_turn_is_held(usual_switch_interval):
     async def check():
-        for turn in await asyncio.gather(*await started(HeavyQueue(Settings(), exclusive_seconds=0), 2)):
+        for turn in await asyncio.gather(*await started(HeavyQueue(2, 256, exclusive_seconds=0), 2)):
             assert sys.getswitchinterval() < usual_switch_interval
             turn.close()
         assert sys.getswitchinterval() == usual_switch_interval
@@ -69,7 +68,7 @@ def test_threads_switch_quickly_only_while_a_turn_is_held(usual_switch_interval)
 
 def test_a_large_body_takes_several_places():
     async def check():
-        queue = HeavyQueue(Settings(max_queued_requests=4), exclusive_seconds=60)
+        queue = HeavyQueue(2, 4, exclusive_seconds=60)
         _, waiting, refused = await started(queue, 3, body_size=3 << 20)
         assert not waiting.done() and isinstance(refused.exception(), TooBusy)
 
@@ -78,7 +77,7 @@ def test_a_large_body_takes_several_places():
 
 def test_a_stream_holds_no_turn_between_its_chunks():
     async def check():
-        queue = HeavyQueue(Settings(), exclusive_seconds=60)
+        queue = HeavyQueue(2, 256, exclusive_seconds=60)
         chunks = queue.stream(iter([b"", b"a"]))
         assert await anext(chunks) == b""
         turn = await asyncio.wait_for(queue.admit(0), 5)
