@@ -69,10 +69,15 @@ def find_copies(
     return copies
 
 
+def count_repeats(columns: Iterable[Column], target: FloatArray) -> int:
+    """Return how many rows equal an earlier one in all these columns and the target."""
+    hashes = np.sort(hash_rows(columns, target))
+    return int(np.count_nonzero(hashes[1:] == hashes[:-1]))
+
+
 def _may_repeat(columns: Sequence[Column], target: FloatArray) -> bool:
     """Return False if the first few columns already tell the rows apart, as in most large tables."""
-    hashes = np.sort(hash_rows(islice(columns, _SCREENING_COLUMNS), target))
-    return bool(np.count_nonzero(hashes[1:] == hashes[:-1]) >= _MIN_REPEATED_ROWS)
+    return count_repeats(islice(columns, _SCREENING_COLUMNS), target) >= _MIN_REPEATED_ROWS
 
 
 def _copy_set_sizes(

@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from app.engine.arrays import BoolArray, IntArray
-from app.engine.data import Column as ColumnArray
 from app.engine.groups import count_groups, draw_group_holdout, take_groups
-from app.engine.stats.row_hashes import hash_rows
+from app.engine.stats.duplicates import count_repeats
 from app.errors import InvalidInput, Notice
 from app.models.model import Task
 from app.models.planning.grouping import ComparableColumns, Grouping, add_copies, group_by_column
@@ -145,7 +144,7 @@ def _group_rows(
     varied = [name for name in names if columns[name].distinct >= _MIN_DISTINCT_OF_VARIED]
     if _MIN_VARIED_FEATURES <= len(varied) < len(names):
         values = ComparableColumns(table, varied, usable)
-        if _share_repeated(values, target) >= _MIN_SHARE_OF_NEAR_COPIES:
+        if count_repeats(values, target.astype(np.float64)) / len(target) >= _MIN_SHARE_OF_NEAR_COPIES:
             compared = f"every feature of {_MIN_DISTINCT_OF_VARIED} or more values"
             groups, notices = add_copies(by_column.groups, values, target, is_classification, compared)
             if notices:
@@ -153,11 +152,6 @@ def _group_rows(
     values = ComparableColumns(table, names, usable)
     groups, notices = add_copies(by_column.groups, values, target, is_classification, "every feature")
     return Grouping(groups, by_column.notices + notices)
-
-
-def _share_repeated(features: Sequence[ColumnArray], target: ColumnArray) -> float:
-    hashes = np.sort(hash_rows(features, target.astype(np.float64)))
-    return int(np.count_nonzero(hashes[1:] == hashes[:-1])) / len(hashes)
 
 
 def _check_folds(plan: RowPlan, groups: IntArray | None, n_training: int) -> None:
