@@ -4,5 +4,5 @@
 - `table.py` defines that table and stores it. `profile.py` and `identifiers.py` describe its columns.
 - `encoding/` turns tables and JSON rows into arrays, and `preparation/` holds the steps that it applies.
 - `values/` parses one value. Reading and encoding share it, so that they agree.
-- `names.py` looks up a column by name, and `writer.py` writes result files.
+- `names.py` looks up a column by name, `conditions.py` tests its values, and `writer.py` writes result files.
 """
