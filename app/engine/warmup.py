@@ -8,6 +8,7 @@ from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.explain.decision_path import build_path_tables, decision_path
 from app.engine.explain.tree_shap import Explainer
+from app.engine.inference.additive import AdditivePredictor
 from app.engine.inference.leaf_values import pack_leaf_values, partial_means
 from app.engine.inference.predictor import Predictor
 from app.engine.inference.rule_sets import RulePredictor
@@ -17,6 +18,7 @@ from app.engine.learners.c50.fit import C50Config, fit_c50
 from app.engine.learners.cart.fit import CartConfig, find_competing_splits, fit_cart
 from app.engine.learners.forest.fit import ForestConfig, fit_forest
 from app.engine.learners.forest.out_of_bag import score_out_of_bag
+from app.engine.tree.ensemble import Ensemble
 from app.engine.tree.nodes import single_leaf_tree, sum_subtrees
 
 
@@ -37,6 +39,10 @@ def warm_scoring() -> None:
     count_votes(np.zeros(1, np.uint16), np.zeros((1, 1), np.int32), 1)
     nearest_trees(trees.value, np.zeros((1, 1), np.int32), np.zeros((1, 1)), 1)
     RulePredictor(trees, np.zeros(1, np.int32)).predict(np.zeros((1, 1)))
+    summed = Ensemble(trees, "sum", "logit", np.zeros(1), np.zeros(1, np.int32))
+    additive = AdditivePredictor(summed, np.zeros(1, np.int32))
+    additive.predict(row)
+    additive.aggregate(additive.leaves(row))
     Explainer(predictor).contributions(np.zeros((1, 1)), np.zeros(1, np.intp))
     decision_path(build_path_tables(trees, np.zeros(1, np.int32)), 0)
 

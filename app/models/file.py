@@ -8,7 +8,7 @@ import io
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, assert_never
+from typing import IO, Any
 
 import numpy as np
 import orjson
@@ -20,7 +20,7 @@ from app.engine.tree.ensemble import Aggregation, Ensemble
 from app.engine.tree.memory_map import release_pages
 from app.engine.tree.nodes import Trees
 from app.errors import Problem, check_format
-from app.models.model import Algorithm, Model
+from app.models.model import Model
 from app.models.unusual.inputs import UsualInputs
 from app.tabular.encoding.encoder import Encoder
 
@@ -45,8 +45,10 @@ def write_model(model: Model, path: Path) -> str:
         "classes": model.classes,
         "positive_class": model.positive_class,
         "costs": None if model.costs is None else model.costs.tolist(),
-        "majority": model.ensemble.aggregation == "vote",
-        "is_rule_set": model.ensemble.is_rule_set,
+        "aggregation": model.ensemble.aggregation,
+        "link": model.ensemble.link,
+        "base_score": model.ensemble.base_score.tolist(),
+        "tree_output": model.ensemble.tree_output.tolist(),
         "has_contest": model.competing_splits is not None,
         "arrays": Trees._fields,
     }
@@ -84,7 +86,7 @@ def read_model(content: bytes) -> Model:
     return Model(
         algorithm=header["algorithm"],
         encoder=Encoder.from_json(header["encoder"]),
-        ensemble=Ensemble(_read_trees(file, header["arrays"]), _read_aggregation(header)),
+        ensemble=_read_ensemble(header, _read_trees(file, header["arrays"])),
         classes=header["classes"],
         positive_class=header["positive_class"],
         costs=None if header["costs"] is None else np.array(header["costs"], np.float64),
@@ -93,17 +95,23 @@ def read_model(content: bytes) -> Model:
     )
 
 
-def _read_aggregation(header: dict[str, Any]) -> Aggregation:
-    """Return the aggregation, which the file stores as an algorithm and two flags."""
-    algorithm: Algorithm = header["algorithm"]
-    match algorithm:
-        case "cart":
-            return "single"
-        case "random_forest":
-            return "vote" if header["majority"] else "mean"
-        case "c50":
-            return "rules" if header["is_rule_set"] else "fractional"
-    assert_never(algorithm)
+def _read_ensemble(header: dict[str, Any], trees: Trees) -> Ensemble:
+    if "aggregation" not in header:
+        return Ensemble(trees, _aggregation_of_format_1(header))
+    base_score, tree_output = (
+        np.array(header["base_score"], np.float64),
+        np.array(header["tree_output"], np.int32),
+    )
+    return Ensemble(trees, header["aggregation"], header["link"], base_score, tree_output)
+
+
+def _aggregation_of_format_1(header: dict[str, Any]) -> Aggregation:
+    """Return the aggregation, which format 1 stores as an algorithm and two flags."""
+    if header["algorithm"] == "c50":
+        return "rules" if header["is_rule_set"] else "fractional"
+    if header["algorithm"] == "random_forest":
+        return "vote" if header["majority"] else "mean"
+    return "single"
 
 
 def _list_arrays(model: Model) -> list[NDArray[Any]]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from app.engine.arrays import FloatArray, IntArray
 from app.engine.explain.tree_shap import Explainer, explainer_bytes
+from app.engine.inference.additive import AdditivePredictor
 from app.engine.inference.predictor import Predictor
 from app.engine.inference.rule_sets import RulePredictor, Rules, list_rules
 from app.engine.inference.votes import Labels
@@ -23,7 +24,7 @@ from app.models.views.paths import PathFormatter
 from app.tabular.encoding.encoder import Encoder
 from app.tabular.preparation.operations import PreparedFeature
 
-Algorithm = Literal["cart", "c50", "random_forest"]
+Algorithm = Literal["cart", "c50", "random_forest", "gradient_boosting"]
 Task = Literal["classification", "regression"]
 
 
@@ -63,7 +64,14 @@ class Model:
                 return Predictor(self.trees, n_categories, aggregation == "vote", self.costs)
             case "rules":
                 return RulePredictor(self.trees, n_categories, self.costs)
+            case "sum":
+                return AdditivePredictor(self.ensemble, n_categories, self.costs)
         assert_never(aggregation)
+
+    @cached_property
+    def additive(self) -> AdditivePredictor | None:
+        """The predictor if the model is a sum of trees, which then also gives raw scores."""
+        return self.predictor if isinstance(self.predictor, AdditivePredictor) else None
 
     @cached_property
     def rules(self) -> Rules | None:

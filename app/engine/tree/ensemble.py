@@ -6,9 +6,12 @@ Code that scores, explains, draws or exports a model asks this type, and never a
 
 from typing import Literal, NamedTuple, assert_never
 
+import numpy as np
+
+from app.engine.arrays import FloatArray, IntArray
 from app.engine.tree.nodes import Trees
 
-Aggregation = Literal["single", "mean", "vote", "fractional", "rules"]
+Aggregation = Literal["single", "mean", "vote", "fractional", "rules", "sum"]
 """How the leaves that a row reaches become its prediction.
 
 - `single`: the value of the one tree's leaf.
@@ -16,6 +19,21 @@ Aggregation = Literal["single", "mean", "vote", "fractional", "rules"]
 - `vote`: the share of the trees whose leaf predicts each class.
 - `fractional`: the mean by tree weight, where a missing value goes down every branch as a fractional case.
 - `rules`: each tree is one rule, and those that fire vote by their confidence.
+- `sum`: each output's base score plus the leaf values of its trees, passed through the link.
+
+The trees of a sum have one column of `value`, with the learning rate and any other factor folded in, and a
+`tree_weight` of 1. An inner node's value is its children's mean by `weight`. That is the cover by which
+Shapley values average, and may be 0. `samples` is -1 where the row counts are unknown. `impurity` is the sum
+of the split gains in the node's subtree over its weight, which serves `Trees.gains` and is never shown.
+"""
+
+Link = Literal["identity", "logit", "softmax", "log"]
+"""What a sum's raw scores are.
+
+- `identity`: the predicted number.
+- `logit`: one output, the log odds of the second of two classes.
+- `softmax`: an output per class, its log probability up to a constant.
+- `log`: the logarithm of the predicted number.
 """
 
 
@@ -24,6 +42,20 @@ class Ensemble(NamedTuple):
 
     trees: Trees
     aggregation: Aggregation
+    # The other fields apply only to a sum.
+    link: Link = "identity"
+    base_score: FloatArray = np.empty(0)  # per output
+    tree_output: IntArray = np.empty(0, np.int32)  # per tree: the output that it adds to
+
+    @property
+    def is_additive(self) -> bool:
+        """Return whether a leaf holds a term of a raw score. Otherwise it holds a prediction of its own."""
+        match self.aggregation:
+            case "sum":
+                return True
+            case "single" | "mean" | "vote" | "fractional" | "rules":
+                return False
+        assert_never(self.aggregation)
 
     @property
     def is_rule_set(self) -> bool:
@@ -31,7 +63,7 @@ class Ensemble(NamedTuple):
         match self.aggregation:
             case "rules":
                 return True
-            case "single" | "mean" | "vote" | "fractional":
+            case "single" | "mean" | "vote" | "fractional" | "sum":
                 return False
         assert_never(self.aggregation)
 
@@ -41,7 +73,7 @@ class Ensemble(NamedTuple):
         match self.aggregation:
             case "fractional" | "rules":
                 return True
-            case "single" | "mean" | "vote":
+            case "single" | "mean" | "vote" | "sum":
                 return False
         assert_never(self.aggregation)
 
@@ -51,7 +83,7 @@ class Ensemble(NamedTuple):
         match self.aggregation:
             case "mean" | "vote":
                 return True
-            case "single" | "fractional" | "rules":
+            case "single" | "fractional" | "rules" | "sum":
                 return False
         assert_never(self.aggregation)
 
@@ -61,6 +93,6 @@ class Ensemble(NamedTuple):
         match self.aggregation:
             case "fractional":
                 return self.trees.n_leaves
-            case "single" | "mean" | "vote" | "rules":
+            case "single" | "mean" | "vote" | "rules" | "sum":
                 return self.trees.n_trees
         assert_never(self.aggregation)
