@@ -1,0 +1,1 @@
+"""Importing a model that another library, or another Leafpath server, has trained."""
