@@ -24,8 +24,8 @@ from app.infra.storage import FileGone
 from app.jobs.kinds import JobContext, JobKind, JobResult
 from app.models.dataset_reader import DatasetReader
 from app.models.model import Model
-from app.models.planning.holdout import left_out_notices
 from app.models.planning.plan import Plan
+from app.models.planning.row_filter import left_out_notices
 from app.models.reference_data import load_seen_rows
 from app.models.service import find_ready, load_model
 from app.models.tables import ModelRecord

@@ -10,8 +10,8 @@ from app.engine.groups import merge_groups, take_groups
 from app.errors import InvalidInput, Notice
 from app.models.dataset_reader import DatasetReader
 from app.models.planning.grouping import column_groups, default_group_column
-from app.models.planning.holdout import left_out_notices
 from app.models.planning.plan import Plan, read_group_column
+from app.models.planning.row_filter import SelectedRows, left_out_notices
 from app.models.planning.weights import check_weights, find_weight_column, read_weights
 from app.models.reference_data import ScoredRows
 from app.models.results import Metrics
@@ -47,10 +47,12 @@ class EvaluationRows(NamedTuple):
 def read_evaluation_rows(signatures: Sequence[ModelSignature], dataset: DatasetReader) -> EvaluationRows:
     """Return the rows' target and weights, or raise a 422 if the weights are invalid."""
     first = signatures[0]
-    target = first.read_target(dataset)
+    selected = select_rows(signatures, dataset)
+    target = np.where(selected.kept, first.read_target(dataset), np.nan)
     known = ~np.isnan(target)
     why = f"the target is not {'a class of the models' if first.classes else 'a number'}"
-    notices = left_out_notices("unknown_target", first.target.name, int(np.count_nonzero(~known)), why)
+    n_unknown = int(np.count_nonzero(selected.kept & ~known))
+    notices = selected.notices + left_out_notices("unknown_target", first.target.name, n_unknown, why)
 
     named = [each.weight_column for each in signatures]
     found = (find_weight_column(name, dataset, "dataset_id") for name in named)
@@ -69,6 +71,17 @@ def read_evaluation_rows(signatures: Sequence[ModelSignature], dataset: DatasetR
             )
             notices.append(Notice("different_weights", name, message))
     return EvaluationRows(target, weights, name, known & (weights > 0), notices)
+
+
+def select_rows(signatures: Sequence[ModelSignature], dataset: DatasetReader) -> SelectedRows:
+    """Return the rows that every model is for, or raise a 422 if there are none."""
+    filters = [each.row_filter for each in signatures if each.row_filter]
+    selections = [each.select_from(dataset) for each in filters]
+    kept = np.logical_and.reduce([np.ones(dataset.n_rows, np.bool_), *(each.kept for each in selections)])
+    notices = {notice.message: notice for each in selections for notice in each.notices}
+    selected = SelectedRows(kept, list(notices.values()))
+    selected.refuse_if_empty("dataset_id")
+    return selected
 
 
 def group_rows(plans: Sequence[Plan], dataset: DatasetReader, usable: BoolArray) -> IntArray | None:

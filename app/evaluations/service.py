@@ -16,7 +16,7 @@ from app.evaluations.schemas import (
     Performance,
     PerformanceQuery,
 )
-from app.evaluations.selection import read_evaluation_rows, refuse_if_too_few_held_out
+from app.evaluations.selection import read_evaluation_rows, refuse_if_too_few_held_out, select_rows
 from app.evaluations.tables import EvaluationRecord
 from app.infra.db.database import Database
 from app.infra.db.records import find, new_id
@@ -32,7 +32,7 @@ from app.models.service import find_ready
 from app.models.signature import ModelSignature
 from app.pagination import Page, PageQuery, paginate
 from app.tabular.names import name_key, resolve_column
-from app.tabular.values.labels import quoted
+from app.tabular.values.labels import label, match_key, quoted
 
 _HOW_TO_GET_SCORES = {
     None: "Train it with a `holdout` or `cross_validation`, or use POST /v1/evaluations.",
@@ -125,6 +125,20 @@ def _check_comparable(signatures: Mapping[str, ModelSignature]) -> None:
                 f"{_describe_target(signature)}. Compare models with the same target and classes."
             )
             raise InvalidInput.at("model_ids", message)
+        if _values_by_class(signature) != _values_by_class(first):
+            message = (
+                f"{first_id} and {model_id} have different `target_map`s, so their classes are not the same. "
+                "Compare models with the same one."
+            )
+            raise InvalidInput.at("model_ids", message)
+
+
+def _values_by_class(signature: ModelSignature) -> dict[str, set[str | None]]:
+    target_map = signature.row_filter and signature.row_filter.target_map
+    return {
+        name: {None if value is None else match_key(label(value)) for value in values}
+        for name, values in (target_map or {}).items()
+    }
 
 
 def _describe_target(signature: ModelSignature) -> str:
@@ -137,6 +151,7 @@ def _describe_target(signature: ModelSignature) -> str:
 def _check_target(signature: ModelSignature, dataset: DatasetReader) -> None:
     """Raise a 422 unless some row of the dataset has a target that the models predict."""
     resolve_column(signature.target.name, dataset.columns, "dataset_id")
+    select_rows([signature], dataset)
     if np.isnan(signature.read_target(dataset)).all():
         message = (
             f"No row of the dataset has {_describe_target(signature)}. Choose one whose outcomes are known."

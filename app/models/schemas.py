@@ -10,9 +10,10 @@ from app.errors import Notice
 from app.models.model import Algorithm, Task
 from app.models.planning.monotone import Monotone
 from app.models.planning.params import Params
-from app.models.planning.request import CrossValidation, Holdout
+from app.models.planning.request import CrossValidation, Holdout, TargetMap
 from app.models.results import TrainingResults
 from app.schemas import ResponseBody
+from app.tabular.conditions import Condition as RowCondition
 from app.tabular.preparation.steps import Step
 
 ModelStatus = Literal["queued", "running", "ready", "failed", "cancelled"]
@@ -61,6 +62,9 @@ class ModelDetails(TrainingResults, ModelSummary):
     group_copies: bool
     class_weight: dict[str, float] | None
     costs: dict[str, dict[str, float]] | None
+    target_map: TargetMap | None = None
+    where: list[RowCondition] = Field(default_factory=list)
+    category_order: dict[str, list[str]] = Field(default_factory=dict)
     monotone: Monotone | None
     notices: list[Notice]
 

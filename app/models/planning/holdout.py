@@ -13,8 +13,8 @@ from app.errors import InvalidInput, Notice
 from app.models.model import Task
 from app.models.planning.grouping import ComparableColumns, Grouping, add_copies, group_by_column
 from app.models.planning.request import CrossValidation, Holdout
+from app.models.planning.row_filter import RowFilter, SelectedRows, left_out_notices
 from app.models.planning.weights import parse_weights
-from app.schemas import RequestBody
 from app.tabular.encoding.feature import Feature
 from app.tabular.profile import ColumnProfile
 from app.tabular.table import Column, column_labels, column_numbers
@@ -25,10 +25,9 @@ _MIN_VARIED_FEATURES, _MIN_DISTINCT_OF_VARIED = 3, 20
 _MIN_SHARE_OF_NEAR_COPIES = 0.05
 
 
-class RowPlan(RequestBody):
+class RowPlan(RowFilter):
     """The part of a plan that splits the rows. Its columns are named exactly as in the dataset."""
 
-    target: str
     task: Task
     weight_column: str | None
     holdout: Holdout | None
@@ -42,7 +41,7 @@ class RowPlan(RequestBody):
     def split_columns(self) -> list[str]:
         """The columns that splitting needs, apart from the features."""
         named = (self.target, self.weight_column, self.group_column, self.holdout and self.holdout.column)
-        return [name for name in named if isinstance(name, str)]
+        return [name for name in (*named, *self.readings) if isinstance(name, str)]
 
 
 class TrainTestSplit(NamedTuple):
@@ -59,7 +58,9 @@ def split_rows(
     plan: RowPlan, table: pa.Table, columns: dict[str, ColumnProfile], features: Sequence[str] = ()
 ) -> TrainTestSplit:
     """Return the training rows and the holdout. Copies are kept together only if `features` are given."""
-    usable, notices = _usable_rows(plan, table)
+    selected = plan.select(table)
+    table = table.drop_columns(plan.target).append_column(plan.target, plan.target_column(table))
+    usable, notices = _usable_rows(plan, table, selected)
     groups, group_notices = _group_rows(plan, table, columns, features, usable)
     notices += group_notices
     is_held_out = np.zeros(np.count_nonzero(usable), np.bool_)
@@ -97,15 +98,9 @@ def take_rows(rows: pa.Table | Column, chosen: BoolArray) -> pa.Table | Column:
     return rows if chosen.all() else rows.filter(chosen)
 
 
-def left_out_notices(code: str, field: str, count: int, why: str) -> list[Notice]:
-    """Return the notice for rows that are left out, or no notice if `count` is 0."""
-    rows = "1 row is" if count == 1 else f"{count:,} rows are"
-    return [Notice(code, field, f"{rows} left out: {why}.")] if count else []
-
-
-def _usable_rows(plan: RowPlan, table: pa.Table) -> tuple[BoolArray, list[Notice]]:
-    """Return which rows have a target, a positive weight and a holdout time, with notices for the others."""
-    usable, notices = np.ones(table.num_rows, np.bool_), []
+def _usable_rows(plan: RowPlan, table: pa.Table, selected: SelectedRows) -> tuple[BoolArray, list[Notice]]:
+    """Return the selected rows that have a target, a positive weight and a holdout time, with notices."""
+    usable, notices = selected
 
     def keep(rows: BoolArray, code: str, column: str, why: str) -> None:
         notices.extend(left_out_notices(code, column, int(np.count_nonzero(usable & ~rows)), why))
@@ -118,7 +113,8 @@ def _usable_rows(plan: RowPlan, table: pa.Table) -> tuple[BoolArray, list[Notice
         keep(_is_present(table[name]), "blank_holdout_column", name, "the holdout's column is blank")
     if not usable.any():
         why = " ".join(notice.message for notice in notices)
-        raise InvalidInput.at("dataset_id", f"No row is left to train on. {why} Fill in those values.")
+        remedy = "Check those settings and values." if plan.readings else "Fill in those values."
+        raise InvalidInput.at("dataset_id", f"No row is left to train on. {why} {remedy}")
     return usable, notices
 
 

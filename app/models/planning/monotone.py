@@ -1,6 +1,6 @@
 """The checks of a request's monotone constraints, and their form for the engine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -15,7 +15,11 @@ Monotone = dict[str, Literal["increasing", "decreasing"]]
 
 
 def resolve_monotone(
-    requested: Monotone, features: Sequence[str], columns: Mapping[str, ColumnProfile], n_classes: int
+    requested: Monotone,
+    features: Sequence[str],
+    columns: Mapping[str, ColumnProfile],
+    n_classes: int,
+    ordered: Collection[str],
 ) -> Monotone:
     """Return the constraints under the features' exact names, or raise a 422 if one can't apply."""
     if n_classes > 2:
@@ -24,8 +28,8 @@ def resolve_monotone(
     resolved: Monotone = {}
     for given_name, direction in requested.items():
         name = resolve_feature(given_name, features, columns, "monotone")
-        if columns[name].type not in ("numeric", "date"):
-            message = f"{quoted(name)} holds categories, which have no order. Name only numbers and dates."
+        if columns[name].type not in ("numeric", "date") and name not in ordered:
+            message = f"{quoted(name)} holds categories. Give them an order in `category_order`."
             raise InvalidInput.at("monotone", message)
         if name in resolved:
             raise InvalidInput.at("monotone", f"`monotone` names {quoted(name)} twice. Give it once.")

@@ -11,9 +11,10 @@ from app.models.dataset_reader import DatasetReader
 from app.models.learners.base import Learner
 from app.models.learners.registry import make_learner
 from app.models.model import Task
+from app.models.planning.category_order import CategoryOrder, resolve_order, resolve_order_names
 from app.models.planning.features import choose_features
 from app.models.planning.grouping import default_group_column, shares_value
-from app.models.planning.holdout import RowPlan, known_group_notices, left_out_notices, split_rows, take_rows
+from app.models.planning.holdout import RowPlan, known_group_notices, split_rows, take_rows
 from app.models.planning.monotone import (
     Monotone,
     require_positive_class,
@@ -23,6 +24,7 @@ from app.models.planning.monotone import (
 from app.models.planning.params import classification_only_message
 from app.models.planning.preparation import mask_special_codes, resolve_steps
 from app.models.planning.request import AlgorithmChoice, ModelRequest
+from app.models.planning.row_filter import RowFilter, left_out_notices, resolve_row_filter
 from app.models.planning.target import (
     choose_positive_class,
     choose_task,
@@ -57,6 +59,7 @@ class Plan(RowPlan, AlgorithmChoice):
     positive_class: str | None = None
     class_weight: dict[str, float] | None = None
     costs: dict[str, dict[str, float]] | None = None
+    category_order: CategoryOrder = Field(default_factory=dict)
     monotone: Monotone | None = None
     prepare: list[Step] = Field(default_factory=list)
     """The preparation steps, expanded to one column each."""
@@ -69,6 +72,10 @@ class Plan(RowPlan, AlgorithmChoice):
             self.monotone or {}, self.features, self.positive_class in self.classes[:1]
         )
 
+    def encode_target(self, table: pa.Table) -> FloatArray:
+        """Return the target of rows of the plan's own dataset, as the engine takes it."""
+        return encode_target(self.target_column(table), self.classes)
+
     @property
     def learner(self) -> Learner:
         return make_learner(self.params)
@@ -76,6 +83,7 @@ class Plan(RowPlan, AlgorithmChoice):
     @property
     def signature(self) -> ModelSignature:
         class_weight = self.class_weight if len(set((self.class_weight or {}).values())) > 1 else None
+        row_filter = RowFilter(**{name: getattr(self, name) for name in RowFilter.model_fields})
         return ModelSignature(
             target=self.target_reading,
             classes=self.classes,
@@ -83,6 +91,7 @@ class Plan(RowPlan, AlgorithmChoice):
             weight_column=self.weight_column,
             class_weight=class_weight,
             probability_shift=self.learner.probability_shift or ("class weights" if class_weight else None),
+            row_filter=row_filter if self.readings else None,
             has_unseen_holdout=not self.holdout or self.holdout.dataset_id != self.dataset.id,
         )
 
@@ -121,15 +130,21 @@ def make_plan(
         notices=notices + split.notices,
     )
     _plan_classes(plan, request, take_rows(table, split.training))
+    for name, values in resolve_order_names(request.category_order or {}, features, dataset.columns).items():
+        rows = take_rows(dataset.read([name]), split.training | split.holdout)
+        plan.category_order[name] = resolve_order(values, rows, dataset.columns[name], plan.prepare)
     if request.monotone:
-        plan.monotone = resolve_monotone(request.monotone, features, dataset.columns, len(plan.classes))
+        plan.monotone = resolve_monotone(
+            request.monotone, features, dataset.columns, len(plan.classes), plan.category_order
+        )
         require_positive_class(plan.classes, request.positive_class)
-        plan.prepare, code_notices = mask_special_codes(plan.prepare, plan.monotone, dataset)
+        numeric = [name for name in plan.monotone if name not in plan.category_order]
+        plan.prepare, code_notices = mask_special_codes(plan.prepare, numeric, dataset)
         plan.notices += code_notices
     if holdout_dataset:
         _check_holdout_dataset(plan, dataset, holdout_dataset, split.training)
     elif split.holdout.any():
-        _check_holdout_target(plan, encode_target(table[plan.target], plan.classes)[split.holdout])
+        _check_holdout_target(plan, plan.encode_target(table)[split.holdout])
     elif plan.holdout and plan.holdout.column:
         _check_new_groups(plan, False)
     if plan.holdout and plan.holdout.dataset_id == request.dataset_id:
@@ -169,7 +184,10 @@ def _check_holdout_dataset(
         for name in plan.features
     ]
     holdout_dataset.check_scorable([*features, plan.signature.target_feature], "holdout.dataset_id")
-    _check_holdout_target(plan, plan.signature.read_target(holdout_dataset))
+    selected = plan.select_from(holdout_dataset, "holdout.dataset_id")
+    selected.refuse_if_empty("holdout.dataset_id")
+    plan.notices += selected.notices
+    _check_holdout_target(plan, plan.signature.read_target(holdout_dataset)[selected.kept])
     is_known = find_known_groups(plan, dataset, holdout_dataset, training)
     _check_new_groups(plan, not is_known.all())
     plan.notices += known_group_notices(int(is_known.sum()))
@@ -202,9 +220,10 @@ def _plan_rows(request: ModelRequest, dataset: DatasetReader, max_classes: int) 
     groups = None if request.group_column is False else resolve(request.group_column, "group_column")
     if request.group_column is None:
         groups = default_group_column(dataset.columns, dataset.n_rows, (target, weights, time_column))
-    table = dataset.read(filter(None, (target, weights, time_column, groups)))
+    row_filter = resolve_row_filter(target, request.target_map, request.where or [], dataset)
+    table = dataset.read(filter(None, (target, weights, time_column, groups, *row_filter.readings)))
     row_plan = RowPlan(
-        target=target,
+        **dict(row_filter),
         task=_choose_task(request, dataset.columns[target], table[target], max_classes),
         weight_column=weights,
         holdout=holdout and holdout.model_copy(update={"column": time_column}),
@@ -218,6 +237,11 @@ def _plan_rows(request: ModelRequest, dataset: DatasetReader, max_classes: int) 
 
 
 def _choose_task(request: ModelRequest, profile: ColumnProfile, column: Column, max_classes: int) -> Task:
+    if request.target_map:
+        if request.task == "regression" or len(request.target_map) > max_classes:
+            message = f"`target_map` is for a classification, with up to {max_classes:,} classes."
+            raise InvalidInput.at("target_map", message)
+        return "classification"
     if not request.params.supports_regression and request.task is None and is_task_ambiguous(profile, column):
         message = (
             f"The target {quoted(profile.name)} holds {profile.distinct} different whole numbers. "
@@ -242,14 +266,17 @@ def _reserved_columns(request: ModelRequest, row_plan: RowPlan) -> dict[str, str
 
 def _plan_classes(plan: Plan, request: ModelRequest, training: pa.Table) -> None:
     """Fill in the plan's classes, positive class, costs and class weights from the training rows."""
-    plan.classes = find_classes(plan.target, training[plan.target], plan.task)
+    plan.classes = find_classes(plan.target, plan.target_column(training), plan.task)
+    if absent := [name for name in plan.target_map or () if name not in plan.classes]:
+        message = f"No training row is of the class {quoted(absent[0])}. Check `where` and the holdout."
+        raise InvalidInput.at("target_map", message)
     if not plan.classes:
         for field in ("positive_class", "class_weight", "costs"):
             if getattr(request, field) is not None:
                 message = f"`{field}` is for classification, and the task is regression. Leave it out."
                 raise InvalidInput.at(field, message)
         return
-    codes = encode_target(training[plan.target], plan.classes).astype(np.intp)
+    codes = plan.encode_target(training).astype(np.intp)
     plan.notices += stray_class_notices(plan.target, plan.classes, np.bincount(codes).tolist())
     totals = np.bincount(codes, row_weights(plan.weight_column, training)).astype(np.float64)
     plan.positive_class = choose_positive_class(plan.classes, totals, request.positive_class)

@@ -17,6 +17,7 @@ from app.models.model import Algorithm, Task
 from app.models.planning.monotone import Monotone
 from app.models.planning.params import Params, check_supports_monotone, parse_params
 from app.schemas import Name, Options, one_of
+from app.tabular.conditions import Condition
 from app.tabular.preparation.steps import Step
 from app.tabular.values.labels import Scalar, quoted
 
@@ -27,6 +28,9 @@ ClassWeight = Annotated[float, Field(ge=1e-6, le=1e6, strict=True)]
 Cost = Annotated[float, Field(ge=0, le=1e12, strict=True)]
 ClassWeights = Literal["balanced"] | dict[str, ClassWeight]
 Costs = dict[str, dict[str, Cost]] | list[list[Cost]]
+_Value = Annotated[Scalar, one_of("a word or a number")]
+_ValueOrNull = Annotated[Scalar | None, one_of("a word, a number or null")]
+TargetMap = dict[Name, Annotated[list[_ValueOrNull], Field(min_length=1, max_length=1000)]]
 
 
 class Holdout(Options):
@@ -98,6 +102,11 @@ class ModelRequest(AlgorithmChoice):
     dataset_id: str
     target: str
     """The column to predict."""
+    target_map: TargetMap | None = Field(None, min_length=2, max_length=1000)
+    """The values of the target that make up each class, as in `{"good": ["Fully Paid"], "bad": ["Default",
+    "Charged Off"]}`. Null stands for a missing value. Rows with any other value are left out."""
+    where: list[Condition] | None = Field(None, max_length=100)
+    """Conditions that a row must all meet to be used, in training and in evaluations."""
     name: Name | None = None
     task: Task | None = None
     """By default, a target of text or of two values means classification, and other numbers mean
@@ -133,6 +142,9 @@ class ModelRequest(AlgorithmChoice):
     ] = None
     """The misclassification costs: `{actual: {predicted: cost}}` with 1 for omitted mistakes, or a matrix
     in the order of the classes."""
+    category_order: dict[str, Annotated[list[_Value], Field(min_length=2, max_length=10_000)]] | None = None
+    """For each named feature, all its categories from lowest to highest. Splits then keep that order, and
+    `monotone` can name the feature."""
     monotone: Monotone | None = None
     """For each named feature, the only direction in which the positive class's probability, or the
     predicted number, may move as that feature rises."""

@@ -12,7 +12,6 @@ from app.engine.groups import take_groups
 from app.engine.stats.metrics import mean_of_defined
 from app.models.metrics import compute_metrics
 from app.models.planning.plan import Plan
-from app.models.planning.target import encode_target
 from app.models.planning.weights import row_weights
 from app.models.reference_data import ScoredRows
 from app.models.results import (
@@ -41,7 +40,7 @@ def cross_validate(
 
     Each fold fits its own encoder, and repeats every choice that the plan leaves to training.
     """
-    target = encode_target(table[plan.target], plan.classes)
+    target = plan.encode_target(table)
     fold_of = assign_folds(target, len(plan.classes), n_folds, plan.seed, groups)
     scores = np.empty((len(target), max(len(plan.classes), 1)))
     weights = row_weights(plan.weight_column, table) if plan.weight_column else None

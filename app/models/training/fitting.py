@@ -16,8 +16,8 @@ from app.engine.tree.nodes import Trees
 from app.jobs.subtasks import SubtaskCoordinator
 from app.models.learners.base import FitContext, FitResult
 from app.models.model import Model, count_categories
+from app.models.planning.category_order import find_ranks, with_category_splits, with_ranks
 from app.models.planning.plan import Plan
-from app.models.planning.target import encode_target
 from app.models.planning.weights import row_weights
 from app.tabular.encoding.encoder import Encoder
 from app.tabular.profile import ColumnProfile
@@ -39,7 +39,7 @@ def encode_training_rows(
         excluded_from_row_hash=plan.monotone or (),
         weights=weights if plan.weight_column else None,
     )
-    target = encode_target(table[plan.target], plan.classes).copy()
+    target = plan.encode_target(table).copy()
     if plan.class_weight:
         weights *= np.array([plan.class_weight[name] for name in plan.classes])[target.astype(np.intp)]
     features = encoder.training_columns(table)
@@ -65,20 +65,29 @@ def fit_model(
 ) -> tuple[Model, FitResult]:
     """Fit the plan's learner, and return the model with all else that the learner found."""
     started = time.perf_counter()
-    fitted = plan.learner.fit(data, FitContext(encoder.names, plan.seed, control, subtasks))
+    ranks = find_ranks(plan.category_order, encoder)
+    fitted = plan.learner.fit(
+        with_ranks(data, ranks), FitContext(encoder.names, plan.seed, control, subtasks)
+    )
+    trees = with_category_splits(fitted.ensemble.trees, ranks)
+    fitted = fitted._replace(ensemble=fitted.ensemble._replace(trees=trees))
     fitted.results.fit_seconds = round(time.perf_counter() - started, 4)
     _round_date_thresholds(fitted.ensemble.trees, encoder, data)
     model = Model(plan.algorithm, encoder, fitted.ensemble, plan.classes, data.costs, plan.positive_class)
     return model, fitted
 
 
-def with_competing_splits(model: Model, fitted: FitResult, data: TrainingSet, control: Control) -> Model:
+def with_competing_splits(
+    plan: Plan, model: Model, fitted: FitResult, data: TrainingSet, control: Control
+) -> Model:
     """Return the model with the competing splits of its nodes, if it is a single tree."""
     if fitted.find_competing_splits is None:
         return model
-    competing_splits = fitted.find_competing_splits(control)
-    _round_date_thresholds(competing_splits.competitors.stumps, model.encoder, data)
-    return replace(model, competing_splits=competing_splits)
+    splits = fitted.find_competing_splits(control)
+    stumps = with_category_splits(splits.competitors.stumps, find_ranks(plan.category_order, model.encoder))
+    _round_date_thresholds(stumps, model.encoder, data)
+    competitors = splits.competitors._replace(stumps=stumps)
+    return replace(model, competing_splits=splits._replace(competitors=competitors))
 
 
 def _cost_matrix(plan: Plan) -> FloatArray | None:

@@ -11,6 +11,7 @@ from app.jobs.subtasks import SubtaskRunner
 from app.models.dataset_reader import DatasetReader
 from app.models.file import write_model
 from app.models.learners.base import FitContext
+from app.models.planning.category_order import find_ranks, with_ranks
 from app.models.planning.plan import Plan
 from app.models.reference_data import save_reference_data
 from app.models.tables import ModelRecord
@@ -54,7 +55,8 @@ def _open(
 
 def _open_subtasks(resources: Resources, model_id: str, control: Control) -> SubtaskRunner:
     plan, dataset, _ = _open(resources, model_id, control)
-    training = load_rows(plan, dataset, None, control).training
+    rows = load_rows(plan, dataset, None, control)
+    training = with_ranks(rows.training, find_ranks(plan.category_order, rows.encoder))
     return plan.learner.open_subtasks(training, FitContext(plan.features, plan.seed, control))
 
 

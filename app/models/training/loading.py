@@ -22,7 +22,6 @@ from app.models.learners.base import MAX_CELLS_IN_MEMORY
 from app.models.planning.grouping import column_groups
 from app.models.planning.holdout import TrainTestSplit, split_rows, take_rows
 from app.models.planning.plan import Plan, find_known_groups, read_group_column
-from app.models.planning.target import encode_target
 from app.models.planning.weights import read_weights, row_weights
 from app.models.training.fitting import encode_training_rows
 from app.models.training.seen_rows import find_training_rows, hash_and_match
@@ -124,7 +123,7 @@ def _load_own_rows(plan: Plan, dataset: DatasetReader, control: Control) -> Load
         return rows
     del table, training  # the holdout's copies can then take their memory
     release_memory_if_large(dataset)
-    target = encode_target(holdout[plan.target], plan.classes)
+    target = plan.encode_target(holdout)
     weights = row_weights(plan.weight_column, holdout)
     return _with_holdout(
         plan, rows, encoder.encode_table(holdout), target, weights, split.holdout_groups, dataset

@@ -13,7 +13,6 @@ from app.infra.memory import memory_capacity
 from app.models.dataset_reader import DatasetReader
 from app.models.learners.base import DataSample, FitContext, TrainingSize
 from app.models.planning.plan import Plan
-from app.models.planning.target import encode_target
 from app.models.planning.weights import row_weights
 from app.models.training.fitting import encode_training_rows
 from app.settings import PREFIX, Settings
@@ -86,7 +85,7 @@ def _draw_sample(plan: Plan, dataset: DatasetReader, control: Control) -> pa.Tab
         control.check()
         parts.append(chunk.take(np.arange(0, len(chunk), step)))
     sample = pa.concat_tables(parts)
-    known = ~np.isnan(encode_target(sample[plan.target], plan.classes))
+    known = ~np.isnan(plan.encode_target(sample)) & plan.select(sample).kept
     return sample.filter(known & (row_weights(plan.weight_column, sample) > 0))
 
 

@@ -55,7 +55,7 @@ def train(
     main_fit = control.part(0, 1 / (1 + n_folds))
     model, fitted = fit_model(plan, rows.encoder, rows.training, main_fit.part(0, 0.7), subtasks)
     release_memory_if_large(dataset)
-    model = with_competing_splits(model, fitted, rows.training, main_fit.part(0.7, 0.8))
+    model = with_competing_splits(plan, model, fitted, rows.training, main_fit.part(0.7, 0.8))
     model = replace(model, stored_usual_inputs=rows.usual_inputs)
     reference = _reference_data(rows, model)
     metrics = _evaluate(model, fitted, rows, reference, main_fit.part(0.8, 0.9))
