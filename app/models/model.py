@@ -15,7 +15,7 @@ from app.engine.inference.predictor import Predictor
 from app.engine.inference.rule_sets import RulePredictor, Rules, list_rules
 from app.engine.inference.votes import Labels
 from app.engine.tree.competing_splits import SplitComparison
-from app.engine.tree.ensemble import Ensemble
+from app.engine.tree.ensemble import Ensemble, Scale
 from app.engine.tree.nodes import Trees
 from app.errors import InvalidInput
 from app.models.unusual.inputs import UsualInputs
@@ -72,6 +72,13 @@ class Model:
     def additive(self) -> AdditivePredictor | None:
         """The predictor if the model is a sum of trees, which then also gives raw scores."""
         return self.predictor if isinstance(self.predictor, AdditivePredictor) else None
+
+    @cached_property
+    def scale(self) -> Scale:
+        """The scale on which the model's leaf values and contributions add up."""
+        if self.classes:
+            return "log_odds" if self.ensemble.is_additive else "probability"
+        return "log_value" if self.ensemble.link == "log" else "value"
 
     @cached_property
     def rules(self) -> Rules | None:

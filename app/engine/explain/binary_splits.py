@@ -134,7 +134,8 @@ def _first_share(weights: FloatArray) -> float:
     total = 0.0
     for weight in weights:
         total += weight
-    return float(min(max(weights[0] / total, _MIN_SHARE), 1 - _MIN_SHARE))
+    share = weights[0] / total if total else 1 / len(weights)  # an imported tree may have empty nodes
+    return float(min(max(share, _MIN_SHARE), 1 - _MIN_SHARE))
 
 
 @inline

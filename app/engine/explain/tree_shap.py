@@ -25,6 +25,7 @@ from app.engine.explain.binary_splits import (
     first_child_share,
     list_binary_splits,
 )
+from app.engine.inference.additive import AdditivePredictor
 from app.engine.inference.predictor import Predictor
 from app.engine.tree.nodes import Trees, sum_subtrees
 
@@ -38,8 +39,8 @@ class _LeafGroup(NamedTuple):
     splits: SplitRecords
     bounds: IntArray
     branches: UInt8Array
-    tree_weight: FloatArray  # per tree: its share of the total weight
-    values: FloatArray  # [output, leaf]
+    tree_weight: FloatArray  # [class, tree]: the factor on the tree's values
+    values: FloatArray  # [class, leaf], or [0, leaf] for all classes
     odds: FloatArray  # per point t: against a feature being known
     point_weights: FloatArray
 
@@ -57,6 +58,8 @@ class _Scratch(NamedTuple):
 class Explainer:
     """An explainer computes Shapley values. A row's values and `baseline[output]` sum to its prediction.
 
+    For a sum of trees they sum to the class's raw score. With two classes, that is the class's own log odds.
+
     `weights` has an entry per node, by which an unknown feature is averaged. By default they are the trees'
     own.
     """
@@ -64,9 +67,9 @@ class Explainer:
     def __init__(self, predictor: Predictor, weights: FloatArray | None = None) -> None:
         trees, self._n_categories = predictor.trees, predictor.layout.n_categories
         weights = trees.weight if weights is None else weights
-        whole, tree_weight = list_binary_splits(trees, weights), trees.tree_weight / trees.tree_weight.sum()
-        cover = whole.cover * tree_weight.repeat(np.diff(whole.bounds) + 1)
-        self.baseline: FloatArray = (predictor.values[whole.leaves].T.copy() * cover).sum(axis=1)
+        whole, (base_score, tree_weight) = list_binary_splits(trees, weights), _linear_form(predictor)
+        cover = whole.cover * tree_weight.repeat(np.diff(whole.bounds) + 1, axis=1)
+        self.baseline: FloatArray = base_score + (predictor.values[whole.leaves].T.copy() * cover).sum(axis=1)
 
         # n points are exact up to degree 2n - 1, and d features on a path give degree d - 1.
         n_groups = np.zeros(trees.n_nodes, np.int32)
@@ -118,6 +121,15 @@ class Explainer:
         return scratch
 
 
+def _linear_form(predictor: Predictor) -> tuple[FloatArray, FloatArray]:
+    """Return each class's constant, and the [class, tree] factors on the leaf values that are added to it."""
+    if not isinstance(predictor, AdditivePredictor):
+        weights, n_outputs = predictor.trees.tree_weight, predictor.values.shape[1]
+        return np.zeros(n_outputs), np.tile(weights / weights.sum(), (n_outputs, 1))
+    by_output = np.array([[-1.0], [1.0]]) if predictor.link == "logit" else np.eye(len(predictor.base_score))
+    return by_output @ predictor.base_score, np.ascontiguousarray(by_output[:, predictor.tree_output])
+
+
 def _keep_paths_to(trees: Trees, leaves: BoolArray) -> Trees:
     """Return the trees with a leaf for each split that has none of `leaves` below it. Indices are kept."""
     leads_there = sum_subtrees(trees, leaves[:, None].astype(np.float64))[:, 0] > 0
@@ -148,9 +160,12 @@ def _explain(
     for row in range(len(matrix)):
         code_categories(matrix[row], n_categories, scratch.codes)
         scratch.sums[:] = 0.0
-        for tree, tree_weight in enumerate(leaf_group.tree_weight):
+        output = min(outputs[row], len(leaf_group.values) - 1)
+        for tree, tree_weight in enumerate(leaf_group.tree_weight[outputs[row]]):
+            if not tree_weight:
+                continue
             start, end = leaf_group.bounds[tree], leaf_group.bounds[tree + 1]
-            splits, values = leaf_group.splits[start:end], leaf_group.values[outputs[row], start + tree :]
+            splits, values = leaf_group.splits[start:end], leaf_group.values[output, start + tree :]
             for group in range(len(leaf_group.odds) // N_LANES):
                 store_lanes(scratch.work, 0, load_lanes(leaf_group.point_weights, group) * tree_weight)
                 _forward_pass(

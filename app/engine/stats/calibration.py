@@ -9,12 +9,14 @@ from app.engine.arrays import BoolArray, FloatArray
 
 # No sample of loans bears out odds longer than this, and a pure leaf's would be infinite.
 MIN_PROBABILITY = 1e-4
+# A sum of trees has finite log odds, and its probabilities keep them as far as floats can: to about 36.
+MIN_PROBABILITY_OF_SUM = 2.0**-53
 _MAX_STEPS = 100
 
 
-def log_odds(probabilities: FloatArray) -> FloatArray:
+def log_odds(probabilities: FloatArray, min_probability: float = MIN_PROBABILITY) -> FloatArray:
     """Return the log odds of probabilities, which are first clipped away from 0 and 1."""
-    bounded: FloatArray = probabilities.clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY)
+    bounded: FloatArray = probabilities.clip(min_probability, 1 - min_probability)
     return np.log(bounded) - np.log1p(-bounded)
 
 
@@ -24,9 +26,9 @@ class Platt(NamedTuple):
     slope: float
     intercept: float
 
-    def apply(self, scores: FloatArray) -> FloatArray:
+    def apply(self, scores: FloatArray, min_probability: float = MIN_PROBABILITY) -> FloatArray:
         """Return the calibrated probability of each score."""
-        return _sigmoid(self.slope * log_odds(scores) + self.intercept)
+        return _sigmoid(self.slope * log_odds(scores, min_probability) + self.intercept)
 
 
 class Isotonic(NamedTuple):
@@ -40,14 +42,19 @@ class Isotonic(NamedTuple):
         return np.interp(scores, self.scores, self.probabilities)
 
 
-def fit_platt(scores: FloatArray, is_positive: BoolArray, weights: FloatArray | None = None) -> Platt:
+def fit_platt(
+    scores: FloatArray,
+    is_positive: BoolArray,
+    weights: FloatArray | None = None,
+    min_probability: float = MIN_PROBABILITY,
+) -> Platt:
     """Fit Platt scaling by maximum likelihood. Its softened targets keep it finite if classes separate."""
     weights = _with_mean_one(weights, len(scores))
     n_positive = int(is_positive.sum())
     n_negative = len(scores) - n_positive
     targets = np.where(is_positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
     constant = Platt(0.0, float(np.log((weights @ targets) / (weights @ (1 - targets)))))
-    inputs = log_odds(scores)
+    inputs = log_odds(scores, min_probability)
     if np.ptp(inputs) == 0 or np.cov(inputs, targets, aweights=weights, ddof=0)[0, 1] <= 0:
         return constant  # a falling line would turn every reason upside down
     design = np.column_stack([inputs, np.ones(len(inputs))])

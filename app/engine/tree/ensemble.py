@@ -36,6 +36,9 @@ Link = Literal["identity", "logit", "softmax", "log"]
 - `log`: the logarithm of the predicted number.
 """
 
+Scale = Literal["probability", "log_odds", "value", "log_value"]
+"""The scale on which a model's leaf values, and so its Shapley values, add up."""
+
 
 class Ensemble(NamedTuple):
     """An ensemble is one tree or many, with their aggregation."""

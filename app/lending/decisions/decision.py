@@ -139,6 +139,7 @@ def describe_assessment(
         "raw_probability": assessment.raw_probability,
         "score": to_points(assessor.config.points, assessment.probability),
         "reasons": reasons,
+        "reason_scale": assessor.config.reason_scale,
         "paths": orjson.Fragment(paths),
         "notices": notices,
     }

@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from app.errors import Notice
-from app.lending.policy.schemas import Identifier, Outcome
+from app.lending.policy.schemas import Identifier, Outcome, ReasonScale
 from app.pagination import PageQuery
 from app.predictions.schemas import EXAMPLE_APPLICANT, Path
 from app.schemas import Name, RequestBody, ResponseBody
@@ -56,7 +56,8 @@ class Reason(ResponseBody):
     features: list[str]
     """All the features that the code stands for."""
     contribution: float
-    """The sum of those features' Shapley values: how far they raise `raw_probability` above the average."""
+    """The sum of those features' Shapley values: how far they raise the model's own risk above the average,
+    on the `reason_scale`."""
 
 
 class Assessment(ResponseBody):
@@ -75,6 +76,8 @@ class Assessment(ResponseBody):
     If the cutoffs alone would have approved, the reasons are the unusual inputs, each with the `code` of its
     notice.
     """
+    reason_scale: ReasonScale = "probability"
+    """Whether a reason's `contribution` is to `raw_probability` or, for a boosted model, to its log odds."""
     paths: list[Path]
     """Up to three decision paths, as a prediction gives them."""
     notices: list[Notice]

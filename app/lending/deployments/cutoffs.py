@@ -17,6 +17,7 @@ from app.lending.policy.schemas import (
     Policy,
     VersionConfig,
 )
+from app.models.model import Model
 from app.models.planning.target import find_class
 from app.models.planning.weights import unweighted_notices
 from app.models.signature import ModelSignature
@@ -34,6 +35,7 @@ _UNUSUAL_ROWS_UNKNOWN = Notice(
 def cutoffs_of_model(
     resources: Resources,
     model_id: str,
+    model: Model,
     requested_class: str | None,
     method: CalibrationMethod,
     on_unusual: OnUnusual,
@@ -44,7 +46,7 @@ def cutoffs_of_model(
         raise InvalidInput.at("bad_class", "The model has more than two classes. Name the `bad_class`.")
     bad_class = find_class(requested_class, signature.classes, "bad_class")
     sample = _sample(resources, record, signature, bad_class)
-    calibration, _ = calibrate(signature, bad_class, method, sample)
+    calibration, _ = calibrate(signature, model.ensemble, bad_class, method, sample)
     policy = Policy(approve_below=0, decline_from=0, on_unusual=on_unusual)
     return _table(model_id, bad_class, calibration, Points.model_validate({}), policy, sample)
 

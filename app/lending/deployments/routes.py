@@ -36,15 +36,19 @@ NewName = Annotated[str, Path(pattern=NAME_PATTERN, description="Letters, digits
     summary="Compare cutoffs before deploying a model",
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
-def get_model_cutoffs(
+async def get_model_cutoffs(
     model_id: str,
+    request: Request,
     resources: ResourcesDep,
     bad_class: Annotated[str | None, Query(description="By default the model's positive class.")] = None,
     calibration: Annotated[CalibrationMethod, Query(description="The calibration to apply.")] = "auto",
     on_unusual: Annotated[OnUnusual, Query(description="The rule for unusual inputs.")] = "refer",
 ) -> Cutoffs:
     """Returns the approval rate and the bad rate at each cutoff, on rows that training never saw."""
-    return cutoffs.cutoffs_of_model(resources, model_id, bad_class, calibration, on_unusual)
+    model = await get_services(request).models.get(model_id)
+    return await run_in_threadpool(
+        cutoffs.cutoffs_of_model, resources, model_id, model, bad_class, calibration, on_unusual
+    )
 
 
 @router.put(

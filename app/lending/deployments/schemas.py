@@ -78,7 +78,8 @@ class VersionRequest(RequestBody):
     reasons: list[ReasonCode] | None = None
     """The reason codes. A feature that none of them names is its own code, with a default wording."""
     materiality: Materiality | None = None
-    """The minimum for a reason after the first: by default half a percentage point, and 5% of the first."""
+    """The minimum for a reason after the first: by default 5% of the first, and half a percentage point or,
+    in log odds, 0.05."""
     accept: list[Literal["leakage"]] | None = Field(None, max_length=10)
     """The model's notices that you have checked, and that would otherwise block its deployment."""
 

@@ -9,7 +9,7 @@ from app.lending.policy.assessment import Assessor
 from app.lending.policy.calibration import calibrate, load_sample
 from app.lending.policy.outcomes import APPROVE, apply_policy
 from app.lending.policy.reasons import resolve_codes, wording_notices
-from app.lending.policy.schemas import Materiality, Points, VersionConfig
+from app.lending.policy.schemas import Materiality, Points, ReasonScale, VersionConfig
 from app.models.model import Model
 from app.models.planning.target import find_class
 from app.models.reference_data import load_scores
@@ -33,8 +33,11 @@ def draft_version(resources: Resources, request: VersionRequest, model: Model) -
     bad_class = find_class(request.bad_class, signature.classes, "bad_class")
     codes = resolve_codes(request.reasons or [], model.encoder.names)
     sample = load_sample(resources.storage, record, signature, bad_class)
-    calibration, notices = calibrate(signature, bad_class, request.calibration or "auto", sample)
+    calibration, notices = calibrate(
+        signature, model.ensemble, bad_class, request.calibration or "auto", sample
+    )
     leaks = _leakage_notices(resources, record)
+    scale: ReasonScale = "log_odds" if model.scale == "log_odds" else "probability"
     config = VersionConfig(
         model_id=request.model_id,
         bad_class=bad_class,
@@ -42,7 +45,8 @@ def draft_version(resources: Resources, request: VersionRequest, model: Model) -
         calibration=calibration,
         points=request.points or Points.model_validate({}),
         reasons=codes,
-        materiality=request.materiality or Materiality.model_validate({}),
+        reason_scale=scale,
+        materiality=(request.materiality or Materiality.model_validate({})).on_scale(scale),
         accept=sorted(set(request.accept or [])),
         class_weight=signature.class_weight,
         notices=leaks + notices + _leaf_notices(model) + wording_notices(codes, _used_features(model)),
@@ -103,7 +107,7 @@ def _leaf_notices(model: Model) -> list[Notice]:
         message = "The model has no split, so every applicant gets the same outcome, and no reasons."
         return [Notice("no_split", "model_id", f"{message} Train it with less pruning or other features.")]
     sizes = trees.samples[trees.n_children == 0]
-    if trees.n_trees > 1 or sizes.min() >= _MIN_LEAF_ROWS:
+    if trees.n_trees > 1 or not 0 <= sizes.min() < _MIN_LEAF_ROWS:  # an import may have no row counts
         return []
     message = (
         f"{np.count_nonzero(sizes < _MIN_LEAF_ROWS):,} of the tree's {len(sizes):,} leaves hold fewer than "

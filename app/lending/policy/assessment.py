@@ -1,18 +1,16 @@
 """The one assessment of applicants, behind live decisions, the console's trial, replays and previews."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from app.engine.control import Control
-from app.engine.explain.tree_shap import Explainer
-from app.engine.inference.predictor import Predictor
 from app.errors import Fault, InvalidInput, Notice
 from app.lending.policy.calibration import as_function
 from app.lending.policy.outcomes import OUTCOMES, apply_policy
 from app.lending.policy.reasons import Reason, ReasonCodes
+from app.lending.policy.risk import RiskExplainer
 from app.lending.policy.schemas import Outcome, VersionConfig
 from app.models.model import Model
 from app.predictions.scoring import ScoredBlock, score_blocks
@@ -24,9 +22,6 @@ _NO_EFFECT_ON_REASONS = {
     *("calibration", "points", "accept", "notices"),
     *("policy.approve_below", "policy.decline_from", "policy.on_unusual"),
 }
-
-# Each explainer lasts as long as its model, so that a replay need not build it again.
-_unweighted_explainers = WeakKeyDictionary[Predictor, Explainer]()
 
 
 class Assessment(NamedTuple):
@@ -68,8 +63,7 @@ class AssessedBatch(NamedTuple):
         if not adverse:
             return reasons
         assessor, codes = self.assessor, self.assessor.reason_codes
-        outputs = np.full(len(adverse), assessor.bad_index)
-        shapley_values = assessor.explainer.contributions(self.applicants.matrix[adverse], outputs, control)
+        shapley_values = assessor.risk.contributions(self.applicants.matrix[adverse], control)
         for row, contributions in zip(adverse, shapley_values.tolist(), strict=True):
             assessment, unusable = self.assessments[row], unusable_values(self.applicants, row)
             if assessment.is_overridden:
@@ -89,7 +83,7 @@ class Assessor:
         self.config, self.model = config, model
         self.bad_index = model.classes.index(config.bad_class)
         self.calibrate = as_function(config.calibration)
-        self.explainer = _unweighted_explainer(model, config.class_weight)
+        self.risk = RiskExplainer(model, self.bad_index, config.class_weight)
         self.reason_codes = reason_codes or ReasonCodes(
             config.reasons, model.encoder.names, config.materiality
         )
@@ -97,7 +91,7 @@ class Assessor:
     @property
     def average_probability(self) -> float:
         """The calibrated probability of the average applicant, who is the baseline of the reasons."""
-        return self.calibrate(self.explainer.baseline).item(self.bad_index)
+        return self.calibrate(self.risk.baseline_probabilities).item(self.bad_index)
 
     def assess(self, applicants: Encoded) -> AssessedBatch:
         """Score the applicants, calibrate their probabilities, and apply the policy to them."""
@@ -147,20 +141,6 @@ def _reason_settings(config: VersionConfig) -> dict[str, Any]:
     settings = {name: getattr(config, name) for name in VersionConfig.model_fields}
     settings |= {f"policy.{name}": value for name, value in settings.pop("policy")}
     return {name: value for name, value in settings.items() if name not in _NO_EFFECT_ON_REASONS}
-
-
-def _unweighted_explainer(model: Model, class_weight: Mapping[str, float] | None) -> Explainer:
-    """Return an explainer whose baseline is the training data without its class weights.
-
-    With the weights left in, "balanced" would make the average applicant 50% likely to be bad.
-    """
-    if class_weight is None:
-        return model.explainer
-    if model.predictor not in _unweighted_explainers:
-        factors = np.array([class_weight[name] for name in model.classes])
-        weights = (model.trees.class_weights() / factors).sum(axis=1)
-        _unweighted_explainers[model.predictor] = Explainer(model.predictor, weights)
-    return _unweighted_explainers[model.predictor]
 
 
 def _rejection(unusual: Sequence[Notice]) -> InvalidInput:

@@ -2,12 +2,21 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from app.engine.arrays import BoolArray, FloatArray
-from app.engine.stats.calibration import Isotonic, Platt, fit_isotonic, fit_platt
+from app.engine.stats.calibration import (
+    MIN_PROBABILITY,
+    MIN_PROBABILITY_OF_SUM,
+    Isotonic,
+    Platt,
+    fit_isotonic,
+    fit_platt,
+)
+from app.engine.tree.ensemble import Ensemble
 from app.errors import InvalidInput, Notice
 from app.infra.storage import Storage
 from app.lending.policy.schemas import Calibration, CalibrationMethod
@@ -64,7 +73,11 @@ def load_sample(
 
 
 def calibrate(
-    signature: ModelSignature, bad_class: str, method: CalibrationMethod, sample: Sample | None
+    signature: ModelSignature,
+    ensemble: Ensemble,
+    bad_class: str,
+    method: CalibrationMethod,
+    sample: Sample | None,
 ) -> tuple[Calibration, list[Notice]]:
     """Return the calibration for a requested method, and the notices about it.
 
@@ -77,12 +90,13 @@ def calibrate(
         return Calibration(method="none"), notices
     if sample is not None and sample.n_rarer < _MIN_ROWS_PER_CLASS:
         sample = None
+    min_probability = MIN_PROBABILITY_OF_SUM if ensemble.is_additive else MIN_PROBABILITY
     if method == "auto" and sample is None and _can_divide_out(signature):
-        calibration = _divide_out_class_weights(signature, bad_class)
+        calibration = _divide_out_class_weights(signature, bad_class, min_probability)
     elif sample is None:
         raise _no_sample_error(shift)
     else:
-        calibration = _fit(method, sample)
+        calibration = _fit(method, sample, min_probability)
     notices = _fit_notices(sample, calibration) if sample and calibration.fitted_on else []
     if method == "auto":
         message = f"The shift from {shift} is undone by the calibration {calibration.method!r}."
@@ -93,7 +107,7 @@ def calibrate(
 def as_function(calibration: Calibration) -> Callable[[FloatArray], FloatArray]:
     """Return the function that maps raw probabilities to calibrated ones."""
     if calibration.line:
-        return Platt(*calibration.line).apply
+        return partial(Platt(*calibration.line).apply, min_probability=calibration.min_probability)
     if calibration.knots:
         return Isotonic(*np.array(calibration.knots).T.copy()).apply
     return lambda raw: raw
@@ -103,21 +117,23 @@ def _can_divide_out(signature: ModelSignature) -> bool:
     return len(signature.classes) == 2 and signature.probability_shift == "class weights"
 
 
-def _divide_out_class_weights(signature: ModelSignature, bad_class: str) -> Calibration:
+def _divide_out_class_weights(
+    signature: ModelSignature, bad_class: str, min_probability: float
+) -> Calibration:
     others = dict(signature.class_weight or {})
     bad_weight = others.pop(bad_class)
     [good_weight] = others.values()
-    return Calibration(method="prior", line=(1.0, math.log(good_weight / bad_weight)))
+    line = 1.0, math.log(good_weight / bad_weight)
+    return Calibration(method="prior", line=line, min_probability=min_probability)
 
 
-def _fit(method: CalibrationMethod, sample: Sample) -> Calibration:
+def _fit(method: CalibrationMethod, sample: Sample, min_probability: float) -> Calibration:
     basis, rows = sample.basis, len(sample.raw)
     if method == "isotonic":
         knots = np.column_stack(fit_isotonic(sample.raw, sample.is_bad, sample.weights)).tolist()
         return Calibration(method="isotonic", fitted_on=basis, rows=rows, knots=knots)
-    return Calibration(
-        method="platt", fitted_on=basis, rows=rows, line=fit_platt(sample.raw, sample.is_bad, sample.weights)
-    )
+    line = fit_platt(sample.raw, sample.is_bad, sample.weights, min_probability)
+    return Calibration(method="platt", fitted_on=basis, rows=rows, line=line, min_probability=min_probability)
 
 
 def _fit_notices(sample: Sample, calibration: Calibration) -> list[Notice]:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
+from app.engine.stats.calibration import MIN_PROBABILITY
 from app.errors import Notice
 from app.models.reference_data import EvaluationSet
 from app.schemas import ONE_LINE, Name, RequestBody, ResponseBody
@@ -17,6 +18,7 @@ def _check_probability(cutoff: float) -> float:
 
 Outcome = Literal["approve", "refer", "decline"]
 CalibrationMethod = Literal["auto", "platt", "isotonic", "none"]
+ReasonScale = Literal["probability", "log_odds"]
 OnUnusual = Literal["refer", "reject", "score"]
 Identifier = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 """A lender's own id for something. An integer is taken as the text of its digits."""
@@ -67,9 +69,15 @@ class Materiality(RequestBody):
     """The two thresholds that every reason after the first must meet."""
 
     min_contribution: float = Field(0.005, ge=0, le=1, strict=True)
-    """The smallest contribution to `raw_probability`: 0.005 is half a percentage point."""
+    """The smallest contribution, on the version's `reason_scale`. In probability the default is 0.005, half a
+    percentage point. In log odds it is 0.05, which is about as much for an applicant with a risk of 10%."""
     min_share: float = Field(0.05, ge=0, le=1, strict=True)
     """The smallest contribution, as a share of the first reason's."""
+
+    def on_scale(self, scale: ReasonScale) -> Self:
+        """Return these thresholds, with the scale's own default if `min_contribution` was not given."""
+        is_default = scale == "log_odds" and "min_contribution" not in self.model_fields_set
+        return self.model_copy(update={"min_contribution": 0.05}) if is_default else self
 
 
 class ReasonCode(RequestBody):
@@ -92,6 +100,8 @@ class Calibration(ResponseBody):
     rows: int | None = None
     line: tuple[float, float] | None = None
     """The slope and the intercept in log odds, for `platt` and `prior`."""
+    min_probability: float = MIN_PROBABILITY
+    """How far a raw probability is kept from 0 and 1 before the `line` is applied to its log odds."""
     knots: list[tuple[float, float]] | None = None
     """Pairs of a raw and a calibrated probability, joined by straight lines, for `isotonic`."""
 
@@ -105,6 +115,8 @@ class VersionConfig(ResponseBody):
     calibration: Calibration
     points: Points
     reasons: list[ReasonCode]
+    reason_scale: ReasonScale = "probability"
+    """The scale of the reasons' contributions: `log_odds` for a boosted model."""
     materiality: Materiality = Materiality.model_validate({})
     accept: list[Literal["leakage"]] = Field(default_factory=list)
     class_weight: dict[str, float] | None = None

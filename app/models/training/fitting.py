@@ -12,7 +12,10 @@ import pyarrow as pa
 from app.engine.arrays import FloatArray, IntArray
 from app.engine.control import Control
 from app.engine.data import TrainingSet
-from app.engine.tree.nodes import Trees
+from app.engine.inference.layout import pack_trees
+from app.engine.inference.predictor import row_blocks
+from app.engine.inference.traversal import find_leaves
+from app.engine.tree.nodes import Trees, sum_subtrees
 from app.jobs.subtasks import SubtaskCoordinator
 from app.models.learners.base import FitContext, FitResult
 from app.models.model import Model, count_categories
@@ -73,7 +76,10 @@ def fit_model(
     fitted = fitted._replace(ensemble=fitted.ensemble._replace(trees=trees))
     fitted.results.fit_seconds = round(time.perf_counter() - started, 4)
     _round_date_thresholds(fitted.ensemble.trees, encoder, data)
-    model = Model(plan.algorithm, encoder, fitted.ensemble, plan.classes, data.costs, plan.positive_class)
+    ensemble = fitted.ensemble
+    if ensemble.is_additive and plan.class_weight:
+        ensemble = ensemble._replace(trees=_with_class_counts(ensemble.trees, data, control))
+    model = Model(plan.algorithm, encoder, ensemble, plan.classes, data.costs, plan.positive_class)
     return model, fitted
 
 
@@ -88,6 +94,18 @@ def with_competing_splits(
     _round_date_thresholds(stumps, model.encoder, data)
     competitors = splits.competitors._replace(stumps=stumps)
     return replace(model, competing_splits=splits._replace(competitors=competitors))
+
+
+def _with_class_counts(trees: Trees, data: TrainingSet, control: Control) -> Trees:
+    """Return a sum's trees with each node's weight by class, so that reasons can undo class weights."""
+    layout, counts = pack_trees(trees, data.n_categories), np.zeros(trees.n_nodes * data.n_classes)
+    for rows in row_blocks(data.n_rows, data.n_features):
+        control.check()
+        cells = find_leaves(layout, data.matrix(rows)) * np.intp(data.n_classes) + data.target[rows].astype(
+            int
+        )
+        np.add.at(counts, cells.ravel(), np.tile(data.weights[rows], trees.n_trees))
+    return trees._replace(counts=sum_subtrees(trees, counts.reshape(-1, data.n_classes)))
 
 
 def _cost_matrix(plan: Plan) -> FloatArray | None:
