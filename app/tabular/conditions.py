@@ -39,7 +39,7 @@ class Condition(RequestBody):
     threshold: Annotated[StrictFloat | str | None, one_of("a number or a date")] = None
     """The number or date to compare with, for `<`, `<=`, `>` and `>=`."""
     values: list[Annotated[Scalar, one_of("a word, a number or a date")]] | None = Field(
-        None, min_length=1, max_length=10_000
+        default=None, min_length=1, max_length=10_000
     )
     """The values to look for, for `in` and `not_in`."""
     takes_missing: StrictBool = False

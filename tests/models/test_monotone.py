@@ -96,7 +96,7 @@ def test_class_counts_stay_those_of_the_training_rows(api, dataset):
     ("options", "words"),
     [
         ({"monotone": {"dept": "increasing"}}, "Did you mean 'debt'?"),
-        ({"monotone": {"job": "increasing"}}, "no order"),
+        ({"monotone": {"job": "increasing"}}, "`category_order`"),
         ({"monotone": {"loss": "increasing"}}, "not a feature"),
         ({"monotone": {"debt": "increasing", "Debt": "decreasing"}}, "twice"),
         ({"monotone": {"debt": "up"}}, "'increasing' or 'decreasing'"),
