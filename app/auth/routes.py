@@ -1,20 +1,38 @@
 """The routes under /v1/keys."""
 
+from typing import NoReturn
+
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 
 from app.auth import service
 from app.auth.schemas import Key, KeyRequest, NewKey
 from app.auth.scopes import Scope
-from app.errors import NotFound
+from app.auth.tables import KeyRecord
+from app.errors import Conflict, NotFound
+from app.http.idempotency import idempotent
 from app.http.routing import Paging, ResourcesDep, guarded_router, operation
 from app.http.services import get_services
+from app.infra.resources import Resources
 from app.pagination import Page
 
 router = guarded_router("/v1/keys", "Keys")
 
 
-@router.post("", summary="Create a key", status_code=201, **operation(Scope.ADMIN))
+def _refuse_repeat(_: Resources, key_id: str) -> NoReturn:
+    raise Conflict(
+        f"An earlier request with this Idempotency-Key made {key_id}, whose secret can't be shown again. "
+        "Revoke that key, and create another."
+    )
+
+
+@router.post(
+    "",
+    summary="Create a key",
+    status_code=201,
+    dependencies=[idempotent(KeyRecord, _refuse_repeat)],
+    **operation(Scope.ADMIN, Conflict),
+)
 def create_key(body: KeyRequest, resources: ResourcesDep) -> NewKey:
     return service.create_key(resources.db, body)
 

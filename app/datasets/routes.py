@@ -12,7 +12,9 @@ from pydantic import ValidationError
 from app.auth.scopes import Scope
 from app.datasets import service
 from app.datasets.schemas import Dataset, DatasetSummary, RowQuery
+from app.datasets.tables import DatasetRecord
 from app.errors import Conflict, InvalidInput, NotFound, suggest
+from app.http.idempotency import idempotent
 from app.http.routing import Paging, ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.pagination import Page
@@ -29,6 +31,9 @@ _OPTIONS_HELP = "\n".join(
         "",
         *(f"- `{name}`: {field.description}" for name, field in ReadOptions.model_fields.items()),
     ]
+)
+_ONCE = idempotent(
+    DatasetRecord, lambda resources, made: service.get_dataset(resources.db, made), router.prefix
 )
 _DOWNLOAD = operation(Scope.TRAIN, NotFound)
 _DOWNLOAD["responses"][200] = {
@@ -58,8 +63,8 @@ UploadTurn = Annotated[None, Depends(_hold_upload_slot, scope="function")]
     "",
     summary="Upload a table",
     status_code=201,
-    dependencies=[Depends(_refuse_other_fields)],
-    **operation(Scope.TRAIN, limit="max_upload_size"),
+    dependencies=[Depends(_refuse_other_fields), _ONCE],
+    **operation(Scope.TRAIN, NotFound, Conflict, limit="max_upload_size"),
 )
 def create_dataset(
     resources: ResourcesDep,

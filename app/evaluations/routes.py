@@ -15,6 +15,8 @@ from app.evaluations.schemas import (
     Performance,
     PerformanceQuery,
 )
+from app.evaluations.tables import EvaluationRecord
+from app.http.idempotency import idempotent
 from app.http.routing import Paging, ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.pagination import Page
@@ -22,6 +24,10 @@ from app.pagination import Page
 PREFIX = "/v1/evaluations"
 
 router = guarded_router("", "Evaluation")
+
+_ONCE = idempotent(
+    EvaluationRecord, lambda resources, made: service.get_evaluation(resources.db, made), PREFIX
+)
 
 
 @router.get(
@@ -41,6 +47,7 @@ async def get_performance(
     PREFIX,
     summary="Compare models on a dataset",
     status_code=202,
+    dependencies=[_ONCE],
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
 async def create_evaluation(

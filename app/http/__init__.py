@@ -3,6 +3,7 @@
 A request passes `server`, then `middleware`, then either `fast_path` or FastAPI, and then its route's guard.
 
 - `routing`: that guard, which checks the key and applies `body_limits` and `heavy_requests`.
+- `idempotency`: the header with which a request that creates something is safe to repeat.
 - `services`: the long-lived objects that routes use.
 - `problems`, `unmatched`: error responses.
 - `json_tokens`, `chunked_json`: quick scanning and parsing of large JSON bodies.

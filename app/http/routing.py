@@ -11,8 +11,9 @@ from app.auth.scopes import Scope
 from app.errors import Forbidden, InvalidInput, Problem, TooBusy, TooLarge, Unauthorized, Unavailable, suggest
 from app.http.body_limits import UPLOAD_LIMIT, LimitedRequest
 from app.http.heavy_requests import end_turn, take_turn
+from app.http.idempotency import answer_failure
 from app.http.middleware import find_header
-from app.http.problems import as_problem, problem_response, problem_responses
+from app.http.problems import problem_response, problem_responses
 from app.http.services import get_services
 from app.infra.resources import Resources
 from app.pagination import PageQuery
@@ -80,7 +81,8 @@ class GuardedRoute(APIRoute):
                     get_services(request).resources.db.release_reserve()
                 return await handle(limited)
             except Exception as error:
-                return self.refuse(as_problem(error))
+                answer = await answer_failure(request, error)
+                return self.refuse(answer) if isinstance(answer, Problem) else answer
             finally:
                 end_turn(request)
 

@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 
 from app.errors import Unavailable
 from app.infra.db.database import Database
+from app.infra.db.idempotency import delete_expired_keys
 from app.infra.db.records import new_id, now
 from app.infra.resources import Resources
 from app.jobs import queue
@@ -62,8 +63,9 @@ def _prune_queue(db: Database) -> None:
 
 
 def sweep(resources: Resources) -> None:
-    """Delete the folders that were discarded, or reserved and never kept."""
+    """Delete the folders that were discarded, or reserved and never kept, and old Idempotency-Keys."""
     with resources.db.write() as session:
+        delete_expired_keys(session)
         # Once this commits, `keep` refuses these folders.
         session.execute(update(OrphanRecord).where(OrphanRecord.due_at < now()).values(due_at=None))
         orphans = session.scalars(

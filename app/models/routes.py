@@ -9,12 +9,14 @@ from fastapi.responses import PlainTextResponse
 
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
+from app.http.idempotency import idempotent
 from app.http.routing import Paging, ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.models import service
 from app.models.model import Model
 from app.models.planning.request import ModelRequest
 from app.models.schemas import ModelDetails, ModelSummary, RuleSet
+from app.models.tables import ModelRecord
 from app.models.views.answer_size import AnswerSize
 from app.models.views.rules import describe_rules, draw_rules
 from app.pagination import Page
@@ -23,11 +25,18 @@ router = guarded_router("/v1/models", "Models")
 
 RulesFormat = Literal["json", "text"]
 
+_ONCE = idempotent(ModelRecord, lambda resources, made: service.get_model(resources.db, made), router.prefix)
 _RULES_OPERATION = operation(Scope.SCORE, NotFound, Conflict)
 _RULES_OPERATION["responses"][200] = {"content": {"text/plain": {"schema": {"type": "string"}}}}
 
 
-@router.post("", summary="Train a model", status_code=202, **operation(Scope.TRAIN, NotFound))
+@router.post(
+    "",
+    summary="Train a model",
+    status_code=202,
+    dependencies=[_ONCE],
+    **operation(Scope.TRAIN, NotFound, Conflict),
+)
 def create_model(body: ModelRequest, response: Response, resources: ResourcesDep) -> ModelDetails:
     """Start a training job. Wait for `job_id`, then get the model. An invalid request is refused at once."""
     model = service.create_model(resources, body)

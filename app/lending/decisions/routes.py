@@ -9,9 +9,10 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from app.auth.scopes import Scope
-from app.errors import Conflict, InvalidInput, NotFound
+from app.errors import Conflict, NotFound
 from app.http.fast_path import DirectRoute, optional_header
 from app.http.heavy_requests import ExportResponse
+from app.http.idempotency import check_key
 from app.http.routing import ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.lending.decisions import export, service
@@ -28,8 +29,6 @@ from app.lending.decisions.schemas import (
 )
 from app.lending.decisions.tables import index_digest
 from app.pagination import Page
-
-_MAX_KEY_LENGTH = 255
 
 AllValues = Annotated[bool, Query(description="List every category in the replayed steps and rules.")]
 
@@ -115,11 +114,7 @@ async def replay_decision(
 
 
 def _digest_key(name: str, key: str) -> bytes:
-    if not 0 < len(key) <= _MAX_KEY_LENGTH:
-        message = (
-            f"An Idempotency-Key needs 1 to {_MAX_KEY_LENGTH} characters. Send a UUID, or no such header."
-        )
-        raise InvalidInput.at("Idempotency-Key", message)
+    check_key(key)
     return index_digest(f"{name}/{key}")
 
 

@@ -7,6 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
+from app.http.idempotency import idempotent
 from app.http.routing import Paging, ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.lending.deployments import cutoffs, service
@@ -20,6 +21,7 @@ from app.lending.deployments.schemas import (
     VersionNumber,
     VersionRequest,
 )
+from app.lending.deployments.tables import VersionRecord
 from app.lending.deployments.version_config import draft_version, refuse_unaccepted_leakage
 from app.lending.policy.schemas import CalibrationMethod, OnUnusual
 from app.pagination import Page
@@ -54,6 +56,7 @@ async def get_model_cutoffs(
 @router.put(
     "/deployments/{name}",
     summary="Make a version and switch to it",
+    dependencies=[idempotent(VersionRecord, lambda resources, made: service.get_as_made(resources.db, made))],
     **operation(Scope.ADMIN, NotFound, Conflict),
 )
 async def put_deployment(

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from app.errors import Conflict, NotFound, check_format
 from app.infra.db.database import Database
-from app.infra.db.records import new_id, now
+from app.infra.db.records import find, new_id, now
 from app.lending.deployments.schemas import Deployment, DeploymentQuery, Version
 from app.lending.deployments.tables import DeploymentRecord, VersionRecord
 from app.lending.policy.schemas import VersionConfig
@@ -78,6 +78,13 @@ def delete_deployment(db: Database, name: str) -> None:
 def get_deployment(db: Database, name: str) -> Deployment:
     with db.read() as session:
         return _describe(session, _find(session, name))
+
+
+def get_as_made(db: Database, version_id: str) -> Deployment:
+    """Return the deployment as it was when this version was made."""
+    with db.read() as session:
+        version = describe_version(find(session, VersionRecord, version_id))
+    return Deployment(**dict(version), switched_at=version.created_at)
 
 
 def list_deployments(db: Database, page: DeploymentQuery) -> Page[Deployment]:

@@ -6,11 +6,13 @@ from fastapi.responses import StreamingResponse
 
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
+from app.http.idempotency import idempotent
 from app.http.routing import Paging, ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.lending.deployments.routes import NewName
 from app.lending.previews import service
 from app.lending.previews.schemas import PREFIX, Preview, PreviewRequest, PreviewSummary
+from app.lending.previews.tables import PreviewRecord
 from app.pagination import Page
 from app.tabular.writer import MEDIA_TYPES
 
@@ -24,6 +26,7 @@ _DOWNLOAD["responses"][200] = {"content": {MEDIA_TYPES["csv"]: {"schema": {"type
     "/v1/deployments/{name}/preview",
     summary="See what a new version would change",
     status_code=202,
+    dependencies=[idempotent(PreviewRecord, service.get_preview, PREFIX)],
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
 async def create_preview(

@@ -6,15 +6,18 @@ from fastapi.responses import StreamingResponse
 
 from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
+from app.http.idempotency import idempotent
 from app.http.routing import Paging, ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.pagination import Page
 from app.predictions.batches import service
 from app.predictions.batches.schemas import PREFIX, Batch, BatchRequest
+from app.predictions.batches.tables import BatchRecord
 from app.tabular.writer import MEDIA_TYPES
 
 router = guarded_router("", "Predictions")
 
+_ONCE = idempotent(BatchRecord, lambda resources, made: service.get_batch(resources.db, made), PREFIX)
 _DOWNLOAD = operation(Scope.TRAIN, NotFound, Conflict)
 _DOWNLOAD["responses"][200] = {
     "content": {kind: {"schema": {"type": "string", "format": "binary"}} for kind in MEDIA_TYPES.values()}
@@ -25,6 +28,7 @@ _DOWNLOAD["responses"][200] = {
     "/v1/models/{model_id}/batch-predictions",
     summary="Score a whole dataset",
     status_code=202,
+    dependencies=[_ONCE],
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
 async def create_batch(
