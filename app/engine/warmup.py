@@ -12,7 +12,7 @@ from app.engine.inference.additive import AdditivePredictor
 from app.engine.inference.leaf_values import pack_leaf_values, partial_means
 from app.engine.inference.predictor import Predictor
 from app.engine.inference.rule_sets import RulePredictor
-from app.engine.inference.votes import count_votes, nearest_trees
+from app.engine.inference.votes import count_votes, largest_trees, nearest_trees
 from app.engine.learners.c50.competing_splits import compare_splits
 from app.engine.learners.c50.fit import C50Config, fit_c50
 from app.engine.learners.cart.fit import CartConfig, find_competing_splits, fit_cart
@@ -38,6 +38,7 @@ def warm_scoring() -> None:
     predictor.weighted_leaves(np.zeros(1))
     count_votes(np.zeros(1, np.uint16), np.zeros((1, 1), np.int32), 1)
     nearest_trees(trees.value, np.zeros((1, 1), np.int32), np.zeros((1, 1)), 1)
+    largest_trees(trees.value, np.zeros((1, 1), np.int32), 1)
     RulePredictor(trees, np.zeros(1, np.int32)).predict(np.zeros((1, 1)))
     summed = Ensemble(trees, "sum", "logit", np.zeros(1), np.zeros(1, np.int32))
     additive = AdditivePredictor(summed, np.zeros(1, np.int32))

@@ -128,13 +128,18 @@ class Model:
             trials=np.array(self.rules.trial if self.rules else [], np.int32),
             samples=self.trees.samples,
             values=self.predictor.values,
-            labels=self.node_classes if self.classes else np.empty(0, np.uint16),
+            labels=self.node_classes,
+            tree_output=self.additive.tree_output if self.additive else np.empty(0, np.int32),
+            names_output=self.ensemble.link == "softmax",
             is_prepared=np.array([isinstance(each, PreparedFeature) for each in self.encoder.features]),
         )
 
     @cached_property
     def node_classes(self) -> Labels:
-        """The class that each node predicts, which is also its tree's vote."""
+        """The class that each node predicts, which is also its tree's vote. It is empty for regression, and
+        for a sum, whose nodes predict nothing alone."""
+        if self.additive or not self.classes:
+            return np.empty(0, np.uint16)
         return self.predictor.predict_class(self.predictor.values).astype(np.uint16)
 
     @cached_property
@@ -146,8 +151,41 @@ class Model:
         """The template of a JSON object, with a `%b` for each class's value."""
         return b"{%b}" % b",".join(name.replace(b"%", b"%%") + b":%b" for name in self.classes_as_json)
 
+    @cached_property
+    def raw_score_template(self) -> bytes:
+        """A sum's fields of a prediction in JSON, with a `%b` for each raw score."""
+        base_score = self.ensemble.base_score.tolist()
+        fields: dict[str, Any]
+        if self.ensemble.link == "softmax":
+            raw, fields = (
+                self.by_class_template,
+                {"base_score": dict(zip(self.classes, base_score, strict=True))},
+            )
+        else:
+            raw, fields = b"%b", {"base_score": base_score[0]}
+            if self.classes:
+                fields["raw_score_class"] = self.classes[1]
+        return b',"raw_score":%b,%b' % (raw, orjson.dumps(fields)[1:-1].replace(b"%", b"%%"))
+
+    @cached_property
+    def output_classes(self) -> list[str]:
+        """The class whose log odds each of a sum's raw scores is. It is empty for any other model."""
+        return {"logit": self.classes[1:], "softmax": self.classes}.get(self.ensemble.link, [])
+
+    def tree_class(self, tree: int) -> str | None:
+        """Return the class to whose raw score a tree adds, or None unless the model is a sum with classes."""
+        return self.output_classes[self.ensemble.tree_output[tree]] if self.output_classes else None
+
     def node_prediction(self, node: int) -> str | float:
-        return self.classes[self.node_classes.item(node)] if self.classes else self.trees.value.item(node, 0)
+        """Return a node's class or number. In a sum, the number is what the node adds to the raw score."""
+        if self.node_classes.size:
+            return self.classes[self.node_classes.item(node)]
+        return self.trees.value.item(node, 0)
+
+    def node_samples(self, node: int) -> int | None:
+        """Return a node's number of training rows, or None if the model was imported without it."""
+        samples: int = self.trees.samples.item(node)
+        return None if samples < 0 else samples
 
     def node_probabilities(self, node: int) -> dict[str, float]:
         return dict(zip(self.classes, self.predictor.values[node].tolist(), strict=True))

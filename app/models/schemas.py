@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from app.datasets.schemas import DatasetSummary
 from app.errors import Notice
@@ -114,19 +114,23 @@ class Node(ResponseBody):
     leaf: bool
     condition: Condition | None
     """The condition that leads from the parent to this node. Null at the root."""
-    samples: int
-    """The number of distinct training rows in the node."""
+    samples: int | None
+    """The number of distinct training rows in the node. Null if the model was imported without it."""
     weight: float
-    """The total weight of those rows. A row counts once for each time that it was sampled."""
-    prediction: str | float
+    """The total weight of those rows. A row counts once for each time that it was sampled. In an
+    imported model it is the source's cover."""
+    value: float = Field(default_factory=float)
+    """What a boosted tree's leaf adds to the raw score. A split has the mean of its leaves, by `weight`. Only
+    a boosted model has it, and its `prediction`, `probabilities`, `class_counts` and `impurity` are null."""
+    prediction: str | float | None
     probabilities: dict[str, float] | None
     """What the node would predict as a leaf. Smoothing, `monotone` and majority voting can make this
     differ from `class_counts`."""
     class_counts: dict[str, float] | None
     """The node's `weight`, by class. Null for regression."""
-    impurity: float
+    impurity: float | None
     gain: float
-    """The impurity decrease of this node's split. It is 0 at a leaf."""
+    """The impurity decrease of this node's split or, in a boosted tree, its gain. It is 0 at a leaf."""
     gain_ratio: float | None
     """The gain ratio that chose this node's split. Only a single C5.0 tree has it."""
     competing_splits: list[CompetingSplit] | None
@@ -136,8 +140,12 @@ class Node(ResponseBody):
 class Tree(ResponseBody):
     """One tree of a model."""
 
+    model_config = ConfigDict(serialize_by_alias=True)
+
     weight: float
-    """The tree's share of the model's prediction."""
+    """The tree's share of the model's prediction. It is 1 in a boosted model, whose trees add up."""
+    adds_to: str | None = Field(None, alias="class")
+    """The class to whose raw score the tree adds, or null for regression. Only a boosted model has it."""
     nodes: list[Node]
     """The nodes in depth-first order: each is followed by all of its descendants."""
 

@@ -57,4 +57,6 @@ def write_contributions(model: Model, matrix: FloatArray, requested: Scalar | No
             zip(model.encoder.names, values.tolist(), strict=True), key=lambda each: -abs(each[1])
         )
         label = model.classes[output] if model.classes else None
-        yield orjson.dumps({"class": label, "baseline": baseline.item(), "values": dict(by_size)})
+        yield orjson.dumps(
+            {"class": label, "scale": model.scale, "baseline": baseline.item(), "values": dict(by_size)}
+        )

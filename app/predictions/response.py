@@ -38,6 +38,9 @@ def write_predictions(
     paths_per_row = 0 if max_paths == 0 else count_paths(model, max_paths)[0]
     for block in score_blocks(model, encoded, paths_per_row):
         template, columns = _score_fields(model, block)
+        if block.raw_scores is not None:
+            template += model.raw_score_template
+            columns += _write_columns(block.raw_scores)
         template += b',"notices":[%b]'
         columns.append(notices[block.rows.start : block.rows.stop])
         if max_paths != 0:

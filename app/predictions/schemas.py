@@ -12,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from app.engine.tree.ensemble import Scale
 from app.errors import Notice
 from app.models.schemas import SplitCondition
 from app.schemas import Options, ResponseBody, one_of
@@ -46,8 +47,8 @@ class ExplainOptions(Options):
     """`paths` gives the path to each leaf, and `contributions` each feature's Shapley value. `[]` gives
     only the scores."""
     explain_class: Annotated[Scalar | None, one_of("one class label")] = None
-    """The class whose probability the contributions add up to. By default the positive class, or else each
-    row's predicted class."""
+    """The class whose probability or log odds the contributions add up to. By default the positive class,
+    or else each row's predicted class."""
 
 
 class PredictionRequest(ExplainOptions):
@@ -62,8 +63,8 @@ class PredictionRequest(ExplainOptions):
     """The rows. Each needs a field for every feature, with null for a missing value. Other fields are
     ignored."""
     max_paths: int | None = Field(3, ge=1, strict=True)
-    """How many paths to give for each row, those nearest to its prediction first. Null gives all, in the
-    order of the trees."""
+    """How many paths to give for each row, those nearest to its prediction first or, in a boosted model,
+    those with the largest absolute `value`. Null gives all, in the order of the trees."""
     all_values: bool = Field(False, strict=True)
     """Whether steps and rules list every category. Otherwise a list of more than 50 is shortened to one
     category and a count."""
@@ -92,8 +93,8 @@ class Step(SplitCondition):
     """The row's value, after any preparation."""
     sent: float | str | None = None
     """The row's value before preparation. It is present only if the model prepares the feature."""
-    samples: int
-    """The number of training rows that took this step."""
+    samples: int | None
+    """The number of training rows that took this step. Null if the model was imported without it."""
     as_missing: bool = False
     """Present if the step was taken because the value is null or an unseen category."""
 
@@ -101,33 +102,41 @@ class Step(SplitCondition):
 class Path(ResponseBody):
     """A row's path from the root of one tree to a leaf, or one rule that fired."""
 
+    model_config = ConfigDict(serialize_by_alias=True)
+
     tree: int
     """The number of the tree or, in a rule set, of the trial."""
     leaf: int
     """The `id` of the node in that tree, or of the rule."""
     weight: float
     """The path's share of the prediction. Over all of a row's paths, the weights sum to 1, and the
-    weighted sum of the leaf values is the prediction."""
-    samples: int
-    prediction: str | float
+    weighted sum of the leaf values is the prediction. In a boosted model, every weight is 1."""
+    samples: int | None
+    value: float = Field(default_factory=float)
+    """What the leaf adds to `raw_score`. A boosted model has it in place of `prediction`."""
+    adds_to: str = Field(default_factory=str, alias="class")
+    """The class to whose raw score `value` adds. Only a boosted model of three or more classes has it."""
+    prediction: str | float = Field(default_factory=float)
     probabilities: dict[str, float] = Field(default_factory=dict)
     """The leaf's class probabilities. With majority voting, they are 1 for the class that the tree votes
-    for. Absent for regression."""
+    for. Absent for regression and for a boosted model."""
     rule: str
     """The steps as text, with the conditions on each feature merged. It is always true of the row."""
     steps: list[Step]
 
 
 class Contributions(ResponseBody):
-    """Exact Shapley values. With the baseline, they sum to the class's probability or the predicted
-    number."""
+    """Exact Shapley values. With the baseline, they sum to the answer on their `scale`."""
 
     model_config = ConfigDict(serialize_by_alias=True)
 
     explained_class: str | None = Field(alias="class")
-    """The class whose probability is explained. Null for regression."""
+    """The class that is explained. Null for regression."""
+    scale: Scale
+    """What the values sum to: the class's `probability`, a boosted model's `log_odds` of the class (its raw
+    score, with three or more classes), a regression's `value`, or its `log_value` under a log link."""
     baseline: float
-    """The prediction when no feature is known."""
+    """The answer on that scale when no feature is known."""
     values: dict[str, float]
     """Each feature's contribution, the largest in absolute value first."""
 
@@ -142,6 +151,13 @@ class Prediction(ResponseBody):
     """The probability of each class. Absent for regression."""
     votes: dict[str, int] = Field(default_factory=dict)
     """How many trees predict each class. Only a classification forest has it."""
+    raw_score: float | dict[str, float] = Field(default_factory=float)
+    """A boosted model's score before its link: `base_score` plus the `value` of all paths. With three or more
+    classes there is one for each."""
+    base_score: float | dict[str, float] = Field(default_factory=float)
+    """The raw score before any tree adds to it."""
+    raw_score_class: str = Field(default_factory=str)
+    """The class whose log odds the raw score is, which is the second. Only two classes have it."""
     notices: list[Notice]
     paths: list[Path] = Field(default_factory=list)
     """The row's paths, if `explain` asks for them."""

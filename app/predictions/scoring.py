@@ -7,8 +7,9 @@ import numpy as np
 
 from app.engine.arrays import FloatArray, IntArray
 from app.engine.control import Control
+from app.engine.inference.additive import apply_link
 from app.engine.inference.predictor import WeightedLeaves
-from app.engine.inference.votes import PathLeaves, list_path_leaves, nearest_trees
+from app.engine.inference.votes import PathLeaves, largest_trees, list_path_leaves, nearest_trees
 from app.models.model import Model
 from app.models.views.answer_size import AnswerSize
 from app.models.views.paths import mark_unseen
@@ -28,6 +29,7 @@ class ScoredBlock(NamedTuple):
     leaves: IntArray  # [tree, row]
     scores: FloatArray  # [row, class], or [row, 0] for regression
     matrix: FloatArray
+    raw_scores: FloatArray | None = None  # [row, output], for a sum
 
 
 def count_paths(model: Model, max_paths: int | None) -> tuple[int, int]:
@@ -48,28 +50,37 @@ def notice_texts(model: Model, encoded: Encoded) -> list[str | None]:
 def score_blocks(model: Model, encoded: Encoded, paths_per_row: int = 0) -> Iterator[ScoredBlock]:
     """Score the rows in blocks, which are smaller if `paths_per_row` paths will be formatted for each row."""
     predictor, n_rows = model.predictor, len(encoded.matrix)
-    size = max(_CELLS_PER_BLOCK // (model.trees.n_trees + predictor.values.shape[1]), 1)
+    size = max(_CELLS_PER_BLOCK // (model.trees.n_trees + len(model.classes)), 1)
     if paths_per_row:
         size = min(size, max(_PATHS_PER_BLOCK // paths_per_row, 1))
     for start in range(0, n_rows, size):
         matrix = encoded.matrix[start : start + size]
-        leaves = predictor.leaves(matrix)
-        yield ScoredBlock(
-            range(start, start + len(matrix)), leaves, predictor.aggregate(leaves, matrix), matrix
-        )
+        rows, leaves = range(start, start + len(matrix)), predictor.leaves(matrix)
+        if additive := model.additive:
+            raw_scores = additive.sum_leaves(leaves)
+            yield ScoredBlock(rows, leaves, apply_link(additive.link, raw_scores), matrix, raw_scores)
+        else:
+            yield ScoredBlock(rows, leaves, predictor.aggregate(leaves, matrix), matrix)
 
 
 def choose_paths(model: Model, block: ScoredBlock, max_paths: int | None) -> PathLeaves:
-    """Return each row's `max_paths` paths that are nearest to its prediction, or all in tree order if
-    None."""
+    """Return each row's `max_paths` paths, or all in tree order if None.
+
+    They are those nearest to its prediction or, in a sum, those with the largest leaves.
+    """
     n_trees, n_rows = block.leaves.shape
     if model.ensemble.has_weighted_paths and (n_trees > 1 or model.trees.n_children[block.leaves].any()):
         return _weighted_path_leaves(model, block, max_paths)
     if max_paths is None or n_trees == 1:
         trees = np.arange(n_trees, dtype=np.int32)[None].repeat(n_rows, axis=0)
+    elif model.additive:
+        trees = largest_trees(model.predictor.values, block.leaves, max_paths)
     else:
         trees = nearest_trees(model.predictor.values, block.leaves, block.scores, max_paths)
-    return list_path_leaves(block.leaves, trees, block.rows.start)
+    paths = list_path_leaves(block.leaves, trees, block.rows.start)
+    if model.additive:
+        paths.weights.fill(1)
+    return paths
 
 
 def leaf_id(model: Model, tree: int, leaf: int) -> int:

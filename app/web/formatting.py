@@ -5,7 +5,12 @@ from decimal import ROUND_FLOOR, Decimal
 from app.tabular.values.labels import plain_number
 
 UNDEFINED = "\N{EN DASH}"
-ALGORITHMS = {"cart": "CART tree", "c50": "C5.0 model", "random_forest": "Random forest"}
+ALGORITHMS = {
+    "cart": "CART tree",
+    "c50": "C5.0 model",
+    "random_forest": "Random forest",
+    "gradient_boosting": "Gradient boosting model",
+}
 BASES = {"holdout": "holdout", "oob": "out-of-bag", "cv": "cross-validation"}
 FIGURES = {
     "auc": "AUC",

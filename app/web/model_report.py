@@ -32,8 +32,9 @@ class Leaf(NamedTuple):
 
     id: int
     rule: str
-    rows: int
+    rows: int | None
     prediction: str | float
+    """The class or the number or, in a sum, what the leaf adds to the raw score."""
     probability: float | None
     """The probability of the positive class or, if there is none, of the predicted class."""
 
@@ -105,7 +106,8 @@ def _charts(resources: Resources, report: ReportContent, with_data: bool) -> Ite
 def _largest_leaves(model: Model, max_leaves: int) -> tuple[list[Leaf], int]:
     """Return the first tree's largest leaves, and its total number of leaves."""
     leaves = np.flatnonzero(model.trees.n_children[: len(model.trees.nodes_of(0))] == 0)
-    largest = leaves[np.argsort(-model.trees.samples[leaves], kind="stable")[:max_leaves]]
+    sizes = model.trees.weight if model.node_samples(0) is None else model.trees.samples
+    largest = leaves[np.argsort(-sizes[leaves], kind="stable")[:max_leaves]]
     return [_leaf(model, node) for node in largest.tolist()], len(leaves)
 
 
@@ -116,4 +118,4 @@ def _leaf(model: Model, node: int) -> Leaf:
     probability = None
     if isinstance(prediction, str):
         probability = model.trees.value.item(node, model.classes.index(model.positive_class or prediction))
-    return Leaf(node, rule, model.trees.samples.item(node), prediction, probability)
+    return Leaf(node, rule, model.node_samples(node), prediction, probability)

@@ -67,6 +67,10 @@ def test_public_data_with_missing_values_and_unseen_categories(
     "request_",
     [
         {"target": "loss"},
+        {"algorithm": "c50", "params": {"group_categories": False}},
+        {"algorithm": "c50", "target": "grade", "params": {"trials": 4}},
+        {"algorithm": "c50", "target": "grade", "params": {"rules": True}},
+        {"algorithm": "c50", "params": {"rules": True, "trials": 4}},
         {"target": "loss", **FOREST},
         {"target": "grade", **FOREST},
         {"algorithm": "random_forest", "params": {"n_trees": 10, "voting": "majority"}},
@@ -77,6 +81,10 @@ def test_public_data_with_missing_values_and_unseen_categories(
     ],
     ids=[
         "regression",
+        "c50",
+        "boosted c50",
+        "rules",
+        "boosted rules",
         "regression forest",
         "three classes",
         "votes",
@@ -161,20 +169,9 @@ def test_preparation_steps_are_in_the_graph(api, train_on_loans):
     assert_same(api, train_on_loans(prepare=steps, **FOREST), rows + spoil(rows, FEATURES))
 
 
-@pytest.mark.parametrize(
-    ("request_", "reason"),
-    [
-        ({"algorithm": "c50"}, "down every branch"),
-        ({"algorithm": "c50", "params": {"rules": True}}, "every rule that fires"),
-        (
-            {"prepare": [{"step": "fill", "columns": ["job"], "method": "random"}]},
-            "'job' is filled by a random",
-        ),
-    ],
-    ids=["c50", "rules", "random fill"],
-)
-def test_what_cannot_be_exact_is_refused_with_the_reason(api, train_on_loans, request_, reason):
-    assert reason in answer(get_export(api, train_on_loans(**request_)), 422)["detail"]
+def test_what_cannot_be_exact_is_refused_with_the_reason(api, train_on_loans):
+    model = train_on_loans(prepare=[{"step": "fill", "columns": ["job"], "method": "random"}])
+    assert "'job' is filled by a random" in answer(get_export(api, model), 422)["detail"]
 
 
 def test_without_the_package_the_server_runs_and_says_what_to_install(start_server):

@@ -104,7 +104,7 @@ def test_contributions_add_up_and_are_the_shapley_values_of_the_listed_trees(api
     model = train(api, dataset, kind)
     trees = [api.tree(model, number) for number in range(model["size"]["trees"])]
     for row, prediction in zip(rows, api.predict(model, rows, explain=["contributions"]), strict=True):
-        label, baseline, values = prediction["contributions"].values()
+        label, _, baseline, values = prediction["contributions"].values()
         total = prediction["probabilities"][label] if label else prediction["prediction"]
         expected_baseline, expected_values = by_brute_force(trees, row, label)
 
@@ -119,7 +119,7 @@ def test_contributions_add_up_and_are_the_shapley_values_of_the_listed_trees(api
 def test_another_class_can_be_named(api, dataset, rows):
     model, ask = train(api, dataset, "forest, three classes"), {"explain": ["paths", "contributions"]}
     for prediction in api.predict(model, rows, explain_class="C", **ask):
-        label, baseline, values = prediction["contributions"].values()
+        label, _, baseline, values = prediction["contributions"].values()
         assert (label, len(prediction["paths"])) == ("C", 3)
         assert baseline + sum(values.values()) == pytest.approx(prediction["probabilities"]["C"], abs=1e-9)
 
@@ -140,6 +140,7 @@ def test_a_batch_has_the_same_contributions(api, columns, dataset, kind, label):
     for line, prediction in zip(batch, api.predict(model, to_rows(columns), **ask), strict=True):
         assert prediction["contributions"] == {
             "class": line.get("explained_class"),
+            "scale": "probability" if model["classes"] else "value",
             "baseline": float(line["baseline"]),
             "values": {name: float(line[f"contribution_{name}"]) for name in FEATURES},
         }

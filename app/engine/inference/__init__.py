@@ -5,5 +5,5 @@
 - `leaf_values`: the mean of those leaves' values.
 - `fractional_cases`, `rule_sets`: C5.0's aggregations, in place of that mean.
 - `additive`: the sum of a boosted model, and its link.
-- `votes`: how the trees of a forest agree.
+- `votes`: how the trees of a forest agree, and which trees' paths to show.
 """

@@ -7,6 +7,7 @@ import numpy as np
 
 from app.engine.arrays import FloatArray, IntArray
 from app.engine.compiled.jit import kernel, unsigned
+from app.engine.control import Control
 from app.engine.inference.predictor import Predictor, row_blocks
 from app.engine.tree.ensemble import Ensemble, Link
 
@@ -35,7 +36,7 @@ class AdditivePredictor(Predictor):
         """Return [row, class] probabilities, or [row, 0] the predicted number, from the rows' `leaves`."""
         return apply_link(self.link, self.sum_leaves(leaves))
 
-    def predict_raw(self, matrix: FloatArray) -> FloatArray:
+    def predict_raw(self, matrix: FloatArray, control: Control | None = None) -> FloatArray:
         """Return [row, output] raw scores, which are the scores before the link."""
         raw = np.empty((len(matrix), len(self.base_score)))
         for rows in row_blocks(*matrix.shape):

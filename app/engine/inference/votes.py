@@ -1,4 +1,4 @@
-"""Compare a forest's trees with each other: count their votes, and pick the most representative."""
+"""Compare an ensemble's trees with each other: count their votes, and pick those whose paths say most."""
 
 from typing import NamedTuple
 
@@ -38,6 +38,17 @@ def nearest_trees(values: FloatArray, leaves: IntArray, scores: FloatArray, coun
     return trees
 
 
+def largest_trees(values: FloatArray, leaves: IntArray, count: int) -> IntArray:
+    """Return [row, rank]: the `count` trees of a sum whose leaves are largest in absolute value.
+
+    Of equally large leaves, the earlier comes first.
+    """
+    shape = leaves.shape[1], min(count, len(leaves))
+    trees = np.zeros(shape, np.int32)
+    _rank_by_size(values, leaves, np.empty(shape), trees)
+    return trees
+
+
 def list_path_leaves(leaves: IntArray, trees: IntArray, first_row: int) -> PathLeaves:
     """Return the paths in the [row, rank] `trees`, for an ensemble whose trees all weigh the same."""
     size = trees.size
@@ -72,6 +83,13 @@ def _rank_trees(
             for output in range(scores.shape[1]):
                 distance += (values[leaf, output] - scores[row, output]) ** 2
             _insert(distances[row], trees[row], distance, tree)
+
+
+@kernel
+def _rank_by_size(values: FloatArray, leaves: IntArray, distances: FloatArray, trees: IntArray) -> None:
+    for tree in range(len(leaves)):
+        for row in range(len(trees)):
+            _insert(distances[row], trees[row], -abs(values[unsigned(leaves[tree, row]), 0]), tree)
 
 
 @inline

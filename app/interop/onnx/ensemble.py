@@ -7,12 +7,21 @@ from numpy.typing import NDArray
 from onnx import TensorProto, numpy_helper
 
 from app.engine.arrays import BoolArray, FloatArray, IntArray
+from app.engine.tree.ensemble import Ensemble
 from app.engine.tree.nodes import NONE, Trees
 from app.interop.onnx.graph import ML_DOMAIN, Graph
 
 _BRANCH_LT, _BRANCH_MEMBER = 1, 6
 
 Positions = NDArray[np.intp]
+
+
+class _Leaves(NamedTuple):
+    """What the leaves add to the operator's targets."""
+
+    values: FloatArray  # per node
+    target: IntArray  # per tree
+    n_targets: int
 
 
 class _CategorySets(NamedTuple):
@@ -30,12 +39,25 @@ def to_input_codes(codes: FloatArray, n_categories: int) -> FloatArray:
     return np.where(np.isnan(codes), n_categories, codes) + 1
 
 
-def add_ensemble(graph: Graph, matrix: str, trees: Trees, n_categories: IntArray) -> str:
+def add_leaf_indices(graph: Graph, matrix: str, trees: Trees, n_categories: IntArray) -> str:
     """Add the trees, and return the [row, tree] index of the leaf that each row reaches.
 
     An ONNX leaf holds one number, but ours holds one per class. So each ONNX leaf holds its own index among
     the leaves, and the caller looks the values up.
     """
+    indices, own_target = np.cumsum(trees.n_children == 0) - 1.0, np.arange(trees.n_trees, dtype=np.int32)
+    reached = _add_leaf_sums(graph, matrix, trees, n_categories, _Leaves(indices, own_target, trees.n_trees))
+    return graph.apply("Cast", reached, to=TensorProto.INT64)
+
+
+def add_raw_scores(graph: Graph, matrix: str, ensemble: Ensemble, n_categories: IntArray) -> str:
+    """Add a sum of trees, and return its [row, output] raw scores."""
+    terms = _Leaves(ensemble.trees.value[:, 0], ensemble.tree_output, len(ensemble.base_score))
+    sums = _add_leaf_sums(graph, matrix, ensemble.trees, n_categories, terms)
+    return graph.apply("Add", sums, graph.constant(ensemble.base_score))
+
+
+def _add_leaf_sums(graph: Graph, matrix: str, trees: Trees, n_categories: IntArray, terms: _Leaves) -> str:
     is_leaf = trees.n_children == 0
     position = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
     tree_of = np.repeat(np.arange(trees.n_trees), np.diff(trees.roots, append=trees.n_nodes))
@@ -53,11 +75,11 @@ def add_ensemble(graph: Graph, matrix: str, trees: Trees, n_categories: IntArray
 
     tests_set = trees.branch_start[splits] != NONE
     modes = np.where(tests_set, _BRANCH_MEMBER, _BRANCH_LT).astype(np.uint8)
-    reached = graph.apply(
+    return graph.apply(
         "TreeEnsemble",
         matrix,
         domain=ML_DOMAIN,
-        n_targets=trees.n_trees,
+        n_targets=terms.n_targets,
         tree_roots=own_entry[trees.roots],
         nodes_featureids=np.maximum(trees.feature[splits], 0),
         nodes_modes=numpy_helper.from_array(modes),
@@ -69,11 +91,10 @@ def add_ensemble(graph: Graph, matrix: str, trees: Trees, n_categories: IntArray
         nodes_truenodeids=position[if_true],
         nodes_falseleafs=is_leaf[if_false],
         nodes_falsenodeids=copy_entry[if_false],
-        leaf_targetids=tree_of[leaves],
-        leaf_weights=numpy_helper.from_array(position[leaves].astype(np.float64)),
+        leaf_targetids=terms.target[tree_of[leaves]],
+        leaf_weights=numpy_helper.from_array(terms.values[leaves]),
         **({"membership_values": numpy_helper.from_array(sets.members)} if tests_set.any() else {}),
     )
-    return graph.apply("Cast", reached, to=TensorProto.INT64)
 
 
 def _find_sets(trees: Trees, n_categories: IntArray) -> _CategorySets:

@@ -36,6 +36,10 @@ class ScoredRows:
     def scores(self) -> FloatArray:
         return self._model.predictor.predict(self._encoded.matrix)
 
+    def raw_scores(self) -> FloatArray:
+        assert self._model.additive
+        return self._model.additive.predict_raw(self._encoded.matrix)
+
     def labels(self) -> list[str]:
         codes = self._model.predictor.predict_class(self.scores).tolist()
         return self._count_bytes([self._model.classes[code] for code in codes])
@@ -143,6 +147,11 @@ def _available_outputs(served: ServedModel) -> dict[str, Output]:
         }
     else:
         outputs = {"prediction": Output("FP64", lambda scored: scored.scores, {})}
+    if served.model.additive:
+        of_classes = served.model.output_classes
+        parameters: Parameters = {"classes": orjson.dumps(of_classes).decode()} if of_classes else {}
+        row_shape = (len(of_classes),) if len(of_classes) > 1 else ()
+        outputs["raw_score"] = Output("FP64", ScoredRows.raw_scores, parameters, row_shape)
     outputs["rule"] = Output("BYTES", ScoredRows.rules, _TEXT)
     outputs["notices"] = Output("BYTES", ScoredRows.notices, _TEXT)
     if assessor := served.assessor:

@@ -34,9 +34,11 @@ class LeafInfo(NamedTuple):
 
     roots: IntArray
     trials: IntArray  # per tree if each is a rule, and otherwise empty
-    samples: IntArray
+    samples: IntArray  # -1 where unknown
     values: FloatArray
-    labels: Labels  # per node; empty for regression
+    labels: Labels  # per node; empty for regression and for a sum
+    tree_output: IntArray  # per tree of a sum, and otherwise empty
+    names_output: bool  # whether a sum has an output for each class
     is_prepared: BoolArray  # per feature
 
 
@@ -45,7 +47,9 @@ def warm_path_kernels() -> None:
     empty, matrix = np.zeros(0, np.int32), np.zeros((0, 1))
     tables = build_text_tables(build_path_tables(single_leaf_tree(), np.zeros(1, np.int32)), [], [False])
     path_leaves = list_path_leaves(np.zeros((1, 0), np.int32), np.zeros((0, 1), np.int32), 0)
-    leaf_info = LeafInfo(empty, empty, empty, matrix, np.zeros(0, np.uint16), np.zeros(0, np.bool_))
+    leaf_info = LeafInfo(
+        empty, empty, empty, matrix, np.zeros(0, np.uint16), empty, False, np.zeros(0, np.bool_)
+    )
     write_text(write_conditions, (tables, empty, empty, empty), 0, lambda _: b"[]")
     write_text(write_rules, (tables, empty, empty, matrix), 0, lambda _: b"[]")
     write_text(write_paths, (tables, empty, leaf_info, path_leaves, matrix), 0, lambda _: b"[]")
@@ -97,7 +101,10 @@ def write_paths(
         _put_leaf(
             out, leaf_info, path_leaves.trees[number], path_leaves.leaves[number], path_leaves.weights[number]
         )
-        _put_prediction(out, tables, leaf_info, path_leaves.leaves[number])
+        if len(leaf_info.tree_output):
+            _put_term(out, tables, leaf_info, path_leaves.trees[number], path_leaves.leaves[number])
+        else:
+            _put_prediction(out, tables, leaf_info, path_leaves.leaves[number])
         put(out, literal_bytes(',"rule":'))
         put_rule(out, tables, path, matrix[row], scratch)
         put(out, literal_bytes(',"steps":['))
@@ -106,8 +113,7 @@ def write_paths(
                 put(out, literal_bytes(","))
             feature = feature_above(tables.paths, node)
             put_condition(out, tables, path[: step + 1], scratch, matrix[row, feature])
-            put(out, literal_bytes(',"samples":'))
-            put_integer(out, leaf_info.samples[node])
+            _put_samples(out, leaf_info.samples[node])
             _put_observed(out, tables, leaf_info, matrix, row, feature)
         put(out, literal_bytes("]}"))
     put(out, literal_bytes("]"))
@@ -121,8 +127,26 @@ def _put_leaf(out: TextBuffer, leaf_info: LeafInfo, tree: int, leaf: int, weight
     put_integer(out, tree if len(leaf_info.trials) else leaf - leaf_info.roots[tree])
     put(out, literal_bytes(',"weight":'))
     put_float(out, weight)
+    _put_samples(out, leaf_info.samples[leaf])
+
+
+@inline
+def _put_samples(out: TextBuffer, samples: int) -> None:
     put(out, literal_bytes(',"samples":'))
-    put_integer(out, leaf_info.samples[leaf])
+    if samples < 0:
+        put(out, literal_bytes("null"))
+    else:
+        put_integer(out, samples)
+
+
+@inline
+def _put_term(out: TextBuffer, tables: TextTables, leaf_info: LeafInfo, tree: int, leaf: int) -> None:
+    """Write what a leaf of a sum adds to the raw score."""
+    put(out, literal_bytes(',"value":'))
+    put_float(out, leaf_info.values[leaf, 0])
+    if leaf_info.names_output:
+        put(out, literal_bytes(',"class":'))
+        put_name(out, tables, tables.first_category[-1] + leaf_info.tree_output[tree], IN_JSON)
 
 
 @inline

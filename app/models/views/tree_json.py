@@ -29,11 +29,14 @@ _NULL = b"null"
 def write_tree(model: Model, tree: int, size: AnswerSize) -> bytes:
     """Return a `Tree` as JSON."""
     nodes, weights = b",".join(_write_nodes(model, tree, size)), model.trees.tree_weight
+    if model.additive:
+        return b'{"weight":1.0,"class":%b,"nodes":[%b]}' % (orjson.dumps(model.tree_class(tree)), nodes)
     return b'{"weight":%b,"nodes":[%b]}' % (orjson.dumps(weights.item(tree) / float(weights.sum())), nodes)
 
 
 def _write_nodes(model: Model, tree: int, size: AnswerSize) -> Cells:
     trees, comparison, nodes = model.trees, model.competing_splits, order_nodes(model, tree)
+    gains = slice_trees(trees, tree, tree + 1).gains()
     ids, below = nodes - nodes[0], nodes[1:]
     ratios = comparison.ratios if comparison else np.empty(0)
     conditions = model.path_formatter.write_conditions(below, size=size)
@@ -43,18 +46,33 @@ def _write_nodes(model: Model, tree: int, size: AnswerSize) -> Cells:
         parent=[_NULL, *write_numbers(model.path_formatter.parents[below] - nodes[0])],
         leaf=write_numbers(trees.n_children[nodes] == 0),
         condition=[_NULL, *conditions],
-        samples=write_numbers(trees.samples[nodes]),
+        samples=[_NULL if count == b"-1" else count for count in write_numbers(trees.samples[nodes])],
         weight=_counts(trees.weight[nodes]),
-        prediction=_predictions(model, nodes),
-        probabilities=_by_class(model, write_numbers(model.predictor.values[nodes])),
-        class_counts=_by_class(model, _counts(trees.class_weights(nodes))),
-        impurity=write_numbers(trees.impurity[nodes]),
-        gain=write_numbers(slice_trees(trees, tree, tree + 1).gains()[ids]),
+        **(_term_fields if model.additive else _prediction_fields)(model, nodes, gains[ids]),
         gain_ratio=write_numbers(ratios[nodes]) if ratios.size else repeat(_NULL),
         competing_splits=_write_competing_splits(model, comparison, nodes, size)
         if comparison
         else repeat(_NULL),
     )
+
+
+def _prediction_fields(model: Model, nodes: IntArray, gains: FloatArray) -> dict[str, Cells]:
+    return {
+        "prediction": _predictions(model, nodes),
+        "probabilities": _by_class(model, write_numbers(model.predictor.values[nodes])),
+        "class_counts": _by_class(model, _counts(model.trees.class_weights(nodes))),
+        "impurity": write_numbers(model.trees.impurity[nodes]),
+        "gain": write_numbers(gains),
+    }
+
+
+def _term_fields(model: Model, nodes: IntArray, gains: FloatArray) -> dict[str, Cells]:
+    """Return the fields of a sum's nodes. Their gain is a total over the rows, as boosting libraries give."""
+    return {
+        "value": write_numbers(model.trees.value[nodes]),
+        **{name: repeat(_NULL) for name in ("prediction", "probabilities", "class_counts", "impurity")},
+        "gain": write_numbers(gains * model.trees.weight[nodes]),
+    }
 
 
 def _predictions(model: Model, nodes: IntArray) -> Cells:

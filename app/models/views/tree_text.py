@@ -76,14 +76,19 @@ def order_nodes(model: Model, tree: int, is_open: Callable[[int], bool] = lambda
 
 def _line(model: Model, tree: int, visit: Visit) -> str:
     node, value = visit.node, model.trees.value[visit.node]
-    if model.classes:
+    if model.additive:
+        adds_to = model.tree_class(tree)
+        outcome = f"{value[0]:+.7g}" + ("" if adds_to is None else f" to {quote(adds_to)}")
+    elif model.classes:
         label = model.node_classes.item(node)
         outcome = f"{quote(model.classes[label])} ({value[label]:.1%})"
     else:
         outcome = f"{value[0]:.7g}"
     star = "" if model.trees.n_children[node] else " *"
     condition = branch_text(model.trees, tree, visit)
-    return f"{visit.id}) {condition}: {model.trees.samples[node]} rows, {outcome}{star}"
+    samples = model.node_samples(node)
+    size = f"cover {model.trees.weight[node]:.7g}" if samples is None else f"{samples} rows"
+    return f"{visit.id}) {condition}: {size}, {outcome}{star}"
 
 
 def branch_text(trees: Trees, tree: int, visit: Visit) -> str:

@@ -24,6 +24,10 @@ def score_columns(model: Model, encoded: Encoded, batch: Batch, control: Control
             columns[f"probability_{name}"] = pa.array(probabilities)
     else:
         columns = {"prediction": pa.array(scores[:, 0])}
+    if model.additive:
+        raw_scores = model.additive.predict_raw(encoded.matrix, control.part(scoring_share, scoring_share))
+        names = [f"raw_score_{name}" for name in model.classes] if raw_scores.shape[1] > 1 else ["raw_score"]
+        columns |= zip(names, map(pa.array, raw_scores.T), strict=True)
     if rules is not None:
         columns["rule"] = pa.array(rules, pa.string())
     if "contributions" in batch.explain:
@@ -50,6 +54,8 @@ def _contribution_columns(
 ) -> dict[str, pa.Array]:
     found = find_contributions(model, encoded.matrix, explained_class, control)
     columns = {"explained_class": pa.array(model.classes).take(found.outputs)} if model.classes else {}
+    if model.additive:
+        columns["explained_scale"] = pa.repeat(model.scale, len(found.values))
     columns["baseline"] = pa.array(found.baselines)
     for name, values in zip(model.encoder.names, found.values.T, strict=True):
         columns[f"contribution_{name}"] = pa.array(values)

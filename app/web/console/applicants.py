@@ -89,9 +89,11 @@ def try_deployment(request: Request, form: SubmittedForm, version: Active) -> Re
 
 def explain(model: Model, row: Encoded, answer: Any, explained_class: str | None = None) -> dict[str, Any]:
     """Return the template's context for an answer that is ready for orjson. A rule set has no plots."""
-    has_trees = not model.ensemble.is_rule_set
+    has_trees, shown = not model.ensemble.is_rule_set, json.loads(orjson.dumps(answer))
+    for path in shown["paths"]:
+        path["class"] = model.tree_class(path["tree"])
     return {
-        "answer": json.loads(orjson.dumps(answer)),
+        "answer": shown,
         "lit_tree": draw_tree(outline_tree(model, None, 1, row)) if has_trees else None,
         "contributions": draw_contributions(model, row, explained_class) if has_trees else None,
     }

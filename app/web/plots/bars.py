@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
+import numpy as np
 from markupsafe import Markup
 
+from app.engine.inference.additive import apply_link
 from app.errors import Conflict
 from app.lending.monitoring.schemas import Drift, Stability
 from app.models.model import Model
@@ -17,6 +19,7 @@ from app.web.plots.drawing.axes import axis_between
 from app.web.plots.drawing.palette import BLUE, GRID, INK, LINE, MUTED, ORANGE, VERMILION
 from app.web.plots.drawing.svg import WIDTH, LegendEntry, Picture, line, rect, text, with_tooltip
 from app.web.plots.drawing.text_layout import shorten, text_width
+from app.web.plots.outline import name_score
 
 Measure = Literal["permutation", "impurity"]
 
@@ -59,24 +62,21 @@ def draw_importance(model: ModelDetails, wanted: Measure | None = None) -> Pictu
         rows = [
             _Row(name, percent(share), [_Bar(0, share, BLUE)]) for name, share in importance.impurity.items()
         ]
-        caption = "Each feature's share of the impurity that all splits removed."
+        caption = "Each feature's share of the gain of all splits."
     return _chart("Feature importance", caption, rows[:_MAX_BARS], footnote=_omitted_note(rows))
 
 
 def draw_contributions(model: Model, encoded: Encoded, asked_class: Scalar | None = None) -> Picture:
     """Draw a waterfall from the baseline to the prediction for the one row in `encoded`."""
     found = find_contributions(model, encoded.matrix, choose_explained_class(model, asked_class))
-    show = percent if model.classes else number
-    level = found.baselines.item()
-    rows = [_Row("Average", show(level), [_Bar(level, level, INK)])]
+    is_probability, level = model.scale == "probability", found.baselines.item()
+    rows = [_Row("Average", _score_text(model, level), [_Bar(level, level, INK)])]
     for label, change in _steps(encoded, found.values[0].tolist()):
-        note = f"{change * 100:+.2f} pp" if model.classes else number(change, "+")
+        note = f"{change * 100:+.2f} pp" if is_probability else number(change, "+")
         rows.append(_Row(label, note, [_Bar(level, level + change, VERMILION if change > 0 else BLUE)]))
         level += change
-    rows.append(_Row("This prediction", show(round(level, 12)), [_Bar(level, level, INK)]))
-    what = "the predicted value"
-    if model.classes:
-        what = f"the probability of “{shorten(model.classes[found.outputs.item()], 160)}”"
+    rows.append(_Row("This prediction", _score_text(model, round(level, 12)), [_Bar(level, level, INK)]))
+    what = name_score(model, model.classes[found.outputs.item()] if model.classes else None)
     legend = [LegendEntry("Raises it", VERMILION), LegendEntry("Lowers it", BLUE)]
     return _chart("Contributions", f"How each value moves {what}: exact Shapley values.", rows, legend)
 
@@ -126,6 +126,15 @@ def draw_shift(drift: Drift, feature: str | None) -> Picture:
         if any(shares)
     ]
     return _chart(f"Drift of {shorten(feature or 'the score', 260)}", caption, rows, legend)
+
+
+def _score_text(model: Model, score: float) -> str:
+    """Format a score on the model's scale, followed by the probability or number that it stands for."""
+    link = model.ensemble.link
+    if link not in ("logit", "log"):
+        return percent(score) if model.scale == "probability" else number(score)
+    linked = apply_link(link, np.array([[score]])).item(-1)
+    return f"{number(score)} ({percent(linked) if model.classes else number(linked)})"
 
 
 def _score_windows(drift: Drift) -> list[Stability]:

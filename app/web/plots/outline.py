@@ -14,7 +14,7 @@ from app.models.views.tree_text import Visit, branch_text, check_tree, walk
 from app.predictions.scoring import choose_paths, score_blocks
 from app.tabular.encoding.encoded import Encoded
 from app.web.formatting import cell, counted, number, percent
-from app.web.plots.drawing.palette import BLUE, class_colours, tint
+from app.web.plots.drawing.palette import BLUE, VERMILION, class_colours, tint
 from app.web.plots.drawing.text_layout import shorten, text_width, unbroken, wrap
 
 LABEL_WIDTH = 176
@@ -34,8 +34,9 @@ class Node:
     label: list[str]
     """The same condition in a few lines, with long names and lists shortened."""
     prediction: str
+    """The class or the number or, in a sum, what the node adds to the raw score."""
     probability: str
-    """The probability of the predicted class. It is empty for regression."""
+    """The probability of the predicted class. It is empty for regression and for a sum."""
     rows: str
     shares: list[tuple[float, str]]
     """The parts of a bar, each with its colour."""
@@ -66,7 +67,7 @@ class Outline(NamedTuple):
 def outline_tree(model: Model, tree: int | None, depth: int | None, row: Encoded | None = None) -> Outline:
     """Return a tree down to `depth`. With a `row`, its paths are lit and followed to their leaves.
 
-    The default tree is the one nearest to the row's prediction, or else the first.
+    The default tree is that of the row's first path, or else the first.
     """
     if tree is None:
         tree = choose_paths(model, next(score_blocks(model, row)), 1).trees.item() if row else 0
@@ -82,8 +83,23 @@ def outline_tree(model: Model, tree: int | None, depth: int | None, row: Encoded
             nodes[visit.parent_id].children.append(node)
             nodes[visit.parent_id].hidden = 0
     title = f"Tree {tree}, one of {model.trees.n_trees:,}" if model.trees.n_trees > 1 else "Decision tree"
-    caption = _caption(model, tree_nodes, len(nodes), len(reached))
-    return Outline(title, caption, list(nodes.values()), class_colours(model))
+    caption = _caption(model, tree, len(nodes), len(reached))
+    return Outline(title, caption, list(nodes.values()), _legend(model))
+
+
+def name_score(model: Model, of_class: str | None) -> str:
+    """Return the phrase for what a model's leaf values and contributions add up to."""
+    if of_class is None:
+        return f"{'the logarithm of ' if model.scale == 'log_value' else ''}the predicted value"
+    measure = {"logit": "log odds", "softmax": "raw score"}.get(model.ensemble.link, "probability")
+    return f"the {measure} of “{shorten(of_class, 160)}”"
+
+
+def _legend(model: Model) -> dict[str, str]:
+    """Return the colour of each class or, for a sum, those of a negative and of a positive value."""
+    if model.ensemble.link == "logit":
+        return {f"Towards {label}": colour for label, colour in class_colours(model).items()}
+    return {"Lowers it": BLUE, "Raises it": VERMILION} if model.additive else class_colours(model)
 
 
 def _choose_depth(nodes_down_to: list[int], asked: int | None) -> int:
@@ -115,11 +131,17 @@ def _node_shares(model: Model, reached: list[tuple[int, float]]) -> dict[int, fl
     return dict(passing)
 
 
-def _caption(model: Model, tree_nodes: range, n_shown: int, n_paths: int) -> str:
-    what = "the class, its probability" if model.classes else "the mean"
-    rows = counted(model.trees.samples.item(tree_nodes.start), "training row")
+def _caption(model: Model, tree: int, n_shown: int, n_paths: int) -> str:
+    tree_nodes, what = (
+        model.trees.nodes_of(tree),
+        "the class, its probability" if model.classes else "the mean",
+    )
+    if model.additive:
+        what = f"what they add to {name_score(model, model.tree_class(tree))},"
+    n_rows = model.node_samples(tree_nodes.start)
+    rows = "the tree's cover" if n_rows is None else counted(n_rows, "training row")
     sentences = [f"Nodes show {what} and the share of {rows}."]
-    if model.costs is not None:
+    if model.costs is not None and not model.additive:
         sentences.append("The class is the one of least cost, which may not be the likeliest.")
     if n_shown < len(tree_nodes):
         sentences.append(f"{len(tree_nodes) - n_shown:,} of {len(tree_nodes):,} nodes are hidden.")
@@ -135,10 +157,11 @@ def _caption(model: Model, tree_nodes: range, n_shown: int, n_paths: int) -> str
 class _Describer:
     def __init__(self, model: Model, tree: int, row: Encoded | None, lit: dict[int, float]) -> None:
         self._model, self._tree, self._row, self._lit = model, tree, row, lit
-        self._tree_nodes, self._colours = model.trees.nodes_of(tree), class_colours(model)
+        self._tree_nodes, self._colours = model.trees.nodes_of(tree), _legend(model)
         self._sizes = sum_subtrees(model.trees, np.ones((model.trees.n_nodes, 1)))
         means = model.trees.value[self._tree_nodes.start : self._tree_nodes.stop, 0]
         self._lowest, self._spread = float(means.min()), float(np.ptp(means)) or 1.0
+        self._largest = float(np.abs(means).max()) or 1.0
 
     def describe(self, visit: Visit) -> Node:
         model, node = self._model, visit.node
@@ -149,23 +172,31 @@ class _Describer:
             colour = self._colours.get(prediction, BLUE)
             strength, probability = probabilities[prediction], percent(probabilities[prediction])
             shares = [(probabilities[label], each) for label, each in self._colours.items()]
+        elif model.additive:
+            strength, shares = abs(prediction) / self._largest, []
+            colour = list(self._colours.values())[prediction > 0]
+            prediction, probability = number(prediction, "+"), ""
         else:
             strength, colour, shares = (prediction - self._lowest) / self._spread, BLUE, []
             prediction, probability = number(prediction), ""
-        share_of_rows = model.trees.samples[node] / model.trees.samples[self._tree_nodes.start]
         return Node(
             id=visit.id,
             branch=branch_text(model.trees, self._tree, visit) if visit.condition else "",
             label=self._label(visit),
             prediction=prediction,
             probability=probability,
-            rows=f"{percent(share_of_rows)} of rows",
+            rows=self._share(node),
             shares=shares or [(strength, colour)],
             fill=tint(colour, 0.04 + 0.12 * strength),
             hidden=int(self._sizes.item(node)) - 1,
             lit=self._lit.get(node, 0.0),
             observed=self._observed(visit),
         )
+
+    def _share(self, node: int) -> str:
+        trees, root = self._model.trees, self._tree_nodes.start
+        sizes, unit = (trees.samples, "rows") if trees.samples[root] > 0 else (trees.weight, "cover")
+        return f"{percent(sizes[node] / (sizes[root] or 1))} of {unit}"
 
     def _label(self, visit: Visit) -> list[str]:
         if visit.condition is None:
