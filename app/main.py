@@ -11,6 +11,7 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp
 
+from app.audit import routes as audit
 from app.auth import routes as keys
 from app.auth.keyring import Keyring
 from app.datasets import routes as datasets
@@ -41,6 +42,7 @@ from app.lending.erasure import routes as erasure
 from app.lending.monitoring import routes as monitoring
 from app.lending.policy.schemas import Outcome
 from app.lending.previews import routes as previews
+from app.lending.reviews import routes as reviews
 from app.models import routes as models
 from app.models.cache import ModelCache
 from app.predictions import routes as predictions
@@ -63,12 +65,14 @@ ROUTERS = [
     previews.router,
     decisions.deciding_router,
     decisions.router,
+    reviews.router,
     erasure.router,
     monitoring.router,
     pictures.router,
     *protocol.ROUTERS,
     jobs.router,
     keys.router,
+    audit.router,
     health.router,
     prometheus.router,
 ]

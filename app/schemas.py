@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
+from datetime import UTC, date, datetime
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     StringConstraints,
     ValidationError,
@@ -128,3 +131,30 @@ class Options(RequestBody):
             if isinstance(value, float) and value.is_integer():
                 return read(int(value))
             raise
+
+
+def refuse_numbers(value: Any) -> Any:
+    """Return the value, unless it is a number where a date is wanted."""
+    if not isinstance(value, date) and str(value)[4:5] != "-":  # 20240131 would be seconds since 1970
+        raise ValueError("Give a date such as 2024-01-31, or a moment such as 2024-01-31T12:00:00Z")
+    return value
+
+
+def _assume_utc(moment: datetime) -> datetime:
+    return moment.replace(tzinfo=moment.tzinfo or UTC)
+
+
+Moment = Annotated[datetime, BeforeValidator(refuse_numbers), AfterValidator(_assume_utc)]
+
+
+class Window(RequestBody):
+    since: Moment | None = None
+    """The start of the period, which is included. A time without a time zone is in UTC."""
+    until: Moment | None = None
+    """The end of the period, which is left out."""
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.since and self.until and self.since >= self.until:
+            raise ValueError("`since` must be before `until`, which is itself left out")
+        return self

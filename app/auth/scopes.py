@@ -6,11 +6,13 @@ from enum import StrEnum
 class Scope(StrEnum):
     """What a key may do.
 
-    `score` makes predictions and decisions, and reads a model. `train` also manages datasets, models and
-    jobs. `admin` may do everything.
+    `score` makes predictions and decisions, and reads a model. `review` also searches and reviews
+    decisions. `train` may do what `score` may, and manages datasets, models and jobs. `admin` may do
+    everything.
     """
 
     SCORE = "score"
+    REVIEW = "review"
     TRAIN = "train"
     ADMIN = "admin"
 

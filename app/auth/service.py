@@ -6,7 +6,10 @@ import secrets
 from pathlib import Path
 
 from sqlalchemy import select
+from sqlalchemy.orm import Session
 
+from app.audit import service as audit
+from app.audit.schemas import Actor
 from app.auth.schemas import Key, KeyRequest, NewKey
 from app.auth.scopes import Scope
 from app.auth.tables import KeyRecord
@@ -25,7 +28,7 @@ def digest(key: str) -> str:
 def create_key(db: Database, request: KeyRequest) -> NewKey:
     key, record = _generate(request)
     with db.write() as session:
-        session.add(record)
+        _add(session, record)
     return NewKey(**dict(Key.model_validate(record)), key=key)
 
 
@@ -42,14 +45,17 @@ def get_key(db: Database, key_id: str) -> Key:
 def revoke_key(db: Database, key_id: str) -> None:
     with db.write() as session:
         record = find(session, KeyRecord, key_id, lock=True)
-        record.revoked_at = record.revoked_at or now()
+        if record.revoked_at is None:
+            record.revoked_at = now()
+            audit.record(session, "key.revoked", key_id, name=record.name, scope=record.scope)
 
 
-def active_scopes(db: Database) -> dict[str, Scope]:
-    """Return the scope of each key that isn't revoked, by digest."""
-    query = select(KeyRecord.digest, KeyRecord.scope).where(KeyRecord.revoked_at.is_(None))
+def active_keys(db: Database) -> dict[str, tuple[Scope, Actor]]:
+    """Return the scope and the holder of each key that isn't revoked, by digest."""
+    query = select(KeyRecord.digest, KeyRecord.scope, KeyRecord.id, KeyRecord.name)
     with db.read() as session:
-        return {key_digest: Scope(scope) for key_digest, scope in session.execute(query)}
+        keys = session.execute(query.where(KeyRecord.revoked_at.is_(None)))
+        return {key.digest: (Scope(key.scope), Actor(key_id=key.id, name=key.name)) for key in keys}
 
 
 def first_key_path(resources: Resources) -> Path:
@@ -64,13 +70,18 @@ def create_first_key(resources: Resources) -> str | None:
         key, record = _generate(KeyRequest(name="first start", scope=Scope.ADMIN))
         resources.settings.make_data_dir()
         _write_private(first_key_path(resources), f"{key}\n")
-        session.add(record)
+        _add(session, record)
     return key
 
 
 def _generate(request: KeyRequest) -> tuple[str, KeyRecord]:
     key = f"lp_{secrets.token_urlsafe(32)}"
     return key, KeyRecord(id=new_id("key"), name=request.name, scope=request.scope, digest=digest(key))
+
+
+def _add(session: Session, record: KeyRecord) -> None:
+    session.add(record)
+    audit.record(session, "key.created", record.id, name=record.name, scope=record.scope)
 
 
 def _write_private(path: Path, text: str) -> None:

@@ -135,6 +135,9 @@ def download_dataset(dataset_id: str, resources: ResourcesDep) -> StreamingRespo
 @router.delete(
     "/{dataset_id}", summary="Delete a dataset", status_code=204, **operation(Scope.TRAIN, NotFound, Conflict)
 )
-def delete_dataset(dataset_id: str, resources: ResourcesDep) -> None:
-    """Delete the dataset and its files, unless a job is using it. Models that were trained on it stay."""
-    service.delete_dataset(resources, dataset_id)
+def delete_dataset(dataset_id: str, request: Request, resources: ResourcesDep) -> None:
+    """Delete the dataset and its files, unless a job is using it. Models that were trained on it stay.
+
+    If one of those models is in a deployment, this needs the scope `admin`.
+    """
+    service.delete_dataset(resources, dataset_id, even_if_deployed=request.auth.scope is Scope.ADMIN)

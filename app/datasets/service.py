@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from functools import partial
 from typing import IO
 
-from sqlalchemy import select
-from sqlalchemy.orm import undefer
+from sqlalchemy import column, select, table
+from sqlalchemy.orm import Session, undefer
 
+from app.audit import service as audit
 from app.datasets.readers.pool import reader_pool
 from app.datasets.schemas import Dataset, DatasetSummary, RowQuery
 from app.datasets.tables import DatasetRecord, folder, original_key, table_key
-from app.errors import DamagedDataset
+from app.errors import DamagedDataset, Forbidden
 from app.infra.db.database import Database
 from app.infra.db.records import find, new_id
 from app.infra.memory import release_memory
@@ -23,11 +24,14 @@ from app.infra.resources import Resources
 from app.infra.storage import CHUNK_BYTES, FileGone, Storage
 from app.jobs import cleanup
 from app.jobs.service import refuse_if_in_use
+from app.jobs.tables import JobRecord
 from app.pagination import Page, PageQuery, paginate
 from app.tabular.reading.options import ReadOptions
 from app.tabular.table import Cell, read_rows
 
 _MAX_CELLS_PER_PAGE = 1_000_000
+# Deployments lie in a higher layer, so their table is named here and not imported.
+_VERSIONS = table("deployment_versions", column("deployment"), column("model_id"))
 
 
 def create_dataset(
@@ -125,14 +129,30 @@ def open_original(resources: Resources, dataset_id: str) -> tuple[Dataset, Itera
     """Return the dataset, and the bytes of its uploaded file in blocks."""
     dataset = get_dataset(resources.db, dataset_id)
     with not_found_if_deleted(resources.db, dataset.id):
-        return dataset, resources.storage.stream(original_key(dataset.id))
+        content = resources.storage.stream(original_key(dataset.id))
+    with resources.db.write() as session:
+        audit.record(session, "dataset.exported", dataset.id, name=dataset.name, rows=dataset.rows)
+    return dataset, content
 
 
-def delete_dataset(resources: Resources, dataset_id: str) -> None:
-    """Delete the dataset and its files, or raise a 409 if a job is using it."""
+def delete_dataset(resources: Resources, dataset_id: str, *, even_if_deployed: bool = False) -> None:
+    """Delete the dataset and its files. Raise a 409 if a job uses it, or a 403 if a deployed model did."""
     with resources.db.write() as session:
         record = find(session, DatasetRecord, dataset_id, lock=True)
         refuse_if_in_use(session, record.id)
+        deployments = _find_deployments(session, record.id)
+        if deployments and not even_if_deployed:
+            raise Forbidden(
+                f"A model of the deployment {deployments[0]!r} was made from this dataset. "
+                "Use a key with the scope 'admin' to delete it."
+            )
         session.delete(record)
+        audit.record(session, "dataset.deleted", record.id, name=record.name, deployments=deployments or None)
         cleanup.discard(session, folder(record.id))
     resources.storage.delete_folder(folder(record.id))
+
+
+def _find_deployments(session: Session, dataset_id: str) -> list[str]:
+    """Return the deployments that have a version whose model was trained or measured on the dataset."""
+    users = select(JobRecord.subject_id).where(JobRecord.inputs.any(resource_id=dataset_id))
+    return sorted(set(session.scalars(select(_VERSIONS.c.deployment).where(_VERSIONS.c.model_id.in_(users)))))

@@ -37,16 +37,22 @@ class Operation(TypedDict):
 
 
 def operation(
-    scope: Scope, *problems: type[Problem], limit: str = "max_json_size", heavy: bool = True
+    scope: Scope,
+    *problems: type[Problem],
+    or_scope: Scope | None = None,
+    limit: str = "max_json_size",
+    heavy: bool = True,
 ) -> Operation:
     """Return the arguments for a route's decorator, given its scope and the problems specific to it.
 
-    `limit` names the setting that limits the size of the body. A `heavy` route waits in the queue of heavy
-    requests. Any other route must be quick and urgent, or mostly wait, or call `take_turn` itself once it
-    knows that it has much to do.
+    `or_scope` is a second scope that may call the route. `limit` names the setting that limits the size of
+    the body. A `heavy` route waits in the queue of heavy requests. Any other route must be quick and urgent,
+    or mostly wait, or call `take_turn` itself once it knows that it has much to do.
     """
     usual = (Unauthorized, Forbidden, TooLarge, InvalidInput, TooBusy, Unavailable)
     extra: dict[str, Any] = {"security": [{SECURITY_SCHEME: []}], "x-scope": scope.value, "x-limit": limit}
+    if or_scope:
+        extra["x-or-scope"] = or_scope.value
     return Operation(
         responses=problem_responses([*usual, *problems]), openapi_extra=extra | {"x-heavy": heavy}
     )
@@ -64,6 +70,7 @@ class GuardedRoute(APIRoute):
         if not self.openapi_extra:
             raise TypeError(f"{self.path} names no scope: pass **operation(...) to its decorator")
         scope = Scope(self.openapi_extra["x-scope"])
+        or_scope = self.openapi_extra.get("x-or-scope")
         limit_setting, heavy = self.openapi_extra["x-limit"], self.openapi_extra["x-heavy"]
         frees_space = "DELETE" in (self.methods or ()) or self.path.endswith(("/cancel", "/erase"))
         handle = super().get_route_handler()
@@ -71,7 +78,7 @@ class GuardedRoute(APIRoute):
         async def guarded(request: Request) -> Response:
             try:
                 header = find_header(request.scope, b"authorization").decode("latin-1")
-                request.scope["auth"] = await get_services(request).keyring.authorize(header, scope)
+                request.scope["auth"] = await get_services(request).keyring.authorize(header, scope, or_scope)
                 if request.scope["query_string"]:
                     self._refuse_unknown_parameters(request)
                 limited = LimitedRequest(request, limit_setting)

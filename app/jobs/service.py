@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import func, or_, select
 from sqlalchemy.orm import Session
 
+from app.audit import service as audit
 from app.errors import Conflict, TooBusy
 from app.infra.db.database import Database
 from app.infra.db.errors import DATABASE_UNAVAILABLE
@@ -52,7 +53,10 @@ def stream_result(resources: Resources, subject: JobSubject, file_key: str | Non
         waiting = f"Wait for it with GET /v1/jobs/{subject.job_id}?wait=60."
         remedy = (subject.error or "Start another.") if subject.job.ended else waiting
         raise Conflict(f"There is no result: the job's status is {subject.status}. {remedy}")
-    return resources.storage.stream(file_key)
+    content = resources.storage.stream(file_key)
+    with resources.db.write() as session:
+        audit.record(session, "result.exported", subject.id, kind=subject.noun)
+    return content
 
 
 def delete_subject(resources: Resources, table: type[JobSubject], subject_id: str) -> None:
@@ -61,6 +65,10 @@ def delete_subject(resources: Resources, table: type[JobSubject], subject_id: st
         subject = find(session, table, subject_id, lock=True)
         refuse_if_in_use(session, subject_id)
         session.delete(subject)
+        if table.noun == "model":
+            audit.record(session, "model.deleted", subject_id)
+        else:
+            audit.record(session, "result.deleted", subject_id, kind=table.noun)
     resources.storage.delete_folder(job_folder(subject.job_id))
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 OPEN_PATHS = re.compile(r"/healthz|/readyz|/v2/health/live|/v2/.*/ready")
-SCOPES = ["score", "train", "admin"]
+SCOPES = ["score", "review", "train", "admin"]
 
 
 @pytest.fixture(scope="module")
@@ -50,11 +50,12 @@ def test_every_operation_refuses_no_key_and_a_lesser_scope(server, client_with_s
         for scope, holder in holders.items():
             status = holder.request(method, url).status_code
             assert str(status) in spec["responses"], (method, path, status)
-            assert (status == 403) == (SCOPES.index(scope) < SCOPES.index(spec["x-scope"])), (
-                method,
-                path,
-                scope,
+            is_allowed = spec["x-scope"] == "score" or scope in (
+                "admin",
+                spec["x-scope"],
+                spec.get("x-or-scope"),
             )
+            assert (status != 403) == is_allowed, (method, path, scope)
 
 
 def test_a_score_key_can_only_predict_decide_and_read_by_id(operations):

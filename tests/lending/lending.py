@@ -10,6 +10,7 @@ from tests.api import answer
 from tests.servers import wait_for_job
 
 POLICY = {"approve_below": 0.3, "decline_from": 0.5}
+REFER_ALL = {"approve_below": 0, "decline_from": 1}
 RISKY = {"income": 12, "debt": 0.9, "job": "temp"}
 SAFE = {"income": 90, "debt": 0.05, "job": "clerk"}
 
@@ -85,6 +86,13 @@ class Lender:
 
     def report(self, *outcomes):
         return self.client.post(f"{self.url}/outcomes", json={"outcomes": outcomes})
+
+    def review(self, decision, **body):
+        body = {"outcome": "approve", "note": "Checked", **body}
+        return self.client.post(f"/v1/decisions/{decision['id']}/review", json=body)
+
+    def audit(self, **query):
+        return answer(self.client.get("/v1/audit", params={"deployment": self.name, **query}))["items"]
 
     def erase(self, **body):
         return self.client.post("/v1/decisions/erase", json={"deployment": self.name, **body})

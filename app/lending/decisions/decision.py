@@ -80,6 +80,8 @@ def decide(version: LoadedVersion, submission: Submission) -> DecisionRows:
         "model_id": assessor.config.model_id,
         "created_at": created_at,
         **assessment,
+        "review": None,
+        "final_outcome": assessment["outcome"],
     }
     decision = {
         "id": decision_id,

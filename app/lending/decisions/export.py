@@ -6,6 +6,7 @@ from itertools import chain
 import orjson
 import pyarrow as pa
 
+from app.audit import service as audit
 from app.infra.db.database import Database
 from app.lending.decisions.schemas import ExportFormat, ExportQuery
 from app.lending.decisions.service import all_matching
@@ -25,16 +26,28 @@ _COLUMNS = pa.schema(
         **{f"reason_{rank}_{part}": pa.string() for rank in _RANKS for part in ("code", "text")},
         "went_bad": pa.bool_(),
         "applicant": pa.string(),
-        "model_outcome": pa.string(),
+        **dict.fromkeys(
+            ["model_outcome", "final_outcome", "reviewed_at", "reviewer", "review_note"], pa.string()
+        ),
+        **{f"review_reason_{rank}_{part}": pa.string() for rank in _RANKS for part in ("code", "text")},
+        **dict.fromkeys(["originated_on", "settled_on"], pa.string()),
     }
 )
 
 
 def export(db: Database, query: ExportQuery) -> Iterator[bytes]:
-    """Return the chunks of the file.
+    """Record the export in the audit log, and return the chunks of the file.
 
     The first is read at once, so that an unavailable database gives an error and not an empty file.
     """
+    with db.write() as session:
+        audit.record(
+            session,
+            "decisions.exported",
+            query.deployment or "all deployments",
+            by_reference=query.reference is not None or None,
+            **query.model_dump(exclude={"reference"}),
+        )
     chunks = all_matching(db, query)
     decisions = chain([next(chunks, iter(()))], chunks)
     if query.format == "jsonl":
@@ -45,10 +58,17 @@ def export(db: Database, query: ExportQuery) -> Iterator[bytes]:
 
 
 def _csv_row(decision: Json) -> Json:
-    reasons = {
-        f"reason_{rank}_{part}": reason[part]
-        for rank, reason in enumerate(decision["reasons"], 1)
-        for part in ("code", "text")
-    }
-    applicant = orjson.dumps(decision["applicant"]).decode()
-    return {**decision, **reasons, "applicant": applicant, "paths": None, "notices": None}
+    row = decision | _reason_cells("reason", decision["reasons"])
+    if review := decision["review"]:
+        row |= _reason_cells("review_reason", review["reasons"])
+        row |= {
+            "reviewed_at": review["created_at"],
+            "reviewer": review["reviewer"]["name"],
+            "review_note": review["note"],
+        }
+    return row | {"applicant": orjson.dumps(decision["applicant"]).decode(), "paths": None, "notices": None}
+
+
+def _reason_cells(prefix: str, reasons: list[Json]) -> Json:
+    ranked = enumerate(reasons, 1)
+    return {f"{prefix}_{rank}_{part}": reason[part] for rank, reason in ranked for part in ("code", "text")}

@@ -66,7 +66,12 @@ async def create_decision(name: str, body: DecisionRequest, request: Request) ->
     return Response(stored.answer, 201, headers, "application/json")
 
 
-@router.get("", summary="Search decisions", response_model=Page[RecordedDecision], **operation(Scope.TRAIN))
+@router.get(
+    "",
+    summary="Search decisions",
+    response_model=Page[RecordedDecision],
+    **operation(Scope.TRAIN, or_scope=Scope.REVIEW),
+)
 def search_decisions(search: Annotated[SearchQuery, Query()], resources: ResourcesDep) -> Response:
     """A page of large decisions may end before `limit`. Only the last page has no `next_cursor`."""
     page = service.search_decisions(resources.db, search)

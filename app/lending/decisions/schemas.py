@@ -1,41 +1,29 @@
 """The requests and responses of decisions."""
 
-from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, Self
+from datetime import date, datetime
+from typing import Any, Literal
 
 from pydantic import (
-    AfterValidator,
-    BeforeValidator,
     ConfigDict,
     SkipValidation,
-    model_validator,
 )
 
+from app.audit.schemas import Actor, Note
 from app.errors import Notice
 from app.lending.policy.schemas import Identifier, Outcome, ReasonScale
 from app.pagination import PageQuery
 from app.predictions.schemas import EXAMPLE_APPLICANT, Path
-from app.schemas import Name, RequestBody, ResponseBody
+from app.schemas import Name, RequestBody, ResponseBody, Window
 from app.tabular.values.labels import Scalar
 
 PREFIX = "/v1/decisions"
 
 
-def _refuse_numbers(value: Any) -> Any:
-    if not isinstance(value, datetime) and str(value)[4:5] != "-":  # 20240131 would be seconds since 1970
-        raise ValueError("Give a date such as 2024-01-31, or a moment such as 2024-01-31T12:00:00Z")
-    return value
-
-
-def _assume_utc(moment: datetime) -> datetime:
-    return moment.replace(tzinfo=moment.tzinfo or UTC)
-
-
+ReviewOutcome = Literal["approve", "decline"]
 ExportFormat = Literal["csv", "jsonl"]
 NoticeCode = Literal[
     "unusual_input", "unexpected_missing", "unseen_category", "out_of_range", "filled", "no_adverse_factor"
 ]
-Moment = Annotated[datetime, BeforeValidator(_refuse_numbers), AfterValidator(_assume_utc)]
 
 
 class DecisionRequest(RequestBody):
@@ -92,8 +80,30 @@ class _Heading(ResponseBody):
     created_at: datetime
 
 
+class ReviewReason(RequestBody):
+    """A reason that a reviewer gives for a decline."""
+
+    code: Identifier
+    text: Note
+
+
+class Review(ResponseBody):
+    """A person's verdict on a decision."""
+
+    outcome: ReviewOutcome
+    reasons: list[ReviewReason]
+    """The reasons for a decline. They replace those of the decision."""
+    note: str
+    reviewer: Actor
+    created_at: datetime
+
+
 class Decision(Assessment, _Heading):
     """A decision on one application."""
+
+    review: Review | None
+    final_outcome: Outcome
+    """The outcome of the review if there is one, and otherwise `outcome`."""
 
 
 class RecordedDecision(Decision):
@@ -101,6 +111,10 @@ class RecordedDecision(Decision):
     """The applicant as they were sent, digit for digit."""
     went_bad: bool | None
     """Whether the loan went bad. It is null until that is reported."""
+    originated_on: date | None
+    """The day on which the loan began, if the report of its repayment gave one."""
+    settled_on: date | None
+    """The day on which the loan went bad or was repaid, if that was reported."""
 
 
 class Replay(ResponseBody):
@@ -112,23 +126,13 @@ class Replay(ResponseBody):
     replayed: Assessment
 
 
-class Window(RequestBody):
-    since: Moment | None = None
-    """The start of the period, which is included. A time without a time zone is in UTC."""
-    until: Moment | None = None
-    """The end of the period, which is left out."""
-
-    @model_validator(mode="after")
-    def _in_order(self) -> Self:
-        if self.since and self.until and self.since >= self.until:
-            raise ValueError("`since` must be before `until`, which is itself left out")
-        return self
-
-
 class Search(Window):
     deployment: Name | None = None
     reference: Identifier | None = None
     outcome: Outcome | None = None
+    final_outcome: Outcome | None = None
+    pending: bool | None = None
+    """True finds only the referrals that have no review, and false only the other decisions."""
     notice: NoticeCode | None = None
     """A notice code that the decisions must have."""
 

@@ -5,13 +5,22 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import ColumnElement, Row, Select, func, select
+from sqlalchemy import ColumnElement, Row, Select, and_, func, select
 
 from app.errors import NotFound
 from app.infra.db.database import Database
 from app.infra.db.records import find, first_id_at
 from app.lending.decisions.schemas import Search, SearchQuery
-from app.lending.decisions.tables import ID_PREFIX, BodyRecord, DecisionRecord, index_digest, join_codes
+from app.lending.decisions.tables import (
+    FINAL_OUTCOME,
+    ID_PREFIX,
+    IS_PENDING,
+    BodyRecord,
+    DecisionRecord,
+    ReviewRecord,
+    index_digest,
+    join_codes,
+)
 from app.lending.deployments.tables import VersionRecord
 from app.schemas import Json
 
@@ -22,6 +31,16 @@ Stored = Row[*tuple[Any, ...]]
 WITH_BODIES = select(
     DecisionRecord.id, DecisionRecord.format, DecisionRecord.went_bad, BodyRecord.request, BodyRecord.answer
 ).join(BodyRecord)
+_WITH_REVIEWS = WITH_BODIES.outerjoin(ReviewRecord, ReviewRecord.id == DecisionRecord.id).add_columns(
+    DecisionRecord.originated_on,
+    DecisionRecord.settled_on,
+    DecisionRecord.reviewed_outcome,
+    ReviewRecord.created_at.label("reviewed_at"),
+    ReviewRecord.key_id,
+    ReviewRecord.reviewer,
+    ReviewRecord.reasons,
+    ReviewRecord.note,
+)
 PAGE_BYTES = 16 << 20
 _ROWS_PER_CHUNK, _BYTES_PER_CHUNK = 250, 4 << 20
 # Both databases know a body's length without reading it.
@@ -45,13 +64,20 @@ def matching(search: Search) -> list[ColumnElement[bool]]:
     conditions = []
     if search.reference is not None:
         conditions.append(DecisionRecord.reference_digest == index_digest(search.reference))
+    if search.pending:
+        conditions.append(and_(IS_PENDING))
+    elif search.pending is not None:
+        conditions.append(FINAL_OUTCOME != "refer")
+    if search.final_outcome:
+        conditions.append(search.final_outcome == FINAL_OUTCOME)
+    has_better_index = search.reference is not None or search.pending
     for column, value in (
         (DecisionRecord.deployment, search.deployment),
         (DecisionRecord.outcome, search.outcome),
     ):
         if value is not None:
-            # An expression keeps SQLite from taking this column's index over the reference's far better one.
-            conditions.append((column if search.reference is None else column + "") == value)
+            # An expression keeps SQLite from taking this column's index over a far better one.
+            conditions.append((column + "" if has_better_index else column) == value)
     if search.notice:
         conditions.append(DecisionRecord.notice_codes.contains(join_codes([search.notice]), autoescape=True))
     if search.since:
@@ -76,7 +102,7 @@ def in_chunks(db: Database, query: Select[*tuple[Any, ...]], size: int) -> Itera
 
 def get_decision(db: Database, decision_id: str, reader: str | None) -> Json:
     """Return a decision, or raise a 404. `reader` is the digest of an API key that sees only its own."""
-    query = WITH_BODIES.where(DecisionRecord.id == decision_id)
+    query = _WITH_REVIEWS.where(DecisionRecord.id == decision_id)
     with db.read() as session:
         stored = session.execute(query.where(BodyRecord.made_by == reader) if reader else query).first()
     if stored is None:
@@ -121,7 +147,7 @@ def _split_by_bytes(sizes: Sequence[Stored], max_bytes: int) -> Iterator[list[st
 def _read_decisions(db: Database, ids: list[str]) -> Iterator[Json]:
     """Return the decisions in the order of `ids`, parsed lazily, without any erased meanwhile."""
     with db.connect() as connection:
-        found = {row.id: row for row in connection.execute(WITH_BODIES.where(DecisionRecord.id.in_(ids)))}
+        found = {row.id: row for row in connection.execute(_WITH_REVIEWS.where(DecisionRecord.id.in_(ids)))}
     return (describe(found.pop(decision_id)) for decision_id in ids if decision_id in found)
 
 
@@ -142,7 +168,25 @@ def find_with_version(db: Database, decision_id: str) -> tuple[DecisionRecord, B
 def describe(stored: Stored) -> Json:
     """Return the fields of a `RecordedDecision`, ready for orjson."""
     request = _AS_SENT.decode(stored.request.decode())
-    return {**read_answer(stored.answer), "applicant": request["applicant"], "went_bad": stored.went_bad}
+    answer = read_answer(stored.answer)
+    return answer | {
+        "review": _describe_review(stored) if stored.reviewed_outcome else None,
+        "final_outcome": stored.reviewed_outcome or answer["outcome"],
+        "applicant": request["applicant"],
+        "went_bad": stored.went_bad,
+        "originated_on": stored.originated_on and stored.originated_on.isoformat(),
+        "settled_on": stored.settled_on and stored.settled_on.isoformat(),
+    }
+
+
+def _describe_review(stored: Stored) -> Json:
+    return {
+        "outcome": stored.reviewed_outcome,
+        "reasons": stored.reasons,
+        "note": stored.note,
+        "reviewer": {"key_id": stored.key_id, "name": stored.reviewer},
+        "created_at": stored.reviewed_at.isoformat().replace("+00:00", "Z"),
+    }
 
 
 def read_answer(stored: bytes) -> Json:

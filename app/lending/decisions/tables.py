@@ -1,18 +1,36 @@
-"""A decision is two rows: a narrow one for searches and monitoring to scan, and its two bodies."""
+"""A decision is two rows: a narrow one for searches and monitoring to scan, and its two bodies.
+
+A review is a third row.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterable
+from datetime import date
 from functools import cache
 
-from sqlalchemy import Dialect, Double, ForeignKey, ForeignKeyConstraint, Index, Integer, TypeDecorator
+from sqlalchemy import (
+    JSON,
+    Dialect,
+    Double,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    TypeDecorator,
+    func,
+    text,
+)
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.errors import check_format
 from app.infra.db.records import Base, Record
 from app.lending.deployments.tables import VersionRecord
+from app.schemas import Json
 
 ID_PREFIX = "decision"
 FORMAT_VERSION = 2
+# As text, because a database uses a partial index only if the query has the same constants.
+IS_PENDING = text("outcome = 'refer' AND reviewed_outcome IS NULL")
 
 
 def index_digest(text: str) -> bytes:
@@ -56,6 +74,12 @@ class DecisionRecord(Record):
         Index(None, "deployment", "outcome", "id"),
         Index(None, "outcome", "id"),
         Index(None, "reference_digest", "id"),
+        Index(
+            "ix_decisions_pending",
+            *("outcome", "reviewed_outcome", "id", "deployment"),
+            sqlite_where=IS_PENDING,
+            postgresql_where=IS_PENDING,
+        ),
     )
     noun = "decision"
 
@@ -69,8 +93,15 @@ class DecisionRecord(Record):
     raw_probability: Mapped[float] = mapped_column(Double)
     leaf: Mapped[int | None]  # if the applicant reached just one
     notice_codes: Mapped[str | None]  # see join_codes
-    went_bad: Mapped[bool | None]  # the only column that ever changes
     features: Mapped[bytes]  # see snapshots.py
+    # Only these columns ever change: the first by a review, and the others by a report of the repayment.
+    reviewed_outcome: Mapped[str | None]
+    went_bad: Mapped[bool | None]
+    originated_on: Mapped[date | None]
+    settled_on: Mapped[date | None]
+
+
+FINAL_OUTCOME = func.coalesce(DecisionRecord.reviewed_outcome, DecisionRecord.outcome)
 
 
 class BodyRecord(Base):
@@ -83,3 +114,16 @@ class BodyRecord(Base):
     # Byte for byte as they were sent.
     request: Mapped[bytes]
     answer: Mapped[bytes]
+
+
+class ReviewRecord(Record):
+    """A review, under the id of its decision. Its outcome is the decision's `reviewed_outcome`."""
+
+    __tablename__ = "reviews"
+    noun = "review"
+
+    id: Mapped[str] = mapped_column(ForeignKey(DecisionRecord.id, ondelete="CASCADE"), primary_key=True)
+    key_id: Mapped[str | None]
+    reviewer: Mapped[str]
+    reasons: Mapped[list[Json]] = mapped_column(JSON)
+    note: Mapped[str]

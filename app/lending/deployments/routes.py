@@ -117,7 +117,9 @@ async def roll_back(
     """Activates an existing version, and creates none. With `version`, the call is safe to repeat."""
     active, target = await run_in_threadpool(service.find_rollback, resources.db, name, body.version)
     await get_services(request).versions.load(target)  # a model that can't be loaded is never switched to
-    deployment = await run_in_threadpool(service.switch, resources.db, name, active, target.version)
+    deployment = await run_in_threadpool(
+        service.switch, resources.db, name, active, target.version, body.note
+    )
     await get_services(request).versions.refresh(name)
     return deployment
 

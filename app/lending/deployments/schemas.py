@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from app.audit.schemas import Note
 from app.errors import Notice
 from app.lending.policy.schemas import (
     Calibration,
@@ -107,6 +108,8 @@ class RollbackRequest(RequestBody):
 
     version: Annotated[VersionNumber, Field(strict=True)] | None = None
     """The version to activate, earlier or later. By default it is the one that the active one replaced."""
+    note: Note | None = None
+    """Why you switch, for the audit log."""
 
 
 class Cutoff(ResponseBody):

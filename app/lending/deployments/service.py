@@ -6,14 +6,18 @@ from sqlalchemy import func, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
+from app.audit import service as audit
+from app.audit.differences import find_differences
+from app.audit.schemas import Action
 from app.errors import Conflict, NotFound, check_format
 from app.infra.db.database import Database
 from app.infra.db.records import find, new_id, now
-from app.lending.deployments.schemas import Deployment, DeploymentQuery, Version
+from app.lending.deployments.schemas import Deployment, DeploymentQuery, Version, VersionRequest
 from app.lending.deployments.tables import DeploymentRecord, VersionRecord
 from app.lending.policy.schemas import VersionConfig
 from app.models.service import find_ready
 from app.pagination import Page, PageQuery, paginate
+from app.schemas import Json
 
 FORMAT_VERSION = 2
 
@@ -39,7 +43,7 @@ def add_version(db: Database, name: str, config: VersionConfig) -> Deployment:
             terms={"format": FORMAT_VERSION, **config.model_dump(mode="json")},
         )
         session.add(version)
-        deployment.version, deployment.switched_at = version.version, now()
+        _activate(session, deployment, version.version, "version.created", version.terms.get("note"))
         return _describe(session, deployment)
 
 
@@ -52,7 +56,7 @@ def find_rollback(db: Database, name: str, number: int | None) -> tuple[int, Ver
         return active.version, find_version(session, name, number)
 
 
-def switch(db: Database, name: str, expected: int, number: int) -> Deployment:
+def switch(db: Database, name: str, expected: int, number: int, note: str | None = None) -> Deployment:
     """Activate version `number`. Raise a 409 if another version than `expected` became active meanwhile."""
     with db.write() as session:
         deployment = _find(session, name, lock=True)
@@ -60,7 +64,9 @@ def switch(db: Database, name: str, expected: int, number: int) -> Deployment:
             raise Conflict(
                 f"Someone switched to version {deployment.version} meanwhile. Look, and try again."
             )
-        deployment.version, deployment.switched_at = number, now()
+        action: Action = "deployment.rolled_back" if number < deployment.version else "deployment.switched"
+        if number != deployment.version:
+            _activate(session, deployment, number, action, note)
         return _describe(session, deployment)
 
 
@@ -68,6 +74,7 @@ def delete_deployment(db: Database, name: str) -> None:
     try:
         with db.write() as session:
             session.delete(_find(session, name, lock=True))
+            audit.record(session, "deployment.deleted", name, deployment=name)
     except IntegrityError:
         raise Conflict(
             "The deployment has decisions on record, which need its versions to be replayed. "
@@ -136,6 +143,24 @@ def _find(session: Session, name: str, *, lock: bool = False) -> DeploymentRecor
     if record is None:
         raise NotFound(f"There is no deployment {name[:100]!r}. GET /v1/deployments lists them.")
     return record
+
+
+def _activate(
+    session: Session, deployment: DeploymentRecord, number: int, action: Action, note: str | None
+) -> None:
+    """Switch to a version, and write to the audit log how its settings differ from those in force."""
+    name = deployment.name
+    before = _settings(find_version(session, name)) if deployment.version else {}
+    changes = find_differences(before, _settings(find_version(session, name, number)))
+    audit.record(session, action, name, deployment=name, note=note, changes=changes)
+    deployment.version, deployment.switched_at = number, now()
+
+
+def _settings(record: VersionRecord) -> Json:
+    """Return what a request chose for the version, without what was fitted or found out."""
+    version = describe_version(record)
+    chosen = version.model_dump(mode="json", include=VersionRequest.model_fields.keys() - {"note"})
+    return {"version": version.version, **chosen, "calibration": version.calibration.method}
 
 
 def _describe(session: Session, deployment: DeploymentRecord) -> Deployment:

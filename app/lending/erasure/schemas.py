@@ -10,9 +10,8 @@ from pydantic import (
     model_validator,
 )
 
-from app.lending.decisions.schemas import Moment
 from app.lending.policy.schemas import Identifier
-from app.schemas import Name, RequestBody, ResponseBody
+from app.schemas import Moment, Name, RequestBody, ResponseBody
 
 # A caller's "now" may run a little ahead of ours.
 _CLOCK_SKEW = timedelta(minutes=1)

@@ -6,10 +6,9 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from app.errors import Notice
-from app.lending.decisions.schemas import Window
 from app.lending.deployments.schemas import VersionNumber
 from app.lending.policy.schemas import Identifier, Outcome
-from app.schemas import Name, RequestBody, ResponseBody
+from app.schemas import Name, RequestBody, ResponseBody, Window
 
 MAX_REPAYMENTS = 10_000
 MIN_DECISIONS = 100

@@ -7,10 +7,9 @@ from pydantic import ConfigDict, Field, computed_field, model_validator
 
 from app.errors import Notice
 from app.jobs.tables import Status
-from app.lending.decisions.schemas import Window
 from app.lending.deployments.schemas import EXAMPLE_DEPLOYMENT, VersionRequest
 from app.lending.policy.schemas import Outcome, VersionConfig
-from app.schemas import Name, ResponseBody, path_prefix
+from app.schemas import Name, ResponseBody, Window, path_prefix
 
 PREFIX = "/v1/previews"
 EXAMPLE_CANDIDATE: dict[str, Any] = EXAMPLE_DEPLOYMENT | {
