@@ -11,12 +11,11 @@ from app.lending.decisions.schemas import DecisionRequest
 from app.lending.decisions.snapshots import take_snapshot
 from app.lending.decisions.tables import ID_PREFIX, index_digest, join_codes
 from app.lending.deployments.active import LoadedVersion
-from app.lending.policy.assessment import Assessment, Assessor
+from app.lending.policy.assessment import Applications, Assessment, Assessor
 from app.lending.policy.outcomes import to_points
 from app.models.views.paths import mark_unseen
 from app.predictions.scoring import choose_paths, leaf_id
 from app.schemas import Json
-from app.tabular.encoding.encoded import Encoded
 from app.tabular.values.labels import plain_number
 
 _MAX_PATHS = 3
@@ -68,8 +67,8 @@ def is_same_request(first: DecisionRequest, second: DecisionRequest) -> bool:
 def decide(version: LoadedVersion, submission: Submission) -> DecisionRows:
     """Assess the applicant, and return the rows to store. Nothing is written here."""
     assessor, reference = version.assessor, submission.request.reference
-    encoded = encode_applicant(assessor, submission.request)
-    assessment, leaf = describe_assessment(assessor, encoded)
+    application = read_application(assessor, submission.request)
+    assessment, leaf = describe_assessment(assessor, application)
     decision_id = new_id(ID_PREFIX)
     created_at = time_of_id(decision_id)
     answer = {
@@ -95,7 +94,7 @@ def decide(version: LoadedVersion, submission: Submission) -> DecisionRows:
         "raw_probability": assessment["raw_probability"],
         "leaf": leaf,
         "notice_codes": join_codes(notice.code for notice in assessment["notices"]),
-        "features": take_snapshot(encoded),
+        "features": take_snapshot(application.encoded),
     }
     body = {
         "id": decision_id,
@@ -106,20 +105,34 @@ def decide(version: LoadedVersion, submission: Submission) -> DecisionRows:
     return DecisionRows(decision, body)
 
 
-def encode_applicant(assessor: Assessor, request: DecisionRequest) -> Encoded:
-    """Encode the request's applicant, or raise a 422 that names the fields and no row number."""
+def dry_run(version: LoadedVersion, request: DecisionRequest) -> bytes:
+    """Return the JSON of a `DryRun`: what `decide` would answer, with no id."""
+    assessor = version.assessor
+    answer = {
+        "dry_run": True,
+        "reference": request.reference,
+        "deployment": version.deployment,
+        "version": version.number,
+        "model_id": assessor.config.model_id,
+        **describe_assessment(assessor, read_application(assessor, request)).fields,
+    }
+    return orjson.dumps(answer)
+
+
+def read_application(assessor: Assessor, request: DecisionRequest) -> Applications:
+    """Read the request's applicant, or raise a 422 that names the fields and no row number."""
     try:
-        return assessor.model.encoder.encode_rows([request.applicant])
+        return assessor.read_rows([request.applicant])
     except InvalidInput as problem:
         faults = [Fault(None, fault.field, fault.message) for fault in problem.errors]
         raise InvalidInput(problem.detail.replace("Row 0, field", "The applicant's", 1), faults) from None
 
 
 def describe_assessment(
-    assessor: Assessor, applicant: Encoded, *, all_values: bool = False
+    assessor: Assessor, application: Applications, *, all_values: bool = False
 ) -> DescribedAssessment:
     """Assess one applicant, and add the points, paths and notices. Raise a 422 if the policy rejects them."""
-    model, batch = assessor.model, assessor.assess(applicant)
+    model, applicant, batch = assessor.model, application.encoded, assessor.assess(application)
     [assessment], [block] = batch.assessments, batch.blocks
     if assessment.rejection:
         raise assessment.rejection
@@ -127,9 +140,7 @@ def describe_assessment(
     # A value has a notice only if the encoder flagged it or it is unusual. Most rows have no such value.
     has_notices = applicant.flags or assessment.unusual
     notices = model.usual_inputs.notices(applicant).get(0, []) if has_notices else []
-    notices += _unusual_input_notices(assessment)
-    if assessment.outcome != "approve" and not reasons:
-        notices.append(_NO_ADVERSE_FACTOR)
+    notices += assessment_notices(assessment, has_reasons=bool(reasons))
     chosen = choose_paths(model, block, _MAX_PATHS)
     [paths] = model.path_formatter.paths(
         model.leaf_info, chosen, applicant, mark_unseen(applicant), all_values=all_values
@@ -140,6 +151,9 @@ def describe_assessment(
         "probability": assessment.probability,
         "raw_probability": assessment.raw_probability,
         "score": to_points(assessor.config.points, assessment.probability),
+        "grade": assessment.grade and assessment.grade.name,
+        "terms": assessment.terms,
+        "rules": assessment.rules,
         "reasons": reasons,
         "reason_scale": assessor.config.reason_scale,
         "paths": orjson.Fragment(paths),
@@ -150,13 +164,23 @@ def describe_assessment(
     return DescribedAssessment(fields, leaf)
 
 
+def assessment_notices(assessment: Assessment, *, has_reasons: bool) -> list[Notice]:
+    """Return the notices that the policy adds to those about the applicant's values."""
+    notices = _unusual_input_notices(assessment)
+    if assessment.findings:
+        notices += assessment.findings.notices()
+    if assessment.outcome != "approve" and not has_reasons:
+        notices.append(_NO_ADVERSE_FACTOR)
+    return notices
+
+
 def _unusual_input_notices(assessment: Assessment) -> list[Notice]:
     """Return a notice for each unusual input, to tell it from a value that is barely out of range."""
     if not assessment.unusual:
         return []
     effect = (
         "the application is referred, not approved"
-        if assessment.is_overridden
+        if assessment.is_referred_as_unusual
         else "the probability is uncertain"
     )
     message = f"The model has next to no evidence about such an input, so {effect}."

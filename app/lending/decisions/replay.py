@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from app.lending.decisions.decision import describe_assessment, encode_applicant, parse_request
+from app.lending.decisions.decision import describe_assessment, parse_request, read_application
 from app.lending.decisions.tables import BodyRecord, DecisionRecord
 from app.lending.deployments.active import LoadedVersion
 from app.lending.policy.assessment import Assessor
@@ -19,9 +19,9 @@ _TOLERANCE = 1e-11
 def replay(decision: DecisionRecord, body: BodyRecord, version: LoadedVersion, *, all_values: bool) -> Json:
     """Return the fields of a `Replay`. Only the fields that the stored answer has are compared."""
     assessor = _as_in_format_1(version.assessor) if decision.format == 1 else version.assessor
-    encoded = encode_applicant(assessor, parse_request(body.request))
+    application = read_application(assessor, parse_request(body.request))
     # Format 1 shortened no list of categories.
-    fields = describe_assessment(assessor, encoded, all_values=decision.format == 1).fields
+    fields = describe_assessment(assessor, application, all_values=decision.format == 1).fields
     replayed, stored = orjson.loads(orjson.dumps(fields)), orjson.loads(body.answer)
     compared = [name for name in replayed if name in stored and name != "notices"]
     differences = [name for name in compared if not _agree(stored[name], replayed[name])]
@@ -30,7 +30,7 @@ def replay(decision: DecisionRecord, body: BodyRecord, version: LoadedVersion, *
         "version": version.number,
         "matches": not differences,
         "differences": differences,
-        "replayed": describe_assessment(assessor, encoded, all_values=True).fields
+        "replayed": describe_assessment(assessor, application, all_values=True).fields
         if all_values
         else replayed,
     }

@@ -9,8 +9,8 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from app.auth.scopes import Scope
-from app.errors import Conflict, NotFound
-from app.http.fast_path import DirectRoute, optional_header
+from app.errors import Conflict, InvalidInput, NotFound
+from app.http.fast_path import DirectRoute, JsonBytes, optional_header
 from app.http.heavy_requests import ExportResponse
 from app.http.idempotency import check_key
 from app.http.routing import ResourcesDep, guarded_router, operation
@@ -22,6 +22,7 @@ from app.lending.decisions.schemas import (
     PREFIX,
     Decision,
     DecisionRequest,
+    DryRun,
     ExportQuery,
     RecordedDecision,
     Replay,
@@ -37,8 +38,15 @@ router = guarded_router(PREFIX, "Decisions")
 
 _DECIDE = operation(Scope.SCORE, NotFound, Conflict, limit="max_decision_size", heavy=False)
 _DECIDE["openapi_extra"]["parameters"] = [
-    optional_header("idempotency-key", "Within a deployment, the same key and body give the same decision.")
+    optional_header("idempotency-key", "Within a deployment, the same key and body give the same decision."),
+    {
+        "name": "dry_run",
+        "in": "query",
+        "schema": {"type": "boolean", "default": False},
+        "description": "Answer 200 with what would be decided, and store nothing.",
+    },
 ]
+_DECIDE["responses"][200] = {"model": DryRun, "description": "The answer to a dry run."}
 _EXPORT = operation(Scope.TRAIN)
 _EXPORT["responses"][200] = {
     "content": {kind: {"schema": {"type": "string"}} for kind in export.MEDIA_TYPES.values()}
@@ -54,6 +62,8 @@ _EXPORT["responses"][200] = {
 )
 async def create_decision(name: str, body: DecisionRequest, request: Request) -> Response:
     """Answers once the decision is on disk. A repeat gets the header `Idempotent-Replayed: true`."""
+    if request.scope["query_string"] and _is_dry_run(request):
+        return JsonBytes(await get_services(request).decisions.dry_run(name, body))
     idempotency_key = request.headers.get("idempotency-key")
     key_digest = None if idempotency_key is None else _digest_key(name, idempotency_key)
     submission = Submission(await request.body(), body, key_digest, _confined_key(request))
@@ -116,6 +126,19 @@ async def replay_decision(
     decision, body, record = await run_in_threadpool(service.find_with_version, resources.db, decision_id)
     version = await get_services(request).versions.load(record)
     return _json(await run_in_threadpool(replay, decision, body, version, all_values=all_values))
+
+
+def _is_dry_run(request: Request) -> bool:
+    """Return the query's `dry_run`. Anything like it is a 422, since ignoring that would log a decision."""
+    given = [
+        (name, value.lower()) for name, value in request.query_params.multi_items() if "dry" in name.lower()
+    ]
+    match given:
+        case [] | [("dry_run", "false" | "0")]:
+            return False
+        case [("dry_run", "true" | "1")]:
+            return True
+    raise InvalidInput.at("dry_run", "Write `dry_run=true` or `dry_run=false`, once. Nothing was decided.")
 
 
 def _digest_key(name: str, key: str) -> bytes:

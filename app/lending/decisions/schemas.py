@@ -10,7 +10,7 @@ from pydantic import (
 
 from app.audit.schemas import Actor, Note
 from app.errors import Notice
-from app.lending.policy.schemas import Identifier, Outcome, ReasonScale
+from app.lending.policy.schemas import Identifier, Outcome, ReasonScale, Terms
 from app.pagination import PageQuery
 from app.predictions.schemas import EXAMPLE_APPLICANT, Path
 from app.schemas import Name, RequestBody, ResponseBody, Window
@@ -22,7 +22,13 @@ PREFIX = "/v1/decisions"
 ReviewOutcome = Literal["approve", "decline"]
 ExportFormat = Literal["csv", "jsonl"]
 NoticeCode = Literal[
-    "unusual_input", "unexpected_missing", "unseen_category", "out_of_range", "filled", "no_adverse_factor"
+    "unusual_input",
+    "unexpected_missing",
+    "unseen_category",
+    "out_of_range",
+    "filled",
+    "no_adverse_factor",
+    "rule_not_checked",
 ]
 
 
@@ -33,36 +39,44 @@ class DecisionRequest(RequestBody):
 
     reference: Identifier | None = None
     """Your own id of the application. You can search by it, and report the loan's repayment with it."""
-    # The encoder checks the values, and only those of features.
+    # The version checks the values, and only those that it uses.
     applicant: dict[str, SkipValidation[Scalar | None]]
-    """A field for every feature, with null for a missing value. Other fields are stored, and not used."""
+    """A field for every feature and for whatever the rules test, with null for a missing value.
+
+    Other fields are stored, and not used.
+    """
 
 
 class Reason(ResponseBody):
     code: str
     text: str
     features: list[str]
-    """All the features that the code stands for."""
-    contribution: float
-    """The sum of those features' Shapley values: how far they raise the model's own risk above the average,
-    on the `reason_scale`."""
+    """All the features that the code stands for, or the fields that the rule tests."""
+    contribution: float | None
+    """The sum of those features' Shapley values: how far they raise the risk above the baseline, on the
+    `reason_scale`. It is null for a rule."""
 
 
 class Assessment(ResponseBody):
     outcome: Outcome
     model_outcome: Outcome
-    """The outcome by the cutoffs alone. It differs from `outcome` if an unusual input blocked approval."""
+    """The outcome by the cutoffs alone. A rule or an unusual input can make `outcome` stricter."""
     probability: float
     """The calibrated probability of the bad class. The cutoffs and the points apply to it."""
     raw_probability: float
     """The model's own probability of the bad class."""
     score: float
     """The credit score in points. A higher score is safer."""
+    grade: str | None
+    """The grade that `probability` falls in, or null if the version has none for it."""
+    terms: Terms | None
+    """The grade's terms. They are null for a decline."""
+    rules: list[str]
+    """The codes of the rules that fired."""
     reasons: list[Reason]
-    """Up to four reasons for a referral or a decline, the largest first.
+    """Up to four reasons for a referral or a decline: first those of rules, then the model's, largest first.
 
-    If the cutoffs alone would have approved, the reasons are the unusual inputs, each with the `code` of its
-    notice.
+    A rule that can't be checked, or an unusual input, that causes a referral has the `code` of its notice.
     """
     reason_scale: ReasonScale = "probability"
     """Whether a reason's `contribution` is to `raw_probability` or, for a boosted model, to its log odds."""
@@ -104,6 +118,16 @@ class Decision(Assessment, _Heading):
     review: Review | None
     final_outcome: Outcome
     """The outcome of the review if there is one, and otherwise `outcome`."""
+
+
+class DryRun(Assessment):
+    """What a deployment would decide. It has no id, because nothing is stored."""
+
+    dry_run: Literal[True]
+    reference: str | None
+    deployment: str
+    version: int
+    model_id: str
 
 
 class RecordedDecision(Decision):

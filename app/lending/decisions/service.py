@@ -193,4 +193,6 @@ def read_answer(stored: bytes) -> Json:
     """Return the fields of a stored `Decision`. In format 1 the cutoffs alone gave the outcome."""
     answer: Json = orjson.loads(stored)
     answer.setdefault("model_outcome", answer["outcome"])
+    if "rules" not in answer:
+        answer |= {"grade": None, "terms": None, "rules": []}
     return answer

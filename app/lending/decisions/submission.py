@@ -1,18 +1,23 @@
 """The life of a request for a decision: it is decided, stored, and only then answered."""
 
 import asyncio
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 from app.errors import Conflict, Problem, Unavailable
 from app.infra.db.database import Database
-from app.lending.decisions.decision import DecisionRows, Submission, decide, is_same_request, parse_request
+from app.lending.decisions.decision import Submission, decide, dry_run, is_same_request, parse_request
 from app.lending.decisions.group_commit import GroupCommitWriter, NoRoom
+from app.lending.decisions.schemas import DecisionRequest
 from app.lending.decisions.service import find_by_key
-from app.lending.deployments.active import ActiveVersions
+from app.lending.deployments.active import ActiveVersions, LoadedVersion
 from app.lending.policy.schemas import Outcome
 
 # The reasons of a larger model would hold up the event loop for more than a few milliseconds.
 _MAX_NODES_ON_EVENT_LOOP = 300_000
+
+_Request = TypeVar("_Request")
+_Answer = TypeVar("_Answer")
 
 
 class StoredResponse(NamedTuple):
@@ -37,7 +42,7 @@ class DecisionService:
     async def submit(self, name: str, submission: Submission) -> StoredResponse:
         """Return the decision of the deployment `name`, once it is on disk."""
         try:
-            entry = await self._decide(name, submission)
+            entry = await self._on_active_version(name, decide, submission)
         except Problem:
             # The first answer stands, even if the version now needs other fields or its model can't be read.
             if earlier := await self._find_earlier(submission):
@@ -56,11 +61,17 @@ class DecisionService:
         await self._versions.reload(name)  # a 404 if another process has deleted the deployment
         raise Unavailable("The deployment or its record changed just now. Send the request again.")
 
-    async def _decide(self, name: str, submission: Submission) -> DecisionRows:
+    async def dry_run(self, name: str, request: DecisionRequest) -> bytes:
+        """Return what the deployment `name` would decide, and store nothing."""
+        return await self._on_active_version(name, dry_run, request)
+
+    async def _on_active_version(
+        self, name: str, assess: Callable[[LoadedVersion, _Request], _Answer], request: _Request
+    ) -> _Answer:
         version = await self._versions.get(name)
         if version.assessor.model.trees.n_nodes <= _MAX_NODES_ON_EVENT_LOOP:
-            return decide(version, submission)
-        return await asyncio.to_thread(decide, version, submission)
+            return assess(version, request)
+        return await asyncio.to_thread(assess, version, request)
 
     async def _find_earlier(self, submission: Submission) -> StoredResponse | None:
         """Return the stored response for this Idempotency-Key, if any. Raise a 409 if its body differed."""

@@ -1,31 +1,38 @@
 """The requests and responses of deployments and cutoff tables."""
 
+from collections import Counter
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from app.audit.schemas import Note
 from app.errors import Notice
 from app.lending.policy.schemas import (
     Calibration,
     CalibrationMethod,
+    Grade,
+    Input,
     Materiality,
     OnUnusual,
     Points,
     Policy,
+    ReasonBaseline,
     ReasonCode,
+    Rule,
     VersionConfig,
+    check_grades,
 )
 from app.models.reference_data import EvaluationSet
 from app.pagination import PageQuery
-from app.schemas import RequestBody, ResponseBody, one_of, pattern_with_message
-from app.tabular.values.labels import Scalar
+from app.schemas import Name, RequestBody, ResponseBody, one_of, pattern_with_message
+from app.tabular.values.labels import Scalar, quoted
 
 NAME_PATTERN = pattern_with_message(
     r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$",
     "Use up to 100 letters, digits, `.`, `_` and `-`, and start with a letter or a digit.",
 )
+_NO_NULL_CHARACTER = pattern_with_message(r"^[^\x00]*$", "Leave out the null character.")
 
 
 def _unwrap_method(value: Any) -> Any:
@@ -83,6 +90,28 @@ class VersionRequest(RequestBody):
     in log odds, 0.05."""
     accept: list[Literal["leakage"]] | None = Field(None, max_length=10)
     """The model's notices that you have checked, and that would otherwise block its deployment."""
+    reason_baseline: ReasonBaseline | None = "average"
+    """Reasons compare an applicant with the `average` one, or with those approved `near_cutoff`."""
+    inputs: dict[Name, Input] | None = Field(None, max_length=1000)
+    """The type, range or values of any field of an application, and whether it is required."""
+    rules: list[Rule] | None = Field(None, max_length=200)
+    """Knock-out and referral rules. They can test any field, whether or not the model uses it."""
+    grades: list[Grade] | None = Field(None, max_length=100)
+    """Bands of the probability, from the safest to the riskiest, with your terms for each."""
+    note: str | None = Field(None, max_length=2000, pattern=_NO_NULL_CHARACTER)
+    """Why the version is made."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        check_grades(self.grades or [], self.policy)
+        for what, names in (
+            ("`rules` has the code", [rule.code for rule in self.rules or []]),
+            ("`grades` has the name", [grade.name for grade in self.grades or []]),
+        ):
+            for name, count in Counter(names).most_common(1):
+                if count > 1:
+                    raise ValueError(f"{what} {quoted(name)} more than once")
+        return self
 
 
 class Version(VersionConfig):

@@ -4,6 +4,8 @@ import numpy as np
 
 from app.errors import InvalidInput, Notice
 from app.infra.resources import Resources
+from app.lending.deployments.held_out import open_if_kept
+from app.lending.deployments.rule_checks import resolve_rules
 from app.lending.deployments.schemas import VersionRequest
 from app.lending.policy.assessment import Assessor
 from app.lending.policy.calibration import calibrate, load_sample
@@ -31,7 +33,11 @@ def draft_version(resources: Resources, request: VersionRequest, model: Model) -
         message = "A rule set has no exact Shapley values, so its declines could give no reasons."
         raise InvalidInput.at("model_id", f"{message} Train the model without `rules`.")
     bad_class = find_class(request.bad_class, signature.classes, "bad_class")
-    codes = resolve_codes(request.reasons or [], model.encoder.names)
+    codes = resolve_codes(request.reasons or [], model.encoder.features)
+    dataset = open_if_kept(resources, record.dataset_id) if request.inputs or request.rules else None
+    inputs, rules, other_fields, field_notices = resolve_rules(
+        request.inputs or {}, request.rules or [], model.encoder.features, dataset, signature.target.name
+    )
     sample = load_sample(resources.storage, record, signature, bad_class)
     calibration, notices = calibrate(
         signature, model.ensemble, bad_class, request.calibration or "auto", sample
@@ -47,9 +53,19 @@ def draft_version(resources: Resources, request: VersionRequest, model: Model) -
         reasons=codes,
         reason_scale=scale,
         materiality=(request.materiality or Materiality.model_validate({})).on_scale(scale),
+        reason_baseline=request.reason_baseline or "average",
+        inputs=inputs,
+        rules=rules,
+        other_fields=other_fields,
+        grades=request.grades or [],
+        note=request.note,
         accept=sorted(set(request.accept or [])),
         class_weight=signature.class_weight,
-        notices=leaks + notices + _leaf_notices(model) + wording_notices(codes, _used_features(model)),
+        notices=leaks
+        + notices
+        + field_notices
+        + _leaf_notices(model)
+        + wording_notices(codes, _used_features(model)),
     )
     assessor = Assessor(config, model)
     config.notices += _average_notices(assessor)

@@ -1,27 +1,47 @@
-"""The one assessment of applicants, behind live decisions, the console's trial, replays and previews."""
+"""The one assessment of applicants, behind live decisions, dry runs, batches, previews and replays.
 
-from collections.abc import Iterable, Sequence
+An `Assessor` reads JSON rows or a table into `Applications`, and `assess` gives their outcomes.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from app.engine.arrays import FloatArray
 from app.engine.control import Control
 from app.errors import Fault, InvalidInput, Notice
 from app.lending.policy.calibration import as_function
-from app.lending.policy.outcomes import OUTCOMES, apply_policy
-from app.lending.policy.reasons import Reason, ReasonCodes
+from app.lending.policy.inputs import FieldValues, InputFields
+from app.lending.policy.outcomes import APPROVE, OUTCOMES, REFER, apply_policy, find_grade
+from app.lending.policy.reasons import Reason, ReasonCodes, bind_value_texts, first_reasons
 from app.lending.policy.risk import RiskExplainer
-from app.lending.policy.schemas import Outcome, VersionConfig
+from app.lending.policy.rules import Findings, RuleSet, least_outcomes
+from app.lending.policy.schemas import Grade, Outcome, Terms, VersionConfig
+from app.models.dataset_reader import DatasetReader
 from app.models.model import Model
 from app.predictions.scoring import ScoredBlock, score_blocks
 from app.tabular.encoding.encoded import Encoded
+from app.tabular.encoding.feature import Feature
+from app.tabular.names import find_name
+from app.tabular.values.labels import quoted
 
 # The settings that can change an outcome, but never the reasons that are given for one. Any other setting,
 # and so any new one, is taken to change the reasons.
 _NO_EFFECT_ON_REASONS = {
-    *("calibration", "points", "accept", "notices"),
+    *("calibration", "points", "accept", "notices", "note", "grades", "reason_report"),
     *("policy.approve_below", "policy.decline_from", "policy.on_unusual"),
 }
+
+
+class Applications(NamedTuple):
+    """Some applications, read for one version."""
+
+    encoded: Encoded
+    """The model's features."""
+    fields: FieldValues
+    """The fields that the version's `inputs` and `rules` name."""
 
 
 class Assessment(NamedTuple):
@@ -35,13 +55,28 @@ class Assessment(NamedTuple):
     raw_probability: float
     unusual: Sequence[Notice]
     """A notice for each unusual input."""
+    is_referred_as_unusual: bool
+    """Whether the cutoffs approve, and an unusual input is a cause of the referral."""
+    findings: Findings | None
+    """The rules that fired or could not be checked, or None if there are no such rules."""
+    grade: Grade | None
     rejection: InvalidInput | None
-    """The error to answer with in place of the outcome, if the policy rejects unusual inputs."""
+    """The error to answer with in place of the outcome, if `inputs` or `on_unusual` refuses the applicant."""
 
     @property
-    def is_overridden(self) -> bool:
-        """Whether the outcome is stricter than the cutoffs alone would make it."""
-        return self.outcome != self.model_outcome
+    def rules(self) -> list[str]:
+        """The codes of the rules that fired."""
+        return [rule.code for rule in self.findings.fired] if self.findings else []
+
+    @property
+    def terms(self) -> Terms | None:
+        """The terms of the grade. A decline has none, since a rule can decline the best of grades."""
+        return self.grade.terms if self.grade and self.outcome != "decline" else None
+
+    @property
+    def has_model_reasons(self) -> bool:
+        """Whether the model is a cause of a referral or a decline, so that Shapley values are needed."""
+        return self.is_referred_as_unusual or self.model_outcome == self.outcome != "approve"
 
 
 class AssessedBatch(NamedTuple):
@@ -57,20 +92,32 @@ class AssessedBatch(NamedTuple):
     """The leaves and scores behind the assessments, from which decision paths can be chosen."""
 
     def reasons(self, rows: Iterable[int], control: Control | None = None) -> dict[int, list[Reason]]:
-        """Return the reasons for each of `rows`. An approval has none."""
+        """Return the reasons for each of `rows`: the rules' and then the model's. An approval has none."""
         reasons: dict[int, list[Reason]] = {row: [] for row in rows}
-        adverse = [row for row in reasons if self.assessments[row].outcome != "approve"]
-        if not adverse:
-            return reasons
-        assessor, codes = self.assessor, self.assessor.reason_codes
-        shapley_values = assessor.risk.contributions(self.applicants.matrix[adverse], control)
-        for row, contributions in zip(adverse, shapley_values.tolist(), strict=True):
-            assessment, unusable = self.assessments[row], unusable_values(self.applicants, row)
-            if assessment.is_overridden:
-                reasons[row] = codes.unusual_input_reasons(assessment.unusual, contributions, unusable)
-            else:
-                reasons[row] = codes.reasons(contributions, unusable)
+        if explained := [row for row in reasons if self.assessments[row].has_model_reasons]:
+            contributions = self.assessor.contributions(self.applicants.matrix[explained], control)
+            for row, values in zip(explained, contributions.tolist(), strict=True):
+                reasons[row] = self.model_reasons(row, values)
+        for row in reasons:
+            assessment = self.assessments[row]
+            if assessment.findings:
+                reasons[row] = first_reasons(
+                    [*assessment.findings.reasons(assessment.outcome), *reasons[row]]
+                )
         return reasons
+
+    def model_reasons(self, row: int, contributions: Sequence[float]) -> list[Reason]:
+        """Return the reasons that the model gives a row, from the row's `Assessor.contributions`."""
+        assessment, codes = self.assessments[row], self.assessor.reason_codes
+        unusable = unusable_values(self.applicants, row)
+        if assessment.is_referred_as_unusual:
+            return codes.unusual_input_reasons(assessment.unusual, contributions, unusable)
+        texts = {}
+        for position, wordings in self.assessor.value_texts.items():
+            value = sent_values(self.applicants, position).item(row)
+            if text := next((text for condition, text in wordings if condition.holds(value)), None):
+                texts[position] = text
+        return codes.reasons(contributions, unusable, texts)
 
 
 class Assessor:
@@ -87,14 +134,54 @@ class Assessor:
         self.reason_codes = reason_codes or ReasonCodes(
             config.reasons, model.encoder.names, config.materiality
         )
+        self.value_texts = bind_value_texts(config.reasons, model.encoder.features)
+        self.inputs = InputFields(
+            config.inputs, config.rules, [*model.encoder.features, *config.other_fields]
+        )
+        self.rules = RuleSet(config.rules, self.inputs)
+        group = config.baseline_group
+        self._group_means = (
+            np.array([group.contributions[name] for name in model.encoder.names]) if group else None
+        )
 
     @property
     def average_probability(self) -> float:
-        """The calibrated probability of the average applicant, who is the baseline of the reasons."""
+        """The calibrated probability of the average applicant, the default baseline of the reasons."""
         return self.calibrate(self.risk.baseline_probabilities).item(self.bad_index)
 
-    def assess(self, applicants: Encoded) -> AssessedBatch:
-        """Score the applicants, calibrate their probabilities, and apply the policy to them."""
+    def read_rows(self, rows: Sequence[Mapping[str, Any]]) -> Applications:
+        """Read JSON objects. Raise a 422 if a feature is absent or can't be read."""
+        return Applications(self.model.encoder.encode_rows(rows), self.inputs.read_rows(rows))
+
+    def read_table(self, table: pa.Table, first_row: int = 0) -> Applications:
+        """Read a table that a `DatasetReader` gave for `columns_in` its dataset."""
+        return Applications(self.model.encoder.encode_table(table, first_row), self.inputs.read_table(table))
+
+    def columns_in(self, dataset: DatasetReader) -> list[Feature]:
+        """Return what to read from a dataset: the model's features, and the other fields that it has."""
+        others = (self.inputs.fields[self.inputs.positions[each.name]] for each in self.config.other_fields)
+        found = (field.feature for field in others if find_name(field.name, dataset.columns))
+        return [*self.model.encoder.features, *found]
+
+    def check_dataset(self, dataset: DatasetReader) -> None:
+        """Raise a 422 unless the dataset has every feature, required input and field that a rule tests."""
+        dataset.check_scorable(self.model.encoder.features, "dataset_id")
+        needs = {name: "is a required input" for name, spec in self.config.inputs.items() if spec.required}
+        for rule in self.config.rules:
+            needs |= dict.fromkeys(rule.fields, f"the rule {quoted(rule.code)} tests")
+        for name, why in needs.items():
+            if find_name(name, dataset.columns) is None:
+                message = f"The dataset has no column {quoted(name)}, which {why}. Add that column."
+                raise InvalidInput.at("dataset_id", message)
+
+    def contributions(self, matrix: FloatArray, control: Control | None = None) -> FloatArray:
+        """Return how far each feature of each encoded row raises the risk above the reasons' baseline."""
+        values = self.risk.contributions(matrix, control)
+        return values if self._group_means is None else values - self._group_means
+
+    def assess(self, applications: Applications) -> AssessedBatch:
+        """Score the applications, calibrate their probabilities, and apply the rules, cutoffs and grades."""
+        applicants, fields = applications
         policy, blocks = self.config.policy, list(score_blocks(self.model, applicants))
         if not blocks:
             return AssessedBatch(self, applicants, [], [])
@@ -106,13 +193,18 @@ class Assessor:
         if unusual:
             is_unusual = np.zeros(len(raw), np.bool_)
             is_unusual[list(unusual)] = True
-        final, by_cutoffs = apply_policy(policy, probabilities, is_unusual)
+        findings = self.rules.check(fields.matrix)
+        by_rules = least_outcomes(findings, len(raw))
+        final, by_cutoffs = apply_policy(policy, probabilities, is_unusual, by_rules)
 
         assessments = []
         columns = zip(final.tolist(), by_cutoffs.tolist(), probabilities.tolist(), raw.tolist(), strict=True)
         for row, (outcome, model_outcome, probability, raw_probability) in enumerate(columns):
             notices = unusual.get(row, ())
-            rejection = _rejection(notices) if notices and policy.on_unusual == "reject" else None
+            rejection = fields.rejections.get(row)
+            if notices and policy.on_unusual == "reject":
+                rejection = rejection or _rejection(notices)
+            is_guarded = bool(notices) and policy.on_unusual != "score"
             assessments.append(
                 Assessment(
                     OUTCOMES[outcome],
@@ -120,6 +212,9 @@ class Assessor:
                     probability,
                     raw_probability,
                     notices,
+                    is_guarded and model_outcome == APPROVE and outcome == REFER,
+                    findings.get(row),
+                    find_grade(self.config.grades, probability),
                     rejection,
                 )
             )
@@ -127,7 +222,10 @@ class Assessor:
 
 
 def give_same_reasons(first: VersionConfig, second: VersionConfig) -> bool:
-    """Return whether two versions give the same reasons to an applicant whose outcomes they agree on."""
+    """Return whether two versions give the same reasons to an applicant whose outcomes they agree on.
+
+    That holds only for an applicant in whom the rules find nothing.
+    """
     return _reason_settings(first) == _reason_settings(second)
 
 
@@ -135,6 +233,12 @@ def unusable_values(encoded: Encoded, row: int) -> dict[int, str]:
     """Return "missing" or "unseen" for each feature that is so in the row, even if it was then imputed."""
     unseen = {feature: "unseen" for feature, flags in encoded.flags.items() if flags.get(row) is not None}
     return unseen | encoded.absences(row)
+
+
+def sent_values(encoded: Encoded, feature: int) -> FloatArray:
+    """Return a feature's encoded values as they were before any preparation step."""
+    original = encoded.originals.get(feature)
+    return original.values if original else encoded.matrix[:, feature]
 
 
 def _reason_settings(config: VersionConfig) -> dict[str, Any]:

@@ -1,12 +1,16 @@
 """Reason codes: the principal reasons against an applicant, from their Shapley values."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
 from app.errors import InvalidInput, Notice, suggest
-from app.lending.policy.schemas import Materiality, ReasonCode
-from app.tabular.names import group_names, name_key
+from app.lending.policy.schemas import Materiality, ReasonCode, ValueText
+from app.tabular.conditions import BoundCondition
+from app.tabular.encoding.feature import Feature
+from app.tabular.names import find_name
+from app.tabular.preparation.operations import raw_feature
+from app.tabular.values.column_format import BadValue
 from app.tabular.values.labels import quoted
 
 MAX_REASONS = 4
@@ -14,12 +18,16 @@ MAX_REASONS = 4
 _DECIMALS = 12
 
 # These are true whether a value is high or low. Changing them would make stored decisions fail to replay.
-_DEFAULT_TEXTS = {
+DEFAULT_TEXTS = {
     None: "The value of {} counted against the application",
     "missing": "No value was given for {}",
     "unseen": "The value given for {} is not one that the model can assess",
 }
 _TOO_MANY_MISSING = "Too many values are missing for the model to assess the application"
+
+ValueTexts = Mapping[int, Sequence[tuple[BoundCondition, str]]]
+"""The wordings of `text_by_value` with their conditions, by the position of the feature that they test."""
+_NO_TEXTS: Mapping[int, str] = {}
 
 
 class Reason(TypedDict):
@@ -28,7 +36,7 @@ class Reason(TypedDict):
     code: str
     text: str
     features: list[str]
-    contribution: float
+    contribution: float | None
 
 
 class _Group(NamedTuple):
@@ -52,10 +60,16 @@ class ReasonCodes:
             _Group(name, [position[name]], None) for name in _features_without_code(codes, features)
         ]
 
-    def reasons(self, contributions: Sequence[float], unusable: Mapping[int, str]) -> list[Reason]:
+    def reasons(
+        self,
+        contributions: Sequence[float],
+        unusable: Mapping[int, str],
+        texts: Mapping[int, str] = _NO_TEXTS,
+    ) -> list[Reason]:
         """Return the material reasons that raise the risk most. Ties are broken by code.
 
-        `unusable` says which features are "missing" or "unseen".
+        `unusable` says which features are "missing" or "unseen". `texts` has the wording from `text_by_value`
+        of each feature whose value has one.
         """
         totals = ((_total(contributions, group.positions), group) for group in self._groups)
         adverse = sorted((-total, group) for total, group in totals if total > 0)
@@ -67,7 +81,7 @@ class ReasonCodes:
         for negated, group in adverse:
             if len(by_text) == MAX_REASONS or (by_text and -negated < threshold):
                 break
-            text = self._text(group, contributions, unusable)
+            text = self._text(group, contributions, unusable, texts)
             features = [self._features[index] for index in group.positions]
             by_text.setdefault(
                 text, Reason(code=group.code, text=text, features=features, contribution=-negated)
@@ -86,21 +100,27 @@ class ReasonCodes:
                 positions, text = missing, _TOO_MANY_MISSING
             else:
                 positions = [self._positions[notice.field]]
-                text = _DEFAULT_TEXTS["missing" if positions[0] in missing else "unseen"].format(notice.field)
+                text = DEFAULT_TEXTS["missing" if positions[0] in missing else "unseen"].format(notice.field)
             features = [self._features[index] for index in positions]
             total = _total(contributions, positions)
             reasons.append(Reason(code=notice.code, text=text, features=features, contribution=total))
         return reasons
 
-    def _text(self, group: _Group, contributions: Sequence[float], unusable: Mapping[int, str]) -> str:
+    def _text(
+        self,
+        group: _Group,
+        contributions: Sequence[float],
+        unusable: Mapping[int, str],
+        texts: Mapping[int, str],
+    ) -> str:
         """Return the wording that is true of the group's most adverse feature."""
         most_adverse = max(group.positions, key=contributions.__getitem__)
         problem = unusable.get(most_adverse)
         if group.wording and problem is None:
-            return group.wording.text
+            return texts.get(most_adverse, group.wording.text)
         if group.wording and problem == "missing" and group.wording.missing_text:
             return group.wording.missing_text
-        return _DEFAULT_TEXTS[problem].format(self._features[most_adverse])
+        return DEFAULT_TEXTS[problem].format(self._features[most_adverse])
 
 
 class Format1ReasonCodes(ReasonCodes):
@@ -109,26 +129,51 @@ class Format1ReasonCodes(ReasonCodes):
     def __init__(self, codes: Sequence[ReasonCode], features: Sequence[str]) -> None:
         super().__init__(codes, features, Materiality(min_contribution=0, min_share=0))
 
-    def _text(self, group: _Group, contributions: Sequence[float], unusable: Mapping[int, str]) -> str:
+    def _text(
+        self,
+        group: _Group,
+        contributions: Sequence[float],
+        unusable: Mapping[int, str],
+        texts: Mapping[int, str],
+    ) -> str:
         most_adverse = max(group.positions, key=contributions.__getitem__)
         if most_adverse not in unusable and not unusable.keys().isdisjoint(group.positions):
-            return _DEFAULT_TEXTS[None].format(self._features[most_adverse])
-        return super()._text(group, contributions, unusable)
+            return DEFAULT_TEXTS[None].format(self._features[most_adverse])
+        return super()._text(group, contributions, unusable, texts)
 
 
 def _total(contributions: Sequence[float], positions: Sequence[int]) -> float:
     return round(sum([contributions[index] for index in positions]), _DECIMALS)
 
 
-def resolve_codes(codes: Sequence[ReasonCode], features: Sequence[str]) -> list[ReasonCode]:
+def first_reasons(reasons: Iterable[Reason]) -> list[Reason]:
+    """Return as many of the reasons as a decision gives, without any that repeats an earlier wording."""
+    by_text: dict[str, Reason] = {}
+    for reason in reasons:
+        by_text.setdefault(reason["text"], reason)
+    return list(by_text.values())[:MAX_REASONS]
+
+
+def bind_value_texts(codes: Sequence[ReasonCode], features: Sequence[Feature]) -> ValueTexts:
+    """Return the codes' `text_by_value`, ready to test values as they were before any preparation."""
+    positions = {feature.name: position for position, feature in enumerate(features)}
+    bound: dict[int, list[tuple[BoundCondition, str]]] = {}
+    for each in (each for code in codes for each in code.text_by_value):
+        position = positions[each.feature]
+        bound.setdefault(position, []).append((each.bind(raw_feature(features[position])), each.text))
+    return bound
+
+
+def resolve_codes(codes: Sequence[ReasonCode], model_features: Sequence[Feature]) -> list[ReasonCode]:
     """Return the codes with features spelled as in the model. Raise a 422 if a reason could repeat."""
-    known = group_names(features)
-    resolved = [
-        each.model_copy(
-            update={"features": [_resolve_feature(name, features, known) for name in each.features]}
+    features = {each.name: raw_feature(each) for each in model_features}
+    resolved = []
+    for code in codes:
+        own = [features[_resolve_feature(name, features)] for name in code.features]
+        texts = [_resolve_value_text(each, code.code, own) for each in code.text_by_value]
+        resolved.append(
+            code.model_copy(update={"features": [each.name for each in own], "text_by_value": texts})
         )
-        for each in codes
-    ]
     _refuse_repeats("feature", [name for each in resolved for name in each.features])
     _refuse_repeats("code", [each.code for each in resolved])
     _refuse_repeats("text", [each.text for each in resolved])
@@ -142,23 +187,35 @@ def wording_notices(codes: Sequence[ReasonCode], used_features: Sequence[str]) -
     """Return a notice for each feature that the model uses and no reason code covers."""
     return [
         Notice(
-            "no_wording", name, f'It has no reason code, so it reads "{_DEFAULT_TEXTS[None].format(name)}".'
+            "no_wording", name, f'It has no reason code, so it reads "{DEFAULT_TEXTS[None].format(name)}".'
         )
         for name in _features_without_code(codes, used_features)
     ]
 
 
-def _features_without_code(codes: Sequence[ReasonCode], features: Sequence[str]) -> list[str]:
+def _features_without_code(codes: Sequence[ReasonCode], features: Iterable[str]) -> list[str]:
     worded = {name for each in codes for name in each.features}
     return [name for name in features if name not in worded]
 
 
-def _resolve_feature(name: str, features: Sequence[str], known: Mapping[str, list[str]]) -> str:
-    matches = known.get(name_key(name), [])
-    if name in matches:
-        return name
-    if len(matches) == 1:
-        return matches[0]
+def _resolve_value_text(wording: ValueText, code: str, features: Sequence[Feature]) -> ValueText:
+    by_name = {each.name: each for each in features}
+    try:
+        if (name := find_name(wording.feature, by_name)) is None:
+            hint = suggest(wording.feature, by_name)
+            raise BadValue(f"{quoted(wording.feature)} is not among the code's `features`. {hint}")
+        if wording.takes_missing or wording.operator == "is_missing":
+            raise BadValue("The wording for a missing value belongs in `missing_text`.")
+        wording.check_categories(by_name[name])
+        wording.bind(by_name[name])
+    except BadValue as error:
+        raise InvalidInput.at("reasons", f"The `text_by_value` of {quoted(code)}: {error}") from None
+    return wording.model_copy(update={"feature": name})
+
+
+def _resolve_feature(name: str, features: Mapping[str, Feature]) -> str:
+    if (found := find_name(name, features)) is not None:
+        return found
     raise InvalidInput.at("reasons", f"The model has no feature {quoted(name)}. {suggest(name, features)}")
 
 

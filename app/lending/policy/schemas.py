@@ -1,13 +1,27 @@
 """A version's configuration, as requests give it and as it is stored."""
 
+from itertools import pairwise
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StringConstraints,
+    model_validator,
+)
 
 from app.engine.stats.calibration import MIN_PROBABILITY
 from app.errors import Notice
+from app.lending.policy.report_schemas import ReasonReport
 from app.models.reference_data import EvaluationSet
-from app.schemas import ONE_LINE, Name, RequestBody, ResponseBody
+from app.schemas import ONE_LINE, Name, RequestBody, ResponseBody, one_of
+from app.tabular.conditions import Condition
+from app.tabular.encoding.feature import Feature
+from app.tabular.table import ColumnType
+from app.tabular.values.labels import LARGEST_EXACT_INTEGER, Scalar, quoted
 
 
 def _check_probability(cutoff: float) -> float:
@@ -20,6 +34,7 @@ Outcome = Literal["approve", "refer", "decline"]
 CalibrationMethod = Literal["auto", "platt", "isotonic", "none"]
 ReasonScale = Literal["probability", "log_odds"]
 OnUnusual = Literal["refer", "reject", "score"]
+ReasonBaseline = Literal["average", "near_cutoff"]
 Identifier = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 """A lender's own id for something. An integer is taken as the text of its digits."""
 _Probability = Annotated[
@@ -29,6 +44,15 @@ _Probability = Annotated[
 ]
 _Sentence = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000, pattern=ONE_LINE)
+]
+_Bound = Annotated[StrictFloat | Name | None, one_of("a number or a date")]
+_ExactInteger = Annotated[int, Field(strict=True, ge=-LARGEST_EXACT_INTEGER, le=LARGEST_EXACT_INTEGER)]
+Terms = dict[
+    Name,
+    Annotated[
+        StrictBool | _ExactInteger | StrictFloat | _Sentence | None,
+        one_of("a number, a line of text, true, false or null"),
+    ],
 ]
 
 
@@ -80,6 +104,78 @@ class Materiality(RequestBody):
         return self.model_copy(update={"min_contribution": 0.05}) if is_default else self
 
 
+class Input(RequestBody):
+    """What one field of an application must be. An application that breaks this gets a 422."""
+
+    type: ColumnType | None = None
+    """Needed only for a field that neither the model nor its dataset has. `text` can have any value."""
+    required: StrictBool = False
+    """Whether the field must have a value."""
+    min: _Bound = None
+    """The lowest number or the earliest date that is allowed."""
+    max: _Bound = None
+    """The highest number or the latest date that is allowed."""
+    values: list[Annotated[Scalar, one_of("a word, a number or a date")]] | None = Field(
+        None, min_length=1, max_length=10_000
+    )
+    """All the values that are allowed."""
+
+
+class Rule(RequestBody):
+    """A rule that declines or refers an application, whatever its score."""
+
+    code: Identifier
+    text: _Sentence
+    """The reason that the applicant is given."""
+    when: list[Condition] = Field(min_length=1, max_length=20)
+    """The rule fires if all of these hold. If it can't be checked, the application is referred."""
+    then: Literal["decline", "refer"]
+
+    @property
+    def fields(self) -> list[str]:
+        """The names of the fields that the rule tests."""
+        return list(dict.fromkeys(each.feature for each in self.when))
+
+
+class Grade(RequestBody):
+    """A band of risk, with the lender's terms for it."""
+
+    name: Identifier
+    below: _Probability
+    """The grade is for probabilities from the previous grade's `below` up to this one. 1 includes 1."""
+    terms: Terms | None = Field(None, max_length=20)
+    """Your own terms, such as a rate and a limit. Approvals and referrals repeat them."""
+
+
+def check_grades(grades: list[Grade], policy: Policy) -> None:
+    """Raise ValueError unless the grades are in order, have the same terms, and cover every approval."""
+    for safer, riskier in pairwise(grades):
+        if riskier.below <= safer.below:
+            raise ValueError(
+                f"List the `grades` from the safest to the riskiest: {quoted(riskier.name)} needs a higher "
+                f"`below` than {quoted(safer.name)}"
+            )
+    for first, second in pairwise(each for each in grades if each.terms):
+        if odd := set(first.terms or ()) ^ set(second.terms or ()):
+            raise ValueError(
+                f"Only one of the grades {quoted(first.name)} and {quoted(second.name)} has the term "
+                f"{quoted(min(odd))}. Give both the same terms, with null where one doesn't apply"
+            )
+    if grades and grades[0].below == 0:
+        raise ValueError(f"No probability is below 0, so nobody can get the grade {quoted(grades[0].name)}")
+    if grades and grades[-1].below < policy.approve_below:
+        raise ValueError(
+            f"An approval with a probability of {grades[-1].below} would have no grade. "
+            "Raise the last grade's `below` to at least `approve_below`"
+        )
+
+
+class ValueText(Condition):
+    """A wording for the values of one feature that meet a condition."""
+
+    text: _Sentence
+
+
 class ReasonCode(RequestBody):
     """A reason that applicants can be given, and the features that it stands for."""
 
@@ -89,6 +185,18 @@ class ReasonCode(RequestBody):
     missing_text: _Sentence | None = None
     """The wording, if the feature that counted most against the applicant is missing."""
     features: list[str] = Field(min_length=1)
+    text_by_value: list[ValueText] = Field(default_factory=list, max_length=100)
+    """Wordings that replace `text`. The first that holds for the feature that counted most is used."""
+
+
+class BaselineGroup(ResponseBody):
+    """The held-out applicants who were only just approved, with whom `near_cutoff` compares an applicant."""
+
+    rows: int
+    min_probability: float
+    max_probability: float
+    contributions: dict[str, float]
+    """The group's mean Shapley value for each feature. It is subtracted from the applicant's."""
 
 
 class Calibration(ResponseBody):
@@ -118,7 +226,17 @@ class VersionConfig(ResponseBody):
     reason_scale: ReasonScale = "probability"
     """The scale of the reasons' contributions: `log_odds` for a boosted model."""
     materiality: Materiality = Materiality.model_validate({})
+    reason_baseline: ReasonBaseline = "average"
+    baseline_group: BaselineGroup | None = None
+    inputs: dict[str, Input] = Field(default_factory=dict)
+    rules: list[Rule] = Field(default_factory=list)
+    other_fields: list[Feature] = Field(default_factory=list)
+    """How those fields of `inputs` and `rules` that are not features of the model are read."""
+    grades: list[Grade] = Field(default_factory=list)
+    note: str | None = None
     accept: list[Literal["leakage"]] = Field(default_factory=list)
     class_weight: dict[str, float] | None = None
     """The model's class weights, if unequal. They are divided out of the baseline of the reasons."""
+    reason_report: ReasonReport | None = None
+    """Who gets each reason among the model's held-out rows. It is null if those could not be read."""
     notices: list[Notice]

@@ -36,8 +36,8 @@ class Comparison(NamedTuple):
     """The earlier verdict, or None if there is no version yet or if it would reject the applicant."""
     after: Verdict | InvalidInput
     """The candidate's verdict, or the error with which it would reject the applicant."""
-    is_overridden: bool = False
-    """Whether the candidate's cutoffs approve the applicant, but an unusual input refers them."""
+    assessment: Assessment | None = None
+    """The candidate's assessment, unless it can't read the applicant's features."""
 
 
 def compare_on_dataset(
@@ -62,7 +62,7 @@ def compare_on_dataset(
             old_verdicts = _verdicts(before, to_explain, control)
         new_verdicts = _verdicts(after, to_explain, control)
         yield [
-            Comparison(None, reference, old if isinstance(old, Verdict) else None, new, each.is_overridden)
+            Comparison(None, reference, old if isinstance(old, Verdict) else None, new, each)
             for reference, old, new, each in zip(
                 references, old_verdicts, new_verdicts, after.assessments, strict=True
             )
@@ -97,13 +97,13 @@ def _compare_logged(chunk: Sequence[Stored], candidate: Assessor, control: Contr
     errors = [_encoding_error(encoder, applicant) for applicant in applicants]
     # The batch has a row for each decision whose applicant the candidate can encode.
     encodable = [index for index, error in enumerate(errors) if error is None]
-    batch = candidate.assess(encoder.encode_rows([applicants[index] for index in encodable]))
+    batch = candidate.assess(candidate.read_rows([applicants[index] for index in encodable]))
 
     stored_reasons, to_explain = {}, []
     for row, index in enumerate(encodable):
         answer = answers[index]
         has_same_outcomes = (answer["outcome"], answer["model_outcome"]) == _outcomes(batch.assessments[row])
-        if chunk[index].has_reusable_reasons and has_same_outcomes:
+        if chunk[index].has_reusable_reasons and has_same_outcomes and not batch.assessments[row].findings:
             stored_reasons[row] = answer["reasons"]
         else:
             to_explain.append(row)
@@ -111,15 +111,13 @@ def _compare_logged(chunk: Sequence[Stored], candidate: Assessor, control: Contr
 
     comparisons, assessed = [], enumerate(batch.assessments)
     for stored, answer, error in zip(chunk, answers, errors, strict=True):
-        before = _verdict(answer["outcome"], answer["probability"], answer["reasons"])
+        before = _verdict(answer["outcome"], answer["probability"], answer["grade"], answer["reasons"])
         if error:
             comparisons.append(Comparison(stored.id, answer["reference"], before, error))
             continue
         row, assessment = next(assessed)
-        after = assessment.rejection or _verdict(assessment.outcome, assessment.probability, reasons[row])
-        comparisons.append(
-            Comparison(stored.id, answer["reference"], before, after, assessment.is_overridden)
-        )
+        after = assessment.rejection or _verdict_of(assessment, reasons[row])
+        comparisons.append(Comparison(stored.id, answer["reference"], before, after, assessment))
     return comparisons
 
 
@@ -127,10 +125,10 @@ def _assess_dataset(
     reader: DatasetReader, assessor: Assessor, kept_columns: list[str], control: Control
 ) -> Iterator[tuple[AssessedBatch, pa.Table]]:
     """Yield the assessments of each chunk of the dataset, with that chunk's `kept_columns`."""
-    encoder, n_done = assessor.model.encoder, 0
-    for chunk, kept in reader.chunks_for(encoder.features, kept_columns, _ROWS_PER_CHUNK):
+    n_done = 0
+    for chunk, kept in reader.chunks_for(assessor.columns_in(reader), kept_columns, _ROWS_PER_CHUNK):
         control.check()
-        yield assessor.assess(encoder.encode_table(chunk, first_row=n_done)), kept
+        yield assessor.assess(assessor.read_table(chunk, first_row=n_done)), kept
         n_done += chunk.num_rows
 
 
@@ -139,7 +137,8 @@ def _rows_that_may_differ(before: AssessedBatch, after: AssessedBatch) -> Sequen
     rows = range(len(after.assessments))
     if not give_same_reasons(before.assessor.config, after.assessor.config):
         return rows
-    return [row for row in rows if _outcomes(before.assessments[row]) != _outcomes(after.assessments[row])]
+    pairs = enumerate(zip(before.assessments, after.assessments, strict=True))
+    return [row for row, (old, new) in pairs if new.findings or _outcomes(old) != _outcomes(new)]
 
 
 def _outcomes(assessment: Assessment) -> tuple[Outcome, Outcome]:
@@ -153,14 +152,19 @@ def _verdicts(
     """Return each row's verdict or rejection. Only the rows in `to_explain` get their reasons."""
     reasons = batch.reasons(to_explain, control.part(0, 0))
     return [
-        each.rejection or _verdict(each.outcome, each.probability, reasons.get(row, ()))
+        each.rejection or _verdict_of(each, reasons.get(row, ()))
         for row, each in enumerate(batch.assessments)
     ]
 
 
-def _verdict(outcome: Outcome, probability: float, reasons: Iterable[Reason]) -> Verdict:
+def _verdict_of(assessment: Assessment, reasons: Iterable[Reason]) -> Verdict:
+    grade = assessment.grade.name if assessment.grade else None
+    return _verdict(assessment.outcome, assessment.probability, grade, reasons)
+
+
+def _verdict(outcome: Outcome, probability: float, grade: str | None, reasons: Iterable[Reason]) -> Verdict:
     texts = [f"{reason['code']}: {reason['text']}" for reason in reasons]
-    return Verdict(outcome=outcome, probability=probability, reasons=texts)
+    return Verdict(outcome=outcome, probability=probability, grade=grade, reasons=texts)
 
 
 def _encoding_error(encoder: Encoder, applicant: Json) -> InvalidInput | None:

@@ -28,7 +28,7 @@ def _run(context: JobContext, preview_id: str) -> JobResult:
         record = find(session, PreviewRecord, preview_id)
     plan = PreviewPlan.model_validate(record.plan)
     context.set_stage("comparing")
-    builder = ReportBuilder(plan.candidate.notices)
+    builder = ReportBuilder(plan.candidate)
     lines = (as_lines(builder.add(comparisons)) for comparisons in _compare(context, record, plan))
     key = save_result(resources.storage, f"{context.folder}/all", lines)
     context.set_stage("saving")

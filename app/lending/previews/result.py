@@ -20,10 +20,16 @@ _COLUMNS = pa.schema(
         **{f"outcome_{side}": pa.string() for side in _SIDES},
         **{f"probability_{side}": pa.float64() for side in _SIDES},
         **{f"reasons_{side}": pa.string() for side in _SIDES},
+        **{f"grade_{side}": pa.string() for side in _SIDES},
     }
 )
 _AS_WRITTEN = csv.ConvertOptions(
-    column_types=_COLUMNS, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
+    column_types=_COLUMNS,
+    null_values=[""],
+    strings_can_be_null=True,
+    quoted_strings_can_be_null=False,
+    include_columns=_COLUMNS.names,
+    include_missing_columns=True,  # the files of 0.1.0 have no grades
 )
 
 
@@ -54,4 +60,5 @@ def _csv_row(change: Change) -> Json:
     for side, verdict in zip(_SIDES, (change.before, change.after), strict=True):
         row[f"outcome_{side}"], row[f"probability_{side}"] = verdict.outcome, verdict.probability
         row[f"reasons_{side}"] = " | ".join(verdict.reasons)
+        row[f"grade_{side}"] = verdict.grade
     return row

@@ -50,6 +50,7 @@ class PreviewPlan(ResponseBody):
 class Verdict(ResponseBody):
     outcome: Outcome
     probability: float
+    grade: str | None = None
     reasons: list[str]
     """The reasons, each written as `code: text`."""
 
@@ -70,6 +71,10 @@ class PreviewReport(ResponseBody):
     """The number of applicants whose inputs the candidate would reject."""
     unusual: int = 0
     """The number of applicants whom the candidate's cutoffs approve, but an unusual input refers."""
+    rules: dict[str, int] = Field(default_factory=dict)
+    """The number of applicants for whom each of the candidate's rules fires."""
+    grades: dict[str, int] = Field(default_factory=dict)
+    """The number of the candidate's approvals in each of its grades."""
     outcomes: dict[Outcome, int]
     """The number of applicants with each outcome under the candidate."""
     transitions: dict[Outcome, dict[Outcome, int]]
@@ -77,6 +82,8 @@ class PreviewReport(ResponseBody):
     outcome_changed: int = 0
     reasons_changed: int = 0
     """The number of applicants with the same outcome whose reasons, or their order or wording, change."""
+    grade_changed: int = 0
+    """The number of applicants whose grade changes, whatever else does."""
     changes: list[Change] = Field(default_factory=list)
     """The first 100 changes. `result_url` has them all."""
     erased: int = 0

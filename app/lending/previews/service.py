@@ -26,8 +26,9 @@ def create_preview(
     resources: Resources, name: str, request: PreviewRequest, model: Model, active: LoadedVersion | None
 ) -> Preview:
     refuse_if_queue_is_full(resources)
+    candidate = draft_version(resources, request, model)
     plan = PreviewPlan(
-        candidate=draft_version(resources, request, model).config,
+        candidate=candidate.config,
         active_version=active.number if active else None,
         reference_column=None,
         since=request.since,
@@ -35,8 +36,8 @@ def create_preview(
     )
     if request.dataset_id:
         source = DatasetReader(resources, request.dataset_id)
-        for each in [model, active.assessor.model] if active else [model]:
-            source.check_scorable(each.encoder.features, "dataset_id")
+        for each in [candidate, active.assessor] if active else [candidate]:
+            each.check_dataset(source)
         if request.reference_column:
             plan.reference_column = resolve_column(
                 request.reference_column, source.columns, "reference_column"

@@ -1,9 +1,9 @@
 """The forms that try an applicant on a model or a deployment. Nothing here is stored."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
 import orjson
@@ -17,10 +17,12 @@ from app.http.services import get_services
 from app.infra.resources import Resources
 from app.lending.decisions.decision import describe_assessment
 from app.lending.deployments.active import LoadedVersion
+from app.lending.policy.assessment import Assessor
 from app.models.model import Model
 from app.models.service import get_model
 from app.models.views.answer_size import AnswerSize
 from app.predictions.response import write_predictions
+from app.schemas import Json
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.operations import raw_feature
@@ -34,6 +36,7 @@ from app.web.plots.tree import draw_tree
 from app.web.routing import LoadedModel
 
 _MAX_PATHS = 3
+_Rows = TypeVar("_Rows")
 
 router = page_router()
 
@@ -49,42 +52,42 @@ Active = Annotated[LoadedVersion, Depends(_active_version)]
 @router.get("/console/models/{model_id}/try", **needs(Scope.SCORE))
 def model_form(model_id: str, request: Request, model: LoadedModel, resources: ResourcesDep) -> Response:
     form = _typical_form(resources, model_id, model) if may_train(request) else EMPTY_FORM
-    return _show(request, "try_model", model, form, details=get_model(resources.db, model_id))
+    return _show(request, "try_model", _raw_features(model), form, details=get_model(resources.db, model_id))
 
 
 @router.post("/console/models/{model_id}/try", **needs(Scope.SCORE))
 def try_model(
     model_id: str, request: Request, form: SubmittedForm, model: LoadedModel, resources: ResourcesDep
 ) -> Response:
-    details = get_model(resources.db, model_id)
+    details, features = get_model(resources.db, model_id), _raw_features(model)
     try:
-        row = _encode(model, form)
+        row = _read(model.encoder.encode_rows, features, form)
     except InvalidInput as problem:
-        return _show(request, "try_model", model, form, problem=problem, details=details)
+        return _show(request, "try_model", features, form, problem=problem, details=details)
     size = AnswerSize(resources.settings, "Give shorter values")
     [written] = write_predictions(model, row, _MAX_PATHS, resources.settings, size)
     prediction = orjson.Fragment(written)
-    return _show(request, "try_model", model, form, details=details, **explain(model, row, prediction))
+    return _show(request, "try_model", features, form, details=details, **explain(model, row, prediction))
 
 
 @router.get("/console/deployments/{name}/try", **needs(Scope.TRAIN))
 def deployment_form(request: Request, version: Active, resources: ResourcesDep) -> Response:
     model = version.assessor.model
     form = _typical_form(resources, version.assessor.config.model_id, model)
-    return _show(request, "try_deployment", model, form, version=version)
+    return _show(request, "try_deployment", _fields(version.assessor), form, version=version)
 
 
 @router.post("/console/deployments/{name}/try", **needs(Scope.TRAIN))
 def try_deployment(request: Request, form: SubmittedForm, version: Active) -> Response:
-    assessor, model = version.assessor, version.assessor.model
+    assessor, features = version.assessor, _fields(version.assessor)
     context = {"version": version, "is_switched": text_of(form, "version") not in ("", version.id)}
     try:
-        row = _encode(model, form)
-        assessment = describe_assessment(assessor, row).fields
+        application = _read(assessor.read_rows, features, form)
+        assessment = describe_assessment(assessor, application).fields
     except InvalidInput as problem:
-        return _show(request, "try_deployment", model, form, problem=problem, **context)
-    explained = explain(model, row, assessment, assessor.config.bad_class)
-    return _show(request, "try_deployment", model, form, **context, **explained)
+        return _show(request, "try_deployment", features, form, problem=problem, **context)
+    explained = explain(assessor.model, application.encoded, assessment, assessor.config.bad_class)
+    return _show(request, "try_deployment", features, form, **context, **explained)
 
 
 def explain(model: Model, row: Encoded, answer: Any, explained_class: str | None = None) -> dict[str, Any]:
@@ -99,8 +102,10 @@ def explain(model: Model, row: Encoded, answer: Any, explained_class: str | None
     }
 
 
-def _show(request: Request, template: str, model: Model, form: FormData, **context: Any) -> Response:
-    features = {_field_name(feature): feature for feature in _raw_features(model)}
+def _show(
+    request: Request, template: str, fields: Sequence[Feature], form: FormData, **context: Any
+) -> Response:
+    features = {_field_name(feature): feature for feature in fields}
     defaults: dict[str, Any] = {"answer": None, "is_switched": False}
     return render_page(request, template, features=features, form=form, **(defaults | context))
 
@@ -108,6 +113,15 @@ def _show(request: Request, template: str, model: Model, form: FormData, **conte
 def _raw_features(model: Model) -> Sequence[Feature]:
     """Return the model's features as an applicant sends them, before any preparation."""
     return list(map(raw_feature, model.encoder.features))
+
+
+def _fields(assessor: Assessor) -> Sequence[Feature]:
+    """Return the model's features, and then the other fields that the version's inputs and rules name."""
+    features = {each.name: each for each in _raw_features(assessor.model)}
+    for field in assessor.inputs.fields:
+        if field.spec.values or field.name not in features:
+            features[field.name] = field.feature
+    return list(features.values())
 
 
 def _typical_form(resources: Resources, model_id: str, model: Model) -> FormData:
@@ -126,16 +140,15 @@ def _field_name(feature: Feature) -> str:
     return f"f-{quote(feature.name, safe='')}"
 
 
-def _encode(model: Model, form: FormData) -> Encoded:
-    """Encode the form's applicant, matching fields to features by name, or raise a 422."""
-    features = _raw_features(model)
+def _read(read_rows: Callable[[list[Json]], _Rows], features: Sequence[Feature], form: FormData) -> _Rows:
+    """Read the form's applicant, matching fields to features by name, or raise a 422."""
     # An empty field is a missing value. A field that the form never had is not.
     if absent := [each.name for each in features if _field_name(each) not in form]:
         faults = [Fault(None, name, "The form that you sent did not have this field.") for name in absent]
         raise InvalidInput("Nothing was scored. Fill in the fields that are marked below.", faults)
     row = {each.name: _value(each, text_of(form, _field_name(each))) for each in features}
     try:
-        return model.encoder.encode_rows([row])
+        return read_rows([row])
     except InvalidInput as problem:
         raise InvalidInput("Some values can't be scored. They are marked below.", problem.errors) from None
 

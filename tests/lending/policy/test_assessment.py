@@ -22,7 +22,7 @@ CONFIG = VersionConfig(
 
 
 class PolicyWithNewField(Policy):
-    rules: list[str]
+    limits: list[str]
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_an_unusual_input_changes_only_an_approval(on_unusual, guarded):
         ({"class_weight": {"bad": 2, "good": 1}}, False),
         ({"reasons": [ReasonCode(code="R1", text="Debt", features=["debt"])]}, False),
         ({"materiality": Materiality(min_share=0.5)}, False),
-        ({"policy": PolicyWithNewField(**CUTOFFS, rules=["age < 18"])}, False),
+        ({"policy": PolicyWithNewField(**CUTOFFS, limits=["age < 18"])}, False),
     ],
 )
 def test_a_preview_reuses_reasons_only_across_settings_known_not_to_change_them(change, is_same):
