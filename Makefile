@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+INSTALLER ?= $(BIN)/python -m pip install --disable-pip-version-check
+INSTALL := $(INSTALLER) --quiet --constraint requirements.lock
 
-.PHONY: run test compile lint format lock peers benchmark
+.PHONY: run test compile compile-training compile-serving lint format lock peers benchmark
 
 # Pass options like this: make run ARGS="--port 9000"
 run: .venv/.installed
@@ -14,10 +15,11 @@ TEST_PROCESSES ?= 3
 test: compile
 	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadgroup --no-loadscope-reorder $(ARGS)
 
-# Or each server of the tests would compile the engine for itself.
-compile: .venv/.installed-dev
-	$(BIN)/python -m compileall -q app
-	$(BIN)/python -c 'from app.cli.warm_up import compile_all; compile_all()'
+# Or each server of the tests would compile the engine for itself. With --jobs, the halves run side by side.
+compile: compile-training compile-serving
+
+compile-training compile-serving: compile-%: .venv/.installed-dev
+	$(BIN)/python -c 'from app.cli.warm_up import warm_$*; warm_$*()'
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check
@@ -35,14 +37,17 @@ peers:
 benchmark:
 	.peers/python/bin/python -m benchmarks $(ARGS)
 
-# Needs uv. Keeps the pins that still fit; ARGS=--upgrade moves them all.
-lock:
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+# Keeps the pins that still fit; ARGS=--upgrade moves them all.
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file requirements.lock $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Leafpath needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+
+$(BIN)/uv: | $(BIN)/pip
+	$(INSTALL) uv
 
 .venv/.installed: pyproject.toml requirements.lock | $(BIN)/pip
 	$(INSTALL) --editable '.[onnx]'

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 from importlib.metadata import version
 from typing import Any, NamedTuple, get_args
 
@@ -96,7 +95,8 @@ class Application(NamedTuple):
 def create_app(resources: Resources) -> Application:
     """Build the application: FastAPI, wrapped in the fast path and then in the request middleware."""
     services = _create_services(resources)
-    api = _create_api(services)
+    api = create_api()
+    api.state.services = services
     fast_path = FastPath(api, [route for router in _DIRECT_ROUTERS for route in router.routes])
     # `add_middleware` would put this inside the layer that answers a crash, whose response needs an id too.
     asgi = RequestMiddleware(fast_path, services.metrics, log_all=resources.settings.access_log)
@@ -120,13 +120,14 @@ def _create_services(resources: Resources) -> Services:
     )
 
 
-def _create_api(services: Services) -> FastAPI:
+def create_api() -> FastAPI:
+    """Build the routes and the OpenAPI document, which depend on no setting."""
     app = FastAPIOffline(
         title="Leafpath",
         version=version("leafpath"),
         description=DESCRIPTION,
         redoc_url=None,
-        lifespan=partial(_lifespan, services),
+        lifespan=_lifespan,
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None, "defaultModelsExpandDepth": 0},
         # It would export query strings and exceptions' messages, and asks at each request whether it should.
@@ -142,8 +143,9 @@ def _create_api(services: Services) -> FastAPI:
 
 
 @asynccontextmanager
-async def _lifespan(services: Services, _: FastAPI) -> AsyncIterator[dict[str, Services]]:
+async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Services]]:
     """Run the background work while the server is up, and hand the services to every request."""
+    services: Services = app.state.services
     postpone_full_collections()
     caches = services.keyring, services.models, services.versions
     refreshing = [asyncio.create_task(cache.keep_fresh()) for cache in caches]

@@ -1,10 +1,14 @@
 """A process that loads Leafpath once, and forks each private server and worker of the tests.
 
-Most of a start goes to imports and to loading kernels, and the tests make over a hundred. A forked process
-runs the real command, with an id, environment and signals of its own. Forked processes share one hash seed.
+Most of a start goes to imports, routes and kernels, and the tests make over a hundred. A forked process runs
+the real command, with an id, environment and signals of its own. Forked processes share one hash seed.
+
+Workers come from a second process, which has the learners' kernels too. An API that had them would not notice
+that its own warm-up lacks one.
 """
 
 import gc
+import importlib
 import json
 import os
 import runpy
@@ -15,27 +19,44 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 _REAP_SECONDS = 0.05
+_ROLES = ("api", "worker")
+_MODULES = [
+    "app.cli.serve",
+    "app.cli.worker",
+    "app.datasets.readers.handler",
+    "app.demo.startup",
+    "pandas",
+    "psycopg",
+    "sqlalchemy.dialects.postgresql",
+    "sqlalchemy.dialects.sqlite",
+    "uvloop",
+]
 
 
 @contextmanager
 def run_fork_server(*launcher, **options):
-    """Start the fork server with these options of `Popen`, and yield the address of its socket.
+    """Start the fork server with these options of `Popen`, and yield the folder of its sockets.
 
     `launcher` is a command to run it through, such as `unshare`.
     """
-    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
-        address = str(Path(folder, "socket"))
-        listener.bind(address)
-        listener.listen()
-        command = [*launcher, sys.executable, "-m", __name__, str(listener.fileno())]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()], **options):
-            listener.close()
-            yield address
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as listeners:
+        descriptors = [listeners.enter_context(_listen(Path(folder, role))).fileno() for role in _ROLES]
+        command = [*launcher, sys.executable, "-m", __name__, *map(str, descriptors)]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=descriptors, **options):
+            listeners.close()
+            yield folder
+
+
+def _listen(path):
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(str(path))
+    listener.listen()
+    return listener
 
 
 class ForkedProcess:
@@ -47,7 +68,7 @@ class ForkedProcess:
 
     def __init__(self, address, command, env, streams, process_group):
         with socket.socket(socket.AF_UNIX) as connection:
-            connection.connect(address)
+            connection.connect(str(Path(address, "worker" if "worker" in command else "api")))
             socket.send_fds(connection, [b"."], streams)
             _send(connection, command=list(map(str, command)), env=env, process_group=process_group)
             self._replies = connection.makefile()
@@ -86,22 +107,39 @@ def _send(connection, **message):
 
 
 def _preload():
-    """Import the service, and load only the kernels that both the API and the worker warm up."""
-    gc.disable()
-    import pandas  # noqa: F401
+    """Do what a start would do alike under any settings. Load only the kernels that both roles warm up."""
+    import chardet
+    from sqlalchemy.orm import configure_mappers
 
-    import app.cli
-    import app.cli.serve
-    import app.cli.worker
-    import app.datasets.readers.handler
-    import app.main  # noqa: F401
     from app.cli.warm_up import warm_serving
     from app.engine.warmup import warm_forests
 
+    for module in _MODULES:
+        importlib.import_module(module)
+    configure_mappers()
+    chardet.detect(b"Its models load on first use: \xe9")
+    _build_routes_once()
     warm_serving()
     warm_forests()
-    gc.freeze()
-    gc.enable()
+
+
+def _build_routes_once():
+    """Build the application as it is, and as `tests.jobs` extends it. Any other is built when it starts."""
+    from app import main
+    from tests.jobs.trial_kind import router
+
+    create_api, built = main.create_api, {}
+
+    def create_api_once():
+        if (routers := tuple(map(id, main.ROUTERS))) not in built:
+            built[routers] = create_api()
+        return built[routers]
+
+    main.create_api = create_api_once
+    main.ROUTERS.append(router)
+    create_api_once()
+    main.ROUTERS.pop()
+    create_api_once()
 
 
 def _fork_for_each_connection(listener):
@@ -120,6 +158,7 @@ def _fork_for_each_connection(listener):
             children[pid] = connection
         while children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
             pid, status = ended
+            assert pid in children, "The process that forks the workers has died"
             with children.pop(pid) as connection, suppress(ConnectionError):  # its starter may be dead too
                 _send(connection, returncode=os.waitstatus_to_exitcode(status))
 
@@ -163,9 +202,18 @@ def _run(command):
 
 
 def _main():
-    listener = socket.socket(fileno=int(sys.argv[1]))
+    listener, for_workers = (socket.socket(fileno=int(descriptor)) for descriptor in sys.argv[1:])
+    gc.disable()
     _preload()
-    _fork_children_too(listener.getsockname())
+    _fork_children_too(Path(listener.getsockname()).parent)
+    if os.fork() == 0:
+        from app.cli.warm_up import compile_all
+
+        listener, for_workers = for_workers, listener
+        compile_all()
+    for_workers.close()
+    gc.freeze()
+    gc.enable()
     _run(_apply_request(_fork_for_each_connection(listener)))
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from tests.api import Api, answer
-from tests.servers import ADMIN_KEY, LEAFPATH, wait_until
+from tests.servers import ADMIN_KEY, wait_until
 
 TIMEOUT = 1
 AUTHORIZED = f"Host: test\r\nAuthorization: Bearer {ADMIN_KEY}\r\nContent-Type: application/json\r\n"
@@ -152,7 +152,7 @@ def test_stalled_connections_are_closed_and_slow_ones_are_not(impatient):
 def test_more_stalled_connections_than_descriptors_do_not_end_the_service(start_server):
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 4096), hard))
-    limited = ["sh", "-c", 'ulimit -n 1024 && exec "$0" "$@"', *LEAFPATH]
+    limited = [sys.executable, "-m", "tests.http.few_descriptors"]
     server = start_server("--no-worker", command=limited, client_timeout_seconds=600)
     job_id = queue_job(server)
     stalls = [STALLS["silent"], STALLS["half a head"], STALLS["half a refused body"]]

@@ -116,8 +116,8 @@ def test_a_score_key_predicts_but_cannot_train(api, client_with_scope, loans):
 
 
 def test_one_thread_and_several_give_the_same_bytes(server, start_server):
-    # The shared server has the default threads. It is not forked, so its hash seed differs as well.
-    other, files = start_server(threads=1 if Settings().threads > 1 else 2), []
+    # The shared server has the default threads. The other is not forked, so its hash seed differs as well.
+    other, files = start_server(threads=1 if Settings().threads > 1 else 2, fork_server=None), []
     for each in server, other:
         api = Api(each.client)
         dataset = api.upload(loans_csv())

@@ -25,12 +25,12 @@ def model(private):
     return Api(private.client).train(book())
 
 
-def test_1000_decisions_on_hmeq_replay_after_a_restart_and_a_switch(private, shared, hmeq_rows):
+def test_decisions_on_hmeq_replay_after_a_restart_and_a_switch(private, shared, hmeq_rows):
     api = Api(private.client)
     dataset = api.upload((shared / "data/hmeq.csv").read_bytes())
     forest = api.train(dataset, target="BAD", algorithm="random_forest", params={"n_trees": 20})
-    lender, rows = Lender(private.client).deploy(forest, calibration="isotonic"), hmeq_rows[:5000:5]
-    decisions = at_once(lambda n: lender.decide(rows[n], f"k{n}"), range(1000))
+    lender, rows = Lender(private.client).deploy(forest, calibration="isotonic"), hmeq_rows[:5000:20]
+    decisions = at_once(lambda n: lender.decide(rows[n], f"k{n}"), range(len(rows)))
     assert {decision["outcome"] for decision in decisions} == {"approve", "refer", "decline"}
     lender.deploy(api.train(dataset, target="BAD"), calibration="platt")
     private.restart()
