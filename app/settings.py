@@ -18,6 +18,7 @@ from app.errors import CannotStart
 from app.infra.cgroups import usable_cores
 
 PREFIX = "LEAFPATH_"
+DEFAULT_MAX_TREES = 5_000
 MIN_KEY_LENGTH = 16
 DATABASE_DRIVERS = ("sqlite", "postgres", "postgresql", "postgresql+psycopg")
 _OWN_SEGMENTS = (
@@ -77,7 +78,7 @@ class Settings(BaseSettings):
     max_answer_size: Size = ByteSize(256 * 2**20)
     max_explained_nodes: PositiveInt = 1_000_000_000
     max_classes: int = Field(default=200, ge=2, le=2000)
-    max_trees: PositiveInt = 5_000
+    max_trees: PositiveInt = DEFAULT_MAX_TREES
     max_job_memory: Size | None = None
     min_free_disk: ByteSize = Field(default=ByteSize(2**28), ge=2**23)
     max_queued_jobs: PositiveInt = 1_000

@@ -47,7 +47,7 @@ def run_worker(supervised: Annotated[bool, Option("--supervised", hidden=True)] 
 def train_model(
     file: TableFile,
     target: Annotated[str, Option(help="The column to predict.", show_default=False)],
-    algorithm: Literal["cart", "c50", "random_forest"] = "random_forest",
+    algorithm: Literal["cart", "c50", "random_forest", "gradient_boosting"] = "random_forest",
     name: Annotated[str | None, Option(help="A name for the model.")] = None,
     task: Annotated[
         Literal["classification", "regression"] | None, Option(help="By default, told from the target.")

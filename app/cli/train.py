@@ -8,7 +8,12 @@ from app.cli.client import Client, Json
 from app.cli.terminal import print_notices, printable
 
 _HEADLINE_METRICS = ("auc", "ks", "accuracy", "log_loss", "rmse", "mae", "r2")
-_EVALUATION_SETS = {"holdout": "Holdout", "oob": "Out of bag", "cv": "Cross-validation"}
+_EVALUATION_SETS = {
+    "holdout": "Holdout",
+    "oob": "Out of bag",
+    "cv": "Cross-validation",
+    "validation": "Validation",
+}
 _TOP_FEATURES = 5
 
 

@@ -39,6 +39,7 @@ _HOW_TO_GET_SCORES = {
     "holdout": "Train it with a `holdout`.",
     "oob": "Only a forest has them, from the rows that some of its trees did not draw.",
     "cv": "Train it with `cross_validation`.",
+    "validation": "Only gradient boosting has them, when it stops early.",
 }
 
 

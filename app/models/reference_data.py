@@ -33,8 +33,9 @@ FORMAT_VERSION = 2
 # What zipfile and numpy raise for a file that is cut short or altered.
 _DAMAGE_ERRORS = (BadZipFile, EOFError, KeyError, RuntimeError, SyntaxError, TokenError, ValueError)
 
-EvaluationSet = Literal["holdout", "oob", "cv"]
-"""The rows that a model is evaluated on: the holdout, the out-of-bag rows, or the cross-validation folds."""
+EvaluationSet = Literal["holdout", "oob", "cv", "validation"]
+"""The rows that a model is evaluated on: the holdout, the out-of-bag rows, the cross-validation folds, or
+those that early stopping set aside."""
 
 
 class ScoredRows(NamedTuple):
@@ -106,7 +107,7 @@ def save_reference_data(storage: Storage, model_key: str, reference: ReferenceDa
 def load_scores(storage: Storage, record: ModelRecord) -> dict[EvaluationSet, ScoredRows]:
     """Return the out-of-sample scores of each evaluation set that the model has, which may be none.
 
-    The order is holdout, oob, cv. The scores of `cv` come from the folds' models, not from the served one.
+    The order is holdout, oob, cv, validation. The last two come from folds' models, not from the served one.
     """
     with _open(storage, record) as file:
         stored = (basis for basis in get_args(EvaluationSet) if f"{basis}_target" in file)

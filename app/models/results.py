@@ -121,6 +121,9 @@ class Metrics(ResponseBody):
     """The out-of-bag metrics: each training row is scored by the trees that did not sample it."""
     cv: FoldsBlock | None = None
     """The metrics of `cross_validation`: each training row is scored by a model trained without its fold."""
+    validation: MetricsBlock | None = None
+    """The metrics of the training rows that early stopping set aside, by trees that were grown without them.
+    They chose the number of trees, and the served ones were then grown on all training rows."""
 
 
 class Shift(ResponseBody):
@@ -211,6 +214,17 @@ class CurvePoint(ResponseBody):
     brier: Metric
 
 
+class LossPoint(ResponseBody):
+    """The log loss or, for regression, the mean squared error of a boosted model's first trees."""
+
+    trees: int
+    """The number of trees or, with more than two classes, of trees for each class."""
+    training: Metric
+    """The loss on up to 5,000 of the training rows. Null beyond the trees that the model has."""
+    validation: Metric
+    """The loss on the rows that early stopping set aside. Null if `n_trees` was given."""
+
+
 class TrainingResults(ResponseBody):
     """What training reports. A field is null until the model is ready, or if it does not apply."""
 
@@ -232,3 +246,4 @@ class TrainingResults(ResponseBody):
     tuning: list[TuningTrial] | None = None
     """The values that `max_features: "tune"` tried. The one with the lowest loss is in `params`."""
     oob_curve: list[CurvePoint] | None = None
+    loss_curve: list[LossPoint] | None = None

@@ -11,7 +11,7 @@ ALGORITHMS = {
     "random_forest": "Random forest",
     "gradient_boosting": "Gradient boosting model",
 }
-BASES = {"holdout": "holdout", "oob": "out-of-bag", "cv": "cross-validation"}
+BASES = {"holdout": "holdout", "oob": "out-of-bag", "cv": "cross-validation", "validation": "validation"}
 FIGURES = {
     "auc": "AUC",
     "gini": "Gini",

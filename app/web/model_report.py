@@ -98,6 +98,7 @@ def _charts(resources: Resources, report: ReportContent, with_data: bool) -> Ite
         yield lambda: service.confusion(performance)
     yield lambda: curves.draw_pruning(details)
     yield lambda: curves.draw_oob_error(details)
+    yield lambda: curves.draw_loss(details)
     yield lambda: bars.draw_importance(details)
     if with_data:
         yield lambda: service.regions(resources, details.id, report.model, RegionsRequest())

@@ -2,5 +2,6 @@
 
 - `cart`: one binary tree with cost-complexity pruning.
 - `forest`: a random forest.
+- `boosting`: gradient boosting.
 - `c50`: multi-way trees, rule sets and boosting.
 """

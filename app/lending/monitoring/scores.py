@@ -37,9 +37,11 @@ class ScoreReference:
         (basis, rows), bad = next(iter(held_out.items())), model.classes.index(bad_class)
         scores, trained_on = rows.scores[:, bad], training_scores[:, bad]
         # The folds' trees have other leaves, and so other scores, than the served ones.
-        self._is_from_folds = basis == "cv"
+        self._is_from_folds = basis in ("cv", "validation")
         population = Population(len(scores), rows.weights, rows.groups)
-        binned, counted = (trained_on, Population(len(trained_on))) if basis == "cv" else (scores, population)
+        binned, counted = (
+            (trained_on, Population(len(trained_on))) if self._is_from_folds else (scores, population)
+        )
         bins = describe_column(binned, False, counted).baseline
         assert bins is not None
 

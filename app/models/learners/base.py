@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
 
-from app.engine.arrays import UInt8Array
+from app.engine.arrays import FloatArray, UInt8Array
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.tree.competing_splits import SplitComparison
@@ -13,7 +13,7 @@ from app.errors import Notice
 from app.jobs.subtasks import SubtaskCoordinator, SubtaskRunner
 from app.models.planning.params import Params
 from app.models.results import TrainingResults
-from app.settings import Settings
+from app.settings import DEFAULT_MAX_TREES, Settings
 
 MAX_CELLS_IN_MEMORY = 1 << 24
 """Above this many cells, training releases memory between its stages, and may memory-map the features."""
@@ -33,6 +33,8 @@ class FitResult(NamedTuple):
     find_competing_splits: Callable[[Control], SplitComparison] | None = None
     """The function that finds a single tree's competing splits. It is separate because it takes another
     pass over the rows, which cross-validation skips."""
+    validation_scores: FloatArray | None = None
+    """The score that early stopping gave each training row without learning from it, or else NaN."""
 
 
 class FitContext(NamedTuple):
@@ -43,6 +45,8 @@ class FitContext(NamedTuple):
     control: Control
     subtasks: SubtaskCoordinator | None = None
     """Other workers that may take part."""
+    max_trees: int = DEFAULT_MAX_TREES
+    """The most trees that a learner may grow if it chooses their number."""
 
 
 class TrainingSize(NamedTuple):
@@ -57,6 +61,7 @@ class TrainingSize(NamedTuple):
     threads: int
     has_holdout: bool
     has_folds: bool
+    max_trees: int
 
 
 class DataSample(NamedTuple):
@@ -91,7 +96,7 @@ class Learner(ABC):
         """Why the model's probabilities will not estimate a class's rate, or None if they will."""
         return None
 
-    def check_limits(self, settings: Settings) -> None:  # noqa: B027 (most algorithms have none)
+    def check_limits(self, settings: Settings, n_classes: int) -> None:  # noqa: B027 (most have none)
         """Raise a 422 if the parameters ask for more than this server allows."""
 
     def open_subtasks(self, data: TrainingSet, context: FitContext) -> SubtaskRunner:

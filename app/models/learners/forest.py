@@ -84,7 +84,7 @@ class ForestLearner(Learner):
     def probability_shift(self) -> str | None:
         return "majority voting" if self.params.voting == "majority" else None
 
-    def check_limits(self, settings: Settings) -> None:
+    def check_limits(self, settings: Settings, n_classes: int) -> None:
         if self.params.n_trees > (limit := settings.max_trees):
             message = f"A forest may have {limit:,} trees. Ask for fewer, or raise {PREFIX}MAX_TREES."
             raise InvalidInput.at("params.n_trees", message)

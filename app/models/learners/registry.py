@@ -3,10 +3,11 @@
 from typing import assert_never
 
 from app.models.learners.base import Learner
+from app.models.learners.boosting import BoostingLearner
 from app.models.learners.c50 import C50Learner
 from app.models.learners.cart import CartLearner
 from app.models.learners.forest import ForestLearner
-from app.models.planning.params import C50Params, CartParams, ForestParams, Params
+from app.models.planning.params import BoostingParams, C50Params, CartParams, ForestParams, Params
 
 
 def make_learner(params: Params) -> Learner:
@@ -18,4 +19,6 @@ def make_learner(params: Params) -> Learner:
             return C50Learner(params)
         case ForestParams():
             return ForestLearner(params)
+        case BoostingParams():
+            return BoostingLearner(params)
     assert_never(params)

@@ -5,6 +5,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, StrictBool
 
+from app.engine.learners.boosting.columns import MAX_BINS
+from app.engine.learners.boosting.state import MAX_LEAVES
 from app.engine.learners.c50 import fit as c50
 from app.engine.learners.cart import fit as cart
 from app.engine.learners.forest import fit as forest
@@ -169,8 +171,45 @@ class C50Params(AlgorithmParams):
     """Whether to drop unhelpful features before training."""
 
 
-Params = CartParams | C50Params | ForestParams
-PARAMS: dict[Algorithm, type[Params]] = {"cart": CartParams, "c50": C50Params, "random_forest": ForestParams}
+class BoostingParams(AlgorithmParams):
+    """The parameters of `gradient_boosting`, which adds up small trees that each correct those before.
+
+    Training chooses those that are null, to suit the table.
+    """
+
+    n_trees: int | None = Field(None, ge=1, strict=True)
+    """The number of trees or, with more than two classes, of trees for each class. By default, early
+    stopping chooses it."""
+    learning_rate: float | None = Field(None, ge=1e-4, le=1, strict=True)
+    """The factor by which each tree's values are shrunk. A lower one needs more trees."""
+    max_leaves: int | None = Field(None, ge=2, le=MAX_LEAVES, strict=True)
+    """The maximum number of leaves in a tree."""
+    max_depth: Depth = MAX_DEPTH
+    """The maximum number of splits from the root to a leaf. With 1 and two classes, the model is a
+    scorecard."""
+    min_samples_leaf: LeafRows | None = None
+    """The minimum number of rows in a leaf."""
+    l2: float | None = Field(None, ge=0, le=1e9, strict=True)
+    """The L2 penalty on leaf values, which shrinks those of small leaves most."""
+    max_features: Annotated[FeatureCount | None, one_of(_FEATURE_COUNTS)] = None
+    """The number of features tried at each split: a count, a fraction, `sqrt`, `log2` or `all`."""
+    sample_fraction: Fraction | None = None
+    """The share of the rows that each tree learns from."""
+    max_bins: int | None = Field(None, ge=2, le=MAX_BINS, strict=True)
+    """The maximum number of bins into which a numeric feature is grouped before the trees are grown."""
+
+    def resolve(self, task: Task, n_features: int) -> Self:
+        count = self.max_features and _resolve_count(self.max_features, n_features, "max_features")
+        return self.model_copy(update={"max_features": count})
+
+
+Params = CartParams | C50Params | ForestParams | BoostingParams
+PARAMS: dict[Algorithm, type[Params]] = {
+    "cart": CartParams,
+    "c50": C50Params,
+    "random_forest": ForestParams,
+    "gradient_boosting": BoostingParams,
+}
 
 
 def parse_params(algorithm: Algorithm, given: Any) -> Params:

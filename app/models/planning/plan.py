@@ -37,7 +37,7 @@ from app.models.planning.target import (
 )
 from app.models.planning.weights import row_weights
 from app.models.signature import ModelSignature
-from app.settings import Settings
+from app.settings import DEFAULT_MAX_TREES, Settings
 from app.tabular.encoding.feature import Feature
 from app.tabular.names import resolve_column
 from app.tabular.preparation.fitting import with_step_values
@@ -63,6 +63,8 @@ class Plan(RowPlan, AlgorithmChoice):
     monotone: Monotone | None = None
     prepare: list[Step] = Field(default_factory=list)
     """The preparation steps, expanded to one column each."""
+    max_trees: int = DEFAULT_MAX_TREES
+    """The server's limit, at which early stopping ends."""
     notices: list[Notice]
 
     @property
@@ -104,7 +106,6 @@ def make_plan(
     To be quick, this reads only the few columns that decide which rows train. Finding copies needs every
     feature, so the job does that, and splits the rows again.
     """
-    make_learner(request.params).check_limits(settings)
     row_plan, table = _plan_rows(request, dataset, settings.max_classes)
     features, notices = choose_features(
         dataset.columns,
@@ -124,6 +125,7 @@ def make_plan(
         holdout_dataset=holdout_dataset.summary if holdout_dataset else None,
         algorithm=request.algorithm,
         params=params,
+        max_trees=settings.max_trees,
         target_reading=_unfitted_feature(dataset.columns[row_plan.target]),
         features=features,
         prepare=resolve_steps(request.prepare or [], features, dataset),
@@ -133,6 +135,7 @@ def make_plan(
     for name, values in resolve_order_names(request.category_order or {}, features, dataset.columns).items():
         rows = take_rows(dataset.read([name]), split.training | split.holdout)
         plan.category_order[name] = resolve_order(values, rows, dataset.columns[name], plan.prepare)
+    plan.learner.check_limits(settings, len(plan.classes))
     if request.monotone:
         plan.monotone = resolve_monotone(
             request.monotone, features, dataset.columns, len(plan.classes), plan.category_order

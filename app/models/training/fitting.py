@@ -70,7 +70,7 @@ def fit_model(
     started = time.perf_counter()
     ranks = find_ranks(plan.category_order, encoder)
     fitted = plan.learner.fit(
-        with_ranks(data, ranks), FitContext(encoder.names, plan.seed, control, subtasks)
+        with_ranks(data, ranks), FitContext(encoder.names, plan.seed, control, subtasks, plan.max_trees)
     )
     trees = with_category_splits(fitted.ensemble.trees, ranks)
     fitted = fitted._replace(ensemble=fitted.ensemble._replace(trees=trees))

@@ -58,6 +58,7 @@ def estimate_memory(
         threads=control.threads,
         has_holdout=plan.holdout is not None,
         has_folds=plan.cross_validation is not None,
+        max_trees=plan.max_trees,
     )
     context = FitContext(plan.features, plan.seed, control)
     sample = (

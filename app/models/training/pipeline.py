@@ -73,6 +73,11 @@ def train(
         )
         reference.scores["cv"] = scored._replace(is_unusual=rows.unusual_in_training)
 
+    if fitted.validation_scores is not None:
+        scored = ScoredRows.of(rows.population, fitted.validation_scores)
+        reference.scores["validation"] = scored._replace(is_unusual=rows.unusual_in_training).known()
+        metrics.validation = compute_metrics(model, reference.scores["validation"])
+
     results = fitted.results
     results.metrics, results.importance = metrics, importance
     results.size, results.prepared = model_size(model), model.encoder.fitted_steps

@@ -1,4 +1,4 @@
-"""Line charts: out-of-bag error, error against cp, ROC and calibration."""
+"""Line charts: out-of-bag error, boosting's loss, error against cp, ROC and calibration."""
 
 from collections.abc import Iterator, Sequence
 from itertools import cycle
@@ -46,6 +46,33 @@ def draw_oob_error(model: ModelDetails) -> Picture:
     shapes = _draw(plot, [_Series(LegendEntry(what, BLUE, _SOLID), points, len(points) < 10)])
     caption = f"{show(error)} with {counted(trees, 'tree')}. A flat end means that more would not help."
     return Picture("Out-of-bag error", caption, f"It starts at {show(points[0][1])}.", shapes, plot.height)
+
+
+def draw_loss(model: ModelDetails) -> Picture:
+    """Draw a boosted model's training and validation loss against its number of trees."""
+    training = [(each.trees, each.training) for each in model.loss_curve or [] if each.training is not None]
+    if not model.loss_curve or not training:
+        raise Conflict('The model has no loss curve. Only a "gradient_boosting" model trained here has one.')
+    validation = [(each.trees, each.validation) for each in model.loss_curve if each.validation is not None]
+    what, each_class = "Log loss" if model.classes else "Mean squared error", len(model.classes or ()) > 2
+    plot = Plot(
+        axis_between(
+            "Trees for each class" if each_class else "Trees", 0, max(model.loss_curve[-1].trees, 5)
+        ),
+        axis_around(what, [loss for _, loss in training + validation]),
+    )
+    series = [_Series(LegendEntry("Training", BLUE, _DASHED), training, len(training) < 10)]
+    trees, loss = training[-1]
+    caption = "The number of trees was given, so no rows were set aside to stop early."
+    if validation:
+        series += [
+            _Series(LegendEntry("Validation", VERMILION, _SOLID), validation, len(validation) < 10),
+            _Series(LegendEntry("Served", INK, "2 2"), [(trees, plot.y.low), (trees, plot.y.high)]),
+        ]
+        lowest = number(dict(validation)[trees])
+        caption = f"Early stopping chose {counted(trees, 'tree')}, at a validation loss of {lowest}."
+    findings, legend = f"The training loss ends at {number(loss)}.", [each.key for each in series]
+    return Picture("Loss curve", caption, findings, _draw(plot, series), plot.height, legend=legend)
 
 
 def draw_pruning(model: ModelDetails, against: Against | None = None) -> Picture:

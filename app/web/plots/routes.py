@@ -115,6 +115,11 @@ def draw_oob_error(model_id: str, _: LoadedModel, resources: ResourcesDep) -> Re
     return _svg(curves.draw_oob_error(get_model(resources.db, model_id)))
 
 
+@router.get(f"{_MODEL}/loss", summary="Draw a boosted model's loss curve", **_plot_operation(Scope.SCORE))
+def draw_loss(model_id: str, _: LoadedModel, resources: ResourcesDep) -> Response:
+    return _svg(curves.draw_loss(get_model(resources.db, model_id)))
+
+
 @router.get(
     f"{_MODEL}/pruning", summary="Draw a CART tree's error by size or cp", **_plot_operation(Scope.SCORE)
 )

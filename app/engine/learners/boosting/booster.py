@@ -1,0 +1,224 @@
+"""A booster grows one sequence of trees, some rounds at a time, and scores every row as it goes."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+
+from app.engine.arrays import BoolArray, FloatArray
+from app.engine.compiled import team
+from app.engine.compiled.byte_masks import MASK_BITS
+from app.engine.compiled.intrinsics import aligned_zeros
+from app.engine.control import Control
+from app.engine.data import RowSelection, TrainingSet
+from app.engine.learners.boosting import state
+from app.engine.learners.boosting.columns import MAX_BINS, BinnedTable, empty_codes
+from app.engine.learners.boosting.grower import Workspace, work
+from app.engine.learners.boosting.histograms import BLOCK_ROWS, MIN_TILE_COLUMNS, SPARE_ROWS, make_tiles
+from app.engine.tree.ensemble import Link
+from app.engine.tree.nodes import MAX_DEPTH
+
+# With less to do than this, a thread costs more in waiting than it saves.
+_MIN_CELLS_PER_THREAD = 20_000
+_MIN_CLASS_SHARE = 1e-9
+_LOSSES: dict[Link, int] = {
+    "identity": state.SQUARED_ERROR,
+    "logit": state.LOGISTIC,
+    "softmax": state.SOFTMAX,
+}
+
+
+@dataclass(frozen=True)
+class BoostingConfig:
+    """These are the hyperparameters of gradient boosting, named as in scikit-learn and LightGBM."""
+
+    n_trees: int | None = None
+    """The number of rounds, each of which grows a tree for every output. None: chosen by early stopping."""
+    learning_rate: float = 0.05
+    max_leaves: int = 16
+    max_depth: int = MAX_DEPTH
+    min_samples_leaf: int = 10
+    l2: float = 5.0
+    max_features: int | None = None
+    """The number of features tried at each split. None: all."""
+    sample_fraction: float = 1.0
+    max_bins: int = MAX_BINS
+    noise: float = 0.0
+    min_score: float = 0.0
+    cat_smooth: float = 10.0
+    penalty: float = 0.0
+    cat_penalty: float = 0.0
+
+    @property
+    def n_leaves(self) -> int:
+        """The most leaves that a tree can have."""
+        return int(min(self.max_leaves, 2**self.max_depth))
+
+
+def count_outputs(n_classes: int) -> int:
+    """Return the number of trees in a round."""
+    return n_classes if n_classes > 2 else 1
+
+
+class Booster:
+    """This grows up to `config.n_trees` rounds on the rows that `is_training` marks."""
+
+    def __init__(
+        self,
+        data: TrainingSet,
+        table: BinnedTable,
+        is_training: BoolArray,
+        config: BoostingConfig,
+        seed: int,
+        control: Control,
+    ) -> None:
+        assert config.n_trees
+        self.data, self.table, self.n_rounds, self._control = data, table, 0, control
+        self.link: Link = "softmax" if data.n_classes > 2 else "logit" if data.n_classes else "identity"
+        weights = data.weights / data.weights.max() * is_training
+        weights *= np.count_nonzero(is_training) / weights.sum()
+        self.base_score, self.scale = _base_score_and_scale(data, weights)
+        n_members = min(control.threads, len(table.columns) // MIN_TILE_COLUMNS)
+        self._n_members = max(min(n_members, table.codes.size // _MIN_CELLS_PER_THREAD), 1)
+        n_trees, n_leaves = config.n_trees * len(self.base_score), config.n_leaves
+        histograms = aligned_zeros(n_leaves * len(table.columns) * state.HISTOGRAM_STRIDE)
+        self._space = Workspace(
+            self._make_settings(config, seed),
+            np.zeros(1, state.STEP),
+            state.Table(
+                self._describe_columns(config), table.codes, *make_tiles(table.codes, self._n_members)
+            ),
+            self._make_rows(weights),
+            state.Growth(
+                np.zeros(n_leaves, state.LEAF),
+                np.zeros(n_leaves, state.SPLIT),
+                histograms.view(np.int64).reshape(n_leaves, -1),
+            ),
+            _make_scratch(self._n_members, len(table.columns)),
+            state.GrownTrees(
+                np.zeros((n_trees, n_leaves - 1), state.SPLIT),
+                np.zeros(n_trees, np.int32),
+                np.zeros((n_trees, n_leaves)),
+            ),
+            team.make_signals(self._n_members),
+            control.stop_flag,
+        )
+
+    @contextmanager
+    def helpers(self) -> Iterator[None]:
+        """Have other threads help with each `grow` inside the block. No `grow` may follow it."""
+        with ThreadPoolExecutor(self._n_members, "boosting") as pool:
+            try:
+                for member in range(1, self._n_members):
+                    pool.submit(work, self._space, member, 0, 0)
+                yield
+            finally:
+                team.dismiss(self._space.signals)
+
+    def grow(self, n_rounds: int) -> None:
+        """Grow trees until there are `n_rounds` rounds of them."""
+        n_outputs = len(self.base_score)
+        assert n_rounds * n_outputs <= len(self._space.trees.n_splits)
+        work(self._space, 0, self.n_rounds * n_outputs, n_rounds * n_outputs)
+        self._control.check()
+        self.n_rounds = n_rounds
+
+    @property
+    def columns(self) -> state.Records:
+        return self._space.table.columns
+
+    @property
+    def trees(self) -> state.GrownTrees:
+        """The trees so far. Their values are in units of `scale`."""
+        return state.GrownTrees(*(each[: self.n_rounds * len(self.base_score)] for each in self._space.trees))
+
+    def raw_scores(self, rows: RowSelection) -> FloatArray:
+        """Return the current raw scores of some rows, as [output, row]."""
+        scores = self._space.rows.scores[:, : self.data.n_rows][:, rows].astype(np.float64)
+        return scores if self.data.n_classes else scores * self.scale + self.base_score[0]
+
+    def predictions(self, raw_scores: FloatArray) -> FloatArray:
+        """Return the probabilities of raw scores as [row, class], or the predicted numbers as [row, 0]."""
+        if self.link == "logit":
+            raw_scores = np.concatenate([np.zeros_like(raw_scores), raw_scores])
+        return (
+            raw_scores.T
+            if self.link == "identity"
+            else np.asarray(scipy.special.softmax(raw_scores.T, axis=1))
+        )
+
+    def _make_settings(self, config: BoostingConfig, seed: int) -> state.Records:
+        share = (config.max_features or self.data.n_features) / self.data.n_features
+        values: dict[str, Any] = vars(config) | {
+            "loss": _LOSSES[self.link],
+            "max_columns": max(round(share * len(self.table.columns)), 1),
+            "is_monotone": self.data.monotone_constraints.any(),
+            "seed": seed,
+        }
+        return np.array([tuple(values[name] for name in state.SETTINGS.names or ())], state.SETTINGS)
+
+    def _describe_columns(self, config: BoostingConfig) -> state.Records:
+        signs = self.data.monotone_constraints
+
+        def penalty(each: Any) -> Any:
+            k = max(each.n_bins - 2, 1)
+            return (
+                config.penalty * np.sqrt(1 + np.log(k)) - config.penalty
+                if each.is_ordered
+                else config.cat_penalty * (np.sqrt(k) - 1)
+            )
+
+        described = [
+            (each.n_bins, each.is_ordered, signs[each.feature], penalty(each)) for each in self.table.columns
+        ]
+        return np.array(described, state.COLUMN)
+
+    def _make_rows(self, weights: FloatArray) -> state.Rows:
+        data, n_padded, n_outputs = self.data, self.table.codes.shape[1], len(self.base_score)
+        rows = state.Rows(
+            target=np.zeros(n_padded, np.float32),
+            weights=np.zeros(n_padded, np.float32),
+            scores=np.zeros((n_outputs, n_padded), np.float32),
+            predictions=np.zeros((n_outputs, n_padded), np.float32),
+            sums=np.zeros(n_padded, np.int64),
+            leaf=empty_codes(1, n_padded)[0],
+            masks=np.zeros((3, n_padded // MASK_BITS), np.uint64),
+        )
+        rows.weights[: data.n_rows] = weights
+        if data.n_classes:
+            rows.target[: data.n_rows], rows.scores[:] = data.target, self.base_score[:, None]
+        else:
+            rows.target[: data.n_rows] = (
+                np.where(weights > 0, data.target - self.base_score[0], 0) / self.scale
+            )
+        return rows
+
+
+def _base_score_and_scale(data: TrainingSet, weights: FloatArray) -> tuple[FloatArray, float]:
+    """Return the best constant raw scores, and the unit of a regression's target that suits float32."""
+    if not data.n_classes:
+        mean = np.average(data.target, weights=weights)
+        residuals = np.where(weights > 0, data.target - mean, 0)
+        largest = float(np.abs(residuals).max()) or 1.0
+        spread = float(np.sqrt(np.average(np.square(residuals / largest), weights=weights)))
+        return np.array([mean]), largest * max(spread, 1e-12)
+    shares = np.bincount(data.target.astype(np.intp), weights, data.n_classes) / weights.sum()
+    logs = np.log(np.maximum(shares, _MIN_CLASS_SHARE))
+    return (logs if data.n_classes > 2 else np.diff(logs)), 1.0
+
+
+def _make_scratch(n_parts: int, n_columns: int) -> state.Scratch:
+    """Return the scratch arrays. The rows of the small ones are padded, so that parts share no cache line."""
+    return state.Scratch(
+        totals=np.zeros((n_parts, 16), np.int64),
+        best_splits=np.zeros((n_parts, 4), state.SPLIT),
+        is_sampled=np.zeros((n_parts, 2 + 128 // n_columns + 1, n_columns), np.bool_),
+        row_numbers=np.zeros((n_parts, BLOCK_ROWS + SPARE_ROWS), np.uint32),
+        row_sums=np.zeros((n_parts, BLOCK_ROWS + SPARE_ROWS), np.int64),
+        keys=np.zeros((n_parts, 2 * state.HISTOGRAM_STRIDE), np.int32),
+        ordered_sums=np.zeros((n_parts, state.HISTOGRAM_STRIDE), np.int64),
+    )
