@@ -33,6 +33,7 @@ from app.interop.protocol import routes as protocol
 from app.interop.protocol.routing import error_response
 from app.jobs import routes as jobs
 from app.jobs.long_poll import LongPolls
+from app.lending.batches import routes as decision_batches
 from app.lending.decisions import routes as decisions
 from app.lending.decisions.submission import DecisionService
 from app.lending.deployments import routes as deployments
@@ -62,6 +63,7 @@ ROUTERS = [
     evaluations.router,
     deployments.router,
     previews.router,
+    decision_batches.router,
     decisions.deciding_router,
     decisions.router,
     reviews.router,

@@ -94,7 +94,7 @@ def _score_dataset(
     seen = load_seen_rows(resources.storage, record)
     scores, training = np.empty((dataset.n_rows, max(len(model.classes), 1))), np.sort(seen.training)
     found = HashedRows(np.empty(dataset.n_rows, np.uint64), np.empty(dataset.n_rows, np.bool_))
-    for chunk, encoded, _, part in dataset.encode_for(model, [], control):
+    for chunk, encoded, _, part, _ in dataset.encode_for(model, [], control):
         scores[chunk] = model.predictor.predict(encoded.matrix, part)
         found.hashes[chunk], found.is_copy[chunk] = hash_and_match(
             training, encoded, rows.target[chunk], len(model.classes)

@@ -5,6 +5,7 @@ Each folder builds only on those that are listed before it:
 - `policy`: how a version assesses applicants, from the score to the outcome and its reasons.
 - `deployments`: named, immutable versions of a model and its policy, and the cutoff table.
 - `decisions`: live decisions, and the decision log with its search, export and replay.
+- `batches`: jobs that assess a whole dataset into a file.
 - `previews`: jobs that compare a candidate version with the active one.
 - `erasure`: the removal of applicants from the decision log and from previews.
 - `monitoring`: volume, drift, repayments and realised performance.

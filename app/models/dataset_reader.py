@@ -32,6 +32,8 @@ class Chunk(NamedTuple):
     """The unencoded columns that the caller asked to keep."""
     control: Control
     """The control for this chunk's share of the progress."""
+    table: pa.Table
+    """The unencoded columns that were read for features."""
 
 
 class DatasetReader:
@@ -55,18 +57,25 @@ class DatasetReader:
         return pa.table({feature.name: table[self._column_of(feature)] for feature in features})
 
     def encode_for(
-        self, model: Model, kept: Sequence[str], control: Control, max_rows: int = MAX_CHUNK_ROWS
+        self,
+        model: Model,
+        kept: Sequence[str],
+        control: Control,
+        max_rows: int = MAX_CHUNK_ROWS,
+        features: Sequence[Feature] = (),
     ) -> Iterator[Chunk]:
         """Yield all rows encoded for the model, in chunks whose scores and explanations take little
-        memory."""
-        encoder, start = model.encoder, 0
-        width = 2 * len(encoder.features) + len(kept) + len(model.classes)
+        memory. `features` are the model's, unless the caller needs more in `Chunk.table`."""
+        encoder, features, start = model.encoder, features or model.encoder.features, 0
+        width = 2 * len(features) + len(kept) + len(model.classes)
         chunk_rows = min(_CELLS_PER_CHUNK // width, max_rows)
-        for table, kept_columns in self.chunks_for(encoder.features, kept, chunk_rows):
+        for table, kept_columns in self.chunks_for(features, kept, chunk_rows):
             control.check()
             end = start + table.num_rows
             part = control.part(start / self.n_rows, end / self.n_rows)
-            yield Chunk(slice(start, end), encoder.encode_table(table, first_row=start), kept_columns, part)
+            yield Chunk(
+                slice(start, end), encoder.encode_table(table, first_row=start), kept_columns, part, table
+            )
             start = end
 
     def chunks_for(

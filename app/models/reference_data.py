@@ -51,6 +51,8 @@ class ScoredRows(NamedTuple):
     """A number that dependent rows, such as copies, share. None if all rows are independent."""
     is_unusual: BoolArray | None = None
     """Whether each row has an unusual input, which bars an automatic approval. None if that is not known."""
+    positions: NDArray[np.intp] | None = None
+    """Each row's position in its dataset, in ascending order. None if that is not known."""
 
     @classmethod
     def of(cls, rows: TrainingSet, scores: FloatArray) -> "ScoredRows":

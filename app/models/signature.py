@@ -30,6 +30,8 @@ class ModelSignature:
     """False if the holdout's scores are of the training rows themselves."""
     row_filter: RowFilter | None = None
     """The rows that the model is for, and the values that make up its classes. None means all rows."""
+    holdout_dataset_id: str | None = None
+    """The dataset of the holdout, if that is not the model's own."""
 
     @property
     def target_feature(self) -> Feature:

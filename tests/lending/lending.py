@@ -34,6 +34,15 @@ def version_request(model, **changes):
     return {"model_id": model["id"], "bad_class": model["positive_class"], "policy": POLICY, **changes}
 
 
+def when(feature, operator, operand=None):
+    operands = {} if operand is None else {"values" if isinstance(operand, list) else "threshold": operand}
+    return {"feature": feature, "operator": operator, **operands}
+
+
+def rule(code, *conditions, then="decline"):
+    return {"code": code, "text": f"The text of {code}", "when": conditions, "then": then}
+
+
 def moment():
     return datetime.now(UTC).isoformat()
 

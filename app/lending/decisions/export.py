@@ -30,7 +30,7 @@ _COLUMNS = pa.schema(
             ["model_outcome", "final_outcome", "reviewed_at", "reviewer", "review_note"], pa.string()
         ),
         **{f"review_reason_{rank}_{part}": pa.string() for rank in _RANKS for part in ("code", "text")},
-        **dict.fromkeys(["originated_on", "settled_on"], pa.string()),
+        **dict.fromkeys(["originated_on", "settled_on", "grade", "terms", "rules"], pa.string()),
     }
 )
 
@@ -59,6 +59,8 @@ def export(db: Database, query: ExportQuery) -> Iterator[bytes]:
 
 def _csv_row(decision: Json) -> Json:
     row = decision | _reason_cells("reason", decision["reasons"])
+    row["terms"] = orjson.dumps(decision["terms"]).decode() if decision["terms"] else None
+    row["rules"] = " | ".join(decision["rules"]) or None
     if review := decision["review"]:
         row |= _reason_cells("review_reason", review["reasons"])
         row |= {

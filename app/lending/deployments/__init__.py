@@ -2,6 +2,8 @@
 
 - `routes`, `schemas`, `service`, `tables`: creating, switching, reading and deleting versions.
 - `version_config`: the checks and notices that turn a request into a version.
+- `rule_checks`: the checks of its inputs and rules.
+- `held_out`, `reason_report`: the model's held-out rows, and who gets each reason among them.
 - `active`: the in-memory cache of each deployment's active version.
 - `cutoffs`: the table of approval rate against bad rate.
 """

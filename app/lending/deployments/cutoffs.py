@@ -1,21 +1,24 @@
 """The cutoff table: approval rate against bad rate, on out-of-sample scores."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.engine.arrays import BoolArray, FloatArray
 from app.errors import Conflict, InvalidInput, Notice
 from app.infra.resources import Resources
+from app.lending.deployments.held_out import HeldOutRows, NoHeldOutRows, find_held_out
 from app.lending.deployments.schemas import Cutoff, Cutoffs
 from app.lending.deployments.version_config import read_classifier
+from app.lending.policy.assessment import Assessor
 from app.lending.policy.calibration import HOW_TO_GET_SCORES, Sample, as_function, calibrate, load_sample
-from app.lending.policy.outcomes import APPROVE, apply_policy, to_points
+from app.lending.policy.outcomes import APPROVE, DECLINE, apply_policy, to_points
+from app.lending.policy.rules import RuleSet, least_outcomes
 from app.lending.policy.schemas import (
     Calibration,
     CalibrationMethod,
     OnUnusual,
     Points,
     Policy,
-    VersionConfig,
 )
 from app.models.model import Model
 from app.models.planning.target import find_class
@@ -24,6 +27,7 @@ from app.models.signature import ModelSignature
 from app.models.tables import ModelRecord
 
 _N_CUTOFFS = 20
+_RULES_LEFT_OUT = "rules_left_out"
 _UNUSUAL_ROWS_UNKNOWN = Notice(
     "unusual_rows_unknown",
     "on_unusual",
@@ -51,11 +55,47 @@ def cutoffs_of_model(
     return _table(model_id, bad_class, calibration, Points.model_validate({}), policy, sample)
 
 
-def cutoffs_of_version(resources: Resources, config: VersionConfig) -> Cutoffs:
-    """Return the table under a version's calibration, points and policy."""
+def cutoffs_of_version(resources: Resources, assessor: Assessor) -> Cutoffs:
+    """Return the table under a version's calibration, points, policy, inputs and rules."""
+    config = assessor.config
     record, signature = read_classifier(resources, config.model_id)
     sample = _sample(resources, record, signature, config.bad_class)
-    return _table(config.model_id, config.bad_class, config.calibration, config.points, config.policy, sample)
+    by_rules, notices = None, []
+    if assessor.inputs.fields:
+        try:
+            by_rules, notices = _apply_rules(assessor, find_held_out(resources, record, signature, sample))
+        except NoHeldOutRows as why:
+            message = f"{why} So the table leaves out all inputs and rules, and may overstate approvals."
+            notices = [Notice(_RULES_LEFT_OUT, None, f"{message} Preview the version on a dataset instead.")]
+    table = _table(
+        config.model_id, config.bad_class, config.calibration, config.points, config.policy, sample, by_rules
+    )
+    table.notices += notices
+    return table
+
+
+def _apply_rules(assessor: Assessor, held_out: HeldOutRows) -> tuple[NDArray[np.intp] | None, list[Notice]]:
+    """Return the mildest outcome that the inputs and rules allow each row, and what they leave out.
+
+    The scores stay the stored ones: the served model was trained on its out-of-bag and cross-validated rows.
+    """
+    inputs, lacking = assessor.inputs, held_out.lacks(list(assessor.inputs.positions))
+    message = (
+        "The dataset of the held-out rows has no such column. So the table leaves out the inputs and rules "
+        "that need it, and may overstate approvals."
+    )
+    notices = [Notice(_RULES_LEFT_OUT, name, message) for name in lacking]
+    columns = [each for each in assessor.columns_in(held_out.dataset) if each.name in inputs.positions]
+    if not columns:
+        return None, notices
+    rules = RuleSet([rule for rule in assessor.config.rules if not held_out.lacks(rule.fields)], inputs)
+    parts = []
+    for table in held_out.read(columns):
+        fields = inputs.read_table(table)
+        outcomes = least_outcomes(rules.check(fields.matrix), table.num_rows)
+        outcomes[list(fields.rejections)] = DECLINE
+        parts.append(outcomes)
+    return np.concatenate(parts), notices
 
 
 def _sample(resources: Resources, record: ModelRecord, signature: ModelSignature, bad_class: str) -> Sample:
@@ -76,13 +116,14 @@ def _table(
     scale: Points,
     policy: Policy,
     sample: Sample,
+    by_rules: NDArray[np.intp] | None = None,
 ) -> Cutoffs:
     """Return the table. Each line shows what `policy` would do with that line's `approve_below`."""
     probabilities, is_unusual = as_function(calibration)(sample.raw), sample.is_unusual
     items: list[Cutoff] = []
     for cutoff in _round_cutoffs(probabilities, sample.weights).tolist():
         with_cutoff = policy.model_copy(update={"approve_below": cutoff, "decline_from": cutoff})
-        approved = apply_policy(with_cutoff, probabilities, is_unusual).final == APPROVE
+        approved = apply_policy(with_cutoff, probabilities, is_unusual, by_rules).final == APPROVE
         if approved.any():
             items.append(
                 Cutoff(
@@ -102,6 +143,7 @@ def _table(
         rows=len(probabilities),
         on_unusual=policy.on_unusual,
         unusual_rows=None if is_unusual is None else int(is_unusual.sum()),
+        stopped_rows=0 if by_rules is None else np.count_nonzero(by_rules != APPROVE),
         notices=[_UNUSUAL_ROWS_UNKNOWN] if is_unusual is None and policy.on_unusual != "score" else [],
         items=items,
     )

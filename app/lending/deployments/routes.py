@@ -101,9 +101,10 @@ def get_version(name: str, version: VersionNumber, resources: ResourcesDep) -> V
     summary="Compare cutoffs for the active version",
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
-def get_deployment_cutoffs(name: str, resources: ResourcesDep) -> Cutoffs:
-    """Returns the cutoff table under the active version's calibration, points and `on_unusual`."""
-    return cutoffs.cutoffs_of_version(resources, service.get_deployment(resources.db, name))
+async def get_deployment_cutoffs(name: str, request: Request, resources: ResourcesDep) -> Cutoffs:
+    """Returns the cutoff table under the active version's calibration, points, policy, inputs and rules."""
+    version = await get_services(request).versions.reload(name)
+    return await run_in_threadpool(cutoffs.cutoffs_of_version, resources, version.assessor)
 
 
 @router.post(

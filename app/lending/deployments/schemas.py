@@ -165,6 +165,8 @@ class Cutoffs(ResponseBody):
     on_unusual: OnUnusual
     unusual_rows: int | None
     """The number of rows with an unusual input. No cutoff approves them, unless `on_unusual` is `score`."""
+    stopped_rows: int
+    """The number of rows that the version's `inputs` or `rules` keep from being approved at any cutoff."""
     notices: list[Notice]
     items: list[Cutoff]
     """About one cutoff for every 5% of approvals, the strictest first."""

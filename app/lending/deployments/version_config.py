@@ -4,7 +4,8 @@ import numpy as np
 
 from app.errors import InvalidInput, Notice
 from app.infra.resources import Resources
-from app.lending.deployments.held_out import open_if_kept
+from app.lending.deployments.held_out import HeldOutRows, NoHeldOutRows, find_held_out, open_if_kept
+from app.lending.deployments.reason_report import MAX_ASSESSED_ROWS, find_baseline_group, report_reasons
 from app.lending.deployments.rule_checks import resolve_rules
 from app.lending.deployments.schemas import VersionRequest
 from app.lending.policy.assessment import Assessor
@@ -61,15 +62,33 @@ def draft_version(resources: Resources, request: VersionRequest, model: Model) -
         note=request.note,
         accept=sorted(set(request.accept or [])),
         class_weight=signature.class_weight,
-        notices=leaks
-        + notices
-        + field_notices
-        + _leaf_notices(model)
-        + wording_notices(codes, _used_features(model)),
+        notices=[*leaks, *notices, *field_notices, *_leaf_notices(model)],
     )
+    config.notices += wording_notices(codes, _used_features(model))
     assessor = Assessor(config, model)
+    try:
+        assessor = _with_held_out_findings(assessor, find_held_out(resources, record, signature, sample))
+    except NoHeldOutRows as why:
+        if config.reason_baseline == "near_cutoff":
+            message = f'{why} `near_cutoff` needs those rows. Train the model again, or use "average".'
+            raise InvalidInput.at("reason_baseline", message) from None
+        if codes or rules or inputs:
+            message = f"{why} So the wording, rules and inputs were not tried on them. Preview the version."
+            config.notices.append(Notice("no_reason_report", None, message))
     config.notices += _average_notices(assessor)
     return assessor
+
+
+def _with_held_out_findings(assessor: Assessor, held_out: HeldOutRows) -> Assessor:
+    """Add the baseline group and the reason report to the config, and return an assessor that has them."""
+    config, rows = assessor.config, held_out.draw(MAX_ASSESSED_ROWS)
+    batch = assessor.assess(held_out.applications(assessor, rows))
+    if config.reason_baseline == "near_cutoff":
+        config.baseline_group = find_baseline_group(batch, held_out.sample.weights[rows])
+        batch = batch._replace(assessor=Assessor(config, assessor.model))
+    config.reason_report, notices = report_reasons(batch, held_out)
+    config.notices += notices
+    return batch.assessor
 
 
 def refuse_unaccepted_leakage(config: VersionConfig) -> None:
@@ -140,10 +159,12 @@ def _average_notices(assessor: Assessor) -> list[Notice]:
     if average > _SUSPECT_BAD_RATE:
         message = f"The average applicant is {average:.0%} likely to be of the bad class. Is it the good one?"
         notices.append(Notice("bad_class_is_common", "bad_class", message))
-    if apply_policy(assessor.config.policy, np.array([average])).by_cutoffs.item() != APPROVE:
+    is_approved = apply_policy(assessor.config.policy, np.array([average])).by_cutoffs.item() == APPROVE
+    if assessor.config.reason_baseline == "average" and not is_approved:
         message = (
             f"The average applicant, with a probability of {average:.3g}, is not approved. Someone who is "
-            "below average on no factor may therefore be referred or declined, with no reasons."
+            "below average on no factor may therefore be referred or declined, with no reasons. "
+            'With the `reason_baseline` "near_cutoff", everyone has a reason.'
         )
         notices.append(Notice("average_not_approved", "policy", message))
     return notices

@@ -1,9 +1,11 @@
 """How a version assesses applicants.
 
-- `schemas`: a version's configuration, with its cutoffs, points and reason codes.
-- `assessment`: `Assessor.assess`, which every decision, trial, replay and preview goes through.
+- `schemas`: a version's configuration, with its cutoffs, rules and reason codes. `report_schemas` has
+  its reason report.
+- `assessment`: `Assessor.assess`, which every decision, dry run, batch, replay and preview goes through.
 - `calibration`: the choice and the fit of the curve from raw to calibrated probabilities.
-- `outcomes`: the rule that gives the outcome, and the conversion to points. A new rule belongs here.
+- `outcomes`: the rule that gives the outcome, the grade, and the conversion to points.
+- `inputs`, `rules`: the fields that a version checks, and its knock-out and referral rules on them.
 - `risk`, `reasons`: an applicant's Shapley values for the bad class, and the reason codes that they give.
 
 An applicant below the cutoff is still referred if an input is unusual, as found by `app.models.unusual`.

@@ -87,6 +87,7 @@ class AssessedBatch(NamedTuple):
 
     assessor: "Assessor"
     applicants: Encoded
+    fields: FieldValues
     assessments: list[Assessment]
     blocks: list[ScoredBlock]
     """The leaves and scores behind the assessments, from which decision paths can be chosen."""
@@ -184,7 +185,7 @@ class Assessor:
         applicants, fields = applications
         policy, blocks = self.config.policy, list(score_blocks(self.model, applicants))
         if not blocks:
-            return AssessedBatch(self, applicants, [], [])
+            return AssessedBatch(self, applicants, fields, [], [])
         scores = blocks[0].scores if len(blocks) == 1 else np.concatenate([each.scores for each in blocks])
         raw = scores[:, self.bad_index]
         probabilities = self.calibrate(raw)
@@ -194,7 +195,7 @@ class Assessor:
             is_unusual = np.zeros(len(raw), np.bool_)
             is_unusual[list(unusual)] = True
         findings = self.rules.check(fields.matrix)
-        by_rules = least_outcomes(findings, len(raw))
+        by_rules = least_outcomes(findings, len(raw)) if findings else None
         final, by_cutoffs = apply_policy(policy, probabilities, is_unusual, by_rules)
 
         assessments = []
@@ -218,7 +219,7 @@ class Assessor:
                     rejection,
                 )
             )
-        return AssessedBatch(self, applicants, assessments, blocks)
+        return AssessedBatch(self, applicants, fields, assessments, blocks)
 
 
 def give_same_reasons(first: VersionConfig, second: VersionConfig) -> bool:

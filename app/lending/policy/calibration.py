@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.engine.arrays import BoolArray, FloatArray
 from app.engine.stats.calibration import (
@@ -43,6 +44,8 @@ class Sample(NamedTuple):
     """Whether each row has an unusual input, or None if the model was stored without that."""
     n_rarer: int
     """The number of independent rows in the smaller of the bad and the good class."""
+    positions: NDArray[np.intp] | None
+    """Each row's position in its dataset, or None if the model was stored without that."""
 
     @classmethod
     def of(cls, basis: EvaluationSet, rows: ScoredRows, bad: int) -> Self:
@@ -52,7 +55,9 @@ class Sample(NamedTuple):
             np.count_nonzero(side) if rows.groups is None else len(np.unique(rows.groups[side]))
             for side in (is_bad, ~is_bad)
         ]
-        return cls(basis, rows.scores[:, bad], is_bad, weights, rows.is_unusual, int(min(sizes)))
+        return cls(
+            basis, rows.scores[:, bad], is_bad, weights, rows.is_unusual, int(min(sizes)), rows.positions
+        )
 
 
 def load_sample(

@@ -116,10 +116,8 @@ def bind_rule(rule: Rule, inputs: InputFields) -> Iterator[FieldTest]:
         yield FieldTest(position, each.bind(inputs.fields[position].feature), needs_value)
 
 
-def least_outcomes(findings: dict[int, Findings], n_rows: int) -> NDArray[np.intp] | None:
-    """Return each row's `least_outcome`, or None if the rules found nothing."""
-    if not findings:
-        return None
+def least_outcomes(findings: dict[int, Findings], n_rows: int) -> NDArray[np.intp]:
+    """Return the mildest outcome that the rules allow each row."""
     outcomes = np.zeros(n_rows, np.intp)
     for row, each in findings.items():
         outcomes[row] = each.least_outcome

@@ -94,6 +94,7 @@ class Plan(RowPlan, AlgorithmChoice):
             class_weight=class_weight,
             probability_shift=self.learner.probability_shift or ("class weights" if class_weight else None),
             row_filter=row_filter if self.readings else None,
+            holdout_dataset_id=self.holdout.dataset_id if self.holdout else None,
             has_unseen_holdout=not self.holdout or self.holdout.dataset_id != self.dataset.id,
         )
 

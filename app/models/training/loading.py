@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from app.engine.arrays import BoolArray, FloatArray, IntArray
 from app.engine.control import Control
@@ -23,6 +24,7 @@ from app.models.planning.grouping import column_groups
 from app.models.planning.holdout import TrainTestSplit, split_rows, take_rows
 from app.models.planning.plan import Plan, find_known_groups, read_group_column
 from app.models.planning.weights import read_weights, row_weights
+from app.models.reference_data import ScoredRows
 from app.models.training.fitting import encode_training_rows
 from app.models.training.seen_rows import find_training_rows, hash_and_match
 from app.models.unusual.fitting import fit_usual_inputs
@@ -46,8 +48,18 @@ class LoadedRows(NamedTuple):
     """Whether each training row has an unusual input."""
     split: TrainTestSplit
     unusual_in_holdout: BoolArray | None = None
+    holdout_positions: NDArray[np.intp] | None = None
+    """The position of each row of the holdout in its dataset."""
     overlap_notices: Sequence[Notice] = ()
     """The notice for rows of a separate holdout that are training rows too, if there are any."""
+
+    def locate(self, scored: ScoredRows, *, in_holdout: bool = False) -> ScoredRows:
+        """Return the scores of the training rows or the holdout, with their positions and unusual inputs."""
+        if in_holdout:
+            return scored._replace(is_unusual=self.unusual_in_holdout, positions=self.holdout_positions)
+        return scored._replace(
+            is_unusual=self.unusual_in_training, positions=np.flatnonzero(self.split.training)
+        )
 
     @property
     def population(self) -> TrainingSet:
@@ -86,7 +98,9 @@ def _with_separate_holdout(
     if not usable.any():
         return rows
     groups = _group_holdout(plan, dataset, holdout_dataset, encoded, target)
-    return _with_holdout(plan, rows, encoded, target, np.where(usable, weights, 0), groups, dataset)
+    return _with_holdout(
+        plan, rows, encoded, target, np.where(usable, weights, 0), groups, np.arange(len(target)), dataset
+    )
 
 
 def _group_holdout(
@@ -126,7 +140,14 @@ def _load_own_rows(plan: Plan, dataset: DatasetReader, control: Control) -> Load
     target = plan.encode_target(holdout)
     weights = row_weights(plan.weight_column, holdout)
     return _with_holdout(
-        plan, rows, encoder.encode_table(holdout), target, weights, split.holdout_groups, dataset
+        plan,
+        rows,
+        encoder.encode_table(holdout),
+        target,
+        weights,
+        split.holdout_groups,
+        np.flatnonzero(split.holdout),
+        dataset,
     )
 
 
@@ -165,6 +186,7 @@ def _with_holdout(
     target: FloatArray,
     weights: FloatArray,
     groups: IntArray | None,
+    positions: NDArray[np.intp],
     dataset: DatasetReader,
 ) -> LoadedRows:
     """Return `rows` with a holdout of the encoded rows that have a known target and a positive weight."""
@@ -183,6 +205,7 @@ def _with_holdout(
     return rows._replace(
         holdout=_memory_map_if_large(plan, holdout, dataset),
         unusual_in_holdout=rows.usual_inputs.mark_unusual(encoded)[known],
+        holdout_positions=positions[known],
     )
 
 

@@ -71,7 +71,7 @@ def train(
             n_folds,
             control.part(1 / (1 + n_folds), 1),
         )
-        reference.scores["cv"] = scored._replace(is_unusual=rows.unusual_in_training)
+        reference.scores["cv"] = rows.locate(scored)
 
     if fitted.validation_scores is not None:
         scored = ScoredRows.of(rows.population, fitted.validation_scores)
@@ -110,12 +110,12 @@ def _evaluate(
     """Return the holdout's and the out-of-bag metrics, and add the scores behind them to `reference`."""
     if rows.holdout:
         scored = _score(model, rows.holdout, control.part(0, 0.3))
-        reference.scores["holdout"] = scored._replace(is_unusual=rows.unusual_in_holdout)
+        reference.scores["holdout"] = rows.locate(scored, in_holdout=True)
     if fitted.in_bag is not None:
         out_of_bag = score_out_of_bag(model.predictor, rows.population, fitted.in_bag, control.part(0.3, 1))
         if out_of_bag.rows[-1]:
             scored = ScoredRows.of(rows.population, out_of_bag.predictions)
-            reference.scores["oob"] = scored._replace(is_unusual=rows.unusual_in_training).known()
+            reference.scores["oob"] = rows.locate(scored).known()
             fitted.results.oob_curve = out_of_bag_curve(out_of_bag, len(model.classes))
     return Metrics.model_validate(
         {basis: compute_metrics(model, each) for basis, each in reference.scores.items()}
