@@ -68,8 +68,9 @@ class Explainer:
         trees, self._n_categories = predictor.trees, predictor.layout.n_categories
         weights = trees.weight if weights is None else weights
         whole, (base_score, tree_weight) = list_binary_splits(trees, weights), _linear_form(predictor)
-        cover = whole.cover * tree_weight.repeat(np.diff(whole.bounds) + 1, axis=1)
-        self.baseline: FloatArray = base_score + (predictor.values[whole.leaves].T.copy() * cover).sum(axis=1)
+        first_leaves = whole.bounds[:-1] + np.arange(trees.n_trees)
+        means = np.add.reduceat(predictor.values[whole.leaves].T * whole.cover, first_leaves, axis=1)
+        self.baseline: FloatArray = base_score + (tree_weight * means).sum(axis=1)
 
         # n points are exact up to degree 2n - 1, and d features on a path give degree d - 1.
         n_groups = np.zeros(trees.n_nodes, np.int32)

@@ -4,6 +4,6 @@
 - `layout`, `traversal`: trees packed for speed, including the route of a missing value, and rows' leaves.
 - `leaf_values`: the mean of those leaves' values.
 - `fractional_cases`, `rule_sets`: C5.0's aggregations, in place of that mean.
-- `additive`: the sum of a boosted model, and its link.
+- `additive`: the sum of a boosted model and its link, with a traversal for small trees.
 - `votes`: how the trees of a forest agree, and which trees' paths to show.
 """

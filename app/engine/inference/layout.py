@@ -13,6 +13,11 @@ the next node in the top field.
 
 So the packed nodes are: one for each node; as many for missing values; the category tables; and, if some
 split sends missing values down all branches, as many again for the rows that stop at such a split.
+
+With hundreds of categories, the tables would be most of the model and miss the cache. If every split is
+binary, bit masks then take their place, at a 64th of the size. A categorical node's position is its first
+child, and its rank is where its mask starts. A category's offset adds its code to the rank, and every step
+adds the bit at that rank to the position. After a numeric step the rank is near 0, where all bits are 0.
 """
 
 from typing import NamedTuple
@@ -22,7 +27,7 @@ from numpy.typing import NDArray
 
 from app.engine.arrays import FloatArray, IntArray, UInt32Array, UInt64Array
 from app.engine.compiled.intrinsics import load_at
-from app.engine.compiled.jit import inline, kernel, unsigned
+from app.engine.compiled.jit import inline, kernel, signed, unsigned
 from app.engine.compiled.sorted_search import count_in_level, search_trees
 from app.engine.tree.concatenation import iter_chunks
 from app.engine.tree.nodes import ALL_BRANCHES, NONE, Trees
@@ -33,6 +38,9 @@ _AT_LEAF, _AT_SPLIT, FIRST_FEATURE = range(3)
 _ROWS_PER_BLOCK = 128
 # With fewer rows than this, a loop over them is too short to be the inner one.
 FEW_ROWS = 8
+# Masks slow every step down, so they replace only tables with more entries than both of these.
+_MAX_TABLE_ENTRIES, _MAX_TABLE_ENTRIES_PER_NODE = 1 << 17, 8
+_WORD_BITS = 64
 
 
 class PackedTrees(NamedTuple):
@@ -46,6 +54,7 @@ class PackedTrees(NamedTuple):
     n_nodes: int
     rank_shift: int
     position_shift: int
+    masks_start: int  # the packed node whose first bit has rank 0, or 0 if there are category tables
 
 
 class _LevelIndex(NamedTuple):
@@ -56,10 +65,23 @@ class _LevelIndex(NamedTuple):
 def pack_trees(trees: Trees, n_categories: IntArray) -> PackedTrees:
     """Return the trees in the layout for inference."""
     n_splits, thresholds = _collect_thresholds(trees, n_categories)
-    n_packed = trees.n_nodes * (3 if (trees.missing_child == ALL_BRANCHES).any() else 2)
-    n_packed += int(n_splits @ (n_categories + (n_categories > 0)))
-    rank_shift, position_shift = (len(n_categories) + 1).bit_length(), 64 - n_packed.bit_length()
-    if rank_shift + max(map(len, thresholds)).bit_length() > position_shift or n_packed >> 32:
+    divides_rows = (trees.missing_child == ALL_BRANCHES).any()
+    n_packed, n_entries = (
+        trees.n_nodes * (3 if divides_rows else 2),
+        int(n_splits @ (n_categories + (n_categories > 0))),
+    )
+    highest_rank, masks_start, table = max(map(len, thresholds)), 0, 2 * trees.n_nodes
+    is_large = n_entries > max(_MAX_TABLE_ENTRIES, _MAX_TABLE_ENTRIES_PER_NODE * trees.n_nodes)
+    rank_shift = (len(n_categories) + 1).bit_length()
+    # The ranks must hold a bit's number and a sign, beside the two other fields.
+    masks_fit = rank_shift + 2 * (n_packed + n_entries).bit_length() < _WORD_BITS
+    if is_large and masks_fit and not divides_rows and trees.n_children.max() == 2:
+        n_zero_words = highest_rank // _WORD_BITS + 1  # on each side of rank 0
+        masks_start, table = n_packed + n_zero_words, n_zero_words * _WORD_BITS
+        n_entries = 2 * n_zero_words + n_entries // _WORD_BITS + 1
+    n_packed += n_entries
+    position_shift = _WORD_BITS - n_packed.bit_length()
+    if rank_shift + highest_rank.bit_length() > position_shift or n_packed >> 32:
         raise MemoryError("The trees are too large to score.")
     layout = PackedTrees(
         np.zeros(n_packed, np.uint64),
@@ -69,9 +91,9 @@ def pack_trees(trees: Trees, n_categories: IntArray) -> PackedTrees:
         trees.n_nodes,
         rank_shift,
         position_shift,
+        masks_start,
     )
-    level_index = _index_levels(layout)
-    first_node, table = 0, 2 * trees.n_nodes
+    level_index, first_node = _index_levels(layout), 0
     for part in iter_chunks(trees):
         table = _write_packed_nodes(part, first_node, table, level_index, layout)
         first_node += part.n_nodes
@@ -115,7 +137,7 @@ def _group_thresholds(trees: Trees, places: NDArray[np.intp], grouped: FloatArra
 def _write_packed_nodes(
     part: Trees, first_node: int, table: int, level_index: _LevelIndex, layout: PackedTrees
 ) -> int:
-    """Pack one chunk of trees, and return where the next category table starts.
+    """Pack one chunk of trees, and return where the next category table or mask starts.
 
     It goes from the last node to the first, so that a split finds its children already packed.
     """
@@ -131,7 +153,14 @@ def _write_packed_nodes(
         else:
             for_missing = packed_nodes[first_child + part.missing_child[own]]
         n_categories = layout.n_categories[feature]
-        if n_categories:
+        if n_categories and layout.masks_start:
+            mask = unsigned(table) << unsigned(layout.rank_shift)
+            packed_nodes[node] = _pack(layout, first_child, FIRST_FEATURE + feature) | mask
+            for code in range(n_categories):
+                _set_mask_bit(layout, table + code, part.branches[part.branch_start[own] + code])
+            _set_mask_bit(layout, table + n_categories, part.missing_child[own])
+            table += n_categories + 1
+        elif n_categories:
             packed_nodes[node] = _pack(layout, table, FIRST_FEATURE + feature)
             for code in range(n_categories):
                 packed_nodes[table + code] = packed_nodes[
@@ -145,6 +174,22 @@ def _write_packed_nodes(
             packed_nodes[node] = to_second_child - (rank << unsigned(layout.rank_shift))
             packed_nodes[n_nodes + first_child] = for_missing
     return table
+
+
+@inline
+def _set_mask_bit(layout: PackedTrees, rank: int, child: int) -> None:
+    layout.packed_nodes[layout.masks_start + rank // _WORD_BITS] |= unsigned(child) << unsigned(
+        rank % _WORD_BITS
+    )
+
+
+@inline
+def _mask_bit(layout: PackedTrees, packed: int) -> int:
+    """Return the bit at a packed node's rank, which is read as a signed number."""
+    n_above = _WORD_BITS - layout.position_shift
+    rank = signed(packed << unsigned(n_above)) >> n_above + layout.rank_shift
+    word: int = layout.packed_nodes[unsigned(layout.masks_start + (rank >> 6))]
+    return word >> unsigned(rank & 63) & unsigned(1)
 
 
 @inline
@@ -180,7 +225,19 @@ def is_split(layout: PackedTrees, packed: int) -> bool:
 @inline
 def next_position(layout: PackedTrees, packed: int, row_address: int) -> int:
     """Return the position of the next packed node, for the binned row at this address."""
-    return position_of(layout, packed + load_at(row_address, _column_of(layout, packed)))
+    moved = packed + load_at(row_address, _column_of(layout, packed))
+    if layout.masks_start:
+        return position_of(layout, moved) + _mask_bit(layout, moved)
+    return position_of(layout, moved)
+
+
+@inline
+def without_masks(layout: PackedTrees) -> PackedTrees:
+    """Return a layout that has no masks, in a form that lets the compiler drop the test for them."""
+    packed_nodes, thresholds, levels, n_categories, roots, n_nodes, rank_shift, position_shift, _ = layout
+    return PackedTrees(
+        packed_nodes, thresholds, levels, n_categories, roots, n_nodes, rank_shift, position_shift, signed(0)
+    )
 
 
 @inline
@@ -232,8 +289,10 @@ def _refine_rank(
 @inline
 def _ranks_to_offsets(layout: PackedTrees, row: FloatArray, binned_rows: UInt64Array) -> None:
     binned_rows[_AT_SPLIT] = _pack(layout, len(layout.packed_nodes) - layout.n_nodes, 0)
+    code_shift = unsigned(layout.rank_shift if layout.masks_start else layout.position_shift)
     for feature in range(len(row)):
         value, n_categories, column = row[feature], layout.n_categories[feature], FIRST_FEATURE + feature
         code = int(value) if (value >= 0) & (value < n_categories) else n_categories
-        jump = code if n_categories else layout.n_nodes * np.isnan(value)
-        binned_rows[column] = binned_rows[column] << unsigned(layout.rank_shift) | _pack(layout, jump, 0)
+        jump = layout.n_nodes * np.isnan(value)
+        for_number = binned_rows[column] << unsigned(layout.rank_shift) | _pack(layout, jump, 0)
+        binned_rows[column] = unsigned(code) << code_shift if n_categories else for_number

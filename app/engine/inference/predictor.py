@@ -56,7 +56,7 @@ class Predictor:
 
     def leaves(self, matrix: FloatArray) -> IntArray:
         """Return [tree, row]: the leaf reached, or the split at which the row goes down all branches."""
-        return find_leaves(self.layout, _as_kernel_input(matrix))
+        return find_leaves(self.layout, as_kernel_input(matrix))
 
     def aggregate(self, leaves: IntArray, matrix: FloatArray | None = None) -> FloatArray:
         """Return [row, class] probabilities, or [row, 0] the predicted number, from the rows' `leaves`.
@@ -66,7 +66,7 @@ class Predictor:
         """
         if self._fractional:
             assert matrix is not None
-            return weighted_average(self._fractional, self.values, leaves, _as_kernel_input(matrix))
+            return weighted_average(self._fractional, self.values, leaves, as_kernel_input(matrix))
         return mean_values(self.leaf_values, leaves, self.values.shape[1])
 
     def weighted_leaves(self, row: FloatArray, leaves: IntArray | None = None) -> WeightedLeaves:
@@ -76,7 +76,7 @@ class Predictor:
             return WeightedLeaves(
                 np.arange(len(ends), dtype=np.int32), ends, np.full(len(ends), 1 / len(ends))
             )
-        reached, weights = list_leaves(self._fractional, ends.copy(), _as_kernel_input(row))
+        reached, weights = list_leaves(self._fractional, ends.copy(), as_kernel_input(row))
         trees = np.searchsorted(self.trees.roots, reached, side="right") - 1
         return WeightedLeaves(trees.astype(np.int32), reached, weights)
 
@@ -103,7 +103,7 @@ class Predictor:
         n_rows = len(matrix)
         leaves = np.empty((len(self.layout.roots), n_rows), np.int32)
         means = np.zeros((n_rows, self.values.shape[1]))
-        _predict_plain(*self._plain_arguments, _as_kernel_input(matrix), scratch_for(matrix), leaves, means)
+        _predict_plain(*self._plain_arguments, as_kernel_input(matrix), scratch_for(matrix), leaves, means)
         return means
 
     def predict_class(self, probabilities: FloatArray) -> NDArray[np.intp]:
@@ -121,6 +121,7 @@ def _predict_plain(
     n_nodes: int,
     rank_shift: int,
     position_shift: int,
+    masks_start: int,
     values: FloatArray,
     classes: NDArray[np.uint16],
     value_index: UInt32Array,
@@ -131,7 +132,7 @@ def _predict_plain(
 ) -> None:
     """Find the leaves and average them in one call, since calls are much of a single row's time."""
     layout = packed_nodes, thresholds, levels, n_categories, roots, n_nodes, rank_shift, position_shift
-    write_leaves(*layout, matrix, NO_SKIPPED_ROWS, scratch, leaves)
+    write_leaves(*layout, masks_start, matrix, NO_SKIPPED_ROWS, scratch, leaves)
     write_means(values, classes, value_index, leaves, means)
 
 
@@ -150,7 +151,7 @@ def row_blocks(n_rows: int, n_features: int) -> Iterator[slice]:
     return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
 
 
-def _as_kernel_input(matrix: FloatArray) -> FloatArray:
+def as_kernel_input(matrix: FloatArray) -> FloatArray:
     """Return a writable C array of float64, since any other would make numba compile a kernel again."""
     return (
         matrix

@@ -18,6 +18,7 @@ from app.engine.inference.layout import (
     is_split,
     next_position,
     position_of,
+    without_masks,
     write_binned_rows,
 )
 from app.engine.tree.nodes import NONE
@@ -64,6 +65,7 @@ def write_leaves(
     n_nodes: int,
     rank_shift: int,
     position_shift: int,
+    masks_start: int,
     matrix: FloatArray,
     skipped: UInt8Array,
     scratch: UInt64Array,
@@ -74,7 +76,15 @@ def write_leaves(
     It takes `PackedTrees` field by field, since numba unpacks a tuple slowly and one row is quick to score.
     """
     layout = PackedTrees(
-        packed_nodes, thresholds, levels, n_categories, roots, n_nodes, rank_shift, position_shift
+        packed_nodes,
+        thresholds,
+        levels,
+        n_categories,
+        roots,
+        n_nodes,
+        rank_shift,
+        position_shift,
+        masks_start,
     )
     halves, binned_rows = scratch[:_MAX_CURSORS].view(np.uint32), scratch[2 * _MAX_CURSORS :]
     cursors = _Cursors(halves[:_MAX_CURSORS], scratch[_MAX_CURSORS : 2 * _MAX_CURSORS], halves[_MAX_CURSORS:])
@@ -126,9 +136,9 @@ def _start_tree_by_tree(
                     leaves[tree, unsigned(row)] = NONE
                     n_cursors -= skipped[tree, unsigned(row >> 3)] >> (row & 7) & 1
                 n_cursors += 1
-            _pass_top_levels(
-                layout, n_levels, cursors.position[n_older:n_cursors], cursors.row_address[n_older:]
-            )
+            positions, row_addresses = cursors.position[n_older:n_cursors], cursors.row_address[n_older:]
+            if not layout.masks_start:
+                _pass_top_levels(without_masks(layout), n_levels, positions, row_addresses)
             if fetches_trees and tree + 2 < n_trees:  # no root marks the end of the last
                 _prefetch_tree_part(layout, tree + 1, first, rows.length)
     return n_cursors
@@ -172,6 +182,13 @@ def _advance_until(
 
     This is a kernel of its own because, inlined, it would be short of registers.
     """
+    if layout.masks_start:
+        return _advance(n_left, layout, cursors, n_cursors, leaves)
+    return _advance(n_left, without_masks(layout), cursors, n_cursors, leaves)
+
+
+@inline
+def _advance(n_left: int, layout: PackedTrees, cursors: _Cursors, n_cursors: int, leaves: IntArray) -> int:
     while n_cursors > n_left:
         for _ in range(_STEPS_BETWEEN_CHECKS):
             for cursor in range(n_cursors):
