@@ -86,16 +86,23 @@ class Ours:
         read = read_bytes if binary else _second_column
         return Traffic(self._server.port, _calls(self._expected, n_rows, write), read)
 
-    def decisions(self, outcome: str) -> Traffic:
-        """Return requests to decide the applicants who get `outcome`, which is "approve" or "decline"."""
-        address, cutoff = f"/v1/deployments/{self.model['id'][-8:]}", 0.5
+    def decisions(
+        self, outcome: str, settings: Mapping[str, Any] = {}, fields: Mapping[str, Any] = {}
+    ) -> Traffic:
+        """Return requests to decide the applicants who get `outcome`, which is "approve" or "decline".
+
+        `settings` are added to the version, and `fields` to each applicant.
+        """
+        address, cutoff = f"/v1/deployments/{'-'.join([self.model['id'][-8:], *settings])}", 0.5
         policy = {"approve_below": cutoff, "decline_from": cutoff}
         config = {"model_id": self.model["id"], "bad_class": self._class, "calibration": "platt"}
-        self._server.client.put(address, json=config | {"policy": policy}).raise_for_status()
+        self._server.client.put(address, json=config | {"policy": policy, **settings}).raise_for_status()
         is_clear = self._expected > 0.7 if outcome == "decline" else self._expected < 0.3
 
         def call(row: int) -> Call:
-            body = orjson.dumps({"reference": f"application-{row}", "applicant": self._rows[row]})
+            body = orjson.dumps(
+                {"reference": f"application-{row}", "applicant": {**self._rows[row], **fields}}
+            )
             return Call(post(f"{address}/decisions", body, _KEY), self._expected[[row]])
 
         def read(answer: bytes) -> list[float]:

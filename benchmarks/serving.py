@@ -1,6 +1,6 @@
 """Time scores and decisions over HTTP, beside FastAPI with ONNX Runtime and MLServer, and time the start.
 
-The cases are adult, wide, decisions, start and first_start.
+The cases are adult, wide, decisions, rules, start and first_start.
 """
 
 import statistics
@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from app.settings import Settings
 from benchmarks.harness import OURS, Options, Row, format_figure, running_server, seconds, take_turns
@@ -31,6 +32,8 @@ def run(options: Options) -> Iterator[Row]:
             yield from _scoring(name, shape(), options.repeats)
     if options.wants("decisions"):
         yield from _deciding(options.repeats)
+    if options.wants("rules"):
+        yield _deciding_with_rules(options.repeats)
     if options.wants("start"):
         yield from _starting(options.repeats)
     if options.wants("first_start"):
@@ -102,6 +105,30 @@ def _deciding(repeats: int) -> Iterator[Row]:
             notes += f"{format_figure(together.rate, '/s')} on {CONNECTIONS} connections"
             target = 2 if outcome == "decline" else None
             yield Row(f"A whole decision: {outcome}", "adult", figures, target, notes=notes)
+
+
+def _deciding_with_rules(repeats: int) -> Row:
+    """Time the slowest case: each rule has to test both its conditions, and the model gives the reasons."""
+    fields = {f"bureau_{number}": number for number in range(5)} | {"status": "clear"}
+    inputs: dict[str, Any] = {name: {"type": "numeric", "min": 0} for name in fields}
+    inputs["status"] = {"type": "categorical", "required": True, "values": ["clear", "bankrupt"]}
+    numbers = ["age", "education.num", "capital.gain", "capital.loss", "hours.per.week", *list(fields)[:5]]
+    holding = {"feature": "status", "operator": "in", "values": ["clear"]}
+    failing = [{"feature": name, "operator": "<", "threshold": -1e9} for name in numbers[:5]] * 2
+    failing += [{"feature": name, "operator": ">", "threshold": 100} for name in numbers[5:]] * 2
+    rules = [
+        {"code": number, "text": f"Rule {number}", "when": [holding, condition], "then": "decline"}
+        for number, condition in enumerate(failing)
+    ]
+    grades = [{"name": tenth, "below": tenth / 10, "terms": {"rate": tenth}} for tenth in range(1, 11)]
+    with running_server() as server:
+        ours = Ours(server, adult(), {})
+        traffic = {
+            OURS: ours.decisions("decline", {"inputs": inputs, "rules": rules, "grades": grades}, fields),
+            "the model alone": ours.decisions("decline"),
+        }
+        medians = {name: outcome.median for name, outcome in _measure(traffic, 1, repeats).items()}
+    return Row("A whole decline, with 20 rules and 10 grades", "adult", medians, round(1 / 1.5, 2))
 
 
 def _measure(

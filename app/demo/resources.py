@@ -89,6 +89,13 @@ class DemoResources:
         self._wait_for(batch)
         return batch
 
+    def decision_batch(self, dataset_id: str) -> Json:
+        name, body = self.deployment_name, {"dataset_id": dataset_id, "keep_columns": ["loan_id"]}
+        found = self._find("/v1/batch-decisions", _LIVE, deployment=name, dataset_id=dataset_id)
+        batch = found or call(self._client, "POST", f"/v1/deployments/{name}/batch-decisions", json=body)
+        self._wait_for(batch)
+        return batch
+
     def evaluation(self, model_ids: list[str], dataset_id: str) -> Json:
         body: Json = {"model_ids": model_ids, "dataset_id": dataset_id}
         found = self._find("/v1/evaluations", _LIVE, **body)

@@ -76,8 +76,8 @@ class Condition(RequestBody):
         if feature.kind == "categorical":
             if self.threshold is not None:
                 raise BadValue(f"{quoted(feature.name)} holds categories. Test it with `in` or `not_in`.")
-            new = (written_label(value) for value in self.values or [] if feature.encode(value) is None)
-            feature = replace(feature, categories=(*feature.categories, *dict.fromkeys(new)))
+            if new := [written_label(value) for value in self.values or [] if feature.encode(value) is None]:
+                feature = replace(feature, categories=(*feature.categories, *dict.fromkeys(new)))
         threshold = math.nan if self.threshold is None else _encode_operand(feature, self.threshold)
         values = frozenset(_encode_operand(feature, value) for value in self.values or [])
         return BoundCondition(feature, self.operator, threshold, values, self.takes_missing)

@@ -50,27 +50,29 @@ def list_decision_batches(page: Paging, resources: ResourcesDep) -> Page[Decisio
     return list_batches(resources.db, DecisionBatchRecord, DecisionBatch, page)
 
 
-@router.get(PREFIX + "/{batch_id}", summary="Get a batch of decisions", **operation(Scope.TRAIN, NotFound))
-def get_decision_batch(batch_id: str, resources: ResourcesDep) -> DecisionBatch:
-    return _get(resources, batch_id)
+@router.get(
+    PREFIX + "/{decision_batch_id}", summary="Get a batch of decisions", **operation(Scope.TRAIN, NotFound)
+)
+def get_decision_batch(decision_batch_id: str, resources: ResourcesDep) -> DecisionBatch:
+    return _get(resources, decision_batch_id)
 
 
 @router.get(
-    PREFIX + "/{batch_id}/result",
+    PREFIX + "/{decision_batch_id}/result",
     summary="Download a batch's decisions",
     response_class=StreamingResponse,
     **DOWNLOAD,
 )
-def download_decision_batch(batch_id: str, resources: ResourcesDep) -> StreamingResponse:
+def download_decision_batch(decision_batch_id: str, resources: ResourcesDep) -> StreamingResponse:
     """The file has one row for each row of the dataset, in the same order."""
-    return download_result(resources, DecisionBatchRecord, batch_id)
+    return download_result(resources, DecisionBatchRecord, decision_batch_id)
 
 
 @router.delete(
-    PREFIX + "/{batch_id}",
+    PREFIX + "/{decision_batch_id}",
     summary="Delete a batch of decisions",
     status_code=204,
     **operation(Scope.TRAIN, NotFound, Conflict),
 )
-def delete_decision_batch(batch_id: str, resources: ResourcesDep) -> None:
-    delete_subject(resources, DecisionBatchRecord, batch_id)
+def delete_decision_batch(decision_batch_id: str, resources: ResourcesDep) -> None:
+    delete_subject(resources, DecisionBatchRecord, decision_batch_id)

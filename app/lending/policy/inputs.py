@@ -48,6 +48,7 @@ class InputField:
 
     def __init__(self, source: Feature, spec: Input, conditions: Sequence[Condition]) -> None:
         self.name, self.spec, self._source = source.name, spec, raw_feature(source)
+        self.name_key = name_key(self.name)
         self._missing_markers = source.missing_markers if isinstance(source, PreparedFeature) else ()
         self.feature = self._source
         """The feature that encodes the field. Its categories are those that rules can tell apart."""
@@ -168,14 +169,13 @@ class InputFields:
         """Read JSON objects. Names match regardless of case and outer spaces, as those of features do."""
         cells: list[float] = []
         faults: dict[int, list[Fault]] = {}
-        for index, row in enumerate(rows):
-            spellings = None
+        for index, row in enumerate(rows if self.fields else ()):
+            spellings = group_names(row.keys() - self._sources.keys())
             for field in self.fields:
                 try:
-                    if (value := row.get(field.name, _ABSENT)) is _ABSENT:
-                        if spellings is None:
-                            spellings = group_names(row.keys() - self._sources.keys())
-                        value = _under_other_spelling(row, spellings.get(name_key(field.name), []))
+                    value = row.get(field.name, _ABSENT)
+                    if spellings and (names := spellings.get(field.name_key)):
+                        value = _under_other_spelling(row, names, value)
                     cells.append(field.read(value))
                 except BadValue as error:
                     cells.append(UNKNOWN)
@@ -194,10 +194,10 @@ class InputFields:
         return _field_values(matrix, faults)
 
 
-def _under_other_spelling(row: Mapping[str, Any], names: Sequence[str]) -> Any:
-    if len(names) > 1:
+def _under_other_spelling(row: Mapping[str, Any], names: Sequence[str], exactly_named: Any) -> Any:
+    if len(names) > 1 or exactly_named is not _ABSENT:
         raise BadValue(f"More than one field spells it, such as {quoted(max(names))}. Send it once.")
-    return row[names[0]] if names else _ABSENT
+    return row[names[0]]
 
 
 def _lookalike_key(value: Scalar) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    ConfigDict,
     Field,
     StrictBool,
     StrictFloat,
@@ -172,6 +173,14 @@ def check_grades(grades: list[Grade], policy: Policy) -> None:
 
 class ValueText(Condition):
     """A wording for the values of one feature that meet a condition."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {"feature": "income", "operator": "<", "threshold": 9000, "text": "Income is too low"}
+            ]
+        }
+    )
 
     text: _Sentence
 

@@ -1,7 +1,6 @@
 """Inputs and rules, directly on the functions that check and apply them."""
 
 import itertools
-import json
 
 import pyarrow as pa
 import pytest
@@ -90,9 +89,10 @@ def test_no_value_slips_past_a_rule_or_is_declined_on_a_guess(condition, expecte
                 assert outcomes(rules, fields.read_rows([row])) == [outcome], row
 
 
-def test_a_field_that_is_sent_under_two_other_spellings_is_refused():
+@pytest.mark.parametrize("first", ["age", "Age"])
+def test_a_field_that_is_sent_under_two_spellings_is_refused(first):
     fields, _ = bind([rule("R", MINOR)])
-    assert "Send it once" in fields.read_rows([{"Age": 40, "AGE": 17}]).rejections[0].detail
+    assert "Send it once" in fields.read_rows([{first: 40, "AGE": 17}]).rejections[0].detail
 
 
 def test_rules_follow_three_valued_logic_alike_for_one_row_many_rows_and_a_table():
@@ -202,7 +202,7 @@ def grades(*bounds, terms=({}, {})):
 )
 def test_inconsistent_grades_and_codes_are_refused(change, message):
     with pytest.raises(ValidationError, match=message):
-        request(**json.loads(json.dumps(change)))
+        request(**change)
 
 
 def test_a_grade_ends_just_below_its_bound_unless_that_is_1():
