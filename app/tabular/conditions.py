@@ -29,6 +29,7 @@ _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": ope
 class Condition(RequestBody):
     """A test of one field."""
 
+    __qualname__ = "FieldCondition"  # in OpenAPI, a tree's conditions already have the plain name
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"feature": "age", "operator": "<", "threshold": 18}]}
     )

@@ -12,7 +12,7 @@ from app.lending.deployments.version_config import read_classifier
 from app.lending.policy.assessment import Assessor
 from app.lending.policy.calibration import HOW_TO_GET_SCORES, Sample, as_function, calibrate, load_sample
 from app.lending.policy.outcomes import APPROVE, DECLINE, apply_policy, to_points
-from app.lending.policy.rules import RuleSet, least_outcomes
+from app.lending.policy.rules import PolicyRules, least_outcomes
 from app.lending.policy.schemas import (
     Calibration,
     CalibrationMethod,
@@ -88,7 +88,7 @@ def _apply_rules(assessor: Assessor, held_out: HeldOutRows) -> tuple[NDArray[np.
     columns = [each for each in assessor.columns_in(held_out.dataset) if each.name in inputs.positions]
     if not columns:
         return None, notices
-    rules = RuleSet([rule for rule in assessor.config.rules if not held_out.lacks(rule.fields)], inputs)
+    rules = PolicyRules([rule for rule in assessor.config.rules if not held_out.lacks(rule.fields)], inputs)
     parts = []
     for table in held_out.read(columns):
         fields = inputs.read_table(table)

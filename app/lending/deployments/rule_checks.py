@@ -11,7 +11,7 @@ from app.engine.arrays import FloatArray
 from app.errors import InvalidInput, Notice, suggest
 from app.lending.policy.inputs import InputField, InputFields
 from app.lending.policy.rules import FieldTest, bind_rule
-from app.lending.policy.schemas import Input, Rule
+from app.lending.policy.schemas import Input, PolicyRule
 from app.models.dataset_reader import DatasetReader
 from app.tabular.conditions import UNSEEN
 from app.tabular.encoding.feature import Feature
@@ -28,14 +28,14 @@ class ResolvedRules(NamedTuple):
     """A request's inputs and rules, with each field spelled as in the model or in its dataset."""
 
     inputs: dict[str, Input]
-    rules: list[Rule]
+    rules: list[PolicyRule]
     other_fields: list[Feature]
     notices: list[Notice]
 
 
 def resolve_rules(
     inputs: Mapping[str, Input],
-    rules: Sequence[Rule],
+    rules: Sequence[PolicyRule],
     features: Sequence[Feature],
     dataset: DatasetReader | None,
     target: str,
@@ -86,7 +86,7 @@ def _resolve_inputs(inputs: Mapping[str, Input], known: list[str]) -> tuple[dict
     return resolved, notices
 
 
-def _resolve_rule(rule: Rule, number: int, known: Collection[str]) -> Rule:
+def _resolve_rule(rule: PolicyRule, number: int, known: Collection[str]) -> PolicyRule:
     conditions = []
     for condition in rule.when:
         if (name := find_name(condition.feature, dict.fromkeys(known))) is None:
@@ -134,7 +134,7 @@ def _other_field(name: str, spec: Input | None, dataset: DatasetReader | None, *
     )
 
 
-def _check_rule(rule: Rule, inputs: InputFields) -> None:
+def _check_rule(rule: PolicyRule, inputs: InputFields) -> None:
     """Raise BadValue if the rule names an unknown category, or if no valid application can fire it."""
     for condition in rule.when:
         try:

@@ -17,9 +17,9 @@ from app.lending.policy.schemas import (
     OnUnusual,
     Points,
     Policy,
+    PolicyRule,
     ReasonBaseline,
     ReasonCode,
-    Rule,
     VersionConfig,
     check_grades,
 )
@@ -94,7 +94,7 @@ class VersionRequest(RequestBody):
     """Reasons compare an applicant with the `average` one, or with those approved `near_cutoff`."""
     inputs: dict[Name, Input] | None = Field(None, max_length=1000)
     """The type, range or values of any field of an application, and whether it is required."""
-    rules: list[Rule] | None = Field(None, max_length=200)
+    rules: list[PolicyRule] | None = Field(None, max_length=200)
     """Knock-out and referral rules. They can test any field, whether or not the model uses it."""
     grades: list[Grade] | None = Field(None, max_length=100)
     """Bands of the probability, from the safest to the riskiest, with your terms for each."""

@@ -17,7 +17,7 @@ from app.lending.policy.inputs import FieldValues, InputFields
 from app.lending.policy.outcomes import APPROVE, OUTCOMES, REFER, apply_policy, find_grade
 from app.lending.policy.reasons import Reason, ReasonCodes, bind_value_texts, first_reasons
 from app.lending.policy.risk import RiskExplainer
-from app.lending.policy.rules import Findings, RuleSet, least_outcomes
+from app.lending.policy.rules import Findings, PolicyRules, least_outcomes
 from app.lending.policy.schemas import Grade, Outcome, Terms, VersionConfig
 from app.models.dataset_reader import DatasetReader
 from app.models.model import Model
@@ -139,7 +139,7 @@ class Assessor:
         self.inputs = InputFields(
             config.inputs, config.rules, [*model.encoder.features, *config.other_fields]
         )
-        self.rules = RuleSet(config.rules, self.inputs)
+        self.rules = PolicyRules(config.rules, self.inputs)
         group = config.baseline_group
         self._group_means = (
             np.array([group.contributions[name] for name in model.encoder.names]) if group else None

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from app.engine.arrays import FloatArray
 from app.errors import Fault, InvalidInput, suggest
-from app.lending.policy.schemas import Input, Rule
+from app.lending.policy.schemas import Input, PolicyRule
 from app.schemas import MAX_FAULTS
 from app.tabular.conditions import UNSEEN, Condition
 from app.tabular.encoding.feature import Feature
@@ -150,7 +150,7 @@ class InputFields:
     """
 
     def __init__(
-        self, inputs: Mapping[str, Input], rules: Sequence[Rule], sources: Sequence[Feature]
+        self, inputs: Mapping[str, Input], rules: Sequence[PolicyRule], sources: Sequence[Feature]
     ) -> None:
         conditions: dict[str, list[Condition]] = {name: [] for name in inputs}
         for condition in (each for rule in rules for each in rule.when):

@@ -17,7 +17,7 @@ from app.errors import Notice
 from app.lending.policy.inputs import UNKNOWN, InputFields
 from app.lending.policy.outcomes import APPROVE, OUTCOMES, REFER
 from app.lending.policy.reasons import DEFAULT_TEXTS, Reason
-from app.lending.policy.schemas import Outcome, Rule
+from app.lending.policy.schemas import Outcome, PolicyRule
 from app.tabular.conditions import BoundCondition
 from app.tabular.values.labels import quoted
 
@@ -49,7 +49,7 @@ class UncheckedField(NamedTuple):
 class Findings(NamedTuple):
     """What the rules found in one application."""
 
-    fired: list[Rule]
+    fired: list[PolicyRule]
     unchecked: dict[str, UncheckedField]
 
     @property
@@ -84,10 +84,10 @@ class Findings(NamedTuple):
         return notices
 
 
-class RuleSet:
+class PolicyRules:
     """A version's rules, bound to its fields."""
 
-    def __init__(self, rules: Sequence[Rule], inputs: InputFields) -> None:
+    def __init__(self, rules: Sequence[PolicyRule], inputs: InputFields) -> None:
         self.tests = [(rule, list(bind_rule(rule, inputs))) for rule in rules]
 
     def check(self, matrix: FloatArray) -> dict[int, Findings]:
@@ -108,7 +108,7 @@ class RuleSet:
         return findings
 
 
-def bind_rule(rule: Rule, inputs: InputFields) -> Iterator[FieldTest]:
+def bind_rule(rule: PolicyRule, inputs: InputFields) -> Iterator[FieldTest]:
     """Yield the rule's tests, or raise BadValue if a condition doesn't suit its field."""
     for each in rule.when:
         position = inputs.positions[each.feature]
@@ -124,7 +124,7 @@ def least_outcomes(findings: dict[int, Findings], n_rows: int) -> NDArray[np.int
     return outcomes
 
 
-def _record(findings: Findings, rule: Rule, tests: Sequence[FieldTest], values: FloatArray) -> None:
+def _record(findings: Findings, rule: PolicyRule, tests: Sequence[FieldTest], values: FloatArray) -> None:
     """Add a rule that has no false condition to the findings, as fired or as unchecked."""
     undecided = {
         test.condition.feature.name: math.isnan(value)

@@ -122,7 +122,7 @@ class Input(RequestBody):
     """All the values that are allowed."""
 
 
-class Rule(RequestBody):
+class PolicyRule(RequestBody):
     """A rule that declines or refers an application, whatever its score."""
 
     code: Identifier
@@ -238,7 +238,7 @@ class VersionConfig(ResponseBody):
     reason_baseline: ReasonBaseline = "average"
     baseline_group: BaselineGroup | None = None
     inputs: dict[str, Input] = Field(default_factory=dict)
-    rules: list[Rule] = Field(default_factory=list)
+    rules: list[PolicyRule] = Field(default_factory=list)
     other_fields: list[Feature] = Field(default_factory=list)
     """How those fields of `inputs` and `rules` that are not features of the model are read."""
     grades: list[Grade] = Field(default_factory=list)

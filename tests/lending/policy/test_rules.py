@@ -11,7 +11,7 @@ from app.lending.deployments.rule_checks import resolve_rules
 from app.lending.deployments.schemas import VersionRequest
 from app.lending.policy.inputs import InputFields
 from app.lending.policy.outcomes import OUTCOMES, find_grade
-from app.lending.policy.rules import RuleSet, least_outcomes
+from app.lending.policy.rules import PolicyRules, least_outcomes
 from app.tabular.encoding.feature import Feature
 from app.tabular.values.column_format import ColumnFormat
 from tests.lending.lending import POLICY, rule, when
@@ -38,7 +38,7 @@ def bind(rules, **inputs):
     asked = request(inputs=NEW_FIELDS | inputs, rules=rules)
     resolved = resolve_rules(asked.inputs, asked.rules, FEATURES, None, "y")
     fields = InputFields(resolved.inputs, resolved.rules, [*FEATURES, *resolved.other_fields])
-    return fields, RuleSet(resolved.rules, fields)
+    return fields, PolicyRules(resolved.rules, fields)
 
 
 def outcomes(rules, values):
