@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from typing import Any, NamedTuple, get_args
 
@@ -40,11 +41,15 @@ from app.lending.deployments import routes as deployments
 from app.lending.deployments.active import ActiveVersions
 from app.lending.erasure import routes as erasure
 from app.lending.monitoring import routes as monitoring
+from app.lending.monitoring.drift import make_tally
 from app.lending.policy.schemas import Outcome
 from app.lending.previews import routes as previews
+from app.lending.retraining import routes as retraining
 from app.lending.reviews import routes as reviews
+from app.lending.segments.builder import SegmentBuilder
 from app.models import routes as models
 from app.models.cache import ModelCache
+from app.models.model import Model
 from app.predictions import routes as predictions
 from app.predictions.batches import routes as batches
 from app.web import routes
@@ -69,6 +74,7 @@ ROUTERS = [
     reviews.router,
     erasure.router,
     monitoring.router,
+    retraining.router,
     pictures.router,
     *protocol.ROUTERS,
     jobs.router,
@@ -149,7 +155,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Services]]:
     """Run the background work while the server is up, and hand the services to every request."""
     services: Services = app.state.services
     postpone_full_collections()
-    caches = services.keyring, services.models, services.versions
+    caches = services.keyring, services.models, services.versions, _create_segment_builder(services)
     refreshing = [asyncio.create_task(cache.keep_fresh()) for cache in caches]
     readers = reader_pool(services.resources.settings)
     readers.start_spare()
@@ -157,6 +163,15 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Services]]:
     readers.close()
     for task in refreshing:
         task.cancel()
+
+
+def _create_segment_builder(services: Services) -> SegmentBuilder:
+    resources, loop = services.resources, asyncio.get_running_loop()
+
+    def get_model(model_id: str) -> Model:  # called from a thread of the pool
+        return asyncio.run_coroutine_threadsafe(services.models.get(model_id), loop).result()
+
+    return SegmentBuilder(resources.db, services.heavy_queue, partial(make_tally, resources, get_model))
 
 
 def _add_shared_components(app: FastAPI) -> None:

@@ -16,6 +16,7 @@ Action = Literal[
     "decision.reviewed",
     "repayments.reported",
     "decisions.exported",
+    "decisions.extracted",
     "decisions.erased",
     "dataset.exported",
     "dataset.deleted",

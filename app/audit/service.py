@@ -13,6 +13,9 @@ from app.infra.db.records import first_id_at, new_id, time_of_id
 from app.pagination import Page, paginate
 from app.schemas import Json
 
+ALL_DEPLOYMENTS = "all deployments"
+"""The subject of an export or an erasure that names no deployment."""
+
 _COMMAND_LINE = Actor(key_id=None, name="command line")
 current_actor = ContextVar("current_actor", default=_COMMAND_LINE)
 """Whoever the current code acts for. Checking a request's key sets it, in the API and the console alike."""

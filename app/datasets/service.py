@@ -42,6 +42,16 @@ def create_dataset(
     options: ReadOptions | None = None,
 ) -> Dataset:
     """Read the file and store it. If it is refused, or anything fails, nothing is left of it."""
+    record = store_dataset(resources, content, file_name, name, options)
+    with resources.db.write() as session:
+        add_dataset(session, record)
+    return _to_schema(record)
+
+
+def store_dataset(
+    resources: Resources, content: IO[bytes], file_name: str, name: str | None, options: ReadOptions | None
+) -> DatasetRecord:
+    """Store a dataset's files, and return its record. They are swept unless `add_dataset` follows."""
     file_name = re.sub(r".*[/\\]|[\x00-\x1f\ud800-\udfff]", "", file_name[-200:]) or "upload"
     record = DatasetRecord(id=new_id("dataset"), name=name or file_name, file_name=file_name)
     cleanup.reserve(resources.db, folder(record.id))
@@ -52,10 +62,12 @@ def create_dataset(
         raise
     finally:
         release_memory()
-    with resources.db.write() as session:
-        cleanup.keep(session, folder(record.id))
-        session.add(record)
-    return _to_schema(record)
+    return record
+
+
+def add_dataset(session: Session, record: DatasetRecord) -> None:
+    cleanup.keep(session, folder(record.id))
+    session.add(record)
 
 
 def _store_files(

@@ -64,5 +64,6 @@ def _default_values(demo: DemoResources) -> Json:
         "key_id": demo.key(_TO_DELETE)["id"],
         "name": demo.deployment_name,
         "version": 1,
+        "extract_id": demo.extract()["id"],
         "preview_id": demo.preview(model_id, dataset_id)["id"],
     }

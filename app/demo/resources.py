@@ -144,6 +144,13 @@ class DemoResources:
         self._wait_for(preview)
         return preview
 
+    def extract(self) -> Json:
+        """Return a job that makes a dataset of the deployment's repaid loans."""
+        found = self._find("/v1/extracts", _LIVE, deployment=self.deployment_name)
+        extract = found or call(self._client, "POST", f"/v1/deployments/{self.deployment_name}/datasets")
+        self._wait_for(extract)
+        return extract
+
     def key(self, name: str) -> Json:
         """Return an API key's record. Its secret is thrown away, so nobody can use it."""
         return self._find("/v1/keys", name=name) or call(

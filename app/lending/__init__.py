@@ -7,6 +7,9 @@ Each folder builds only on those that are listed before it:
 - `decisions`: live decisions, and the decision log with its search, export and replay.
 - `batches`: jobs that assess a whole dataset into a file.
 - `previews`: jobs that compare a candidate version with the active one.
-- `erasure`: the removal of applicants from the decision log and from previews.
-- `monitoring`: volume, drift, repayments and realised performance.
+- `segments`: a copy of the decision log by columns, which reports read.
+- `reviews`: a person's verdict on a decision.
+- `monitoring`: volume, reviews, drift, repayments and realised performance.
+- `retraining`: jobs that make a dataset of the decision log.
+- `erasure`: the removal of applicants from the decision log, and from all that was made of it.
 """

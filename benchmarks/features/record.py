@@ -1,16 +1,12 @@
 """Time searching, monitoring and exporting a log of 100,000 and of 1,000,000 decisions."""
 
-import json
 from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-from sqlalchemy import insert, select
-
-from app.infra.db.records import first_id_at, now
-from app.lending.decisions.tables import ID_PREFIX, BodyRecord, DecisionRecord, index_digest
+from app.infra.db.records import now
+from benchmarks.decision_log import add_copies, wait_for_segments
 from benchmarks.features.timing import (
     MAX_GROWTH,
     NO_GROWTH,
@@ -39,10 +35,11 @@ def run(options: Options) -> Iterator[Row]:
     if not options.wants("record"):
         return
     with running_server() as server:
-        calls, samples = _calls(server, decide(server)), read_samples(server)
+        calls = _calls(server, decide(server))
 
         def at_size(size: int, numbers: range) -> list[Timed]:
-            add_copies(server, samples, numbers)
+            add_copies(server, numbers)
+            wait_for_segments(server)
             repeats = {NO_GROWTH: 10 * options.repeats, MAX_GROWTH: options.repeats}
             return [
                 timed(f"{size:,} decisions", work, repeats[max_growth]) for work, max_growth in calls.values()
@@ -79,38 +76,6 @@ def decide(server: Server) -> str:
     return address
 
 
-def read_samples(server: Server) -> list[dict[str, Any]]:
-    """Return the stored decisions without their paths, which would fill the disk once copied."""
-    both = select(DecisionRecord.__table__, BodyRecord.request, BodyRecord.answer).join(BodyRecord)
-    with server.database().engine.connect() as connection:
-        return [
-            {**row, "answer": json.dumps(json.loads(row["answer"]) | {"paths": []}).encode()}
-            for row in connection.execute(both).mappings()
-        ]
-
-
-def add_copies(server: Server, samples: list[dict[str, Any]], numbers: range) -> None:
-    """Store copies of the samples, dated so that a million fill the past year. Approvals get a repayment."""
-    random, year = np.random.default_rng(numbers.start), timedelta(days=365)
-    start = now() - year - timedelta(days=1)
-
-    def copy(number: int) -> dict[str, Any]:
-        sample, moment = samples[number % len(samples)], start + year * (number / 1e6)
-        return sample | {
-            "id": first_id_at(ID_PREFIX, moment) + f"{number:010x}",
-            "created_at": moment,
-            "reference_digest": index_digest(f"copy-{number}"),
-            "probability": sample["probability"] * (1 - random.random() / 100),
-            "went_bad": random.random() < sample["probability"] if sample["outcome"] == "approve" else None,
-        }
-
-    for first in range(0, len(numbers), _CHUNK_ROWS):
-        rows = list(map(copy, numbers[first : first + _CHUNK_ROWS]))
-        with server.database().engine.begin() as connection:
-            connection.execute(insert(DecisionRecord), rows)
-            connection.execute(insert(BodyRecord), rows)
-
-
 def _calls(server: Server, address: str) -> dict[str, Call]:
     repayments = [{"reference": f"copy-{number}", "went_bad": False} for number in range(0, _USUAL_SIZE, 100)]
     long_ago = (now() - timedelta(days=350)).isoformat()
@@ -128,9 +93,11 @@ def _calls(server: Server, address: str) -> dict[str, Call]:
         "Search by reference": search(reference="copy-7", deployment=_NAME),
         "Search by outcome": search(outcome="refer"),
         "Search by deployment, outcome and time": search(deployment=_NAME, outcome="refer", until=long_ago),
+        "Search for pending referrals": search(pending=True, deployment=_NAME),
         "Search, a page of 1,000": search(limit=1000),
         "Report 1,000 repayments": Call(report_repayments, NO_GROWTH),
         "Monitor them all": Call(partial(download, server, f"{address}/monitoring")),
+        "Monitor 350 days of them": Call(partial(download, server, f"{address}/monitoring", since=long_ago)),
         "Export the referred, an eighth, as CSV": export("csv"),
         "Export the referred, an eighth, as JSON Lines": export("jsonl"),
     }

@@ -61,8 +61,16 @@ def test_every_operation_refuses_no_key_and_a_lesser_scope(server, client_with_s
 def test_a_score_key_can_only_predict_decide_and_read_by_id(operations):
     for method, path, spec in operations:
         if spec.get("x-scope") == "score" and path.startswith("/v1"):
-            assert path.startswith(("/v1/models/{", "/v1/decisions/{")) or path.endswith("/decisions"), path
-            about_a_row = ("/predictions", "/decisions", "/pictures/path", "/pictures/contributions")
+            assert path.startswith(("/v1/models/{", "/v1/decisions/{")) or path.endswith(
+                ("/decisions", "/outcomes")
+            ), path
+            about_a_row = (
+                "/predictions",
+                "/decisions",
+                "/outcomes",
+                "/pictures/path",
+                "/pictures/contributions",
+            )
             assert method == "GET" or path.endswith(about_a_row), (method, path)
         if path.startswith("/v1/keys"):
             assert spec["x-scope"] == "admin", (method, path)

@@ -18,6 +18,7 @@ from tests.api import answer
 from tests.lending.lending import RISKY, SAFE, Lender, at_once, moment, version_request
 from tests.servers import wait_for_job
 
+NO_COPIES = {"remaining": [], "unchecked": []}
 APPROVE_ALL = {"approve_below": 1, "decline_from": 1}
 
 
@@ -41,7 +42,10 @@ def test_erasure_takes_only_what_it_names_and_frees_the_key(client, lender, tree
     made = [lender.deploy(tree).decide(SAFE, f"k{n}", reference=n) for n in range(5)]
     assert lender.erase().status_code == lender.erase(before=20240131).status_code == 422
     assert lender.erase(reference=3, deployment="misspelt").status_code == 404
-    assert answer(lender.erase(before=made[2]["created_at"])) == {"dry_run": False, "matched": 2, "erased": 2}
+    assert (
+        answer(lender.erase(before=made[2]["created_at"]))
+        == {"dry_run": False, "matched": 2, "erased": 2} | NO_COPIES
+    )
     assert answer(lender.erase(reference=3))["erased"] == 1
     assert client.delete(f"/v1/decisions/{made[4]['id']}").status_code == 204
     assert [each["id"] for each in lender.search()] == [made[2]["id"]] and len(bystander.search()) == 1
@@ -53,7 +57,10 @@ def test_a_future_moment_is_refused_and_a_dry_run_only_counts(lender, tree):
     lender.deploy(tree).decide_all([SAFE, RISKY])
     for more in ({}, {"dry_run": True}, {"reference": 1}):
         assert "in the future" in answer(lender.erase(before="2972-01-01", **more), 422)["detail"]
-    assert answer(lender.erase(before=moment(), dry_run=True)) == {"dry_run": True, "matched": 2, "erased": 0}
+    assert (
+        answer(lender.erase(before=moment(), dry_run=True))
+        == {"dry_run": True, "matched": 2, "erased": 0} | NO_COPIES
+    )
     assert answer(lender.erase(reference=1, dry_run=True))["matched"] == 1
     assert lender.erase(before=moment(), dry_run="perhaps").status_code == 422
     assert len(lender.search()) == 2

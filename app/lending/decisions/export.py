@@ -44,7 +44,7 @@ def export(db: Database, query: ExportQuery) -> Iterator[bytes]:
         audit.record(
             session,
             "decisions.exported",
-            query.deployment or "all deployments",
+            query.deployment or audit.ALL_DEPLOYMENTS,
             by_reference=query.reference is not None or None,
             **query.model_dump(exclude={"reference"}),
         )

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, ForeignKey, UniqueConstraint
+from sqlalchemy import JSON, BigInteger, ForeignKey, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.infra.db.records import Record, now
@@ -17,6 +17,7 @@ class DeploymentRecord(Record):
     name: Mapped[str] = mapped_column(unique=True)
     version: Mapped[int]
     switched_at: Mapped[datetime] = mapped_column(default=now)
+    log_revision: Mapped[int] = mapped_column(BigInteger, server_default="0")  # see segments/changes.py
 
 
 class VersionRecord(Record):

@@ -1,5 +1,6 @@
 """The request and the response of an erasure."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
@@ -10,6 +11,7 @@ from pydantic import (
     model_validator,
 )
 
+from app.audit.schemas import Note
 from app.lending.policy.schemas import Identifier
 from app.schemas import Moment, Name, RequestBody, ResponseBody
 
@@ -28,6 +30,8 @@ class ErasureRequest(RequestBody):
     """Erase only the decisions of this deployment."""
     dry_run: StrictBool = False
     """Count what would be erased, and erase nothing."""
+    note: Note | None = None
+    """Why you erase, for the audit log. It is kept for good, so don't name the applicant."""
 
     @field_validator("before")
     @classmethod
@@ -43,7 +47,23 @@ class ErasureRequest(RequestBody):
     def _is_explicit(self) -> Self:
         if self.before is None and self.reference is None:
             raise ValueError("Say what to erase, with `before` or `reference`")
+        if (
+            self.note
+            and self.reference
+            and re.search(rf"(?<!\w){re.escape(self.reference)}(?!\w)", self.note, re.I)
+        ):
+            raise ValueError("The `note` stays in the audit log, so it must not hold the `reference`")
         return self
+
+
+class Copy(ResponseBody):
+    """Something outside the decision log that an erasure leaves as it is."""
+
+    kind: str
+    """`dataset`, `model`, or the `kind` of the job that made a result."""
+    id: str
+    made_from: str
+    """The id of its dataset, or for a dataset the name of its deployment."""
 
 
 class Erasure(ResponseBody):
@@ -52,3 +72,9 @@ class Erasure(ResponseBody):
     """The number of decisions that the request covers."""
     erased: int
     """The number of decisions that were erased, which is 0 in a dry run."""
+    remaining: list[Copy]
+    """The datasets made from the log that hold applicants of this or an earlier erasure, and the models and
+    results made from those datasets. Delete them to finish the erasure.
+    """
+    unchecked: list[Copy]
+    """For an erasure by reference, the batch results with `keep_columns`, which may hold that reference."""

@@ -4,4 +4,5 @@
 - `reference`: what decisions are compared with, from `baselines` (features) and `scores`.
 - `drift`, `notices`: the population stability of features and scores, and the notices about it.
 - `repayments`, `performance`: reported loan outcomes, and predicted against observed bad rates.
+- `overrides`, `vintages`: those rates by what reviewers did, and by month of origination.
 """

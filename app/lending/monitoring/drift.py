@@ -1,6 +1,7 @@
 """Drift of the applicants from the training rows. Only bin counts are held in memory."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, get_args
 
@@ -12,10 +13,12 @@ from app.engine.stats.drift.population import Histogram
 from app.engine.stats.drift.shift import Shift, compare_histograms, compare_minorities
 from app.engine.stats.metrics import Counts, ratio
 from app.infra.db.database import Database
-from app.lending.decisions.service import Conditions, in_chunks
+from app.infra.resources import Resources
+from app.lending.decisions.service import Conditions
 from app.lending.decisions.snapshots import read_snapshots
 from app.lending.decisions.tables import DecisionRecord
-from app.lending.monitoring.reference import Reference
+from app.lending.deployments.service import get_version
+from app.lending.monitoring.reference import Reference, load_reference
 from app.lending.monitoring.schemas import (
     MIN_DECISIONS,
     Drift,
@@ -24,9 +27,11 @@ from app.lending.monitoring.schemas import (
     Status,
     WindowDrift,
 )
+from app.lending.segments.scan import Tally, Totals
+from app.models.model import Model
 
 Decisions = Sequence[Sequence[Any]]
-"""Rows that each start with a decision's raw probability and its snapshot."""
+"""Rows that each end with a decision's raw probability and its snapshot."""
 
 _MODERATE, _MAJOR = 0.10, 0.25
 # Shared among all tests of a report. It is half of the 1% that is promised, as the G-test is approximate.
@@ -37,21 +42,30 @@ _LATEST_ROWS = 2000
 
 
 class _BinCounts:
-    """The counts of some decisions in each baseline's bins."""
+    """The counts of some decisions in each baseline's bins. All are views of the array `totals`."""
 
     def __init__(self, reference: Reference) -> None:
         self._baselines, self._scores = reference.baselines, reference.scores
-        self.n_rows = self.n_training_rows = 0
-        self.by_feature = [np.zeros(each.n_bins, np.intp) for each in self._baselines]
-        self.by_score = np.zeros(self._scores.baseline.n_bins if self._scores else 0, np.intp)
-        self.missing, self.unseen = np.zeros((2, len(self._baselines)), np.intp)
+        sizes = [2, *[len(self._baselines)] * 2, self._scores.baseline.n_bins if self._scores else 0]
+        ends = np.cumsum([*sizes, *(each.n_bins for each in self._baselines)])
+        self.totals = np.zeros(ends[-1], np.int64)
+        self._rows, self.missing, self.unseen, self.by_score, *self.by_feature = np.split(
+            self.totals, ends[:-1]
+        )
+
+    @property
+    def n_rows(self) -> int:
+        return int(self._rows[0])
+
+    @property
+    def n_training_rows(self) -> int:
+        return int(self._rows[1])
 
     def add(self, decisions: Decisions) -> None:
         if not decisions:
             return
-        raw, stored, *_ = zip(*decisions, strict=True)
-        snapshots = read_snapshots(stored, len(self._baselines))
-        self.n_rows += len(raw)
+        snapshots = read_snapshots([each[-1] for each in decisions], len(self._baselines))
+        self._rows[0] += len(decisions)
         self.missing += snapshots.missing.sum(axis=0)
         self.unseen += snapshots.unseen.sum(axis=0)
         unfilled = np.where(snapshots.missing.T, np.nan, snapshots.values.T)
@@ -62,38 +76,56 @@ class _BinCounts:
                 found[-2:] += (found[-1] - n_missing) * np.array([1, -1])
             counts += found
         if self._scores:
-            self.by_score += self._scores.baseline.count(np.array(raw))
-            self.n_training_rows += self._scores.count_training_rows(snapshots.values)
+            self.by_score += self._scores.baseline.count(np.array([each[-2] for each in decisions]))
+            self._rows[1] += self._scores.count_training_rows(snapshots.values)
 
 
-def read_drift(db: Database, conditions: Conditions, reference: Reference, n_recent: int) -> Drift:
-    """Return the drift of the recorded decisions that meet `conditions`."""
-    record, size = DecisionRecord, _CELLS_PER_CHUNK // (len(reference.features) + 16)
-    query = select(record.raw_probability, record.features, record.id, record.format).where(*conditions)
-    latest_first = query.add_columns(record.reference_digest).order_by(record.id.desc())
-    with db.connect() as connection:
-        latest = connection.execute(latest_first.limit(max(n_recent, min(size, _LATEST_ROWS)))).all()
-    older = in_chunks(db, query.where(record.id < latest[-1].id), size) if latest else ()
-    return measure_drift(reference, latest, older, n_recent)
+def tally_bins(reference: Reference, decisions: Decisions) -> Totals:
+    """Return the counts of the decisions in the bins of all baselines, as one array."""
+    counts = _BinCounts(reference)
+    counts.add(decisions)
+    return counts.totals
 
 
-def measure_drift(
-    reference: Reference, latest: Decisions, older: Iterable[Decisions], n_recent: int
+def make_tally(resources: Resources, get_model: Callable[[str], Model], deployment: str) -> Tally:
+    """Return the tally that counts a deployment's decisions in the bins of their own versions."""
+
+    @lru_cache(maxsize=2)
+    def load(model_id: str, bad_class: str) -> Reference:
+        return load_reference(resources, model_id, get_model(model_id), bad_class)
+
+    def tally(number: int, decisions: Decisions) -> Totals:
+        version = get_version(resources.db, deployment, number)
+        return tally_bins(load(version.model_id, version.bad_class), decisions)
+
+    return tally
+
+
+def read_drift(
+    db: Database, conditions: Conditions, reference: Reference, tallies: Sequence[Totals], n_recent: int
 ) -> Drift:
-    """Return the drift of all the decisions and, if there are more than `n_recent`, of that many alone.
+    """Return the drift of the recorded decisions that meet `conditions`, given their `tally_bins`."""
+    record, size = DecisionRecord, _CELLS_PER_CHUNK // (len(reference.features) + 16)
+    query = select(record.reference_digest, record.format, record.raw_probability, record.features)
+    query = query.where(*conditions).order_by(record.id.desc()).limit(max(n_recent, min(size, _LATEST_ROWS)))
+    with db.connect() as connection:
+        return measure_drift(reference, connection.execute(query).all(), tallies, n_recent)
 
-    `latest` is ordered newest first, and each of its rows ends with the digest of the decision's reference.
+
+def measure_drift(reference: Reference, latest: Decisions, tallies: Sequence[Totals], n_recent: int) -> Drift:
+    """Return the drift of the tallied decisions and, if there are over `n_recent`, of that many alone.
+
+    `latest` has the last of them, newest first. Each row starts with the digest of the decision's reference.
     """
     totals, recent = _BinCounts(reference), _BinCounts(reference)
     recent.add(latest[:n_recent])
-    totals.add(latest)
-    for chunk in older:
-        totals.add(chunk)
+    for each in tallies:
+        totals.totals += each
     has_recent = totals.n_rows > n_recent
     alpha = _FALSE_ALARM_RATE / (len(reference.features) + 1) / (1 + has_recent)
 
     def evaluate(counted: _BinCounts, sample: Decisions) -> WindowDrift:
-        effect = reference.design_effect([each[1] for each in sample], (each[-1] for each in sample))
+        effect = reference.design_effect([each[-1] for each in sample], (each[0] for each in sample))
         return _evaluate_window(reference, counted, effect, alpha)
 
     whole = evaluate(totals, latest)

@@ -1,17 +1,18 @@
-"""Predicted against observed bad rates, for loans whose repayment is known. The database does the sorting."""
+"""Predicted against observed bad rates, for the loans whose repayment is known."""
 
 import math
-from typing import Any
+from itertools import pairwise
 
-from sqlalchemy import Double, Integer, Select, Subquery, cast, func, select
-from sqlalchemy.orm import Session
+import numpy as np
+from numpy.typing import NDArray
 
+from app.engine.arrays import BoolArray, FloatArray
 from app.engine.stats.calibration import MIN_PROBABILITY
 from app.engine.stats.p_values import Z_CRITICAL, binomial_p_value
 from app.errors import Notice
-from app.lending.decisions.service import Conditions
-from app.lending.decisions.tables import DecisionRecord
 from app.lending.monitoring.schemas import BadRate, LeafRate, Realised, ScoreBand
+from app.lending.policy.outcomes import APPROVE
+from app.lending.segments.columns import NONE, Columns, final_outcomes
 from app.models.model import Model
 
 _N_BANDS = 10
@@ -20,37 +21,60 @@ _FALSE_ALARM_RATE = 0.01
 # With enough loans any gap is significant, but one within this ratio is of no account.
 _TOLERATED_RATIO = 1.2
 
-_LOANS = func.count()
-_BAD = func.sum(cast(DecisionRecord.went_bad, Integer))
 
-
-def measure_performance(
-    session: Session, conditions: Conditions, model: Model, n_approved: int
-) -> Realised | None:
-    """Return the figures of the reported loans, if any. `n_approved` counts unreported approvals too."""
-    known = [*conditions, DecisionRecord.went_bad.is_not(None)]
-    bands, pairs_won, widest_gaps, pairs_expected, n_unreported = [], 0.0, 0.0, 0.0, n_approved
-    for band in session.execute(_by_band(_cumulative_counts(known))):
-        rate = _bad_rate(int(band.loans), int(band.bad), band.expected)
-        bands.append(
-            ScoreBand(**dict(rate), lowest_probability=band.lowest, highest_probability=band.highest)
-        )
-        pairs_won, widest_gaps = pairs_won + band.pairs_won, max(widest_gaps, band.widest_gap)
-        pairs_expected += band.pairs_expected
-        n_unreported -= int(band.approved)
-    if not bands:
+def measure_performance(decisions: Columns, model: Model) -> Realised | None:
+    """Return the figures of the reported loans, if there are any."""
+    went_bad, probabilities = decisions["went_bad"], decisions["probability"]
+    of_all, of_bad = (np.sort(probabilities.compress(each)) for each in (went_bad != NONE, went_bad == 1))
+    if not len(of_all):
         return None
-    loans, bad = sum(band.loans for band in bands), sum(band.bad for band in bands)
-    n_pairs, expected = bad * (loans - bad), sum(band.predicted * band.loans for band in bands)
-    return Realised(
-        **dict(_bad_rate(loans, bad, expected)),
-        unreported=max(n_unreported, 0),  # more may have been decided since they were counted
-        auc=pairs_won / n_pairs if n_pairs else None,
-        expected_auc=pairs_expected / (expected * (loans - expected)) if 0 < expected < loans else None,
-        ks=widest_gaps / n_pairs if n_pairs else None,
-        bands=bands,
-        leaves=_by_leaf(session, known, model) if model.trees.n_trees == 1 else None,
+    # These have an entry for each distinct probability, in rising order.
+    loans_so_far = np.append(np.flatnonzero(of_all[1:] != of_all[:-1]) + 1, len(of_all))
+    distinct = of_all[loans_so_far - 1]
+    loans, bad = (
+        np.diff(loans_so_far, prepend=0),
+        np.bincount(distinct.searchsorted(of_bad), minlength=len(distinct)),
     )
+    expected = loans * distinct
+
+    n_bad, n_good = len(of_bad), len(of_all) - len(of_bad)
+    gaps = bad.cumsum() * len(of_all) - loans_so_far * n_bad  # between the two classes' distributions
+    band_of = _N_BANDS * (2 * loans_so_far - loans) // (2 * len(of_all))
+    bands = [
+        ScoreBand(
+            **dict(_bad_rate(loans[start:end].sum(), bad[start:end].sum(), expected[start:end].sum())),
+            lowest_probability=distinct[start],
+            highest_probability=distinct[end - 1],
+        )
+        for start, end in pairwise(np.unique(band_of.searchsorted(np.arange(_N_BANDS + 1))))
+    ]
+    return Realised(
+        **dict(_bad_rate(len(of_all), n_bad, expected.sum())),
+        unreported=np.count_nonzero(find_unreported(decisions)),
+        auc=_auc(bad, loans - bad),
+        expected_auc=_auc(expected, loans - expected),
+        ks=np.abs(gaps).max() / (n_bad * n_good) if n_bad and n_good else None,
+        bands=bands,
+        leaves=_by_leaf(decisions, model) if model.trees.n_trees == 1 else None,
+    )
+
+
+def find_unreported(decisions: Columns) -> BoolArray:
+    """Return which decisions granted a loan, after any review, whose repayment is not reported."""
+    is_unreported: BoolArray = (decisions["went_bad"] == NONE) & (final_outcomes(decisions) == APPROVE)
+    return is_unreported
+
+
+def bad_rates_by_group(decisions: Columns, groups: NDArray[np.integer]) -> dict[int, BadRate]:
+    """Return the rates of each group that has reported loans. `groups` numbers them from 0, by decision."""
+    # Each group has three cells: unreported, good and bad.
+    cells, size = 3 * groups + (decisions["went_bad"] - NONE), 3 * (int(groups.max(initial=0)) + 1)
+    counts = np.bincount(cells, minlength=size).reshape(-1, 3)[:, 1:]
+    expected = np.bincount(cells, decisions["probability"], size).reshape(-1, 3)[:, 1:]
+    return {
+        group: _bad_rate(counts[group].sum(), counts[group, 1], expected[group].sum())
+        for group in np.flatnonzero(counts.any(axis=1)).tolist()
+    }
 
 
 def performance_notices(realised: Realised) -> list[Notice]:
@@ -82,71 +106,25 @@ def _bad_rate_notices(realised: Realised) -> list[Notice]:
     return [Notice("outcomes_incomplete", "performance", message)]
 
 
-def _cumulative_counts(known: Conditions) -> Subquery:
-    """Return a row for each distinct probability, with the running totals up to it and the grand totals."""
-    probability = DecisionRecord.probability
-    bad, good = cast(_BAD, Double), cast(_LOANS - _BAD, Double)
-    columns = {
-        "bad": bad,
-        "good": good,
-        "bad_so_far": func.sum(bad).over(order_by=probability, rows=(None, 0)),
-        "good_so_far": func.sum(good).over(order_by=probability, rows=(None, 0)),
-        "approved": func.count().filter(DecisionRecord.outcome == "approve"),
-        "expected_good_so_far": func.sum(_LOANS * (1 - probability)).over(
-            order_by=probability, rows=(None, 0)
-        ),
-        "all_bad": func.sum(bad).over(),
-        "all_good": func.sum(good).over(),
-    }
-    labelled = (column.label(name) for name, column in columns.items())
-    return select(probability, *labelled).where(*known).group_by(probability).subquery()
+def _auc(bad: FloatArray | NDArray[np.intp], good: FloatArray | NDArray[np.intp]) -> float | None:
+    """Return the AUC, given the bad and the good loans at each probability in rising order."""
+    n_pairs = float(bad.sum()) * float(good.sum())
+    return float((bad * (good.cumsum() - good / 2)).sum()) / n_pairs if n_pairs else None
 
 
-def _by_band(cumulative: Subquery) -> Select[*tuple[Any, ...]]:
-    """Return the query for the score bands, with each band's part of the AUC and of the KS statistic.
-
-    Those parts are counted in pairs of a bad and a good loan.
-    """
-    step = cumulative.c
-    loans = step.bad + step.good
-    middle = step.bad_so_far + step.good_so_far - loans / 2
-    band = func.floor(_N_BANDS * middle / (step.all_bad + step.all_good)).label("band")
-    return (
-        select(
-            band,
-            func.sum(loans).label("loans"),
-            func.sum(step.bad).label("bad"),
-            func.sum(loans * step.probability).label("expected"),
-            func.min(step.probability).label("lowest"),
-            func.max(step.probability).label("highest"),
-            func.sum(step.bad * (step.good_so_far - step.good / 2)).label("pairs_won"),
-            func.sum(
-                loans * step.probability * (step.expected_good_so_far - loans * (1 - step.probability) / 2)
-            ).label("pairs_expected"),
-            func.sum(step.approved).label("approved"),
-            func.max(func.abs(step.bad_so_far * step.all_good - step.good_so_far * step.all_bad)).label(
-                "widest_gap"
-            ),
-        )
-        .group_by("band")
-        .order_by("band")
-    )
-
-
-def _by_leaf(session: Session, known: Conditions, model: Model) -> list[LeafRate]:
-    leaf = DecisionRecord.leaf
-    query = select(leaf, _LOANS, _BAD, func.sum(DecisionRecord.probability)).where(*known).group_by(leaf)
-    found: list[Any] = [row for row in session.execute(query.order_by(leaf)) if row.leaf is not None]
-    rules = model.path_formatter.rules([node for node, *_ in found])
+def _by_leaf(decisions: Columns, model: Model) -> list[LeafRate]:
+    by_group = bad_rates_by_group(decisions, decisions["leaf"] - NONE)
+    rates = {group + NONE: rate for group, rate in by_group.items() if group}
+    rules = model.path_formatter.rules(list(rates))
     return [
-        LeafRate(**dict(_bad_rate(loans, bad, expected)), leaf=node, rule=rule)
-        for (node, loans, bad, expected), rule in zip(found, rules, strict=True)
+        LeafRate(**dict(rate), leaf=leaf, rule=rule)
+        for (leaf, rate), rule in zip(rates.items(), rules, strict=True)
     ]
 
 
 def _bad_rate(loans: int, bad: int, expected: float) -> BadRate:
     """Return the predicted and the observed bad rate, with the latter's 95% Wilson interval."""
-    z_squared = Z_CRITICAL**2
+    loans, bad, z_squared = int(loans), int(bad), Z_CRITICAL**2
     centre = (bad + z_squared / 2) / (loans + z_squared)
     half_width = Z_CRITICAL * math.sqrt(bad * (loans - bad) / loans + z_squared / 4) / (loans + z_squared)
     return BadRate(

@@ -2,16 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import date
 from typing import NamedTuple
 
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session
 
+from app.audit import service as audit
 from app.errors import Fault, InvalidInput
 from app.infra.db.database import Database
-from app.lending.decisions.tables import DecisionRecord, index_digest
+from app.infra.db.records import time_of_id
+from app.lending.decisions.tables import FINAL_OUTCOME, BodyRecord, DecisionRecord, index_digest
 from app.lending.deployments.service import find_version
-from app.lending.monitoring.schemas import Repayment
+from app.lending.monitoring.schemas import TIME_ZONE_MARGIN, Repayment
+from app.lending.segments.changes import copy_changes
+from app.lending.segments.columns import REPAYMENT_COLUMNS
 
 _MAX_LISTED = 10
 
@@ -21,23 +26,39 @@ class _Match(NamedTuple):
 
     id: str
     outcome: str
+    """The outcome after any review."""
 
 
-def record_repayments(db: Database, name: str, repayments: Sequence[Repayment]) -> int:
-    """Store all the reports or none, and return how many decisions they cover. A later report wins."""
+class _Report(NamedTuple):
+    """The columns of a decision that a report sets."""
+
+    went_bad: bool | None
+    originated_on: date | None
+    settled_on: date | None
+
+
+def record_repayments(db: Database, name: str, repayments: Sequence[Repayment], made_by: str | None) -> int:
+    """Store all the reports or none, and return how many decisions they cover. A later report wins.
+
+    `made_by` is the digest of an API key that may report only on its own decisions.
+    """
     with db.read() as session:
         find_version(session, name)
-        went_bad = _by_decision(repayments, _find_decisions(session, name, repayments))
+        reports = _by_decision(repayments, _find_decisions(session, name, repayments, made_by), made_by)
+    if not reports:
+        return 0
+    # In the order of their ids, or two transactions could deadlock.
+    rows = [{"decision": each, **reports[each]._asdict()} for each in sorted(reports)]
     with db.write() as session:
-        for value in set(went_bad.values()):
-            ids = [decision_id for decision_id, reported in went_bad.items() if reported is value]
-            session.connection().execute(
-                update(DecisionRecord).where(DecisionRecord.id.in_(ids)).values(went_bad=value)
-            )
-    return len(went_bad)
+        session.connection().execute(update(DecisionRecord).filter_by(id=bindparam("decision")), rows)
+        copy_changes(session, name, reports, REPAYMENT_COLUMNS)
+        audit.record(session, "repayments.reported", name, deployment=name, decisions=len(reports))
+    return len(reports)
 
 
-def _find_decisions(session: Session, name: str, repayments: Sequence[Repayment]) -> list[list[_Match]]:
+def _find_decisions(
+    session: Session, name: str, repayments: Sequence[Repayment], made_by: str | None
+) -> list[list[_Match]]:
     """Return, for each report, the deployment's decisions that match it, oldest first."""
     keys = [
         (each.decision_id, index_digest(each.reference) if each.reference else None) for each in repayments
@@ -48,8 +69,10 @@ def _find_decisions(session: Session, name: str, repayments: Sequence[Repayment]
     )
     # The deployment is not in the query, where SQLite would take its index over the far better ones.
     query = select(
-        DecisionRecord.id, DecisionRecord.reference_digest, DecisionRecord.deployment, DecisionRecord.outcome
+        DecisionRecord.id, DecisionRecord.reference_digest, DecisionRecord.deployment, FINAL_OUTCOME
     )
+    if made_by:
+        query = query.join(BodyRecord).where(BodyRecord.made_by == made_by)
     found = defaultdict[tuple[str | None, bytes | None], list[_Match]](list)
     for decision_id, digest, deployment, outcome in sorted(
         session.execute(query.where(by_id | by_reference))
@@ -69,30 +92,42 @@ def _granted(matches: Sequence[_Match]) -> Sequence[_Match]:
 
 
 def _by_decision(
-    repayments: Sequence[Repayment], found: Sequence[Sequence[_Match]]
-) -> dict[str, bool | None]:
-    """Return `went_bad` by decision id. Raise a 422 unless each report matches exactly one decision."""
-    went_bad: dict[str, bool | None] = {}
-    faults = []
+    repayments: Sequence[Repayment], found: Sequence[Sequence[_Match]], made_by: str | None
+) -> dict[str, _Report]:
+    """Return the reports by decision id. Raise a 422 unless each fits exactly one decision."""
+    reports: dict[str, _Report] = {}
+    faults, whose = [], " that this key made" if made_by else ""
     for row, (repayment, matches) in enumerate(zip(repayments, found, strict=True)):
-        granted = _granted(matches)
+        granted, report = (
+            _granted(matches),
+            _Report(repayment.went_bad, repayment.originated_on, repayment.settled_on),
+        )
         if not granted:
             fields = [field for field in ("decision_id", "reference") if getattr(repayment, field)]
-            message = (
-                f"The deployment has no decision with this {' and '.join(fields)}; it may have been erased."
-            )
-            faults.append(Fault(row, fields[0], message))
+            message = f"The deployment has no decision{whose} with this {' and '.join(fields)}"
+            faults.append(Fault(row, fields[0], f"{message}; it may have been erased."))
         elif len(granted) > 1:
             faults.append(Fault(row, "reference", _describe_ambiguity(granted)))
-        elif went_bad.setdefault(granted[0].id, repayment.went_bad) != repayment.went_bad:
+        elif reports.setdefault(granted[0].id, report) != report:
             faults.append(Fault(row, "went_bad", "An earlier row says otherwise of the same decision."))
+        elif _ends_before_decision(report, granted[0].id):
+            message = (
+                "`settled_on` is before the decision. If the loan began earlier, give `originated_on` too."
+            )
+            faults.append(Fault(row, "settled_on", message))
     if faults:
         raise InvalidInput(
             f"Row {faults[0].row}: {faults[0].message} Nothing was recorded. "
             f"Mend or drop the rows that `errors` lists ({len(faults):,} in all), and send the rest again.",
             faults,
         )
-    return went_bad
+    return reports
+
+
+def _ends_before_decision(report: _Report, decision_id: str) -> bool:
+    if report.settled_on is None or report.originated_on:
+        return False
+    return report.settled_on + TIME_ZONE_MARGIN < time_of_id(decision_id).date()
 
 
 def _describe_ambiguity(granted: Sequence[_Match]) -> str:

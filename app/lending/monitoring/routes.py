@@ -17,14 +17,20 @@ from app.lending.monitoring.service import monitor
 router = guarded_router("/v1/deployments/{name}", "Monitoring")
 
 
-@router.post("/outcomes", summary="Report how loans were repaid", **operation(Scope.TRAIN, NotFound))
-def report_outcomes(name: str, body: Repayments, resources: ResourcesDep) -> Recorded:
-    """Records all the reports or none. A later report on a decision replaces an earlier one."""
-    return Recorded(recorded=record_repayments(resources.db, name, body.outcomes))
+@router.post("/outcomes", summary="Report how loans were repaid", **operation(Scope.SCORE, NotFound))
+def report_outcomes(name: str, body: Repayments, request: Request, resources: ResourcesDep) -> Recorded:
+    """Records all the reports or none. A later report on a decision replaces an earlier one.
+
+    A key below `train` may report only on the decisions that it made.
+    """
+    made_by = None if request.auth.scope.covers(Scope.TRAIN) else request.auth.digest
+    return Recorded(recorded=record_repayments(resources.db, name, body.outcomes, made_by))
 
 
 @router.get(
-    "/monitoring", summary="Get volume, drift and realised performance", **operation(Scope.TRAIN, NotFound)
+    "/monitoring",
+    summary="Get volume, reviews, drift and realised performance",
+    **operation(Scope.TRAIN, NotFound),
 )
 async def get_monitoring(
     name: str, query: Annotated[MonitoringQuery, Query()], request: Request, resources: ResourcesDep

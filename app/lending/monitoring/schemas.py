@@ -1,20 +1,32 @@
 """The requests and responses of repayments and monitoring."""
 
-from datetime import date, datetime
-from typing import Any, Literal, Self
+from datetime import UTC, date, datetime, timedelta
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from app.errors import Notice
 from app.lending.deployments.schemas import VersionNumber
 from app.lending.policy.schemas import Identifier, Outcome
-from app.schemas import Name, RequestBody, ResponseBody, Window
+from app.schemas import Name, RequestBody, ResponseBody, Window, refuse_numbers
 
 MAX_REPAYMENTS = 10_000
 MIN_DECISIONS = 100
 RECENT_DECISIONS = 300
 
 Status = Literal["too_few", "stable", "moderate", "major"]
+
+TIME_ZONE_MARGIN = timedelta(days=1)
+"""How far a lender's calendar may be from that of UTC."""
+
+
+def _check_has_passed(day: date) -> date:
+    if not date(1970, 1, 1) <= day <= datetime.now(UTC).date() + TIME_ZONE_MARGIN:
+        raise ValueError("Give a day from 1970 up to today")
+    return day
+
+
+PastDay = Annotated[date, BeforeValidator(refuse_numbers), AfterValidator(_check_has_passed)]
 
 
 class Repayment(RequestBody):
@@ -23,15 +35,27 @@ class Repayment(RequestBody):
     """Your own id of the application.
 
     Without `decision_id`, it stands for the one approval with this reference, or else the one referral, or
-    else the one decline.
+    else the one decline. A review's outcome counts in place of the decision's.
     """
     went_bad: bool | None
     """Whether the loan turned out to be of the bad class. Null withdraws an earlier report."""
+    originated_on: PastDay | None = None
+    """The day on which the loan began. By default it is the day of the decision."""
+    settled_on: PastDay | None = None
+    """The day on which the loan went bad, or was repaid."""
 
     @model_validator(mode="after")
     def _names_one_decision(self) -> Self:
         if self.decision_id is None and self.reference is None:
             raise ValueError("Give `decision_id` or `reference`")
+        return self
+
+    @model_validator(mode="after")
+    def _has_possible_dates(self) -> Self:
+        if self.settled_on and self.went_bad is None:
+            raise ValueError("A loan with `settled_on` needs `went_bad`, as true or false")
+        if self.settled_on and self.originated_on and self.settled_on < self.originated_on:
+            raise ValueError("`settled_on` can't be before `originated_on`")
         return self
 
 
@@ -163,12 +187,59 @@ class Realised(BadRate):
     """The rates by leaf, if the model is a single tree."""
 
 
+class Verdict(ResponseBody):
+    """The decisions that had one outcome, and got one verdict from reviewers."""
+
+    outcome: Outcome
+    reviewed_outcome: Outcome | None
+    """The outcome of the review, or null for the decisions that have none."""
+    decisions: int
+    share: float
+    """Their share of all decisions with this `outcome`."""
+    performance: BadRate | None
+    """The rates of those whose repayment is reported, or null if there are none."""
+
+
+class Reviews(ResponseBody):
+    pending: int
+    """The number of referrals with no review."""
+    reviewed: int
+    overrides: int
+    """The number of approvals that a reviewer declined, and of declines that a reviewer approved."""
+    override_rate: float | None
+    """`overrides` as a share of all automatic approvals and declines, or null if there are none."""
+    verdicts: list[Verdict]
+
+
+class Vintage(ResponseBody):
+    """The loans that began in one month."""
+
+    month: str = Field(examples=["2024-01"])
+    loans: int
+    """The number of loans: those with a reported repayment, and the `unreported` ones."""
+    unreported: int
+    """The number of approved loans with no outcome yet."""
+    performance: BadRate | None
+    """The rates of the reported loans, or null if there are none."""
+    bad_rate_by_age: list[float] | None
+    """The share of `loans` that had gone bad by the end of that month, of the next, and so on up to this one.
+
+    It is null if any bad loan was reported without `settled_on`.
+    """
+
+
 class Monitoring(Volume):
+    final_outcomes: dict[Outcome, int]
+    """The number of decisions by their outcome after any review."""
     deployment: str
     since: datetime | None
     until: datetime | None
     days: list[Day]
     """The volume by day. Like `decisions` and `outcomes`, it covers all versions unless one is named."""
+    reviews: Reviews
+    """What reviewers did with those decisions."""
+    vintages: list[Vintage]
+    """Their loans by month of origination, the oldest first."""
     model_id: str
     versions: list[int]
     """The versions that `drift` and `performance` cover."""

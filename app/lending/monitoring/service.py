@@ -1,74 +1,80 @@
 """The monitoring report on a deployment's decisions in a time window."""
 
-from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from datetime import UTC, date, datetime, timedelta
 
-from sqlalchemy import func, select
-from sqlalchemy.orm import Session
+import numpy as np
+from sqlalchemy import select
 
 from app.errors import Notice
+from app.infra.db.database import Database
 from app.infra.resources import Resources
 from app.lending.decisions.schemas import Search
 from app.lending.decisions.service import Conditions, matching
 from app.lending.decisions.tables import DecisionRecord
 from app.lending.deployments.schemas import Version
 from app.lending.deployments.tables import VersionRecord
-from app.lending.monitoring.drift import read_drift
+from app.lending.monitoring.drift import read_drift, tally_bins
 from app.lending.monitoring.notices import drift_notices
+from app.lending.monitoring.overrides import summarize_reviews
 from app.lending.monitoring.performance import measure_performance, performance_notices
 from app.lending.monitoring.reference import load_reference
-from app.lending.monitoring.schemas import Day, Drift, Monitoring, MonitoringQuery
+from app.lending.monitoring.schemas import Day, Monitoring, MonitoringQuery
+from app.lending.monitoring.vintages import measure_vintages
 from app.lending.policy.outcomes import OUTCOMES
+from app.lending.segments.columns import COLUMNS, Columns, final_outcomes, take
+from app.lending.segments.scan import scan
 from app.models.model import Model
 
-
-class _Counts(NamedTuple):
-    days: list[Day]
-    approved: int
-    """The number of approvals by the versions that the report covers."""
-    uncovered: int
-    """The number of decisions by other versions."""
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def monitor(resources: Resources, query: MonitoringQuery, version: Version, model: Model) -> Monitoring:
-    """Return the volume, the drift and the realised performance of the decisions that `query` covers."""
-    window = matching(Search(deployment=version.name, since=query.since, until=query.until))
-    # In this order, our connection is given back before we wait for a thread that needs its own.
-    with ThreadPoolExecutor(1) as background, resources.db.read() as session:
-        versions = _comparable_versions(session, version, alone=query.version is not None)
-        covered = [*window, DecisionRecord.version_id.in_(versions)]
-        # Drift is mostly our own work, and the rest is the database's.
-        drifting = background.submit(_drift, resources, covered, query.recent, version, model)
-        days, n_approved, others = _count_decisions(session, covered if query.version else window, versions)
-        performance = measure_performance(session, covered, model, n_approved)
-    drift, notices = drifting.result()
+    """Return the volume, reviews, drift and realised performance of the decisions that `query` covers."""
+    db, reference = resources.db, load_reference(resources, version.model_id, model, version.bad_class)
+    versions = _comparable_versions(db, version, alone=query.version is not None)
+    numbers, names = sorted(versions.values()), [name for name in COLUMNS if name != "id"]
+    decisions, totals = scan(
+        db, version.name, query, names, lambda _, rows: tally_bins(reference, rows), numbers
+    )
+    judged = take(decisions, np.isin(decisions["version"], numbers))
+    counted = judged if query.version else decisions
+
+    conditions = [*_in_days_of(judged, version.name, query), DecisionRecord.version_id.in_(versions)]
+    drift = read_drift(db, conditions, reference, list(totals.values()), query.recent)
+    performance = measure_performance(judged, model)
+    notices = drift_notices(drift, reference.ignores_weights)
     notices += performance_notices(performance) if performance else []
-    if others:
+    if others := len(counted["day"]) - len(judged["day"]):
         message = (
             f"{others:,} decisions of other models are counted, but not judged. Ask for their `version`."
         )
         notices.append(Notice("other_models", "version", message))
+    days, final = _count_by_day(counted), final_outcomes(counted)
     return Monitoring(
         deployment=version.name,
         since=query.since,
         until=query.until,
-        decisions=sum(day.decisions for day in days),
+        decisions=len(final),
         outcomes={outcome: sum(day.outcomes[outcome] for day in days) for outcome in OUTCOMES},
+        final_outcomes={
+            outcome: np.count_nonzero(final == position) for position, outcome in enumerate(OUTCOMES)
+        },
         days=days,
+        reviews=summarize_reviews(counted),
+        vintages=measure_vintages(counted),
         model_id=version.model_id,
-        versions=sorted(versions.values()),
+        versions=numbers,
         drift=drift,
         performance=performance,
         notices=notices,
     )
 
 
-def _comparable_versions(session: Session, version: Version, alone: bool) -> dict[str, int]:
+def _comparable_versions(db: Database, version: Version, alone: bool) -> dict[str, int]:
     """Return the numbers, by id, of the versions whose raw probabilities mean the same as this one's."""
-    records = session.scalars(
-        select(VersionRecord).filter_by(deployment=version.name, model_id=version.model_id)
-    )
+    with db.read() as session:
+        query = select(VersionRecord).filter_by(deployment=version.name, model_id=version.model_id)
+        records = session.scalars(query).all()
     return {
         record.id: record.version
         for record in records
@@ -76,24 +82,29 @@ def _comparable_versions(session: Session, version: Version, alone: bool) -> dic
     }
 
 
-def _count_decisions(session: Session, conditions: Conditions, version_ids: Collection[str]) -> _Counts:
-    """Count the decisions that meet `conditions` in one scan, so that the counts agree under live traffic."""
-    day, is_covered = func.date(DecisionRecord.created_at), DecisionRecord.version_id.in_(version_ids)
-    by_outcome = [func.count().filter(DecisionRecord.outcome == outcome) for outcome in OUTCOMES]
-    approved = func.count().filter(DecisionRecord.outcome == "approve", is_covered).label("approved")
-    uncovered = func.count().filter(~is_covered).label("uncovered")
-    query = select(day, approved, uncovered, *by_outcome).where(*conditions).group_by(day).order_by(day)
-    rows = session.execute(query).all()
-    days = [
-        Day(day=date, decisions=sum(numbers), outcomes=dict(zip(OUTCOMES, numbers, strict=True)))
-        for date, _, _, *numbers in rows
+def _in_days_of(decisions: Columns, deployment: str, query: MonitoringQuery) -> Conditions:
+    """Return the query's window, cut to the days of these decisions so that a search skips other models'."""
+    days = decisions["day"]
+    first, last = (int(days[0]), int(days[-1])) if len(days) else (0, 0)
+    in_days = Search(since=_EPOCH + timedelta(first), until=_EPOCH + timedelta(last + 1))
+    since, until = (
+        max(filter(None, [in_days.since, query.since])),
+        min(filter(None, [in_days.until, query.until])),
+    )
+    return matching(Search.model_construct(deployment=deployment, since=since, until=until))
+
+
+def _count_by_day(decisions: Columns) -> list[Day]:
+    days = decisions["day"]
+    cells = days.astype(np.intp) * len(OUTCOMES) + decisions["outcome"]
+    counts = np.bincount(cells, minlength=(int(days.max(initial=0)) + 1) * len(OUTCOMES)).reshape(
+        -1, len(OUTCOMES)
+    )
+    return [
+        Day(
+            day=date(1970, 1, 1) + timedelta(day),
+            decisions=counts[day].sum(),
+            outcomes=dict(zip(OUTCOMES, counts[day].tolist(), strict=True)),
+        )
+        for day in np.flatnonzero(counts.any(axis=1)).tolist()
     ]
-    return _Counts(days, sum(row.approved for row in rows), sum(row.uncovered for row in rows))
-
-
-def _drift(
-    resources: Resources, conditions: Conditions, n_recent: int, version: Version, model: Model
-) -> tuple[Drift, list[Notice]]:
-    reference = load_reference(resources, version.model_id, model, version.bad_class)
-    drift = read_drift(resources.db, conditions, reference, n_recent)
-    return drift, drift_notices(drift, reference.ignores_weights)

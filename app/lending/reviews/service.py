@@ -14,6 +14,8 @@ from app.lending.decisions.schemas import ReviewReason
 from app.lending.decisions.service import find_with_version, get_decision, read_answer
 from app.lending.decisions.tables import DecisionRecord, ReviewRecord
 from app.lending.reviews.schemas import ReviewRequest
+from app.lending.segments.changes import copy_changes
+from app.lending.segments.columns import REVIEW_COLUMNS
 from app.schemas import Json
 from app.tabular.values.labels import quoted
 
@@ -35,6 +37,7 @@ def review_decision(db: Database, decision_id: str, request: ReviewRequest) -> J
             id=decision_id, key_id=actor.key_id, reviewer=actor.name, reasons=reasons, note=request.note
         )
         session.add(review)
+        copy_changes(session, decision.deployment, [decision_id], REVIEW_COLUMNS)
         changes = find_differences({"final_outcome": decision.outcome}, {"final_outcome": request.outcome})
         audit.record(
             session, "decision.reviewed", decision_id, deployment=decision.deployment, changes=changes

@@ -9,7 +9,7 @@ from app.infra.storage import Storage
 from app.lending.decisions.snapshots import take_snapshot
 from app.lending.deployments.version_config import read_classifier
 from app.lending.monitoring.baselines import feature_baseline
-from app.lending.monitoring.drift import measure_drift
+from app.lending.monitoring.drift import measure_drift, tally_bins
 from app.lending.monitoring.notices import drift_notices
 from app.lending.monitoring.reference import load_reference
 from app.lending.monitoring.schemas import RECENT_DECISIONS
@@ -69,11 +69,13 @@ class Monitor:
         scores = model.predictor.predict(model.encoder.encode_rows(rows).matrix)
         raw = scores[:, model.classes.index(model.positive_class)].tolist()
         snapshots = (take_snapshot(model.encoder.encode_rows([row])) for row in rows)
-        return [(score, snapshot, None) for score, snapshot in zip(raw, snapshots, strict=True)]
+        return [(None, score, snapshot) for score, snapshot in zip(raw, snapshots, strict=True)]
 
     def report(self, decisions):
         """Return the drift of these decisions, which are the oldest first."""
-        return measure_drift(self.reference, decisions[::-1], (), RECENT_DECISIONS)
+        return measure_drift(
+            self.reference, decisions[::-1], [tally_bins(self.reference, decisions)], RECENT_DECISIONS
+        )
 
     def flagged(self, decisions):
         """Return the features with a drift notice, and None for the score."""

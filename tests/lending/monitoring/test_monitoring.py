@@ -9,7 +9,7 @@ from scipy.stats import binomtest, ks_2samp
 from sklearn.metrics import roc_auc_score
 
 from tests.api import answer, notice_codes, to_rows
-from tests.lending.lending import RISKY, SAFE, book
+from tests.lending.lending import REFER_ALL, RISKY, SAFE, book
 
 
 def flagged(report):
@@ -158,3 +158,59 @@ def test_drift_and_performance_never_mix_models(lender, tree, forest):
     assert (active["decisions"], active["versions"], active["drift"]["decisions"]) == (3, [2, 3], 2)
     assert notice_codes(active) == {("other_models", "version")}
     assert (first["decisions"], first["model_id"], first["notices"]) == (1, tree["id"], [])
+
+
+def test_reviews_are_counted_with_how_their_loans_fared(lender, tree):
+    approved, declined = (lender.deploy(tree).decide_all([each] * 4) for each in (SAFE, RISKY))
+    referred = lender.deploy(tree, policy=REFER_ALL).decide_all([SAFE] * 3)
+    for decision in (*declined[:3], referred[0]):
+        answer(lender.review(decision))
+    for decision in (approved[0], declined[3], referred[1]):
+        answer(lender.review(decision, outcome="decline", reasons=[{"code": "fraud", "text": "Fraud"}]))
+    repaid = [(declined[0], True), (declined[1], False), (approved[1], False)]
+    answer(lender.report(*({"decision_id": each["id"], "went_bad": bad} for each, bad in repaid)))
+    report = lender.monitor()
+    reviews = report["reviews"]
+    assert report["final_outcomes"] == {"approve": 7, "refer": 1, "decline": 3}
+    assert [reviews[name] for name in ("pending", "reviewed", "overrides", "override_rate")] == [1, 7, 4, 0.5]
+    verdicts = {(each["outcome"], each["reviewed_outcome"]): each for each in reviews["verdicts"]}
+    overridden, rates = verdicts["decline", "approve"], verdicts["decline", "approve"]["performance"]
+    assert (overridden["decisions"], overridden["share"], rates["loans"], rates["observed"]) == (
+        3,
+        0.75,
+        2,
+        0.5,
+    )
+    assert rates["predicted"] == pytest.approx(declined[0]["probability"])
+    assert verdicts["approve", None]["performance"]["observed"] == 0 and len(verdicts) == 7
+    assert report["performance"]["unreported"] == 4
+
+
+def test_vintages_give_the_bad_rate_by_month_of_origination_and_age(lender, tree):
+    made = lender.deploy(tree).decide_all([SAFE] * 7)
+    reports = [
+        (True, "2023-12-31", "2024-01-01"),
+        (True, "2023-12-01", "2024-03-31"),
+        (False, "2023-12-15", "2024-02-01"),
+        (None, "2023-12-15", None),
+        (True, "2024-01-01", None),
+    ]
+    fields = ("went_bad", "originated_on", "settled_on")
+    answer(
+        lender.report(
+            *({"reference": n, **dict(zip(fields, each, strict=True))} for n, each in enumerate(reports))
+        )
+    )
+    december, january, current = lender.monitor()["vintages"]
+    assert (december["month"], december["loans"], december["unreported"]) == ("2023-12", 4, 1)
+    assert december["performance"]["observed"] == pytest.approx(2 / 3)
+    assert december["bad_rate_by_age"][:5] == [0, 0.25, 0.25, 0.5, 0.5]
+    assert (january["performance"]["observed"], january["bad_rate_by_age"]) == (1, None)
+    assert current == {
+        "month": made[6]["created_at"][:7],
+        "loans": 2,
+        "unreported": 2,
+        "performance": None,
+        "bad_rate_by_age": [0],
+    }
+    assert lender.search(reference=0)[0]["settled_on"] == "2024-01-01"

@@ -77,3 +77,36 @@ def test_repayments_may_be_a_bare_list_and_name_both_id_and_reference(client, le
     refused = answer(lender.report(both | {"decision_id": other["id"]}), 422)
     assert "decision_id and reference" in refused["detail"]
     assert reported(lender) == [True, None, None]
+
+
+def test_a_score_key_reports_only_on_its_own_decisions(client_with_scope, lender, tree):
+    lender.deploy(tree)
+    own, other, reviewer = (
+        Lender(client_with_scope(scope), lender.name) for scope in ("score", "score", "review")
+    )
+    made, _ = (each.decide(SAFE, reference="shared") for each in (own, other))
+    for stranger in (other, reviewer):
+        refusal = answer(stranger.report({"decision_id": made["id"], "went_bad": True}), 422)
+        assert "no decision that this key made" in refusal["detail"]
+    assert answer(own.report({"reference": "shared", "went_bad": True})) == {"recorded": 1}
+    assert [each["went_bad"] for each in lender.search()] == [None, True]
+
+
+def test_a_reference_stands_for_the_loan_that_a_reviewer_granted(lender, tree):
+    refused, granted = (lender.deploy(tree).decide(each, reference="A") for each in (SAFE, RISKY))
+    answer(lender.review(refused, outcome="decline", reasons=[{"code": "fraud", "text": "Fraud"}]))
+    answer(lender.review(granted))
+    answer(lender.report({"reference": "A", "went_bad": True}))
+    assert [each["went_bad"] for each in lender.search()] == [True, None]
+
+
+def test_impossible_dates_are_refused(lender, tree):
+    lender.deploy(tree).decide(SAFE, reference="A")
+    for dates, cause in [
+        ({"settled_on": "2972-01-01"}, "up to today"),
+        ({"settled_on": 20240131}, "Give a date"),
+        ({"settled_on": "2020-01-01"}, "before the decision"),
+        ({"settled_on": "2020-01-01", "originated_on": "2020-01-02"}, "before `originated_on`"),
+        ({"settled_on": "2020-01-01", "went_bad": None}, "needs `went_bad`"),
+    ]:
+        assert cause in answer(lender.report({"reference": "A", "went_bad": True, **dates}), 422)["detail"]

@@ -1,0 +1,118 @@
+"""The job that makes a dataset of the decision log."""
+
+from dataclasses import replace
+from functools import cache
+from typing import IO
+
+import orjson
+from pydantic_core import from_json
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from app.datasets.service import add_dataset, store_dataset
+from app.datasets.tables import DatasetRecord
+from app.errors import InvalidInput
+from app.infra.db.records import find
+from app.infra.resources import Resources
+from app.infra.scratch import scratch_path
+from app.infra.storage import Storage
+from app.jobs.kinds import JobContext, JobKind, JobResult
+from app.lending.decisions.schemas import Search
+from app.lending.decisions.service import Conditions, in_chunks, matching
+from app.lending.decisions.tables import BodyRecord, DecisionRecord
+from app.lending.deployments.tables import VersionRecord
+from app.lending.retraining.erasure import add_notice
+from app.lending.retraining.rows import Features, RowMaker, index_features
+from app.lending.retraining.tables import ExtractRecord
+from app.lending.segments.columns import pack_ids
+from app.models.service import load_model
+from app.tabular.reading.options import ReadOptions
+from app.tabular.table import ColumnType
+
+NO_REPAYMENTS = (
+    "No decision of that period has a reported repayment, so there is nothing to learn from. "
+    "Report them with POST /v1/deployments/{name}/outcomes."
+)
+_ROWS_PER_CHUNK = 1000
+
+
+def reported_in(extract: ExtractRecord) -> Conditions:
+    """Return the conditions for the decisions that the extract takes."""
+    period = Search.model_construct(deployment=extract.deployment, since=extract.since, until=extract.until)
+    return [*matching(period), DecisionRecord.went_bad.is_not(None)]
+
+
+def _run(context: JobContext, extract_id: str) -> JobResult:
+    resources, maker = context.resources, RowMaker()
+    with resources.db.read() as session:
+        extract = find(session, ExtractRecord, extract_id)
+    with scratch_path() as path, path.open("w+b") as file:
+        context.set_stage("reading decisions")
+        if not (ids := _write_rows(context, reported_in(extract), maker, file)):
+            raise InvalidInput(NO_REPAYMENTS)
+        context.set_stage("saving")
+        resources.storage.put(ids_key := f"{context.folder}/ids", ids)
+        dataset = _store(resources, extract, file, maker.types)
+    return {"dataset": dataset, "ids_key": ids_key}
+
+
+def _write_rows(context: JobContext, conditions: Conditions, maker: RowMaker, file: IO[bytes]) -> bytes:
+    """Write the decisions' rows as JSON Lines, oldest first, and return their packed ids."""
+    resources, record, ids = context.resources, DecisionRecord, bytearray()
+
+    @cache
+    def features_of(model_id: str) -> Features:
+        return index_features(load_model(resources, model_id).encoder.features)
+
+    with resources.db.read() as session:
+        total = session.scalar(select(func.count(record.id)).where(*conditions)) or 1
+    model_id = select(VersionRecord.model_id).where(VersionRecord.id == record.version_id).scalar_subquery()
+    query = select(record.id, record.format, record.went_bad, BodyRecord.request, model_id.label("model_id"))
+    for number, chunk in enumerate(
+        in_chunks(resources.db, query.join(BodyRecord).where(*conditions), _ROWS_PER_CHUNK), 1
+    ):
+        context.control.check()
+        resources.require_room()
+        for each in chunk:
+            row = maker.make(from_json(each.request)["applicant"], each.went_bad, features_of(each.model_id))
+            file.write(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE))
+        ids += pack_ids(each.id for each in chunk).tobytes()
+        context.control.on_progress(0.6 * min(number * _ROWS_PER_CHUNK / total, 1))
+    return bytes(ids)
+
+
+def _store(
+    resources: Resources, extract: ExtractRecord, file: IO[bytes], types: dict[str, ColumnType]
+) -> DatasetRecord:
+    """Store the file as an upload. Nothing has checked the fields that are not features, so they may be text.
+
+    Each attempt has a dataset of its own. Its files are streamed, which the job's own storage can't retry.
+    """
+    resources = replace(resources, storage=Storage(resources.settings))
+    while True:
+        try:
+            options = ReadOptions(types=types, keep_all_rows=True)
+            return store_dataset(resources, file, f"{extract.deployment}.jsonl", extract.name, options)
+        except InvalidInput as problem:
+            unread = {
+                fault.field for fault in problem.errors if fault.field and types.get(fault.field) != "text"
+            }
+            if (
+                not unread
+            ):  # the problem's own text may quote an applicant's value, which a job's error would keep
+                raise InvalidInput(
+                    "The applicants' fields can't be read as a table. Download them with "
+                    "GET /v1/decisions/export, mend them, and upload the file."
+                ) from None
+            types = types | dict.fromkeys(unread, "text")
+
+
+def _publish(session: Session, extract_id: str, result: JobResult) -> None:
+    extract, dataset = find(session, ExtractRecord, extract_id, lock=True), result["dataset"]
+    extract.dataset_id, extract.rows, extract.ids_key = dataset.id, dataset.rows, result["ids_key"]
+    if extract.erased:
+        add_notice(dataset)
+    add_dataset(session, dataset)
+
+
+EXTRACT = JobKind("extract", _run, _publish)

@@ -1,0 +1,51 @@
+"""A logged applicant as a row of a dataset."""
+
+import math
+from collections.abc import Iterable
+
+from app.lending.retraining.schemas import TARGET
+from app.schemas import Json
+from app.tabular.encoding.feature import Feature
+from app.tabular.names import name_key
+from app.tabular.preparation.operations import raw_feature
+from app.tabular.table import ColumnType
+from app.tabular.values.labels import LARGEST_EXACT_INTEGER
+
+Features = dict[str, Feature]
+"""A model's features as callers send them, each under the `name_key` of its name."""
+
+
+def index_features(features: Iterable[Feature]) -> Features:
+    return {name_key(feature.name): raw_feature(feature) for feature in features}
+
+
+class RowMaker:
+    """The maker of one dataset's rows. It gives a field one column, however its name was capitalised."""
+
+    def __init__(self) -> None:
+        self.types: dict[str, ColumnType] = {}
+        """The type that the models give each column that is a feature. If they differ, it is categorical."""
+        self._keys: dict[str, str] = {}
+        self._columns: dict[str, str] = {}
+
+    def make(self, applicant: Json, went_bad: bool, features: Features) -> Json:
+        """Return the applicant's plain fields and the target. `features` are those of the deciding model."""
+        row = {}
+        for field, value in applicant.items():
+            key = self._keys.get(field) or self._keys.setdefault(field, name_key(field))
+            if key in (TARGET, "") or isinstance(value, dict | list):
+                continue
+            feature = features.get(key)
+            column = self._columns.setdefault(key, feature.name if feature else field)
+            if feature and self.types.setdefault(column, feature.kind) != feature.kind:
+                self.types[column] = "categorical"
+            row[column] = _plain(value, feature if feature and feature.kind != "categorical" else None)
+        return row | {TARGET: went_bad}
+
+
+def _plain(value: object, quantity: Feature | None) -> object:
+    """Return a value for JSON. A feature's number or date is as the model read it: "1.234,5" is 1234.5."""
+    if quantity:
+        encoded = quantity.encode(value)
+        return quantity.display(math.nan if encoded is None else encoded)
+    return str(value) if isinstance(value, int) and abs(value) > LARGEST_EXACT_INTEGER else value

@@ -1,0 +1,85 @@
+"""Tests of datasets that are made from the decision log."""
+
+import json
+
+import pytest
+
+from app.lending.retraining.rows import RowMaker, index_features
+from app.tabular.encoding.feature import Feature
+from app.tabular.values.column_format import ColumnFormat
+from tests.api import answer, notice_codes, to_rows
+from tests.lending.lending import SAFE, book, moment
+from tests.servers import wait_for_job
+
+
+def extract(lender, **body):
+    started = lender.client.post(f"{lender.url}/datasets", json=body)
+    wait_for_job(lender.client, answer(started, 202)["job_id"])
+    return answer(lender.client.get(started.headers["location"]))
+
+
+def named(erasure):
+    return [(copy["kind"], copy["id"]) for copy in answer(erasure)["remaining"]]
+
+
+@pytest.mark.database
+def test_the_log_becomes_a_dataset_that_trains_and_that_erasure_names(api, client, lender, tree):
+    loans = to_rows(book(120, seed=3))
+    is_bad = [loan.pop("y") == "bad" for loan in loans]
+    # Fields that no model reads are not checked: this date could be either way round.
+    extras = {"went_bad": "maybe", "papers": ["passport"]}
+    sent = [
+        loan | extras | {"moved": f"0{n % 9 + 1}/02/2020", "rent": "x" if n == 7 else n}
+        for n, loan in enumerate(loans)
+    ]
+    decisions = lender.deploy(tree).decide_all(sent)
+    assert "No decision" in answer(client.post(f"{lender.url}/datasets"), 422)["detail"]
+    answer(lender.report(*({"reference": n, "went_bad": bad} for n, bad in enumerate(is_bad[:110]))))
+    answer(lender.review(decisions[0]))
+
+    made = extract(lender)
+    address = f"/v1/datasets/{made['dataset_id']}"
+    rows = answer(client.get(f"{address}/rows", params={"limit": 200}))["items"]
+    assert list(rows[0]) == ["income", "debt", "job", "moved", "rent", "went_bad"] and made["rows"] == 110
+    in_order = sorted(range(110), key=lambda n: decisions[n]["id"])
+    assert [{name: row[name] for name in SAFE} for row in rows] == [loans[n] for n in in_order]
+    assert [str(row["went_bad"]).lower() for row in rows] == [json.dumps(is_bad[n]) for n in in_order]
+    model = api.train(made["dataset_id"], target="went_bad")
+    assert model["positive_class"] == "true" and not {code for code, _ in notice_codes(model)} & {"leakage"}
+    batch = answer(api.post_batch(tree, made["dataset_id"], keep_columns=["rent"]), 202)
+    wait_for_job(client, batch["job_id"])
+
+    answer(lender.report({"reference": 115, "went_bad": True}))  # too late to be in the dataset
+    assert named(lender.erase(reference=115)) == []
+    copies = [("dataset", made["dataset_id"]), ("model", model["id"]), ("batch_prediction", batch["id"])]
+    assert named(lender.erase(reference=5, dry_run=True)) == copies
+    assert "erased_applicants" not in client.get(address).text
+    assert client.delete(f"/v1/decisions/{decisions[5]['id']}").status_code == 204
+    assert ("erased_applicants", None) in notice_codes(answer(client.get(address)))
+    again = lender.erase(reference=5)
+    assert named(again) == copies and batch["id"] in [each["id"] for each in again.json()["unchecked"]]
+    assert answer(client.get(f"/v1/extracts/{made['id']}"))["erased"] == 1
+    assert client.delete(address).status_code == 204
+    assert named(lender.erase(before=moment())) == copies[1:]
+    assert [each["subject"] for each in lender.audit(action="decisions.extracted")] == [made["id"]]
+
+
+def test_a_row_has_each_value_as_its_model_read_it():
+    spelling = ColumnFormat(decimal=",", day_first=True)
+    features = index_features(
+        [
+            Feature("Income", "numeric", spelling=spelling),
+            Feature("born", "date", spelling=spelling),
+            Feature("zip", "categorical"),
+        ]
+    )
+    maker = RowMaker()
+    applicant = {"income ": "1.234,5", "born": "01/02/1990", "zip": "01234", "Note": "a", "card": 10**20}
+    expected = {"Income": 1234.5, "born": "1990-02-01", "zip": "01234", "Note": "a", "card": str(10**20)}
+    assert maker.make(applicant, True, features) == expected | {"went_bad": True}
+    assert maker.make({"NOTE": "b", "Went_Bad": 1, "born": None}, False, features) == {
+        "Note": "b",
+        "born": None,
+        "went_bad": False,
+    }
+    assert maker.types == {"Income": "numeric", "born": "date", "zip": "categorical"}
