@@ -5,7 +5,7 @@ tests/http/fuzzing.py changes many at once, and at random.
 """
 
 import json
-from itertools import count
+from collections import deque
 from urllib.parse import quote
 
 from app.demo.loans import loans_csv
@@ -70,16 +70,20 @@ class Operation:
             self.example["body"]["params"] = QUICK_PARAMS.get(self.example["body"]["algorithm"], {})
 
     def send_boundary_values(self, model_ids):
-        """Send each change to the example, and each that the schema allows to one of its kin too."""
-        kin, turns = self._kin(model_ids), count()
+        """Send each change to the example or its kin, which take turns until one accepts what is allowed."""
+        kin = deque(self._kin(model_ids))
         for request in kin:
             self.send(request)
         for place, change, is_allowed in self._changes():
-            if not (is_allowed and kin and self._starts_job):  # one job for it is enough
+            if not (kin and self._starts_job):  # one job for a change is enough
                 self.send(_changed(self.example, place, change))
-            for _ in kin if is_allowed else ():
-                if self.send(_changed(kin[next(turns) % len(kin)], place, change)):
+            elif not is_allowed:
+                self.send(_changed(kin[0], place, change))
+            for _ in range(len(kin) if is_allowed else 0):
+                if self.send(_changed(kin[0], place, change)):
+                    kin.rotate("params" not in change)  # an algorithm's parameters come one after another
                     break
+                kin.rotate()
         if self._content:
             for raw in (b"", b"{", b"\xff"):
                 self.send(self.example | {"raw": raw})
@@ -192,7 +196,7 @@ def test_boundary_values_get_only_documented_answers(start_server):
     for operation in operations:
         operation.use_dataset(loans)
 
-    assert [(each.method, each.address) for each in operations if not each.send(each.example)] == []
+    refused = [(each.method, each.address) for each in operations if not each.send(each.example)]
     for operation in operations:
         operation.send_boundary_values(model_ids)
     for operation in operations:  # the lists now hold all that the boundary values made
@@ -205,3 +209,4 @@ def test_boundary_values_get_only_documented_answers(start_server):
     faults = [fault for operation in operations for fault in operation.faults]
     assert not faults, "\n".join(faults)
     assert internal_errors(client) == []
+    assert not refused, "these refuse their own examples, so their boundary values prove little"

@@ -71,10 +71,7 @@ def follow(tree, row):
     return path_nodes
 
 
-@quick
-@given(data=st.data())
-def test_each_path_is_the_rows_true_path_through_its_tree(api, subject, data):
-    rows = data.draw(subject.rows)
+def check_each_path_is_the_rows_true_path_through_its_tree(api, subject, rows):
     for row, prediction in zip(rows, api.predict(subject.model, rows, max_paths=None), strict=True):
         assert Prediction.model_validate(prediction).model_dump(exclude_unset=True) == prediction
         assert [path["tree"] for path in prediction["paths"]] == list(range(len(subject.trees)))
@@ -90,10 +87,7 @@ def test_each_path_is_the_rows_true_path_through_its_tree(api, subject, data):
                 assert step == {**condition, "observed": value, "samples": node["samples"], **marks}
 
 
-@quick
-@given(data=st.data())
-def test_a_rule_is_true_of_its_row_and_of_no_row_in_another_leaf(api, subject, data):
-    rows = data.draw(subject.rows)
+def check_a_rule_is_true_of_its_row_and_of_no_row_in_another_leaf(api, subject, rows):
     predictions = api.predict(subject.model, rows, max_paths=None)
     for paths in zip(*(prediction["paths"] for prediction in predictions), strict=True):
         for row, path in zip(rows, paths, strict=True):
@@ -103,11 +97,9 @@ def test_a_rule_is_true_of_its_row_and_of_no_row_in_another_leaf(api, subject, d
             assert not any(rule_holds(path["rule"], other) for other in elsewhere)
 
 
-@quick
-@given(data=st.data())
-def test_the_weighted_paths_give_the_prediction_and_the_votes(api, subject, data):
+def check_the_weighted_paths_give_the_prediction_and_the_votes(api, subject, rows):
     model = subject.model
-    for prediction in api.predict(model, data.draw(subject.rows), max_paths=None):
+    for prediction in api.predict(model, rows, max_paths=None):
         paths = prediction["paths"]
         assert sum(path["weight"] for path in paths) == pytest.approx(1, abs=1e-12)
         weighted = sum(path["weight"] * values_of(path) for path in paths)
@@ -122,10 +114,7 @@ def test_the_weighted_paths_give_the_prediction_and_the_votes(api, subject, data
             assert all(path["probabilities"][path["prediction"]] == 1 for path in paths)
 
 
-@quick
-@given(data=st.data(), max_paths=st.integers(1, 9))
-def test_max_paths_keeps_the_nearest_and_of_equals_the_earlier_tree(api, subject, data, max_paths):
-    rows = data.draw(subject.rows)
+def check_max_paths_keeps_the_nearest_and_of_equals_the_earlier_tree(api, subject, rows, max_paths):
     complete = api.predict(subject.model, rows, max_paths=None)
     for whole, cut in zip(complete, api.predict(subject.model, rows, max_paths=max_paths), strict=True):
         paths = whole["paths"]
@@ -141,10 +130,7 @@ def test_max_paths_keeps_the_nearest_and_of_equals_the_earlier_tree(api, subject
             assert set(twins) <= set(kept[:place])
 
 
-@quick
-@given(data=st.data())
-def test_a_row_gets_the_same_result_however_it_is_sent(api, subject, data):
-    rows = data.draw(subject.rows)
+def check_a_row_gets_the_same_result_however_it_is_sent(api, subject, rows):
     together = api.predict(subject.model, rows)
     reordered = {"extra": [{}], **dict(reversed(rows[3].items()))}
 
@@ -152,6 +138,18 @@ def test_a_row_gets_the_same_result_however_it_is_sent(api, subject, data):
     assert api.predict(subject.model, rows, explain=[]) == [
         {key: value for key, value in prediction.items() if key != "paths"} for prediction in together
     ]
+
+
+@quick
+@given(data=st.data(), max_paths=st.integers(1, 9))
+def test_the_invariants_hold_on_generated_rows(api, subject, data, max_paths):
+    """The checks share their rows, since generating those takes longer than any check."""
+    rows = data.draw(subject.rows)
+    check_each_path_is_the_rows_true_path_through_its_tree(api, subject, rows)
+    check_a_rule_is_true_of_its_row_and_of_no_row_in_another_leaf(api, subject, rows)
+    check_the_weighted_paths_give_the_prediction_and_the_votes(api, subject, rows)
+    check_max_paths_keeps_the_nearest_and_of_equals_the_earlier_tree(api, subject, rows, max_paths)
+    check_a_row_gets_the_same_result_however_it_is_sent(api, subject, rows)
 
 
 def test_a_later_step_lists_only_the_categories_that_can_reach_it(subject):
