@@ -3,13 +3,11 @@
 Both score one forest, which oneDAL grows with the leaf size that brings it nearest to ours in nodes.
 """
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import sklearn.ensemble
 from skl2onnx import to_onnx
 
@@ -17,12 +15,11 @@ from app.engine.control import Control
 from app.engine.inference.predictor import Predictor
 from app.models.file import read_model
 from benchmarks.forests import TREES, count_nodes, fill_missing, onedal, train
-from benchmarks.harness import OURS, THREADS, Options, Row, running_server, seconds, take_turns
+from benchmarks.harness import OURS, THREADS, Options, Row, running_server, take_turns
+from benchmarks.inference import onnx_session, time_batch, time_rows
 from benchmarks.shapes import SHAPES, Shape
 from tests.api import Api
 
-_SPIN_SECONDS = 0.2  # the last turn's threads keep the cores busy for a while
-_SINGLE_ROWS, _BATCH_CALLS = 1000, 3
 # This table's forest is too large for an ONNX file.
 _LEFT_OUT = "tall"
 
@@ -47,28 +44,17 @@ def _compare(name: str, shape: Shape, ours: Predictor, repeats: int) -> Iterator
 
     batches = {
         OURS: partial(ours.predict, matrix, Control(THREADS)),
-        "ONNX Runtime": partial(_session(graph, THREADS), x_test),
+        "ONNX Runtime": partial(onnx_session(graph, THREADS), x_test),
         "oneDAL": partial(by_onedal, x_test),
     }
-    turns = {key: partial(_time_batch, work, len(matrix)) for key, work in batches.items()}
+    turns = {key: partial(time_batch, work, len(matrix)) for key, work in batches.items()}
     yield Row(f"A row of a batch of {len(matrix):,}", name, take_turns(turns, repeats), 3, notes=notes)
     turns = {
-        OURS: partial(_time_rows, ours.predict, matrix),
-        "ONNX Runtime": partial(_time_rows, _session(graph, 1), x_test),
-        "oneDAL": partial(_time_rows, by_onedal, x_test[:100]),
+        OURS: partial(time_rows, ours.predict, matrix),
+        "ONNX Runtime": partial(time_rows, onnx_session(graph, 1), x_test),
+        "oneDAL": partial(time_rows, by_onedal, x_test[:100]),
     }
     yield Row("One row", name, take_turns(turns, repeats), 3)
-
-
-def _time_batch(work: Callable[[], Any], n_rows: int) -> float:
-    time.sleep(_SPIN_SECONDS)
-    work()
-    return seconds(work, _BATCH_CALLS) / n_rows
-
-
-def _time_rows(score: Callable[[np.ndarray], Any], matrix: np.ndarray) -> float:
-    rows = list(matrix[:_SINGLE_ROWS, None])
-    return seconds(lambda: [score(row) for row in rows]) / len(rows)
 
 
 def _forest_of_size(shape: Shape, x: np.ndarray, y: np.ndarray, n_nodes: int) -> Any:
@@ -85,10 +71,3 @@ def _as_onnx(peer: Any, shape: Shape, x: np.ndarray) -> bytes:
             setattr(plain, name, getattr(peer, name))
     graph = to_onnx(plain, x[:1], options=None if shape.is_regression else {"zipmap": False})
     return graph.SerializeToString()
-
-
-def _session(graph: bytes, threads: int) -> Callable[[np.ndarray], Any]:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(graph, options)
-    return lambda rows: session.run(None, {"X": rows})

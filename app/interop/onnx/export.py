@@ -16,8 +16,8 @@ from app.interop.onnx.graph import ML_DOMAIN, Graph
 from app.models.model import Model, count_categories
 
 # The first versions whose tree operator gives float64 and tests sets.
-_IR_VERSION = 10
-_OPSETS = [helper.make_opsetid("", 21), helper.make_opsetid(ML_DOMAIN, 5)]
+IR_VERSION = 10
+OPSETS = [helper.make_opsetid("", 21), helper.make_opsetid(ML_DOMAIN, 5)]
 _MAX_FILE_BYTES = 2_000_000_000
 _BYTES_PER_NODE = 30
 
@@ -27,8 +27,8 @@ def to_onnx(model_id: str, model: Model) -> bytes:
     _check_exportable(model)
     exported = helper.make_model(
         GraphProto(name="leafpath"),
-        ir_version=_IR_VERSION,
-        opset_imports=_OPSETS,
+        ir_version=IR_VERSION,
+        opset_imports=OPSETS,
         producer_name="leafpath",
         producer_version=version("leafpath"),
     )

@@ -44,9 +44,10 @@ class RiskExplainer:
         baseline = self._explainer.baseline
         others = np.delete(np.arange(len(baseline)), self._bad_index)
         to_others = np.stack([to_class(position) for position in others], axis=1)
-        shares = np.array([_mean_shares(baseline[others], change) for change in to_others.sum(axis=2)])
-        against_others: FloatArray = to_class(self._bad_index) - (shares[..., None] * to_others).sum(axis=1)
-        return against_others
+        contributions = to_class(self._bad_index)
+        for row, own in enumerate(to_others):
+            contributions[row] -= (_mean_shares(baseline[others], own.sum(axis=1))[:, None] * own).sum(axis=0)
+        return contributions
 
 
 def _mean_shares(start: FloatArray, change: FloatArray) -> FloatArray:

@@ -78,7 +78,7 @@ def _line(model: Model, tree: int, visit: Visit) -> str:
     node, value = visit.node, model.trees.value[visit.node]
     if model.additive:
         adds_to = model.tree_class(tree)
-        outcome = f"{value[0]:+.7g}" + ("" if adds_to is None else f" to {quote(adds_to)}")
+        outcome = f"{value[0]:+.7g}" + ("" if adds_to is None else f" for class {quote(adds_to)}")
     elif model.classes:
         label = model.node_classes.item(node)
         outcome = f"{quote(model.classes[label])} ({value[label]:.1%})"
