@@ -41,8 +41,8 @@ def decision_columns(batch: AssessedBatch, control: Control) -> dict[str, pa.Arr
             "notices": " ".join(map(str, notices)) or None,
         }
         for name, value in (each.terms or {}).items():
-            is_text = value is not None and not isinstance(value, str) and term_types[name] == pa.string()
-            line[f"terms_{name}"] = label(value) if is_text else value
+            is_text = term_types[name] == pa.string() and not isinstance(value, str)
+            line[f"terms_{name}"] = label(value) if is_text and value is not None else value
         for (code, text), reason in zip(_REASON_COLUMNS, reasons[row], strict=False):
             line[code], line[text] = reason["code"], reason["text"]
         lines.append(line)

@@ -60,7 +60,7 @@ def cutoffs_of_version(resources: Resources, assessor: Assessor) -> Cutoffs:
     config = assessor.config
     record, signature = read_classifier(resources, config.model_id)
     sample = _sample(resources, record, signature, config.bad_class)
-    by_rules, notices = None, []
+    by_rules, notices = None, list[Notice]()
     if assessor.inputs.fields:
         try:
             by_rules, notices = _apply_rules(assessor, find_held_out(resources, record, signature, sample))
@@ -143,7 +143,7 @@ def _table(
         rows=len(probabilities),
         on_unusual=policy.on_unusual,
         unusual_rows=None if is_unusual is None else int(is_unusual.sum()),
-        stopped_rows=0 if by_rules is None else np.count_nonzero(by_rules != APPROVE),
+        stopped_rows=0 if by_rules is None else int(np.sum(by_rules != APPROVE)),
         notices=[_UNUSUAL_ROWS_UNKNOWN] if is_unusual is None and policy.on_unusual != "score" else [],
         items=items,
     )

@@ -109,12 +109,13 @@ def _value_range(feature: Feature, own: FloatArray, everyone: FloatArray) -> Val
     below = ordered.searchsorted(own, "left") / len(ordered)
     above = 1 - ordered.searchsorted(own, "right") / len(ordered)
     low, median, high = map(feature.display, np.quantile(own, [0, 0.5, 1], method="inverted_cdf").tolist())
+    assert low is not None and median is not None and high is not None
     return ValueRange(
         min=low,
         median=median,
         max=high,
-        low_end=np.count_nonzero((below < _END_SHARE) & (below < above)),
-        high_end=np.count_nonzero((above < _END_SHARE) & (above < below)),
+        low_end=int(np.sum((below < _END_SHARE) & (below < above))),
+        high_end=int(np.sum((above < _END_SHARE) & (above < below))),
     )
 
 
