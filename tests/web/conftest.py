@@ -72,4 +72,7 @@ def hostile(api, client):
     row = next(row for row in to_rows(book) if row[target] == BAD and None not in row.values())
     submitted = {"reference": "<script>alert('reference')</script>", "applicant": row}
     decision = answer(client.post("/v1/deployments/hostile/decisions", json=submitted), 201)
+    reasons = [{"code": "x", "text": "<img src=x onerror=alert('reason')>"}]
+    review = {"outcome": "decline", "reasons": reasons, "note": "<script>alert('note')</script>"}
+    answer(client.post(f"/v1/decisions/{decision['id']}/review", json=review))
     return {**models, "dataset_id": dataset_id, "evaluation": evaluation, "row": row, "decision": decision}

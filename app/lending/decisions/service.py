@@ -69,7 +69,7 @@ def matching(search: Search) -> list[ColumnElement[bool]]:
     elif search.pending is not None:
         conditions.append(FINAL_OUTCOME != "refer")
     if search.final_outcome:
-        conditions.append(search.final_outcome == FINAL_OUTCOME)
+        conditions.append(FINAL_OUTCOME.in_([search.final_outcome]))
     has_better_index = search.reference is not None or search.pending
     for column, value in (
         (DecisionRecord.deployment, search.deployment),

@@ -50,7 +50,7 @@ def measure_performance(decisions: Columns, model: Model) -> Realised | None:
     ]
     return Realised(
         **dict(_bad_rate(len(of_all), n_bad, expected.sum())),
-        unreported=np.count_nonzero(find_unreported(decisions)),
+        unreported=int(np.count_nonzero(find_unreported(decisions))),
         auc=_auc(bad, loans - bad),
         expected_auc=_auc(expected, loans - expected),
         ks=np.abs(gaps).max() / (n_bad * n_good) if n_bad and n_good else None,

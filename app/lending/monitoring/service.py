@@ -57,7 +57,7 @@ def monitor(resources: Resources, query: MonitoringQuery, version: Version, mode
         decisions=len(final),
         outcomes={outcome: sum(day.outcomes[outcome] for day in days) for outcome in OUTCOMES},
         final_outcomes={
-            outcome: np.count_nonzero(final == position) for position, outcome in enumerate(OUTCOMES)
+            outcome: int(np.count_nonzero(final == position)) for position, outcome in enumerate(OUTCOMES)
         },
         days=days,
         reviews=summarize_reviews(counted),

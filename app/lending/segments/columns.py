@@ -38,7 +38,8 @@ def pack_ids(ids: Iterable[str]) -> NDArray[np.bytes_]:
 
 def _days(ids: Sequence[str]) -> ArrayLike:
     """Return the days since 1970 on which the ids were made. An id's first 7 bytes are its time."""
-    return (pack_ids(ids).view([("head", ">u8"), ("tail", "V4")])["head"] >> 8) // _MICROSECONDS_PER_DAY
+    heads: NDArray[np.uint64] = pack_ids(ids).view([("head", ">u8"), ("tail", "V4")])["head"]
+    return (heads >> 8) // _MICROSECONDS_PER_DAY
 
 
 def _months(days: Sequence[date | None]) -> ArrayLike:
