@@ -79,6 +79,7 @@ class Settings(BaseSettings):
     max_explained_nodes: PositiveInt = 1_000_000_000
     max_classes: int = Field(default=200, ge=2, le=2000)
     max_trees: PositiveInt = DEFAULT_MAX_TREES
+    max_model_size: Size = ByteSize(2**29)
     max_job_memory: Size | None = None
     min_free_disk: ByteSize = Field(default=ByteSize(2**28), ge=2**23)
     max_queued_jobs: PositiveInt = 1_000

@@ -56,6 +56,16 @@ class Api:
         wait_for_job(self.client, started["job_id"])
         return self.model(started)
 
+    def post_import(self, content, **options):
+        return self.client.post(
+            "/v1/models/import", files={"file": ("model", content)}, data={"options": json.dumps(options)}
+        )
+
+    def import_model(self, content, **options):
+        started = answer(self.post_import(content, **options), 202)
+        wait_for_job(self.client, started["job_id"])
+        return self.model(started)
+
     def model(self, model):
         return answer(self.client.get(f"/v1/models/{model['id']}"))
 

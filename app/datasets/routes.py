@@ -41,7 +41,7 @@ _DOWNLOAD["responses"][200] = {
 }
 
 
-async def _refuse_other_fields(request: Request) -> None:
+async def refuse_other_fields(request: Request) -> None:
     """Raise a 422 for a form field that would be ignored, such as a loose option or a second file."""
     form = await request.form()
     for name in form:
@@ -63,7 +63,7 @@ UploadTurn = Annotated[None, Depends(_hold_upload_slot, scope="function")]
     "",
     summary="Upload a table",
     status_code=201,
-    dependencies=[Depends(_refuse_other_fields), _ONCE],
+    dependencies=[Depends(refuse_other_fields), _ONCE],
     **operation(Scope.TRAIN, NotFound, Conflict, limit="max_upload_size"),
 )
 def create_dataset(

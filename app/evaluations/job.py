@@ -15,6 +15,7 @@ from app.evaluations.selection import (
     EvaluationRows,
     group_rows,
     read_evaluation_rows,
+    read_plan,
     refuse_if_too_few_unseen,
 )
 from app.evaluations.tables import EvaluationRecord
@@ -23,6 +24,8 @@ from app.infra.resources import Resources
 from app.infra.storage import FileGone
 from app.jobs.kinds import JobContext, JobKind, JobResult
 from app.models.dataset_reader import DatasetReader
+from app.models.importing.conversion import with_class_order
+from app.models.importing.schemas import ImportPlan
 from app.models.model import Model
 from app.models.planning.plan import Plan
 from app.models.planning.row_filter import left_out_notices
@@ -37,7 +40,7 @@ def _run(context: JobContext, evaluation_id: str) -> JobResult:
     with resources.db.read() as session:
         evaluation = find(session, EvaluationRecord, evaluation_id)
         records = [find_ready(session, model_id) for model_id in evaluation.model_ids]
-        plans = [Plan.model_validate(record.plan) for record in records]
+        plans = [read_plan(record) for record in records]
     options = EvaluationOptions(evaluation.positive_class, evaluation.cutoff, evaluation.bands)
     dataset = DatasetReader(resources, evaluation.dataset_id)
     rows = read_evaluation_rows([plan.signature for plan in plans], dataset)
@@ -51,7 +54,7 @@ def _run(context: JobContext, evaluation_id: str) -> JobResult:
     for turn, (record, plan) in enumerate(2 * list(zip(records, plans, strict=True))):
         if record.id in reports:
             continue
-        model = load_model(resources, record.id)
+        model = with_class_order(load_model(resources, record.id), plan.classes)
         part = context.control.part(*(min(done / len(records), 1) for done in (turn, turn + 1)))
         scores, is_trained = _score_dataset(resources, record, plan, model, dataset, rows, part)
         if evaluation.selection == "unseen" and np.any(kept & is_trained):
@@ -71,6 +74,11 @@ def _run(context: JobContext, evaluation_id: str) -> JobResult:
     models, n_left_out = [reports[record.id] for record in records], int(np.sum(rows.usable & ~kept))
     why = "a model was trained on them, or on their copies or customers"
     notices = rows.notices + left_out_notices("training_rows_left_out", "rows", n_left_out, why)
+    notices += [
+        _unknown_rows_notice(each.id)
+        for each, plan in zip(records, plans, strict=True)
+        if isinstance(plan, ImportPlan)
+    ]
     return Results(
         rows=len(scored.target),
         rows_left_out=n_left_out,
@@ -84,13 +92,19 @@ def _run(context: JobContext, evaluation_id: str) -> JobResult:
 def _score_dataset(
     resources: Resources,
     record: ModelRecord,
-    plan: Plan,
+    plan: Plan | ImportPlan,
     model: Model,
     dataset: DatasetReader,
     rows: EvaluationRows,
     control: Control,
 ) -> tuple[FloatArray, BoolArray]:
     """Return the model's scores of every row, and whether it was trained on each."""
+    if isinstance(plan, ImportPlan):
+        chunks = dataset.encode_for(model, [], control)
+        scores = np.concatenate(
+            [model.predictor.predict(each.encoded.matrix, each.control) for each in chunks]
+        )
+        return scores, np.zeros(dataset.n_rows, np.bool_)
     seen = load_seen_rows(resources.storage, record)
     scores, training = np.empty((dataset.n_rows, max(len(model.classes), 1))), np.sort(seen.training)
     found = HashedRows(np.empty(dataset.n_rows, np.uint64), np.empty(dataset.n_rows, np.bool_))
@@ -100,7 +114,7 @@ def _score_dataset(
             training, encoded, rows.target[chunk], len(model.classes)
         )
     with suppress(NotFound, FileGone):  # the model's own dataset may be deleted at any moment
-        original = DatasetReader(resources, record.dataset_id)
+        original = DatasetReader(resources, record.dataset_id) if record.dataset_id else None
         return scores, find_training_rows(plan, seen, original, dataset, found, rows.usable)
     return scores, find_training_rows(plan, seen, None, dataset, found, rows.usable)
 
@@ -111,6 +125,15 @@ def _overlap_notice(report: ModelReport) -> Notice:
         'so its metrics and comparisons flatter it. Set `rows` to "unseen" to leave them out.'
     )
     return Notice("trained_on_these_rows", report.model_id, message)
+
+
+def _unknown_rows_notice(model_id: str) -> Notice:
+    message = (
+        f"{model_id} was trained elsewhere, so its training rows can't be found and left out. "
+        f"If they are among "
+        "these, its metrics and comparisons flatter it."
+    )
+    return Notice("training_rows_unknown", model_id, message)
 
 
 def _publish(session: Session, evaluation_id: str, result: JobResult) -> None:

@@ -9,16 +9,19 @@ from app.engine.arrays import BoolArray, FloatArray, IntArray
 from app.engine.groups import merge_groups, take_groups
 from app.errors import InvalidInput, Notice
 from app.models.dataset_reader import DatasetReader
+from app.models.importing.schemas import ImportPlan
 from app.models.planning.grouping import column_groups, default_group_column
 from app.models.planning.plan import Plan, read_group_column
 from app.models.planning.row_filter import SelectedRows, left_out_notices
 from app.models.planning.weights import check_weights, find_weight_column, read_weights
 from app.models.reference_data import ScoredRows
 from app.models.results import Metrics
+from app.models.service import parse_plan
 from app.models.signature import ModelSignature
+from app.models.tables import ModelRecord
 from app.models.training.seen_rows import group_copies, is_own_file
 from app.tabular.names import name_key
-from app.tabular.values.labels import quoted
+from app.tabular.values.labels import quoted, sort_labels
 
 MIN_UNSEEN_ROWS = 20
 
@@ -42,6 +45,19 @@ class EvaluationRows(NamedTuple):
         """Return the `kept` rows with their scores. `groups` has an entry for each usable row."""
         weights = None if np.all(self.weights[kept] == 1) else self.weights[kept]
         return ScoredRows(self.target[kept], scores[kept], weights, take_groups(groups, kept[self.usable]))
+
+
+def read_plan(record: ModelRecord) -> Plan | ImportPlan:
+    """Return a model's plan. An imported model's classes are sorted, as a trained model's already are."""
+    plan = parse_plan(record.plan)
+    if isinstance(plan, Plan):
+        return plan
+    if plan.target is None:
+        message = (
+            f"{record.id} was imported without the name of what it predicts. Import it again with `target`."
+        )
+        raise InvalidInput.at("model_ids", message)
+    return plan.model_copy(update={"classes": sort_labels(plan.classes)})
 
 
 def read_evaluation_rows(signatures: Sequence[ModelSignature], dataset: DatasetReader) -> EvaluationRows:
@@ -84,10 +100,14 @@ def select_rows(signatures: Sequence[ModelSignature], dataset: DatasetReader) ->
     return selected
 
 
-def group_rows(plans: Sequence[Plan], dataset: DatasetReader, usable: BoolArray) -> IntArray | None:
+def group_rows(
+    plans: Sequence[Plan | ImportPlan], dataset: DatasetReader, usable: BoolArray
+) -> IntArray | None:
     """Return a group for each usable row, which it shares with its copies and its customer's other rows."""
     columns = [column for plan in plans if (column := read_group_column(plan, dataset)) is not None]
-    if not columns and (name := default_group_column(dataset.columns, dataset.n_rows, [plans[0].target])):
+    if not columns and (
+        name := default_group_column(dataset.columns, dataset.n_rows, [plans[0].signature.target.name])
+    ):
         columns = [dataset.read([name])[name]]
     customers = None
     for column in columns:

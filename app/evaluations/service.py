@@ -16,7 +16,7 @@ from app.evaluations.schemas import (
     Performance,
     PerformanceQuery,
 )
-from app.evaluations.selection import read_evaluation_rows, refuse_if_too_few_held_out, select_rows
+from app.evaluations.selection import read_evaluation_rows, read_plan, refuse_if_too_few_held_out, select_rows
 from app.evaluations.tables import EvaluationRecord
 from app.infra.db.database import Database
 from app.infra.db.records import find, new_id
@@ -26,7 +26,7 @@ from app.models.dataset_reader import DatasetReader
 from app.models.model import Model
 from app.models.planning.plan import Plan
 from app.models.planning.weights import unweighted_notices
-from app.models.reference_data import load_scores
+from app.models.reference_data import HOW_TO_GET_REFERENCE_DATA, load_scores, provenance_notices
 from app.models.results import Metrics
 from app.models.service import find_ready
 from app.models.signature import ModelSignature
@@ -50,11 +50,12 @@ def get_performance(
     options = resolve_options(model, query.positive_class, query.cutoff, query.bands)
     with resources.db.read() as session:
         record = find_ready(session, model_id)
-        notices = unweighted_notices(record)
+        notices = unweighted_notices(record) + provenance_notices(record)
     stored = load_scores(resources.storage, record)
     basis = query.basis or next(iter(stored), None)
     if basis is None or basis not in stored:
-        raise Conflict(f"The model has no {basis or 'held-out'} scores. {_HOW_TO_GET_SCORES[basis]}")
+        remedy = _HOW_TO_GET_SCORES[basis] if record.has_reference_data else HOW_TO_GET_REFERENCE_DATA
+        raise Conflict(f"The model has no {basis or 'held-out'} scores. {remedy}")
     return Performance(
         **dict(make_report(model, stored[basis], options)),
         model_id=model_id,
@@ -71,7 +72,7 @@ def create_evaluation(resources: Resources, request: EvaluationRequest, models: 
     dataset = DatasetReader(resources, request.dataset_id)
     with resources.db.read() as session:
         records = [find_ready(session, model_id) for model_id in request.model_ids]
-        plans = {each.id: Plan.model_validate(each.plan) for each in records}
+        plans = {each.id: read_plan(each) for each in records}
         metrics = {each.id: Metrics.model_validate((each.findings or {})["metrics"]) for each in records}
     signatures = {model_id: plan.signature for model_id, plan in plans.items()}
     _check_comparable(signatures)
@@ -82,7 +83,8 @@ def create_evaluation(resources: Resources, request: EvaluationRequest, models: 
     read_evaluation_rows(list(signatures.values()), dataset)  # to refuse invalid weights now
     if request.rows == "unseen":
         for model_id, plan in plans.items():
-            refuse_if_too_few_held_out(model_id, plan, metrics[model_id], dataset)
+            if isinstance(plan, Plan):
+                refuse_if_too_few_held_out(model_id, plan, metrics[model_id], dataset)
     record = EvaluationRecord(
         id=new_id("evaluation"),
         model_ids=request.model_ids,

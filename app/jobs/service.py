@@ -25,13 +25,16 @@ MAX_MISSED_HEARTBEATS = 8
 _RETRY_SECONDS = 10
 
 
-def enqueue(session: Session, kind: JobKind, subject_id: str, uses: Iterable[str] = ()) -> JobRecord:
+def enqueue(
+    session: Session, kind: JobKind, subject_id: str, uses: Iterable[str] = (), job_id: str | None = None
+) -> JobRecord:
     """Queue a job, if the caller's transaction commits.
 
     `uses` names what the job reads. Find those with `lock=True` first, so that none is deleted meanwhile.
+    `job_id` is for a caller that has already put files in the job's folder.
     """
     inputs = [JobInput(resource_id=resource_id) for resource_id in set(uses)]
-    job = JobRecord(id=new_id("job"), kind=kind.name, subject_id=subject_id, inputs=inputs)
+    job = JobRecord(id=job_id or new_id("job"), kind=kind.name, subject_id=subject_id, inputs=inputs)
     session.add(job)
     session.flush()
     queue.enqueue_job(session, job.id)

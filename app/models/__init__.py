@@ -6,6 +6,7 @@ planning/   checks the request and resolves it to a `Plan`, in the API process
 training/   is the job that turns the plan into a `Model`, and evaluates it
 learners/   wraps each algorithm's engine behind one interface
 unusual/    learns which inputs are usual for the model
+importing/  takes the place of the above for a model that was trained elsewhere
 views/      writes trees, rules and paths as JSON and text
 
 `model` is the trained model, `file` its stored form, and `cache` holds the loaded ones. `signature` says what

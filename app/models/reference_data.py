@@ -2,7 +2,8 @@
 
 They let the model be evaluated, calibrated and monitored after its dataset is deleted. They are one .npz
 file, from which each `load_` function reads only its own part. Those take the record that
-`service.find_ready` returns.
+`service.find_ready` returns. An imported model may have no such file: it then has no scores, and the other
+parts are a 409.
 """
 
 import errno
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
 from tokenize import TokenError
-from typing import Any, Literal, NamedTuple, cast, get_args
+from typing import IO, Any, Literal, NamedTuple, cast, get_args
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -24,12 +25,15 @@ from app.engine.data import RowSelection, TrainingSet
 from app.engine.stats.drift.distribution import Distribution
 from app.engine.stats.row_hashes import SeenRows
 from app.engine.stats.significance import SampleDesign
-from app.errors import check_format
+from app.errors import Conflict, Notice, check_format
 from app.infra.storage import Storage
 from app.models.file import UnreadableModel
 from app.models.tables import ModelRecord
 
 FORMAT_VERSION = 2
+NO_REFERENCE_DATA, MAY_BE_TRAINING_DATA = "no_reference_data", "reference_may_be_training_data"
+MISCALIBRATED = "miscalibrated"
+HOW_TO_GET_REFERENCE_DATA = "Import the model again, with `dataset_id` and `target` in its options."
 # What zipfile and numpy raise for a file that is cut short or altered.
 _DAMAGE_ERRORS = (BadZipFile, EOFError, KeyError, RuntimeError, SyntaxError, TokenError, ValueError)
 
@@ -86,8 +90,19 @@ class ReferenceData(NamedTuple):
     """The served model's scores of a sample of its own training rows, as [row, class]."""
 
 
+def provenance_notices(record: ModelRecord) -> list[Notice]:
+    """Return an imported model's notices that its reference data is absent, or may mislead."""
+    codes = NO_REFERENCE_DATA, MAY_BE_TRAINING_DATA, MISCALIBRATED
+    return [Notice(**each) for each in record.plan["notices"] if each["code"] in codes]
+
+
 def save_reference_data(storage: Storage, model_key: str, reference: ReferenceData) -> None:
     """Store the reference data beside the model file at `model_key`."""
+    storage.put(_reference_key(model_key), dump_reference_data(reference))
+
+
+def dump_reference_data(reference: ReferenceData) -> bytes:
+    """Return the content of the reference data's file."""
     header = {
         "version": FORMAT_VERSION,
         "distributions": reference.distributions,
@@ -103,7 +118,19 @@ def save_reference_data(storage: Storage, model_key: str, reference: ReferenceDa
         arrays |= {f"{basis}_{name}": each for name, each in scored._asdict().items() if each is not None}
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, **arrays)
-    storage.put(_reference_key(model_key), file.getvalue())
+    return file.getvalue()
+
+
+def read_reference_data(content: IO[bytes]) -> ReferenceData:
+    """Return all the reference data in a file's content."""
+    with _open_content(content) as file:
+        return _read_all(file)
+
+
+def load_reference_data(storage: Storage, record: ModelRecord) -> ReferenceData:
+    """Return all of the model's reference data."""
+    with _open(storage, record) as file:
+        return _read_all(file)
 
 
 def load_scores(storage: Storage, record: ModelRecord) -> dict[EvaluationSet, ScoredRows]:
@@ -111,9 +138,10 @@ def load_scores(storage: Storage, record: ModelRecord) -> dict[EvaluationSet, Sc
 
     The order is holdout, oob, cv, validation. The last two come from folds' models, not from the served one.
     """
+    if not record.has_reference_data:
+        return {}
     with _open(storage, record) as file:
-        stored = (basis for basis in get_args(EvaluationSet) if f"{basis}_target" in file)
-        return {basis: _read_scored(file, basis) for basis in stored}
+        return _read_scores(file)
 
 
 def load_training_scores(storage: Storage, record: ModelRecord) -> FloatArray:
@@ -129,33 +157,40 @@ def load_distributions(storage: Storage, record: ModelRecord) -> dict[str, Distr
     missing.
     """
     with _open(storage, record) as file:
-        return {name: Distribution(**fields) for name, fields in _read_header(file)["distributions"].items()}
+        return _read_distributions(file)
 
 
 def load_seen_rows(storage: Storage, record: ModelRecord) -> SeenRows:
     """Return the hashes of the training and holdout rows, made from their encoded features and target."""
     with _open(storage, record) as file:
-        return SeenRows(
-            file["training_fingerprints"], file["holdout_fingerprints"], _read_header(file)["coincidence"]
-        )
+        return _read_seen_rows(file)
 
 
 @contextmanager
 def _open(storage: Storage, record: ModelRecord) -> Iterator["NpzFile[Any]"]:
-    """Open the model's reference data, and turn any sign of damage into `UnreadableModel`."""
+    """Open the model's reference data, or raise a 409 if it has none."""
     assert record.file_key is not None
-    with storage.local_path(_reference_key(record.file_key)) as path, path.open("rb") as stored:
-        try:
-            with NpzFile(stored) as file:
-                _check_directory(cast(ZipFile, file.zip))
-                check_format("model's scores", _read_header(file)["version"], FORMAT_VERSION)
-                yield file
-        except (*_DAMAGE_ERRORS, OSError) as error:
-            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # EINVAL: a bad offset
-                raise
-            raise UnreadableModel(
-                "The file of the model's scores is damaged. Restore it from a backup, or train it again."
-            ) from None
+    if not record.has_reference_data:
+        raise Conflict(f"This needs reference data, which the model lacks. {HOW_TO_GET_REFERENCE_DATA}")
+    key = _reference_key(record.file_key)
+    with storage.local_path(key) as path, path.open("rb") as stored, _open_content(stored) as file:
+        yield file
+
+
+@contextmanager
+def _open_content(content: IO[bytes]) -> Iterator["NpzFile[Any]"]:
+    """Open a file of reference data, and turn any sign of damage into `UnreadableModel`."""
+    try:
+        with NpzFile(content) as file:
+            _check_directory(cast(ZipFile, file.zip))
+            check_format("model's scores", _read_header(file)["version"], FORMAT_VERSION)
+            yield file
+    except (*_DAMAGE_ERRORS, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # EINVAL: a bad offset
+            raise
+        raise UnreadableModel(
+            "The file of the model's scores is damaged. Restore it from a backup, or train it again."
+        ) from None
 
 
 def _check_directory(archive: ZipFile) -> None:
@@ -168,6 +203,27 @@ def _check_directory(archive: ZipFile) -> None:
         archive.open(entry).close()  # compares the name with the array's own copy of it
         if entry.comment:  # none is written, so a wrong length has swallowed the later entries
             raise BadZipFile
+
+
+def _read_all(file: "NpzFile[Any]") -> ReferenceData:
+    return ReferenceData(
+        _read_scores(file), _read_distributions(file), _read_seen_rows(file), file["training_scores"]
+    )
+
+
+def _read_distributions(file: "NpzFile[Any]") -> dict[str, Distribution]:
+    return {name: Distribution(**fields) for name, fields in _read_header(file)["distributions"].items()}
+
+
+def _read_seen_rows(file: "NpzFile[Any]") -> SeenRows:
+    return SeenRows(
+        file["training_fingerprints"], file["holdout_fingerprints"], _read_header(file)["coincidence"]
+    )
+
+
+def _read_scores(file: "NpzFile[Any]") -> dict[EvaluationSet, ScoredRows]:
+    stored = (basis for basis in get_args(EvaluationSet) if f"{basis}_target" in file)
+    return {basis: _read_scored(file, basis) for basis in stored}
 
 
 def _read_scored(file: "NpzFile[Any]", basis: EvaluationSet) -> ScoredRows:

@@ -1,18 +1,23 @@
-"""The routes that train, list, fetch and delete models."""
+"""The routes that train, import, list, fetch and delete models."""
 
 from typing import Annotated, Literal
 
 import orjson
-from fastapi import Query, Request, Response
+from fastapi import Depends, File, Form, Query, Request, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
+from pydantic import ValidationError
 
 from app.auth.scopes import Scope
+from app.datasets.routes import UploadTurn, refuse_other_fields
 from app.errors import Conflict, NotFound
+from app.http.body_limits import check_json_limits
 from app.http.idempotency import idempotent
 from app.http.routing import Paging, ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.models import service
+from app.models.importing import service as importing
+from app.models.importing.schemas import ImportOptions
 from app.models.model import Model
 from app.models.planning.request import ModelRequest
 from app.models.schemas import ModelDetails, ModelSummary, RuleSet
@@ -20,12 +25,20 @@ from app.models.tables import ModelRecord
 from app.models.views.answer_size import AnswerSize
 from app.models.views.rules import describe_rules, draw_rules
 from app.pagination import Page
+from app.schemas import Name, invalid_input
 
 router = guarded_router("/v1/models", "Models")
 
 RulesFormat = Literal["json", "text"]
 
 _ONCE = idempotent(ModelRecord, lambda resources, made: service.get_model(resources.db, made), router.prefix)
+_OPTIONS_HELP = "\n".join(
+    [
+        'A JSON object, such as `{"classes": ["good", "bad"], "dataset_id": "…", "target": "outcome"}`.',
+        "",
+        *(f"- `{name}`: {field.description}" for name, field in ImportOptions.model_fields.items()),
+    ]
+)
 _RULES_OPERATION = operation(Scope.SCORE, NotFound, Conflict)
 _RULES_OPERATION["responses"][200] = {"content": {"text/plain": {"schema": {"type": "string"}}}}
 
@@ -40,6 +53,39 @@ _RULES_OPERATION["responses"][200] = {"content": {"text/plain": {"schema": {"typ
 def create_model(body: ModelRequest, response: Response, resources: ResourcesDep) -> ModelDetails:
     """Start a training job. Wait for `job_id`, then get the model. An invalid request is refused at once."""
     model = service.create_model(resources, body)
+    response.headers["Location"] = f"{router.prefix}/{model.id}"
+    return model
+
+
+@router.post(
+    "/import",
+    summary="Import a model",
+    status_code=202,
+    dependencies=[Depends(refuse_other_fields), _ONCE],
+    **operation(Scope.TRAIN, NotFound, Conflict, limit="max_upload_size"),
+)
+def import_model(
+    resources: ResourcesDep,
+    _: UploadTurn,
+    response: Response,
+    file: Annotated[
+        UploadFile,
+        File(description="LightGBM text, XGBoost JSON or UBJSON, a list of trees, or Leafpath's own export."),
+    ],
+    name: Annotated[Name | None, Form(examples=[""])] = None,
+    options: Annotated[str, Form(description=_OPTIONS_HELP)] = "{}",
+) -> ModelDetails:
+    """Import a model that was trained elsewhere. Wait for `job_id`, then get the model.
+
+    The format is told by the content. A file that is damaged, or whose scores can't be reproduced, is refused
+    at once.
+    """
+    check_json_limits(options.encode(errors="replace"), resources.settings)
+    try:
+        parsed = ImportOptions.model_validate_json(options)
+    except ValidationError as error:
+        raise invalid_input([{**each, "loc": ("options", *each["loc"])} for each in error.errors()]) from None
+    model = importing.import_model(resources, file.file, name, parsed)
     response.headers["Location"] = f"{router.prefix}/{model.id}"
     return model
 

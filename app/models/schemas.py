@@ -19,6 +19,22 @@ from app.tabular.preparation.steps import Step
 ModelStatus = Literal["queued", "running", "ready", "failed", "cancelled"]
 
 
+class Origin(ResponseBody):
+    """Where a model comes from."""
+
+    kind: Literal["trained", "imported"] = "trained"
+    format: Literal["lightgbm", "xgboost", "trees", "leafpath"] | None = None
+    """The format of the imported file."""
+    source: str | None = None
+    """The library that trained an imported model, with its version and objective as far as the file tells."""
+    sha256: str | None = None
+    """The checksum of the imported file."""
+    model_id: str | None = None
+    """The model's id on the Leafpath server that exported it."""
+    has_reference_data: bool = True
+    """False if the model was imported without the rows that give its metrics, ranges and drift baseline."""
+
+
 class ModelSummary(ResponseBody):
     """A model, as lists show it."""
 
@@ -26,32 +42,37 @@ class ModelSummary(ResponseBody):
     name: str | None
     status: ModelStatus
     error: str | None
-    """Why training failed."""
+    """Why training or importing failed."""
     job_id: str
-    dataset_id: str
-    """The training dataset. The model keeps working after that is deleted."""
+    origin: Origin
+    dataset_id: str | None
+    """The training dataset, or an imported model's reference data. The model keeps working after that is
+    deleted."""
     algorithm: Algorithm
+    """The algorithm or, for an imported model, the one whose models are of the same kind."""
     task: Task
-    target: str
+    target: str | None
+    """Null if the model was imported without it."""
     created_at: datetime
 
 
 class ModelDetails(TrainingResults, ModelSummary):
     """A model with its resolved settings and, once it is ready, the results of training."""
 
-    dataset: DatasetSummary
-    """The name and checksum of the training data. They stay after the dataset is deleted."""
+    dataset: DatasetSummary | None
+    """The name and checksum of the training or reference data. They stay after the dataset is deleted."""
     holdout_dataset: DatasetSummary | None
     """The name and checksum of the dataset in `holdout.dataset_id`, if there is one."""
     classes: list[str] | None
-    """The class labels: numbers in order of value, then text in order of code point. Null for regression."""
+    """The class labels: numbers in order of value, then text in order of code point. A model from another
+    library keeps its own order. Null for regression."""
     positive_class: str | None
     features: list[str]
     """The fields that a row to score must have."""
-    params: Params
+    params: Params | None
     """The algorithm's parameters. Once the model is ready, all are resolved, and training with them again
-    gives the same model."""
-    seed: int
+    gives the same model. Null for a model from another library, as is `seed`."""
+    seed: int | None
     holdout: Holdout | None
     cross_validation: CrossValidation | None
     prepare: list[Step]

@@ -17,6 +17,7 @@ from app.jobs.service import delete_subject, enqueue, refuse_if_queue_is_full
 from app.jobs.tables import Status
 from app.models.dataset_reader import DatasetReader
 from app.models.file import read_model
+from app.models.importing.schemas import ImportPlan
 from app.models.model import Model
 from app.models.planning.plan import Plan, make_plan
 from app.models.planning.request import ModelRequest
@@ -29,6 +30,15 @@ from app.models.training.job import TRAINING
 from app.models.training.memory_estimate import refuse_if_too_large
 from app.models.unusual.fitting import estimate_usual_inputs
 from app.pagination import Page, PageQuery, paginate
+from app.schemas import Json
+
+# The settings that a model from another library lacks.
+_WITHOUT_TRAINING: Json = {
+    **dict.fromkeys(("holdout_dataset", "params", "seed", "holdout", "cross_validation")),
+    **dict.fromkeys(("class_weight", "costs", "monotone")),
+    "prepare": [],
+    "group_copies": True,
+}
 
 
 def create_model(resources: Resources, request: ModelRequest) -> ModelDetails:
@@ -58,7 +68,7 @@ def create_model(resources: Resources, request: ModelRequest) -> ModelDetails:
         record.job = enqueue(session, TRAINING, record.id, uses=dataset_ids)
         session.add(record)
         session.flush()
-        return _details(record)
+        return describe_model(record)
 
 
 def list_models(db: Database, page: PageQuery) -> Page[ModelSummary]:
@@ -68,25 +78,31 @@ def list_models(db: Database, page: PageQuery) -> Page[ModelSummary]:
 
 def get_model(db: Database, model_id: str) -> ModelDetails:
     with db.read() as session:
-        return _details(find(session, ModelRecord, model_id))
+        return describe_model(find(session, ModelRecord, model_id))
 
 
 def find_ready(session: Session, model_id: str, *, lock: bool = False) -> ModelRecord:
     """Return the model's record, or raise a 409 unless its training has succeeded."""
     record = find(session, ModelRecord, model_id, lock=lock)
+    work, verb, done = ("import", "Import", "imported") if record.origin else ("training", "Train", "trained")
     match record.status:
         case Status.SUCCEEDED:
             return record
         case Status.FAILED:
-            raise Conflict(f"The model's training failed. {record.error}")
+            raise Conflict(f"The model's {work} failed. {record.error}")
         case Status.CANCELLED:
-            raise Conflict("The model's training was cancelled. Train it again.")
-    raise Conflict(f"The model is not trained yet. Wait for it with GET /v1/jobs/{record.job_id}?wait=60.")
+            raise Conflict(f"The model's {work} was cancelled. {verb} it again.")
+    raise Conflict(f"The model is not {done} yet. Wait for it with GET /v1/jobs/{record.job_id}?wait=60.")
+
+
+def parse_plan(stored: Json) -> Plan | ImportPlan:
+    """Return a record's plan. A model from another library has an `ImportPlan`."""
+    return ImportPlan.model_validate(stored) if "kind" in stored else Plan.model_validate(stored)
 
 
 def read_signature(record: ModelRecord) -> ModelSignature:
     """Return what the model predicts. Call it in the session that found the record."""
-    return Plan.model_validate(record.plan).signature
+    return parse_plan(record.plan).signature
 
 
 def load_model(resources: Resources, model_id: str) -> Model:
@@ -121,12 +137,15 @@ def delete_model(resources: Resources, model_id: str) -> None:
 def _summary(record: ModelRecord) -> ModelSummary:
     fields = {name: getattr(record, name) for name in ModelSummary.model_fields}
     status = "ready" if record.status == Status.SUCCEEDED else record.status.value
-    return ModelSummary.model_validate(fields | {"status": status})
+    return ModelSummary.model_validate(fields | {"status": status, "origin": record.origin or {}})
 
 
-def _details(record: ModelRecord) -> ModelDetails:
-    plan = Plan.model_validate(record.plan)
+def describe_model(record: ModelRecord) -> ModelDetails:
+    """Return a record as the API shows it. Call this in the session that found it."""
+    plan = parse_plan(record.plan)
     fields = {
+        **_WITHOUT_TRAINING,
+        **dict(plan.signature.row_filter or {}),
         **dict(plan),
         "classes": plan.classes or None,
         **(record.findings or {}),

@@ -17,7 +17,7 @@ from tests.http.test_conformance import internal_errors, models_of_every_kind, u
 from tests.servers import ADMIN_KEY, ROOT, environment
 
 CASES, SEED = os.environ.get("FUZZ_CASES"), os.environ.get("FUZZ_SEED", "0")
-MAY_NEVER_SUCCEED = {("POST", "/v1/datasets")}  # a generated file is no table
+MAY_NEVER_SUCCEED = {("POST", "/v1/datasets"), ("POST", "/v1/models/import")}  # a generated file is neither
 CHECKS = [
     "not_a_server_error",
     "status_code_conformance",

@@ -4,5 +4,6 @@
 - `ensemble`: how the trees' leaves combine into a prediction.
 - `competing_splits`: the runner-up splits of a single tree.
 - `concatenation`, `memory_map`: joining and slicing sets of trees, also those too large for memory.
+- `validation`: the checks that imported trees must pass.
 - `monotone`: clipping node values to meet monotone constraints.
 """

@@ -23,6 +23,7 @@ from app.lending.policy.schemas import (
 from app.models.model import Model
 from app.models.planning.target import find_class
 from app.models.planning.weights import unweighted_notices
+from app.models.reference_data import HOW_TO_GET_REFERENCE_DATA, provenance_notices
 from app.models.signature import ModelSignature
 from app.models.tables import ModelRecord
 
@@ -52,7 +53,9 @@ def cutoffs_of_model(
     sample = _sample(resources, record, signature, bad_class)
     calibration, _ = calibrate(signature, model.ensemble, bad_class, method, sample)
     policy = Policy(approve_below=0, decline_from=0, on_unusual=on_unusual)
-    return _table(model_id, bad_class, calibration, Points.model_validate({}), policy, sample)
+    table = _table(model_id, bad_class, calibration, Points.model_validate({}), policy, sample)
+    table.notices += provenance_notices(record)
+    return table
 
 
 def cutoffs_of_version(resources: Resources, assessor: Assessor) -> Cutoffs:
@@ -70,7 +73,7 @@ def cutoffs_of_version(resources: Resources, assessor: Assessor) -> Cutoffs:
     table = _table(
         config.model_id, config.bad_class, config.calibration, config.points, config.policy, sample, by_rules
     )
-    table.notices += notices
+    table.notices += notices + provenance_notices(record)
     return table
 
 
@@ -106,7 +109,8 @@ def _sample(resources: Resources, record: ModelRecord, signature: ModelSignature
             "Leafpath 0.1.0 stored this model's scores without their row weights, so they would give the "
             "sample's bad rates and not the population's. Train the model again."
         )
-    raise Conflict(f"The model has no scores of rows that it never saw. {HOW_TO_GET_SCORES}")
+    remedy = HOW_TO_GET_SCORES if record.has_reference_data else HOW_TO_GET_REFERENCE_DATA
+    raise Conflict(f"The model has no scores of rows that it never saw. {remedy}")
 
 
 def _table(

@@ -66,6 +66,8 @@ def find_held_out(
     """Return the rows of the model's `load_sample`, or raise NoHeldOutRows."""
     if sample is None:
         raise NoHeldOutRows("The model has no scores of rows that it never saw.")
+    if record.dataset_id is None:
+        raise NoHeldOutRows("The held-out rows stayed on the server that exported the model.")
     if sample.positions is None:
         raise NoHeldOutRows("The model was stored without a record of which rows were held out.")
     separate_id = signature.holdout_dataset_id if sample.basis == "holdout" else None

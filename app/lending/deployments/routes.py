@@ -22,7 +22,7 @@ from app.lending.deployments.schemas import (
     VersionRequest,
 )
 from app.lending.deployments.tables import VersionRecord
-from app.lending.deployments.version_config import draft_version, refuse_unaccepted_leakage
+from app.lending.deployments.version_config import draft_version, refuse_unaccepted_notices
 from app.lending.policy.schemas import CalibrationMethod, OnUnusual
 from app.pagination import Page
 
@@ -68,7 +68,7 @@ async def put_deployment(
     """
     model = await get_services(request).models.get(body.model_id)
     assessor = await run_in_threadpool(draft_version, resources, body, model)
-    refuse_unaccepted_leakage(assessor.config)
+    refuse_unaccepted_notices(assessor.config)
     deployment = await run_in_threadpool(service.add_version, resources.db, name, assessor.config)
     await get_services(request).versions.refresh(name)
     return deployment

@@ -88,7 +88,7 @@ class VersionRequest(RequestBody):
     materiality: Materiality | None = None
     """The minimum for a reason after the first: by default 5% of the first, and half a percentage point or,
     in log odds, 0.05."""
-    accept: list[Literal["leakage"]] | None = Field(None, max_length=10)
+    accept: list[Literal["leakage", "no_reference_data"]] | None = Field(None, max_length=10)
     """The model's notices that you have checked, and that would otherwise block its deployment."""
     reason_baseline: ReasonBaseline | None = "average"
     """Reasons compare an applicant with the `average` one, or with those approved `near_cutoff`."""

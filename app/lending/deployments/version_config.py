@@ -15,7 +15,12 @@ from app.lending.policy.reasons import resolve_codes, wording_notices
 from app.lending.policy.schemas import Materiality, Points, ReasonScale, VersionConfig
 from app.models.model import Model
 from app.models.planning.target import find_class
-from app.models.reference_data import load_scores
+from app.models.reference_data import (
+    HOW_TO_GET_REFERENCE_DATA,
+    NO_REFERENCE_DATA,
+    load_scores,
+    provenance_notices,
+)
 from app.models.service import find_ready, get_model, read_signature
 from app.models.signature import ModelSignature
 from app.models.tables import ModelRecord
@@ -62,7 +67,7 @@ def draft_version(resources: Resources, request: VersionRequest, model: Model) -
         note=request.note,
         accept=sorted(set(request.accept or [])),
         class_weight=signature.class_weight,
-        notices=[*leaks, *notices, *field_notices, *_leaf_notices(model)],
+        notices=[*leaks, *provenance_notices(record), *notices, *field_notices, *_leaf_notices(model)],
     )
     config.notices += wording_notices(codes, _used_features(model))
     assessor = Assessor(config, model)
@@ -91,8 +96,17 @@ def _with_held_out_findings(assessor: Assessor, held_out: HeldOutRows) -> Assess
     return batch.assessor
 
 
-def refuse_unaccepted_leakage(config: VersionConfig) -> None:
-    """Raise a 422 if the model's figures are too good to be true, and the request did not accept that."""
+def refuse_unaccepted_notices(config: VersionConfig) -> None:
+    """Raise a 422 if the model can't be guarded or seems to leak, and the request did not accept that."""
+    if NO_REFERENCE_DATA in {notice.code for notice in config.notices} - set(config.accept):
+        raise InvalidInput.at(
+            "accept",
+            "The model has no reference data, so the deployment can't refer an applicant whose values "
+            "are far out "
+            "of range or unexpectedly missing, can't calibrate, and can't measure drift. "
+            f"{HOW_TO_GET_REFERENCE_DATA} To decide without these guards, "
+            f'add `"accept": ["no_reference_data"]`.',
+        )
     leaks = [notice for notice in config.notices if notice.code == LEAKAGE]
     if leaks and LEAKAGE not in config.accept:
         names = ", ".join(quoted(notice.field) for notice in leaks)

@@ -80,8 +80,10 @@ class _BinCounts:
             self._rows[1] += self._scores.count_training_rows(snapshots.values)
 
 
-def tally_bins(reference: Reference, decisions: Decisions) -> Totals:
+def tally_bins(reference: Reference | None, decisions: Decisions) -> Totals:
     """Return the counts of the decisions in the bins of all baselines, as one array."""
+    if reference is None:
+        return np.zeros(1, np.int64)
     counts = _BinCounts(reference)
     counts.add(decisions)
     return counts.totals
@@ -91,7 +93,7 @@ def make_tally(resources: Resources, get_model: Callable[[str], Model], deployme
     """Return the tally that counts a deployment's decisions in the bins of their own versions."""
 
     @lru_cache(maxsize=2)
-    def load(model_id: str, bad_class: str) -> Reference:
+    def load(model_id: str, bad_class: str) -> Reference | None:
         return load_reference(resources, model_id, get_model(model_id), bad_class)
 
     def tally(number: int, decisions: Decisions) -> Totals:

@@ -42,9 +42,11 @@ class Reference(NamedTuple):
         return max(effect, _mean_repeats(_count_each(snapshots), len(snapshots)))
 
 
-def load_reference(resources: Resources, model_id: str, model: Model, bad_class: str) -> Reference:
-    """Return the baselines of the features and of the probability of `bad_class`."""
+def load_reference(resources: Resources, model_id: str, model: Model, bad_class: str) -> Reference | None:
+    """Return the baselines of the features and of the probability of `bad_class`, if the model has any."""
     storage, (record, signature) = resources.storage, read_classifier(resources, model_id)
+    if not record.has_reference_data:
+        return None
     seen = load_seen_rows(storage, record)
     features, distributions = model.encoder.features, list(load_distributions(storage, record).values())
     has_only_counts = distributions[0].baseline is None

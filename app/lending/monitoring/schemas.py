@@ -243,7 +243,8 @@ class Monitoring(Volume):
     model_id: str
     versions: list[int]
     """The versions that `drift` and `performance` cover."""
-    drift: Drift
+    drift: Drift | None
+    """Null if the model was imported without reference data."""
     performance: Realised | None
     """The figures of the loans whose repayment is reported, or null if there are none."""
     notices: list[Notice]

@@ -24,8 +24,14 @@ from app.lending.policy.outcomes import OUTCOMES
 from app.lending.segments.columns import COLUMNS, Columns, final_outcomes, take
 from app.lending.segments.scan import scan
 from app.models.model import Model
+from app.models.reference_data import HOW_TO_GET_REFERENCE_DATA, NO_REFERENCE_DATA
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NO_DRIFT = Notice(
+    NO_REFERENCE_DATA,
+    "dataset_id",
+    f"Without reference data, drift is not measured. {HOW_TO_GET_REFERENCE_DATA}",
+)
 
 
 def monitor(resources: Resources, query: MonitoringQuery, version: Version, model: Model) -> Monitoring:
@@ -40,9 +46,11 @@ def monitor(resources: Resources, query: MonitoringQuery, version: Version, mode
     counted = judged if query.version else decisions
 
     conditions = [*_in_days_of(judged, version.name, query), DecisionRecord.version_id.in_(versions)]
-    drift = read_drift(db, conditions, reference, list(totals.values()), query.recent)
+    drift, notices = None, [_NO_DRIFT]
+    if reference:
+        drift = read_drift(db, conditions, reference, list(totals.values()), query.recent)
+        notices = drift_notices(drift, reference.ignores_weights)
     performance = measure_performance(judged, model)
-    notices = drift_notices(drift, reference.ignores_weights)
     notices += performance_notices(performance) if performance else []
     if others := len(counted["day"]) - len(judged["day"]):
         message = (

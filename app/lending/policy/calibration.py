@@ -28,7 +28,10 @@ from app.models.tables import ModelRecord
 
 _MIN_ROWS_PER_CLASS = 10
 _ENOUGH_ROWS_PER_CLASS = 50
-HOW_TO_GET_SCORES = "Train the model again, with a larger `holdout` or with `cross_validation`."
+HOW_TO_GET_SCORES = (
+    "Train the model with a larger `holdout` or with `cross_validation`, "
+    "or import it with more reference data."
+)
 
 
 class Sample(NamedTuple):

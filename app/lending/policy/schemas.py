@@ -243,7 +243,7 @@ class VersionConfig(ResponseBody):
     """How those fields of `inputs` and `rules` that are not features of the model are read."""
     grades: list[Grade] = Field(default_factory=list)
     note: str | None = None
-    accept: list[Literal["leakage"]] = Field(default_factory=list)
+    accept: list[Literal["leakage", "no_reference_data"]] = Field(default_factory=list)
     class_weight: dict[str, float] | None = None
     """The model's class weights, if unequal. They are divided out of the baseline of the reasons."""
     reason_report: ReasonReport | None = None

@@ -8,6 +8,7 @@ from app.datasets.schemas import DatasetSummary
 from app.engine.arrays import BoolArray, FloatArray, IntArray
 from app.errors import InvalidInput, Notice
 from app.models.dataset_reader import DatasetReader
+from app.models.importing.schemas import ImportPlan
 from app.models.learners.base import Learner
 from app.models.learners.registry import make_learner
 from app.models.model import Task
@@ -167,7 +168,7 @@ def find_known_groups(
     return shares_value(values, take_rows(read_group_column(plan, dataset), training))
 
 
-def read_group_column(plan: Plan, dataset: DatasetReader) -> Column | None:
+def read_group_column(plan: Plan | ImportPlan, dataset: DatasetReader) -> Column | None:
     """Return a dataset's values of `group_column`, or None if it or the plan has no such column."""
     if plan.group_column is None:
         return None

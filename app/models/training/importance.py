@@ -19,7 +19,7 @@ _MIN_ROWS = 2
 
 def measure_importance(
     model: Model,
-    training: TrainingSet,
+    training: TrainingSet | None,
     in_bag: UInt8Array | None,
     holdout: TrainingSet | None,
     seed: int,
@@ -34,7 +34,7 @@ def measure_importance(
             "holdout",
             permutation.importance_on_holdout(model.predictor.predict, holdout, seed, control),
         )
-    elif in_bag is not None:
+    elif training and in_bag is not None:
         basis, found = (
             "oob",
             permutation.importance_out_of_bag(model.predictor, training, in_bag, seed, control),

@@ -46,7 +46,7 @@ def _open(
     with resources.db.read() as session:
         record = find(session, ModelRecord, model_id)
         plan = Plan.model_validate(record.plan)
-    dataset = DatasetReader(resources, record.dataset_id)
+    dataset = DatasetReader(resources, plan.dataset.id)
     holdout_id = plan.holdout.dataset_id if plan.holdout else None
     holdout_dataset = DatasetReader(resources, holdout_id) if holdout_id else None
     refuse_if_too_large(plan, dataset, holdout_dataset, resources.settings, control)

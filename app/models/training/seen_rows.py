@@ -16,6 +16,7 @@ from app.engine.stats.overlap import NO_MATCH, exceeds_own_repeats, find_distinc
 from app.engine.stats.row_hashes import RowHashes, SeenRows, coincidence_probability, hash_rows
 from app.errors import InvalidInput
 from app.models.dataset_reader import DatasetReader
+from app.models.importing.schemas import ImportPlan
 from app.models.planning.grouping import ComparableColumns, column_groups
 from app.models.planning.holdout import split_rows
 from app.models.planning.plan import Plan, read_group_column
@@ -121,7 +122,10 @@ def is_own_file(plan: Plan, dataset: DatasetReader) -> bool:
 
 
 def group_copies(
-    plans: Sequence[Plan], dataset: DatasetReader, usable: BoolArray, customers: IntArray | None = None
+    plans: Sequence[Plan | ImportPlan],
+    dataset: DatasetReader,
+    usable: BoolArray,
+    customers: IntArray | None = None,
 ) -> IntArray | None:
     """Return a group for each `usable` row, which it shares with its copies in all the plans' features."""
     features = dict.fromkeys(

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.tabular.encoding.feature import Feature
+from app.tabular.values.labels import LARGEST_EXACT_INTEGER
 
 Values = Sequence[Any] | NDArray[np.float64]
 """One feature's values: a list as in JSON, or an array of numbers with NaN for null."""
@@ -44,8 +45,9 @@ class FastPath(NamedTuple):
 
     @classmethod
     def of(cls, feature: Feature) -> "FastPath":
-        low, high = feature.min, feature.max
-        if feature.kind != "numeric" or feature.spelling.missing_numbers or low is None or high is None:
+        low = 1 - LARGEST_EXACT_INTEGER if feature.min is None else feature.min
+        high = LARGEST_EXACT_INTEGER - 1 if feature.max is None else feature.max
+        if feature.kind != "numeric" or feature.spelling.missing_numbers:
             low, high = math.inf, -math.inf
         codes: dict[str | None, float] = {None: math.nan}
         codes.update(feature.vocabulary.codes.items())

@@ -1,12 +1,14 @@
 """One feature of a model, and the rules that turn any value sent for it into a number."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 
 from app.tabular.profile import ColumnProfile
 from app.tabular.table import Column, column_labels, column_numbers
@@ -30,6 +32,9 @@ class Feature:
     """The training range of a numeric or date feature. It is None if every training value was missing."""
     max: float | None = None
     spelling: ColumnFormat = field(default_factory=ColumnFormat)
+    is_coded: Annotated[bool, Field(exclude_if=lambda is_coded: not is_coded)] = False
+    """Whether an imported model's source saw only numbers here. True and false then count as 1 and 0, and a
+    category must be a whole number."""
 
     @classmethod
     def fit(cls, column: Column, profile: ColumnProfile) -> "Feature":
@@ -98,6 +103,8 @@ class Feature:
             raise BadValue("It must be one value, not a list or an object.")
         if isinstance(value, float) and math.isinf(value):
             raise BadValue("Infinity can't be scored. Send a finite number, or null for a missing value.")
+        if self.is_coded and isinstance(value, str | bool):
+            value = {"true": 1, "false": 0}.get(label(value), value)
         if self.kind == "categorical":
             return self._encode_category(value)
         if self.kind == "date":
@@ -110,6 +117,11 @@ class Feature:
         code = self.vocabulary.find(value)
         if code is None and (is_missing_word(name := label(value)) or self.spelling.declares_missing(name)):
             return math.nan
+        if code is None and self.is_coded and not re.fullmatch(r"-?[0-9]+", label(value)):
+            raise BadValue(
+                "The model knows this feature's categories only by their codes. Send the code, or import the "
+                "model again with `categories`."
+            )
         return code
 
 

@@ -11,7 +11,7 @@ from fastapi import Depends, Request, Response
 from starlette.datastructures import FormData
 
 from app.auth.scopes import Scope
-from app.errors import Fault, InvalidInput
+from app.errors import Conflict, Fault, InvalidInput
 from app.http.routing import ResourcesDep
 from app.http.services import get_services
 from app.infra.resources import Resources
@@ -125,8 +125,11 @@ def _fields(assessor: Assessor) -> Sequence[Feature]:
 
 
 def _typical_form(resources: Resources, model_id: str, model: Model) -> FormData:
-    """Return a form that is filled in with each feature's typical value."""
-    row, fields = typical_row(resources, model_id, model), dict[str, str]()
+    """Return a form that is filled in with each feature's typical value, if the model has reference data."""
+    try:
+        row, fields = typical_row(resources, model_id, model), dict[str, str]()
+    except Conflict:
+        return EMPTY_FORM
     for index, feature in enumerate(_raw_features(model)):
         value = row.observed(0, index)
         # Preparation can make up a category that no applicant could send.

@@ -76,8 +76,8 @@ def _filled_in(request: Request) -> dict[str, str]:
     return {name: value for name, value in request.query_params.items() if value}
 
 
-def _drift_charts(drift: Drift) -> list[Picture]:
-    if not drift.decisions:
+def _drift_charts(drift: Drift | None) -> list[Picture]:
+    if not drift or not drift.decisions:
         return []
     shifts = [feature_shift(drift, name) for name in list(drift.features)[:_MAX_FEATURE_CHARTS]]
     return [draw_drift(drift), *([score_shift(drift)] if drift.score else []), *shifts]

@@ -47,7 +47,10 @@ def draw_importance(model: ModelDetails, wanted: Measure | None = None) -> Pictu
     importance = model.importance
     assert importance is not None
     if wanted == "permutation" and not importance.permutation:
-        raise Conflict("The model has no permutation importance. Train it with a `holdout`.")
+        raise Conflict(
+            "The model has no permutation importance. Train it with a `holdout`, "
+            "or import it with reference data."
+        )
     if importance.permutation and importance.permutation_basis and wanted != "impurity":
         errors = importance.permutation_standard_error or {}
         rows = [

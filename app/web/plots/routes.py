@@ -177,7 +177,7 @@ def draw_compared_calibration(evaluation_id: str, resources: ResourcesDep) -> Re
 async def draw_drift(
     name: str, query: Annotated[DriftQuery, Query()], request: Request, resources: ResourcesDep
 ) -> Response:
-    drift = (await get_monitoring(name, query, request, resources)).drift
+    drift = service.require_drift(await get_monitoring(name, query, request, resources))
     return _svg(
         bars.draw_drift(drift) if query.feature is None else service.feature_shift(drift, query.feature)
     )
@@ -191,4 +191,6 @@ async def draw_drift(
 async def draw_scores(
     name: str, query: Annotated[MonitoringQuery, Query()], request: Request, resources: ResourcesDep
 ) -> Response:
-    return _svg(service.score_shift((await get_monitoring(name, query, request, resources)).drift))
+    return _svg(
+        service.score_shift(service.require_drift(await get_monitoring(name, query, request, resources)))
+    )

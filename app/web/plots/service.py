@@ -10,9 +10,9 @@ from app.engine.stats.drift.distribution import Distribution
 from app.errors import Conflict, InvalidInput, suggest
 from app.evaluations.schemas import Evaluation, ModelReport, Performance
 from app.infra.resources import Resources
-from app.lending.monitoring.schemas import Drift
+from app.lending.monitoring.schemas import Drift, Monitoring
 from app.models.model import Model
-from app.models.reference_data import load_distributions
+from app.models.reference_data import HOW_TO_GET_REFERENCE_DATA, load_distributions
 from app.models.results import ClassificationMetrics
 from app.models.schemas import ModelDetails, ModelSummary
 from app.models.service import find_ready
@@ -62,6 +62,15 @@ def confusion(performance: Performance) -> Picture:
         raise Conflict("The model predicts a number, so it has no confusion matrix. See its calibration.")
     cutoff = "" if performance.cutoff is None else f", at a cutoff of {performance.cutoff}"
     return draw_confusion(performance.metrics.confusion, _rows(performance) + cutoff)
+
+
+def require_drift(report: Monitoring) -> Drift:
+    """Return a report's drift, or raise a 409 if its model has no baseline."""
+    if report.drift is None:
+        raise Conflict(
+            f"Drift is measured against reference data, which the model lacks. {HOW_TO_GET_REFERENCE_DATA}"
+        )
+    return report.drift
 
 
 def feature_shift(drift: Drift, feature: str) -> Picture:
