@@ -141,7 +141,10 @@ def refuse_numbers(value: Any) -> Any:
 
 
 def _assume_utc(moment: datetime) -> datetime:
-    return moment.replace(tzinfo=moment.tzinfo or UTC)
+    moment = moment.replace(tzinfo=moment.tzinfo or UTC)
+    if not datetime.min.replace(tzinfo=UTC) <= moment <= datetime.max.replace(tzinfo=UTC):
+        raise ValueError("In UTC, this time is outside the years 1 to 9999.")
+    return moment
 
 
 Moment = Annotated[datetime, BeforeValidator(refuse_numbers), AfterValidator(_assume_utc)]

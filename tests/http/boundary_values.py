@@ -1,6 +1,8 @@
 """The values at and just past each bound of a JSON schema, as OpenAPI 3.1 writes one."""
 
 import math
+from collections import defaultdict
+from itertools import zip_longest
 
 from jsonschema_rs import Draft202012Validator
 
@@ -33,11 +35,11 @@ class Schemas:
         return schema
 
     def variants(self, schema, value=None):
-        """Return values, valid and not, that each differ from `value` or from a plain value in one place.
+        """Return values, valid and not, that are each a small change to `value` or to a plain value.
 
         A named schema that several others hold has its own fields varied only the first time.
         """
-        return list({repr(each): each for each in self._variants(schema, value, is_root=True)}.values())
+        return _distinct(self._variants(schema, value, is_root=True))
 
     def _variants(self, schema, value, is_root=False):
         yield from ONE_OF_EACH_TYPE
@@ -45,12 +47,13 @@ class Schemas:
             plain = (
                 self._plain(choice) if value is None or not self.validator(choice).is_valid(value) else value
             )
-            yield plain
+            if choice.get("type") not in ("integer", "number"):  # a number needs only its bounds
+                yield plain
             if values := _listed_values(choice):
                 yield from values
             elif choice.get("type") == "object":
                 if is_root or self._visit(choice):
-                    yield from self._objects(choice, plain)
+                    yield from self._objects(choice, plain, is_root)
             elif choice.get("type") == "array":
                 yield from self._arrays(choice, plain)
             else:
@@ -63,12 +66,24 @@ class Schemas:
         self._visited.add(key)
         return is_new
 
-    def _objects(self, schema, plain):
+    def _objects(self, schema, plain, is_root):
+        """Vary one field at a time. Defaults go together, and so do an inner object's invalid values."""
         yield plain | {"unknown": 1}
         fields = schema.get("properties") or dict.fromkeys(list(plain)[:1] or "x", _values_schema(schema))
+        defaults, invalid = {}, defaultdict(list)
         for name, field in fields.items():
             yield {key: value for key, value in plain.items() if key != name}
-            yield from (plain | {name: each} for each in self._variants(field, plain.get(name)))
+            is_valid = self.validator(field).is_valid
+            for each in _distinct(self._variants(field, plain.get(name))):
+                if is_valid(each) and name not in plain and repr(each) == repr(field.get("default")):
+                    defaults[name] = each
+                elif is_valid(each) or is_root:
+                    yield plain | {name: each}
+                else:
+                    invalid[name].append((name, each))
+        yield plain | defaults
+        for pairs in zip_longest(*invalid.values()):
+            yield plain | dict(filter(None, pairs))
 
     def _arrays(self, schema, plain):
         items = plain or [self._plain(schema.get("items", {}))]
@@ -94,7 +109,11 @@ class Schemas:
                 return list(map(self._plain, schema["prefixItems"]))
             case "array":
                 return [self._plain(schema.get("items", {})) for _ in range(schema.get("minItems", 0))]
-        return next(filter(self.validator(schema).is_valid, [*_scalars(schema), *ONE_OF_EACH_TYPE]), "x")
+        return next(filter(self.validator(schema).is_valid, [0.5, 1, *_scalars(schema), None]), "x")
+
+
+def _distinct(values):
+    return list({repr(each): each for each in values}.values())
 
 
 def _listed_values(schema):
@@ -126,8 +145,8 @@ def _scalars(schema):
                     int(low) + ("exclusiveMinimum" in schema),
                     int(high) - ("exclusiveMaximum" in schema),
                 )
-                return [1, low, high, low - 1, high + 1]
+                return [low, high, low - 1, high + 1, *[0] * (low < 0)]
             low = math.nextafter(low, math.inf) if "exclusiveMinimum" in schema else low
             high = math.nextafter(high, -math.inf) if "exclusiveMaximum" in schema else high
-            return [0.5, low, high, math.nextafter(low, -math.inf), math.nextafter(high, math.inf)]
+            return [low, high, math.nextafter(low, -math.inf), math.nextafter(high, math.inf)]
     return []

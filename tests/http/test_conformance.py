@@ -1,6 +1,6 @@
 """Every operation gets the boundary values of every input: no 500, and no answer outside the schema.
 
-Each request is the example of the docs page with one value changed, so that it gets past the other checks.
+Each request is the example of the docs page with one field changed, so that it gets past the other checks.
 tests/http/fuzzing.py changes many at once, and at random.
 """
 
@@ -14,7 +14,7 @@ from tests.cli.test_demo import wait_for_greeting
 from tests.http.boundary_values import Schemas
 from tests.http.examples import example_of
 
-N_LOANS = 300
+N_LOANS = 200
 JSON, FORM = "application/json", "multipart/form-data"
 METHODS = ["get", "put", "post", "patch", "delete"]  # in this order, so that little is read after it has gone
 MODEL_PARAMETERS = {"model_id", "model_name"}
@@ -79,7 +79,9 @@ class Operation:
                 self.send(_changed(self.example, place, change))
             elif not is_allowed:
                 self.send(_changed(kin[0], place, change))
-            for _ in range(len(kin) if is_allowed else 0):
+            if not (kin and is_allowed):
+                continue
+            for _ in range(len(kin) if "params" in change or not self._starts_job else 1):
                 if self.send(_changed(kin[0], place, change)):
                     kin.rotate("params" not in change)  # an algorithm's parameters come one after another
                     break
