@@ -5,7 +5,6 @@ gets onnxmltools' float32 graph for numeric data. With categories it gets Leafpa
 since that tests each set of categories in one step.
 """
 
-import json
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
@@ -22,12 +21,13 @@ from app.engine.control import Control
 from app.interop.onnx.ensemble import add_raw_scores, to_input_codes
 from app.interop.onnx.export import IR_VERSION, OPSETS
 from app.interop.onnx.graph import Graph
-from app.models.file import read_model
+from app.models.importing.conversion import convert
+from app.models.importing.formats import parse_source
+from app.models.importing.schemas import ImportOptions
 from app.models.model import Model, count_categories
-from benchmarks.harness import OURS, THREADS, Options, Row, running_server, take_turns
+from app.settings import Settings
+from benchmarks.harness import OURS, THREADS, Options, Row, take_turns
 from benchmarks.inference import onnx_session, time_batch, time_rows
-from tests.api import answer
-from tests.servers import Server, wait_for_job
 
 _N_FEATURES, _TRAINING_ROWS, _BATCH_ROWS, _SINGLE_ROWS = 30, 12_000, 20_000, 200
 # The peers explain about this many leaves in each turn.
@@ -54,17 +54,13 @@ class _Source(NamedTuple):
 
 
 def run(options: Options) -> Iterator[Row]:
-    with running_server() as server:
-        for (table, categories), (n_trees, n_leaves), train in product(
-            _CATEGORIES.items(), _SIZES, (_lightgbm, _xgboost)
-        ):
-            if options.wants(table) or options.wants(f"{table}-{n_trees}-{n_leaves}"):
-                source = train(*_table(categories, _TRAINING_ROWS, 0), categories, n_trees, n_leaves)
-                name = f"{table}, {source.name}'s {n_trees:,} trees of {n_leaves} leaves"
-                matrix = _table(categories, _BATCH_ROWS * 100 // n_trees, 1)[0]
-                yield from _compare(
-                    name, source, _import(server, source, categories), matrix, options.repeats
-                )
+    for table, (n_trees, n_leaves), train in product(_CATEGORIES, _SIZES, (_lightgbm, _xgboost)):
+        if options.wants(table) or options.wants(f"{table}-{n_trees}-{n_leaves}"):
+            categories = _CATEGORIES[table]
+            source = train(*_table(categories, _TRAINING_ROWS, 0), categories, n_trees, n_leaves)
+            name = f"{table}, {source.name}'s {n_trees:,} trees of {n_leaves} leaves"
+            matrix = _table(categories, _BATCH_ROWS * 100 // n_trees, 1)[0]
+            yield from _compare(name, source, _import(source, categories), matrix, options.repeats)
 
 
 def _compare(name: str, source: _Source, model: Model, matrix: np.ndarray, repeats: int) -> Iterator[Row]:
@@ -156,16 +152,13 @@ def _xgboost(
     )
 
 
-def _import(server: Server, source: _Source, categories: dict[int, int]) -> Model:
-    options = {
-        "feature_names": [f"x{feature}" for feature in range(_N_FEATURES)],
-        "categories": {f"x{feature}": list(map(str, range(count))) for feature, count in categories.items()},
-    }
-    files, form = {"file": ("model", source.file)}, {"options": json.dumps(options)}
-    job_id = answer(server.client.post("/v1/models/import", files=files, data=form), 202)["job_id"]
-    wait_for_job(server.client, job_id)
-    (file,) = server.data_dir.rglob(f"{job_id}/**/model.leafpath")
-    return read_model(file.read_bytes())
+def _import(source: _Source, categories: dict[int, int]) -> Model:
+    options = ImportOptions(
+        feature_names=[f"x{feature}" for feature in range(_N_FEATURES)],
+        categories={f"x{feature}": list(map(str, range(count))) for feature, count in categories.items()},
+    )
+    settings = Settings()
+    return convert(parse_source(source.file, options, settings), options, None, settings)[0]
 
 
 def _encode(model: Model, matrix: np.ndarray) -> np.ndarray:
