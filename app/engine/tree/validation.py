@@ -17,7 +17,7 @@ class InvalidTrees(ValueError):
 
 def require(holds: object, message: str) -> None:
     """Raise `InvalidTrees` unless a condition, or every entry of an array of them, is true."""
-    if not np.all(np.asarray(holds)):
+    if not (holds.all() if isinstance(holds, np.ndarray) else holds):
         raise InvalidTrees(message)
 
 

@@ -14,7 +14,6 @@ from app.settings import PREFIX, Settings
 _BYTES_PER_VALUE, _BYTES_PER_CONTAINER = 16, 128
 _NUMBER_FORMATS = {ord(marker): f">{code}" for marker, code in zip("iUIulmLMdD", "bBhHiIqQfd", strict=True)}
 _CONSTANTS = {ord("Z"): None, ord("T"): True, ord("F"): False}
-_CUT_SHORT = "It ends too soon."
 
 
 def decode_json(content: bytes, settings: Settings) -> Any:
@@ -23,8 +22,8 @@ def decode_json(content: bytes, settings: Settings) -> Any:
     The standard library's parser takes the NaN and Infinity that XGBoost writes. It also calls back after
     each tree, which frees that tree's lists and lets other threads run.
     """
-    n_containers = content.count(b"[") + content.count(b"{")
-    _check_size(content.count(b",") * _BYTES_PER_VALUE + n_containers * _BYTES_PER_CONTAINER, settings)
+    n_containers = _count(content, "[") + _count(content, "{")
+    _check_size(_count(content, ",") * _BYTES_PER_VALUE + n_containers * _BYTES_PER_CONTAINER, settings)
     try:
         return json.loads(content.decode("utf-8-sig"), object_hook=_with_arrays)
     except json.JSONDecodeError as error:
@@ -37,6 +36,11 @@ def decode_ubjson(content: bytes, settings: Settings) -> Any:
     document = reader.read_value(reader.read_marker(), depth=0)
     require(reader.position == len(content), "Other bytes follow the model.")
     return document
+
+
+def _count(content: bytes, character: str) -> int:
+    """Return how often a character occurs. `bytes.count` would hold up every other thread meanwhile."""
+    return int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord(character)))
 
 
 def _check_size(n_bytes: int, settings: Settings) -> None:
@@ -113,5 +117,5 @@ class _UbjsonReader:
     def _take(self, n_bytes: int) -> memoryview:
         start, self.position = self.position, self.position + n_bytes
         if self.position > len(self._content):
-            raise InvalidTrees(_CUT_SHORT)
+            raise InvalidTrees("It ends too soon.")
         return self._content[start : self.position]

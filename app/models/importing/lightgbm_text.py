@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -51,12 +52,14 @@ _ARRAYS = {
 
 def parse_lightgbm(content: bytes, options: ImportOptions, settings: Settings) -> SourceModel:
     """Return the model in a LightGBM text file."""
-    body, end, footer = content.replace(b"\r\n", b"\n").partition(b"\nend of trees")
-    require(end, "It ends before the line `end of trees`.")
-    first_tree = body.find(b"\nTree=")
-    header = {name: value.decode() for name, value in _read_fields(body[: max(first_tree, 0)]).items()}
-    n_trees = body.count(b"\nTree=")
+    content = content.replace(b"\r\n", b"\n") if b"\r" in content else content
+    end = content.rfind(b"\nend of trees")
+    require(end >= 0, "It ends before the line `end of trees`.")
+    found = re.compile(rb"\nTree=").finditer(content, 0, end)
+    starts = [each.start() for each in islice(found, settings.max_trees * settings.max_classes + 1)]
+    n_trees = len(starts)
     require(n_trees, "There are no trees.")
+    header = {name: value.decode() for name, value in _read_fields(content[: starts[0]]).items()}
     if header["version"] not in _VERSIONS:
         raise refusal(
             f"LightGBM's format {quoted(header['version'])} is unknown. Known are {', '.join(_VERSIONS)}."
@@ -71,13 +74,13 @@ def parse_lightgbm(content: bytes, options: ImportOptions, settings: Settings) -
         scale /= n_rounds
 
     trees, n_nodes, n_codes = [], 0, 0
-    for block in body.split(b"\nTree=")[1 : 1 + n_rounds * n_outputs]:
-        fields = _read_tree_fields(block, settings)
+    for start, stop in islice(pairwise([*starts, end]), n_rounds * n_outputs):
+        fields = _read_tree_fields(content[start:stop], settings)
         n_nodes += 2 * fields["num_leaves"]
         n_codes += int(np.bitwise_count(fields["cat_threshold"]).sum())
         check_memory(settings, n_nodes, n_branches=n_codes)
         trees.append(_read_tree(fields, scale))
-    parameters, pandas_categories = _read_footer(footer, header["version"], settings)
+    parameters, pandas_categories = _read_footer(content[end:], header["version"], settings)
     features = _read_features(header, n_features, pandas_categories, options)
     return SourceModel(
         format="lightgbm",

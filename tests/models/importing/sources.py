@@ -1,6 +1,8 @@
 """Small models from the source libraries, and a way to import them without a server."""
 
 import json
+from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,7 @@ from app.tabular.preparation.operations import raw_feature
 from tests.servers import ROOT
 
 SETTINGS = Settings()
+OLD_FILES = ZipFile(Path(__file__).with_name("older-releases.zip"))
 # A missing-value word, two that differ only in case, and a number.
 HOMES = ["NA", "Own", "a", "A", "own", "7"]
 

@@ -4,9 +4,7 @@ import gzip
 import json
 import pickle
 import re
-from pathlib import Path
 from random import Random
-from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -15,9 +13,8 @@ from app.engine.tree.validation import InvalidTrees, validate_ensemble
 from app.errors import InvalidInput
 from app.models.model import count_categories
 from app.settings import Settings
-from tests.models.importing.sources import assert_serves, example_trees, load
+from tests.models.importing.sources import OLD_FILES, assert_serves, example_trees, load
 
-OLD_FILES = ZipFile(Path(__file__).parents[2] / "fixtures/other-libraries.zip")
 FILES = {
     "lightgbm": OLD_FILES.read("lightgbm-3.3.5-binary.txt"),
     "json": OLD_FILES.read("xgboost-3.1.0-dart.json"),

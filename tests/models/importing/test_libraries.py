@@ -1,8 +1,6 @@
 """Imported models against the libraries that trained them: scores, leaves and Shapley values."""
 
 import json
-from pathlib import Path
-from zipfile import ZipFile
 
 import lightgbm
 import numpy as np
@@ -16,6 +14,7 @@ from app.errors import InvalidInput
 from app.models.importing.conversion import with_class_order
 from tests.models.importing.sources import (
     HOMES,
+    OLD_FILES,
     as_columns,
     encode,
     example_trees,
@@ -30,7 +29,6 @@ FRAME, SIGNAL = make_loans()
 CODES = FRAME.assign(home=FRAME["home"].cat.codes.replace(-1, np.nan), term=FRAME["term"].cat.codes).astype(
     float
 )
-OLD_FILES = ZipFile(Path(__file__).parents[2] / "fixtures/other-libraries.zip")
 
 
 def fit_lightgbm(n_classes=2, frame=FRAME, categorical="auto", **params):
