@@ -83,3 +83,6 @@ def test_a_row_has_each_value_as_its_model_read_it():
         "went_bad": False,
     }
     assert maker.types == {"Income": "numeric", "born": "date", "zip": "categorical"}
+    twins = index_features([Feature("x", "numeric"), Feature("X", "numeric"), Feature("y", "numeric")])
+    row = RowMaker().make({"X": 1, "x": 2, "y": 3, "Y": "unread"}, True, twins)
+    assert row == {"X": 1, "x": 2, "y": 3, "went_bad": True}

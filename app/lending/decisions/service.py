@@ -64,13 +64,14 @@ def matching(search: Search) -> list[ColumnElement[bool]]:
     conditions = []
     if search.reference is not None:
         conditions.append(DecisionRecord.reference_digest == index_digest(search.reference))
-    if search.pending:
+    is_pending = search.pending or search.final_outcome == "refer"
+    if is_pending:
         conditions.append(and_(IS_PENDING))
-    elif search.pending is not None:
+    if search.pending is False:
         conditions.append(FINAL_OUTCOME != "refer")
     if search.final_outcome:
         conditions.append(FINAL_OUTCOME.in_([search.final_outcome]))
-    has_better_index = search.reference is not None or search.pending
+    has_better_index = search.reference is not None or is_pending
     for column, value in (
         (DecisionRecord.deployment, search.deployment),
         (DecisionRecord.outcome, search.outcome),

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
+from operator import itemgetter
 from typing import NamedTuple
 
 from sqlalchemy import bindparam, select, update
@@ -74,9 +75,8 @@ def _find_decisions(
     if made_by:
         query = query.join(BodyRecord).where(BodyRecord.made_by == made_by)
     found = defaultdict[tuple[str | None, bytes | None], list[_Match]](list)
-    for decision_id, digest, deployment, outcome in sorted(
-        session.execute(query.where(by_id | by_reference))
-    ):
+    rows = session.connection().execute(query.where(by_id | by_reference))
+    for decision_id, digest, deployment, outcome in sorted(rows, key=itemgetter(0)):
         if deployment == name:
             for key in {(decision_id, digest), (decision_id, None), (None, digest)}:
                 found[key].append(_Match(decision_id, outcome))

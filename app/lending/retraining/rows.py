@@ -1,22 +1,25 @@
 """A logged applicant as a row of a dataset."""
 
 import math
-from collections.abc import Iterable
+from functools import cache
+from collections.abc import Sequence
 
 from app.lending.retraining.schemas import TARGET
 from app.schemas import Json
 from app.tabular.encoding.feature import Feature
-from app.tabular.names import name_key
+from app.tabular.names import group_names, name_key
 from app.tabular.preparation.operations import raw_feature
 from app.tabular.table import ColumnType
 from app.tabular.values.labels import LARGEST_EXACT_INTEGER
 
 Features = dict[str, Feature]
-"""A model's features as callers send them, each under the `name_key` of its name."""
+"""A model's features as callers send them, by `name_key`, or by name where several have the same key."""
 
 
-def index_features(features: Iterable[Feature]) -> Features:
-    return {name_key(feature.name): raw_feature(feature) for feature in features}
+def index_features(features: Sequence[Feature]) -> Features:
+    groups = group_names(feature.name for feature in features)
+    keys = {names[0]: key for key, names in groups.items() if len(names) == 1}
+    return {keys.get(feature.name, feature.name): raw_feature(feature) for feature in features}
 
 
 class RowMaker:
@@ -25,17 +28,19 @@ class RowMaker:
     def __init__(self) -> None:
         self.types: dict[str, ColumnType] = {}
         """The type that the models give each column that is a feature. If they differ, it is categorical."""
-        self._keys: dict[str, str] = {}
+        self._name_key = cache(name_key)
         self._columns: dict[str, str] = {}
 
     def make(self, applicant: Json, went_bad: bool, features: Features) -> Json:
         """Return the applicant's plain fields and the target. `features` are those of the deciding model."""
         row = {}
         for field, value in applicant.items():
-            key = self._keys.get(field) or self._keys.setdefault(field, name_key(field))
+            key = field if field in features else self._name_key(field)
             if key in (TARGET, "") or isinstance(value, dict | list):
                 continue
             feature = features.get(key)
+            if feature and field != feature.name and feature.name in applicant:
+                continue  # the model read the field that is spelt exactly
             column = self._columns.setdefault(key, feature.name if feature else field)
             if feature and self.types.setdefault(column, feature.kind) != feature.kind:
                 self.types[column] = "categorical"
