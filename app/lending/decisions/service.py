@@ -88,9 +88,12 @@ def matching(search: Search) -> list[ColumnElement[bool]]:
     return conditions
 
 
-def in_chunks(db: Database, query: Select[*tuple[Any, ...]], size: int) -> Iterator[Sequence[Stored]]:
-    """Yield the rows, oldest first, with one short query for each chunk. `query` must select the id."""
-    rest = query = query.order_by(DecisionRecord.id).limit(size)
+def in_chunks(
+    db: Database, query: Select[*tuple[Any, ...]], conditions: Conditions, size: int
+) -> Iterator[Sequence[Stored]]:
+    """Yield the matching rows, oldest first, a short query at a time. `query` must select the id."""
+    query = query.order_by(DecisionRecord.id).limit(size)
+    rest = query.where(*conditions)
     while True:
         with db.connect() as connection:
             rows = connection.execute(rest).all()
@@ -98,7 +101,8 @@ def in_chunks(db: Database, query: Select[*tuple[Any, ...]], size: int) -> Itera
             yield rows
         if len(rows) < size:
             return
-        rest = query.where(DecisionRecord.id > rows[-1].id)
+        # Of two lower bounds SQLite seeks to the first, so this one must come before the period's start.
+        rest = query.where(DecisionRecord.id > rows[-1].id, *conditions)
 
 
 def get_decision(db: Database, decision_id: str, reader: str | None) -> Json:
@@ -127,7 +131,7 @@ def search_decisions(db: Database, search: SearchQuery) -> DecisionPage:
 
 def all_matching(db: Database, search: Search) -> Iterator[Iterator[Json]]:
     """Yield the matches, oldest first, in chunks that are bounded in rows and in bytes."""
-    for sizes in in_chunks(db, _SIZES.where(*matching(search)), _ROWS_PER_CHUNK):
+    for sizes in in_chunks(db, _SIZES, matching(search), _ROWS_PER_CHUNK):
         for ids in _split_by_bytes(sizes, _BYTES_PER_CHUNK):
             yield _read_decisions(db, ids)
 

@@ -83,8 +83,8 @@ def compare_on_log(
         ]
     # A decision of an earlier format got its reasons by other rules.
     has_reusable_reasons = DecisionRecord.version_id.in_(similar) & (DecisionRecord.format == FORMAT_VERSION)
-    query = WITH_BODIES.add_columns(has_reusable_reasons.label("has_reusable_reasons")).where(*conditions)
-    for number, chunk in enumerate(in_chunks(db, query, _ROWS_PER_CHUNK), 1):
+    query = WITH_BODIES.add_columns(has_reusable_reasons.label("has_reusable_reasons"))
+    for number, chunk in enumerate(in_chunks(db, query, conditions, _ROWS_PER_CHUNK), 1):
         control.check()
         yield _compare_logged(chunk, candidate, control)
         control.on_progress(number * _ROWS_PER_CHUNK / total)

@@ -53,7 +53,7 @@ class HeldDecisions:
     def find_holders(self, db: Database, conditions: Conditions) -> set[str]:
         """Return the ids of the extracts that hold any of the decisions that meet `conditions`."""
         unheld = list(self._extracts)
-        for chunk in in_chunks(db, select(*DECISION_COLUMNS).where(*conditions), _ROWS_PER_CHUNK):
+        for chunk in in_chunks(db, select(*DECISION_COLUMNS), conditions, _ROWS_PER_CHUNK):
             if not (unheld := [extract for extract in unheld if not self._count(extract, chunk)]):
                 break
         return {extract.id for extract in self._extracts if extract not in unheld}

@@ -69,7 +69,7 @@ def _write_rows(context: JobContext, conditions: Conditions, maker: RowMaker, fi
     model_id = select(VersionRecord.model_id).where(VersionRecord.id == record.version_id).scalar_subquery()
     query = select(record.id, record.format, record.went_bad, BodyRecord.request, model_id.label("model_id"))
     for number, chunk in enumerate(
-        in_chunks(resources.db, query.join(BodyRecord).where(*conditions), _ROWS_PER_CHUNK), 1
+        in_chunks(resources.db, query.join(BodyRecord), conditions, _ROWS_PER_CHUNK), 1
     ):
         context.control.check()
         resources.require_room()

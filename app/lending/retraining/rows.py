@@ -1,8 +1,8 @@
 """A logged applicant as a row of a dataset."""
 
 import math
-from functools import cache
 from collections.abc import Sequence
+from functools import cache
 
 from app.lending.retraining.schemas import TARGET
 from app.schemas import Json

@@ -104,10 +104,10 @@ def read_rows(
 ) -> Scan:
     """Read decisions from the log itself. With `versions` None, all versions are tallied."""
     selected, record, parts = list(dict.fromkeys(["id", "version", *names])), DecisionRecord, []
-    query = select_columns(selected).add_columns(record.format).where(*conditions)
+    query = select_columns(selected).add_columns(record.format)
     if tally:
         query = query.add_columns(record.raw_probability, record.features)
-    for rows in in_chunks(db, query, _ROWS_PER_CHUNK):
+    for rows in in_chunks(db, query, conditions, _ROWS_PER_CHUNK):
         columns, totals = to_columns(selected, rows), {}
         for version in np.unique(columns["version"]).tolist():
             if tally and (versions is None or version in versions):

@@ -4,12 +4,14 @@ import csv
 import io
 import json
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import event, select, update
 
-from app.lending.decisions.service import PAGE_BYTES
-from app.lending.decisions.tables import BodyRecord
+from app.lending.decisions.schemas import Search
+from app.lending.decisions.service import PAGE_BYTES, in_chunks, matching
+from app.lending.decisions.tables import BodyRecord, DecisionRecord
 from tests.api import answer
 from tests.lending.lending import RISKY, SAFE, Lender
 
@@ -165,3 +167,19 @@ def test_large_decisions_end_a_page_early_and_none_is_skipped(lender, tree):
     assert ids(first["items"] + last["items"]) == made[::-1]
     exported = lender.client.get(f"/v1/decisions/export?deployment={lender.name}&format=jsonl")
     assert ids(map(json.loads, exported.content.splitlines())) == made
+
+
+def test_a_later_chunk_of_a_period_costs_no_more_than_an_early_one(server, lender, tree):
+    lender.deploy(tree).decide_all([SAFE] * 30)
+    db, steps = server.database(), []
+
+    @event.listens_for(db.engine, "before_cursor_execute")
+    def count_steps(_, cursor, *__):
+        steps.append([])
+        cursor.connection.set_progress_handler(partial(steps[-1].append, 1), 1)
+
+    period = matching(Search(deployment=lender.name, since="2020-01-01"))
+    assert len(list(in_chunks(db, select(DecisionRecord.id), period, 3))) == 10
+    event.remove(db.engine, "before_cursor_execute", count_steps)
+    db.engine.dispose()
+    assert len(steps[9]) <= len(steps[2])
