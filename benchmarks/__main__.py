@@ -9,7 +9,7 @@ import importlib
 from benchmarks.harness import HEADER, THREADS, Options
 
 # Each section is a module with `run(options)`, which yields the rows of its table.
-SECTIONS = ("forests", "trees", "scoring", "shapley", "additive", "jobs", "serving", "features")
+SECTIONS = ("forests", "boosting", "trees", "scoring", "shapley", "additive", "jobs", "serving", "features")
 
 
 def main() -> None:

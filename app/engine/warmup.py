@@ -13,7 +13,7 @@ from app.engine.inference.leaf_values import pack_leaf_values, partial_means
 from app.engine.inference.predictor import Predictor
 from app.engine.inference.rule_sets import RulePredictor
 from app.engine.inference.votes import count_votes, largest_trees, nearest_trees
-from app.engine.learners.boosting.booster import BoostingConfig
+from app.engine.learners.boosting.config import BoostingConfig
 from app.engine.learners.boosting.fit import fit_boosting
 from app.engine.learners.c50.competing_splits import compare_splits
 from app.engine.learners.c50.fit import C50Config, fit_c50
@@ -63,7 +63,7 @@ def warm_training() -> None:
     warm_forests()
     data, control = _separable_data(), Control(threads=1)
     find_competing_splits(fit_cart(data, CartConfig(), 0, control), data, CartConfig(), control)
-    fit_boosting(data, BoostingConfig(n_trees=1), 0, control)
+    fit_boosting(data, BoostingConfig(1, 0.1, 2), 0, control)
     two_features = replace(data, columns=[*data.columns] * 2, n_categories=np.zeros(2, np.int32))
     for rules in (False, True):
         if pruned := fit_c50(two_features, C50Config(rules=rules), 0, control).pruned:

@@ -5,9 +5,8 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from app.engine.data import TrainingSet
-from app.engine.learners.boosting.booster import BoostingConfig, count_outputs
-from app.engine.learners.boosting.defaults import default_config
-from app.engine.learners.boosting.early_stopping import plan_folds
+from app.engine.learners.boosting.config import BoostingConfig, count_outputs, default_config
+from app.engine.learners.boosting.early_stopping import TREE_SIZES, plan_folds
 from app.engine.learners.boosting.fit import FittedBoosting, fit_boosting
 from app.engine.learners.boosting.state import HISTOGRAM_STRIDE, SPLIT
 from app.errors import InvalidInput, Notice
@@ -48,9 +47,7 @@ class BoostingLearner(Learner):
             scores[fitted.validation.rows] = fitted.validation.predictions
         return FitResult(
             fitted.ensemble,
-            self.params.model_copy(
-                update={k: v for k, v in asdict(fitted.config).items() if k in BoostingParams.model_fields}
-            ),
+            self.params.model_copy(update=asdict(fitted.config)),
             TrainingResults(loss_curve=_loss_curve(fitted)),
             [] if self.params.n_trees else _early_stopping_notices(fitted),
             validation_scores=scores,
@@ -59,13 +56,16 @@ class BoostingLearner(Learner):
     def estimate_memory(self, size: TrainingSize, sample: DataSample | None) -> int:
         n_rows, n_outputs = size.n_training_rows, count_outputs(size.n_outputs)
         config = self._config(n_rows, size.n_features, size.n_outputs)
-        n_splits = (config.n_trees * n_outputs if config.n_trees else size.max_trees) * config.n_leaves
+        n_leaves = config.limit_leaves(config.max_leaves or max(TREE_SIZES))
+        n_splits = (config.n_trees * n_outputs if config.n_trees else size.max_trees) * n_leaves
         per_booster = (
             n_rows * (size.n_features + _BYTES_PER_ROW + _BYTES_PER_ROW_AND_OUTPUT * n_outputs)
-            + 8 * HISTOGRAM_STRIDE * config.n_leaves * size.n_features
+            + 8 * HISTOGRAM_STRIDE * n_leaves * size.n_features
             + n_splits * SPLIT.itemsize
         )
-        fitting = n_rows * size.n_features + per_booster * (1 if config.n_trees else plan_folds(n_rows)[1])
+        fitting = n_rows * size.n_features + per_booster * (
+            1 if config.n_trees else plan_folds(n_rows, n_outputs)[1]
+        )
         # A feature with many categories gets about its share of the splits.
         trees = n_splits * (2 * _BYTES_PER_NODE + _BYTES_PER_BRANCH * size.max_categories // size.n_features)
         n_cells = size.n_rows * size.n_features

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,11 @@ from app.engine.compiled.intrinsics import aligned_zeros
 from app.engine.control import Control
 from app.engine.data import RowSelection, TrainingSet
 from app.engine.learners.boosting import state
-from app.engine.learners.boosting.columns import MAX_BINS, BinnedTable, empty_codes
+from app.engine.learners.boosting.columns import BinnedTable, empty_codes
+from app.engine.learners.boosting.config import BoostingConfig
 from app.engine.learners.boosting.grower import Workspace, work
 from app.engine.learners.boosting.histograms import BLOCK_ROWS, MIN_TILE_COLUMNS, SPARE_ROWS, make_tiles
 from app.engine.tree.ensemble import Link
-from app.engine.tree.nodes import MAX_DEPTH
 
 # With less to do than this, a thread costs more in waiting than it saves.
 _MIN_CELLS_PER_THREAD = 20_000
@@ -30,38 +29,6 @@ _LOSSES: dict[Link, int] = {
     "logit": state.LOGISTIC,
     "softmax": state.SOFTMAX,
 }
-
-
-@dataclass(frozen=True)
-class BoostingConfig:
-    """These are the hyperparameters of gradient boosting, named as in scikit-learn and LightGBM."""
-
-    n_trees: int | None = None
-    """The number of rounds, each of which grows a tree for every output. None: chosen by early stopping."""
-    learning_rate: float = 0.05
-    max_leaves: int = 16
-    max_depth: int = MAX_DEPTH
-    min_samples_leaf: int = 10
-    l2: float = 5.0
-    max_features: int | None = None
-    """The number of features tried at each split. None: all."""
-    sample_fraction: float = 1.0
-    max_bins: int = MAX_BINS
-    noise: float = 0.0
-    min_score: float = 0.0
-    cat_smooth: float = 10.0
-    penalty: float = 0.0
-    cat_penalty: float = 0.0
-
-    @property
-    def n_leaves(self) -> int:
-        """The most leaves that a tree can have."""
-        return int(min(self.max_leaves, 2**self.max_depth))
-
-
-def count_outputs(n_classes: int) -> int:
-    """Return the number of trees in a round."""
-    return n_classes if n_classes > 2 else 1
 
 
 class Booster:
@@ -76,7 +43,7 @@ class Booster:
         seed: int,
         control: Control,
     ) -> None:
-        assert config.n_trees
+        assert config.n_trees and config.max_leaves and config.learning_rate
         self.data, self.table, self.n_rounds, self._control = data, table, 0, control
         self.link: Link = "softmax" if data.n_classes > 2 else "logit" if data.n_classes else "identity"
         weights = data.weights / data.weights.max() * is_training
@@ -84,14 +51,12 @@ class Booster:
         self.base_score, self.scale = _base_score_and_scale(data, weights)
         n_members = min(control.threads, len(table.columns) // MIN_TILE_COLUMNS)
         self._n_members = max(min(n_members, table.codes.size // _MIN_CELLS_PER_THREAD), 1)
-        n_trees, n_leaves = config.n_trees * len(self.base_score), config.n_leaves
+        n_trees, n_leaves = config.n_trees * len(self.base_score), config.limit_leaves(config.max_leaves)
         histograms = aligned_zeros(n_leaves * len(table.columns) * state.HISTOGRAM_STRIDE)
         self._space = Workspace(
             self._make_settings(config, seed),
             np.zeros(1, state.STEP),
-            state.Table(
-                self._describe_columns(config), table.codes, *make_tiles(table.codes, self._n_members)
-            ),
+            state.Table(self._describe_columns(), table.codes, *make_tiles(table.codes, self._n_members)),
             self._make_rows(weights),
             state.Growth(
                 np.zeros(n_leaves, state.LEAF),
@@ -161,20 +126,9 @@ class Booster:
         }
         return np.array([tuple(values[name] for name in state.SETTINGS.names or ())], state.SETTINGS)
 
-    def _describe_columns(self, config: BoostingConfig) -> state.Records:
+    def _describe_columns(self) -> state.Records:
         signs = self.data.monotone_constraints
-
-        def penalty(each: Any) -> Any:
-            k = max(each.n_bins - 2, 1)
-            return (
-                config.penalty * np.sqrt(1 + np.log(k)) - config.penalty
-                if each.is_ordered
-                else config.cat_penalty * (np.sqrt(k) - 1)
-            )
-
-        described = [
-            (each.n_bins, each.is_ordered, signs[each.feature], penalty(each)) for each in self.table.columns
-        ]
+        described = [(each.n_bins, each.is_ordered, signs[each.feature]) for each in self.table.columns]
         return np.array(described, state.COLUMN)
 
     def _make_rows(self, weights: FloatArray) -> state.Rows:
@@ -218,7 +172,6 @@ def _make_scratch(n_parts: int, n_columns: int) -> state.Scratch:
         best_splits=np.zeros((n_parts, 4), state.SPLIT),
         is_sampled=np.zeros((n_parts, 2 + 128 // n_columns + 1, n_columns), np.bool_),
         row_numbers=np.zeros((n_parts, BLOCK_ROWS + SPARE_ROWS), np.uint32),
-        row_sums=np.zeros((n_parts, BLOCK_ROWS + SPARE_ROWS), np.int64),
         keys=np.zeros((n_parts, 2 * state.HISTOGRAM_STRIDE), np.int32),
         ordered_sums=np.zeros((n_parts, state.HISTOGRAM_STRIDE), np.int64),
     )

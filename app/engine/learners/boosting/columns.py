@@ -22,7 +22,7 @@ _MAX_ROWS_FOR_EDGES = 1 << 17
 _ROWS_FOR_THREADS = 8192
 _SEARCH_BLOCK = 256
 # More categories than this get a bin each only if they have this many rows on average.
-_FEW_CATEGORIES, _ROWS_PER_CATEGORY = 32, 1000
+_FEW_CATEGORIES, _ROWS_PER_CATEGORY = 16, 1000
 
 
 class BinnedColumn(NamedTuple):

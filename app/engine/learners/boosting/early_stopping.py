@@ -1,10 +1,11 @@
-"""Choose the number of trees by the loss on training rows that are set aside, the validation rows.
+"""Choose the number and the size of the trees by the loss on training rows that are set aside.
 
 A small table has too few rows for one such set to tell, so several folds are grown side by side, and their
 losses are pooled.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,15 +13,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.engine.arrays import FloatArray
+from app.engine.arrays import BoolArray, FloatArray
 from app.engine.control import Control
 from app.engine.data import TrainingSet, assign_folds
-from app.engine.learners.boosting.booster import Booster, BoostingConfig
+from app.engine.learners.boosting.booster import Booster
 from app.engine.learners.boosting.columns import BinnedTable
-from app.engine.learners.boosting.target_statistics import with_target_statistics
+from app.engine.learners.boosting.config import BoostingConfig, count_outputs, round_rate
 
 _N_FOLDS, _N_FOLDS_IF_LARGE = 5, 10
-# Folds are validated until they hold this many rows.
+# Folds are validated until they hold this many rows, for each of which every output counts.
 _ENOUGH_ROWS = 8000
 # The loss is measured when the rounds have grown by this share, and the sum of their learning rates by this.
 _CHECKPOINT_GROWTH, _CHECKPOINT_RATE = 0.1, 0.4
@@ -28,6 +29,20 @@ _CHECKPOINT_GROWTH, _CHECKPOINT_RATE = 0.1, 0.4
 _PATIENCE_SHARE, _PATIENCE_RATE = 0.25, 1.5
 # A checkpoint is better only if it lowers the loss by this share of what a constant prediction loses.
 _TOLERANCE = 1e-4
+
+# Quick pilot runs try these sizes in turn, for as long as each lowers the loss by this share.
+TREE_SIZES, _GAIN_FOR_SIZE = (5, 12, 32, 80), 0.001
+_PILOT_RATE, _MAX_PILOT_ROUNDS = 0.2, 150
+# The learning rate is then set so that about this many rounds are needed, within these limits.
+_TARGET_ROUNDS, _MIN_RATE = 250, 0.03
+_STUMP_RATE = 0.3
+
+
+class Fold(NamedTuple):
+    """This is one set of validation rows, with bins that were made without their targets."""
+
+    is_training: BoolArray
+    table: BinnedTable
 
 
 class Validation(NamedTuple):
@@ -43,7 +58,7 @@ class Validation(NamedTuple):
 
 def checkpoints(config: BoostingConfig) -> Iterator[int]:
     """Yield the numbers of rounds after which the loss is measured, up to `config.n_trees`."""
-    assert config.n_trees
+    assert config.n_trees and config.learning_rate
     n_rounds, min_step = (
         0,
         min(max(round(_CHECKPOINT_RATE / config.learning_rate), 1), -(-config.n_trees // 10)),
@@ -66,29 +81,53 @@ def mean_loss(raw_scores: FloatArray, target: FloatArray, weights: FloatArray, n
     return float(np.average(losses, weights=weights))
 
 
-def plan_folds(n_rows: int) -> tuple[int, int]:
+def plan_folds(n_rows: int, n_outputs: int) -> tuple[int, int]:
     """Return into how many folds the rows are divided, and how many of those are validated."""
     n_folds = _N_FOLDS_IF_LARGE if n_rows >= _N_FOLDS_IF_LARGE * _ENOUGH_ROWS else _N_FOLDS
-    return n_folds, min(-(-_ENOUGH_ROWS * n_folds // n_rows), n_folds)
+    return n_folds, min(math.ceil(_ENOUGH_ROWS * n_folds / (n_rows * n_outputs)), n_folds)
+
+
+def make_folds(data: TrainingSet, make_table: Callable[[BoolArray], BinnedTable], seed: int) -> list[Fold]:
+    """Return the folds to validate on. There are none if the rows are all of one group."""
+    n_folds, n_validated = plan_folds(data.n_rows, count_outputs(data.n_classes))
+    folds = assign_folds(data.target, data.n_classes, n_folds, seed, data.groups)
+    masks = [folds != fold for fold in range(min(n_validated, folds.max() + 1))]
+    return [Fold(is_training, make_table(is_training)) for is_training in masks if is_training.any()]
+
+
+def choose_size_and_rate(
+    data: TrainingSet, folds: Sequence[Fold], config: BoostingConfig, seed: int, control: Control
+) -> BoostingConfig:
+    """Return the config with a `max_leaves` and a `learning_rate`. Its `n_trees` is the most allowed."""
+    assert config.n_trees
+    sizes = [config.max_leaves] if config.max_leaves else sorted(set(map(config.limit_leaves, TREE_SIZES)))
+    if config.max_depth == 1 or (len(sizes) == 1 and config.learning_rate):
+        return replace(config, max_leaves=sizes[0], learning_rate=config.learning_rate or _STUMP_RATE)
+    pilot = replace(config, learning_rate=_PILOT_RATE, n_trees=min(config.n_trees, _MAX_PILOT_ROUNDS))
+    best_size, best_loss, n_rounds = sizes[0], np.inf, 1
+    for number, size in enumerate(sizes):
+        part = control.part(number / len(sizes), (number + 1) / len(sizes))
+        tried = validate(data, folds, replace(pilot, max_leaves=size), seed, part)
+        if tried.losses[tried.n_rounds] >= (1 - _GAIN_FOR_SIZE) * best_loss:
+            break
+        best_size, best_loss, n_rounds = size, tried.losses[tried.n_rounds], tried.n_rounds
+    rate = max(_PILOT_RATE * n_rounds / min(_TARGET_ROUNDS, config.n_trees / 1.5), _MIN_RATE)
+    return replace(config, max_leaves=best_size, learning_rate=config.learning_rate or round_rate(rate))
 
 
 def validate(
-    data: TrainingSet, table: BinnedTable, config: BoostingConfig, seed: int, control: Control
-) -> Validation | None:
-    """Return the best number of rounds up to `config.n_trees`, or None if the rows are all of one group."""
-    n_folds, n_validated = plan_folds(data.n_rows)
-    folds = assign_folds(data.target, data.n_classes, n_folds, seed, data.groups)
-    if not folds.any():
-        return None
-    held = [np.flatnonzero(folds == fold) for fold in range(min(n_validated, folds.max() + 1))]
+    data: TrainingSet, folds: Sequence[Fold], config: BoostingConfig, seed: int, control: Control
+) -> Validation:
+    """Return the best number of rounds up to `config.n_trees`."""
+    assert config.learning_rate
     silent = replace(control, on_progress=lambda fraction: None)
-    each_fold = replace(silent, threads=max(control.threads // len(held), 1))
-
-    def start(fold: int) -> Booster:
-        own_table = with_target_statistics(table, data, folds != fold, config.max_bins, seed)
-        return Booster(data, own_table, folds != fold, config, seed + 1 + fold, each_fold)
-
-    boosters, rows = list(silent.map(start, range(len(held)))), np.concatenate(held)
+    each_fold = replace(silent, threads=max(control.threads // len(folds), 1))
+    boosters = [
+        Booster(data, fold.table, fold.is_training, config, seed + 1 + number, each_fold)
+        for number, fold in enumerate(folds)
+    ]
+    held = [np.flatnonzero(~fold.is_training) for fold in folds]
+    rows = np.concatenate(held)
     target, weights = data.target[rows], data.weights[rows]
 
     def grow_all(n_rounds: int) -> tuple[float, FloatArray]:

@@ -75,7 +75,7 @@ def choose_units(totals: Int64Array, n_rows: int, step: Record) -> None:
     # Each row's magnitudes were rounded down, by less than 1.
     sizes, hessians = (totals[0] + n_rows) / _PER_MAGNITUDE, (totals[2] + n_rows) / _PER_MAGNITUDE
     step.gradient_unit, step.hessian_unit = sizes / (_RANGE - n_rows), hessians / (_RANGE - n_rows)
-    step.dispersion = totals[1] / _PER_SQUARE / hessians
+    step.dispersion = (totals[1] + n_rows) / _PER_SQUARE / hessians
 
 
 @inline

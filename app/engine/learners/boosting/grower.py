@@ -32,7 +32,7 @@ from app.engine.learners.boosting.state import (
     share_of,
 )
 
-_PREDICT, _MEASURE, _START, _SEARCH, _PARTITION, _UNDO, _UPDATE = range(7)
+_PREDICT, _MEASURE, _START, _SEARCH, _PARTITION, _UNDO, _UPDATE = np.arange(7)
 N_TOTALS = 3
 _MIN_HESSIAN = 1e-3
 # Where the hessian all but vanishes, a Newton step in log odds would overshoot without limit.
@@ -67,7 +67,7 @@ def work(space: Workspace, member: int, first_tree: int, end_tree: int) -> None:
             _grow_tree(space, tree)
 
 
-@inline
+@outlined
 def _grow_tree(space: Workspace, tree: int) -> None:
     settings, step, growth = space.settings[0], space.step[0], space.growth
     splits, totals = space.trees.splits[tree], space.scratch.totals[0]
@@ -82,7 +82,7 @@ def _grow_tree(space: Workspace, tree: int) -> None:
     root.upper = np.inf if settings.loss == SQUARED_ERROR else _MAX_LOG_ODDS_STEP
     root.lower = -root.upper
     _estimate_min_hessian(root, settings, step)
-    _search(space, 0, 0, IN_BAG)
+    _search(space, np.int64(0), np.int64(0), IN_BAG)
 
     n_splits = 0
     while n_splits < len(splits) and not space.stop_flag[0]:
@@ -141,7 +141,7 @@ def _write_left_bins(space: Workspace, leaf: Record, split: Record) -> None:
     """Order a leaf's categories as its search did, and write which of them go left."""
     bins = space.growth.histograms[leaf.histogram][histograms.bins_of(space.table, split.column)]
     search, ranks = splitter.start_search(leaf, space.settings[0], space.step[0]), space.scratch.keys[0]
-    splitter.order_categories(bins, search, ranks, space.scratch.ordered_sums[0])
+    splitter.order_categories(bins, search, ranks, space.scratch.ordered_sums[0, : len(bins)])
     for word in range(len(split.left_bins)):
         split.left_bins[word] = 0
     for bin_ in range(len(bins)):
@@ -194,7 +194,7 @@ def _search(space: Workspace, leaf: int, sibling: int, mask: int) -> None:
                 best_splits[step.leaves[side]] = space.scratch.best_splits[part, side]
 
 
-@inline
+@outlined
 def _run(space: Workspace, kind: int) -> None:
     """Have the team do one step. The first row of the scratch totals then has their sums over its parts."""
     space.step[0].kind = kind
@@ -251,9 +251,7 @@ def _search_columns(space: Workspace, part: int, n_parts: int) -> None:
     derived = space.growth.histograms[leaves[step.leaves[1]].histogram]
     if step.mask != NO_ROWS:
         mask, row_numbers = space.rows.masks[step.mask], scratch.row_numbers[part]
-        histograms.fill_histogram(
-            table, tiles, mask, space.rows.sums, row_numbers, scratch.row_sums[part], filled
-        )
+        histograms.fill_histogram(table, tiles, mask, space.rows.sums, row_numbers, filled)
     for side in range(2):
         scratch.best_splits[part, side].score = 0
         splitter.sample_columns(
@@ -275,23 +273,13 @@ def _try_column(space: Workspace, part: int, leaf: Record, number: int, best: Re
     """Replace `best` by the leaf's best split on this column, if that is better."""
     settings, step, column = space.settings[0], space.step[0], space.table.columns[number]
     bins = space.growth.histograms[leaf.histogram][histograms.bins_of(space.table, number)]
-    search = splitter.start_search(leaf, settings, step)
+    search, handicap = splitter.start_search(leaf, settings, step), 0.0
     if not column.is_ordered:
         ordered = space.scratch.ordered_sums[part, : len(bins)]
         splitter.order_categories(bins, search, space.scratch.keys[part], ordered)
-        bins = ordered
+        bins, handicap = ordered, splitter.expected_score(bins)
     gain, last_bin, missing_goes_right, left_sums = splitter.find_threshold(bins, column, search)
-    if gain <= 0:
-        return
-    bits = random_bits(leaf.seed, 1000000 + number)
-    z = (
-        float(bits & np.uint64(65535))
-        + float((bits >> np.uint64(16)) & np.uint64(65535))
-        + float(bits >> np.uint64(48))
-    ) / 32768 - 3
-    score = (
-        np.sqrt(gain / (step.dispersion + 1e-30)) + settings.noise * z - column.penalty - settings.min_score
-    )
+    score = np.sqrt(gain / step.dispersion) - handicap
     if score > best.score:
         best.score, best.gain, best.left_sums = score, gain, left_sums
         best.column, best.last_bin, best.missing_goes_right = number, last_bin, missing_goes_right

@@ -18,7 +18,7 @@ SPARE_ROWS = 2 * MASK_BITS
 """A list of rows needs this much room beyond a block."""
 MIN_TILE_COLUMNS = 4
 _MAX_TILE_COLUMNS = 16  # their histograms fit in the fastest cache
-_PREFETCH_ROWS = 24
+_PREFETCH_ROWS = 32
 
 
 def make_tiles(codes: UInt8Array, n_parts: int) -> tuple[UInt8Array, IntArray]:
@@ -57,15 +57,12 @@ def fill_histogram(
     mask: UInt64Array,
     sums: Int64Array,
     row_numbers: UInt32Array,
-    row_sums: Int64Array,
     histogram: Int64Array,
 ) -> None:
     """Fill the histogram of the rows in `mask` for a range of tiles. It is not yet cumulative."""
-    word, is_first = 0, True
+    word, is_first = np.int64(0), True
     while word < len(mask):
         word, count = _list_rows(mask, word, row_numbers)
-        for position in range(count):
-            row_sums[position] = sums[row_numbers[position]]
         for tile in range(tiles[0], tiles[1]):
             first, end = table.tile_starts[tile], table.tile_starts[tile + 1]
             for column in range(first, end if is_first else first):
@@ -73,7 +70,7 @@ def fill_histogram(
                 for bin_ in range(len(bins)):
                     bins[bin_] = 0
             codes, cells = table.tiles[first * len(sums) :], histogram[first * HISTOGRAM_STRIDE :]
-            _add_rows(codes, end - first, row_numbers, row_sums[:count], cells)
+            _add_rows(codes, end - first, row_numbers, count, sums, cells)
         is_first = False
 
 
@@ -113,12 +110,14 @@ def _list_rows(mask: UInt64Array, word: int, row_numbers: UInt32Array) -> tuple[
 
 @inline
 def _add_rows(
-    codes: UInt8Array, width: int, row_numbers: UInt32Array, row_sums: Int64Array, cells: Int64Array
+    codes: UInt8Array, width: int, row_numbers: UInt32Array, count: int, sums: Int64Array, cells: Int64Array
 ) -> None:
-    """Add the rows to the histograms of one tile. The tests of `width` are the same for every row."""
-    for position in range(len(row_sums)):
-        prefetch(codes, unsigned(row_numbers[position + _PREFETCH_ROWS]) * unsigned(width))
-        start, amount = unsigned(row_numbers[position]) * unsigned(width), row_sums[position]
+    """Add the listed rows to the histograms of one tile. The tests of `width` are the same for every row."""
+    for position in range(count):
+        row, later = unsigned(row_numbers[position]), unsigned(row_numbers[position + _PREFETCH_ROWS])
+        prefetch(codes, later * unsigned(width))
+        prefetch(sums, later)
+        start, amount = row * unsigned(width), sums[row]
         for lane in range(_MAX_TILE_COLUMNS):
             if lane >= width:
                 break

@@ -7,9 +7,11 @@ import numpy as np
 from app.engine.arrays import BoolArray, IntArray
 from app.engine.compiled.jit import inline, unsigned
 from app.engine.compiled.random import random_below
+from app.engine.learners.boosting.histograms import accumulate
 from app.engine.learners.boosting.state import Int64Array, Record, gradient_of, hessian_of
 
 _ZERO = np.float32(0)
+_CATEGORY_SMOOTHING = np.float32(3)  # a hessian
 # A candidate is one integer: its gain's bits, of which the lowest eight give way to its bin.
 _BIN_BITS = np.int32(255)
 
@@ -25,7 +27,6 @@ class Search(NamedTuple):
     lower: np.float32
     upper: np.float32
     is_monotone: bool
-    cat_smooth: np.float32
 
 
 @inline
@@ -39,7 +40,6 @@ def start_search(leaf: Record, settings: Record, step: Record) -> Search:
         np.float32(leaf.lower),
         np.float32(leaf.upper),
         settings.is_monotone,
-        np.float32(settings.cat_smooth),
     )
 
 
@@ -95,20 +95,31 @@ def order_categories(bins: Int64Array, search: Search, keys: IntArray, cumulativ
     """
     size = len(bins)
     mean = np.float32(gradient_of(search.sums)) / np.float32(max(hessian_of(search.sums), 1))
-    smoothing, unranked = search.cat_smooth / search.hessian_unit, keys[size:]
+    smoothing, unranked = _CATEGORY_SMOOTHING / search.hessian_unit, keys[size:]
     for bin_ in range(size):
         gradient, hessian = np.float32(gradient_of(bins[bin_])), np.float32(hessian_of(bins[bin_]))
         bits = np.float32((gradient - mean * hessian) / (hessian + smoothing)).view(np.int32)
         unranked[bin_] = (bits ^ ((bits >> 31) & 0x7FFFFFFF)) & ~_BIN_BITS | bin_  # sorts as the float does
-        keys[bin_] = 0
-    for other in range(size):
-        key = unranked[other]
-        for bin_ in range(size):
-            keys[bin_] += key < unranked[bin_]
     for bin_ in range(size):
-        cumulative[unsigned(keys[bin_])] = bins[bin_]
-    for rank in range(1, size):
-        cumulative[rank] += cumulative[rank - 1]
+        rank = np.int32(0)
+        for first in range(0, size, 16):
+            for lane in range(16):
+                rank = np.int32(rank + (unranked[unsigned(first + lane)] < unranked[bin_]))
+        keys[bin_], cumulative[unsigned(rank)] = rank, bins[bin_]
+    accumulate(cumulative)
+
+
+@inline
+def expected_score(bins: Int64Array) -> float:
+    """Return how much better than a fixed split the best set of these categories scores on mere noise.
+
+    Dividing k normal means by their signs gives a z-score of about the square root of 2k / pi. Without this
+    handicap, a feature with many categories would win splits that tell nothing.
+    """
+    n_categories = 0
+    for bin_ in range(len(bins)):
+        n_categories += bins[bin_] != 0
+    return float(np.sqrt(2 / np.pi) * (np.sqrt(max(n_categories - 1, 1)) - 1))
 
 
 @inline

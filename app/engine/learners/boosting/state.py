@@ -40,15 +40,12 @@ SETTINGS = _record(
     sample_fraction=np.float64,
     is_monotone=np.bool_,
     seed=np.uint64,
-    noise=np.float64,
-    min_score=np.float64,
-    cat_smooth=np.float64,
 )
 
-COLUMN = _record(n_bins=np.int64, is_ordered=np.bool_, monotone=np.int64, penalty=np.float64)
+COLUMN = _record(n_bins=np.int64, is_ordered=np.bool_, monotone=np.int64)
 
 SPLIT = _record(
-    score=np.float64,  # by which splits are ranked; 0 if there is no split
+    score=np.float64,  # by which splits are ranked: how far the gain stands out from noise. 0 if none
     gain=np.float64,
     left_sums=np.int64,
     column=np.int32,
@@ -85,8 +82,8 @@ STEP = _record(
     mask=np.int64,  # of the rows to fill from, or NO_ROWS
 )
 
-# The rows of `Rows.masks`.
-IN_BAG, LEFT, RIGHT, NO_ROWS = 0, 1, 2, -1
+# The rows of `Rows.masks`. As numpy's integers, they spare numba a compilation for each value.
+IN_BAG, LEFT, RIGHT, NO_ROWS = np.array([0, 1, 2, -1])
 
 
 class Rows(NamedTuple):
@@ -125,7 +122,6 @@ class Scratch(NamedTuple):
     best_splits: Records  # [part, leaf of the step]
     is_sampled: BoolArray  # [part, leaf of the step, column]
     row_numbers: UInt32Array
-    row_sums: Int64Array
     keys: IntArray
     ordered_sums: Int64Array
 

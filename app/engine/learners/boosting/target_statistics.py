@@ -42,7 +42,7 @@ def count_statistics(n_classes: int) -> int:
 
 
 def with_target_statistics(
-    table: BinnedTable, data: TrainingSet, is_training: BoolArray, max_bins: int, seed: int
+    table: BinnedTable, data: TrainingSet, is_training: BoolArray, seed: int
 ) -> BinnedTable:
     """Return the table with columns for the features that have many categories.
 
@@ -66,7 +66,7 @@ def with_target_statistics(
         )
         for target in _targets(data):
             statistic = _compute_statistic(categories, n_categories, target, weights, folds)
-            thresholds = find_thresholds(statistic.by_category[categories[sample]], min(max_bins, _MAX_BINS))
+            thresholds = find_thresholds(statistic.by_category[categories[sample]], _MAX_BINS)
             category_bins = np.empty(n_categories + 1, np.uint8)
             find_bins(statistic.by_category, thresholds, category_bins)
             find_bins(statistic.by_row, thresholds, codes[len(columns)])

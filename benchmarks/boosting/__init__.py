@@ -1,0 +1,14 @@
+"""Train gradient boosting beside LightGBM and XGBoost: `speed` and `memory`, on the same arrays.
+
+`accuracy` is a command of its own. `tables` has the data, and `learners` a way to call each library.
+"""
+
+from collections.abc import Iterator
+
+from benchmarks.boosting import memory, speed
+from benchmarks.harness import Options, Row
+
+
+def run(options: Options) -> Iterator[Row]:
+    yield from speed.run(options)
+    yield from memory.run(options)
