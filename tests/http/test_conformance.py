@@ -15,6 +15,7 @@ from tests.http.boundary_values import Schemas
 from tests.http.examples import example_of
 
 N_LOANS = 200
+MAY_NEVER_SUCCEED = {("post", "/v1/models/import")}  # its file is a table, not a model
 JSON, FORM = "application/json", "multipart/form-data"
 METHODS = ["get", "put", "post", "patch", "delete"]  # in this order, so that little is read after it has gone
 MODEL_PARAMETERS = {"model_id", "model_name"}
@@ -33,6 +34,7 @@ def models_of_every_kind(client, loans):
     api = Api(client)
     api.train(loans, target="income", algorithm="random_forest", params={"n_trees": 3})
     api.train(loans, target="housing", algorithm="c50", params={"trials": 2}, holdout=None)
+    api.train(loans, target="outcome", algorithm="gradient_boosting", params={"n_trees": 4})
     models = answer(client.get("/v1/models"))["items"]
     return [model["id"] for model in models if model["status"] == "ready"]
 
@@ -68,6 +70,10 @@ class Operation:
             self.example["body"] = self.example["body"] | {"dataset_id": dataset_id}
         if "algorithm" in self._fields:
             self.example["body"]["params"] = QUICK_PARAMS.get(self.example["body"]["algorithm"], {})
+
+    def send_example(self, model_ids):
+        """Return whether the example succeeds, for its own kind of model or for another."""
+        return any(map(self.send, [self.example, *self._kin(model_ids)]))
 
     def send_boundary_values(self, model_ids):
         """Send each change to the example or its kin, which take turns until one accepts what is allowed."""
@@ -198,7 +204,7 @@ def test_boundary_values_get_only_documented_answers(start_server):
     for operation in operations:
         operation.use_dataset(loans)
 
-    refused = [(each.method, each.address) for each in operations if not each.send(each.example)]
+    refused = {(each.method, each.address) for each in operations if not each.send_example(model_ids)}
     for operation in operations:
         operation.send_boundary_values(model_ids)
     for operation in operations:  # the lists now hold all that the boundary values made
@@ -211,4 +217,6 @@ def test_boundary_values_get_only_documented_answers(start_server):
     faults = [fault for operation in operations for fault in operation.faults]
     assert not faults, "\n".join(faults)
     assert internal_errors(client) == []
-    assert not refused, "these refuse their own examples, so their boundary values prove little"
+    assert refused <= MAY_NEVER_SUCCEED, (
+        "these refuse their own examples, so their boundary values prove little"
+    )
