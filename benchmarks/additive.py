@@ -29,7 +29,7 @@ from app.settings import Settings
 from benchmarks.harness import OURS, THREADS, Options, Row, take_turns
 from benchmarks.inference import onnx_session, time_batch, time_rows
 
-_N_FEATURES, _TRAINING_ROWS, _BATCH_ROWS, _SINGLE_ROWS = 30, 12_000, 20_000, 200
+_N_FEATURES, _TRAINING_ROWS, _BATCH_ROWS, _SINGLE_ROWS = 30, 12_000, 20_000, 1000
 # The peers explain about this many leaves in each turn.
 _EXPLAINED_LEAVES = 400_000
 # The number of categories of each categorical feature. These tables also lack 10% of every other feature.

@@ -10,6 +10,7 @@ from app.engine.explain.decision_path import build_path_tables, decision_path
 from app.engine.explain.tree_shap import Explainer
 from app.engine.inference.additive import AdditivePredictor
 from app.engine.inference.leaf_values import pack_leaf_values, partial_means
+from app.engine.inference.numeric_batches import MIN_ROWS
 from app.engine.inference.predictor import Predictor
 from app.engine.inference.rule_sets import RulePredictor
 from app.engine.inference.votes import count_votes, largest_trees, nearest_trees
@@ -45,6 +46,7 @@ def warm_scoring() -> None:
     summed = Ensemble(trees, "sum", "logit", np.zeros(1), np.zeros(1, np.int32))
     additive = AdditivePredictor(summed, np.zeros(1, np.int32))
     additive.predict(row)
+    additive.predict(row.repeat(MIN_ROWS, axis=0))
     additive.aggregate(additive.leaves(row))
     Explainer(predictor).contributions(np.zeros((1, 1)), np.zeros(1, np.intp))
     decision_path(build_path_tables(trees, np.zeros(1, np.int32)), 0)

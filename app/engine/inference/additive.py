@@ -3,6 +3,7 @@
 Boosted trees are small and stay in cache, so `traversal`'s cursors would cost more than the steps that they
 save. Here a row goes down a group of twelve trees at once, over the same packed layout. A leaf leads back to
 itself, so all twelve take the same number of steps, and the processor foresees nearly every branch.
+`numeric_batches` is quicker still for many rows, if no split is on categories.
 """
 
 import math
@@ -23,6 +24,7 @@ from app.engine.inference.layout import (
     without_masks,
     write_binned_rows,
 )
+from app.engine.inference.numeric_batches import MIN_ROWS, add_trees, list_splits
 from app.engine.inference.predictor import Predictor, as_kernel_input
 from app.engine.tree.ensemble import Ensemble, Link
 from app.engine.tree.nodes import Trees
@@ -42,7 +44,7 @@ _TREE_GROUP = np.dtype(
 # The share of the rows that may still be above a leaf at the first check.
 _UNFINISHED_SHARE = 0.15
 # A block's binned rows stay in cache while every tree passes over them.
-_BLOCK_CELLS, _MIN_BLOCK_ROWS = 1 << 16, 64
+_BLOCK_CELLS, _MIN_BLOCK_ROWS = 1 << 16, 256
 
 # A group's nodes are three of these. Unlike an array, a tuple can stay in registers.
 _FourNodes = tuple[int, int, int, int]
@@ -63,6 +65,7 @@ class AdditivePredictor(Predictor):
             _LINK_CODES[self.link],
             _count_scores(self.link, len(self.base_score)),
         )
+        self._split_lists = list_splits(ensemble, self.layout)
         self._scratch_per_row = len(self.base_score) + FIRST_FEATURE + len(n_categories)
         self._block_rows = max(_BLOCK_CELLS // self._scratch_per_row, _MIN_BLOCK_ROWS)
 
@@ -90,6 +93,10 @@ class AdditivePredictor(Predictor):
         n_rows = len(matrix)
         if n_rows > self._block_rows or (control and n_rows > _MIN_BLOCK_ROWS * control.threads):
             self._score_in_blocks(matrix, link, scores, control or Control(threads=1))
+        elif n_rows >= MIN_ROWS and self._split_lists:
+            raw = np.tile(self.base_score, (n_rows, 1))
+            add_trees(self._split_lists, self.layout, as_kernel_input(matrix), raw)
+            _apply_link(link, raw.ravel(), raw.shape[1], scores)
         else:
             scratch = np.empty(n_rows * self._scratch_per_row)
             _score_rows(*self._arguments, link, as_kernel_input(matrix), scratch, scores)

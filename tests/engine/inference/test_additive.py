@@ -55,7 +55,7 @@ def random_sum(link, n_categories, n_trees=41):
     return AdditivePredictor(ensemble, n_categories), matrix
 
 
-@pytest.mark.parametrize("n_categories", [NARROW, WIDE], ids=["tables", "masks"])
+@pytest.mark.parametrize("n_categories", [0 * NARROW, NARROW, WIDE], ids=["numbers", "tables", "masks"])
 @pytest.mark.parametrize("link", LINKS)
 def test_scores_are_the_link_of_the_leaves_sum_in_any_batch(link, n_categories):
     predictor, matrix = random_sum(link, n_categories)
@@ -73,6 +73,24 @@ def test_scores_are_the_link_of_the_leaves_sum_in_any_batch(link, n_categories):
         assert np.array_equal(predictor.leaves(matrix[rows]), leaves[:, rows])
         assert np.array_equal(predictor.predict_raw(matrix[rows]), raw[rows])
         assert np.array_equal(predictor.predict(matrix[rows], Control(threads=2)), scores[rows])
+
+
+@pytest.mark.parametrize("n_trees", [1, 2])
+@pytest.mark.parametrize("n_splits", [255, 256])
+def test_a_batch_is_right_on_each_side_of_the_most_leaves_and_thresholds_that_bytes_hold(n_splits, n_trees):
+    """Each tree is a chain that counts its thresholds up to the value, and all of them for a missing one."""
+    chains = []
+    for thresholds in np.array_split(np.arange(n_splits), n_trees):
+        tree, splits = empty_tree(2 * len(thresholds) + 1, 1, 0), 2 * np.arange(len(thresholds))
+        tree.feature[:] = tree.branch_start[:] = NONE
+        tree.n_children[:], tree.first_child[:], tree.missing_child[:], tree.weight[:] = 0, 0, 1, 1
+        tree.feature[splits], tree.n_children[splits], tree.first_child[splits] = 0, 2, splits + 1
+        tree.threshold[splits], tree.value[:, 0] = thresholds, np.arange(tree.n_nodes) // 2
+        chains.append(tree)
+    ensemble = Ensemble(concatenate(chains), "sum", "identity", np.zeros(1), np.zeros(n_trees, np.int32))
+    rows = np.array([*range(-1, n_splits), np.nan])[:, None]
+    scores = AdditivePredictor(ensemble, np.zeros(1, np.int32)).predict(rows)
+    assert scores.ravel().tolist() == [*range(n_splits + 1), n_splits]
 
 
 def test_extreme_raw_scores_keep_their_small_probabilities():
