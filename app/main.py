@@ -14,6 +14,7 @@ from starlette.types import ASGIApp
 from app.audit import routes as audit
 from app.auth import routes as keys
 from app.auth.keyring import Keyring
+from app.counterfactuals import routes as counterfactuals
 from app.datasets import routes as datasets
 from app.datasets.readers.pool import reader_pool
 from app.evaluations import routes as evaluations
@@ -65,6 +66,7 @@ ROUTERS = [
     onnx.router,
     predictions.router,
     batches.router,
+    counterfactuals.router,
     evaluations.router,
     deployments.router,
     previews.router,

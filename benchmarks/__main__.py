@@ -9,7 +9,18 @@ import importlib
 from benchmarks.harness import HEADER, THREADS, Options
 
 # Each section is a module with `run(options)`, which yields the rows of its table.
-SECTIONS = ("forests", "boosting", "trees", "scoring", "shapley", "additive", "jobs", "serving", "features")
+SECTIONS = (
+    "forests",
+    "boosting",
+    "trees",
+    "scoring",
+    "shapley",
+    "additive",
+    "counterfactuals",
+    "jobs",
+    "serving",
+    "features",
+)
 
 
 def main() -> None:

@@ -40,7 +40,7 @@ def fill_in_examples(openapi: Json, demo: DemoResources, spares: dict[str, Json]
         for method, operation in operations.items():
             values = defaults | special.get(method, special.get(address.rpartition("/")[2], {}))
             for parameter in operation.get("parameters", []):
-                if parameter["in"] == "path":
+                if parameter["in"] == "path" or parameter.get("required"):
                     parameter["example"] = values[parameter["name"]]
     for schema in openapi["components"]["schemas"].values():
         for example in schema.get("examples", []):
@@ -58,6 +58,7 @@ def _default_values(demo: DemoResources) -> Json:
         "model_name": model_id,
         "model_version": "1",
         "tree": 0,
+        "feature": "credit_score",
         "job_id": demo.forest["job_id"],
         "batch_id": demo.batch(model_id, dataset_id)["id"],
         "decision_batch_id": demo.decision_batch(dataset_id)["id"],

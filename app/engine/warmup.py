@@ -6,6 +6,11 @@ import numpy as np
 
 from app.engine.control import Control
 from app.engine.data import TrainingSet
+from app.engine.explain.counterfactual.candidates import Step, list_candidates
+from app.engine.explain.counterfactual.dependence import mean_over_branches
+from app.engine.explain.counterfactual.search import MaxWork, find_changes
+from app.engine.explain.counterfactual.sweep import Goal
+from app.engine.explain.counterfactual.terms import terms_of_output
 from app.engine.explain.decision_path import build_path_tables, decision_path
 from app.engine.explain.tree_shap import Explainer
 from app.engine.inference.additive import AdditivePredictor
@@ -48,6 +53,10 @@ def warm_scoring() -> None:
     additive.predict(row)
     additive.predict(row.repeat(MIN_ROWS, axis=0))
     additive.aggregate(additive.leaves(row))
+    terms = terms_of_output(summed, additive, 1)
+    find_changes(trees, terms, row[0], [], Goal(0.0, 1.0), [], max_changes=1, limit=1, max_work=MaxWork(1, 1))
+    values = list_candidates(np.zeros(1), 0.0, 1.0, Step.of(1.0), may_refine=False)
+    mean_over_branches(summed, terms, 1, 0, values)
     Explainer(predictor).contributions(np.zeros((1, 1)), np.zeros(1, np.intp))
     decision_path(build_path_tables(trees, np.zeros(1, np.int32)), 0)
 

@@ -43,6 +43,16 @@ _RULES_OPERATION = operation(Scope.SCORE, NotFound, Conflict)
 _RULES_OPERATION["responses"][200] = {"content": {"text/plain": {"schema": {"type": "string"}}}}
 
 
+async def load_model(model_id: str, request: Request) -> Model:
+    """Return the model that the address names, so that a handler in a thread need not await it."""
+    model: Model = await get_services(request).models.get(model_id)
+    return model
+
+
+LoadedModel = Annotated[Model, Depends(load_model)]
+"""A dependency on the addressed model. It refuses a model that is not ready."""
+
+
 @router.post(
     "",
     summary="Train a model",

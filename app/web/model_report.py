@@ -72,6 +72,8 @@ def gather_report(
     for draw in _charts(resources, report, with_data):
         with suppress(Conflict):  # this kind of model has no such picture
             report.charts.append(draw())
+    if with_data:
+        report.charts += service.main_mean_curves(resources, model_id, model)
     if model.ensemble.is_rule_set:
         rules = describe_rules(model)["rules"]
         report.rules, report.n_listable = list(map(Rule.model_validate, rules[:max_listed])), len(rules)

@@ -9,9 +9,10 @@ from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
 from app.http.routing import ResourcesDep, guarded_router, operation
 from app.infra.db.records import now
+from app.models.routes import LoadedModel
 from app.web.model_report import gather_report
 from app.web.rendering import STATIC, render
-from app.web.routing import DENY_ALL, LoadedModel, security_headers
+from app.web.routing import DENY_ALL, security_headers
 
 _MAX_LISTED = 2000
 

@@ -70,6 +70,8 @@ def test_a_score_key_can_only_predict_decide_and_read_by_id(operations):
                 "/outcomes",
                 "/pictures/path",
                 "/pictures/contributions",
+                "/counterfactuals",
+                "/what-if",
             )
             assert method == "GET" or path.endswith(about_a_row), (method, path)
         if path.startswith("/v1/keys"):

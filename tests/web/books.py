@@ -91,4 +91,13 @@ def every_picture(client, hostile):
     responses["categories across"] = client.post(f"{cart}/pictures/regions", json={"x": ODD, "y": LONG})
     for name in "path", "contributions", "regions":
         responses[name] = client.post(f"{forest}/pictures/{name}", json={"row": hostile["row"]})
+    for kind, feature in (("numbers", SCRIPT), ("categories", ODD)):
+        body = {"row": hostile["row"], "feature": feature}
+        responses[f"what-if of {kind}"] = client.post(f"{forest}/pictures/what-if", json=body)
+        responses[f"decision over {kind}"] = client.post(
+            "/v1/deployments/hostile/pictures/what-if", json=body
+        )
+    responses["partial dependence"] = client.get(
+        f"{c50}/pictures/partial-dependence", params={"feature": LONG}
+    )
     return {name: Drawing(response) for name, response in responses.items()}

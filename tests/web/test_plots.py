@@ -98,6 +98,9 @@ def test_an_odd_model_is_drawn_tidily_or_refused_with_a_reason(api, client, page
         get(client, model, name) for name in ("oob-error", "pruning", "confusion", "roc", "calibration")
     ]
     responses.append(post(client, model, "regions"))
+    label = {"class": model["classes"][0]} if model["classes"] else {}
+    responses.append(post(client, model, "what-if", row=row, feature="x", **label))
+    responses.append(get(client, model, "partial-dependence", feature="x", **label))
     always = [
         get(client, model, "importance"),
         *(post(client, model, name, row=row) for name in ("path", "contributions")),

@@ -145,7 +145,7 @@ def describe_assessment(
     [paths] = model.path_formatter.paths(
         model.leaf_info, chosen, applicant, mark_unseen(applicant), all_values=all_values
     )
-    fields = {
+    fields: Json = {
         "outcome": assessment.outcome,
         "model_outcome": assessment.model_outcome,
         "probability": assessment.probability,
@@ -159,6 +159,10 @@ def describe_assessment(
         "paths": orjson.Fragment(paths),
         "notices": notices,
     }
+    if assessor.offers:
+        offers, why_incomplete = assessor.offers.find(assessor, application, assessment)
+        fields["counter_offers"] = offers
+        notices += (Notice("offers_incomplete", each.field, each.message) for each in why_incomplete)
     has_one_path = len(chosen.leaves) == 1
     leaf = leaf_id(model, chosen.trees.item(), chosen.leaves.item()) if has_one_path else None
     return DescribedAssessment(fields, leaf)

@@ -1,10 +1,10 @@
 """The API that makes, searches, exports and replays decisions."""
 
 from io import BytesIO
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
 import orjson
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
@@ -15,13 +15,16 @@ from app.http.heavy_requests import ExportResponse
 from app.http.idempotency import check_key
 from app.http.routing import ResourcesDep, guarded_router, operation
 from app.http.services import get_services
-from app.lending.decisions import export, service
-from app.lending.decisions.decision import Submission
+from app.lending.decisions import alternatives, export, service
+from app.lending.decisions.decision import Submission, parse_request
 from app.lending.decisions.replay import replay
 from app.lending.decisions.schemas import (
     PREFIX,
     Decision,
+    DecisionCounterfactualRequest,
+    DecisionCounterfactuals,
     DecisionRequest,
+    DecisionWhatIf,
     DryRun,
     ExportQuery,
     RecordedDecision,
@@ -29,6 +32,7 @@ from app.lending.decisions.schemas import (
     SearchQuery,
 )
 from app.lending.decisions.tables import index_digest
+from app.lending.policy.assessment import Assessor
 from app.pagination import Page
 
 AllValues = Annotated[bool, Query(description="List every category in the replayed steps and rules.")]
@@ -47,6 +51,7 @@ _DECIDE["openapi_extra"]["parameters"] = [
     },
 ]
 _DECIDE["responses"][200] = {"model": DryRun, "description": "The answer to a dry run."}
+_AS_OFFERED = DecisionCounterfactualRequest.model_validate({})
 _EXPORT = operation(Scope.TRAIN)
 _EXPORT["responses"][200] = {
     "content": {kind: {"schema": {"type": "string"}} for kind in export.MEDIA_TYPES.values()}
@@ -126,6 +131,47 @@ async def replay_decision(
     decision, body, record = await run_in_threadpool(service.find_with_version, resources.db, decision_id)
     version = await get_services(request).versions.load(record)
     return _json(await run_in_threadpool(replay, decision, body, version, all_values=all_values))
+
+
+class StoredApplication(NamedTuple):
+    """A decision's applicant, and the assessor of the version that decided."""
+
+    assessor: Assessor
+    applicant: dict[str, Any]
+
+
+async def _load_application(decision_id: str, request: Request, resources: ResourcesDep) -> StoredApplication:
+    reader = _confined_key(request)
+    _, body, record = await run_in_threadpool(service.find_with_version, resources.db, decision_id, reader)
+    version = await get_services(request).versions.load(record)
+    return StoredApplication(version.assessor, parse_request(body.request).applicant)
+
+
+DecidedApplication = Annotated[StoredApplication, Depends(_load_application)]
+
+
+@router.post(
+    "/{decision_id}/counterfactuals",
+    summary="Find the cheapest changes that would be approved",
+    response_model=DecisionCounterfactuals,
+    **operation(Scope.SCORE, NotFound),
+)
+def find_decision_counterfactuals(
+    decided: DecidedApplication, resources: ResourcesDep, body: DecisionCounterfactualRequest = _AS_OFFERED
+) -> Response:
+    """Uses the whole policy of the decision's own version. A `score` key finds only its own decisions."""
+    return _json(alternatives.find_counterfactuals(*decided, body, resources.settings))
+
+
+@router.get(
+    "/{decision_id}/what-if",
+    summary="Get the decision for every value of one field",
+    response_model=DecisionWhatIf,
+    **operation(Scope.TRAIN, NotFound, or_scope=Scope.REVIEW),
+)
+def get_decision_what_if(feature: str, decided: DecidedApplication) -> Response:
+    """Uses the whole policy of the decision's own version. Nothing is stored."""
+    return _json(alternatives.what_if(*decided, feature))
 
 
 def _is_dry_run(request: Request) -> bool:

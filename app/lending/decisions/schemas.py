@@ -5,15 +5,17 @@ from typing import Any, Literal
 
 from pydantic import (
     ConfigDict,
+    Field,
     SkipValidation,
 )
 
 from app.audit.schemas import Actor, Note
+from app.counterfactuals.schemas import Alternative, Change, Extent, Limit, MaxChanges, SearchResult, Vary
 from app.errors import Notice
 from app.lending.policy.schemas import Identifier, Outcome, ReasonScale, Terms
 from app.pagination import PageQuery
 from app.predictions.schemas import EXAMPLE_APPLICANT, Path
-from app.schemas import Name, RequestBody, ResponseBody, Window
+from app.schemas import Name, Options, RequestBody, ResponseBody, Window
 from app.tabular.values.labels import Scalar
 
 PREFIX = "/v1/decisions"
@@ -29,6 +31,7 @@ NoticeCode = Literal[
     "filled",
     "no_adverse_factor",
     "rule_not_checked",
+    "offers_incomplete",
 ]
 
 
@@ -57,6 +60,18 @@ class Reason(ResponseBody):
     `reason_scale`. It is null for a rule."""
 
 
+class Offer(ResponseBody):
+    """Changes with which the application would be approved, and its figures with those changes."""
+
+    changes: dict[str, Change]
+    cost: float
+    probability: float
+    raw_probability: float
+    score: float
+    grade: str | None
+    terms: Terms | None
+
+
 class Assessment(ResponseBody):
     outcome: Outcome
     model_outcome: Outcome
@@ -83,6 +98,10 @@ class Assessment(ResponseBody):
     paths: list[Path]
     """Up to three decision paths, as a prediction gives them."""
     notices: list[Notice]
+    counter_offers: list[Offer] = Field(default_factory=list)
+    """The nearest offers that would be approved, cheapest first. Only a version with `counter_offers` gives
+    this. For a decline or a referral, an empty list proves that there is none, unless it has the notice
+    `offers_incomplete`."""
 
 
 class _Heading(ResponseBody):
@@ -148,6 +167,52 @@ class Replay(ResponseBody):
     differences: list[str]
     """The fields in which `replayed` differs from the stored decision."""
     replayed: Assessment
+
+
+class DecisionCounterfactualRequest(Options):
+    """What may change. Each default is that of the version's `counter_offers`."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"vary": {"loan_amount": {"step": 500}, "debt_to_income": {}}}]}
+    )
+
+    vary: Vary | None = None
+    max_changes: MaxChanges | None = None
+    limit: Limit | None = None
+
+
+class ApprovedAlternative(Alternative, Offer):
+    """An offer, with the model's prediction and paths for it."""
+
+
+class DecisionCounterfactuals(SearchResult):
+    """The cheapest changes with which the decision's version would approve the application."""
+
+    alternatives: list[ApprovedAlternative]
+
+
+class PolicyAnswer(ResponseBody):
+    outcome: Outcome | None
+    """It is null where the application would be refused with a 422."""
+    probability: float
+    """The calibrated probability of the bad class."""
+    rules: list[str]
+
+
+class PolicySegment(PolicyAnswer, Extent):
+    """Values of a field that all get the same decision."""
+
+
+class DecisionWhatIf(ResponseBody):
+    """The exact decision for every value of one field."""
+
+    feature: str
+    value: float | str | None
+    """The applicant's own value."""
+    segments: list[PolicySegment]
+    missing: PolicyAnswer
+    """The decision if the value is missing."""
+    notices: list[Notice]
 
 
 class Search(Window):

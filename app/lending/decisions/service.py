@@ -111,10 +111,7 @@ def get_decision(db: Database, decision_id: str, reader: str | None) -> Json:
     with db.read() as session:
         stored = session.execute(query.where(BodyRecord.made_by == reader) if reader else query).first()
     if stored is None:
-        whose = " that this key made" if reader else ""
-        raise NotFound(
-            f"There is no decision {decision_id[:80]!r}{whose}. Check the id; it may have been erased."
-        )
+        raise _not_found(decision_id, reader)
     return describe(stored)
 
 
@@ -162,12 +159,22 @@ def find_by_key(db: Database, key_digest: bytes) -> BodyRecord | None:
         return session.scalar(select(BodyRecord).join(DecisionRecord).filter_by(key_digest=key_digest))
 
 
-def find_with_version(db: Database, decision_id: str) -> tuple[DecisionRecord, BodyRecord, VersionRecord]:
+def find_with_version(
+    db: Database, decision_id: str, reader: str | None = None
+) -> tuple[DecisionRecord, BodyRecord, VersionRecord]:
+    """Return a decision's rows and its version, or raise a 404. `reader` is as for `get_decision`."""
     with db.read() as session:
-        decision, body = find(session, DecisionRecord, decision_id), session.get(BodyRecord, decision_id)
-        if body is None:
-            raise NotFound("The decision was erased just now.")
+        decision, body = session.get(DecisionRecord, decision_id), session.get(BodyRecord, decision_id)
+        if decision is None or body is None or (reader and body.made_by != reader):
+            raise _not_found(decision_id, reader)
         return decision, body, find(session, VersionRecord, decision.version_id)
+
+
+def _not_found(decision_id: str, reader: str | None) -> NotFound:
+    whose = " that this key made" if reader else ""
+    return NotFound(
+        f"There is no decision {decision_id[:80]!r}{whose}. Check the id; it may have been erased."
+    )
 
 
 def describe(stored: Stored) -> Json:

@@ -15,6 +15,7 @@ from app.lending.policy.schemas import Outcome
 
 # The reasons of a larger model would hold up the event loop for more than a few milliseconds.
 _MAX_NODES_ON_EVENT_LOOP = 300_000
+_MAX_OFFER_WORK_ON_EVENT_LOOP = 10_000_000
 
 _Request = TypeVar("_Request")
 _Answer = TypeVar("_Answer")
@@ -69,7 +70,10 @@ class DecisionService:
         self, name: str, assess: Callable[[LoadedVersion, _Request], _Answer], request: _Request
     ) -> _Answer:
         version = await self._versions.get(name)
-        if version.assessor.model.trees.n_nodes <= _MAX_NODES_ON_EVENT_LOOP:
+        n_nodes, offers = version.assessor.model.trees.n_nodes, version.assessor.offers
+        if n_nodes <= _MAX_NODES_ON_EVENT_LOOP and not (
+            offers and offers.work > _MAX_OFFER_WORK_ON_EVENT_LOOP
+        ):
             return assess(version, request)
         return await asyncio.to_thread(assess, version, request)
 

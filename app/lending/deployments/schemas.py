@@ -14,6 +14,7 @@ from app.lending.policy.schemas import (
     Grade,
     Input,
     Materiality,
+    OfferSettings,
     OnUnusual,
     Points,
     Policy,
@@ -98,6 +99,10 @@ class VersionRequest(RequestBody):
     """Knock-out and referral rules. They can test any field, whether or not the model uses it."""
     grades: list[Grade] | None = Field(None, max_length=100)
     """Bands of the probability, from the safest to the riskiest, with your terms for each."""
+    counter_offers: OfferSettings | None = None
+    """With this, each decline and referral has the nearest offers that the version would approve."""
+    protected: list[Name] | None = Field(None, max_length=100)
+    """Fields such as sex or age, which no counterfactual or counter-offer of this version varies."""
     note: str | None = Field(None, max_length=2000, pattern=_NO_NULL_CHARACTER)
     """Why the version is made."""
 

@@ -64,6 +64,8 @@ def draft_version(resources: Resources, request: VersionRequest, model: Model) -
         rules=rules,
         other_fields=other_fields,
         grades=request.grades or [],
+        counter_offers=request.counter_offers,
+        protected=request.protected or [],
         note=request.note,
         accept=sorted(set(request.accept or [])),
         class_weight=signature.class_weight,

@@ -6,6 +6,7 @@
 - `calibration`: the choice and the fit of the curve from raw to calibrated probabilities.
 - `outcomes`: the rule that gives the outcome, the grade, and the conversion to points.
 - `inputs`, `rules`: the fields that a version checks, and its knock-out and referral rules on them.
+- `offers`: the cheapest changes to an application that all of this would approve.
 - `risk`, `reasons`: an applicant's Shapley values for the bad class, and the reason codes that they give.
 
 An applicant below the cutoff is still referred if an input is unusual, as found by `app.models.unusual`.

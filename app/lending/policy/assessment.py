@@ -14,6 +14,7 @@ from app.engine.control import Control
 from app.errors import Fault, InvalidInput, Notice
 from app.lending.policy.calibration import as_function
 from app.lending.policy.inputs import FieldValues, InputFields
+from app.lending.policy.offers import MAX_WORK_PER_DECISION, OfferSearch
 from app.lending.policy.outcomes import APPROVE, OUTCOMES, REFER, apply_policy, find_grade
 from app.lending.policy.reasons import Reason, ReasonCodes, bind_value_texts, first_reasons
 from app.lending.policy.risk import RiskExplainer
@@ -30,7 +31,7 @@ from app.tabular.values.labels import quoted
 # The settings that can change an outcome, but never the reasons that are given for one. Any other setting,
 # and so any new one, is taken to change the reasons.
 _NO_EFFECT_ON_REASONS = {
-    *("calibration", "points", "accept", "notices", "note", "grades", "reason_report"),
+    *("calibration", "points", "accept", "notices", "note", "grades", "reason_report", "counter_offers"),
     *("policy.approve_below", "policy.decline_from", "policy.on_unusual"),
 }
 
@@ -42,6 +43,8 @@ class Applications(NamedTuple):
     """The model's features."""
     fields: FieldValues
     """The fields that the version's `inputs` and `rules` name."""
+    rows: Sequence[Mapping[str, Any]] = ()
+    """The applications as they were sent, if they came as JSON."""
 
 
 class Assessment(NamedTuple):
@@ -144,6 +147,11 @@ class Assessor:
         self._group_means = (
             np.array([group.contributions[name] for name in model.encoder.names]) if group else None
         )
+        self.offers = None
+        if config.counter_offers:
+            self.offers = OfferSearch(
+                self, config.counter_offers, "counter_offers.vary", MAX_WORK_PER_DECISION
+            )
 
     @property
     def average_probability(self) -> float:
@@ -152,7 +160,7 @@ class Assessor:
 
     def read_rows(self, rows: Sequence[Mapping[str, Any]]) -> Applications:
         """Read JSON objects. Raise a 422 if a feature is absent or can't be read."""
-        return Applications(self.model.encoder.encode_rows(rows), self.inputs.read_rows(rows))
+        return Applications(self.model.encoder.encode_rows(rows), self.inputs.read_rows(rows), rows)
 
     def read_table(self, table: pa.Table, first_row: int = 0) -> Applications:
         """Read a table that a `DatasetReader` gave for `columns_in` its dataset."""
@@ -182,7 +190,7 @@ class Assessor:
 
     def assess(self, applications: Applications) -> AssessedBatch:
         """Score the applications, calibrate their probabilities, and apply the rules, cutoffs and grades."""
-        applicants, fields = applications
+        applicants, fields, _ = applications
         policy, blocks = self.config.policy, list(score_blocks(self.model, applicants))
         if not blocks:
             return AssessedBatch(self, applicants, fields, [], [])

@@ -38,6 +38,10 @@ class FieldTest(NamedTuple):
         is_unknown = value == UNKNOWN
         return is_unknown | (value != value) if self.needs_value else is_unknown
 
+    def may_hold(self, value: Any) -> Any:
+        """Return whether one encoded value, or each of an array, leaves the condition true or undecided."""
+        return self.condition.holds(value) | self.is_undecided(value)
+
 
 class UncheckedField(NamedTuple):
     """A field whose value keeps some rules from being checked."""
@@ -98,8 +102,7 @@ class PolicyRules:
         for rule, tests in self.tests:
             may_fire: Any = True
             for test in tests:
-                value = columns[test.position]
-                may_fire &= test.condition.holds(value) | test.is_undecided(value)
+                may_fire &= test.may_hold(columns[test.position])
                 if may_fire is False:
                     break
             else:

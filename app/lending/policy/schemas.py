@@ -14,11 +14,12 @@ from pydantic import (
     model_validator,
 )
 
+from app.counterfactuals.schemas import Limit, MaxChanges, Vary
 from app.engine.stats.calibration import MIN_PROBABILITY
 from app.errors import Notice
 from app.lending.policy.report_schemas import ReasonReport
 from app.models.reference_data import EvaluationSet
-from app.schemas import ONE_LINE, Name, RequestBody, ResponseBody, one_of
+from app.schemas import ONE_LINE, Name, Options, RequestBody, ResponseBody, one_of
 from app.tabular.conditions import Condition
 from app.tabular.encoding.feature import Feature
 from app.tabular.table import ColumnType
@@ -171,6 +172,17 @@ def check_grades(grades: list[Grade], policy: Policy) -> None:
         )
 
 
+class OfferSettings(Options):
+    """What a version is willing to vary in the counter-offers of its declines and referrals."""
+
+    vary: Vary
+    """The fields that may change: features of the model, and fields of `inputs` and `rules`."""
+    max_changes: MaxChanges = 2
+    """The most fields that one offer may change. Those that `scales` moves don't count."""
+    limit: Limit = 3
+    """The most offers for one application."""
+
+
 class ValueText(Condition):
     """A wording for the values of one feature that meet a condition."""
 
@@ -242,6 +254,8 @@ class VersionConfig(ResponseBody):
     other_fields: list[Feature] = Field(default_factory=list)
     """How those fields of `inputs` and `rules` that are not features of the model are read."""
     grades: list[Grade] = Field(default_factory=list)
+    counter_offers: OfferSettings | None = None
+    protected: list[str] = Field(default_factory=list)
     note: str | None = None
     accept: list[Literal["leakage", "no_reference_data"]] = Field(default_factory=list)
     class_weight: dict[str, float] | None = None

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from app.models.unusual.inputs import Range, UsualInputs, UsualValues
 from app.tabular.encoding.encoder import Encoder
 from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.operations import PreparedFeature
+from app.tabular.table import column_labels
 
 # A value is rare if it occurs in at most this share of the rows, or in at most this many.
 _RARE_SHARE, _RARE_ROWS = 0.005, 3
@@ -28,6 +30,7 @@ _MARGIN = 0.25
 _WIDE_GAP = 5
 _MIN_DISTINCT_FOR_GAPS = 5
 _MAX_RANGES = 8
+_MAX_DECIMALS = 4
 # Time passes, so dates after the training rows' are no surprise.
 _LATER_DAYS = 3653
 
@@ -56,8 +59,11 @@ def fit_usual_inputs(encoder: Encoder, data: TrainingSet, table: pa.Table) -> tu
             codes = column[independent]
             n_singletons = int(np.count_nonzero(np.bincount(codes + 1)[1:] == 1))
             usual = UsualValues(len(rows) > max_rare, _are_new_categories_usual(n_singletons, len(codes)))
+            if isinstance(feature, PreparedFeature):
+                unsent = set(feature.raw.categories) - set(column_labels(table[feature.name])[0])
+                usual = replace(usual, step_categories=sorted(unsent))
         else:
-            usual = _fit_numeric(feature, np.asarray(column, np.float64), len(rows) > max_rare)
+            usual = _fit_numeric(feature, np.asarray(column, np.float64), rows, len(rows) > max_rare)
             if usual.has_gaps:
                 is_unusual |= usual.is_outside(np.asarray(column, np.float64))
         features.append(usual)
@@ -82,7 +88,8 @@ def estimate_usual_inputs(encoder: Encoder, distributions: Mapping[str, Distribu
             bin_starts = np.repeat([feature.min, *histogram.edges], histogram.counts[:-1])
             median = bin_starts.item(len(bin_starts) // 2)
             known = np.repeat([feature.min, median, feature.max], _TAIL_ROWS)
-            features.append(UsualValues(may_be_missing, ranges=[_with_margins(known, feature)]))
+            usual = UsualValues(may_be_missing, ranges=[_with_margins(known, feature)])
+            features.append(_with_scale(usual, bin_starts, np.array([*known, *histogram.edges])))
     return UsualInputs(features, min(_estimate_max_missing(missing_shares), len(features) - 1))
 
 
@@ -144,15 +151,29 @@ def _estimate_singletons(feature: Feature, histogram: Distribution) -> float:
     return own_bins.count(1) + (n_pooled**2 / pooled_rows if pooled_rows else 0)
 
 
-def _fit_numeric(feature: Feature, values: FloatArray, may_be_missing: bool) -> UsualValues:
+def _fit_numeric(
+    feature: Feature, values: FloatArray, missing_rows: np.typing.NDArray[np.intp], may_be_missing: bool
+) -> UsualValues:
     if feature.min is None or feature.max is None:
         return UsualValues(may_be_missing, has_gaps=True)
-    clusters = _split_at_wide_gaps(_sample_with_tails(values))
+    ordered = _sample_with_tails(values)
+    clusters = _split_at_wide_gaps(ordered)
     largest = max(clusters, key=len)
     kept = [each for each in clusters if len(each) > _RARE_ROWS or each is largest]
-    return UsualValues(
+    usual = UsualValues(
         may_be_missing, ranges=[_with_margins(each, feature) for each in kept], has_gaps=len(clusters) > 1
     )
+    # A mean that fills the gaps of a count does not make it a fraction.
+    return _with_scale(usual, ordered, np.delete(values, missing_rows) if _count_filled(feature) else ordered)
+
+
+def _with_scale(usual: UsualValues, ordered: FloatArray, sent: FloatArray) -> UsualValues:
+    """Add the median and the spread of the sorted values, and the decimals of the values as `sent`."""
+    first, median, third = (ordered.item(len(ordered) * quarter // 4) for quarter in (1, 2, 3))
+    with np.errstate(over="ignore", invalid="ignore"):
+        spread = third - first or (float(ordered.std()) if ordered[0] < ordered[-1] else 0)
+        decimals = next((n for n in range(_MAX_DECIMALS + 1) if np.array_equal(sent, sent.round(n))), None)
+    return replace(usual, median=median, spread=spread if 0 < spread < np.inf else None, decimals=decimals)
 
 
 def _sample_with_tails(values: FloatArray) -> FloatArray:

@@ -31,6 +31,13 @@ class UsualValues:
     included."""
     has_gaps: bool = False
     """Whether the `ranges` leave out part of the training range, as between real values and an outlier."""
+    median: float | None = None
+    spread: float | None = None
+    """The interquartile range or, if that is 0, the standard deviation. It is None for a constant."""
+    decimals: int | None = None
+    """The most decimal places of a training value, which is 0 for whole numbers. None if they are many."""
+    step_categories: Sequence[str] = ()
+    """The categories that a preparation step names, and that no training row had."""
 
     def is_outside(self, values: FloatArray) -> BoolArray:
         """Return whether each value lies in none of the `ranges`. A missing value does not."""

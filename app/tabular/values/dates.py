@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 EPOCH = datetime(1970, 1, 1)
+FIRST_DAY, LAST_DAY = float((datetime.min - EPOCH).days), float((datetime.max - EPOCH).days)
 DEFAULT_LAST_YEAR = 2049
 """The latest year that two digits can mean, unless a column or an option sets another."""
 

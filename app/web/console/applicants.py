@@ -19,6 +19,7 @@ from app.lending.decisions.decision import describe_assessment
 from app.lending.deployments.active import LoadedVersion
 from app.lending.policy.assessment import Assessor
 from app.models.model import Model
+from app.models.routes import LoadedModel
 from app.models.service import get_model
 from app.models.views.answer_size import AnswerSize
 from app.predictions.response import write_predictions
@@ -33,7 +34,6 @@ from app.web.plots.bars import draw_contributions
 from app.web.plots.outline import outline_tree
 from app.web.plots.service import typical_row
 from app.web.plots.tree import draw_tree
-from app.web.routing import LoadedModel
 
 _MAX_PATHS = 3
 _Rows = TypeVar("_Rows")

@@ -16,13 +16,13 @@ from app.evaluations.schemas import MAX_MODELS, EvaluationRequest
 from app.http.routing import Paging, ResourcesDep
 from app.infra.resources import Resources
 from app.jobs.service import get_job
+from app.models.routes import load_model
 from app.models.service import list_models
 from app.pagination import PageQuery
 from app.web.console.forms import EMPTY_FORM, SubmittedForm, read_settings, settings_of, text_of, validate
 from app.web.console.routing import needs, page_router, redirect, render_page
 from app.web.plots.curves import draw_calibration, draw_roc
 from app.web.plots.service import compared_curves, display_name
-from app.web.routing import load_model
 
 _OPTIONS = settings_of(EvaluationRequest, only=["rows", "positive_class", "cutoff"])
 _CHOICES_QUERY = PageQuery(limit=200)

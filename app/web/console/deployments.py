@@ -17,6 +17,7 @@ from app.lending.deployments.schemas import DeploymentQuery
 from app.lending.monitoring.routes import get_monitoring
 from app.lending.monitoring.schemas import Drift, MonitoringQuery
 from app.models.model import Model
+from app.models.routes import load_model
 from app.models.service import get_model
 from app.schemas import Json
 from app.web.console.applicants import explain
@@ -25,7 +26,6 @@ from app.web.console.routing import needs, page_router, render_page
 from app.web.plots.bars import draw_drift
 from app.web.plots.drawing.svg import Picture
 from app.web.plots.service import feature_shift, score_shift
-from app.web.routing import load_model
 
 _DECISIONS_PER_PAGE = 25
 _MAX_FEATURE_CHARTS = 4

@@ -8,13 +8,13 @@ from app.errors import InvalidInput, NotFound
 from app.http.routing import Paging, ResourcesDep
 from app.jobs.service import get_job
 from app.models import service
+from app.models.routes import LoadedModel, load_model
 from app.web.console.routing import may_train, needs, page_router, redirect, render_page
 from app.web.model_report import gather_report
 from app.web.plots.outline import outline_tree
 from app.web.plots.schemas import Depth
 from app.web.plots.tree import draw_tree
 from app.web.routes import get_report
-from app.web.routing import LoadedModel, load_model
 
 _MAX_LISTED = 15
 

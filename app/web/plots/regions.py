@@ -15,6 +15,7 @@ from app.engine.stats.drift.distribution import Distribution
 from app.models.model import Model
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.encoding.feature import Feature
+from app.tabular.values.dates import FIRST_DAY, LAST_DAY
 from app.web.formatting import cell, counted
 from app.web.plots.drawing.axes import Axis, Plot, axis_around, axis_between, percent_tick, plain_tick
 from app.web.plots.drawing.palette import BLUE, GRID, INK, PAPER, SERIES, VERMILION, class_colours, tint
@@ -49,11 +50,17 @@ def grid_axis(position: int, feature: Feature, distribution: Distribution) -> Gr
     if codes := distribution.categories:
         ticks = [(index + 0.5, feature.categories[code]) for index, code in enumerate(codes)]
         return GridAxis(position, Axis(feature.name, 0, len(codes), ticks, True), np.array(codes, np.float64))
-    axis = axis_between(feature.name, feature.min or 0, feature.max or 0)
-    if feature.kind == "date":
-        axis = axis._replace(ticks=[(days, _date_tick(feature, days, axis)) for days, _ in axis.ticks])
+    axis = feature_axis(feature, feature.min or 0, feature.max or 0)
     shares = (np.arange(_CELLS_PER_AXIS) + 0.5) / _CELLS_PER_AXIS
     return GridAxis(position, axis, axis.low * (1 - shares) + axis.high * shares)
+
+
+def feature_axis(feature: Feature, low: float, high: float) -> Axis:
+    """Return an axis over a range of a feature's numbers or dates."""
+    if feature.kind != "date":
+        return axis_between(feature.name, low, high)
+    axis = axis_between(feature.name, max(low, FIRST_DAY), min(high, LAST_DAY))
+    return axis._replace(ticks=[(days, _date_tick(feature, days, axis)) for days, _ in axis.ticks])
 
 
 def draw_regions(model: Model, x: GridAxis, y: GridAxis, held: Encoded, is_given: bool) -> Picture:

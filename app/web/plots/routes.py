@@ -3,27 +3,40 @@
 from typing import Annotated, Any
 
 from fastapi import Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 
 from app.auth.scopes import Scope
+from app.counterfactuals.schemas import WhatIfRequest
 from app.errors import Conflict, InvalidInput, NotFound
 from app.evaluations.schemas import PerformanceQuery
 from app.evaluations.service import get_evaluation, get_performance
 from app.http.routing import ResourcesDep, guarded_router, operation
+from app.http.services import get_services
+from app.lending.decisions.routes import DecidedApplication
 from app.lending.monitoring.routes import get_monitoring
 from app.lending.monitoring.schemas import MonitoringQuery
+from app.models.routes import LoadedModel
 from app.models.schemas import Tree
 from app.models.service import get_model
 from app.models.views.answer_size import AnswerSize
 from app.models.views.tree_json import write_tree
 from app.models.views.tree_text import draw_text
-from app.web.plots import bars, curves, service
+from app.web.plots import bars, curves, dependence, service
 from app.web.plots.dot import write_dot
 from app.web.plots.drawing.svg import Picture
 from app.web.plots.outline import Outline, outline_tree
-from app.web.plots.schemas import ContributionsRequest, DriftQuery, PathRequest, RegionsRequest, TreeQuery
+from app.web.plots.schemas import (
+    ContributionsRequest,
+    DriftQuery,
+    PartialDependencePictureQuery,
+    PathRequest,
+    RegionsRequest,
+    TreeQuery,
+    WhatIfPictureRequest,
+)
 from app.web.plots.tree import draw_tree
-from app.web.routing import LoadedModel, security_headers
+from app.web.routing import security_headers
 
 SVG, DOT = "image/svg+xml", "text/vnd.graphviz"
 
@@ -36,15 +49,15 @@ PerformanceOptions = Annotated[PerformanceQuery, Query()]
 _MODEL = "/models/{model_id}/pictures"
 
 
-def _svg_operation(scope: Scope, *other_types: str) -> dict[str, Any]:
-    described = operation(scope, NotFound, Conflict)
+def _svg_operation(scope: Scope, *other_types: str, or_scope: Scope | None = None) -> dict[str, Any]:
+    described = operation(scope, NotFound, Conflict, or_scope=or_scope)
     content = {media_type: {"schema": {"type": "string"}} for media_type in (SVG, *other_types)}
     described["responses"][200] = {"content": content}
     return {**described}
 
 
-def _plot_operation(scope: Scope, *other_types: str) -> dict[str, Any]:
-    return {**_svg_operation(scope, *other_types), "response_class": Response}
+def _plot_operation(scope: Scope, *other_types: str, or_scope: Scope | None = None) -> dict[str, Any]:
+    return {**_svg_operation(scope, *other_types, or_scope=or_scope), "response_class": Response}
 
 
 def _svg(picture: Picture) -> Response:
@@ -100,6 +113,50 @@ def draw_regions(
     model_id: str, body: RegionsRequest, model: LoadedModel, resources: ResourcesDep
 ) -> Response:
     return _svg(service.regions(resources, model_id, model, body))
+
+
+@router.post(
+    f"{_MODEL}/what-if", summary="Draw a row's answer over one feature", **_plot_operation(Scope.SCORE)
+)
+def draw_what_if(body: WhatIfPictureRequest, model: LoadedModel) -> Response:
+    return _svg(dependence.draw_what_if(model, body.row, body.feature, body.label))
+
+
+@router.get(
+    f"{_MODEL}/partial-dependence",
+    summary="Draw the mean answer over one feature",
+    **_plot_operation(Scope.TRAIN),
+)
+async def draw_partial_dependence(
+    model_id: str,
+    query: Annotated[PartialDependencePictureQuery, Query()],
+    model: LoadedModel,
+    request: Request,
+    resources: ResourcesDep,
+) -> Response:
+    version = await get_services(request).versions.get(query.deployment) if query.deployment else None
+    assessor = version.assessor if version else None
+    return _svg(await run_in_threadpool(service.mean_curve, resources, model_id, model, query, assessor))
+
+
+@router.post(
+    "/deployments/{name}/pictures/what-if",
+    summary="Draw an applicant's decision over one field, with the cutoffs",
+    **_plot_operation(Scope.TRAIN, or_scope=Scope.REVIEW),
+)
+async def draw_deployment_what_if(name: str, body: WhatIfRequest, request: Request) -> Response:
+    """Uses the active version. Nothing is stored."""
+    assessor = (await get_services(request).versions.get(name)).assessor
+    return _svg(await run_in_threadpool(dependence.draw_policy_what_if, assessor, body.row, body.feature))
+
+
+@router.get(
+    "/decisions/{decision_id}/pictures/what-if",
+    summary="Draw a stored decision over one field, with the cutoffs",
+    **_plot_operation(Scope.TRAIN, or_scope=Scope.REVIEW),
+)
+def draw_decision_what_if(feature: str, decided: DecidedApplication) -> Response:
+    return _svg(dependence.draw_policy_what_if(*decided, feature))
 
 
 @router.get(f"{_MODEL}/importance", summary="Draw feature importance", **_plot_operation(Scope.SCORE))

@@ -2,19 +2,18 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+from pydantic import BaseModel, ConfigDict, Field
 
+from app.counterfactuals.schemas import PartialDependenceQuery, Row, WhatIfRequest
 from app.engine.tree.nodes import MAX_DEPTH
 from app.lending.monitoring.schemas import MonitoringQuery
 from app.predictions.schemas import EXAMPLE_APPLICANT
-from app.schemas import RequestBody, one_of
+from app.schemas import Name, RequestBody, one_of
 from app.tabular.values.labels import Scalar
 
 _DEPTH = "How many steps from the root a picture shows. By default up to 4, as fits a page."
 
 Depth = Annotated[int | None, Field(ge=1, le=MAX_DEPTH, description=_DEPTH)]
-# The encoder checks the values, and only those of features.
-Row = dict[str, SkipValidation[Scalar | None]]
 
 
 class TreeQuery(BaseModel):
@@ -39,6 +38,18 @@ class PathRequest(RowRequest):
 class ContributionsRequest(RowRequest):
     explain_class: Annotated[Scalar | None, one_of("one class label")] = None
     """The class to explain. By default it is the positive class, or else the predicted one."""
+
+
+class WhatIfPictureRequest(WhatIfRequest):
+    label: Annotated[Scalar | None, one_of("one class label")] = Field(None, alias="class")
+    """The class whose probability to draw. By default it is the positive class."""
+
+
+class PartialDependencePictureQuery(PartialDependenceQuery):
+    label: str | None = Field(None, alias="class")
+    """The class whose probability to draw. By default it is the positive class."""
+    deployment: Name | None = None
+    """A deployment of this model, whose cutoffs to draw. The class is then its `bad_class`."""
 
 
 class RegionsRequest(RequestBody):

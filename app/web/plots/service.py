@@ -1,16 +1,21 @@
 """The lookups that gather each plot's data before it is drawn."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
+from app.counterfactuals.curves import partial_dependence
+from app.counterfactuals.training_rows import sample_training_rows
 from app.engine.explain.importance import impurity_importance
 from app.engine.stats.drift.distribution import Distribution
-from app.errors import Conflict, InvalidInput, suggest
+from app.errors import Conflict, InvalidInput, TooLarge, suggest
 from app.evaluations.schemas import Evaluation, ModelReport, Performance
 from app.infra.resources import Resources
 from app.lending.monitoring.schemas import Drift, Monitoring
+from app.lending.policy.assessment import Assessor
 from app.models.model import Model
 from app.models.reference_data import HOW_TO_GET_REFERENCE_DATA, load_distributions
 from app.models.results import ClassificationMetrics
@@ -23,14 +28,16 @@ from app.web.formatting import ALGORITHMS, BASES, counted
 from app.web.plots.bars import draw_shift
 from app.web.plots.confusion import draw_confusion
 from app.web.plots.curves import NamedReports
+from app.web.plots.dependence import draw_partial_dependence
 from app.web.plots.drawing.svg import Picture
 from app.web.plots.regions import draw_regions, grid_axis
-from app.web.plots.schemas import RegionsRequest
+from app.web.plots.schemas import PartialDependencePictureQuery, RegionsRequest
 
 DrawCurves = Callable[[NamedReports, str | None, str], Picture]
 
 # Bins hold about a tenth each, so the median is often at the very start of one.
 _PAST_THE_MIDDLE = 0.52
+_N_MAIN_CURVES, _ROWS_OF_MAIN_CURVES = 4, 1000
 
 
 def display_name(model: ModelSummary | ModelReport) -> str:
@@ -92,6 +99,36 @@ def regions(resources: Resources, model_id: str, model: Model, request: RegionsR
     if request.row is None:
         return draw_regions(model, x, y, _typical(model, distributions), is_given=False)
     return draw_regions(model, x, y, model.encoder.encode_rows([request.row]), is_given=True)
+
+
+def mean_curve(
+    resources: Resources,
+    model_id: str,
+    model: Model,
+    query: PartialDependencePictureQuery,
+    assessor: Assessor | None,
+) -> Picture:
+    """Draw a feature's partial dependence, with the cutoffs of the query's deployment's `assessor`."""
+    if assessor and assessor.config.model_id != model_id:
+        message = f"The deployment's active version uses another model, {assessor.config.model_id}."
+        raise InvalidInput.at("deployment", f"{message} Draw that one, or leave `deployment` out.")
+    read_rows = partial(sample_training_rows, resources, model_id, model)
+    curve = partial_dependence(model, query.feature, query.method, read_rows)
+    return draw_partial_dependence(model, curve, query.label, assessor)
+
+
+def main_mean_curves(resources: Resources, model_id: str, model: Model) -> list[Picture]:
+    """Draw the partial dependence of the most important features, as far as the model has it."""
+    read_rows = cache(partial(sample_training_rows, resources, model_id, model, _ROWS_OF_MAIN_CURVES))
+    importance, pictures = impurity_importance(model.trees, len(model.encoder.names)), []
+    label = model.positive_class or (model.classes[0] if model.classes else None)
+    for position in np.argsort(-importance, kind="stable")[
+        : min(_N_MAIN_CURVES, np.count_nonzero(importance))
+    ]:
+        with suppress(Conflict, TooLarge):
+            curve = partial_dependence(model, model.encoder.names[position], None, read_rows)
+            pictures.append(draw_partial_dependence(model, curve, label, None))
+    return pictures
 
 
 def typical_row(resources: Resources, model_id: str, model: Model) -> Encoded:
