@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from app.tabular.preparation.operations import (
     raw_feature,
     row_keys,
 )
+from app.tabular.values.column_format import BadValue
 from app.tabular.values.labels import label, quoted
 from app.tabular.values.missing import IN_ANY_COLUMN
 
@@ -126,7 +128,12 @@ def _spellings(raw: Feature) -> dict[str, float]:
         for respell in _RESPELLINGS
         for padding in _PADDINGS
     )
-    return {text: code for text in likely if (code := raw.encode(text)) is not None}
+    codes = {}
+    for text in likely:
+        with suppress(BadValue):  # a feature of integer codes refuses other text
+            if (code := raw.encode(text)) is not None:
+                codes[text] = code
+    return codes
 
 
 def _final_codes(feature: Feature) -> FloatArray:

@@ -18,6 +18,7 @@ from app.models.model import Algorithm, Model, count_categories
 from app.models.unusual.inputs import UsualInputs, UsualValues
 from app.settings import Settings
 from app.tabular.encoding.encoder import Encoder
+from app.tabular.preparation.operations import PreparedFeature
 from app.tabular.values.labels import Scalar, Vocabulary, quoted
 
 # A leaf's weight is at least this, so that every split has shares to average by.
@@ -61,7 +62,9 @@ def convert(
     algorithm, ensemble = _combine(source, _with_statistics(structure, nodes.gain, source))
     validate_ensemble(ensemble, n_categories, len(classes))
     # Without reference data, only an unknown category or a row with no values at all is known to be unusual.
-    usual = UsualInputs([UsualValues(may_be_missing=True)] * len(names), max_missing=len(names) - 1)
+    # A code that no split mentions may well have been in training.
+    values = [UsualValues(True, may_be_new=isinstance(each, PreparedFeature)) for each in encoder.features]
+    usual = UsualInputs(values, max_missing=len(names) - 1)
     positive_class = _choose_positive_class(classes, ensemble, options.positive_class)
     model = Model(algorithm, encoder, ensemble, classes, None, positive_class, stored_usual_inputs=usual)
     return model, source.notices + notices

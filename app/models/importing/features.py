@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -224,5 +225,18 @@ def _keep_codes(
     labels = (*labels, _OTHER)
     raw = Feature(name, "categorical", labels, spelling=spelling, is_coded=True)
     pool = Recode((*range(len(labels)), len(codes)))
-    pooled = PreparedFeature(name, "categorical", labels, raw=raw, operations=(pool,), fitted=())
+    pooled = PreparedFeature(
+        name, "categorical", labels, is_coded=True, raw=raw, operations=(pool,), fitted=()
+    )
     return CodedFeature(pooled, np.append(codes, np.iinfo(np.int32).max).astype(np.int32))
+
+
+def with_known_codes(feature: Feature, others: Collection[str]) -> Feature:
+    """Return a feature that pools other codes so that it knows these. They keep their branch."""
+    if not isinstance(feature, PreparedFeature):
+        return feature
+    raw, last = (
+        replace(feature.raw, categories=(*feature.categories, *sorted(others))),
+        len(feature.categories) - 1,
+    )
+    return replace(feature, raw=raw, operations=(Recode((*range(last), *[last] * (len(others) + 2))),))

@@ -15,6 +15,7 @@ from app.engine.stats.row_hashes import SeenRows, coincidence_probability, hash_
 from app.errors import InvalidInput, Notice, TooLarge
 from app.infra.memory import memory_capacity
 from app.models.dataset_reader import DatasetReader
+from app.models.importing.features import with_known_codes
 from app.models.importing.schemas import ImportPlan
 from app.models.metrics import compute_metrics
 from app.models.model import Model, count_categories
@@ -93,7 +94,7 @@ def measure(
     _refuse_if_too_large(model, dataset, settings)
     target, weights, usable = _read_outcomes(plan, dataset)
     table = dataset.read_for(model.encoder.features).filter(usable)
-    encoded = model.encoder.encode_table(table)
+    encoded = _encode(model.encoder, table)
     columns = [
         np.nan_to_num(values, nan=-1).astype(np.int32) if feature.categories else values.copy()
         for feature, values in zip(encoded.features, encoded.matrix.T, strict=True)
@@ -143,6 +144,15 @@ def _refuse_if_too_large(model: Model, dataset: DatasetReader, settings: Setting
         )
 
 
+def _encode(encoder: Encoder, table: pa.Table) -> Encoded:
+    """Encode the rows, for features that have learned from them the codes that their splits leave out."""
+    encoded = encoder.encode_table(table)
+    if not encoded.originals:
+        return encoded
+    others = [set(filter(None, encoded.flags.get(at, {}).values())) for at in range(len(encoder.features))]
+    return Encoder(map(with_known_codes, encoder.features, others)).encode_table(table)
+
+
 def _left_out_notices(plan: ImportPlan, dataset: DatasetReader, target: FloatArray) -> list[Notice]:
     is_unknown, notices = np.isnan(target), []
     if plan.row_filter:
@@ -172,7 +182,7 @@ def _fit_usual_inputs(
         if len(flagged) > _USUAL_UNSEEN_SHARE * rows.n_rows:
             features[position] = replace(features[position], may_be_new=True)
         elif not features[position].may_be_new:
-            is_unusual[list(flagged)] |= np.isnan(encoded.matrix[list(flagged), position])
+            is_unusual[list(flagged)] = True
     return replace(usual, features=features), is_unusual
 
 
@@ -181,9 +191,7 @@ def _unseen_category_notices(encoded: Encoded) -> list[Notice]:
     notices, n_rows = [], len(encoded.matrix)
     for position, flagged in encoded.flags.items():
         feature, values = encoded.features[position], encoded.matrix[:, position]
-        unseen = [name for row, name in flagged.items() if math.isnan(values[row])]
-        if not unseen:
-            continue
+        unseen = list(flagged.values())
         message = (
             f"In {len(unseen):,} of the {n_rows:,} reference rows, "
             f"{quoted(feature.name)} has a category that the "

@@ -136,7 +136,22 @@ def _read_other_library(resources: Resources, content: bytes, options: ImportOpt
     )
     if dataset:
         check_reference(model, plan, dataset)
+        if source.format == "xgboost" and source.missing is None and options.missing is None:
+            plan.notices += _special_code_notices(plan.features, dataset)
     origin = Origin(
         kind="imported", format=source.format, source=source.description, has_reference_data=bool(dataset)
     )
     return ImportedModel(model, None, origin, plan, describe_alone(model), None)
+
+
+def _special_code_notices(features: list[str], dataset: DatasetReader) -> list[Notice]:
+    """Return a notice if the reference data has a code, such as -999, that may have been `missing`."""
+    for name in features:
+        if codes := dataset.columns[resolve_column(name, dataset.columns)].spelling.special_codes:
+            message = (
+                f"The reference data has the code {codes[0]}, which is scored as a number. "
+                f"XGBoost's file does "
+                "not record `missing`. If it was this code, import the model again with that option."
+            )
+            return [Notice("possible_missing_value", name, message)]
+    return []

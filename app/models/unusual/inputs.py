@@ -91,7 +91,8 @@ class UsualInputs:
         usual, values = self.features[position], encoded.matrix[rows, position]
         if encoded.features[position].kind == "categorical":
             # A new category that `pool` took in is not NaN: the trees know its pool.
-            is_unusual = np.isnan(values) & (not usual.may_be_new)
+            # An imported model's pool of other codes is only a branch, and no evidence.
+            is_unusual = (np.isnan(values) | encoded.features[position].is_coded) & (not usual.may_be_new)
         else:
             is_unusual = usual.is_outside(values)
         return [

@@ -11,6 +11,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
 from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
 
@@ -250,6 +251,23 @@ def test_reference_data_may_be_a_raw_and_weighted_export(api, booster):
     expected = roc_auc_score(IS_BAD[kept], booster.predict(FRAME[kept]), sample_weight=table["weight"][kept])
     assert model["metrics"]["holdout"]["auc"] == pytest.approx(expected)
     assert model["target_map"] == {"bad": ["default"], "good": ["paid"]}
+
+
+def test_reference_data_tells_which_unnamed_codes_are_usual(api, client):
+    codes, amounts = np.arange(600) % 4, np.where(np.arange(600) % 7, SIGNAL.round(1), -999)
+    is_bad = (codes == 1) ^ (np.arange(600) % 9 == 0)
+    matrix = np.column_stack([codes, amounts])
+    rows = xgboost.DMatrix(matrix, is_bad, feature_types=["c", "q"], enable_categorical=True)
+    booster = xgboost.train({"objective": "binary:logistic", "max_depth": 1, "max_cat_to_onehot": 9}, rows, 4)
+    dataset = api.upload({"f0": codes, "f1": amounts, "y": np.take(CLASSES, is_bad)})
+    model = api.import_model(bytes(booster.save_raw()), classes=CLASSES, dataset_id=dataset, target="y")
+    assert {("category_codes", "f0"), ("possible_missing_value", "f1")} < notice_codes(model)
+    deployment = answer(deploy(client, model))
+    known, unknown = (decide(client, deployment, {"f0": code, "f1": 1}) for code in (3, 77))
+    assert (known["outcome"], known["notices"], unknown["outcome"]) == ("approve", [], "refer")
+    assert known["probability"] == unknown["probability"] == pytest.approx(booster.predict(rows)[3], abs=1e-6)
+    assert client.get(f"/v1/models/{model['id']}/export?format=onnx").status_code == 200
+    assert api.import_model(export(client, model))["checksum"] == model["checksum"]
 
 
 def test_class_weights_in_the_source_call_for_calibration(api, client, booster):
