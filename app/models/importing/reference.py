@@ -154,7 +154,7 @@ def _encode(encoder: Encoder, table: pa.Table) -> Encoded:
 
 
 def _left_out_notices(plan: ImportPlan, dataset: DatasetReader, target: FloatArray) -> list[Notice]:
-    is_unknown, notices = np.isnan(target), []
+    is_unknown, notices = np.isnan(target), list[Notice]()
     if plan.row_filter:
         kept, notices = plan.row_filter.select_from(dataset)
         is_unknown &= kept

@@ -197,6 +197,25 @@ def test_every_page_and_view_works_or_says_why_not(request, server, client, kind
     browser.close()
 
 
+@pytest.mark.parametrize("kind", ["bare", "measured"])
+def test_a_counterfactual_holds_in_the_source_too(request, client, booster, kind):
+    address, scores = f"/v1/models/{request.getfixturevalue(kind)['id']}", booster.predict(FRAME)
+    worst = int(np.where(FRAME["monthly income"].notna(), scores, 0).argmax())
+    vary = {"monthly income": {"min": -2, "max": 2}, "change": {"min": -0.2, "max": 0.2}, "home": {}}
+    body = {"row": ROWS[worst], "goal": {"class": "bad", "below": 0.5}, "vary": vary}
+    alternatives = answer(client.post(f"{address}/counterfactuals", json=body))["alternatives"]
+    assert alternatives
+    for alternative in alternatives:
+        changed = FRAME[worst : worst + 1].copy()
+        for name, change in alternative["changes"].items():
+            changed.loc[worst, name] = change["to"]
+        assert booster.predict(changed)[0] == pytest.approx(alternative["probabilities"]["bad"])
+    answer(client.post(f"{address}/what-if", json={"row": ROWS[worst], "feature": "change"}))
+    answer(client.get(f"{address}/partial-dependence", params={"feature": "change"}))
+    unbounded = client.post(f"{address}/counterfactuals", json=body | {"vary": {"change": {}}})
+    assert unbounded.status_code == (422 if kind == "bare" else 200), unbounded.text
+
+
 def test_an_imported_model_is_compared_with_a_trained_one(api, client, dataset, measured, bare):
     trained = api.train(dataset)
     assert trained["origin"]["kind"] == "trained" and trained["classes"] == CLASSES[::-1]
