@@ -50,7 +50,6 @@ from app.lending.reviews import routes as reviews
 from app.lending.segments.builder import SegmentBuilder
 from app.models import routes as models
 from app.models.cache import ModelCache
-from app.models.model import Model
 from app.predictions import routes as predictions
 from app.predictions.batches import routes as batches
 from app.web import routes
@@ -168,11 +167,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Services]]:
 
 
 def _create_segment_builder(services: Services) -> SegmentBuilder:
-    resources, loop = services.resources, asyncio.get_running_loop()
-
-    def get_model(model_id: str) -> Model:  # called from a thread of the pool
-        return asyncio.run_coroutine_threadsafe(services.models.get(model_id), loop).result()
-
+    resources, get_model = services.resources, services.models.for_threads()
     return SegmentBuilder(resources.db, services.heavy_queue, partial(make_tally, resources, get_model))
 
 

@@ -96,6 +96,7 @@ class Ours:
         address, cutoff = f"/v1/deployments/{'-'.join([self.model['id'][-8:], *settings])}", 0.5
         policy = {"approve_below": cutoff, "decline_from": cutoff}
         config = {"model_id": self.model["id"], "bad_class": self._class, "calibration": "platt"}
+        config["accept"] = ["sensitive_feature"]  # the census data has sex and race
         self._server.client.put(address, json=config | {"policy": policy, **settings}).raise_for_status()
         is_clear = self._expected > 0.7 if outcome == "decline" else self._expected < 0.3
 

@@ -31,7 +31,7 @@ from app.tabular.table import Cell, read_rows
 
 _MAX_CELLS_PER_PAGE = 1_000_000
 # Deployments lie in a higher layer, so their table is named here and not imported.
-_VERSIONS = table("deployment_versions", column("deployment"), column("model_id"))
+_VERSIONS = table("deployment_versions", column("deployment"), column("model_id"), column("challenger_id"))
 
 
 def create_dataset(
@@ -167,4 +167,5 @@ def delete_dataset(resources: Resources, dataset_id: str, *, even_if_deployed: b
 def _find_deployments(session: Session, dataset_id: str) -> list[str]:
     """Return the deployments that have a version whose model was trained or measured on the dataset."""
     users = select(JobRecord.subject_id).where(JobRecord.inputs.any(resource_id=dataset_id))
-    return sorted(set(session.scalars(select(_VERSIONS.c.deployment).where(_VERSIONS.c.model_id.in_(users)))))
+    is_used = _VERSIONS.c.model_id.in_(users) | _VERSIONS.c.challenger_id.in_(users)
+    return sorted(set(session.scalars(select(_VERSIONS.c.deployment).where(is_used))))

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from app.infra.refresh import keep_refreshing, run_refresh_query
 from app.infra.resources import Resources
 from app.models import service
 from app.models.model import Model
+
+ModelGetter = Callable[[str], Model]
 
 
 class _CachedModel(NamedTuple):
@@ -39,6 +42,11 @@ class ModelCache:
         if model_id not in self._loading:
             self._loading[model_id] = asyncio.create_task(self._load(model_id))
         return await asyncio.shield(self._loading[model_id])  # others may be waiting for the same load
+
+    def for_threads(self) -> ModelGetter:
+        """Return a function like `get`, which other threads than the event loop's can call."""
+        loop = asyncio.get_running_loop()
+        return lambda model_id: asyncio.run_coroutine_threadsafe(self.get(model_id), loop).result()
 
     def sizes(self) -> list[int]:
         """Return the bytes of memory that each loaded model can take."""

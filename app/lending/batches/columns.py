@@ -5,30 +5,34 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from app.engine.control import Control
+from app.errors import InvalidInput
 from app.lending.decisions.decision import assessment_notices
-from app.lending.policy.assessment import AssessedBatch
+from app.lending.policy.assessment import Assessment
 from app.lending.policy.outcomes import to_points
 from app.lending.policy.reasons import MAX_REASONS
 from app.lending.policy.schemas import Grade
+from app.lending.policy.sides import Results
 from app.schemas import Json
 from app.tabular.values.labels import label
 
 _REASON_COLUMNS = [(f"reason_{rank}_code", f"reason_{rank}_text") for rank in range(1, MAX_REASONS + 1)]
 
 
-def decision_columns(batch: AssessedBatch, control: Control) -> dict[str, pa.Array]:
+def decision_columns(results: Results, control: Control) -> dict[str, pa.Array]:
     """Return the columns for some assessed rows. A row that a live request would refuse has only `error`."""
-    config = batch.assessor.config
+    config, decided = results.champion.batch.assessor.config, results.decided()
     term_types = _term_types(config.grades)
-    reasons = batch.reasons(
-        (row for row, each in enumerate(batch.assessments) if not each.rejection), control
+    reasons = results.reasons(
+        [row for row, each in enumerate(decided) if isinstance(each, Assessment)], control
     )
-    value_notices = batch.assessor.model.usual_inputs.notices(batch.applicants)
+    batches = [side.batch for side in (results.champion, results.challenger) if side]
+    notices_by_side = [each.assessor.model.usual_inputs.notices(each.applicants) for each in batches]
     lines = []
-    for row, each in enumerate(batch.assessments):
-        if each.rejection:
-            lines.append({"error": each.rejection.detail})
+    for row, (each, by_challenger) in enumerate(zip(decided, results.by_challenger, strict=True)):
+        if isinstance(each, InvalidInput):
+            lines.append({"error": each.detail})
             continue
+        value_notices = notices_by_side[by_challenger]
         notices = [*value_notices.get(row, ()), *assessment_notices(each, has_reasons=bool(reasons[row]))]
         line: Json = {
             "outcome": each.outcome,
@@ -37,6 +41,7 @@ def decision_columns(batch: AssessedBatch, control: Control) -> dict[str, pa.Arr
             "raw_probability": each.raw_probability,
             "score": to_points(config.points, each.probability),
             "grade": each.grade and each.grade.name,
+            "decided_by": "challenger" if by_challenger else "champion",
             "rules": " | ".join(each.rules) or None,
             "notices": " ".join(map(str, notices)) or None,
         }
@@ -54,6 +59,7 @@ def decision_columns(batch: AssessedBatch, control: Control) -> dict[str, pa.Arr
         "rules": pa.string(),
         **{name: pa.string() for pair in _REASON_COLUMNS for name in pair},
         **dict.fromkeys(["notices", "error"], pa.string()),
+        **({"decided_by": pa.string()} if results.challenger else {}),
     }
     return {name: pa.array([line.get(name) for line in lines], kind) for name, kind in types.items()}
 

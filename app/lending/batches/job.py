@@ -1,5 +1,7 @@
 """The job that assesses a dataset, a chunk at a time."""
 
+from functools import partial
+
 import pyarrow as pa
 
 from app.engine.control import Control
@@ -9,7 +11,7 @@ from app.lending.batches.columns import decision_columns
 from app.lending.batches.tables import DecisionBatchRecord
 from app.lending.deployments.service import describe_version
 from app.lending.deployments.tables import VersionRecord
-from app.lending.policy.assessment import Applications, Assessor
+from app.lending.policy.sides import Sides
 from app.models.dataset_reader import Chunk
 from app.models.service import load_model
 from app.predictions.batches.job import batch_job
@@ -26,14 +28,13 @@ class DecisionScorer(BatchScorer):
         with resources.db.read() as session:
             record = find(session, DecisionBatchRecord, batch_id)
             version = describe_version(find(session, VersionRecord, record.version_id))
-        self._assessor = Assessor(version, load_model(resources, version.model_id))
-        super().__init__(resources, record, self._assessor.model, control, is_explained=True)
-        self.features = self._assessor.columns_in(self.dataset)
+        self._sides = Sides.load(version, partial(load_model, resources), shadow=False)
+        super().__init__(resources, record, self._sides.champion.model, control, is_explained=True)
+        self.features = self._sides.columns_in(self.dataset)
         self.seconds_per_row += _SECONDS_PER_DECISION
 
     def score(self, chunk: Chunk, control: Control) -> dict[str, pa.Array]:
-        applications = Applications(chunk.encoded, self._assessor.inputs.read_table(chunk.table))
-        return decision_columns(self._assessor.assess(applications), control)
+        return decision_columns(self._sides.assess_table(chunk.table, chunk.rows.start), control)
 
 
 BATCH_DECISION = batch_job("batch_decision", DecisionBatchRecord, DecisionScorer, "decisions")

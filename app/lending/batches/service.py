@@ -17,7 +17,7 @@ def create_batch(
     """Check that the version can assess the dataset, and queue the job."""
     refuse_if_queue_is_full(resources)
     dataset = DatasetReader(resources, request.dataset_id)
-    version.assessor.check_dataset(dataset)
+    version.sides.check_dataset(dataset)
     record = DecisionBatchRecord(
         id=new_id("batch"),
         deployment=version.deployment,

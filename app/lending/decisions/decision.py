@@ -13,6 +13,8 @@ from app.lending.decisions.tables import ID_PREFIX, index_digest, join_codes
 from app.lending.deployments.active import LoadedVersion
 from app.lending.policy.assessment import Applications, Assessment, Assessor
 from app.lending.policy.outcomes import to_points
+from app.lending.policy.schemas import Side
+from app.lending.policy.sides import Sides
 from app.models.views.paths import mark_unseen
 from app.predictions.scoring import choose_paths, leaf_id
 from app.schemas import Json
@@ -66,8 +68,8 @@ def is_same_request(first: DecisionRequest, second: DecisionRequest) -> bool:
 
 def decide(version: LoadedVersion, submission: Submission) -> DecisionRows:
     """Assess the applicant, and return the rows to store. Nothing is written here."""
-    assessor, reference = version.assessor, submission.request.reference
-    application = read_application(assessor, submission.request)
+    reference = submission.request.reference
+    side, assessor, application = _read_for_its_side(version.sides, submission.request)
     assessment, leaf = describe_assessment(assessor, application)
     decision_id = new_id(ID_PREFIX)
     created_at = time_of_id(decision_id)
@@ -77,6 +79,7 @@ def decide(version: LoadedVersion, submission: Submission) -> DecisionRows:
         "deployment": version.deployment,
         "version": version.number,
         "model_id": assessor.config.model_id,
+        "decided_by": side,
         "created_at": created_at,
         **assessment,
         "review": None,
@@ -92,6 +95,7 @@ def decide(version: LoadedVersion, submission: Submission) -> DecisionRows:
         "outcome": assessment["outcome"],
         "probability": assessment["probability"],
         "raw_probability": assessment["raw_probability"],
+        "by_challenger": side == "challenger",
         "leaf": leaf,
         "notice_codes": join_codes(notice.code for notice in assessment["notices"]),
         "features": take_snapshot(application.encoded),
@@ -107,16 +111,25 @@ def decide(version: LoadedVersion, submission: Submission) -> DecisionRows:
 
 def dry_run(version: LoadedVersion, request: DecisionRequest) -> bytes:
     """Return the JSON of a `DryRun`: what `decide` would answer, with no id."""
-    assessor = version.assessor
+    side, assessor, application = _read_for_its_side(version.sides, request)
     answer = {
         "dry_run": True,
         "reference": request.reference,
         "deployment": version.deployment,
         "version": version.number,
         "model_id": assessor.config.model_id,
-        **describe_assessment(assessor, read_application(assessor, request)).fields,
+        "decided_by": side,
+        **describe_assessment(assessor, application).fields,
     }
     return orjson.dumps(answer)
+
+
+def _read_for_its_side(sides: Sides, request: DecisionRequest) -> tuple[Side, Assessor, Applications]:
+    """Return the side that decides the applicant, its assessor, and the application as that reads it."""
+    application = read_application(sides.champion, request)
+    if sides.challenger and sides.assign(application, [request.applicant])[0]:
+        return "challenger", sides.challenger, read_application(sides.challenger, request)
+    return "champion", sides.champion, application
 
 
 def read_application(assessor: Assessor, request: DecisionRequest) -> Applications:

@@ -30,7 +30,9 @@ _COLUMNS = pa.schema(
             ["model_outcome", "final_outcome", "reviewed_at", "reviewer", "review_note"], pa.string()
         ),
         **{f"review_reason_{rank}_{part}": pa.string() for rank in _RANKS for part in ("code", "text")},
-        **dict.fromkeys(["originated_on", "settled_on", "grade", "terms", "rules"], pa.string()),
+        **dict.fromkeys(
+            ["originated_on", "settled_on", "grade", "terms", "rules", "decided_by"], pa.string()
+        ),
     }
 )
 

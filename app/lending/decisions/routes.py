@@ -129,7 +129,7 @@ async def replay_decision(
 ) -> Response:
     """Assesses the stored inputs with the stored version again. Nothing is stored."""
     decision, body, record = await run_in_threadpool(service.find_with_version, resources.db, decision_id)
-    version = await get_services(request).versions.load(record)
+    version = await get_services(request).versions.load(record, by_challenger=decision.by_challenger)
     return _json(await run_in_threadpool(replay, decision, body, version, all_values=all_values))
 
 
@@ -142,8 +142,10 @@ class StoredApplication(NamedTuple):
 
 async def _load_application(decision_id: str, request: Request, resources: ResourcesDep) -> StoredApplication:
     reader = _confined_key(request)
-    _, body, record = await run_in_threadpool(service.find_with_version, resources.db, decision_id, reader)
-    version = await get_services(request).versions.load(record)
+    decision, body, record = await run_in_threadpool(
+        service.find_with_version, resources.db, decision_id, reader
+    )
+    version = await get_services(request).versions.load(record, by_challenger=decision.by_challenger)
     return StoredApplication(version.assessor, parse_request(body.request).applicant)
 
 

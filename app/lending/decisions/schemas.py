@@ -12,7 +12,7 @@ from pydantic import (
 from app.audit.schemas import Actor, Note
 from app.counterfactuals.schemas import Alternative, Change, Extent, Limit, MaxChanges, SearchResult, Vary
 from app.errors import Notice
-from app.lending.policy.schemas import Identifier, Outcome, ReasonScale, Terms
+from app.lending.policy.schemas import Identifier, Outcome, ReasonScale, Side, Terms
 from app.pagination import PageQuery
 from app.predictions.schemas import EXAMPLE_APPLICANT, Path
 from app.schemas import Name, Options, RequestBody, ResponseBody, Window
@@ -110,6 +110,8 @@ class _Heading(ResponseBody):
     deployment: str
     version: int
     model_id: str
+    """The model that decided."""
+    decided_by: Side
     created_at: datetime
 
 
@@ -147,6 +149,8 @@ class DryRun(Assessment):
     deployment: str
     version: int
     model_id: str
+    """The model that decided."""
+    decided_by: Side
 
 
 class RecordedDecision(Decision):

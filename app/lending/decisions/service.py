@@ -205,6 +205,7 @@ def read_answer(stored: bytes) -> Json:
     """Return the fields of a stored `Decision`. In format 1 the cutoffs alone gave the outcome."""
     answer: Json = orjson.loads(stored)
     answer.setdefault("model_outcome", answer["outcome"])
+    answer.setdefault("decided_by", "champion")
     if "rules" not in answer:
         answer |= {"grade": None, "terms": None, "rules": []}
     return answer

@@ -11,6 +11,7 @@ from app.lending.decisions.group_commit import GroupCommitWriter, NoRoom
 from app.lending.decisions.schemas import DecisionRequest
 from app.lending.decisions.service import find_by_key
 from app.lending.deployments.active import ActiveVersions, LoadedVersion
+from app.lending.policy.assessment import Assessor
 from app.lending.policy.schemas import Outcome
 
 # The reasons of a larger model would hold up the event loop for more than a few milliseconds.
@@ -70,10 +71,7 @@ class DecisionService:
         self, name: str, assess: Callable[[LoadedVersion, _Request], _Answer], request: _Request
     ) -> _Answer:
         version = await self._versions.get(name)
-        n_nodes, offers = version.assessor.model.trees.n_nodes, version.assessor.offers
-        if n_nodes <= _MAX_NODES_ON_EVENT_LOOP and not (
-            offers and offers.work > _MAX_OFFER_WORK_ON_EVENT_LOOP
-        ):
+        if all(map(_is_quick, version.sides.assessors)):
             return assess(version, request)
         return await asyncio.to_thread(assess, version, request)
 
@@ -90,3 +88,9 @@ class DecisionService:
                 "To retry, send the same body; for a new decision, use a new key."
             )
         return StoredResponse(body.id, body.answer, None)
+
+
+def _is_quick(side: Assessor) -> bool:
+    """Return whether a decision of this side is short enough to run on the event loop."""
+    has_long_search = side.offers and side.offers.work > _MAX_OFFER_WORK_ON_EVENT_LOOP
+    return side.model.trees.n_nodes <= _MAX_NODES_ON_EVENT_LOOP and not has_long_search

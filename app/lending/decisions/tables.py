@@ -17,6 +17,7 @@ from sqlalchemy import (
     Index,
     Integer,
     TypeDecorator,
+    false,
     func,
     text,
 )
@@ -91,6 +92,7 @@ class DecisionRecord(Record):
     outcome: Mapped[str]
     probability: Mapped[float] = mapped_column(Double)
     raw_probability: Mapped[float] = mapped_column(Double)
+    by_challenger: Mapped[bool] = mapped_column(server_default=false())
     leaf: Mapped[int | None]  # if the applicant reached just one
     notice_codes: Mapped[str | None]  # see join_codes
     features: Mapped[bytes]  # see snapshots.py

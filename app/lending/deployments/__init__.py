@@ -2,7 +2,8 @@
 
 - `routes`, `schemas`, `service`, `tables`: creating, switching, reading and deleting versions.
 - `version_config`: the checks and notices that turn a request into a version.
-- `rule_checks`: the checks of its inputs and rules.
+- `rule_checks`, `protected_checks`: the checks of its inputs and rules, and of the fields that it uses.
+- `challenger_config`: the same checks for its challenger.
 - `held_out`, `reason_report`: the model's held-out rows, and who gets each reason among them.
 - `active`: the in-memory cache of each deployment's active version.
 - `cutoffs`: the table of approval rate against bad rate.

@@ -5,12 +5,14 @@ import logging
 from functools import partial
 from typing import NamedTuple
 
-from app.errors import NotFound
+from app.errors import NotFound, Problem
 from app.infra.db.database import Database
 from app.infra.refresh import keep_refreshing, run_refresh_query
 from app.lending.deployments import service
+from app.lending.deployments.protected_checks import sensitive_features
 from app.lending.deployments.tables import VersionRecord
 from app.lending.policy.assessment import Assessor
+from app.lending.policy.sides import Sides
 from app.models.cache import ModelCache
 
 log = logging.getLogger(__name__)
@@ -22,7 +24,13 @@ class LoadedVersion(NamedTuple):
     id: str
     deployment: str
     number: int
-    assessor: Assessor
+    sides: Sides
+    """Its challenger is loaded only if it decides, so that a shadow's failure can't harm a decision."""
+
+    @property
+    def assessor(self) -> Assessor:
+        """The champion."""
+        return self.sides.champion
 
 
 class ActiveVersions:
@@ -52,11 +60,23 @@ class ActiveVersions:
                 self._active[name] = await self.load(record)
             return self._active[name]
 
-    async def load(self, record: VersionRecord) -> LoadedVersion:
-        """Load any version, active or not, without caching it."""
-        model = await self._models.get(record.model_id)
-        assessor = await asyncio.to_thread(Assessor, service.describe_version(record), model)
-        return LoadedVersion(record.id, record.deployment, record.version, assessor)
+    async def load(self, record: VersionRecord, *, by_challenger: bool = False) -> LoadedVersion:
+        """Load any version, active or not, without caching it. With `by_challenger`, load that side alone."""
+        config = service.describe_version(record)
+        config = config.of_challenger() if by_challenger else config
+        deciding = config.model_ids if config.challenger and config.challenger.share else [config.model_id]
+        models = {each: await self._models.get(each) for each in deciding}
+        sides = await asyncio.to_thread(Sides.load, config, models.__getitem__, shadow=False)
+        return LoadedVersion(record.id, record.deployment, record.version, sides)
+
+    async def fields_in_use(self, name: str) -> list[str]:
+        """Return the fields that a deployment's active version may decide by, or none if it can't be read."""
+        try:
+            champion = (await self.reload(name)).assessor
+        except Problem:
+            return []
+        tested = [field for rule in champion.config.rules for field in rule.fields]
+        return [*champion.model.encoder.names, *tested, *sensitive_features(champion.config)]
 
     async def keep_fresh(self) -> None:
         """Pick up the switches that other processes make, until cancelled."""

@@ -11,6 +11,8 @@ from app.http.idempotency import idempotent
 from app.http.routing import Paging, ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.lending.deployments import cutoffs, service
+from app.lending.deployments.challenger_config import draft_sides, refuse_unaccepted
+from app.lending.deployments.protected_checks import refuse_unaccepted_features, sensitive_features
 from app.lending.deployments.schemas import (
     NAME_PATTERN,
     Cutoffs,
@@ -22,7 +24,6 @@ from app.lending.deployments.schemas import (
     VersionRequest,
 )
 from app.lending.deployments.tables import VersionRecord
-from app.lending.deployments.version_config import draft_version, refuse_unaccepted_notices
 from app.lending.policy.schemas import CalibrationMethod, OnUnusual
 from app.pagination import Page
 
@@ -66,10 +67,13 @@ async def put_deployment(
 
     The process that answers uses it at once. Other processes do within 2 s of loading its model.
     """
-    model = await get_services(request).models.get(body.model_id)
-    assessor = await run_in_threadpool(draft_version, resources, body, model)
-    refuse_unaccepted_notices(assessor.config)
-    deployment = await run_in_threadpool(service.add_version, resources.db, name, assessor.config)
+    services = get_services(request)
+    models = {each: await services.models.get(each) for each in body.model_ids}
+    config = (await run_in_threadpool(draft_sides, resources, body, models)).champion.config
+    refuse_unaccepted(config)
+    if sensitive_features(config):
+        refuse_unaccepted_features(config, await services.versions.fields_in_use(name))
+    deployment = await run_in_threadpool(service.add_version, resources.db, name, config)
     await get_services(request).versions.refresh(name)
     return deployment
 

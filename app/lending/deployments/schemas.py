@@ -2,13 +2,14 @@
 
 from collections import Counter
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from app.audit.schemas import Note
 from app.errors import Notice
 from app.lending.policy.schemas import (
+    Acceptance,
     Calibration,
     CalibrationMethod,
     Grade,
@@ -74,6 +75,24 @@ EXAMPLE_DEPLOYMENT: dict[str, Any] = {
 }
 
 
+class ChallengerRequest(RequestBody):
+    """A second model. It has the version's inputs, rules and grades, and by default all its settings."""
+
+    model_id: str
+    share: float = Field(0, ge=0, lt=1, strict=True)
+    """The share of applicants that it decides. With 0, it is only scored in the shadow of each decision."""
+    assign_by: Name | None = None
+    """The field that identifies an applicant, and so fixes their side. Applications must then have it.
+
+    Without it, the side follows from the values of the champion's features.
+    """
+    bad_class: Annotated[Scalar | None, one_of("one of the model's classes")] = None
+    policy: Policy | None = None
+    calibration: Annotated[CalibrationMethod | None, BeforeValidator(_unwrap_method)] = None
+    reasons: list[ReasonCode] | None = None
+    """By default these are the version's codes, for the features that the challenger has."""
+
+
 class VersionRequest(RequestBody):
     model_config = ConfigDict(json_schema_extra={"examples": [EXAMPLE_DEPLOYMENT]})
 
@@ -89,7 +108,7 @@ class VersionRequest(RequestBody):
     materiality: Materiality | None = None
     """The minimum for a reason after the first: by default 5% of the first, and half a percentage point or,
     in log odds, 0.05."""
-    accept: list[Literal["leakage", "no_reference_data"]] | None = Field(None, max_length=10)
+    accept: list[Acceptance] | None = Field(None, max_length=10)
     """The model's notices that you have checked, and that would otherwise block its deployment."""
     reason_baseline: ReasonBaseline | None = "average"
     """Reasons compare an applicant with the `average` one, or with those approved `near_cutoff`."""
@@ -101,14 +120,22 @@ class VersionRequest(RequestBody):
     """Bands of the probability, from the safest to the riskiest, with your terms for each."""
     counter_offers: OfferSettings | None = None
     """With this, each decline and referral has the nearest offers that the version would approve."""
-    protected: list[Name] | None = Field(None, max_length=100)
-    """Fields such as sex or age, which no counterfactual or counter-offer of this version varies."""
+    protected: list[Name] | None = Field(None, max_length=20)
+    """Fields such as sex or age, which are recorded for the fairness report. No model, rule or counter-offer
+    may use them."""
     note: str | None = Field(None, max_length=2000, pattern=_NO_NULL_CHARACTER)
     """Why the version is made."""
+    challenger: ChallengerRequest | None = None
+
+    @property
+    def model_ids(self) -> list[str]:
+        return [self.model_id, self.challenger.model_id] if self.challenger else [self.model_id]
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         check_grades(self.grades or [], self.policy)
+        if self.challenger and self.challenger.policy:
+            check_grades(self.grades or [], self.challenger.policy)
         for what, names in (
             ("`rules` has the code", [rule.code for rule in self.rules or []]),
             ("`grades` has the name", [grade.name for grade in self.grades or []]),

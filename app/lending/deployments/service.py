@@ -12,7 +12,13 @@ from app.audit.schemas import Action
 from app.errors import Conflict, NotFound, check_format
 from app.infra.db.database import Database
 from app.infra.db.records import find, new_id, now
-from app.lending.deployments.schemas import Deployment, DeploymentQuery, Version, VersionRequest
+from app.lending.deployments.schemas import (
+    ChallengerRequest,
+    Deployment,
+    DeploymentQuery,
+    Version,
+    VersionRequest,
+)
 from app.lending.deployments.tables import DeploymentRecord, VersionRecord
 from app.lending.policy.schemas import VersionConfig
 from app.models.service import find_ready
@@ -29,7 +35,8 @@ _IS_ACTIVE = (DeploymentRecord.name == VersionRecord.deployment) & (
 def add_version(db: Database, name: str, config: VersionConfig) -> Deployment:
     """Store the next version, and make it the active one."""
     with db.write() as session:
-        find_ready(session, config.model_id, lock=True)
+        for model_id in sorted(config.model_ids):
+            find_ready(session, model_id, lock=True)
         with suppress(IntegrityError), session.begin_nested():  # it exists, or is being made just now
             session.add(DeploymentRecord(id=new_id("deployment"), name=name, version=0))
         deployment = _find(session, name, lock=True)
@@ -40,6 +47,7 @@ def add_version(db: Database, name: str, config: VersionConfig) -> Deployment:
             version=(latest or 0) + 1,
             replaces=deployment.version or None,
             model_id=config.model_id,
+            challenger_id=config.challenger and config.challenger.model_id,
             terms={"format": FORMAT_VERSION, **config.model_dump(mode="json")},
         )
         session.add(version)
@@ -97,7 +105,8 @@ def get_as_made(db: Database, version_id: str) -> Deployment:
 def list_deployments(db: Database, page: DeploymentQuery) -> Page[Deployment]:
     query = select(DeploymentRecord)
     if page.model_id:
-        users = select(VersionRecord.deployment).filter_by(model_id=page.model_id)
+        is_used = (VersionRecord.model_id == page.model_id) | (VersionRecord.challenger_id == page.model_id)
+        users = select(VersionRecord.deployment).where(is_used)
         query = query.where(DeploymentRecord.name.in_(users))
     with db.read() as session:
         return paginate(session, query, page, lambda record: _describe(session, record))
@@ -160,6 +169,9 @@ def _settings(record: VersionRecord) -> Json:
     """Return what a request chose for the version, without what was fitted or found out."""
     version = describe_version(record)
     chosen = version.model_dump(mode="json", include=VersionRequest.model_fields.keys() - {"note"})
+    if challenger := version.challenger:
+        chosen["challenger"] = challenger.model_dump(mode="json", include=set(ChallengerRequest.model_fields))
+        chosen["challenger"]["calibration"] = challenger.calibration.method
     return {"version": version.version, **chosen, "calibration": version.calibration.method}
 
 

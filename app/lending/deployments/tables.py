@@ -31,4 +31,5 @@ class VersionRecord(Record):
     version: Mapped[int]
     replaces: Mapped[int | None]
     model_id: Mapped[str] = mapped_column(ForeignKey(ModelRecord.id), index=True)
+    challenger_id: Mapped[str | None] = mapped_column(ForeignKey(ModelRecord.id), index=True)
     terms: Mapped[dict[str, Any]] = mapped_column(JSON)  # a `VersionConfig` and its format number

@@ -5,6 +5,7 @@ import numpy as np
 from app.errors import InvalidInput, Notice
 from app.infra.resources import Resources
 from app.lending.deployments.held_out import HeldOutRows, NoHeldOutRows, find_held_out, open_if_kept
+from app.lending.deployments.protected_checks import check_protected, resolve_protected
 from app.lending.deployments.reason_report import MAX_ASSESSED_ROWS, find_baseline_group, report_reasons
 from app.lending.deployments.rule_checks import resolve_rules
 from app.lending.deployments.schemas import VersionRequest
@@ -65,12 +66,13 @@ def draft_version(resources: Resources, request: VersionRequest, model: Model) -
         other_fields=other_fields,
         grades=request.grades or [],
         counter_offers=request.counter_offers,
-        protected=request.protected or [],
+        protected=resolve_protected(request.protected or []),
         note=request.note,
         accept=sorted(set(request.accept or [])),
         class_weight=signature.class_weight,
         notices=[*leaks, *provenance_notices(record), *notices, *field_notices, *_leaf_notices(model)],
     )
+    config.notices += check_protected(config, model.encoder.names)
     config.notices += wording_notices(codes, _used_features(model))
     assessor = Assessor(config, model)
     try:

@@ -28,6 +28,7 @@ from app.lending.monitoring.schemas import (
     WindowDrift,
 )
 from app.lending.segments.scan import Tally, Totals
+from app.lending.segments.tables import Decider
 from app.models.model import Model
 
 Decisions = Sequence[Sequence[Any]]
@@ -96,8 +97,9 @@ def make_tally(resources: Resources, get_model: Callable[[str], Model], deployme
     def load(model_id: str, bad_class: str) -> Reference | None:
         return load_reference(resources, model_id, get_model(model_id), bad_class)
 
-    def tally(number: int, decisions: Decisions) -> Totals:
-        version = get_version(resources.db, deployment, number)
+    def tally(decider: Decider, decisions: Decisions) -> Totals:
+        version = get_version(resources.db, deployment, decider.version)
+        version = version.of_challenger() if decider.by_challenger else version
         return tally_bins(load(version.model_id, version.bad_class), decisions)
 
     return tally

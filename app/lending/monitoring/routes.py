@@ -37,5 +37,6 @@ async def get_monitoring(
 ) -> Monitoring:
     """Covers the decisions that were made from `since` to `until`, and by default all of them."""
     version = await run_in_threadpool(get_version, resources.db, name, query.version)
-    model = await get_services(request).models.get(version.model_id)
-    return await run_in_threadpool(monitor, resources, query, version, model)
+    return await run_in_threadpool(
+        monitor, resources, query, version, get_services(request).models.for_threads()
+    )

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 
 from app.errors import Notice
 from app.lending.deployments.schemas import VersionNumber
-from app.lending.policy.schemas import Identifier, Outcome
+from app.lending.policy.schemas import Identifier, Outcome, Side
 from app.schemas import Name, RequestBody, ResponseBody, Window, refuse_numbers
 
 MAX_REPAYMENTS = 10_000
@@ -83,6 +83,8 @@ class Recorded(ResponseBody):
 class MonitoringQuery(Window):
     version: VersionNumber | None = None
     """The only version to cover. By default, all versions with the active one's model are covered."""
+    side: Side = "champion"
+    """Whose decisions `drift` and `performance` cover. Each side is compared with its own model."""
     recent: int = Field(RECENT_DECISIONS, ge=MIN_DECISIONS, le=5000)
     """How many of the latest decisions `drift.recent` covers."""
 

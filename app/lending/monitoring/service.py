@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 from sqlalchemy import select
 
-from app.errors import Notice
+from app.errors import InvalidInput, Notice
 from app.infra.db.database import Database
 from app.infra.resources import Resources
 from app.lending.decisions.schemas import Search
@@ -23,7 +23,8 @@ from app.lending.monitoring.vintages import measure_vintages
 from app.lending.policy.outcomes import OUTCOMES
 from app.lending.segments.columns import COLUMNS, Columns, final_outcomes, take
 from app.lending.segments.scan import scan
-from app.models.model import Model
+from app.lending.segments.tables import Decider
+from app.models.cache import ModelGetter
 from app.models.reference_data import HOW_TO_GET_REFERENCE_DATA, NO_REFERENCE_DATA
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -34,18 +35,34 @@ _NO_DRIFT = Notice(
 )
 
 
-def monitor(resources: Resources, query: MonitoringQuery, version: Version, model: Model) -> Monitoring:
+def monitor(
+    resources: Resources, query: MonitoringQuery, version: Version, get_model: ModelGetter
+) -> Monitoring:
     """Return the volume, reviews, drift and realised performance of the decisions that `query` covers."""
-    db, reference = resources.db, load_reference(resources, version.model_id, model, version.bad_class)
-    versions = _comparable_versions(db, version, alone=query.version is not None)
-    numbers, names = sorted(versions.values()), [name for name in COLUMNS if name != "id"]
+    by_challenger = query.side == "challenger"
+    if by_challenger and not version.challenger:
+        raise InvalidInput.at(
+            "side", f"Version {version.version} has no challenger. Name a `version` that has."
+        )
+    side = version.of_challenger() if by_challenger else version
+    db, model = resources.db, get_model(side.model_id)
+    reference = load_reference(resources, side.model_id, model, side.bad_class)
+    versions = _comparable_versions(db, side, by_challenger, alone=query.version is not None)
+    numbers = sorted(versions.values())
+    names = [name for name in COLUMNS if name != "id" or version.challenger]
+    deciders = [Decider(number, by_challenger) for number in numbers]
     decisions, totals = scan(
-        db, version.name, query, names, lambda _, rows: tally_bins(reference, rows), numbers
+        db, version.name, query, names, lambda _, rows: tally_bins(reference, rows), deciders
     )
-    judged = take(decisions, np.isin(decisions["version"], numbers))
-    counted = judged if query.version else decisions
+    is_of_versions = np.isin(decisions["version"], numbers)
+    judged = take(decisions, is_of_versions & (decisions["by_challenger"] == by_challenger))
+    counted = take(decisions, is_of_versions) if query.version else decisions
 
-    conditions = [*_in_days_of(judged, version.name, query), DecisionRecord.version_id.in_(versions)]
+    conditions = [
+        *_in_days_of(judged, version.name, query),
+        DecisionRecord.version_id.in_(versions),
+        DecisionRecord.by_challenger == by_challenger,
+    ]
     drift, notices = None, [_NO_DRIFT]
     if reference:
         drift = read_drift(db, conditions, reference, list(totals.values()), query.recent)
@@ -54,7 +71,8 @@ def monitor(resources: Resources, query: MonitoringQuery, version: Version, mode
     notices += performance_notices(performance) if performance else []
     if others := len(counted["day"]) - len(judged["day"]):
         message = (
-            f"{others:,} decisions of other models are counted, but not judged. Ask for their `version`."
+            f"{others:,} decisions of other models are counted, but not judged. "
+            "Ask for their `version` and `side`."
         )
         notices.append(Notice("other_models", "version", message))
     days, final = _count_by_day(counted), final_outcomes(counted)
@@ -70,7 +88,7 @@ def monitor(resources: Resources, query: MonitoringQuery, version: Version, mode
         days=days,
         reviews=summarize_reviews(counted),
         vintages=measure_vintages(counted),
-        model_id=version.model_id,
+        model_id=side.model_id,
         versions=numbers,
         drift=drift,
         performance=performance,
@@ -78,16 +96,18 @@ def monitor(resources: Resources, query: MonitoringQuery, version: Version, mode
     )
 
 
-def _comparable_versions(db: Database, version: Version, alone: bool) -> dict[str, int]:
-    """Return the numbers, by id, of the versions whose raw probabilities mean the same as this one's."""
+def _comparable_versions(db: Database, side: Version, by_challenger: bool, alone: bool) -> dict[str, int]:
+    """Return the numbers, by id, of the versions whose raw probabilities on that side mean the same."""
+    model_id = VersionRecord.challenger_id if by_challenger else VersionRecord.model_id
     with db.read() as session:
-        query = select(VersionRecord).filter_by(deployment=version.name, model_id=version.model_id)
+        query = select(VersionRecord).filter_by(deployment=side.name).where(model_id == side.model_id)
         records = session.scalars(query).all()
-    return {
-        record.id: record.version
-        for record in records
-        if (record.version == version.version if alone else record.terms["bad_class"] == version.bad_class)
-    }
+
+    def is_comparable(record: VersionRecord) -> bool:
+        settings = record.terms["challenger"] if by_challenger else record.terms
+        return record.version == side.version if alone else bool(settings["bad_class"] == side.bad_class)
+
+    return {record.id: record.version for record in records if is_comparable(record)}
 
 
 def _in_days_of(decisions: Columns, deployment: str, query: MonitoringQuery) -> Conditions:

@@ -8,6 +8,8 @@
 - `inputs`, `rules`: the fields that a version checks, and its knock-out and referral rules on them.
 - `offers`: the cheapest changes to an application that all of this would approve.
 - `risk`, `reasons`: an applicant's Shapley values for the bad class, and the reason codes that they give.
+- `sides`: the champion and the challenger, and which of them decides an applicant.
+- `protected`: how the names of protected and sensitive fields are recognised.
 
 An applicant below the cutoff is still referred if an input is unusual, as found by `app.models.unusual`.
 """

@@ -32,7 +32,7 @@ from app.tabular.values.labels import quoted
 # and so any new one, is taken to change the reasons.
 _NO_EFFECT_ON_REASONS = {
     *("calibration", "points", "accept", "notices", "note", "grades", "reason_report", "counter_offers"),
-    *("policy.approve_below", "policy.decline_from", "policy.on_unusual"),
+    *("policy.approve_below", "policy.decline_from", "policy.on_unusual", "protected", "challenger"),
 }
 
 

@@ -21,10 +21,10 @@ from app.engine.explain.counterfactual.search import MaxWork
 from app.errors import InvalidInput, Notice
 from app.lending.policy.inputs import UNKNOWN, InputField
 from app.lending.policy.outcomes import to_points
+from app.lending.policy.protected import field_key
 from app.lending.policy.schemas import OfferSettings
 from app.schemas import Json
 from app.tabular.encoding.feature import Feature
-from app.tabular.names import name_key
 from app.tabular.values.column_format import BadValue
 from app.tabular.values.labels import quoted
 
@@ -108,7 +108,7 @@ class OfferSearch:
 def policy_field(assessor: "Assessor", name: str, where: str) -> VariedField:
     """Return a field of the model or of the policy, with the policy's thresholds and tests, or a 422."""
     config, inputs = assessor.config, assessor.inputs
-    if name_key(name) in map(name_key, config.protected):
+    if field_key(name) in map(field_key, config.protected):
         raise InvalidInput.at(
             where, f"{quoted(name)} is a protected field, which is never varied. Leave it out."
         )

@@ -33,9 +33,11 @@ def _check_probability(cutoff: float) -> float:
 
 
 Outcome = Literal["approve", "refer", "decline"]
+Side = Literal["champion", "challenger"]
 CalibrationMethod = Literal["auto", "platt", "isotonic", "none"]
 ReasonScale = Literal["probability", "log_odds"]
 OnUnusual = Literal["refer", "reject", "score"]
+Acceptance = Literal["leakage", "no_reference_data", "sensitive_feature"]
 ReasonBaseline = Literal["average", "near_cutoff"]
 Identifier = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 """A lender's own id for something. An integer is taken as the text of its digits."""
@@ -235,6 +237,28 @@ class Calibration(ResponseBody):
     """Pairs of a raw and a calibrated probability, joined by straight lines, for `isotonic`."""
 
 
+class Challenger(ResponseBody):
+    """A version's second model, with the settings that depend on the model. It shares all the others."""
+
+    model_id: str
+    share: float
+    """The share of applicants that it decides. With 0, it is only scored in the shadow of each decision."""
+    assign_by: str | None
+    bad_class: str
+    policy: Policy
+    calibration: Calibration
+    reasons: list[ReasonCode]
+    reason_scale: ReasonScale
+    materiality: Materiality
+    baseline_group: BaselineGroup | None
+    inputs: dict[str, Input]
+    rules: list[PolicyRule]
+    other_fields: list[Feature]
+    class_weight: dict[str, float] | None
+    reason_report: ReasonReport | None
+    notices: list[Notice]
+
+
 class VersionConfig(ResponseBody):
     """All the settings that determine an applicant's decision."""
 
@@ -257,9 +281,22 @@ class VersionConfig(ResponseBody):
     counter_offers: OfferSettings | None = None
     protected: list[str] = Field(default_factory=list)
     note: str | None = None
-    accept: list[Literal["leakage", "no_reference_data"]] = Field(default_factory=list)
+    accept: list[Acceptance] = Field(default_factory=list)
     class_weight: dict[str, float] | None = None
     """The model's class weights, if unequal. They are divided out of the baseline of the reasons."""
     reason_report: ReasonReport | None = None
     """Who gets each reason among the model's held-out rows. It is null if those could not be read."""
+    challenger: Challenger | None = None
     notices: list[Notice]
+
+    @property
+    def model_ids(self) -> list[str]:
+        """The ids of the champion and of any challenger."""
+        return [self.model_id, self.challenger.model_id] if self.challenger else [self.model_id]
+
+    def of_challenger(self) -> Self:
+        """Return the configuration under which the challenger assesses applicants."""
+        assert self.challenger
+        offers = self.counter_offers if self.challenger.share else None
+        own = {name: value for name, value in self.challenger if name in VersionConfig.model_fields}
+        return self.model_copy(update=own | {"challenger": None, "counter_offers": offers})

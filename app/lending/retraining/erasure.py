@@ -84,8 +84,8 @@ class HeldDecisions:
         return int(np.count_nonzero(held.take(held.searchsorted(ids), mode="clip") == ids))
 
 
-def add_notice(dataset: DatasetRecord) -> None:
-    dataset.reading = dataset.reading | {"notices": [*dataset.reading["notices"], asdict(_NOTICE)]}
+def add_notice(dataset: DatasetRecord, notice: Notice = _NOTICE) -> None:
+    dataset.reading = dataset.reading | {"notices": [*dataset.reading["notices"], asdict(notice)]}
 
 
 def find_marked(session: Session, deployment: str | None, also: Collection[str]) -> list[ExtractRecord]:

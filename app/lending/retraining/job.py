@@ -6,12 +6,12 @@ from typing import IO
 
 import orjson
 from pydantic_core import from_json
-from sqlalchemy import func, select
+from sqlalchemy import case, func, select
 from sqlalchemy.orm import Session
 
 from app.datasets.service import add_dataset, store_dataset
 from app.datasets.tables import DatasetRecord
-from app.errors import InvalidInput
+from app.errors import InvalidInput, Notice
 from app.infra.db.records import find
 from app.infra.resources import Resources
 from app.infra.scratch import scratch_path
@@ -20,6 +20,7 @@ from app.jobs.kinds import JobContext, JobKind, JobResult
 from app.lending.decisions.schemas import Search
 from app.lending.decisions.service import Conditions, in_chunks, matching
 from app.lending.decisions.tables import BodyRecord, DecisionRecord
+from app.lending.deployments.service import describe_version, find_version
 from app.lending.deployments.tables import VersionRecord
 from app.lending.retraining.erasure import add_notice
 from app.lending.retraining.rows import Features, RowMaker, index_features
@@ -28,6 +29,7 @@ from app.lending.segments.columns import pack_ids
 from app.models.service import load_model
 from app.tabular.reading.options import ReadOptions
 from app.tabular.table import ColumnType
+from app.tabular.values.labels import quoted
 
 NO_REPAYMENTS = (
     "No decision of that period has a reported repayment, so there is nothing to learn from. "
@@ -43,9 +45,10 @@ def reported_in(extract: ExtractRecord) -> Conditions:
 
 
 def _run(context: JobContext, extract_id: str) -> JobResult:
-    resources, maker = context.resources, RowMaker()
+    resources = context.resources
     with resources.db.read() as session:
         extract = find(session, ExtractRecord, extract_id)
+        maker = RowMaker(_protected_fields(session, extract))
     with scratch_path() as path, path.open("w+b") as file:
         context.set_stage("reading decisions")
         if not (ids := _write_rows(context, reported_in(extract), maker, file)):
@@ -53,7 +56,18 @@ def _run(context: JobContext, extract_id: str) -> JobResult:
         context.set_stage("saving")
         resources.storage.put(ids_key := f"{context.folder}/ids", ids)
         dataset = _store(resources, extract, file, maker.types)
+    for name in sorted(maker.left_out):
+        message = f"{quoted(name)} is protected, so it is left out, and no model can learn from it."
+        add_notice(dataset, Notice("protected_left_out", name, message))
     return {"dataset": dataset, "ids_key": ids_key}
+
+
+def _protected_fields(session: Session, extract: ExtractRecord) -> list[str]:
+    """Return the fields that the active version protects, or any version that made one of the decisions."""
+    deciding = select(DecisionRecord.version_id).where(*reported_in(extract)).distinct()
+    versions = session.scalars(select(VersionRecord).where(VersionRecord.id.in_(deciding))).all()
+    active = find_version(session, extract.deployment)
+    return [name for each in (active, *versions) for name in describe_version(each).protected]
 
 
 def _write_rows(context: JobContext, conditions: Conditions, maker: RowMaker, file: IO[bytes]) -> bytes:
@@ -66,7 +80,8 @@ def _write_rows(context: JobContext, conditions: Conditions, maker: RowMaker, fi
 
     with resources.db.read() as session:
         total = session.scalar(select(func.count(record.id)).where(*conditions)) or 1
-    model_id = select(VersionRecord.model_id).where(VersionRecord.id == record.version_id).scalar_subquery()
+    decider = case((record.by_challenger, VersionRecord.challenger_id), else_=VersionRecord.model_id)
+    model_id = select(decider).where(VersionRecord.id == record.version_id).scalar_subquery()
     query = select(record.id, record.format, record.went_bad, BodyRecord.request, model_id.label("model_id"))
     for number, chunk in enumerate(
         in_chunks(resources.db, query.join(BodyRecord), conditions, _ROWS_PER_CHUNK), 1

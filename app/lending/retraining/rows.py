@@ -1,9 +1,10 @@
 """A logged applicant as a row of a dataset."""
 
 import math
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
+from functools import cache, partial
 
+from app.lending.policy.protected import find_protected
 from app.lending.retraining.schemas import TARGET
 from app.schemas import Json
 from app.tabular.encoding.feature import Feature
@@ -25,10 +26,13 @@ def index_features(features: Sequence[Feature]) -> Features:
 class RowMaker:
     """The maker of one dataset's rows. It gives a field one column, however its name was capitalised."""
 
-    def __init__(self) -> None:
+    def __init__(self, protected: Iterable[str] = ()) -> None:
         self.types: dict[str, ColumnType] = {}
         """The type that the models give each column that is a feature. If they differ, it is categorical."""
+        self.left_out: set[str] = set()
+        """The protected fields that some applicant had, as the versions spell them."""
         self._name_key = cache(name_key)
+        self._find_protected = cache(partial(find_protected, protected=list(protected)))
         self._columns: dict[str, str] = {}
 
     def make(self, applicant: Json, went_bad: bool, features: Features) -> Json:
@@ -37,6 +41,9 @@ class RowMaker:
         for field, value in applicant.items():
             key = field if field in features else self._name_key(field)
             if key in (TARGET, "") or isinstance(value, dict | list):
+                continue
+            if protected := self._find_protected(field):
+                self.left_out.add(protected)
                 continue
             feature = features.get(key)
             if feature and field != feature.name and feature.name in applicant:

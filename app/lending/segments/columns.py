@@ -59,6 +59,7 @@ COLUMNS = {
     "id": Column(DecisionRecord.id, _ID_TYPE, pack_ids),
     "day": Column(DecisionRecord.id, "<u2", _days),
     "version": Column(_VERSION.label("version"), "<i4"),
+    "by_challenger": Column(DecisionRecord.by_challenger, "?"),
     "outcome": Column(_position_in_outcomes(DecisionRecord.outcome), "i1"),
     "probability": Column(DecisionRecord.probability, "<f8"),
     "leaf": Column(func.coalesce(DecisionRecord.leaf, NONE), "<i4"),

@@ -14,12 +14,12 @@ from app.infra.db.records import first_id_at
 from app.lending.decisions.service import Conditions, Stored, in_chunks
 from app.lending.decisions.tables import ID_PREFIX, DecisionRecord
 from app.lending.segments.columns import COLUMNS, Columns, select_columns, to_columns
-from app.lending.segments.tables import FORMAT_VERSION, ArrayRecord, SegmentRecord, totals_name
+from app.lending.segments.tables import FORMAT_VERSION, ArrayRecord, Decider, SegmentRecord
 from app.schemas import Window
 
 Totals = NDArray[np.int64]
-Tally = Callable[[int, Sequence[Stored]], Totals]
-"""A function that counts something in the decisions of the version with that number.
+Tally = Callable[[Decider, Sequence[Stored]], Totals]
+"""A function that counts something in the decisions of one side of a version.
 
 Each row ends with the decision's `raw_probability` and `features`. The counts of two sets of rows must add up
 to those of their union, since a segment stores only the counts.
@@ -47,8 +47,8 @@ class Scan(NamedTuple):
     """What was read of some decisions."""
 
     columns: Columns
-    totals: dict[int, Totals]
-    """The tally's counts by version, for the versions that have decisions."""
+    totals: dict[Decider, Totals]
+    """The tally's counts, for each decider that has decisions."""
 
 
 class IdRange(NamedTuple):
@@ -72,17 +72,17 @@ def scan(
     window: Window,
     names: Sequence[str],
     tally: Tally | None = None,
-    versions: Collection[int] = (),
+    deciders: Collection[Decider] = (),
 ) -> Scan:
-    """Return the named columns of all decisions in the window, and the tally's totals for `versions`."""
+    """Return the named columns of all decisions in the window, and the tally's totals for `deciders`."""
     # No id equals a `first_id_at`, so it makes no difference which end of the range is included.
     wanted = IdRange(
         first_id_at(ID_PREFIX, window.since) if window.since else ALL_IDS.after_id,
         first_id_at(ID_PREFIX, window.until) if window.until else ALL_IDS.last_id,
     )
-    parts = _read_segments(db, deployment, wanted, names, versions)
+    parts = _read_segments(db, deployment, wanted, names, deciders)
     for gap in list(find_gaps(wanted, list(parts))):
-        parts[gap] = read_rows(db, gap.matching(deployment), names, tally, versions)
+        parts[gap] = read_rows(db, gap.matching(deployment), names, tally, deciders)
     return _join([parts[each] for each in sorted(parts)], names)
 
 
@@ -100,26 +100,36 @@ def read_rows(
     conditions: Conditions,
     names: Sequence[str],
     tally: Tally | None,
-    versions: Collection[int] | None,
+    deciders: Collection[Decider] | None,
 ) -> Scan:
-    """Read decisions from the log itself. With `versions` None, all versions are tallied."""
-    selected, record, parts = list(dict.fromkeys(["id", "version", *names])), DecisionRecord, []
+    """Read decisions from the log itself. With `deciders` None, all deciders are tallied."""
+    selected, record, parts = (
+        list(dict.fromkeys(["id", "version", "by_challenger", *names])),
+        DecisionRecord,
+        [],
+    )
     query = select_columns(selected).add_columns(record.format)
     if tally:
         query = query.add_columns(record.raw_probability, record.features)
     for rows in in_chunks(db, query, conditions, _ROWS_PER_CHUNK):
         columns, totals = to_columns(selected, rows), {}
-        for version in np.unique(columns["version"]).tolist():
-            if tally and (versions is None or version in versions):
-                own = np.flatnonzero(columns["version"] == version).tolist()
-                totals[version] = tally(version, [rows[position] for position in own])
+        keys = (
+            list(map(Decider, columns["version"].tolist(), columns["by_challenger"].tolist()))
+            if tally
+            else []
+        )
+        for decider in set(keys):
+            if tally and (deciders is None or decider in deciders):
+                totals[decider] = tally(
+                    decider, [row for row, key in zip(rows, keys, strict=True) if key == decider]
+                )
         parts.append(Scan(columns, totals))
     return _join(parts, names)
 
 
 def to_arrays(segment_id: str, decisions: Scan) -> list[ArrayRecord]:
     """Return the rows that store a segment's columns and totals."""
-    totals = {totals_name(version): each.astype(_TOTALS_TYPE) for version, each in decisions.totals.items()}
+    totals = {decider.totals_name: each.astype(_TOTALS_TYPE) for decider, each in decisions.totals.items()}
     return [
         ArrayRecord(segment_id=segment_id, name=name, content=values.tobytes())
         for name, values in (decisions.columns | totals).items()
@@ -140,12 +150,12 @@ def read_arrays(
 
 
 def _read_segments(
-    db: Database, deployment: str, wanted: IdRange, names: Sequence[str], versions: Collection[int]
+    db: Database, deployment: str, wanted: IdRange, names: Sequence[str], deciders: Collection[Decider]
 ) -> dict[IdRange, Scan]:
     """Return the content of the usable segments that lie wholly within the wanted range."""
     is_within = (SegmentRecord.after_id >= wanted.after_id) & (SegmentRecord.last_id <= wanted.last_id)
     query = select(SegmentRecord).filter_by(deployment=deployment).where(is_within, IS_USABLE)
-    totals = {totals_name(version): version for version in versions}
+    totals = {decider.totals_name: decider for decider in deciders}
     with db.read() as session:
         ranges = {each.id: IdRange(each.after_id, each.last_id) for each in session.scalars(query)}
         segments = read_arrays(session, ranges, [*names, *totals])
@@ -163,8 +173,8 @@ def _join(parts: Sequence[Scan], names: Sequence[str]) -> Scan:
         name: np.concatenate([np.zeros(0, COLUMNS[name].dtype), *(part.columns[name] for part in parts)])
         for name in names
     }
-    totals: dict[int, Totals] = {}
+    totals: dict[Decider, Totals] = {}
     for part in parts:
-        for version, counts in part.totals.items():
-            totals[version] = totals.get(version, 0) + counts
+        for decider, counts in part.totals.items():
+            totals[decider] = totals.get(decider, 0) + counts
     return Scan(columns, totals)

@@ -1,12 +1,14 @@
 """The tables of segments and of their arrays."""
 
+from typing import NamedTuple
+
 from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.infra.db.records import Base
 from app.lending.deployments.tables import DeploymentRecord
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Raise this when a column or the drift's bins change. Other formats are ignored, and then replaced."""
 
 
@@ -25,7 +27,7 @@ class SegmentRecord(Base):
 
 
 class ArrayRecord(Base):
-    """One array of a segment: a column, or a version's totals. Each is a row, to be read or changed alone."""
+    """One array of a segment: a column, totals or a derived table. Each is read or changed alone."""
 
     __tablename__ = "segment_arrays"
 
@@ -36,5 +38,12 @@ class ArrayRecord(Base):
     content: Mapped[bytes]
 
 
-def totals_name(version: int) -> str:
-    return f"totals of version {version}"
+class Decider(NamedTuple):
+    """One side of one version. Its decisions are counted in the bins of its own model."""
+
+    version: int
+    by_challenger: bool
+
+    @property
+    def totals_name(self) -> str:
+        return f"totals of version {self.version}{', challenger' if self.by_challenger else ''}"

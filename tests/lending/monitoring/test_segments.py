@@ -87,9 +87,9 @@ def test_reports_stay_right_through_repayments_reviews_and_erasures(lender, segm
 def test_a_segment_misses_no_late_decision_and_no_change_during_its_making(lender, segments, tree):
     made = sorted(lender.deploy(tree).decide_all(to_rows(book(20))), key=lambda each: each["id"])
 
-    def tally_while_a_repayment_comes(version, rows):
+    def tally_while_a_repayment_comes(decider, rows):
         answer(lender.report({"decision_id": made[0]["id"], "went_bad": True}))
-        return segments.tally(version, rows)
+        return segments.tally(decider, rows)
 
     assert segments.build(tally_while_a_repayment_comes) == 0 and segments.build() == 2
     with segments.db.write() as session:  # as from a machine whose clock is behind

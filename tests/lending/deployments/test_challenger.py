@@ -1,0 +1,96 @@
+"""A challenger is checked like a champion, and decides a stable share of applicants or none."""
+
+import csv
+import io
+
+import pytest
+
+from tests.api import answer, notice_codes, to_rows
+from tests.lending.lending import RISKY, Lender, book, rule, when
+from tests.servers import wait_for_job
+
+APPLICANTS = to_rows(book(60, seed=3))
+
+
+@pytest.fixture(scope="module")
+def retrained(api):
+    """A model with other classes than `tree`, without its feature `job`, and with one of its own."""
+    loans = book(1500, seed=5)
+    columns = {"income": loans["income"], "debt": loans["debt"], "cards": loans["debt"] * 10 // 3}
+    return api.train(columns | {"y": loans["y"] == "bad"}, params={"min_samples_leaf": 40})
+
+
+def sides(lender, applicants):
+    address = f"{lender.url}/decisions?dry_run=true"
+    return [
+        answer(lender.client.post(address, json={"applicant": each}))["decided_by"] for each in applicants
+    ]
+
+
+def test_a_challenger_is_checked_like_a_champion_and_kept_while_in_use(api, client, lender, tree, retrained):
+    settings = {
+        "reasons": [{"code": "means", "text": "Too little", "features": ["income", "job"]}],
+        "inputs": {"job": {"values": ["clerk", "smith", "temp"]}},
+        "rules": [rule("temp", when("job", "in", ["temp"]))],
+    }
+    challenger = {"model_id": retrained["id"]}
+    problem = answer(lender.put(tree, challenger=challenger, **settings), 422)
+    assert problem["errors"][0]["field"] == "challenger.bad_class"
+    loans = book(300)
+    leaky = api.train(loans | {"written_off": loans["y"] == "bad"})
+    assert "`leakage`" in answer(lender.put(tree, challenger={"model_id": leaky["id"]}), 422)["detail"]
+    answer(lender.put(tree, challenger={"model_id": tree["id"], "share": 10}), 422)
+
+    version = answer(lender.put(tree, challenger=challenger | {"bad_class": True}, **settings))
+    assert version["challenger"]["reasons"][0]["features"] == ["income"]
+    assert ("challenger_needs_field", "cards") in notice_codes(version)
+    assert lender.decide(RISKY)["decided_by"] == "champion"  # though the challenger can't read it
+    lender.deploy(tree)
+    answer(client.delete(f"/v1/models/{retrained['id']}"), 409)
+    users = answer(client.get("/v1/deployments", params={"model_id": retrained["id"]}))["items"]
+    assert lender.name in [each["name"] for each in users]
+
+
+def test_a_share_is_decided_by_the_challenger_in_every_way_of_assessing(api, client, lender, tree, forest):
+    policy = {"approve_below": 0.1, "decline_from": 0.2}
+    lender.deploy(tree, challenger={"model_id": forest["id"], "share": 0.4, "policy": policy})
+    made, alone = lender.decide_all(APPLICANTS), Lender(client).deploy(forest, policy=policy)
+    own = [n for n, each in enumerate(made) if each["decided_by"] == "challenger"]
+    assert 8 <= len(own) <= 42  # the hash depends on the model's id
+    assert [each["model_id"] for each in made] == [(forest if n in own else tree)["id"] for n in range(60)]
+    for n in own[:5]:
+        expected = alone.decide(APPLICANTS[n])
+        assert all(made[n][name] == expected[name] for name in ("outcome", "probability", "reasons"))
+        assert lender.replay(made[n])["matches"]
+    respelt = [
+        {name.upper(): value and str(value) for name, value in each.items()} for each in APPLICANTS[:20]
+    ]
+    assert sides(lender, respelt) == [each["decided_by"] for each in made[:20]]
+
+    dataset = api.upload(book(60, seed=3))
+    batch = answer(client.post(f"{lender.url}/batch-decisions", json={"dataset_id": dataset}), 202)
+    wait_for_job(client, batch["job_id"])
+    lines = csv.DictReader(io.StringIO(client.get(batch["result_url"]).text))
+    assert [(each["decided_by"], each["outcome"], each["reason_1_code"]) for each in lines] == [
+        (each["decided_by"], each["outcome"], each["reasons"][0]["code"] if each["reasons"] else "")
+        for each in made
+    ]
+    for side, model, count in [("champion", tree, 60 - len(own)), ("challenger", forest, len(own))]:
+        report = lender.monitor(side=side)
+        assert (report["model_id"], report["drift"]["decisions"], report["decisions"]) == (
+            model["id"],
+            count,
+            60,
+        )
+
+
+def test_assign_by_keeps_a_customer_on_one_side_whatever_else_changes(lender, tree, forest):
+    challenger = {"model_id": forest["id"], "share": 0.5, "assign_by": "customer"}
+    lender.deploy(tree, challenger=challenger)
+    first = sides(lender, [each | {"customer": n} for n, each in enumerate(APPLICANTS[:30])])
+    assert len(set(first)) == 2
+    assert sides(lender, [RISKY | {"Customer": f" {n}"} for n in range(30)]) == first
+    assert answer(lender.post(RISKY), 422)["errors"][0]["field"] == "customer"
+    lender.deploy(tree, challenger=challenger | {"share": 0.8})
+    later = sides(lender, [RISKY | {"customer": n} for n in range(30)])
+    assert ("challenger", "champion") not in zip(first, later, strict=True)
