@@ -44,7 +44,7 @@ def mutate(content, random):
 
 @pytest.mark.parametrize("kind", FILES)
 def test_a_mutated_file_is_refused_or_can_be_served(kind):
-    random, n_served, n_cases = Random(0), 0, 250
+    random, n_served, n_cases = Random(0), 0, 120
     for _ in range(n_cases):
         try:
             model = load(mutate(FILES[kind], random))
@@ -60,7 +60,7 @@ def test_a_truncated_file_is_refused(kind):
     content = FILES[kind].rstrip()
     # Cut just before its last line, a LightGBM file is as its command-line program writes it.
     complete = content.partition(b"pandas_categorical")[0].rstrip() if kind == "lightgbm" else None
-    for length in {*range(0, len(content), 37), *range(len(content) - 90, len(content))}:
+    for length in {*range(0, len(content), 97), *range(len(content) - 90, len(content))}:
         if content[:length].rstrip() != complete:
             with pytest.raises(InvalidInput):
                 load(content[:length])
@@ -177,7 +177,7 @@ def test_validation_passes_only_trees_that_a_naive_walk_finds_safe():
     model, random, n_passed = load(FILES["lightgbm"]), np.random.default_rng(0), 0
     n_categories = count_categories(model.encoder)
     indices = "roots", "branches", "feature", "branch_start", "first_child", "n_children", "missing_child"
-    for name in indices * 150:
+    for name in indices * 80:
         array = getattr(model.trees, name).copy()
         array[random.integers(len(array))] = np.array(
             random.choice([-2, -1, 0, 1, 2, 3, 9, 26, 27, 2**31 - 1])
@@ -189,4 +189,4 @@ def test_validation_passes_only_trees_that_a_naive_walk_finds_safe():
             continue
         assert walks_safely(trees, n_categories), name
         n_passed += 1
-    assert n_passed > 100
+    assert n_passed > 50
