@@ -225,7 +225,7 @@ def _add_four(
     total += factors[slot + 1] * values.flat[position_of(layout, leaves[1])]
     total += factors[slot + 2] * values.flat[position_of(layout, leaves[2])]
     total += factors[slot + 3] * values.flat[position_of(layout, leaves[3])]
-    return total
+    return float(total)
 
 
 @inline

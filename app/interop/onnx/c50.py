@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from app.engine.arrays import BoolArray, FloatArray
+from app.engine.arrays import BoolArray, FloatArray, IntArray
 from app.engine.inference.fractional_cases import prepare_fractional_trees
 from app.engine.tree.nodes import ALL_BRANCHES, NONE
 from app.interop.onnx.ensemble import Positions
@@ -31,7 +31,9 @@ def add_rule_votes(graph: Graph, matrix: str, model: Model) -> str:
     trees, rules = model.trees, model.rules
     assert rules is not None
     is_root = trees.parents() == NONE  # no part of a row goes on from a split that takes no side for it
-    fires, leaves = _add_reached_shares(graph, matrix, model, is_root.astype(float), trees.value.any(axis=1))
+    fires, leaves = _add_reached_shares(
+        graph, matrix, model, is_root.astype(float), trees.value.max(axis=1) > 0
+    )
     numbers = np.searchsorted(rules.leaf, leaves)
     trial, is_default = rules.trial[numbers], rules.is_default[numbers]
 
@@ -79,7 +81,7 @@ def _add_reached_shares(
     return graph.concat_columns(columns), np.concatenate(nodes)
 
 
-def _add_taken_child(graph: Graph, matrix: str, model: Model, splits: Positions) -> str:
+def _add_taken_child(graph: Graph, matrix: str, model: Model, splits: IntArray) -> str:
     """Return the [row, split] number of the child that each row takes, or ALL_BRANCHES."""
     trees, features = model.trees, model.trees.feature[splits]
     n_categories = count_categories(model.encoder)[features]

@@ -43,7 +43,7 @@ class RiskExplainer:
         # One raw score says nothing alone: a feature may raise it, and raise another class's more.
         baseline = self._explainer.baseline
         others = np.delete(np.arange(len(baseline)), self._bad_index)
-        to_others = np.stack([to_class(position) for position in others], axis=1)
+        to_others = np.stack([to_class(position) for position in others.tolist()], axis=1)
         contributions = to_class(self._bad_index)
         for row, own in enumerate(to_others):
             contributions[row] -= (_mean_shares(baseline[others], own.sum(axis=1))[:, None] * own).sum(axis=0)
