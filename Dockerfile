@@ -1,6 +1,7 @@
 FROM python:3.13-slim AS build
 COPY pyproject.toml requirements.lock README.md /source/
 COPY app /source/app
+COPY client /source/client
 COPY migrations /source/migrations
 RUN python -m venv /opt/leafpath \
     && /opt/leafpath/bin/pip install --no-cache-dir --constraint /source/requirements.lock '/source[onnx]'

@@ -23,6 +23,7 @@ from app.http.fast_path import FastPath
 from app.http.heavy_requests import HeavyQueue, WaitingRequests, postpone_full_collections
 from app.http.metrics import Metrics
 from app.http.middleware import RequestMiddleware
+from app.http.openapi import put_first, shape_schemas
 from app.http.problems import ProblemDetails, add_error_handlers
 from app.http.routing import SECURITY_SCHEME
 from app.http.server.open_connections import reserve_descriptors
@@ -56,7 +57,16 @@ from app.web import routes
 from app.web.console.routes import add_console
 from app.web.plots import routes as pictures
 
-# The docs page lists the operations in this order.
+# The docs page lists these operations first, and then the others in the order of the routers.
+MAIN_JOB = [
+    "create_dataset",
+    "create_model",
+    "get_job",
+    "get_model",
+    "create_predictions",
+    "put_deployment",
+    "create_decision",
+]
 ROUTERS = [
     datasets.router,
     models.router,
@@ -148,6 +158,8 @@ def create_api() -> FastAPI:
     add_error_handlers(app)
     add_unmatched_handlers(app, {"v2": error_response})
     _add_shared_components(app)
+    shape_schemas(app.openapi())
+    put_first(app.openapi(), MAIN_JOB)
     return app
 
 

@@ -40,7 +40,8 @@ class Users:
     """Simulated callers of the service. They delete all that they store, except decisions."""
 
     def __init__(self, server: Server) -> None:
-        self._client, self._api, self._demo = server.client, Api(server.client), DemoResources(server.client)
+        self._client, self._api = server.client, Api(server.client)
+        self._demo = DemoResources(self._api.leafpath)
         self._rows, self._csv, self._random = later_loans(), loans_csv(), np.random.default_rng(0)
         self.model = self._demo.model("load", "random_forest")
         self._demo.deployment(DEPLOYMENT, self.model["id"])

@@ -7,72 +7,49 @@ A `score` key is enough. Set LEAFPATH_URL if the service is not at http://127.0.
 
 import json
 import os
-import random
 import sys
-import time
 import uuid
-from typing import Any
 
-import httpx
-
-TIMEOUT = httpx.Timeout(5, connect=1)
-TRIES = 8
-FIRST_PAUSE_SECONDS = 0.25
-
-Json = dict[str, Any]
+from leafpath import ApiError, Client
+from leafpath.results import Decision, Reason
 
 
 class NoDecision(Exception):
     """The application stays pending. It is neither approved nor declined."""
 
 
-def decide(api: httpx.Client, deployment: str, reference: str, applicant: Json) -> Json:
-    """Ask for a decision, with retries.
+def decide(api: Client, deployment: str, reference: str, applicant: dict[str, object]) -> Decision:
+    """Ask for a decision. The client retries by itself, and never decides twice.
 
-    The Idempotency-Key comes from the reference, so even a retry after our own crash can't decide twice.
+    This key comes from the reference, so that holds even for a retry after our own crash.
     """
-    body = {"reference": reference, "applicant": applicant}
-    headers = {"Idempotency-Key": str(uuid.uuid5(uuid.NAMESPACE_URL, reference))}  # a header must be ASCII
-    for attempt in range(TRIES):
-        if attempt:
-            time.sleep(FIRST_PAUSE_SECONDS * 2 ** (attempt - 1) * random.uniform(0.5, 1))
-        try:
-            response = api.post(f"/v1/deployments/{deployment}/decisions", json=body, headers=headers)
-        except httpx.TransportError as error:
-            print(f"Try {attempt + 1} failed: {type(error).__name__}", file=sys.stderr)
-            continue
-        if response.is_success:
-            return response.json()
-        if response.status_code < 500 and response.status_code != httpx.codes.TOO_MANY_REQUESTS:
-            raise NoDecision(response.json()["detail"])  # the same request would fail again
-        print(f"Try {attempt + 1} failed: {response.status_code}", file=sys.stderr)
-    raise NoDecision("The service did not answer. Send the application again later.")
+    key = str(uuid.uuid5(uuid.NAMESPACE_URL, reference))
+    try:
+        return api.decide(deployment, applicant, reference=reference, idempotency_key=key)
+    except ApiError as error:
+        raise NoDecision(error.detail) from error
 
 
-def letter(decision: Json) -> str:
+def letter(decision: Decision) -> str:
     """Return the text to send to the applicant."""
-    heading = f"Application {decision['reference']}, decided on {decision['created_at'][:10]}"
-    if decision["outcome"] == "approve":
+    heading = f"Application {decision.reference}, decided on {decision.created_at:%Y-%m-%d}"
+    if decision.outcome == "approve":
         return f"{heading}\n\nYour application is approved."
-    if decision["outcome"] == "refer":
+    if decision.outcome == "refer":
         return f"{heading}\n\nAn underwriter is reviewing your application."
-    return f"{heading}\n\n{adverse_action_notice(decision['reasons'])}"
+    return f"{heading}\n\n{adverse_action_notice(decision.reasons)}"
 
 
-def adverse_action_notice(reasons: list[Json]) -> str:
+def adverse_action_notice(reasons: list[Reason]) -> str:
     """Return the statement of reasons. Your jurisdiction decides what else a notice must say."""
     if not reasons:
         raise NoDecision("No single factor explains this decline. An underwriter must give the reason.")
-    lines = (f"  {rank}. {reason['text']}" for rank, reason in enumerate(reasons, 1))
+    lines = (f"  {rank}. {reason.text}" for rank, reason in enumerate(reasons, 1))
     return "\n".join(["We are unable to approve your application. The principal reasons are:", *lines])
 
 
 def main(deployment: str, reference: str) -> None:
-    with httpx.Client(
-        base_url=os.environ.get("LEAFPATH_URL", "http://127.0.0.1:8000"),
-        headers={"Authorization": f"Bearer {os.environ['LEAFPATH_KEY']}"},
-        timeout=TIMEOUT,
-    ) as api:
+    with Client(timeout=5, retries=7) as api:
         try:
             print(letter(decide(api, deployment, reference, json.load(sys.stdin))))
         except NoDecision as error:

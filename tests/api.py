@@ -3,10 +3,11 @@
 import csv
 import io
 import json
+from functools import cached_property
 
 import numpy as np
 
-from tests.servers import wait_for_job
+from leafpath import Client
 
 
 def to_csv(columns):
@@ -35,26 +36,32 @@ def notice_codes(body):
 
 
 class Api:
+    """The Python client, with the tests' defaults and plain JSON. A `post_` method gives the raw response."""
+
     def __init__(self, client):
         self.client = client
 
+    @cached_property
+    def leafpath(self):
+        """A retry would hide the failure that a test should see."""
+        return Client(http=self.client, retries=0, progress=False, on_notice=None)
+
     def upload(self, content, **options):
         """Upload bytes, or {name: values} with None for a missing value, and return the dataset's id."""
-        files = {"file": ("table.csv", content if isinstance(content, bytes) else to_csv(content))}
-        response = self.client.post("/v1/datasets", files=files, data={"options": json.dumps(options)})
-        return answer(response, 201)["id"]
+        file = io.BytesIO(content if isinstance(content, bytes) else to_csv(content))
+        file.name = "table.csv"
+        return self.leafpath.upload(file, options=options).id
 
-    def post_model(self, data, **request):
+    def _model_request(self, data, request):
         """`data` is a dataset's id, or what `upload` takes."""
         dataset_id = data if isinstance(data, str) else self.upload(data)
-        return self.client.post(
-            "/v1/models", json={"dataset_id": dataset_id, "target": "y", "algorithm": "cart", **request}
-        )
+        return {"dataset_id": dataset_id, "target": "y", "algorithm": "cart", **request}
+
+    def post_model(self, data, **request):
+        return self.client.post("/v1/models", json=self._model_request(data, request))
 
     def train(self, data, **request):
-        started = answer(self.post_model(data, **request), 202)
-        wait_for_job(self.client, started["job_id"])
-        return self.model(started)
+        return self.leafpath.train(**self._model_request(data, request)).to_dict()
 
     def post_import(self, content, **options):
         return self.client.post(
@@ -62,27 +69,26 @@ class Api:
         )
 
     def import_model(self, content, **options):
-        started = answer(self.post_import(content, **options), 202)
-        wait_for_job(self.client, started["job_id"])
-        return self.model(started)
+        content = content.encode() if isinstance(content, str) else bytes(content)
+        return self.leafpath.import_model(content, **options).to_dict()
 
     def model(self, model):
-        return answer(self.client.get(f"/v1/models/{model['id']}"))
+        return self.leafpath.get_model(model["id"]).to_dict()
 
     def tree(self, model, tree=0):
-        return answer(self.client.get(f"/v1/models/{model['id']}/trees/{tree}"))
+        return self.leafpath.get_tree(model["id"], tree).to_dict()
 
     def nodes(self, model, tree=0):
         return self.tree(model, tree)["nodes"]
 
     def rules(self, model):
-        return answer(self.client.get(f"/v1/models/{model['id']}/rules"))
+        return self.leafpath.get_rules(model["id"]).to_dict()
 
     def post_rows(self, model, rows, **request):
         return self.client.post(f"/v1/models/{model['id']}/predictions", json={"rows": rows, **request})
 
     def predict(self, model, rows, **request):
-        return answer(self.post_rows(model, rows, **request))["predictions"]
+        return self.leafpath.predict_rows(model["id"], rows, **request)["predictions"]
 
     def post_batch(self, model, dataset_id, **request):
         address = f"/v1/models/{model['id']}/batch-predictions"
@@ -90,6 +96,5 @@ class Api:
 
     def score_batch(self, model, dataset_id, **request):
         """Score a dataset as a batch, and return the bytes of the result."""
-        batch = answer(self.post_batch(model, dataset_id, **request), 202)
-        wait_for_job(self.client, batch["job_id"])
-        return self.client.get(batch["result_url"]).raise_for_status().content
+        batch = self.leafpath.create_batch(model["id"], dataset_id, **request)
+        return self.leafpath.download_batch(batch).content

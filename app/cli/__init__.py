@@ -1,8 +1,9 @@
 """The `leafpath` command.
 
-- `commands` declares every command and its options. `options` has those that `train` and `predict` share.
+- `commands` declares every command and its options. `options` has those that several share.
 - `serve`, `worker` and `keys` work on the database directly, after `startup` and `warm_up`.
-- `train` and `predict` call a running server through `client`, and print through `terminal`.
+- `models` (train, import), `batches` (predict, decide on a table) and `lending` (deploy, decide) call a
+  running server with the Python client, which `connection` sets up. They print through `terminal`.
 """
 
 from app.cli.commands import main

@@ -7,7 +7,19 @@ from typing import Annotated, Literal
 from typer import Argument, Option, Typer
 
 from app.auth.scopes import Scope
-from app.cli.options import AsJson, Key, ReadOptions, TableFile, Url, parse_pairs
+from app.cli.options import (
+    AsJson,
+    Fields,
+    Keep,
+    Key,
+    Output,
+    ReadOptions,
+    TableFile,
+    Url,
+    given,
+    parse_pairs,
+    read_object,
+)
 from app.cli.terminal import printable
 from app.errors import CannotStart, Problem
 from app.infra.logs import configure_logging
@@ -20,6 +32,11 @@ cli = Typer(
 )
 keys_cli = Typer(help="Manage API keys.", no_args_is_help=True)
 cli.add_typer(keys_cli, name="keys")
+
+ModelId = Annotated[
+    str, Argument(help="An id from `leafpath train` or `leafpath import`.", show_default=False)
+]
+DeploymentName = Annotated[str, Argument(help="The deployment's name.", show_default=False)]
 
 
 @cli.command("serve")
@@ -59,46 +76,63 @@ def train_model(
         list[str] | None,
         Option(metavar="NAME=VALUE", help="A setting of the algorithm, such as n_trees=200. Repeatable."),
     ] = None,
-    fields: Annotated[
-        list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="Any other field of the request, such as holdout=null."),
-    ] = None,
+    fields: Fields = None,
     read: ReadOptions = None,
     as_json: AsJson = False,
     url: Url = None,
     key: Key = None,
 ) -> None:
     """Upload a table, train a model on it, and show how well it does."""
-    from app.cli.client import connect
-    from app.cli.train import train
+    from app.cli import models
+    from app.cli.connection import connect
 
-    optional = {
-        "name": name,
-        "task": task,
-        "exclude": exclude,
-        "positive_class": positive_class,
-        "seed": seed,
-    }
-    request: dict[str, object] = {
-        "target": target,
-        "algorithm": algorithm,
-        "params": parse_pairs("--param", param),
-    }
-    request |= {field: value for field, value in optional.items() if value is not None}
+    request = given(name=name, task=task, exclude=exclude, positive_class=positive_class, seed=seed)
+    request |= {"target": target, "algorithm": algorithm, "params": parse_pairs("--param", param)}
+    request |= parse_pairs("--set", fields)
     with connect(url, key) as client:
-        train(
-            client, file, parse_pairs("--read", read), request | parse_pairs("--set", fields), as_json=as_json
-        )
+        models.print_model(models.train(client, file, parse_pairs("--read", read), request), as_json=as_json)
+
+
+@cli.command("import")
+def import_model(
+    file: Annotated[
+        Path,
+        Argument(
+            exists=True, dir_okay=False, help="A model of LightGBM, XGBoost or Leafpath.", show_default=False
+        ),
+    ],
+    name: Annotated[str | None, Option(help="A name for the model.")] = None,
+    classes: Annotated[
+        list[str] | None, Option("--class", help="Each class's label, in the model's order. Repeatable.")
+    ] = None,
+    positive_class: Annotated[str | None, Option(help="The class that metrics are about.")] = None,
+    reference: Annotated[
+        Path | None, Option(exists=True, dir_okay=False, help="A table of rows with known outcomes.")
+    ] = None,
+    target: Annotated[str | None, Option(help="The column that the model predicts.")] = None,
+    fields: Fields = None,
+    read: ReadOptions = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    key: Key = None,
+) -> None:
+    """Import a model's file, and measure it on reference data if there is any."""
+    from app.cli import models
+    from app.cli.connection import connect
+
+    options = given(name=name, classes=classes, positive_class=positive_class, target=target)
+    options |= parse_pairs("--set", fields)
+    with connect(url, key) as client:
+        model = models.import_model(client, file, reference, parse_pairs("--read", read), options)
+        models.print_model(model, as_json=as_json)
 
 
 @cli.command("predict")
 def predict_file(
-    model: Annotated[str, Argument(help="An id from `leafpath train`.", show_default=False)],
+    model: ModelId,
     file: TableFile,
-    output: Annotated[
-        Path | None, Option("--output", "-o", dir_okay=False, help="A file for the result: CSV, or .parquet.")
-    ] = None,
-    keep: Annotated[list[str] | None, Option(help="A column to copy into the result. Repeatable.")] = None,
+    output: Output = None,
+    keep: Keep = None,
     contributions: Annotated[bool, Option("--contributions", help="Add each feature's part.")] = False,
     read: ReadOptions = None,
     as_json: AsJson = False,
@@ -106,15 +140,88 @@ def predict_file(
     key: Key = None,
 ) -> None:
     """Score every row of a table, with the rule behind each prediction."""
-    from app.cli.client import connect
-    from app.cli.predict import predict
+    from app.cli import batches
+    from app.cli.connection import connect
 
-    request = {
-        "keep_columns": keep or [],
-        "explain": ["paths", "contributions"] if contributions else ["paths"],
-    }
     with connect(url, key) as client:
-        predict(client, model, file, parse_pairs("--read", read), request, output=output, as_json=as_json)
+        kind = batches.predictions(client, model, ["paths", "contributions"] if contributions else ["paths"])
+        batches.run_batch(
+            client, kind, file, parse_pairs("--read", read), keep or [], output=output, as_json=as_json
+        )
+
+
+@cli.command("deploy")
+def deploy_model(
+    name: DeploymentName,
+    model: ModelId,
+    bad_class: Annotated[str | None, Option(help="The class of a loan that goes bad.")] = None,
+    approve_below: Annotated[float | None, Option(help="A probability of the bad class.")] = None,
+    decline_from: Annotated[float | None, Option(help="A probability of the bad class.")] = None,
+    note: Annotated[str | None, Option(help="Why, for the audit log.")] = None,
+    config: Annotated[
+        Path | None,
+        Option(exists=True, dir_okay=False, help="The version's settings, as JSON. Options override them."),
+    ] = None,
+    replace: Annotated[bool, Option("--replace", help="Replace a version without a --config.")] = False,
+    fields: Fields = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    key: Key = None,
+) -> None:
+    """Make a new version of a deployment, and switch to it. This needs an admin key."""
+    from app.cli.connection import connect
+    from app.cli.lending import deploy
+
+    with connect(url, key) as client:
+        request = (read_object(config) if config else {}) | parse_pairs("--set", fields)
+        request |= given(model_id=model, bad_class=bad_class, note=note)
+        cutoffs = given(approve_below=approve_below, decline_from=decline_from)
+        if isinstance(policy := request.get("policy", {}), dict):
+            request["policy"] = policy | cutoffs
+        deploy(client, name, request, may_replace=replace or config is not None, as_json=as_json)
+
+
+@cli.command("decide")
+def decide_file(
+    name: DeploymentName,
+    file: Annotated[
+        Path,
+        Argument(
+            exists=True,
+            dir_okay=False,
+            allow_dash=True,
+            help="One applicant as JSON, or - for standard input. With --batch, a table.",
+            show_default=False,
+        ),
+    ],
+    reference: Annotated[str | None, Option(help="Your own id of the application.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Store nothing.")] = False,
+    batch: Annotated[bool, Option("--batch", help="Assess every row of a table, and store nothing.")] = False,
+    output: Output = None,
+    keep: Keep = None,
+    read: ReadOptions = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    key: Key = None,
+) -> None:
+    """Decide on an application and log the decision, or assess a whole table."""
+    from app.cli import batches
+    from app.cli.connection import connect
+    from app.cli.lending import print_decision
+
+    if not batch and (output or keep or read or file.suffix.lower() not in ("", ".json")):
+        raise CannotStart(
+            "One applicant is a .json file. Add --batch for a table, --output, --keep or --read."
+        )
+    if batch and reference:
+        raise CannotStart("--reference is for one applicant. Copy a table's ids with --keep.")
+    with connect(url, key) as client:
+        if batch:
+            kind, read_options = batches.decisions(client, name), parse_pairs("--read", read)
+            batches.run_batch(client, kind, file, read_options, keep or [], output=output, as_json=as_json)
+        else:
+            decision = client.decide(name, read_object(file), reference=reference, dry_run=dry_run)
+            print_decision(decision, as_json=as_json)
 
 
 @keys_cli.command("create")

@@ -1,6 +1,7 @@
-"""The options that `leafpath train` and `leafpath predict` share, and how their values are read."""
+"""The options that the commands which call a server share, and how their values are read."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +16,14 @@ ReadOptions = Annotated[
     list[str] | None,
     Option("--read", metavar="NAME=VALUE", help="How to read the file, such as day_first=true. Repeatable."),
 ]
+Fields = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Any other field of the request. Repeatable."),
+]
+Output = Annotated[
+    Path | None, Option("--output", "-o", dir_okay=False, help="A file for the result: CSV, or .parquet.")
+]
+Keep = Annotated[list[str] | None, Option(help="A column to copy into the result. Repeatable.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Url = Annotated[str | None, Option(envvar="LEAFPATH_URL", help="The server. By default the local one.")]
 Key = Annotated[
@@ -34,3 +43,20 @@ def parse_pairs(option: str, pairs: list[str] | None) -> dict[str, Any]:
         except ValueError:
             parsed[name] = value
     return parsed
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Return the options that are not None."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    """Return the JSON object in a file, or on standard input if the path is `-`."""
+    content = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+    try:
+        found = json.loads(content)
+    except ValueError as error:
+        raise CannotStart(f"{path} is not JSON: {error}.") from None
+    if not isinstance(found, dict):
+        raise CannotStart(f"{path} must hold one JSON object.")
+    return found

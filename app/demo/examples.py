@@ -2,20 +2,22 @@
 
 from app.demo.resources import SPARE, DemoResources, Json
 from app.predictions.schemas import EXAMPLE_APPLICANT
+from leafpath import Result
 
 _TO_DELETE = "demo spare, to try deleting"
 _TO_CANCEL = "demo spare, to try cancelling"
 
 
 def make_spares(demo: DemoResources) -> dict[str, Json]:
-    """Create resources for the examples that delete or cancel, so that those break no other example.
+    """Create resources for the examples that delete, cancel or change, so that those break no other.
 
     Lists show the newest first, so each spare is made before the real resources of its kind.
     """
     dataset_id = demo.dataset(_TO_DELETE)["id"]
     to_cancel = {"job_id": demo.cancelled_job_id(_TO_CANCEL)}
     job_id, model_id = demo.cancelled_job_id(_TO_DELETE), demo.model(_TO_DELETE, "cart")["id"]
-    name = demo.deployment(SPARE, demo.tree["id"])
+    name = demo.deployment(SPARE, demo.tree.id)
+    to_change = {"name": demo.deployment(f"{SPARE}-to-change", demo.forest.id)}
     to_delete = {
         "dataset_id": dataset_id,
         "model_id": model_id,
@@ -27,15 +29,27 @@ def make_spares(demo: DemoResources) -> dict[str, Json]:
         "preview_id": demo.preview(model_id, dataset_id)["id"],
         "evaluation_id": demo.evaluation([model_id], dataset_id)["id"],
     }
-    return {"cancel": to_cancel, "delete": to_delete}
+    to_review = {"decision_id": demo.decision(f"{SPARE}-to-review", EXAMPLE_APPLICANT, review=None).id}
+    return {
+        "cancel": to_cancel,
+        "delete": to_delete,
+        "put": to_change,
+        "rollback": to_change,
+        "review": to_review,
+    }
 
 
-def fill_in_examples(openapi: Json, demo: DemoResources, spares: dict[str, Json], decision: Json) -> None:
+def fill_in_examples(openapi: Json, demo: DemoResources, spares: dict[str, Json], decision: Result) -> None:
     """Set each path parameter's and each request body's example to one of the demo's resources."""
-    # A repayment goes by the id, because each try of the example decision adds one with the same reference.
-    repayments = [{"decision_id": decision["id"], "went_bad": False}]
+    # The example only reports again what is already on record, since any other report would be made up.
+    repayments = [{"decision_id": loan.id, "went_bad": False}] if (loan := demo.repaid_loan()) else []
     defaults = _default_values(demo) | {"decision_id": decision["id"], "outcomes": repayments}
-    special = spares | {"rules": {"model_id": demo.rules["id"]}, "pruning": {"model_id": demo.tree["id"]}}
+    special = spares | {
+        "rules": {"model_id": demo.rules.id},
+        "pruning": {"model_id": demo.tree.id},
+        "loss": {"model_id": demo.boosted.id},
+        "scorecard": {"model_id": demo.boosted.id},
+    }
     for address, operations in openapi["paths"].items():
         for method, operation in operations.items():
             values = defaults | special.get(method, special.get(address.rpartition("/")[2], {}))
@@ -48,8 +62,8 @@ def fill_in_examples(openapi: Json, demo: DemoResources, spares: dict[str, Json]
 
 
 def _default_values(demo: DemoResources) -> Json:
-    dataset_id, model_id = demo.loans["id"], demo.forest["id"]
-    model_ids = [demo.tree["id"], model_id]
+    dataset_id, model_id = demo.loans.id, demo.forest.id
+    model_ids = [demo.tree.id, model_id]
     return {
         "model_ids": model_ids,
         "evaluation_id": demo.evaluation(model_ids, dataset_id)["id"],
@@ -59,7 +73,7 @@ def _default_values(demo: DemoResources) -> Json:
         "model_version": "1",
         "tree": 0,
         "feature": "credit_score",
-        "job_id": demo.forest["job_id"],
+        "job_id": demo.forest.job_id,
         "batch_id": demo.batch(model_id, dataset_id)["id"],
         "decision_batch_id": demo.decision_batch(dataset_id)["id"],
         "key_id": demo.key(_TO_DELETE)["id"],

@@ -6,8 +6,9 @@ import shlex
 import httpx
 
 from app.demo.examples import fill_in_examples, make_spares
-from app.demo.resources import DemoFailed, DemoResources, Json, call
+from app.demo.resources import DemoResources, Json
 from app.predictions.schemas import EXAMPLE_APPLICANT
+from leafpath import ApiError, Client, Result
 
 
 def run(base_url: str, key: str, openapi: Json) -> None:
@@ -17,21 +18,22 @@ def run(base_url: str, key: str, openapi: Json) -> None:
     print(f"Leafpath is serving, and sets up its demo.\n{access_details}\n", flush=True)
     try:
         print(_set_up(base_url, key, openapi, access_details), flush=True)
-    except (DemoFailed, httpx.TransportError) as error:
+    except ApiError as error:
         print(f"The demo could not be set up: {error}\n{access_details}", flush=True)
 
 
 def _set_up(base_url: str, key: str, openapi: Json, access_details: str) -> str:
     """Create the demo's resources, and return the greeting."""
-    headers = {"Authorization": f"Bearer {key}"}
-    with httpx.Client(base_url=base_url, headers=headers, timeout=None, trust_env=False) as client:
-        demo = DemoResources(client)
+    with (
+        httpx.Client(timeout=None, trust_env=False) as http,  # no proxy, whatever address the server is on
+        Client(base_url, key, http=http, progress=False, on_notice=None) as api,
+    ):
+        demo = DemoResources(api)
         spares, tree, forest = make_spares(demo), demo.tree, demo.forest
         demo.history()
         decision = demo.decision("A-1001", EXAMPLE_APPLICANT)
         fill_in_examples(openapi, demo, spares, decision)
-        address = f"/v1/models/{tree['id']}/predictions"
-        [answer] = call(client, "POST", address, json={"rows": [EXAMPLE_APPLICANT]})["predictions"]
+        answer = api.predict(tree, EXAMPLE_APPLICANT)
     sections = [
         f"Leafpath is ready, with {demo.loans['rows']:,} generated loans and two models of them:",
         "\n".join(map(_describe_model, (tree, forest))),
@@ -43,12 +45,12 @@ def _set_up(base_url: str, key: str, openapi: Json, access_details: str) -> str:
     return "\n\n".join(sections)
 
 
-def _describe_model(model: Json) -> str:
+def _describe_model(model: Result) -> str:
     auc, leaves = model["metrics"]["holdout"]["auc"], model["size"]["leaves"]
     return f"  {model['name']:<12} {model['id']}  holdout AUC {auc:.3f}, {leaves:,} leaves"
 
 
-def _describe_answer(answer: Json) -> str:
+def _describe_answer(answer: Result) -> str:
     [path] = answer["paths"]
     risk = answer["probabilities"]["bad"]
     lines = [f"The tree gives one applicant a {risk:.0%} risk of a bad loan, by this path:\n"]
@@ -59,7 +61,7 @@ def _describe_answer(answer: Json) -> str:
     return "\n".join([*lines, f"\n  Rule: {path['rule']}"])
 
 
-def _describe_decision(decision: Json) -> str:
+def _describe_decision(decision: Result) -> str:
     heading = (
         f"The forest is deployed as {decision['deployment']!r}. Its decision on that applicant is "
         f"{decision['outcome']!r}, at {decision['score']:.0f} points:\n"

@@ -19,6 +19,7 @@ from app.http.services import get_services
 from app.infra.db.idempotency import IdempotencyRecord, KeyedRequest, current_request
 from app.infra.db.records import Record
 from app.infra.resources import Resources
+from app.schemas import Json
 
 MAX_KEY_LENGTH = 255
 _HELP = "Any unique text, such as a UUID. For 24 hours, a repeat of the request creates nothing more."
@@ -34,7 +35,7 @@ def check_key(key: str) -> None:
 
 
 def idempotent(
-    table: type[Record], fetch: Callable[[Resources, str], BaseModel], prefix: str | None = None
+    table: type[Record], fetch: Callable[[Resources, str], BaseModel | Json], prefix: str | None = None
 ) -> Any:
     """Return the dependency for a route that adds one record to `table`.
 
@@ -53,7 +54,8 @@ def idempotent(
                 "This Idempotency-Key was used with another request. "
                 "To retry, send the same request; for a new one, use a new key."
             )
-        body = fetch(resources, earlier.record_id).model_dump_json(by_alias=True)
+        made = fetch(resources, earlier.record_id)
+        body = made.model_dump_json(by_alias=True) if isinstance(made, BaseModel) else orjson.dumps(made)
         headers = {"Idempotent-Replayed": "true"}
         if prefix:
             headers["Location"] = f"{prefix}/{earlier.record_id}"

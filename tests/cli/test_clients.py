@@ -1,4 +1,4 @@
-"""`leafpath train` and `leafpath predict`."""
+"""The commands that call a running server."""
 
 import csv
 import io
@@ -12,7 +12,7 @@ from contextlib import suppress
 import pyarrow.parquet as pq
 import pytest
 
-from app.cli.client import find_key, find_server
+from app.cli.connection import find_key, find_server
 from app.errors import CannotStart
 from tests.api import answer, to_csv, to_rows
 from tests.servers import ADMIN_KEY, LEAFPATH, environment, wait_until
@@ -90,6 +90,81 @@ def test_predict_gives_the_answers_of_the_api_and_leaves_nothing_behind(server, 
     assert f"contribution_{ODD_NAME}" in from_parquet[0]
     assert list_resources(server.client) == before
     assert [path.name for path in tmp_path.iterdir()] == ["out.parquet"]
+
+
+def test_import_measures_a_model_on_its_reference_data(server, model, table, tmp_path, fork_server):
+    exported = server.client.get(f"/v1/models/{model['id']}/export", params={"format": "leafpath"})
+    (own := tmp_path / "model.leafpath").write_bytes(exported.raise_for_status().content)
+    assert "Predicts          y (classification" in printed(
+        server.run("import", own, fork_server=fork_server)
+    )
+    split = {
+        "children_left": [1, -1, -1],
+        "children_right": [2, -1, -1],
+        "feature": [0, -1, -1],
+        "threshold": [None] * 3,
+    }
+    split |= {"categories_left": {"0": [0]}, "value": [0, 2, -2], "weight": [2, 1, 1]}
+    trees = {
+        "format": "leafpath-trees",
+        "version": 1,
+        "aggregation": "sum",
+        "link": "logit",
+        "classes": [0, 1],
+    }
+    trees |= {"comparison": "<", "precision": "float64", "trees": [split]}
+    trees["features"] = [{"name": ODD_NAME, "categories": [ODD_CATEGORY, "plain"]}]
+    (listed := tmp_path / "trees.json").write_text(json.dumps(trees))
+    assert "an unnamed target" in printed(server.run("import", listed, fork_server=fork_server))
+    before, command = list_resources(server.client), ["import", listed, "--reference", table, "--target"]
+    assert "no column 'z'" in refusal(server.run(*command, "z", fork_server=fork_server))
+    assert list_resources(server.client) == before
+    assert "auc 1," in printed(server.run(*command, "y", fork_server=fork_server))
+
+
+def test_deploy_and_decide_on_one_applicant_and_on_a_table(server, model, table, tmp_path, fork_server):
+    def run(*arguments):
+        return server.run(*arguments, fork_server=fork_server)
+
+    rule = {
+        "code": "K1",
+        "text": "Listed",
+        "when": [{"feature": "ref", "operator": "in", "values": ["00001"]}],
+    }
+    (config := tmp_path / "version.json").write_text(
+        json.dumps({"inputs": {"ref": {"type": "text"}}, "rules": [rule | {"then": "decline"}]})
+    )
+    (applicant := tmp_path / "applicant.json").write_text(json.dumps(to_rows(TABLE)[1]))
+    deploy = [
+        "deploy",
+        "from-cli",
+        model["id"],
+        "--bad-class",
+        "1",
+        "--approve-below",
+        "0.2",
+        "--decline-from",
+        "0.6",
+    ]
+    deploy += ["--set", 'accept=["leakage"]']
+    assert "Version 1 of from-cli is active" in printed(run(*deploy, "--config", config))
+    assert "keeps none of its rules" in refusal(run(*deploy))
+    assert "Add --batch" in refusal(run("decide", "from-cli", table))
+
+    assert "Listed (K1)" in printed(run("decide", "from-cli", applicant, "--dry-run"))
+    decision = json.loads(printed(run("decide", "from-cli", applicant, "--reference", "A-1", "--json")))
+    before = list_resources(server.client)
+    rows = list(
+        csv.DictReader(io.StringIO(printed(run("decide", "from-cli", table, "--batch", "--keep", "ref"))))
+    )
+    assert [(row["ref"], row["outcome"]) for row in rows[1:4]] == [
+        ("00001", "decline"),
+        ("00002", "decline"),
+        ("00003", "approve"),
+    ]
+    stored = answer(server.client.get("/v1/decisions", params={"deployment": "from-cli"}))["items"]
+    assert [(each["id"], each["reference"]) for each in stored] == [(decision["id"], "A-1")]
+    assert list_resources(server.client) == before
 
 
 def test_a_terminal_gets_progress_bars_and_users_text_as_text(server, model, table):

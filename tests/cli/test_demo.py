@@ -37,7 +37,16 @@ def try_it_out(client, document, address, method):
     }
     content = operation.get("requestBody", {}).get("content", {})
     body = {}
-    if "multipart/form-data" in content:
+    if address.endswith("/import"):
+        model_id = document["paths"]["/v1/models/{model_id}/pictures/pruning"]["get"]["parameters"][0][
+            "example"
+        ]
+        body = {
+            "files": {
+                "file": client.get(f"/v1/models/{model_id}/export", params={"format": "leafpath"}).content
+            }
+        }
+    elif "multipart/form-data" in content:
         body = {"files": {"file": ("loans.csv", loans_csv())}}
     elif content:
         body = {"json": example_of(document, content["application/json"]["schema"])}
@@ -104,6 +113,24 @@ def test_every_example_on_the_docs_page_runs_twice_and_in_either_order(demo):
     for address, method in reversed(deletions):
         statuses = [try_it_out(demo.client, document, address, method).status_code for _ in range(2)]
         assert statuses[0] < 300 and statuses[1] in (statuses[0], 404), address
+
+
+def test_no_example_changes_the_live_deployment_or_makes_up_a_repayment(demo):
+    def on_record():
+        query = {"deployment": "loans", "limit": 1000}
+        decisions = answer(demo.client.get("/v1/decisions", params=query))["items"]
+        real = [each for each in decisions if not (each["reference"] or "").startswith("spare")]
+        return {each["id"]: (each["outcome"], each["final_outcome"], each["went_bad"]) for each in real}
+
+    document, before = answer(demo.client.get("/openapi.json")), on_record()
+    deployment = answer(demo.client.get("/v1/deployments/loans"))
+    for address, methods in document["paths"].items():
+        for method in methods.keys() & {"put", "post"}:
+            if "202" not in methods[method]["responses"]:
+                try_it_out(demo.client, document, address, method)
+    assert answer(demo.client.get("/v1/deployments/loans")) == deployment
+    assert before.items() <= on_record().items()
+    assert {went_bad for outcome, _, went_bad in before.values() if outcome == "decline"} == {None}
 
 
 def test_a_start_leaves_alone_what_a_user_made_under_the_names_of_the_demo(demo):

@@ -5,7 +5,7 @@ from random import Random
 
 import schemathesis
 
-from tests.http.examples import example_of
+from tests.http.examples import example_of, with_exact_unions
 
 MODEL_IDS = os.environ["FUZZ_MODEL_IDS"].split()
 SMALL_DATASET_ID = os.environ["FUZZ_DATASET_ID"]
@@ -18,6 +18,11 @@ requests_seen = set()
 
 def use_real_value():
     return random.random() < 0.8
+
+
+@schemathesis.hook
+def before_load_schema(context, raw_schema):
+    raw_schema.update(with_exact_unions(raw_schema))
 
 
 @schemathesis.hook

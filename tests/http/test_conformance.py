@@ -12,7 +12,7 @@ from app.demo.loans import loans_csv
 from tests.api import Api, answer
 from tests.cli.test_demo import wait_for_greeting
 from tests.http.boundary_values import Schemas
-from tests.http.examples import example_of
+from tests.http.examples import example_of, with_exact_unions
 
 N_LOANS = 200
 MAY_NEVER_SUCCEED = {("post", "/v1/models/import")}  # its file is a table, not a model
@@ -193,7 +193,7 @@ def test_boundary_values_get_only_documented_answers(start_server):
     client = server.client
     loans = upload_few_loans(client)
     model_ids = models_of_every_kind(client, loans)
-    document = answer(client.get("/openapi.json"))
+    document = with_exact_unions(answer(client.get("/openapi.json")))
     schemas = Schemas(document)
     operations = [
         Operation(client, document, schemas, address, method)

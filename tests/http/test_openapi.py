@@ -31,6 +31,41 @@ def test_every_operation_has_a_summary_and_typed_responses(operations):
             assert status < "400" or list(content) == [errors], (method, path, status)
 
 
+def test_the_main_job_comes_first_and_in_order(document, operations):
+    assert document["tags"][0]["name"] == "Main job"
+    steps = [(method, path) for method, path, spec in operations if spec["tags"] == ["Main job"]]
+    assert steps == [
+        ("POST", "/v1/datasets"),
+        ("POST", "/v1/models"),
+        ("GET", "/v1/jobs/{job_id}"),
+        ("GET", "/v1/models/{model_id}"),
+        ("POST", "/v1/models/{model_id}/predictions"),
+        ("PUT", "/v1/deployments/{name}"),
+        ("POST", "/v1/deployments/{name}/decisions"),
+    ]
+
+
+def objects_in(value):
+    if isinstance(value, dict):
+        yield value
+        value = [inner for name, inner in value.items() if name not in ("x-exact", "examples")]
+    for inner in value if isinstance(value, list) else ():
+        yield from objects_in(inner)
+
+
+def test_no_schema_has_a_form_that_breaks_a_client_generator(document):
+    for name, schema in document["components"]["schemas"].items():
+        assert name.isalnum() and schema["title"] == name
+    for schema in objects_in(document):
+        assert not schema.keys() & {"oneOf", "allOf", "prefixItems", "patternProperties", "const"}, schema
+        assert schema.get("anyOf", [{}, {"type": "null"}])[1:] == [{"type": "null"}], schema
+        if fields := schema.get("properties"):
+            assert not [each for each in fields.values() if isinstance(each.get("default"), dict | list)], (
+                schema
+            )
+            assert "null" not in [each.get("type") for each in fields.values()], schema
+
+
 def test_every_reference_resolves(client, document):
     names = set(re.findall(r'"#/components/schemas/([^"]+)"', client.get("/openapi.json").text))
     assert "ProblemDetails" in names

@@ -63,7 +63,9 @@ class Repayments(RequestBody):
     """Reports of how loans turned out. The body may also be the bare list, or a single report."""
 
     model_config = ConfigDict(
-        json_schema_extra={"examples": [{"outcomes": [{"reference": "A-1001", "went_bad": False}]}]}
+        json_schema_extra={
+            "examples": [{"outcomes": [{"decision_id": "the id of an approval", "went_bad": False}]}]
+        }
     )
 
     outcomes: list[Repayment] = Field(max_length=MAX_REPAYMENTS)
