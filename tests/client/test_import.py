@@ -127,6 +127,15 @@ def test_an_imported_model_predicts_what_the_original_does(case, leafpath, rows,
         assert model.features == NUMBERS[:3] + WORDS and scores["rule"].str.contains("housing is rent").any()
 
 
+def test_an_xgboost_estimator_that_stopped_early_keeps_its_best_rounds(leafpath, rows, targets):
+    given, target = rows[NUMBERS], targets["number"]
+    estimator = xgboost.XGBRegressor(learning_rate=1, early_stopping_rounds=2, n_jobs=1)
+    estimator.fit(given[::2], target[::2], eval_set=[(given[1::2], target[1::2])], verbose=False)
+    n_rounds = estimator.get_booster().num_boosted_rounds()
+    assert leafpath.import_model(estimator).size.trees == estimator.best_iteration + 1 < n_rounds
+    assert leafpath.import_model(estimator.get_booster()).size.trees == n_rounds
+
+
 def test_a_scaled_threshold_is_exact_to_the_last_digit(rows, targets):
     pipeline = make_pipeline(StandardScaler(), tree.DecisionTreeRegressor(max_depth=1))
     for column in NUMBERS:

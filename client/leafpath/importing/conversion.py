@@ -90,8 +90,8 @@ def _convert_xgboost(estimator: Any, rows: Any) -> Converted:
     is_booster = isinstance(estimator, xgboost.Booster)
     booster = estimator if is_booster else estimator.get_booster()
     options = _classes(estimator)
-    if is_booster and booster.attr("best_iteration"):  # unlike an estimator, it predicts with every round
-        options["n_iterations"] = booster.num_boosted_rounds()
+    if best := booster.attr("best_iteration"):  # an estimator stops there, but a booster does not
+        options["n_iterations"] = booster.num_boosted_rounds() if is_booster else int(best) + 1
     if not is_booster and not math.isnan(estimator.missing):
         options["missing"] = estimator.missing
 
