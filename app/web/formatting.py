@@ -29,6 +29,24 @@ FIGURES = {
     "mse": "MSE",
     "r2": "R²",
 }
+OPERATORS = {
+    "<": "is below",
+    "<=": "is at most",
+    ">": "is above",
+    ">=": "is at least",
+    "in": "is one of",
+    "not_in": "is none of",
+    "is_missing": "is missing",
+    "is_present": "is present",
+}
+_SETTING_LABELS = {
+    "cp": "Complexity (cp)",
+    "cv_folds": "Pruning folds",
+    "l2": "L2 penalty",
+    "n_trees": "Trees",
+    "replace": "Sample with replacement",
+    "rules": "Rule set",
+}
 
 
 def number(value: float | None, sign: str = "") -> str:
@@ -57,6 +75,22 @@ def probability(value: float) -> str:
     return "<0.0001" if 0 < value < 0.0001 else rounded_down(value, 4)
 
 
+def score(points: float) -> str:
+    """Format a credit score. On every page, "score" means points and never a probability."""
+    return f"{points:z.0f}"
+
+
+def threshold(exact: float, *compared: float) -> str:
+    """Format a threshold with the fewest digits, from four, that leave each of `compared` on its side."""
+
+    def sides(bound: float) -> list[tuple[bool, bool]]:
+        return [(value < bound, value > bound) for value in compared]
+
+    whole_digits = len(f"{abs(exact):.0f}") if abs(exact) < 1e15 else 0
+    candidates = (float(f"{exact:.{digits}g}") for digits in range(max(4, whole_digits + 1), 18))
+    return cell(next((each for each in candidates if sides(each) == sides(exact)), exact))
+
+
 def percent(share: float | None) -> str:
     """Format a share as a percentage. Only none shows as 0%, and only all as 100%."""
     if share is None:
@@ -76,6 +110,11 @@ def cell(value: object) -> str:
     if value is None:
         return "missing"
     return str(plain_number(value) if isinstance(value, float) else value)
+
+
+def setting_label(name: str) -> str:
+    """Return what forms and pages call one of the API's settings."""
+    return _SETTING_LABELS.get(name) or name.replace("_", " ").capitalize()
 
 
 def _without_exponent(digits: str, sign: str = "") -> str:

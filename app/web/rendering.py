@@ -36,6 +36,8 @@ def _moment(moment: datetime | str) -> str:
 
 def _setting(value: object) -> str:
     """Format a value as a request would have it, but with no quotes around words."""
+    if value is None:
+        return formatting.cell(value)
     if isinstance(value, str) and any(map(str.isalnum, value)):
         return value
     return json.dumps(to_jsonable_python(value, exclude_none=True), ensure_ascii=False)
@@ -55,6 +57,9 @@ def _environment() -> Environment:
         "number": formatting.number,
         "figure": formatting.figure,
         "probability": formatting.probability,
+        "score": formatting.score,
+        "threshold": formatting.threshold,
+        "setting_label": formatting.setting_label,
         "percent": formatting.percent,
         "counted": formatting.counted,
         "basis": formatting.BASES.get,
@@ -68,6 +73,7 @@ def _environment() -> Environment:
     environment.globals |= {
         "VERSION": version("leafpath"),
         "ALGORITHMS": formatting.ALGORITHMS,
+        "OPERATORS": formatting.OPERATORS,
         "FIGURES": formatting.FIGURES,
     }
     return environment

@@ -16,8 +16,10 @@ _UNLABELLED = """[...document.querySelectorAll("input:not([type=hidden]), select
 
 
 def press(page, name):
-    with page.expect_navigation():
-        page.get_by_role("button", name=name, exact=True).click()
+    """Press a button, and wait for the page that answers, whether it comes in place or not."""
+    page.evaluate("document.querySelector('h1').id = 'before'")
+    page.get_by_role("button", name=name, exact=True).click()
+    page.locator("h1:not(#before)").wait_for()
 
 
 def upload(page, content):
@@ -38,7 +40,7 @@ def test_from_a_file_to_an_explained_prediction_and_a_comparison(signed_in, api)
     page.get_by_role("link", name="Train a model").click()
     page.get_by_label("Target").select_option("y")
     page.get_by_label("Name", exact=True).fill("from the console")
-    page.get_by_label("Holdout").fill("25")
+    page.get_by_label("Holdout").fill(".25")
     press(page, "Train")
     expect(tile(page, "AUC")).to_contain_text("100 holdout rows")
     model = api.model({"id": page.url.rpartition("/")[2]})
@@ -79,8 +81,8 @@ def test_a_refused_form_names_the_fault_and_keeps_what_was_typed(signed_in, host
     page.get_by_label("Target").select_option("<i>outcome")
     page.get_by_role("radio", name="Random forest").check()
     page.get_by_text("Random forest settings").click()
-    page.get_by_label("n_trees").fill("0")
-    page.get_by_text("Columns to leave out").click()
+    page.get_by_role("textbox", name="Trees", exact=True).fill("0")
+    page.get_by_text("Rows and columns").click()
     page.get_by_role("checkbox", name=SCRIPT).check()
     press(page, "Train")
     expect(page.locator("[aria-invalid]:visible")).to_have_value("0")
@@ -93,8 +95,8 @@ def test_the_progress_bar_moves_and_training_can_be_cancelled(signed_in, api):
     page.goto(f"/console/datasets/{api.upload(book)}/train")
     page.get_by_label("Target").select_option("income")
     page.get_by_role("radio", name="Random forest").check()
-    page.get_by_text("Further settings").click()
-    page.get_by_label("cross_validation").fill('{"folds": 100}')
+    page.get_by_text("Random forest settings").click()
+    page.get_by_role("textbox", name="Trees", exact=True).fill("1000")
     press(page, "Train")
     first = page.get_by_role("progressbar").get_attribute("value")
     expect(page.get_by_role("progressbar")).not_to_have_attribute("value", re.compile(f"^({first}|0)$"))
@@ -164,8 +166,8 @@ def test_on_every_page_markup_stays_text_fields_have_labels_and_a_phone_fits_it(
         assert response.ok or address == addresses[-1], address
         assert "unsafe" not in response.headers["content-security-policy"]
         if address.endswith("/try"):
-            with page.expect_navigation():
-                page.locator(".fields input").first.press("Enter")
+            page.locator(".fields input").first.press("Enter")
+            expect(page.locator("#answer")).to_be_focused()
         assert "<script>alert(" in page.locator("main").text_content(), address
         assert page.locator("main :is(script, img, i)").count() == 0, address
         assert page.evaluate(_UNLABELLED) == [], address

@@ -16,13 +16,14 @@ from app.lending.deployments.schemas import DeploymentQuery
 from app.lending.deployments.service import list_deployments
 from app.models.service import list_models
 from app.pagination import PageQuery
-from app.web.console import applicants, comparisons, datasets, deployments, models, training
-from app.web.console.forms import SubmittedForm, text_of
-from app.web.console.routing import COOKIE, SIGN_IN, may_train, needs, page_router, redirect, render_page
+from app.web.console import lending, modelling
+from app.web.console.forms.form import PostedForm
+from app.web.console.pages import may, redirect, render_page
+from app.web.console.routing import COOKIE, SIGN_IN, needs, page_router
 from app.web.console.sessions import LIFETIME, close_session, open_session
 from app.web.rendering import STATIC
 
-_OWN_PAGE = re.compile(r"/console/[\w./-]*", re.ASCII)
+_OWN_PAGE = re.compile(r"/console/[\w./%-]*(\?[!-~]*)?", re.ASCII)
 _N_LATEST = 6
 
 router = page_router()
@@ -31,17 +32,16 @@ fallback_router = page_router()
 
 def add_console(app: FastAPI) -> None:
     """Add all the console's pages and static files to the application."""
-    app.include_router(router)
-    for pages in datasets, training, models, applicants, comparisons, deployments:
-        app.include_router(pages.router)
+    for pages in router, *modelling.ROUTERS, *lending.ROUTERS:
+        app.include_router(pages)
     app.mount("/console/static", StaticFiles(directory=STATIC))
     app.include_router(fallback_router)
 
 
 @router.get("/", **needs(Scope.SCORE))
 def home(request: Request, resources: ResourcesDep) -> Response:
-    if not may_train(request):
-        return render_page(request, "open_model", model_id="")
+    if not may(request, Scope.TRAIN):
+        return render_page(request, "modelling/open_model")
     return render_page(
         request,
         "home",
@@ -57,10 +57,10 @@ def sign_in_form(request: Request, then: str = "") -> Response:
 
 
 @router.post(SIGN_IN, **needs(None, limit="max_decision_size"))  # the smallest limit, since anyone may post
-async def sign_in(request: Request, form: SubmittedForm, resources: ResourcesDep) -> Response:
-    then = text_of(form, "then")
+async def sign_in(request: Request, form: PostedForm, resources: ResourcesDep) -> Response:
+    then = form.text("then")
     try:
-        caller = await get_services(request).keyring.admit(digest(text_of(form, "key").strip()), Scope.SCORE)
+        caller = await get_services(request).keyring.admit(digest(form.text("key")), Scope.SCORE)
     except Unauthorized as problem:
         return render_page(request, "sign_in", problem, then=then)
     response = redirect(then if _OWN_PAGE.fullmatch(then) else "/")

@@ -7,57 +7,29 @@ from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 
 from app.auth.scopes import Scope
-from app.errors import Forbidden, Problem, Unauthorized
+from app.errors import Forbidden, Unauthorized
 from app.http.body_limits import UPLOAD_LIMIT, LimitedRequest
 from app.http.heavy_requests import end_turn, take_turn
-from app.http.problems import as_problem, problem_headers
+from app.http.problems import as_problem
 from app.http.routing import route_path
 from app.http.services import get_services
+from app.web.console.pages import redirect, render_page
 from app.web.console.sessions import find_key_digest
-from app.web.rendering import render
-from app.web.routing import security_headers
 
 COOKIE = "leafpath_session"
 SIGN_IN = "/console/sign-in"
 
 _SAFE_METHODS = ("GET", "HEAD")
-_HEADERS = security_headers(
-    "style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'"
-)
+# With this header, the page's script sends a form and shows the answer without leaving the page.
+_IN_PLACE = "x-in-place"
 
 
-def needs(scope: Scope | None, limit: str = "max_json_size") -> dict[str, Any]:
-    """Return the arguments for a page's decorator. Give the scope that the API needs for the same thing."""
-    return {"openapi_extra": {"x-scope": scope, "x-limit": limit}}
-
-
-def may_train(request: Request) -> bool:
-    """Return whether the signed-in key has at least the `train` scope."""
-    return "auth" in request.scope and request.auth.scope.covers(Scope.TRAIN)
-
-
-def render_page(request: Request, template: str, problem: Problem | None = None, **context: Any) -> Response:
-    """Render a console template. With a `problem`, the response has that problem's status."""
-    page = render(
-        f"console/{template}.html",
-        root=request.scope["root_path"],
-        path=quote(route_path(request.scope)),
-        caller_scope=request.auth.scope if "auth" in request.scope else None,
-        may_train=may_train(request),
-        problem=problem,
-        **context,
-    )
-    if problem:
-        return HTMLResponse(page, problem.status, {**_HEADERS, **problem_headers(problem)})
-    return HTMLResponse(page, headers=_HEADERS)
-
-
-def redirect(address: str) -> Response:
-    return RedirectResponse(address, HTTPStatus.SEE_OTHER)
+def needs(scope: Scope | None, or_scope: Scope | None = None, limit: str = "max_json_size") -> dict[str, Any]:
+    """Return the arguments for a page's decorator. Give the scopes that the API needs for the same thing."""
+    return {"openapi_extra": {"x-scope": scope, "x-or-scope": or_scope, "x-limit": limit}}
 
 
 class PageRoute(APIRoute):
@@ -65,6 +37,8 @@ class PageRoute(APIRoute):
         if not self.openapi_extra:
             raise TypeError(f"{self.path} names no scope: pass **needs(...) to its decorator")
         scope, limit_setting = self.openapi_extra["x-scope"], self.openapi_extra["x-limit"]
+        or_scope = self.openapi_extra["x-or-scope"]
+        frees_space = self.path.endswith(("/delete", "/cancel"))
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
@@ -72,17 +46,17 @@ class PageRoute(APIRoute):
                 if request.method not in _SAFE_METHODS:
                     _refuse_other_origins(request)
                 if scope:
-                    await _admit(request, scope)
+                    await _admit(request, scope, or_scope)
                 limited = LimitedRequest(request, limit_setting)
                 if scope:  # those without a key must not fill the queue
                     await take_turn(limited, is_upload=limit_setting == UPLOAD_LIMIT)
-                return await handle(limited)
+                if frees_space and request.method not in _SAFE_METHODS:
+                    get_services(request).resources.db.release_reserve()
+                return _for_script(request, await handle(limited))
             except Unauthorized:
-                path = route_path(request.scope)
-                wanted = request.method in _SAFE_METHODS and path != "/"
-                return redirect(f"{SIGN_IN}?{urlencode({'then': path})}" if wanted else SIGN_IN)
+                return _ask_to_sign_in(request)
             except Exception as error:
-                return render_page(request, "problem", as_problem(error))
+                return render_page(request, "problem", as_problem(error), sign_in=None)
             finally:
                 end_turn(request)
 
@@ -91,6 +65,24 @@ class PageRoute(APIRoute):
 
 def page_router() -> APIRouter:
     return APIRouter(route_class=PageRoute, include_in_schema=False)
+
+
+def _for_script(request: Request, response: Response) -> Response:
+    """Return a redirect in a form that the page's script can read. `fetch` would follow a 303 unseen."""
+    if _IN_PLACE in request.headers and response.status_code == HTTPStatus.SEE_OTHER:
+        response.status_code = HTTPStatus.NO_CONTENT
+        del response.headers["content-length"]
+    return response
+
+
+def _ask_to_sign_in(request: Request) -> Response:
+    """Answer a request without a session. A form that is sent in place stays as it was filled in."""
+    if _IN_PLACE in request.headers:
+        problem = Unauthorized("Your session has ended, so nothing was done.")
+        return render_page(request, "problem", problem, sign_in=SIGN_IN)
+    address = quote(route_path(request.scope)) + (f"?{request.url.query}" if request.url.query else "")
+    is_wanted = request.method in _SAFE_METHODS and address != "/"
+    return redirect(f"{SIGN_IN}?{urlencode({'then': address})}" if is_wanted else SIGN_IN)
 
 
 def _refuse_other_origins(request: Request) -> None:
@@ -109,7 +101,7 @@ def _refuse_other_origins(request: Request) -> None:
         )
 
 
-async def _admit(request: Request, needed: Scope) -> None:
+async def _admit(request: Request, needed: Scope, or_scope: Scope | None) -> None:
     """Raise unless the session's key has the scope `needed` and is within its rate limit."""
     services, token = get_services(request), request.cookies.get(COOKIE)
     key_digest = token and await run_in_threadpool(find_key_digest, services.resources.db, token)
@@ -117,5 +109,5 @@ async def _admit(request: Request, needed: Scope) -> None:
         raise Unauthorized("Sign in.")
     # Known first, so that the page that refuses a lesser scope still has its menu.
     request.scope["auth"] = await services.keyring.admit(key_digest, Scope.SCORE)
-    await services.keyring.admit(key_digest, needed)
+    await services.keyring.admit(key_digest, needed, or_scope)
     services.keyring.rate_limit.spend(key_digest)

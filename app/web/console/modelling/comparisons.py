@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
-from starlette.datastructures import FormData
 
 from app.auth.scopes import Scope
 from app.datasets.service import list_datasets
@@ -19,8 +18,10 @@ from app.jobs.service import get_job
 from app.models.routes import load_model
 from app.models.service import list_models
 from app.pagination import PageQuery
-from app.web.console.forms import EMPTY_FORM, SubmittedForm, read_settings, settings_of, text_of, validate
-from app.web.console.routing import needs, page_router, redirect, render_page
+from app.web.console.forms.form import Form, PostedForm
+from app.web.console.forms.settings import settings_of
+from app.web.console.pages import redirect, render_page
+from app.web.console.routing import needs, page_router
 from app.web.plots.curves import draw_calibration, draw_roc
 from app.web.plots.service import compared_curves, display_name
 
@@ -32,11 +33,11 @@ router = page_router()
 
 @router.get("/console/comparisons", **needs(Scope.TRAIN))
 def list_comparisons(request: Request, page: Paging, resources: ResourcesDep) -> Response:
-    return _show_list(request, resources, page, EMPTY_FORM)
+    return _show_list(request, resources, page, Form())
 
 
 @router.post("/console/comparisons", **needs(Scope.TRAIN))
-async def compare(request: Request, form: SubmittedForm, resources: ResourcesDep) -> Response:
+async def compare(request: Request, form: PostedForm, resources: ResourcesDep) -> Response:
     try:
         body = _read_request(form)
         models = [await load_model(model_id, request) for model_id in body.model_ids]
@@ -56,7 +57,13 @@ def show_comparison(evaluation_id: str, request: Request, resources: ResourcesDe
     names = {model.model_id: display_name(model) for model in evaluation.models or []}
     notices = [_with_model_names(notice, names) for notice in evaluation.notices]
     return render_page(
-        request, "comparison", evaluation=evaluation, job=job, charts=charts, names=names, notices=notices
+        request,
+        "modelling/comparison",
+        evaluation=evaluation,
+        job=job,
+        charts=charts,
+        names=names,
+        notices=notices,
     )
 
 
@@ -66,25 +73,24 @@ def _with_model_names(notice: Notice, names: Mapping[str, str]) -> Notice:
     return Notice(notice.code, None if notice.field in names else notice.field, message)
 
 
-def _read_request(form: FormData) -> EvaluationRequest:
+def _read_request(form: Form) -> EvaluationRequest:
     """Parse the form. It lists the newest model first, and the oldest becomes the baseline."""
-    model_ids = form.getlist("model_ids")[::-1]
+    model_ids = form.choices("model_ids")[::-1]
     if not 1 <= len(model_ids) <= MAX_MODELS:
         raise InvalidInput.at("model_ids", f"Tick from 1 to {MAX_MODELS} models.")
-    fields = {"model_ids": model_ids, "dataset_id": text_of(form, "dataset_id")}
-    return validate(EvaluationRequest, fields | read_settings(form, _OPTIONS))
+    return form.read(EvaluationRequest, model_ids=model_ids)
 
 
 def _show_list(
-    request: Request, resources: Resources, page: PageQuery, form: FormData, problem: Problem | None = None
+    request: Request, resources: Resources, page: PageQuery, form: Form, problem: Problem | None = None
 ) -> Response:
     return render_page(
         request,
-        "comparisons",
+        "modelling/comparisons",
         problem,
         page=service.list_evaluations(resources.db, page),
         models=[each for each in list_models(resources.db, _CHOICES_QUERY).items if each.status == "ready"],
-        datasets=list_datasets(resources.db, _CHOICES_QUERY).items,
+        datasets={each.id: each.name for each in list_datasets(resources.db, _CHOICES_QUERY).items},
         form=form,
         options=_OPTIONS,
     )

@@ -21,8 +21,9 @@ from app.models.routes import load_model
 from app.models.service import get_model
 from app.schemas import Json
 from app.web.console.applicants import explain
-from app.web.console.forms import validate
-from app.web.console.routing import needs, page_router, render_page
+from app.web.console.forms.form import QueryForm
+from app.web.console.pages import render_page
+from app.web.console.routing import needs, page_router
 from app.web.plots.bars import draw_drift
 from app.web.plots.drawing.svg import Picture
 from app.web.plots.service import feature_shift, score_shift
@@ -37,32 +38,30 @@ router = page_router()
 def list_deployments(
     request: Request, page: Annotated[DeploymentQuery, Query()], resources: ResourcesDep
 ) -> Response:
-    return render_page(request, "deployments", page=service.list_deployments(resources.db, page))
+    return render_page(request, "lending/deployments", page=service.list_deployments(resources.db, page))
 
 
 @router.get("/console/deployments/{name}", **needs(Scope.TRAIN))
-def list_decisions(name: str, request: Request, resources: ResourcesDep) -> Response:
+def list_decisions(name: str, request: Request, form: QueryForm, resources: ResourcesDep) -> Response:
     deployment = service.get_deployment(resources.db, name)
-    search = validate(SearchQuery, {**_filled_in(request), "deployment": name, "limit": _DECISIONS_PER_PAGE})
+    search = form.read(SearchQuery, deployment=name, limit=_DECISIONS_PER_PAGE)
     page, details = search_decisions(resources.db, search), get_model(resources.db, deployment.model_id)
     items = [decision | {"applicant": None, "paths": None} for decision in page.items]  # these may be large
     return render_page(
         request,
-        "decisions",
+        "lending/decisions",
         deployment=deployment,
         details=details,
         page={"items": items, "next_cursor": page.next_cursor},
-        form=request.query_params,
+        form=form,
         notice_codes=get_args(NoticeCode),
     )
 
 
 @router.get("/console/deployments/{name}/drift", **needs(Scope.TRAIN))
-async def show_drift(name: str, request: Request, resources: ResourcesDep) -> Response:
-    report = await get_monitoring(name, validate(MonitoringQuery, _filled_in(request)), request, resources)
-    return render_page(
-        request, "drift", report=report, charts=_drift_charts(report.drift), form=request.query_params
-    )
+async def show_drift(name: str, request: Request, form: QueryForm, resources: ResourcesDep) -> Response:
+    report = await get_monitoring(name, form.read(MonitoringQuery), request, resources)
+    return render_page(request, "lending/drift", report=report, charts=_drift_charts(report.drift), form=form)
 
 
 @router.get("/console/decisions/{decision_id}", **needs(Scope.TRAIN))
@@ -70,10 +69,6 @@ async def show_decision(decision_id: str, request: Request, resources: Resources
     decision = await run_in_threadpool(get_decision, resources.db, decision_id, None)
     model = await load_model(decision["model_id"], request)
     return await run_in_threadpool(_show_decision, request, resources, model, decision)
-
-
-def _filled_in(request: Request) -> dict[str, str]:
-    return {name: value for name, value in request.query_params.items() if value}
 
 
 def _drift_charts(drift: Drift | None) -> list[Picture]:
@@ -88,5 +83,5 @@ def _show_decision(request: Request, resources: Resources, model: Model, decisio
     version = service.get_version(resources.db, decision["deployment"], decision["version"])
     row = model.encoder.encode_rows([json.loads(orjson.dumps(decision["applicant"]))])
     return render_page(
-        request, "decision", config=version, **explain(model, row, decision, version.bad_class)
+        request, "lending/decision", config=version, **explain(model, row, decision, version.bad_class)
     )
