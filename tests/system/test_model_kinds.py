@@ -331,19 +331,19 @@ def test_a_deployment_decides_explains_replays_previews_and_monitors(api, consol
 
 
 def test_a_boosted_models_reasons_and_calibration_undo_its_class_weights(api):
-    """Each job is a leaf of every tree, so the average applicant can be worked out from four predictions."""
-    jobs = np.repeat(["a", "b", "c", "d"], [900, 600, 300, 200])
-    is_bad = (np.arange(2000) % 10 < 1 + 3 * (jobs == "d")) & (jobs != "a") & (jobs != "b")
-    is_bad |= (jobs == "b") & (np.arange(2000) % 300 == 0)
+    """There are only four different applicants, so the average one can be worked out from their scores."""
+    counts = [36_000, 2000, 1200, 800]  # so many good rows bear out very long odds
+    arrears = np.repeat(np.arange(4), counts)
+    is_bad = np.arange(len(arrears)) % 10 < np.array([0, 1, 2, 5])[arrears]
     params = {"n_trees": 40, "learning_rate": 1, "l2": 0, "max_leaves": 4, "sample_fraction": 1}
-    columns = {"job": jobs, "y": np.where(is_bad, "bad", "good")}
+    columns = {"arrears": arrears, "y": np.where(is_bad, "bad", "good")}
     model = api.train(
         columns, algorithm="gradient_boosting", params=params, class_weight="balanced", holdout=None
     )
     lender = Lender(api.client).deploy(model, policy=NEVER_APPROVE)
-    decisions = [lender.decide({"job": job}) for job in "abcd"]
+    decisions = [lender.decide({"arrears": count}) for count in range(4)]
     log_odds = logit([each["raw_probability"] for each in decisions])
-    average = np.average(log_odds, weights=[900, 600, 300, 200])
+    average = np.average(log_odds, weights=counts)
     assert decisions[3]["reasons"][0]["contribution"] == pytest.approx(log_odds[3] - average)
 
     assert decisions[0]["raw_probability"] < 1e-4  # which a forest's calibration would round up
