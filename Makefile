@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLER ?= $(BIN)/python -m pip install --disable-pip-version-check
 INSTALL := $(INSTALLER) --quiet --constraint requirements.lock
+INSTALL_GENERATOR := $(BIN)/uv pip install --quiet --python .venv/generators/bin/python
 
-.PHONY: run test compile compile-training compile-serving lint format lock peers benchmark
+.PHONY: run test generated-clients compile compile-training compile-serving lint format lock peers benchmark
 
 # Pass options like this: make run ARGS="--port 9000"
 run: .venv/.installed
@@ -12,8 +13,13 @@ run: .venv/.installed
 # More processes than cores, since many tests spend their time waiting for a server.
 TEST_PROCESSES ?= 3
 
-test: compile
+test: compile .venv/.installed-generators
 	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+# `make test` covers openapi-python-client. This adds OpenAPI Generator's Python, TypeScript and Java clients.
+generated-clients: compile .venv/.installed-generators
+	$(INSTALL_GENERATOR) openapi-generator-cli==7.26.0 python-dateutil urllib3
+	$(BIN)/pytest tests/client/test_generated.py tests/client/other_generators.py
 
 # Or each server of the tests would compile the engine for itself. With --jobs, the halves run side by side.
 compile: compile-training compile-serving
@@ -56,3 +62,9 @@ $(BIN)/uv: | $(BIN)/pip
 .venv/.installed-dev: pyproject.toml requirements.lock | $(BIN)/pip
 	$(INSTALL) --editable '.[dev]'
 	@touch $@ .venv/.installed
+
+# It needs an older httpx than the server does, and so an environment of its own.
+.venv/.installed-generators: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/generators
+	$(INSTALL_GENERATOR) openapi-python-client==0.29.1
+	@touch $@

@@ -19,6 +19,7 @@ SECTIONS = (
     "counterfactuals",
     "jobs",
     "serving",
+    "client",
     "features",
 )
 

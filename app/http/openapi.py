@@ -103,7 +103,8 @@ def _simplify(schema: Any, name: str, components: Json) -> None:
     if not isinstance(schema, dict):
         return
     schema.pop("title", None)
-    if isinstance(schema.get("default"), dict | list):
+    # A list keeps its default, since without it a Java client would send an empty one.
+    if "{" in orjson.dumps(schema.get("default")).decode() and not isinstance(schema["default"], str):
         _move_default_to_description(schema)
     if "prefixItems" in schema:
         schema["items"] = {"anyOf": schema.pop("prefixItems")}
@@ -123,7 +124,7 @@ def _simplify(schema: Any, name: str, components: Json) -> None:
 
 
 def _move_default_to_description(schema: Json) -> None:
-    """Generators write such a default as code that doesn't compile, or drop the whole operation."""
+    """For an object as a default, generators write code that doesn't compile, or drop the operation."""
     if default := schema.pop("default"):
         sentence = f"The default is `{orjson.dumps(default).decode()}`."
         schema["description"] = f"{schema.get('description', '')} {sentence}".lstrip()

@@ -13,7 +13,7 @@ _EVALUATION_SETS = {
     "holdout": "Holdout",
     "oob": "Out of bag",
     "cv": "Cross-validation",
-    "reference": "Reference",
+    "validation": "Validation",
 }
 _RAISING, _LOWERING = "#c8553d", "#2f7fc1"
 
@@ -107,8 +107,15 @@ def _prediction(prediction: Json) -> Iterator[str]:
         caption = f"Contributions{about} ({scale}), from a baseline of {contributions['baseline']:.4g}"
         yield _bars(caption, contributions["values"], lambda value: f"{value:+.3g}", _RAISING)
     for path in prediction.get("paths", ())[:1]:
-        steps = [[_condition(step), step["observed"], step.get("samples")] for step in path["steps"]]
-        yield _table(f"Path in tree {path['tree']}", ["condition", "observed", "samples"], steps)
+        steps = [
+            [
+                _condition(step),
+                "missing" if step["observed"] is None else step["observed"],
+                step.get("samples"),
+            ]
+            for step in path["steps"]
+        ]
+        yield _table(f"First path, in tree {path['tree']}", ["condition", "observed", "samples"], steps)
 
 
 def _decision(decision: Json) -> Iterator[str]:
@@ -203,7 +210,7 @@ def _text(value: Any) -> str:
 def _plain(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(
-            f"{name} {_plain(item)}" for name, item in islice(value.items(), _MAX_ROWS) if item is not None
+            f"{name}: {_plain(item)}" for name, item in islice(value.items(), _MAX_ROWS) if item is not None
         )
     if isinstance(value, list):
         return "; ".join(map(_plain, value[:_MAX_ROWS]))

@@ -5,22 +5,25 @@ object for each row, but has no contributions, and its errors name no row. Those
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
+import httpx
+
 from leafpath import frames
 from leafpath.errors import ApiError
-from leafpath.request import Request
 from leafpath.results import Fault, ModelDetails, Notice
 from leafpath.session import Session, describe_notice, read_json
-from leafpath.values import dump_json
+from leafpath.values import dump_json, to_json
 
 Columns = dict[str, Any]
+Message = dict[str, Any]
+"""The headers and the content of a request."""
 
-_MAX_CHUNK_ROWS, _MAX_CHUNK_CELLS = 25_000, 1_000_000
-_MAX_EXPLAINED_ROWS = 1_000  # contributions are slow, and a short request lets others have their turn
+_MAX_CHUNK_CELLS = 1_000_000
 _JSON_LENGTH = "Inference-Header-Content-Length"
 
 
@@ -31,32 +34,50 @@ class Explanations(NamedTuple):
     explain_class: Any
 
 
+class _Form(NamedTuple):
+    """A way to send a chunk, and to read its scores into a DataFrame."""
+
+    path: str
+    max_rows: int
+    write: Callable[[ModelDetails, Columns, Explanations], Message]
+    read: Callable[[ModelDetails, httpx.Response], Any]
+
+
 async def score_frame(session: Session, model: ModelDetails, frame: Any, wanted: Explanations) -> Any:
     """Return the columns of a batch's result, with the frame's index."""
     pandas = frames.import_pandas()
     columns = _choose_features(frames.columns_of(frame), model.features)
-    as_arrays = len(columns) == len(model.features) and set(wanted.explain) <= {"paths"}
-    size = min(
-        _MAX_CHUNK_ROWS if as_arrays else _MAX_EXPLAINED_ROWS, _MAX_CHUNK_CELLS // len(model.features) + 1
-    )
+    has_arrays = len(columns) == len(model.features) and set(wanted.explain) <= {"paths"}
+    form = _ARRAYS if has_arrays else _ROWS
+    size = min(form.max_rows, _MAX_CHUNK_CELLS // len(model.features) + 1)
     parts, done = [], 0
-    with session.progress_bar("Scoring", is_long=len(frame) > size) as bar:
+
+    def write(form: _Form, start: int, size: int) -> Future[Message]:
+        chunk = {name: column.iloc[start : start + size] for name, column in columns.items()}
+        return helper.submit(form.write, model, chunk, wanted)
+
+    # While the server scores one chunk, a thread reads the one before and writes the one after.
+    with ThreadPoolExecutor(1) as helper, session.progress_bar("Scoring", is_long=len(frame) > size) as bar:
+        upcoming = write(form, done, size)
         while done < len(frame):
             bar.show(done / len(frame))
-            chunk = {name: column.iloc[done : done + size] for name, column in columns.items()}
+            message, upcoming = upcoming.result(), write(form, done + size, size)
             try:
-                score = _score_arrays if as_arrays else _score_rows
-                parts.append(pandas.DataFrame(await score(session, model, chunk, wanted)))
+                response = await session.transport.send(
+                    "POST", form.path.format(model.id), repeatable=True, **message
+                )
             except ApiError as error:
-                if error.status == 413 and size > 1:  # each server has its own limits
-                    size = min(size, len(frame) - done + 1) // 2
-                elif error.status == 400 and as_arrays:
-                    as_arrays = False
+                if error.status == 413 and (n_rows := min(size, len(frame) - done)) > 1:
+                    size = n_rows // 2  # each server has its own limits
+                elif error.status == 400 and form is _ARRAYS:
+                    form = _ROWS
                 else:
                     raise _locate(error, frame.index, done) from None
+                upcoming = write(form, done, size)
             else:
-                done += len(parts[-1])
-    scores = pandas.concat(parts) if parts else _no_scores(model, wanted)
+                parts.append(helper.submit(form.read, model, response))
+                done += size
+    scores = pandas.concat([part.result() for part in parts]) if parts else _no_scores(model, wanted)
     return type_classes(scores.set_axis(frame.index), model)
 
 
@@ -103,23 +124,18 @@ def _loose_name(name: str) -> str:
     return "".join(filter(str.isalnum, normalize("NFC", name).casefold()))
 
 
-async def _score_arrays(
-    session: Session, model: ModelDetails, chunk: Columns, wanted: Explanations
-) -> Columns:
-    import numpy as np
-
+def _write_arrays(model: ModelDetails, chunk: Columns, wanted: Explanations) -> Message:
     tensors, raw = zip(*(_to_tensor(name, column) for name, column in chunk.items()), strict=True)
     numbers = "probabilities" if model.classes else "prediction"
     texts = ["prediction"] * bool(model.classes) + ["rule"] * ("paths" in wanted.explain) + ["notices"]
     outputs = [{"name": numbers, "parameters": {"binary_data": True}}, *({"name": name} for name in texts)]
     head = dump_json({"inputs": tensors, "outputs": outputs})
-    response = await session.transport.send(
-        "POST",
-        f"/v2/models/{model.id}/infer",
-        repeatable=True,
-        headers={_JSON_LENGTH: str(len(head))},
-        content=b"".join([head, *raw]),
-    )
+    return {"headers": {_JSON_LENGTH: str(len(head))}, "content": b"".join([head, *raw])}
+
+
+def _read_arrays(model: ModelDetails, response: httpx.Response) -> Any:
+    import numpy as np
+
     end = int(response.headers[_JSON_LENGTH])
     found = {
         each["name"]: each.get("data") for each in read_json(response, response.content[:end])["outputs"]
@@ -130,7 +146,7 @@ async def _score_arrays(
         scores[f"probability_{name}"] = values[position :: len(model.classes or ())]
     if "rule" in found:
         scores["rule"] = found["rule"]
-    return scores | {"notices": _to_text([text or None for text in found["notices"]])}
+    return _to_frame(scores | {"notices": [text or None for text in found["notices"]]})
 
 
 def _to_tensor(name: str, column: Any) -> tuple[dict[str, Any], bytes]:
@@ -143,14 +159,21 @@ def _to_tensor(name: str, column: Any) -> tuple[dict[str, Any], bytes]:
     return tensor | {"datatype": "BYTES", "data": frames.to_values(column)}, b""
 
 
-async def _score_rows(session: Session, model: ModelDetails, chunk: Columns, wanted: Explanations) -> Columns:
+def _write_rows(model: ModelDetails, chunk: Columns, wanted: Explanations) -> Message:
     values = zip(*map(frames.to_values, chunk.values()), strict=True)
     rows = [dict(zip(chunk, row, strict=True)) for row in values] or [{}]
-    body = {"model_id": model.id, "rows": rows, "max_paths": 1, **wanted._asdict()}
-    response = await session.send(Request("POST", "/v1/models/{model_id}/predictions", body, safe=True))
+    body = {"rows": rows, "max_paths": 1, **to_json(wanted._asdict())}
+    return {"headers": {"Content-Type": "application/json"}, "content": dump_json(body)}
+
+
+def _read_rows(model: ModelDetails, response: httpx.Response) -> Any:
     flat = [_flatten(prediction, model.features) for prediction in read_json(response)["predictions"]]
-    scores = {name: [row[name] for row in flat] for name in flat[0]}
-    return scores | {"notices": _to_text(scores["notices"])}
+    return _to_frame({name: [row[name] for row in flat] for name in flat[0]})
+
+
+# Contributions are slow, and a short request lets others have their turn.
+_ROWS = _Form("/v1/models/{}/predictions", 1_000, _write_rows, _read_rows)
+_ARRAYS = _Form("/v2/models/{}/infer", 12_500, _write_arrays, _read_arrays)
 
 
 def _flatten(prediction: Mapping[str, Any], features: Sequence[str]) -> Columns:
@@ -168,10 +191,10 @@ def _flatten(prediction: Mapping[str, Any], features: Sequence[str]) -> Columns:
     }
 
 
-def _to_text(values: list[str | None]) -> Any:
-    """Return a column of text, even if every value is missing."""
+def _to_frame(scores: Columns) -> Any:
     pandas = frames.import_pandas()
-    return pandas.Series(values, dtype=pandas.Series([""]).dtype)
+    text = pandas.Series([""]).dtype  # also if no row has a notice
+    return pandas.DataFrame(scores | {"notices": pandas.Series(scores["notices"], dtype=text)})
 
 
 def _no_scores(model: ModelDetails, wanted: Explanations) -> Any:

@@ -23,12 +23,12 @@ T = TypeVar("T")
 _POLL_SECONDS = 0.5
 
 
-def warn(notice: Notice) -> None:
-    """Show a notice as a warning about the caller's own line."""
+def warn(*notices: Notice) -> None:
+    """Show notices as one warning about the caller's own line."""
     level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals["__name__"].partition(".")[0] == __package__:
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
         level, frame = level + 1, frame.f_back
-    warnings.warn(describe_notice(notice), NoticeWarning, stacklevel=level)
+    warnings.warn("\n".join(map(describe_notice, notices)), NoticeWarning, stacklevel=level)
 
 
 def describe_notice(notice: Notice) -> str:
@@ -46,9 +46,12 @@ class Session:
     def progress_bar(self, label: str, *, is_long: bool = True) -> AbstractContextManager[ProgressBar]:
         return progress_bar(label, self._shows_progress and is_long)
 
-    def notify(self, notice: Notice) -> None:
-        if self._on_notice:
-            self._on_notice(notice)
+    def notify(self, *notices: Notice) -> None:
+        if self._on_notice is warn and notices:  # a warning for each would repeat the caller's line each time
+            warn(*notices)
+        elif self._on_notice:
+            for notice in notices:
+                self._on_notice(notice)
 
     async def send(self, request: Request, sink: IO[bytes] | None = None) -> httpx.Response:
         with self.progress_bar("Uploading", is_long=request.has_file) as bar, request.content(bar) as content:
@@ -70,8 +73,7 @@ class Session:
         # Notices about an applicant quote their data, which must not reach a backend's log. And a job that
         # is still to run will repeat its notices when it has ended.
         if not request.is_about_one_applicant and answer.get("status") not in ("queued", "running"):
-            for notice in answer.get("notices") or ():
-                self.notify(Notice(notice))
+            self.notify(*map(Notice, answer.get("notices") or ()))
         return kind(answer)
 
     async def collect(self, kind: Callable[[Any], T], request: Request, page_size: int) -> Items[T]:

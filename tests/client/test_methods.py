@@ -110,7 +110,7 @@ def test_notices_are_warnings_but_an_applicants_values_are_not(server, dataset, 
         assert "houseboat" in leafpath.decide(deployment, unusual).notices[0].message
         leafpath.predict(model, loans.head(3).assign(housing=["own", "houseboat", "rent"]))
     messages = [str(each.message) for each in caught]
-    assert len(messages) == len(tree.notices) + 1 > 1 and tree.notices[0].message in messages[0]
+    assert len(messages) == 2 and all(notice.message in messages[0] for notice in tree.notices)
     assert "of 3 rows have notices" in messages[-1] and "houseboat" not in str(messages)
     assert {each.filename for each in caught} == {__file__}
 

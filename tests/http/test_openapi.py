@@ -60,9 +60,7 @@ def test_no_schema_has_a_form_that_breaks_a_client_generator(document):
         assert not schema.keys() & {"oneOf", "allOf", "prefixItems", "patternProperties", "const"}, schema
         assert schema.get("anyOf", [{}, {"type": "null"}])[1:] == [{"type": "null"}], schema
         if fields := schema.get("properties"):
-            assert not [each for each in fields.values() if isinstance(each.get("default"), dict | list)], (
-                schema
-            )
+            assert not [each for each in fields.values() if isinstance(each.get("default"), dict)], schema
             assert "null" not in [each.get("type") for each in fields.values()], schema
 
 
