@@ -51,6 +51,7 @@ from app.lending.reviews import routes as reviews
 from app.lending.segments.builder import SegmentBuilder
 from app.models import routes as models
 from app.models.cache import ModelCache
+from app.models.scorecard import routes as scorecard
 from app.predictions import routes as predictions
 from app.predictions.batches import routes as batches
 from app.web import routes
@@ -70,6 +71,7 @@ MAIN_JOB = [
 ROUTERS = [
     datasets.router,
     models.router,
+    scorecard.router,
     pictures.tree_router,
     routes.router,
     onnx.router,

@@ -32,6 +32,9 @@ CASES = [
     ("cart", "two", {}),
     ("c50", "two", {}),
     ("c50", "many", {}),
+    ("gradient_boosting", "two", {}),
+    ("gradient_boosting", "many", {"n_trees": 50}),
+    ("gradient_boosting", "amount", {"n_trees": 1000, "max_leaves": 256}),
 ]
 
 

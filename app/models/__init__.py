@@ -8,6 +8,7 @@ learners/   wraps each algorithm's engine behind one interface
 unusual/    learns which inputs are usual for the model
 importing/  takes the place of the above for a model that was trained elsewhere
 views/      writes trees, rules and paths as JSON and text
+scorecard/  writes a boosted model of stumps as points
 
 `model` is the trained model, `file` its stored form, and `cache` holds the loaded ones. `signature` says what
 a model predicts. `results` has the schemas of what training reports, `metrics` computes the metrics, and

@@ -88,6 +88,8 @@ class ReferenceData(NamedTuple):
     """The hashes of the training rows and of the holdout."""
     training_scores: FloatArray
     """The served model's scores of a sample of its own training rows, as [row, class]."""
+    scorecard_weights: FloatArray
+    """The training rows' weight in each bin of the model's scorecard, as `weigh_bins` gives it."""
 
 
 def provenance_notices(record: ModelRecord) -> list[Notice]:
@@ -111,6 +113,7 @@ def dump_reference_data(reference: ReferenceData) -> bytes:
     arrays: dict[str, NDArray[Any]] = {
         "header": np.frombuffer(orjson.dumps(header), np.uint8),
         "training_scores": reference.training_scores,
+        "scorecard_weights": reference.scorecard_weights,
         "training_fingerprints": reference.seen.training,
         "holdout_fingerprints": reference.seen.holdout,
     }
@@ -148,6 +151,14 @@ def load_training_scores(storage: Storage, record: ModelRecord) -> FloatArray:
     """Return the served model's scores of a sample of its own training rows."""
     with _open(storage, record) as file:
         return file["training_scores"]
+
+
+def load_scorecard_weights(storage: Storage, record: ModelRecord) -> FloatArray:
+    """Return the weight of each class in each bin of the scorecard. Without reference data it is empty."""
+    if not record.has_reference_data:
+        return np.empty((0, 2))
+    with _open(storage, record) as file:
+        return _read_scorecard_weights(file)
 
 
 def load_distributions(storage: Storage, record: ModelRecord) -> dict[str, Distribution]:
@@ -207,8 +218,16 @@ def _check_directory(archive: ZipFile) -> None:
 
 def _read_all(file: "NpzFile[Any]") -> ReferenceData:
     return ReferenceData(
-        _read_scores(file), _read_distributions(file), _read_seen_rows(file), file["training_scores"]
+        _read_scores(file),
+        _read_distributions(file),
+        _read_seen_rows(file),
+        file["training_scores"],
+        _read_scorecard_weights(file),
     )
+
+
+def _read_scorecard_weights(file: "NpzFile[Any]") -> FloatArray:
+    return np.asarray(file.get("scorecard_weights", np.empty((0, 2))), np.float64)
 
 
 def _read_distributions(file: "NpzFile[Any]") -> dict[str, Distribution]:

@@ -15,6 +15,8 @@ from app.evaluations.service import get_performance
 from app.infra.resources import Resources
 from app.models.model import Model
 from app.models.schemas import ModelDetails, Rule
+from app.models.scorecard.schemas import Scorecard, ScorecardQuery
+from app.models.scorecard.service import get_scorecard
 from app.models.service import get_model
 from app.models.views.rules import describe_rules
 from app.web.plots import bars, curves, service
@@ -52,6 +54,7 @@ class ReportContent:
     tree: Picture | None = None
     leaves: list[Leaf] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
+    scorecard: Scorecard | None = None
     n_listable: int = 0
     """The total number of leaves or rules, of which only the first are listed."""
 
@@ -74,6 +77,8 @@ def gather_report(
             report.charts.append(draw())
     if with_data:
         report.charts += service.main_mean_curves(resources, model_id, model)
+    with suppress(Conflict):
+        report.scorecard = get_scorecard(resources, model_id, model, ScorecardQuery())
     if model.ensemble.is_rule_set:
         rules = describe_rules(model)["rules"]
         report.rules, report.n_listable = list(map(Rule.model_validate, rules[:max_listed])), len(rules)

@@ -1,6 +1,6 @@
 """Train gradient boosting beside LightGBM and XGBoost: `speed` and `memory`, on the same arrays.
 
-`accuracy` is a command of its own. `tables` has the data, and `learners` a way to call each library.
+`accuracy` and `scorecard` are commands of their own. `tables` has the data; `learners` calls each library.
 """
 
 from collections.abc import Iterator

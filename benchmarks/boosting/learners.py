@@ -11,6 +11,7 @@ from app.engine.data import TrainingSet
 from app.engine.inference.additive import AdditivePredictor
 from app.engine.learners.boosting.config import default_config
 from app.engine.learners.boosting.fit import fit_boosting
+from app.engine.tree.ensemble import Ensemble
 from benchmarks.boosting.tables import Table
 from benchmarks.harness import OURS, THREADS
 
@@ -19,7 +20,7 @@ Predict = Callable[[np.ndarray], np.ndarray]
 TREES, LEAVES, RATE, LEAF_ROWS, L2 = 100, 31, 0.1, 20, 1.0
 
 
-def leafpath(table: Table, **params: Any) -> Predict:
+def fit_ensemble(table: Table, **params: Any) -> Ensemble:
     columns = [
         np.nan_to_num(values, nan=-1).astype(np.int32) if count else values
         for values, count in zip(table.x.T, table.n_categories, strict=True)
@@ -27,8 +28,15 @@ def leafpath(table: Table, **params: Any) -> Predict:
     weights = np.ones(len(table.y)) if table.weights is None else table.weights
     data = TrainingSet(columns, table.n_categories, table.y, table.n_classes, weights)
     config = default_config(data.n_rows, data.n_features, data.n_classes, **params)
-    ensemble = fit_boosting(data, config, 0, Control(THREADS)).ensemble
-    return lambda x: AdditivePredictor(ensemble, data.n_categories, None).predict(np.ascontiguousarray(x))
+    return fit_boosting(data, config, 0, Control(THREADS)).ensemble
+
+
+def predictor(ensemble: Ensemble, table: Table) -> Predict:
+    return lambda x: AdditivePredictor(ensemble, table.n_categories).predict(np.ascontiguousarray(x))
+
+
+def leafpath(table: Table, **params: Any) -> Predict:
+    return predictor(fit_ensemble(table, **params), table)
 
 
 def lightgbm(table: Table, **params: Any) -> Predict:

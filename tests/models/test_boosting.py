@@ -78,5 +78,7 @@ def test_the_trees_of_all_classes_count_towards_the_limit(api, dataset):
 
 
 def test_too_few_rows_give_one_leaf_and_a_notice(api):
-    model = api.train({"x": [1, 2, 3, 4], "y": ["a", "b", "a", "b"]}, holdout=None, **BOOSTING)
+    model = api.train(
+        {"x": [1, 2, 3, 4], "y": ["a", "b", "a", "b"]}, params={"min_samples_leaf": 3}, **BOOSTING
+    )
     assert ("no_split", None) in notice_codes(model)

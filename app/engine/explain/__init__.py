@@ -4,4 +4,5 @@
 - `tree_shap`, `binary_splits`: exact Shapley values, and the form of the trees that they read.
 - `counterfactual`: the cheapest changes that reach a goal, what-if curves and partial dependence.
 - `importance`: impurity and permutation importance.
+- `scorecard`: a sum of stumps, regrouped by feature and bin.
 """

@@ -10,6 +10,7 @@ import pyarrow as pa
 from app.engine.arrays import BoolArray, FloatArray
 from app.engine.control import Control
 from app.engine.data import TrainingSet
+from app.engine.explain.scorecard import weigh_bins
 from app.engine.stats import metrics
 from app.engine.stats.row_hashes import SeenRows, coincidence_probability, hash_rows
 from app.errors import InvalidInput, Notice, TooLarge
@@ -121,6 +122,7 @@ def measure(
         describe_features(encoder.names, rows),
         SeenRows(hash_rows(columns, rows.target), np.empty(0, np.uint64), coincidence),
         model.predictor.predict(sample_rows(rows)),
+        weigh_bins(model.ensemble, rows),
     )
     results = TrainingResults(
         size=model_size(model), importance=importance, metrics=Metrics(holdout=compute_metrics(model, scored))

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from app.engine.data import TrainingSet
+from app.engine.learners.boosting.booster import MAX_BRANCHES
 from app.engine.learners.boosting.config import BoostingConfig, count_outputs, default_config
 from app.engine.learners.boosting.early_stopping import TREE_SIZES, plan_folds
 from app.engine.learners.boosting.fit import FittedBoosting, fit_boosting
@@ -25,7 +26,7 @@ from app.settings import PREFIX, Settings
 # These sizes are measured. Those of a row are for one booster.
 _BYTES_PER_CELL, _BYTES_PER_BINNED_CELL = 9, 2
 _BYTES_PER_ROW, _BYTES_PER_ROW_AND_OUTPUT = 30, 8
-_BYTES_PER_NODE, _BYTES_PER_BRANCH = 200, 10
+_BYTES_PER_NODE, _BYTES_PER_BRANCH = 150, 4
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,8 @@ class BoostingLearner(Learner):
         fitting = n_rows * size.n_features + per_booster * (
             1 if config.n_trees else plan_folds(n_rows, n_outputs)[1]
         )
-        # A feature with many categories gets about its share of the splits.
-        trees = n_splits * (2 * _BYTES_PER_NODE + _BYTES_PER_BRANCH * size.max_categories // size.n_features)
+        n_branches = min(n_splits * size.max_categories, MAX_BRANCHES)
+        trees = 2 * n_splits * _BYTES_PER_NODE + n_branches * _BYTES_PER_BRANCH
         n_cells = size.n_rows * size.n_features
         table = n_cells * _BYTES_PER_CELL
         if size.has_folds:  # cross-validation keeps the table, and a fold's copy

@@ -7,6 +7,7 @@ import numpy as np
 
 from app.engine.control import Control
 from app.engine.data import TrainingSet
+from app.engine.explain.scorecard import weigh_bins
 from app.engine.learners.forest.out_of_bag import score_out_of_bag
 from app.errors import Notice
 from app.jobs.subtasks import SubtaskCoordinator
@@ -100,7 +101,11 @@ def _reference_data(rows: LoadedRows, model: Model) -> ReferenceData:
     training = rows.population
     distributions = describe_features(rows.encoder.names, training)
     return ReferenceData(
-        {}, distributions, hash_seen_rows(rows), model.predictor.predict(sample_rows(training))
+        {},
+        distributions,
+        hash_seen_rows(rows),
+        model.predictor.predict(sample_rows(training)),
+        weigh_bins(model.ensemble, training),
     )
 
 

@@ -46,3 +46,17 @@ def test_a_true_constraint_keeps_the_signal_and_missing_values_stay_free(directi
     tree = fit_cart(data, CartConfig(), 0, Control()).tree
     assert tree.threshold[0] == np.inf
     assert Predictor(tree, data.n_categories).predict(data.matrix())[:, 0].tolist() == target.tolist()
+
+
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_a_monotone_forest_keeps_its_highest_risks_and_its_size(n_classes):
+    random = np.random.default_rng(0)
+    columns = random.normal(size=(5, 6000))
+    risk = 1 / (1 + np.exp(3 - 0.5 * columns[:4].sum(axis=0) - 1.5 * (columns[4] > 0.5)))
+    free = table_of(list(columns), random.random(6000) < risk, n_classes).subset(slice(3000))
+    constrained = replace(free, monotone=np.array([1, 1, 1, 1, 0], np.int32))
+    free_trees, trees = (fit_forest(data, ForestConfig(), 0, Control()).trees for data in (free, constrained))
+    scores = Predictor(trees, free.n_categories).predict(columns.T[3000:].copy())[:, -1]
+    worst = scores >= np.quantile(scores, 0.9)
+    assert scores[worst].mean() == pytest.approx(risk[3000:][worst].mean(), rel=0.1)
+    assert trees.n_nodes < 2 * free_trees.n_nodes

@@ -1,5 +1,6 @@
 """A booster grows one sequence of trees, some rounds at a time, and scores every row as it goes."""
 
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -15,11 +16,14 @@ from app.engine.compiled.intrinsics import aligned_zeros
 from app.engine.control import Control
 from app.engine.data import RowSelection, TrainingSet
 from app.engine.learners.boosting import state
-from app.engine.learners.boosting.columns import BinnedTable, empty_codes
+from app.engine.learners.boosting.columns import BinnedTable, empty_codes, has_many_categories
 from app.engine.learners.boosting.config import BoostingConfig
 from app.engine.learners.boosting.grower import Workspace, work
 from app.engine.learners.boosting.histograms import BLOCK_ROWS, MIN_TILE_COLUMNS, SPARE_ROWS, make_tiles
 from app.engine.tree.ensemble import Link
+
+MAX_BRANCHES = 1 << 24
+"""A split stores a branch for each category. Features with many categories share about this many in all."""
 
 # With less to do than this, a thread costs more in waiting than it saves.
 _MIN_CELLS_PER_THREAD = 20_000
@@ -61,9 +65,10 @@ class Booster:
             state.Growth(
                 np.zeros(n_leaves, state.LEAF),
                 np.zeros(n_leaves, state.SPLIT),
+                np.zeros((n_leaves, len(table.columns)), np.bool_),
                 histograms.view(np.int64).reshape(n_leaves, -1),
             ),
-            _make_scratch(self._n_members, len(table.columns)),
+            _make_scratch(self._n_members),
             state.GrownTrees(
                 np.zeros((n_trees, n_leaves - 1), state.SPLIT),
                 np.zeros(n_trees, np.int32),
@@ -127,8 +132,18 @@ class Booster:
         return np.array([tuple(values[name] for name in state.SETTINGS.names or ())], state.SETTINGS)
 
     def _describe_columns(self) -> state.Records:
-        signs = self.data.monotone_constraints
-        described = [(each.n_bins, each.is_ordered, signs[each.feature]) for each in self.table.columns]
+        signs, columns = self.data.monotone_constraints, self.table.columns
+        sizes = [len(each.category_bins) * has_many_categories(self.data, each.feature) for each in columns]
+        share = MAX_BRANCHES // max(np.count_nonzero(sizes), 1)
+        described = [
+            (
+                each.n_bins,
+                each.is_ordered,
+                signs[each.feature],
+                max(share // size, 1) if size else sys.maxsize,
+            )
+            for each, size in zip(columns, sizes, strict=True)
+        ]
         return np.array(described, state.COLUMN)
 
     def _make_rows(self, weights: FloatArray) -> state.Rows:
@@ -165,12 +180,11 @@ def _base_score_and_scale(data: TrainingSet, weights: FloatArray) -> tuple[Float
     return (logs if data.n_classes > 2 else np.diff(logs)), 1.0
 
 
-def _make_scratch(n_parts: int, n_columns: int) -> state.Scratch:
+def _make_scratch(n_parts: int) -> state.Scratch:
     """Return the scratch arrays. The rows of the small ones are padded, so that parts share no cache line."""
     return state.Scratch(
         totals=np.zeros((n_parts, 16), np.int64),
         best_splits=np.zeros((n_parts, 4), state.SPLIT),
-        is_sampled=np.zeros((n_parts, 2 + 128 // n_columns + 1, n_columns), np.bool_),
         row_numbers=np.zeros((n_parts, BLOCK_ROWS + SPARE_ROWS), np.uint32),
         keys=np.zeros((n_parts, 2 * state.HISTOGRAM_STRIDE), np.int32),
         ordered_sums=np.zeros((n_parts, state.HISTOGRAM_STRIDE), np.int64),

@@ -13,8 +13,12 @@ from app.engine.learners.boosting.columns import BinnedColumn, BinnedTable, empt
 from app.engine.learners.boosting.config import BoostingConfig
 
 # A boundary is kept if its chi-squared statistic is at least this, and this share of the number of rows.
-_MIN_CHI_SQUARED, _MIN_CHI_SQUARED_PER_ROW = 3.0, 1e-4
+_MIN_CHI_SQUARED, _MIN_CHI_SQUARED_PER_ROW = 2.0, 1e-4
+# A feature's first boundary needs more, since the best of dozens often reaches that by chance.
+_MIN_FIRST_CHI_SQUARED = 7.0
 _CATEGORY_SMOOTHING = 10  # in rows
+# Fewer missing values than this get no points of their own, which would be mere chance, but the median's.
+_MIN_MISSING_ROWS = 20
 
 
 def with_coarse_bins(
@@ -38,6 +42,9 @@ def with_coarse_bins(
         ends = _choose_ends(totals[:, order], config, min_gain, data.monotone_constraints[column.feature])
         merged = np.zeros(column.n_bins, np.uint8)
         merged[order] = 1 + np.searchsorted(ends, np.arange(len(order)), side="right")
+        if totals[0, 0] < _MIN_MISSING_ROWS and len(order):
+            so_far = totals[1, order].cumsum()
+            merged[0] = merged[order[np.searchsorted(so_far, so_far[-1] / 2)]]
         coarse[:] = merged[fine]
         columns.append(_merge_column(column, merged, ends))
     return BinnedTable(columns, codes)
@@ -71,7 +78,7 @@ def _choose_ends(totals: FloatArray, config: BoostingConfig, min_gain: float, di
     ends = [totals.shape[1]]
     while len(ends) < config.max_bins:
         gain, boundary = max(best_boundary(start, end) for start, end in pairwise([0, *ends]))
-        if gain < min_gain:
+        if gain < max(min_gain, _MIN_FIRST_CHI_SQUARED * (len(ends) == 1)):
             break
         ends = sorted([*ends, boundary])
     return ends

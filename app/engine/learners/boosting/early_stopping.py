@@ -31,10 +31,10 @@ _PATIENCE_SHARE, _PATIENCE_RATE = 0.25, 1.5
 _TOLERANCE = 1e-4
 
 # Quick pilot runs try these sizes in turn, for as long as each lowers the loss by this share.
-TREE_SIZES, _GAIN_FOR_SIZE = (5, 12, 32, 80), 0.001
+TREE_SIZES, _GAIN_FOR_SIZE = (6, 20, 64), 0.001
 _PILOT_RATE, _MAX_PILOT_ROUNDS = 0.2, 150
 # The learning rate is then set so that about this many rounds are needed, within these limits.
-_TARGET_ROUNDS, _MIN_RATE = 250, 0.03
+_TARGET_ROUNDS, _MIN_RATE = 250, 0.015
 _STUMP_RATE = 0.3
 
 

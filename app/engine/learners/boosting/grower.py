@@ -35,6 +35,9 @@ from app.engine.learners.boosting.state import (
 _PREDICT, _MEASURE, _START, _SEARCH, _PARTITION, _UNDO, _UPDATE = np.arange(7)
 N_TOTALS = 3
 _MIN_HESSIAN = 1e-3
+_MIN_SCORE = 1e-3  # a lower one comes from rounding
+# A few rows with this many times the hessian that their leaf needs are no reason to ask more of other splits.
+_HEAVY_ROWS = 4
 # Where the hessian all but vanishes, a Newton step in log odds would overshoot without limit.
 _MAX_LOG_ODDS_STEP = 10.0
 
@@ -81,7 +84,7 @@ def _grow_tree(space: Workspace, tree: int) -> None:
     root.sums, root.n_rows, root.depth, root.histogram, root.seed = totals[0], totals[1], 0, 0, step.seed
     root.upper = np.inf if settings.loss == SQUARED_ERROR else _MAX_LOG_ODDS_STEP
     root.lower = -root.upper
-    _estimate_min_hessian(root, settings, step)
+    _open_leaf(space, np.int64(0))
     _search(space, np.int64(0), np.int64(0), IN_BAG)
 
     n_splits = 0
@@ -99,11 +102,17 @@ def _grow_tree(space: Workspace, tree: int) -> None:
         if min(n_left, n_right) < settings.min_samples_leaf:
             _run(space, _UNDO)
             small = split.left_sums if n_left < n_right else leaf.sums - split.left_sums
-            shortfall = min(settings.min_samples_leaf / max(min(n_left, n_right), 1), 2.0)
-            leaf.min_hessian = hessian_of(small) * step.hessian_unit * max(shortfall, 1.01)
+            missing_rows = settings.min_samples_leaf - min(n_left, n_right)
+            per_row = _mean_hessian(leaf, step)
+            needed = 1.01 * hessian_of(small) * step.hessian_unit + missing_rows * per_row
+            if needed < _HEAVY_ROWS * settings.min_samples_leaf * per_row:
+                leaf.min_hessian = needed
+            else:
+                growth.is_sampled[left, split.column] = False
             _search(space, left, left, NO_ROWS)
             continue
         _make_children(space, split, right, n_right)
+        space.table.columns[split.column].splits_left -= 1
         n_splits += 1
         if n_splits < len(splits):
             is_left = n_left < n_right
@@ -127,13 +136,22 @@ def _best_leaf(best_splits: Records) -> int:
 
 
 @inline
-def _estimate_min_hessian(leaf: Record, settings: Record, step: Record) -> None:
-    """Set the hessian that `min_samples_leaf` of the leaf's rows have on average, less half a row's.
+def _open_leaf(space: Workspace, number: int) -> None:
+    """Draw the columns that a new leaf will try, and set the hessian that each of its children must have.
 
-    Histograms don't count rows. If a partition then finds too few, the leaf is searched again with more.
+    Histograms don't count rows, so that is the hessian of `min_samples_leaf` average rows. If a partition
+    then finds too few rows, it is undone and the leaf is searched again with a stricter limit.
     """
-    per_row = hessian_of(leaf.sums) * step.hessian_unit / max(leaf.n_rows, 1)
-    leaf.min_hessian = max((settings.min_samples_leaf - 0.5) * per_row, _MIN_HESSIAN)
+    settings, leaf = space.settings[0], space.growth.leaves[number]
+    splitter.sample_columns(leaf.seed, settings.max_columns, space.growth.is_sampled[number])
+    leaf.min_hessian = max(
+        (settings.min_samples_leaf - 0.5) * _mean_hessian(leaf, space.step[0]), _MIN_HESSIAN
+    )
+
+
+@inline
+def _mean_hessian(leaf: Record, step: Record) -> float:
+    return float(hessian_of(leaf.sums) * step.hessian_unit / max(leaf.n_rows, 1))
 
 
 @inline
@@ -160,8 +178,8 @@ def _make_children(space: Workspace, split: Record, right_leaf: int, n_right: in
     left.n_rows, right.n_rows = left.n_rows - n_right, n_right
     left.seed, right.seed = random_bits(left.seed, -2), random_bits(left.seed, -3)
     leaves[split.leaf if left.n_rows < n_right else right_leaf].histogram = right_leaf
-    _estimate_min_hessian(left, settings, step)
-    _estimate_min_hessian(right, settings, step)
+    _open_leaf(space, np.int64(split.leaf))
+    _open_leaf(space, right_leaf)
     if column.monotone and split.last_bin + 1 < column.n_bins:
         # No later split may take either side's values past the middle of the two.
         middle = splitter.leaf_value(left.sums, left.lower, left.upper, settings.l2, step) / 2
@@ -245,7 +263,7 @@ def _visit_rows(space: Workspace, part: int, n_parts: int) -> None:
 @inline
 def _search_columns(space: Workspace, part: int, n_parts: int) -> None:
     """Do one part of a search."""
-    settings, step, table, scratch = space.settings[0], space.step[0], space.table, space.scratch
+    step, table, scratch = space.step[0], space.table, space.scratch
     leaves, tiles = space.growth.leaves, share_of(len(table.tile_starts) - 1, part, n_parts)
     filled = space.growth.histograms[leaves[step.leaves[0]].histogram]
     derived = space.growth.histograms[leaves[step.leaves[1]].histogram]
@@ -254,9 +272,6 @@ def _search_columns(space: Workspace, part: int, n_parts: int) -> None:
         histograms.fill_histogram(table, tiles, mask, space.rows.sums, row_numbers, filled)
     for side in range(2):
         scratch.best_splits[part, side].score = 0
-        splitter.sample_columns(
-            leaves[step.leaves[side]].seed, settings.max_columns, scratch.is_sampled[part, side]
-        )
     for column in range(table.tile_starts[tiles[0]], table.tile_starts[tiles[1]]):
         bins = histograms.bins_of(table, column)
         if step.mask != NO_ROWS and table.columns[column].is_ordered:
@@ -264,7 +279,8 @@ def _search_columns(space: Workspace, part: int, n_parts: int) -> None:
         if step.is_searched[1]:
             histograms.subtract(derived[bins], filled[bins])
         for side in range(2):
-            if step.is_searched[side] and scratch.is_sampled[part, side, column]:
+            is_tried = step.is_searched[side] and space.growth.is_sampled[step.leaves[side], column]
+            if is_tried and table.columns[column].splits_left > 0:
                 _try_column(space, part, leaves[step.leaves[side]], column, scratch.best_splits[part, side])
 
 
@@ -279,7 +295,7 @@ def _try_column(space: Workspace, part: int, leaf: Record, number: int, best: Re
         splitter.order_categories(bins, search, space.scratch.keys[part], ordered)
         bins, handicap = ordered, splitter.expected_score(bins)
     gain, last_bin, missing_goes_right, left_sums = splitter.find_threshold(bins, column, search)
-    score = np.sqrt(gain / step.dispersion) - handicap
+    score = np.sqrt(max(gain, 0.0) / step.dispersion) - handicap - _MIN_SCORE
     if score > best.score:
         best.score, best.gain, best.left_sums = score, gain, left_sums
         best.column, best.last_bin, best.missing_goes_right = number, last_bin, missing_goes_right

@@ -159,9 +159,16 @@ def _improvement(gradient: np.float32, hessian: np.float32, old: np.float32, new
 
 @inline
 def _gain(merit: np.float32, search: Search) -> float:
-    """Return twice the fall in the loss from giving the children values of their own, instead of one.
+    """Return twice the fall in the penalised loss that a split brings.
 
-    The loops compare it times the children's total hessian, which takes one division instead of three, and
-    subtracts no large terms from each other.
+    Its merit compares the children's own values with one that they share, times their total hessian. That
+    takes one division instead of three, and subtracts no large terms from each other. What is left to
+    subtract is the same for all of a leaf's splits: the cost of having a second penalty.
     """
-    return float(merit / (hessian_of(search.sums) * float(search.hessian_unit) + 2.0 * search.l2))
+    gradient = gradient_of(search.sums) * np.float64(search.gradient_unit)
+    parent = hessian_of(search.sums) * np.float64(search.hessian_unit) + search.l2
+    children = parent + search.l2
+    own = min(max(-gradient / parent, search.lower), search.upper)
+    shared = min(max(-gradient / children, search.lower), search.upper)
+    cost = 2 * gradient * (shared - own) + children * shared**2 - parent * own**2
+    return float(merit / children - cost)

@@ -42,7 +42,7 @@ SETTINGS = _record(
     seed=np.uint64,
 )
 
-COLUMN = _record(n_bins=np.int64, is_ordered=np.bool_, monotone=np.int64)
+COLUMN = _record(n_bins=np.int64, is_ordered=np.bool_, monotone=np.int64, splits_left=np.int64)
 
 SPLIT = _record(
     score=np.float64,  # by which splits are ranked: how far the gain stands out from noise. 0 if none
@@ -112,6 +112,7 @@ class Growth(NamedTuple):
 
     leaves: Records
     best_splits: Records  # per leaf
+    is_sampled: BoolArray  # [leaf, column]: whether the column is tried
     histograms: Int64Array  # [histogram, column * HISTOGRAM_STRIDE + bin]
 
 
@@ -120,7 +121,6 @@ class Scratch(NamedTuple):
 
     totals: Int64Array
     best_splits: Records  # [part, leaf of the step]
-    is_sampled: BoolArray  # [part, leaf of the step, column]
     row_numbers: UInt32Array
     keys: IntArray
     ordered_sums: Int64Array

@@ -20,6 +20,7 @@ from app.engine.growing.histogram_grower import HistogramGrower
 from app.engine.growing.splitter import SplitParams
 from app.engine.inference.predictor import Predictor
 from app.engine.learners.forest.out_of_bag import losses_by_node_size
+from app.engine.learners.forest.recalibration import recalibrate
 from app.engine.learners.forest.sampling import draw_features, draw_groups, draw_rows
 from app.engine.tree.concatenation import concatenate_stream, iter_chunks
 from app.engine.tree.monotone import make_monotone
@@ -190,7 +191,10 @@ def fit_forest(
         forest = _tune_and_grow(grower, candidates, grow, control)
     if params.min_samples_split is not None:
         forest = forest._replace(node_sizes=None)
-    return forest._replace(trees=make_monotone(forest.trees, data.monotone_constraints))
+    trees = make_monotone(forest.trees, data.monotone_constraints)
+    if data.monotone_constraints.any() and params.voting == "soft":
+        trees = recalibrate(trees, data, forest.in_bag, control.part(1, 1))
+    return forest._replace(trees=trees)
 
 
 def _feature_counts(params: ForestConfig, n_classes: int) -> list[int]:
@@ -242,8 +246,8 @@ def grow_tuning_trees(
     )
     n_sizes = max(np.searchsorted(_NODE_SIZES, trees.samples[0] / 2), 1)
     sizes = np.array([given], np.int32) if given else _NODE_SIZES[:n_sizes]
-    constrained = make_monotone(trees, data.monotone_constraints)
-    predictor = Predictor(constrained, data.n_categories, params.voting == "majority", data.costs)
+    # Monotone bounds are left out here. They would hide the noise of small nodes, and so favour those.
+    predictor = Predictor(trees, data.n_categories, params.voting == "majority", data.costs)
     losses = losses_by_node_size(predictor, data, in_bag, sizes, params.n_trees, control.part(0.8, 1))
     tried = NodeSizeLosses(sizes, losses) if np.isfinite(losses).all() else None
     size = _choose_node_size(tried, data) if tried else int(sizes[0])
