@@ -44,6 +44,7 @@ from app.lending.deployments.active import ActiveVersions
 from app.lending.erasure import routes as erasure
 from app.lending.monitoring import routes as monitoring
 from app.lending.monitoring.drift import make_tally
+from app.lending.monitoring.service import list_derivations
 from app.lending.policy.schemas import Outcome
 from app.lending.previews import routes as previews
 from app.lending.retraining import routes as retraining
@@ -182,7 +183,12 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Services]]:
 
 def _create_segment_builder(services: Services) -> SegmentBuilder:
     resources, get_model = services.resources, services.models.for_threads()
-    return SegmentBuilder(resources.db, services.heavy_queue, partial(make_tally, resources, get_model))
+    return SegmentBuilder(
+        resources.db,
+        services.heavy_queue,
+        partial(make_tally, resources, get_model),
+        partial(list_derivations, resources.db, get_model),
+    )
 
 
 def _add_shared_components(app: FastAPI) -> None:

@@ -36,6 +36,17 @@ def replay(decision: DecisionRecord, body: BodyRecord, version: LoadedVersion, *
     }
 
 
+def shadow(decision: DecisionRecord, body: BodyRecord, other_side: LoadedVersion) -> Json:
+    """Return the fields of a `Shadow`, or raise a 422 if that side would refuse the application."""
+    assessor = other_side.assessor
+    return {
+        "id": body.id,
+        "side": "champion" if decision.by_challenger else "challenger",
+        "model_id": assessor.config.model_id,
+        **describe_assessment(assessor, read_application(assessor, parse_request(body.request))).fields,
+    }
+
+
 def _as_in_format_1(assessor: Assessor) -> Assessor:
     """Return the version as it worked in format 1, with no rule for unusual inputs or materiality."""
     config, model = assessor.config, assessor.model

@@ -17,7 +17,7 @@ from app.http.routing import ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.lending.decisions import alternatives, export, service
 from app.lending.decisions.decision import Submission, parse_request
-from app.lending.decisions.replay import replay
+from app.lending.decisions.replay import replay, shadow
 from app.lending.decisions.schemas import (
     PREFIX,
     Decision,
@@ -30,6 +30,7 @@ from app.lending.decisions.schemas import (
     RecordedDecision,
     Replay,
     SearchQuery,
+    Shadow,
 )
 from app.lending.decisions.tables import index_digest
 from app.lending.policy.assessment import Assessor
@@ -131,6 +132,21 @@ async def replay_decision(
     decision, body, record = await run_in_threadpool(service.find_with_version, resources.db, decision_id)
     version = await get_services(request).versions.load(record, by_challenger=decision.by_challenger)
     return _json(await run_in_threadpool(replay, decision, body, version, all_values=all_values))
+
+
+@router.get(
+    "/{decision_id}/shadow",
+    summary="Get what the version's other side would have decided",
+    response_model=Shadow,
+    **operation(Scope.TRAIN, NotFound, Conflict),
+)
+async def get_decision_shadow(decision_id: str, request: Request, resources: ResourcesDep) -> Response:
+    """Gives the challenger's assessment, or the champion's if the challenger decided."""
+    decision, body, record = await run_in_threadpool(service.find_with_version, resources.db, decision_id)
+    if record.challenger_id is None:
+        raise Conflict(f"Version {record.version}, which made the decision, has no challenger.")
+    version = await get_services(request).versions.load(record, by_challenger=not decision.by_challenger)
+    return _json(await run_in_threadpool(shadow, decision, body, version))
 
 
 class StoredApplication(NamedTuple):

@@ -164,6 +164,14 @@ class RecordedDecision(Decision):
     """The day on which the loan went bad or was repaid, if that was reported."""
 
 
+class Shadow(Assessment):
+    """What the side that did not decide would have answered."""
+
+    id: str
+    side: Side
+    model_id: str
+
+
 class Replay(ResponseBody):
     id: str
     version: int

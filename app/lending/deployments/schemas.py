@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from app.audit.schemas import Note
-from app.errors import Notice
+from app.errors import InvalidInput, Notice
 from app.lending.policy.schemas import (
     Acceptance,
     Calibration,
@@ -22,6 +22,7 @@ from app.lending.policy.schemas import (
     PolicyRule,
     ReasonBaseline,
     ReasonCode,
+    Side,
     VersionConfig,
     check_grades,
 )
@@ -152,6 +153,14 @@ class Version(VersionConfig):
     replaces: int | None
     """The version that was active when this one was made, and that a rollback returns to."""
     created_at: datetime
+
+    def of_side(self, side: Side) -> Self:
+        """Return the configuration of the side that a query names, or raise a 422."""
+        if side == "challenger" and not self.challenger:
+            raise InvalidInput.at(
+                "side", f"Version {self.version} has no challenger. Name a `version` that has."
+            )
+        return self.of_challenger() if side == "challenger" else self
 
 
 class Deployment(Version):

@@ -5,4 +5,5 @@
 - `drift`, `notices`: the population stability of features and scores, and the notices about it.
 - `repayments`, `performance`: reported loan outcomes, and predicted against observed bad rates.
 - `overrides`, `vintages`: those rates by what reviewers did, and by month of origination.
+- `fairness`, `challenger`: the reports of `app.lending.impact`, on the decision log.
 """

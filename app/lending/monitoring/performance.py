@@ -1,6 +1,5 @@
 """Predicted against observed bad rates, for the loans whose repayment is known."""
 
-import math
 from itertools import pairwise
 
 import numpy as np
@@ -8,7 +7,8 @@ from numpy.typing import NDArray
 
 from app.engine.arrays import BoolArray, FloatArray
 from app.engine.stats.calibration import MIN_PROBABILITY
-from app.engine.stats.p_values import Z_CRITICAL, binomial_p_value
+from app.engine.stats.intervals import wilson_interval
+from app.engine.stats.p_values import binomial_p_value
 from app.errors import Notice
 from app.lending.monitoring.schemas import BadRate, LeafRate, Realised, ScoreBand
 from app.lending.policy.outcomes import APPROVE
@@ -124,16 +124,15 @@ def _by_leaf(decisions: Columns, model: Model) -> list[LeafRate]:
 
 def _bad_rate(loans: int, bad: int, expected: float) -> BadRate:
     """Return the predicted and the observed bad rate, with the latter's 95% Wilson interval."""
-    loans, bad, z_squared = int(loans), int(bad), Z_CRITICAL**2
-    centre = (bad + z_squared / 2) / (loans + z_squared)
-    half_width = Z_CRITICAL * math.sqrt(bad * (loans - bad) / loans + z_squared / 4) / (loans + z_squared)
+    loans, bad = int(loans), int(bad)
+    low, high = wilson_interval(bad, loans)
     return BadRate(
         loans=loans,
         bad=bad,
         predicted=expected / loans,
         observed=bad / loans,
-        low=centre - half_width if bad else 0.0,
-        high=centre + half_width if bad < loans else 1.0,
+        low=low,
+        high=high,
     )
 
 

@@ -1,4 +1,4 @@
-"""The API of repayments and monitoring."""
+"""The API of repayments, monitoring and fairness."""
 
 from typing import Annotated
 
@@ -10,8 +10,16 @@ from app.errors import NotFound
 from app.http.routing import ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.lending.deployments.service import get_version
+from app.lending.monitoring.fairness import report_fairness
 from app.lending.monitoring.repayments import record_repayments
-from app.lending.monitoring.schemas import Monitoring, MonitoringQuery, Recorded, Repayments
+from app.lending.monitoring.schemas import (
+    DeploymentFairness,
+    FairnessQuery,
+    Monitoring,
+    MonitoringQuery,
+    Recorded,
+    Repayments,
+)
 from app.lending.monitoring.service import monitor
 
 router = guarded_router("/v1/deployments/{name}", "Monitoring")
@@ -40,3 +48,13 @@ async def get_monitoring(
     return await run_in_threadpool(
         monitor, resources, query, version, get_services(request).models.for_threads()
     )
+
+
+@router.get("/fairness", summary="Compare approval rates between groups", **operation(Scope.TRAIN, NotFound))
+async def get_fairness(
+    name: str, query: Annotated[FairnessQuery, Query()], request: Request, resources: ResourcesDep
+) -> DeploymentFairness:
+    """Gives impact ratios, error rates and proxies by a field of the applications. It is no legal finding."""
+    version = await run_in_threadpool(get_version, resources.db, name, query.version)
+    get_model = get_services(request).models.for_threads()
+    return await run_in_threadpool(report_fairness, resources.db, query, version, get_model)

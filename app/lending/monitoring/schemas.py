@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 
 from app.errors import Notice
 from app.lending.deployments.schemas import VersionNumber
+from app.lending.impact.schemas import ChallengerReport, Fairness
 from app.lending.policy.schemas import Identifier, Outcome, Side
 from app.schemas import Name, RequestBody, ResponseBody, Window, refuse_numbers
 
@@ -251,4 +252,30 @@ class Monitoring(Volume):
     """Null if the model was imported without reference data."""
     performance: Realised | None
     """The figures of the loans whose repayment is reported, or null if there are none."""
+    challenger: ChallengerReport | None
+    """The challenger against the champion, on the decisions of the named or the active version alone."""
     notices: list[Notice]
+
+
+class FairnessQuery(Window):
+    by: Name | None = None
+    """The field that holds the groups. By default it is the version's `protected` field, if there is one."""
+    version: VersionNumber | None = None
+    """The only version to cover. By default all are covered."""
+    side: Side | None = None
+    """The only side whose decisions to cover."""
+    outcomes: Literal["final", "automatic"] = "final"
+    """Whether the approval rates count outcomes after reviews, or before them."""
+    reference: Name | None = None
+    """The group to compare the others with. By default it is the most approved."""
+    bands: list[Annotated[float, Field(ge=-1e15, le=1e15)]] = Field([], max_length=20)
+    """For a number, the values at which a new band starts. Repeat the parameter for each."""
+
+
+class DeploymentFairness(Fairness):
+    deployment: str
+    since: datetime | None
+    until: datetime | None
+    versions: list[int]
+    """The versions that made the decisions."""
+    outcomes: Literal["final", "automatic"]

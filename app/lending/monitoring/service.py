@@ -5,15 +5,18 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 from sqlalchemy import select
 
-from app.errors import InvalidInput, Notice
+from app.errors import Notice, Problem
 from app.infra.db.database import Database
 from app.infra.resources import Resources
 from app.lending.decisions.schemas import Search
 from app.lending.decisions.service import Conditions, matching
 from app.lending.decisions.tables import DecisionRecord
 from app.lending.deployments.schemas import Version
+from app.lending.deployments.service import describe_version, find_version
 from app.lending.deployments.tables import VersionRecord
+from app.lending.monitoring.challenger import report_challenger, shadow_scores
 from app.lending.monitoring.drift import read_drift, tally_bins
+from app.lending.monitoring.fairness import field_labels
 from app.lending.monitoring.notices import drift_notices
 from app.lending.monitoring.overrides import summarize_reviews
 from app.lending.monitoring.performance import measure_performance, performance_notices
@@ -22,6 +25,7 @@ from app.lending.monitoring.schemas import Day, Monitoring, MonitoringQuery
 from app.lending.monitoring.vintages import measure_vintages
 from app.lending.policy.outcomes import OUTCOMES
 from app.lending.segments.columns import COLUMNS, Columns, final_outcomes, take
+from app.lending.segments.derived import Derivation
 from app.lending.segments.scan import scan
 from app.lending.segments.tables import Decider
 from app.models.cache import ModelGetter
@@ -39,12 +43,7 @@ def monitor(
     resources: Resources, query: MonitoringQuery, version: Version, get_model: ModelGetter
 ) -> Monitoring:
     """Return the volume, reviews, drift and realised performance of the decisions that `query` covers."""
-    by_challenger = query.side == "challenger"
-    if by_challenger and not version.challenger:
-        raise InvalidInput.at(
-            "side", f"Version {version.version} has no challenger. Name a `version` that has."
-        )
-    side = version.of_challenger() if by_challenger else version
+    by_challenger, side = query.side == "challenger", version.of_side(query.side)
     db, model = resources.db, get_model(side.model_id)
     reference = load_reference(resources, side.model_id, model, side.bad_class)
     versions = _comparable_versions(db, side, by_challenger, alone=query.version is not None)
@@ -75,6 +74,14 @@ def monitor(
             "Ask for their `version` and `side`."
         )
         notices.append(Notice("other_models", "version", message))
+    challenger = None
+    if version.challenger:
+        with db.read() as session:
+            record = find_version(session, version.name, version.version)
+        try:
+            challenger = report_challenger(db, record, decisions, get_model)
+        except Problem as problem:  # its model may be damaged, which must not hide the champion's figures
+            notices.append(Notice("challenger_failed", "challenger", f"It can't be scored. {problem.detail}"))
     days, final = _count_by_day(counted), final_outcomes(counted)
     return Monitoring(
         deployment=version.name,
@@ -92,6 +99,7 @@ def monitor(
         versions=numbers,
         drift=drift,
         performance=performance,
+        challenger=challenger,
         notices=notices,
     )
 
@@ -136,3 +144,11 @@ def _count_by_day(decisions: Columns) -> list[Day]:
         )
         for day in np.flatnonzero(counts.any(axis=1)).tolist()
     ]
+
+
+def list_derivations(db: Database, get_model: ModelGetter, deployment: str) -> list[Derivation]:
+    """Return what the reports on a deployment's active version derive from the stored requests."""
+    with db.read() as session:
+        record = find_version(session, deployment)
+    fields = [field_labels(each) for each in describe_version(record).protected]
+    return [*fields, shadow_scores(record, get_model)] if record.challenger_id else fields

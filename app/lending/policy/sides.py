@@ -16,7 +16,7 @@ from app.models.dataset_reader import DatasetReader
 from app.models.model import Model
 from app.tabular.encoding.feature import Feature
 from app.tabular.names import find_name
-from app.tabular.table import distinct_cells
+from app.tabular.table import json_cells
 from app.tabular.values.labels import label
 
 Rows = Sequence[Mapping[str, Any]]
@@ -29,11 +29,10 @@ class SideResults(NamedTuple):
     rows: Sequence[int | InvalidInput]
     """Each applicant's row in `batch`, or the error if their features can't be read."""
 
-    def result(self, applicant: int) -> Assessment | InvalidInput:
-        """Return an applicant's assessment, or the error that a request for a decision would get."""
-        if isinstance(row := self.rows[applicant], InvalidInput):
-            return row
-        return self.batch.assessments[row].rejection or self.batch.assessments[row]
+    def results(self) -> list[Assessment | InvalidInput]:
+        """Return each applicant's assessment, or the error that a request for a decision would get."""
+        assessed = [each.rejection or each for each in self.batch.assessments]
+        return [assessed[row] if isinstance(row, int) else row for row in self.rows]
 
     def reasons(self, applicants: Iterable[int], control: Control) -> dict[int, list[Reason]]:
         """Return the reasons of those of the applicants whose features can be read."""
@@ -51,10 +50,10 @@ class Results(NamedTuple):
 
     def decided(self) -> list[Assessment | InvalidInput]:
         """Return each applicant's result on the side that decides them."""
-        return [
-            (self.challenger if self.challenger and is_own else self.champion).result(applicant)
-            for applicant, is_own in enumerate(self.by_challenger)
-        ]
+        if not self.challenger:
+            return self.champion.results()
+        pairs = zip(self.champion.results(), self.challenger.results(), strict=True)
+        return [pair[is_own] for pair, is_own in zip(pairs, self.by_challenger, strict=True)]
 
     def reasons(self, applicants: Sequence[int], control: Control) -> dict[int, list[Reason]]:
         """Return the applicants' reasons on the side that decides them."""
@@ -161,7 +160,5 @@ def assess_readable(assessor: Assessor, rows: Rows) -> SideResults:
 
 def _values(source: Rows | pa.Table, name: str) -> list[Any]:
     if isinstance(source, pa.Table):
-        cells, codes = distinct_cells(source[name])
-        cells.append(None)  # for the code -1
-        return [cells[code] for code in codes.tolist()]
+        return json_cells(source[name])
     return [row.get(find_name(name, row) or name) for row in source]

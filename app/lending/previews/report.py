@@ -66,7 +66,7 @@ class ReportBuilder:
             self._refused_fields.update(fault.field for fault in after.errors)
             return None
         report.rows += 1
-        assert assessment
+        assert isinstance(assessment, Assessment)
         self._count_causes(assessment)
         report.outcomes[after.outcome] += 1
         if before is None:

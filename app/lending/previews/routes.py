@@ -39,8 +39,8 @@ async def create_preview(
         if not body.dataset_id:
             raise
         active = None  # a first version can be tried on a dataset
-    model = await get_services(request).models.get(body.model_id)
-    preview = await run_in_threadpool(service.create_preview, resources, name, body, model, active)
+    models = {each: await get_services(request).models.get(each) for each in body.model_ids}
+    preview = await run_in_threadpool(service.create_preview, resources, name, body, models, active)
     response.headers["Location"] = f"{PREFIX}/{preview.id}"
     return preview
 

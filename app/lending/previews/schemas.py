@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, computed_field, model_validator
 from app.errors import Notice
 from app.jobs.tables import Status
 from app.lending.deployments.schemas import EXAMPLE_DEPLOYMENT, VersionRequest
+from app.lending.impact.schemas import ChallengerReport, Fairness, SwapSets
 from app.lending.policy.schemas import Outcome, VersionConfig
 from app.schemas import Name, ResponseBody, Window, path_prefix
 
@@ -64,6 +65,15 @@ class Change(ResponseBody):
     after: Verdict
 
 
+class FairnessChange(ResponseBody):
+    """The fairness of the automatic outcomes by one protected field."""
+
+    by: str
+    before: Fairness | None
+    """The report on the earlier version, without proxies. It is null if there is no such version."""
+    after: Fairness
+
+
 class PreviewReport(ResponseBody):
     rows: int = 0
     """The number of applicants that the candidate could score."""
@@ -84,6 +94,12 @@ class PreviewReport(ResponseBody):
     """The number of applicants with the same outcome whose reasons, or their order or wording, change."""
     grade_changed: int = 0
     """The number of applicants whose grade changes, whatever else does."""
+    swap_sets: SwapSets | None = None
+    """Who gains and who loses an approval, with their observed bad rates. Null without an earlier version."""
+    challenger: ChallengerReport | None = None
+    """The candidate's challenger against its champion, if it has one."""
+    fairness: list[FairnessChange] = Field(default_factory=list)
+    """A report for each of the candidate's `protected` fields."""
     changes: list[Change] = Field(default_factory=list)
     """The first 100 changes. `result_url` has them all."""
     erased: int = 0

@@ -1,6 +1,6 @@
 """Start, look up, download and delete previews."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from sqlalchemy import select
 
@@ -10,7 +10,7 @@ from app.infra.db.records import find, new_id
 from app.infra.resources import Resources
 from app.jobs.service import delete_subject, enqueue, refuse_if_queue_is_full, stream_result
 from app.lending.deployments.active import LoadedVersion
-from app.lending.deployments.version_config import draft_version
+from app.lending.deployments.challenger_config import draft_sides
 from app.lending.previews import erasure
 from app.lending.previews.job import PREVIEW
 from app.lending.previews.schemas import Preview, PreviewPlan, PreviewRequest, PreviewSummary
@@ -23,12 +23,16 @@ from app.tabular.names import resolve_column
 
 
 def create_preview(
-    resources: Resources, name: str, request: PreviewRequest, model: Model, active: LoadedVersion | None
+    resources: Resources,
+    name: str,
+    request: PreviewRequest,
+    models: Mapping[str, Model],
+    active: LoadedVersion | None,
 ) -> Preview:
     refuse_if_queue_is_full(resources)
-    candidate = draft_version(resources, request, model)
+    candidate = draft_sides(resources, request, models)
     plan = PreviewPlan(
-        candidate=candidate.config,
+        candidate=candidate.champion.config,
         active_version=active.number if active else None,
         reference_column=None,
         since=request.since,
@@ -36,7 +40,7 @@ def create_preview(
     )
     if request.dataset_id:
         source = DatasetReader(resources, request.dataset_id)
-        for each in [candidate, active.assessor] if active else [candidate]:
+        for each in [candidate, active.sides] if active else [candidate]:
             each.check_dataset(source)
         if request.reference_column:
             plan.reference_column = resolve_column(
@@ -51,9 +55,10 @@ def create_preview(
     with resources.db.write() as session:
         if request.dataset_id:
             find(session, DatasetRecord, request.dataset_id, lock=True)
-        find_ready(session, request.model_id, lock=True)
+        for model_id in sorted(request.model_ids):
+            find_ready(session, model_id, lock=True)
         record.job = enqueue(
-            session, PREVIEW, record.id, uses=filter(None, [request.model_id, request.dataset_id])
+            session, PREVIEW, record.id, uses=filter(None, {*request.model_ids, request.dataset_id})
         )
         session.add(record)
     return _describe(record)

@@ -6,5 +6,6 @@ segment covers is read from the log's own rows, with the same result.
 - `columns`: what is kept of each decision, and how rows become arrays.
 - `scan`: the one way to read, which joins segments and rows.
 - `builder`: the background task that makes segments. `changes` keeps them true when decisions change.
+- `derived`: further columns, computed from the stored requests: protected fields and shadow scores.
 - `tables`: the stored rows.
 """

@@ -2,14 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import closing, suppress
 from datetime import timedelta
+from functools import partial
 from time import monotonic
 
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import delete, select
 
+from app.errors import NotFound
 from app.http.heavy_requests import HeavyQueue
 from app.infra.db.database import Database
 from app.infra.db.errors import DATABASE_UNAVAILABLE
@@ -19,6 +21,7 @@ from app.lending.decisions.tables import ID_PREFIX, DecisionRecord
 from app.lending.deployments.tables import DeploymentRecord
 from app.lending.segments.changes import next_revision
 from app.lending.segments.columns import COLUMNS
+from app.lending.segments.derived import Derivation, steps_to_fill
 from app.lending.segments.scan import ALL_IDS, IS_USABLE, IdRange, Tally, find_gaps, read_rows, to_arrays
 from app.lending.segments.tables import FORMAT_VERSION, SegmentRecord
 
@@ -33,10 +36,17 @@ log = logging.getLogger(__name__)
 class SegmentBuilder:
     """The builder of one API process. Several processes may build at once, and only one's segment is kept."""
 
-    def __init__(self, db: Database, queue: HeavyQueue, make_tally: Callable[[str], Tally]) -> None:
-        """`make_tally` returns the tally for the deployment with a given name."""
-        self._db, self._queue, self._make_tally = db, queue, make_tally
-        self._retry_at: dict[str, float] = {}
+    def __init__(
+        self,
+        db: Database,
+        queue: HeavyQueue,
+        make_tally: Callable[[str], Tally],
+        list_derivations: Callable[[str], Sequence[Derivation]],
+    ) -> None:
+        """The two functions take the name of a deployment."""
+        self._db, self._queue = db, queue
+        self._make_tally, self._list_derivations = make_tally, list_derivations
+        self._retry_at: dict[tuple[str, str], float] = {}
 
     async def keep_fresh(self) -> None:
         """Build whatever segments are due, every few seconds, until cancelled."""
@@ -45,15 +55,31 @@ class SegmentBuilder:
     async def _build_all(self) -> None:
         await asyncio.sleep(_PAUSE_SECONDS)
         for name in await run_in_threadpool(_find_unfinished, self._db):
-            if monotonic() < self._retry_at.get(name, 0):
-                continue
-            try:
-                await self._run(build_segments(self._db, name, self._make_tally(name)))
-            except DATABASE_UNAVAILABLE:
-                raise
-            except Exception:  # such as an old version's model that can't be loaded
-                self._retry_at[name] = monotonic() + _SECONDS_AFTER_FAILURE
-                log.warning("Segments of %s can't be built, so its reports are slower", name, exc_info=True)
+            await self._try(name, "segments", partial(self._build, name))
+        for name in await run_in_threadpool(_find_with_segments, self._db):
+            with suppress(NotFound):
+                for each in await run_in_threadpool(self._list_derivations, name):
+                    await self._try(name, each.name, partial(self._fill, name, each))
+
+    async def _try(self, name: str, what: str, work: Callable[[], Awaitable[None]]) -> None:
+        """Do one piece of work. If it fails, the others go on, and it waits before it is tried again."""
+        if monotonic() < self._retry_at.get((name, what), 0):
+            return
+        try:
+            await work()
+        except DATABASE_UNAVAILABLE:
+            raise
+        except Exception:  # such as an old version's model that can't be loaded
+            self._retry_at[name, what] = monotonic() + _SECONDS_AFTER_FAILURE
+            log.warning("The %s of %s can't be built, so its reports are slower", what, name, exc_info=True)
+
+    async def _build(self, name: str) -> None:
+        await self._run(build_segments(self._db, name, self._make_tally(name)))
+
+    async def _fill(self, name: str, derivation: Derivation) -> None:
+        for step in await run_in_threadpool(steps_to_fill, self._db, name, derivation):
+            with closing(await self._queue.wait()):
+                await run_in_threadpool(step)
 
     async def _run(self, steps: Iterator[IdRange]) -> None:
         while True:
@@ -95,6 +121,11 @@ def _find_unfinished(db: Database) -> list[str]:
     with db.read() as session:
         names = session.scalars(select(DeploymentRecord.name).where(is_large)).all()
     return [name for name in names if _find_due(db, name)[1]]
+
+
+def _find_with_segments(db: Database) -> Sequence[str]:
+    with db.read() as session:
+        return session.scalars(select(SegmentRecord.deployment).distinct()).all()
 
 
 def _drop_unusable(db: Database, deployment: str) -> None:

@@ -3,8 +3,17 @@
 import csv
 import io
 
+import numpy as np
 import pytest
 
+from app.errors import Unavailable
+from app.infra.resources import Resources
+from app.infra.storage import Storage
+from app.lending.deployments.service import get_version
+from app.lending.monitoring.schemas import MonitoringQuery
+from app.lending.monitoring.service import monitor
+from app.models.service import load_model
+from app.settings import Settings
 from tests.api import answer, notice_codes, to_rows
 from tests.lending.lending import RISKY, Lender, book, rule, when
 from tests.servers import wait_for_job
@@ -53,7 +62,8 @@ def test_a_challenger_is_checked_like_a_champion_and_kept_while_in_use(api, clie
 
 def test_a_share_is_decided_by_the_challenger_in_every_way_of_assessing(api, client, lender, tree, forest):
     policy = {"approve_below": 0.1, "decline_from": 0.2}
-    lender.deploy(tree, challenger={"model_id": forest["id"], "share": 0.4, "policy": policy})
+    challenger = {"model_id": forest["id"], "share": 0.4, "policy": policy}
+    lender.deploy(tree, challenger=challenger)
     made, alone = lender.decide_all(APPLICANTS), Lender(client).deploy(forest, policy=policy)
     own = [n for n, each in enumerate(made) if each["decided_by"] == "challenger"]
     assert 8 <= len(own) <= 42  # the hash depends on the model's id
@@ -75,6 +85,11 @@ def test_a_share_is_decided_by_the_challenger_in_every_way_of_assessing(api, cli
         (each["decided_by"], each["outcome"], each["reasons"][0]["code"] if each["reasons"] else "")
         for each in made
     ]
+    for source in ({}, {"dataset_id": dataset}):
+        previewed = lender.preview(tree, challenger=challenger, **source)["report"]
+        assert (previewed["rows"], previewed["changes"]) == (60, [])
+    by_side = lender.monitor()["challenger"]["sides"]
+    assert by_side["challenger"]["approval_rate"]["total"] == len(own)
     for side, model, count in [("champion", tree, 60 - len(own)), ("challenger", forest, len(own))]:
         report = lender.monitor(side=side)
         assert (report["model_id"], report["drift"]["decisions"], report["decisions"]) == (
@@ -94,3 +109,71 @@ def test_assign_by_keeps_a_customer_on_one_side_whatever_else_changes(lender, tr
     lender.deploy(tree, challenger=challenger | {"share": 0.8})
     later = sides(lender, [RISKY | {"customer": n} for n in range(30)])
     assert ("challenger", "champion") not in zip(first, later, strict=True)
+
+
+def test_swap_sets_in_monitoring_and_previews_are_those_of_the_single_shadows(
+    api, client, lender, tree, forest
+):
+    challenger = {"model_id": forest["id"], "policy": {"approve_below": 0.45, "decline_from": 0.6}}
+    made = lender.deploy(tree, challenger=challenger).decide_all(APPLICANTS)
+    shadows = [answer(client.get(f"/v1/decisions/{each['id']}/shadow")) for each in made]
+    assert {each["model_id"] for each in shadows} == {forest["id"]}
+    assert shadows[0]["raw_probability"] == api.predict(forest, APPLICANTS[:1])[0]["probabilities"]["bad"]
+    approvals = [
+        (old["outcome"] == "approve", new["outcome"] == "approve")
+        for old, new in zip(made, shadows, strict=True)
+    ]
+    both, swap_in = ([n for n, each in enumerate(approvals) if each == (was, True)] for was in (True, False))
+    for n in swap_in[:2]:
+        answer(lender.review(made[n]))
+    answer(
+        lender.report(
+            *({"reference": n, "went_bad": n in (both[0], swap_in[0])} for n in [*both[:5], swap_in[0]])
+        )
+    )
+
+    report = lender.monitor()["challenger"]
+    assert report["swap_in"] | {"bad_rate": report["swap_in"]["bad_rate"]["rate"]} == {
+        "applicants": len(swap_in),
+        "predicted_before": pytest.approx(np.mean([made[n]["probability"] for n in swap_in])),
+        "predicted_after": pytest.approx(np.mean([shadows[n]["probability"] for n in swap_in])),
+        "bad_rate": 1,
+        "granted_by_review": 1,
+        "unreported": 1,
+        "not_granted": len(swap_in) - 2,
+    }
+    assert (report["both"]["bad_rate"]["rate"], report["both"]["unreported"]) == (0.2, len(both) - 5)
+    assert ("no_outcome", "swap_in") in notice_codes(report) and list(report["sides"]) == ["champion"]
+    assert lender.preview(tree, challenger=challenger)["report"]["challenger"] == report | {"sides": None}
+    promoted = lender.preview(forest, policy=challenger["policy"])["report"]["swap_sets"]
+    assert promoted == {name: report[name] for name in promoted}
+    on_dataset = lender.preview(tree, challenger=challenger, dataset_id=api.upload(book(60, seed=3)))[
+        "report"
+    ]
+    bad_rate = on_dataset["challenger"]["swap_in"]["bad_rate"]
+    assert (bad_rate["count"], bad_rate["total"]) == (
+        sum(APPLICANTS[n]["y"] == "bad" for n in swap_in),
+        len(swap_in),
+    )
+
+
+def test_a_shadow_that_fails_harms_no_decision_and_is_counted(api, server, lender, tree, retrained):
+    lender.deploy(tree, challenger={"model_id": retrained["id"], "bad_class": True})
+    made = lender.decide_all([RISKY, RISKY | {"cards": "many"}, RISKY | {"cards": 2}])
+    report = lender.monitor()["challenger"]
+    assert (report["unscorable"], report["neither"]["applicants"]) == (2, 1)
+    answer(lender.client.get(f"/v1/decisions/{made[0]['id']}/shadow"), 422)
+
+    damaged = api.train(book(200))
+    lender.deploy(tree, challenger={"model_id": damaged["id"]}).decide(RISKY)
+    db, settings = server.database(), Settings(data_dir=server.data_dir)
+    resources = Resources(settings, db, Storage(settings))
+
+    def get_model(model_id):
+        if model_id == damaged["id"]:
+            raise Unavailable("Its file is gone.")
+        return load_model(resources, model_id)
+
+    report = monitor(resources, MonitoringQuery(), get_version(db, lender.name, None), get_model)
+    assert report.decisions == 4 and report.challenger is None
+    assert "challenger_failed" in [each.code for each in report.notices]

@@ -10,8 +10,10 @@ from app.infra.resources import Resources
 from app.infra.storage import Storage
 from app.lending.decisions.tables import DecisionRecord
 from app.lending.monitoring.drift import make_tally
+from app.lending.monitoring.service import list_derivations
 from app.lending.segments import builder
-from app.lending.segments.tables import SegmentRecord
+from app.lending.segments.derived import steps_to_fill
+from app.lending.segments.tables import ArrayRecord, SegmentRecord
 from app.models.service import load_model
 from app.settings import Settings
 from tests.api import answer, to_rows
@@ -25,7 +27,8 @@ class Segments:
         settings = Settings(data_dir=server.data_dir, storage_url=server.env.get("LEAFPATH_STORAGE_URL"))
         self.db, self.lender = server.database(), lender
         resources = Resources(settings, self.db, Storage(settings))
-        self.tally = make_tally(resources, partial(load_model, resources), lender.name)
+        self.get_model = partial(load_model, resources)
+        self.tally = make_tally(resources, self.get_model, lender.name)
 
     def build(self, tally=None):
         return len(list(builder.build_segments(self.db, self.lender.name, tally or self.tally)))
@@ -99,3 +102,32 @@ def test_a_segment_misses_no_late_decision_and_no_change_during_its_making(lende
     report = lender.monitor()
     assert (report["decisions"], report["performance"]["loans"], report["performance"]["bad"]) == (21, 2, 1)
     assert segments.build() == 2 and segments.check() == report
+
+
+@pytest.mark.database
+def test_derived_values_are_kept_with_segments_and_erased_with_them(client, lender, segments, tree, forest):
+    def reports(**query):
+        fairness = answer(client.get(f"{lender.url}/fairness", params=query))
+        return fairness, lender.monitor(**query)
+
+    def kept():
+        own = select(SegmentRecord.id).filter_by(deployment=lender.name)
+        with segments.db.read() as session:
+            names = session.scalars(select(ArrayRecord.name).where(ArrayRecord.segment_id.in_(own))).all()
+        return names.count("labels of religion"), names.count("shadow of version 2")
+
+    applicants = [each | {"religion": "ab"[n % 2]} for n, each in enumerate(to_rows(book(35)))]
+    applicants[16]["religion"] = "rare"
+    lender.deploy(tree).decide_all(applicants[:12])
+    lender.deploy(tree, protected=["religion"], challenger={"model_id": forest["id"], "share": 0.3})
+    made = lender.decide_all(applicants[12:])
+    window = {"since": sorted(each["created_at"] for each in made)[3]}
+    from_rows = reports(), reports(**window)
+    assert segments.build() == 3
+    for derivation in list_derivations(segments.db, segments.get_model, lender.name):
+        steps_to_fill(segments.db, lender.name, derivation)[0]()
+    assert (reports(), reports(**window)) == from_rows and kept() == (3, 2)
+    assert (reports(), reports(**window)) == from_rows
+
+    assert client.delete(f"/v1/decisions/{made[4]['id']}").status_code == 204
+    assert kept() == (2, 1) and [each["value"] for each in reports()[0]["groups"]] == ["a", "b"]
