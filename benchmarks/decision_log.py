@@ -9,7 +9,8 @@ from sqlalchemy import Table, func, select
 from app.infra.db.records import Base, now
 from app.lending.decisions.tables import DecisionRecord, index_digest
 from app.lending.segments.builder import SEGMENT_ROWS
-from app.lending.segments.tables import SegmentRecord
+from app.lending.segments.columns import COLUMNS
+from app.lending.segments.tables import ArrayRecord, SegmentRecord
 from tests.servers import Server
 
 _YEAR = timedelta(days=365)
@@ -74,13 +75,21 @@ def add_copies(server: Server, numbers: range) -> None:
             connection.execute(_REVIEWS)
 
 
-def wait_for_segments(server: Server) -> None:
-    """Wait until the server has caught up with the copies, as it would have if they had come one by one."""
-    in_segments = select(func.coalesce(func.sum(SegmentRecord.rows), 0)).scalar_subquery()
+def wait_for_segments(server: Server, n_derived: int = 0) -> None:
+    """Wait until the server has caught up with the copies, as it would have if they had come one by one.
+
+    Each segment must have `n_derived` arrays beside its columns and its one version's totals.
+    """
+    n_arrays = select(func.count()).where(ArrayRecord.segment_id == SegmentRecord.id).scalar_subquery()
+    finished = select(func.coalesce(func.sum(SegmentRecord.rows), 0)).where(
+        n_arrays > len(COLUMNS) + n_derived
+    )
     while True:
         with server.database().read() as session:
             if (
-                session.execute(select(func.count(DecisionRecord.id) - in_segments)).scalar_one()
+                session.execute(
+                    select(func.count(DecisionRecord.id) - finished.scalar_subquery())
+                ).scalar_one()
                 < SEGMENT_ROWS
             ):
                 return

@@ -123,12 +123,19 @@ def _deciding_with_rules(repeats: int) -> Row:
     grades = [{"name": tenth, "below": tenth / 10, "terms": {"rate": tenth}} for tenth in range(1, 11)]
     with running_server() as server:
         ours = Ours(server, adult(), {})
+        settings = {"inputs": inputs, "rules": rules, "grades": grades}
+        settings_with_shadow = settings | {"challenger": {"model_id": Ours(server, adult(), {}).model["id"]}}
         traffic = {
-            OURS: ours.decisions("decline", {"inputs": inputs, "rules": rules, "grades": grades}, fields),
+            OURS: ours.decisions("decline", settings_with_shadow, fields),
             "the model alone": ours.decisions("decline"),
         }
         medians = {name: outcome.median for name, outcome in _measure(traffic, 1, repeats).items()}
-    return Row("A whole decline, with 20 rules and 10 grades", "adult", medians, round(1 / 1.5, 2))
+    return Row(
+        "A whole decline, with 20 rules, 10 grades and a shadow challenger",
+        "adult",
+        medians,
+        round(1 / 1.5, 2),
+    )
 
 
 def _measure(

@@ -43,7 +43,11 @@ def fill_in_examples(openapi: Json, demo: DemoResources, spares: dict[str, Json]
     """Set each path parameter's and each request body's example to one of the demo's resources."""
     # The example only reports again what is already on record, since any other report would be made up.
     repayments = [{"decision_id": loan.id, "went_bad": False}] if (loan := demo.repaid_loan()) else []
-    defaults = _default_values(demo) | {"decision_id": decision["id"], "outcomes": repayments}
+    defaults = _default_values(demo) | {
+        "decision_id": decision["id"],
+        "outcomes": repayments,
+        "by": "housing",
+    }
     special = spares | {
         "rules": {"model_id": demo.rules.id},
         "pruning": {"model_id": demo.tree.id},

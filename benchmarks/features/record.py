@@ -1,7 +1,7 @@
 """Time searching, monitoring and exporting a log of 100,000 and of 1,000,000 decisions."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import date, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from tests.api import Api
 from tests.servers import Server
 
 _NAME = "adult"
+_PROTECTED = ["date_of_birth", "veteran"]
 _USUAL_SIZE, _SAMPLES, _CHUNK_ROWS = 100_000, 500, 10_000
 
 
@@ -39,7 +40,7 @@ def run(options: Options) -> Iterator[Row]:
 
         def at_size(size: int, numbers: range) -> list[Timed]:
             add_copies(server, numbers)
-            wait_for_segments(server)
+            wait_for_segments(server, n_derived=len(_PROTECTED) + 1)
             repeats = {NO_GROWTH: 10 * options.repeats, MAX_GROWTH: options.repeats}
             return [
                 timed(f"{size:,} decisions", work, repeats[max_growth]) for work, max_growth in calls.values()
@@ -54,24 +55,32 @@ def run(options: Options) -> Iterator[Row]:
             yield probe.row(name, tenfold[0].data, calls[name].work)
 
 
-def deploy(server: Server, model: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+def deploy(server: Server, model: dict[str, Any], **settings: Any) -> tuple[str, dict[str, Any]]:
     """Deploy the model, and return the deployment's address and its version's configuration."""
     config = {
         "model_id": model["id"],
         "bad_class": model["positive_class"],
         "calibration": "platt",
         "policy": {"approve_below": 0.3, "decline_from": 0.5},
+        "accept": ["sensitive_feature"],  # the census data has sex and race
+        **settings,
     }
     server.client.put(address := f"/v1/deployments/{_NAME}", json=config).raise_for_status()
     return address, config
 
 
 def decide(server: Server) -> str:
-    """Make some real decisions with the default adult forest, and return the deployment's address."""
+    """Make some real decisions with the default adult forest and a shadow, and return their address."""
     api, shape = Api(server.client), adult()
     request = shape.upload(api)
-    address, _ = deploy(server, api.train(request["dataset_id"], **request, algorithm="random_forest"))
-    for applicant in shape.test[:_SAMPLES].to_dict("records"):
+    forest, boosted = (
+        api.train(request["dataset_id"], **request, algorithm=each)
+        for each in ("random_forest", "gradient_boosting")
+    )
+    address, _ = deploy(server, forest, protected=_PROTECTED, challenger={"model_id": boosted["id"]})
+    for number, applicant in enumerate(shape.test[:_SAMPLES].to_dict("records")):
+        born = date(now().year - applicant["age"], 1, 1) - timedelta(number % 365)
+        applicant |= {"date_of_birth": born.isoformat(), "veteran": "no" if number % 5 else "yes"}
         server.client.post(f"{address}/decisions", json={"applicant": applicant}).raise_for_status()
     return address
 
@@ -98,6 +107,7 @@ def _calls(server: Server, address: str) -> dict[str, Call]:
         "Report 1,000 repayments": Call(report_repayments, NO_GROWTH),
         "Monitor them all": Call(partial(download, server, f"{address}/monitoring")),
         "Monitor 350 days of them": Call(partial(download, server, f"{address}/monitoring", since=long_ago)),
+        "Fairness by age": Call(partial(download, server, f"{address}/fairness", by="date_of_birth")),
         "Export the referred, an eighth, as CSV": export("csv"),
         "Export the referred, an eighth, as JSON Lines": export("jsonl"),
     }

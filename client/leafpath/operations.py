@@ -844,6 +844,16 @@ class Operations:
         )
 
     @method
+    async def get_decision_shadow(self, /, decision_id: Id) -> results.Shadow:
+        """Get what the version's other side would have decided.
+
+        This is `GET /v1/decisions/{decision_id}/shadow`.
+        """
+        return await self._session.call(
+            results.Shadow, Request("GET", "/v1/decisions/{decision_id}/shadow", locals())
+        )
+
+    @method
     async def get_decision_what_if(self, /, decision_id: Id, *, feature: str) -> results.DecisionWhatIf:
         """Get the decision for every value of one field.
 
@@ -891,6 +901,29 @@ class Operations:
         """
         return await self._session.call(
             results.Extract, Request("GET", "/v1/extracts/{extract_id}", locals())
+        )
+
+    @method
+    async def get_fairness(
+        self,
+        /,
+        deployment: Id,
+        *,
+        by: str,
+        since: date | str | None = UNSET,
+        until: date | str | None = UNSET,
+        version: int | None = UNSET,
+        side: Literal["champion", "challenger"] | None = UNSET,
+        outcomes: Literal["final", "automatic"] = UNSET,
+        reference: str | None = UNSET,
+        bands: Sequence[float] = UNSET,
+    ) -> results.DeploymentFairness:
+        """Compare approval rates between groups.
+
+        This is `GET /v1/deployments/{name}/fairness`.
+        """
+        return await self._session.call(
+            results.DeploymentFairness, Request("GET", "/v1/deployments/{deployment}/fairness", locals())
         )
 
     @method

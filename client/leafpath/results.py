@@ -182,6 +182,20 @@ class Challenger(Result):
     notices: list[Notice]
 
 
+class ChallengerReport(Result):
+    both: SwapSet
+    swap_in: SwapSet
+    swap_out: SwapSet
+    neither: SwapSet
+    auc_before: float | None
+    auc_after: float | None
+    notices: list[Notice]
+    model_id: str
+    share: float
+    unscorable: int
+    sides: dict[str, SideTotals] | None
+
+
 class ClassReport(Result):
     sensitivity: float | None
     specificity: float | None
@@ -411,6 +425,21 @@ class Deployment(Result):
     switched_at: datetime.datetime
 
 
+class DeploymentFairness(Result):
+    by: str
+    decisions: int
+    reference: str | None
+    groups: list[Group]
+    proxies: list[Proxy]
+    notices: list[Notice]
+    caveat: str
+    deployment: str
+    since: datetime.datetime | None
+    until: datetime.datetime | None
+    versions: list[int]
+    outcomes: Literal["final", "automatic"]
+
+
 class Difference(Result):
     difference: float | None
     interval: Interval | None
@@ -481,6 +510,22 @@ class Extract(Result):
     erased: int
 
 
+class Fairness(Result):
+    by: str
+    decisions: int
+    reference: str | None
+    groups: list[Group]
+    proxies: list[Proxy]
+    notices: list[Notice]
+    caveat: str
+
+
+class FairnessChange(Result):
+    by: str
+    before: Fairness | None
+    after: Fairness
+
+
 class Fault(Result):
     row: int | None
     field: str | None
@@ -528,6 +573,23 @@ class Grade(Result):
     name: str
     below: float
     terms: dict[str, bool | int | float | str | None] | None
+
+
+class Group(Result):
+    value: str | None
+    spellings: list[str]
+    decisions: int
+    approved: int
+    referred: int
+    declined: int
+    approval_rate: float
+    approval_interval: list[float]
+    impact_ratio: float | None
+    interval: list[float] | None
+    status: Literal[
+        "reference", "above_four_fifths", "inconclusive", "below_four_fifths", "too_few", "not_judged"
+    ]
+    repaid: Repaid | None
 
 
 class Health(Result):
@@ -897,6 +959,7 @@ class Monitoring(Result):
     versions: list[int]
     drift: Drift | None
     performance: Realised | None
+    challenger: ChallengerReport | None
     notices: list[Notice]
 
 
@@ -1134,6 +1197,9 @@ class PreviewReport(Result):
     outcome_changed: int
     reasons_changed: int
     grade_changed: int
+    swap_sets: SwapSets | None
+    challenger: ChallengerReport | None
+    fairness: list[FairnessChange]
     changes: list[PreviewsChange]
     erased: int
     notices: list[Notice]
@@ -1165,10 +1231,23 @@ class PreviewsVerdict(Result):
     reasons: list[str]
 
 
+class Proxy(Result):
+    feature: str
+    group: str
+    auc: float
+
+
 class Pruning(Result):
     loss: Literal["errors", "brier", "squared_error"]
     table: list[Subtree]
     chosen: int
+
+
+class Rate(Result):
+    count: int
+    total: int
+    rate: float
+    interval: list[float]
 
 
 class ReadAs(Result):
@@ -1281,6 +1360,13 @@ class RecordedDecision(Result):
     settled_on: datetime.date | None
 
 
+class Repaid(Result):
+    bad_rate: Rate
+    predicted: float
+    good_not_approved: Rate | None
+    bad_approved: Rate | None
+
+
 class Replay(Result):
     id: str
     version: int
@@ -1381,10 +1467,35 @@ class SettingChange(Result):
     to: Any
 
 
+class Shadow(Result):
+    outcome: Literal["approve", "refer", "decline"]
+    model_outcome: Literal["approve", "refer", "decline"]
+    probability: float
+    raw_probability: float
+    score: float
+    grade: str | None
+    terms: dict[str, bool | int | float | str | None] | None
+    rules: list[str]
+    reasons: list[Reason]
+    reason_scale: Literal["probability", "log_odds"]
+    paths: list[Path]
+    notices: list[Notice]
+    counter_offers: list[Offer]
+    id: str
+    side: Literal["champion", "challenger"]
+    model_id: str
+
+
 class Shift(Result):
     psi: float
     p_value: float
     differs: bool
+
+
+class SideTotals(Result):
+    approval_rate: Rate
+    bad_rate: Rate | None
+    unreported: int
 
 
 class Size(Result):
@@ -1433,6 +1544,26 @@ class Subtree(Result):
     relative_error: float | None
     cv_error: float | None
     cv_std: float | None
+
+
+class SwapSet(Result):
+    applicants: int
+    predicted_before: float | None
+    predicted_after: float | None
+    bad_rate: Rate | None
+    granted_by_review: int
+    unreported: int
+    not_granted: int
+
+
+class SwapSets(Result):
+    both: SwapSet
+    swap_in: SwapSet
+    swap_out: SwapSet
+    neither: SwapSet
+    auc_before: float | None
+    auc_after: float | None
+    notices: list[Notice]
 
 
 class TensorMetadata(Result):

@@ -15,7 +15,7 @@ from app.jobs.tables import JobRecord, WorkerRecord
 from app.predictions.schemas import EXAMPLE_APPLICANT
 from tests.api import answer
 from tests.cluster.machines import SLEEP, Cluster
-from tests.lending.lending import RISKY, Lender, book
+from tests.lending.lending import RISKY, Lender, book, rule, when
 from tests.servers import wait_for_job, wait_until
 
 FOREST = {"target": "outcome", "algorithm": "random_forest", "seed": 7}
@@ -104,6 +104,21 @@ def test_a_batch_from_two_workers_is_the_one_that_one_scores(cluster, api, small
     finish(cluster, batch)
     result = cluster.other_api.client.get(batch["result_url"]).content
     assert result == api.score_batch(lone_forest, api.upload(content), **request)
+
+
+def test_batch_decisions_from_two_workers_are_those_that_one_makes(cluster, api, small_forests):
+    content = loans_csv() + loans_csv().partition(b"\n")[2]
+
+    def start(own, model):
+        lender = Lender(own.client).deploy(model, rules=[rule("late", when("late_payments", ">", 2))])
+        return own.client.post(f"{lender.url}/batch-decisions", json={"dataset_id": own.upload(content)})
+
+    batch, *_ = under_way(cluster, start(cluster.api, small_forests[0]))
+    finish(cluster, batch)
+    lone = answer(start(api, small_forests[1]), 202)
+    wait_for_job(api.client, lone["job_id"])
+    result = cluster.other_api.client.get(batch["result_url"]).content
+    assert b"The text of late" in result and result == api.client.get(lone["result_url"]).content
 
 
 @pytest.mark.parametrize("role", ["owner", "helper"])

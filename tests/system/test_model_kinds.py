@@ -19,10 +19,10 @@ from sklearn.metrics import log_loss, mean_squared_error
 from app.models.model import Algorithm
 from app.web.console.routing import SIGN_IN
 from app.web.formatting import ALGORITHMS
-from tests.api import answer, to_rows
+from tests.api import answer, notice_codes, to_rows
 from tests.interop.rows import scores_of, spoil
 from tests.interop.test_onnx import assert_same
-from tests.lending.lending import Lender
+from tests.lending.lending import Lender, rule, when
 from tests.predictions.applicants import JOBS, loans, rule_holds
 from tests.servers import ADMIN_KEY, wait_for_job
 
@@ -328,6 +328,30 @@ def test_a_deployment_decides_explains_replays_previews_and_monitors(api, consol
         params={"bad_class": bad_class, "calibration": "platt", "on_unusual": "score"},
     )
     assert answer(before)["items"] == answer(api.client.get(f"{lender.url}/cutoffs"))["items"]
+
+
+@pytest.mark.parametrize("kind", ["boosting", "lightgbm"])
+def test_the_cutoff_table_and_the_reason_report_apply_rules_as_a_preview_does(api, dataset_id, kind):
+    ages = LOANS["age"]
+    if kind == "lightgbm":
+        model = import_model(api, dataset_id, **KINDS[kind])
+    else:
+        dataset_id, ages = api.upload({name: each[:300] for name, each in LOANS.items()}), ages[:300]
+        training, holdout = {name: each[300:] for name, each in LOANS.items()}, {"dataset_id": dataset_id}
+        model = api.train(training, target="binary", features=FEATURES, holdout=holdout, **BOOSTING)
+    terms = {"bad_class": "bad", "rules": [rule("young", when("age", "<", 30))], "calibration": "none"}
+    lender = Lender(api.client).deploy(model, **terms)
+    table = answer(api.client.get(f"{lender.url}/cutoffs"))
+    item = table["items"][len(table["items"]) // 2]
+    terms["policy"] = {"approve_below": item["approve_below"], "decline_from": 1}
+    previewed = lender.preview(model, **terms, dataset_id=dataset_id)
+    report, reasons = previewed["report"], previewed["candidate"]["reason_report"]
+    assert report["outcomes"]["approve"] == item["approved"] > 0
+    assert (("seen_rows", "dataset_id") in notice_codes(report)) == (kind == "lightgbm")
+    [counted] = reasons["rules"]
+    assert counted["fired"] == report["rules"]["young"] == sum((age or 99) < 30 for age in ages) > 0
+    assert table["stopped_rows"] == counted["fired"] + counted["not_checked"]
+    assert reasons["reasons"] and {each["feature"] for each in reasons["reasons"]} <= set(FEATURES)
 
 
 def test_a_boosted_models_reasons_and_calibration_undo_its_class_weights(api):

@@ -31,7 +31,7 @@ def shadow_scores(record: VersionRecord, get_model: ModelGetter) -> Derivation:
         return Sides.load(describe_version(record), get_model)
 
     def compute(applicants: Sequence[Json], _: Sequence[date]) -> pa.Table:
-        sides, columns = load(), {}
+        sides, columns = load(), Columns()
         for name, assessor in zip(("champion", "challenger"), sides.assessors, strict=True):
             if sides.share or name == "challenger":
                 verdicts = Verdicts.of(assess_readable(assessor, applicants).results())

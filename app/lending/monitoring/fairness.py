@@ -39,7 +39,8 @@ def report_fairness(
     db: Database, query: FairnessQuery, version: Version, get_model: ModelGetter
 ) -> DeploymentFairness:
     """Return the report on the decisions that `query` covers. The proxies are among `version`'s features."""
-    field, config = _choose_field(query.by, version), version.of_side(query.side or "champion")
+    field = next((each for each in version.protected if field_key(each) == field_key(query.by)), query.by)
+    config = version.of_side(query.side or "champion")
     decisions = scan(db, version.name, query, _COLUMNS).columns
     if query.version:
         decisions = take(decisions, decisions["version"] == query.version)
@@ -48,7 +49,7 @@ def report_fairness(
     ids = decisions["id"]
     drawn = np.sort(np.random.default_rng(0).choice(len(ids), min(len(ids), SAMPLE_ROWS), replace=False))
     applicants = read_applicants(db, ids[drawn])
-    if field not in version.protected:
+    if applicants and field not in version.protected:
         _check_is_sent(field, {name for each in applicants.values() for name in each}, version.protected)
     batch, rows = assess_readable(Assessor(config, get_model(config.model_id)), list(applicants.values()))
     readable = [position for position, row in zip(applicants, rows, strict=True) if isinstance(row, int)]
@@ -61,18 +62,15 @@ def report_fairness(
         FeatureSample(batch.applicants.features, batch.applicants.matrix, drawn[readable]),
         query.reference,
     )
-    covered = {"since": query.since, "until": query.until, "outcomes": query.outcomes}
     versions = np.flatnonzero(np.bincount(decisions["version"])).tolist()
-    return DeploymentFairness(**dict(report), **covered, deployment=version.name, versions=versions)
-
-
-def _choose_field(wanted: str | None, version: Version) -> str:
-    if wanted:
-        return next((each for each in version.protected if field_key(each) == field_key(wanted)), wanted)
-    if len(version.protected) != 1:
-        choices = f" It protects {', '.join(map(quoted, version.protected))}." if version.protected else ""
-        raise InvalidInput.at("by", f"Give `by`: the field that holds the groups to compare.{choices}")
-    return version.protected[0]
+    return DeploymentFairness(
+        **dict(report),
+        since=query.since,
+        until=query.until,
+        outcomes=query.outcomes,
+        deployment=version.name,
+        versions=versions,
+    )
 
 
 def _check_is_sent(field: str, sent: set[str], protected: Iterable[str]) -> None:

@@ -258,8 +258,8 @@ class Monitoring(Volume):
 
 
 class FairnessQuery(Window):
-    by: Name | None = None
-    """The field that holds the groups. By default it is the version's `protected` field, if there is one."""
+    by: Name
+    """The field of the applications that holds the groups. It need not be `protected`."""
     version: VersionNumber | None = None
     """The only version to cover. By default all are covered."""
     side: Side | None = None

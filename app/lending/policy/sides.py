@@ -131,7 +131,8 @@ class Sides:
         readable = [each for each, row in zip(rows, champion.rows, strict=True) if isinstance(row, int)]
         sides = self.assign(Applications(champion.batch.applicants, champion.batch.fields), readable)
         by_challenger = [isinstance(row, int) and sides[row] for row in champion.rows]
-        return Results(champion, self.challenger and assess_readable(self.challenger, rows), by_challenger)
+        challenger = assess_readable(self.challenger, rows) if self.challenger else None
+        return Results(champion, challenger, by_challenger)
 
     def assess_table(self, table: pa.Table, first_row: int) -> Results:
         """Assess, on both sides, a table that a `DatasetReader` gave for `columns_in` its dataset."""

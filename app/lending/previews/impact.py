@@ -114,4 +114,4 @@ class ImpactBuilder:
 
 
 def _join(parts: Sequence[_Arrays]) -> _Arrays:
-    return parts[0]._make(map(np.concatenate, zip(*parts, strict=True)))
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))

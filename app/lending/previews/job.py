@@ -100,7 +100,7 @@ def _training_data_notices(resources: Resources, record: PreviewRecord, plan: Pr
         datasets = session.scalars(select(ModelRecord.dataset_id).where(ModelRecord.id.in_(model_ids))).all()
     if record.dataset_id is None or record.dataset_id not in datasets:
         return []
-    message = "A model was fitted to this dataset, so its bad rates and error rates here are too good."
+    message = "A model was trained on this dataset or imported with it, so its figures here may be too good."
     return [Notice("seen_rows", "dataset_id", message)]
 
 

@@ -18,7 +18,7 @@ from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 
 from app.infra.db.database import Database
-from app.infra.db.records import first_id_at, time_of_id
+from app.infra.db.records import time_of_id
 from app.lending.decisions.service import Conditions, in_chunks
 from app.lending.decisions.tables import ID_PREFIX, BodyRecord, DecisionRecord
 from app.lending.deployments.tables import VersionRecord
@@ -73,15 +73,13 @@ def derive(db: Database, deployment: str, derivation: Derivation, ids: Ids) -> p
 
 
 def steps_to_fill(db: Database, deployment: str, derivation: Derivation) -> list[Callable[[], object]]:
-    """Return a step for each segment that lacks the derivation, but for those older than its version."""
+    """Return a step for each segment that lacks the derivation."""
     own = (
         select(ArrayRecord.name)
         .filter_by(name=derivation.name)
         .where(ArrayRecord.segment_id == SegmentRecord.id)
     )
     query = select(SegmentRecord).filter_by(deployment=deployment).where(~own.exists())
-    if derivation.version:
-        query = query.where(SegmentRecord.last_id > first_id_at(ID_PREFIX, derivation.version.created_at))
     with db.read() as session:
         return [
             partial(

@@ -122,7 +122,7 @@ def test_proxies_are_found_whatever_their_shape_and_chance_finds_none():
 
 def test_live_decisions_and_previews_give_the_same_report(api, client, lender, tree):
     def fairness(status=200, **query):
-        return answer(client.get(f"{lender.url}/fairness", params=query), status)
+        return answer(client.get(f"{lender.url}/fairness", params={"by": "sex", **query}), status)
 
     loans = book(120, seed=2)
     loans |= {"Sex": np.where(loans["debt"] > 0.5, "F", "male"), "age": np.arange(120) // 2 + 18}

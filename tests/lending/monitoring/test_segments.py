@@ -107,7 +107,7 @@ def test_a_segment_misses_no_late_decision_and_no_change_during_its_making(lende
 @pytest.mark.database
 def test_derived_values_are_kept_with_segments_and_erased_with_them(client, lender, segments, tree, forest):
     def reports(**query):
-        fairness = answer(client.get(f"{lender.url}/fairness", params=query))
+        fairness = answer(client.get(f"{lender.url}/fairness", params={"by": "religion", **query}))
         return fairness, lender.monitor(**query)
 
     def kept():
@@ -125,9 +125,9 @@ def test_derived_values_are_kept_with_segments_and_erased_with_them(client, lend
     from_rows = reports(), reports(**window)
     assert segments.build() == 3
     for derivation in list_derivations(segments.db, segments.get_model, lender.name):
-        steps_to_fill(segments.db, lender.name, derivation)[0]()
-    assert (reports(), reports(**window)) == from_rows and kept() == (3, 2)
+        steps_to_fill(segments.db, lender.name, derivation)[0]()  # the reports do the rest
+    assert (reports(), reports(**window)) == from_rows and kept() == (3, 3)
     assert (reports(), reports(**window)) == from_rows
 
     assert client.delete(f"/v1/decisions/{made[4]['id']}").status_code == 204
-    assert kept() == (2, 1) and [each["value"] for each in reports()[0]["groups"]] == ["a", "b"]
+    assert kept() == (2, 2) and [each["value"] for each in reports()[0]["groups"]] == ["a", "b"]
