@@ -164,6 +164,12 @@ def delete_dataset(resources: Resources, dataset_id: str, *, even_if_deployed: b
     resources.storage.delete_folder(folder(record.id))
 
 
+def deployments_using(db: Database, dataset_id: str) -> list[str]:
+    """Return the names of the deployments for whose sake only an admin may delete the dataset."""
+    with db.read() as session:
+        return _find_deployments(session, dataset_id)
+
+
 def _find_deployments(session: Session, dataset_id: str) -> list[str]:
     """Return the deployments that have a version whose model was trained or measured on the dataset."""
     users = select(JobRecord.subject_id).where(JobRecord.inputs.any(resource_id=dataset_id))

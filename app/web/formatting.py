@@ -1,5 +1,8 @@
 """The formats of numbers and names in plots and pages."""
 
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from decimal import ROUND_FLOOR, Decimal
 
 from app.tabular.values.labels import plain_number
@@ -39,10 +42,18 @@ OPERATORS = {
     "is_missing": "is missing",
     "is_present": "is present",
 }
+HIGHER_IS_BETTER = FIGURES.keys() - {"log_loss", "brier", "rmse", "mae", "mse"}
+
+_MAX_UNROUNDED_DIGITS = 6
+_DECIMAL = r"-?[0-9]+\.[0-9]+(?:e[+-]?[0-9][0-9]?)?"
+_THRESHOLD = re.compile(rf"(?:(?<=< )|(?<=>= )){_DECIMAL}(?![\w.])|(?<![^ (]){_DECIMAL}(?= <= )")
 _SETTING_LABELS = {
     "cp": "Complexity (cp)",
     "cv_folds": "Pruning folds",
     "l2": "L2 penalty",
+    "group_copies": "Keep duplicate rows together",
+    "missing": "Code for missing",
+    "n_iterations": "Boosting rounds",
     "n_trees": "Trees",
     "replace": "Sample with replacement",
     "rules": "Rule set",
@@ -81,14 +92,46 @@ def score(points: float) -> str:
 
 
 def threshold(exact: float, *compared: float) -> str:
-    """Format a threshold with the fewest digits, from four, that leave each of `compared` on its side."""
+    """Format a threshold. A long one gets the fewest digits that leave each of `compared` on its own side."""
 
     def sides(bound: float) -> list[tuple[bool, bool]]:
         return [(value < bound, value > bound) for value in compared]
 
-    whole_digits = len(f"{abs(exact):.0f}") if abs(exact) < 1e15 else 0
-    candidates = (float(f"{exact:.{digits}g}") for digits in range(max(4, whole_digits + 1), 18))
+    def rounded(digits: int) -> float:
+        return float(f"{exact:.{digits}g}")
+
+    if rounded(_MAX_UNROUNDED_DIGITS) == exact:
+        return cell(exact)
+    candidates = map(rounded, range(max(4, len(f"{abs(exact):.0f}") + 1), 18))
     return cell(next((each for each in candidates if sides(each) == sides(exact)), exact))
+
+
+def short_rule(rule: str, compared: Iterable[object] = ()) -> str:
+    """Return a rule with its long thresholds rounded.
+
+    Each stays on its side of the other thresholds, and of the numbers among a row's `compared` values.
+    """
+    numbers = {value for value in compared if isinstance(value, int | float)}
+    bounds = {float(text) for text in _THRESHOLD.findall(rule)}
+
+    def shorten(found: re.Match[str]) -> str:
+        exact = float(found[0])
+        others = (bounds - {exact}) | {float(threshold(each)) for each in bounds - {exact}}
+        short = threshold(exact, *numbers, *others)
+        return found[0] if float(short) == exact else short
+
+    return _THRESHOLD.sub(shorten, rule)
+
+
+def outcome(target: str | None, label: str) -> str:
+    """Return the phrase for a class, as in "default = 1", since a label alone may say nothing."""
+    return f"{target or 'class'} = {label}"
+
+
+def told_apart(names: Mapping[str, str]) -> dict[str, str]:
+    """Return the names by id, with the end of the id after each name that is repeated."""
+    counts = Counter(names.values())
+    return {key: f"{name} ({key[-6:]})" if counts[name] > 1 else name for key, name in names.items()}
 
 
 def percent(share: float | None) -> str:

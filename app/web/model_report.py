@@ -27,6 +27,13 @@ from app.web.plots.tree import draw_tree
 
 # One tree of many says little about the model.
 _MAX_LEAVES_OF_ENSEMBLE_TREE = 15
+_LEFT_OUT_FOR = {
+    "id_left_out": "it looks like an id",
+    "date_left_out": "it holds dates",
+    "text_left_out": "it holds free text",
+    "too_many_categories": "it has too many categories",
+    "unused_column": "it is empty or constant",
+}
 
 
 class Leaf(NamedTuple):
@@ -57,6 +64,30 @@ class ReportContent:
     scorecard: Scorecard | None = None
     n_listable: int = 0
     """The total number of leaves or rules, of which only the first are listed."""
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """Why each of the dataset's other columns is not a feature.
+
+        Once the dataset is deleted, only those with a role or a notice are still known.
+        """
+        details = self.details
+        noticed = {
+            each.field: _LEFT_OUT_FOR[each.code] for each in details.notices if each.code in _LEFT_OUT_FOR
+        }
+        roles = {
+            details.group_column: "it keeps rows together",
+            details.weight_column: "it holds the weights",
+            details.holdout and details.holdout.column: "it divides the holdout",
+        }
+        unexplained = "on request" if details.params else "the imported model doesn't use it"
+        reasons = {
+            **dict.fromkeys(self.dataset.profiles if self.dataset else (), unexplained),
+            **noticed,
+            **roles,
+        }
+        used = {details.target, *details.features}
+        return {name: why for name, why in reasons.items() if isinstance(name, str) and name not in used}
 
 
 def gather_report(

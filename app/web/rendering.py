@@ -13,7 +13,7 @@ from markupsafe import Markup
 from pydantic_core import to_jsonable_python
 
 from app.web import formatting
-from app.web.plots.service import display_name
+from app.web.plots.service import display_name, distinct_names
 
 STATIC = Path(__file__).with_name("static")
 
@@ -40,7 +40,14 @@ def _setting(value: object) -> str:
         return formatting.cell(value)
     if isinstance(value, str) and any(map(str.isalnum, value)):
         return value
-    return json.dumps(to_jsonable_python(value, exclude_none=True), ensure_ascii=False)
+    plain = to_jsonable_python(value, exclude_none=True)
+    if plain and isinstance(plain, dict):
+        return ", ".join(f"{key}: {_nested_setting(each)}" for key, each in plain.items())
+    return json.dumps(plain, ensure_ascii=False)
+
+
+def _nested_setting(value: object) -> str:
+    return f"({_setting(value)})" if isinstance(value, dict) else _setting(value)
 
 
 @cache
@@ -60,6 +67,7 @@ def _environment() -> Environment:
         "score": formatting.score,
         "threshold": formatting.threshold,
         "setting_label": formatting.setting_label,
+        "short_rule": formatting.short_rule,
         "percent": formatting.percent,
         "counted": formatting.counted,
         "basis": formatting.BASES.get,
@@ -74,6 +82,9 @@ def _environment() -> Environment:
         "VERSION": version("leafpath"),
         "ALGORITHMS": formatting.ALGORITHMS,
         "OPERATORS": formatting.OPERATORS,
+        "HIGHER_IS_BETTER": formatting.HIGHER_IS_BETTER,
+        "outcome": formatting.outcome,
+        "distinct_names": distinct_names,
         "FIGURES": formatting.FIGURES,
     }
     return environment

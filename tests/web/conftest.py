@@ -1,5 +1,6 @@
 """Fixtures that the web tests share: a browser, Graphviz, and resources with awkward names."""
 
+import os
 import shutil
 
 import pytest
@@ -21,21 +22,24 @@ def graphviz():
 @pytest.fixture(scope="module")
 def browser():
     """A browser. It is not kept for the whole session, since Playwright holds the thread's event loop."""
-    flags = ["--no-first-run", *(f"--disable-{feature}" for feature in _QUIET)]
-    program = shutil.which("chromium-headless-shell") or find_program("chromium")  # the first is lighter
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=flags)
+        if os.environ.get("TEST_BROWSER") == "firefox":  # the stock browser, through WebDriver BiDi
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=find_program("firefox-esr"))
+        else:
+            flags = ["--no-first-run", *(f"--disable-{feature}" for feature in _QUIET)]
+            program = shutil.which("chromium-headless-shell") or find_program("chromium")  # the first is lighter
+            yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
 @pytest.fixture
 def page(browser, server):
     """A test fails if a page opens a dialog, breaks its own policy or throws."""
-    page, incidents = browser.new_page(base_url=server.url), []
+    page, incidents = browser.new_context(base_url=server.url).new_page(), []
     page.on("dialog", lambda dialog: (incidents.append(dialog.message), dialog.dismiss()))
     page.on("pageerror", incidents.append)
     page.on("console", lambda entry: "Security Policy" in entry.text and incidents.append(entry.text))
     yield page
-    page.close()
+    page.context.close()
     assert incidents == []
 
 

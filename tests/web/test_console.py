@@ -11,14 +11,23 @@ from tests.web.books import SCRIPT, plain_book
 
 expect.set_options(timeout=60_000)
 
-_UNLABELLED = """[...document.querySelectorAll("input:not([type=hidden]), select")]
+_UNLABELLED = """[...document.querySelectorAll("input:not([type=hidden]), select, textarea")]
   .filter(each => !each.labels.length).map(each => each.name)"""
+_SMALLEST_TEXT = """Math.min(11, ...[...document.querySelectorAll("svg text")]
+  .map(each => parseFloat(getComputedStyle(each).fontSize) * each.ownerSVGElement.getScreenCTM().a))"""
 
 
 def press(page, name):
     """Press a button, and wait for the page that answers, whether it comes in place or not."""
     page.evaluate("document.querySelector('h1').id = 'before'")
     page.get_by_role("button", name=name, exact=True).click()
+    page.locator("h1:not(#before)").wait_for()
+
+
+def choose(page, label, value):
+    """Choose from a list that draws its form again."""
+    page.evaluate("document.querySelector('h1').id = 'before'")
+    page.get_by_label(label, exact=True).select_option(value)
     page.locator("h1:not(#before)").wait_for()
 
 
@@ -38,34 +47,37 @@ def test_from_a_file_to_an_explained_prediction_and_a_comparison(signed_in, api)
     expect(page.locator(".facts")).to_contain_text('";"')
     dataset_id = page.url.rpartition("/")[2]
     page.get_by_role("link", name="Train a model").click()
-    page.get_by_label("Target").select_option("y")
+    choose(page, "Target", "y")
     page.get_by_label("Name", exact=True).fill("from the console")
-    page.get_by_label("Holdout").fill(".25")
+    page.get_by_label("Share to hold out").fill("25")
     press(page, "Train")
     expect(tile(page, "AUC")).to_contain_text("100 holdout rows")
     model = api.model({"id": page.url.rpartition("/")[2]})
 
     page.get_by_role("link", name="Try an applicant").click()
-    page.get_by_label("income").fill("12.5")
+    page.get_by_label("income").fill("12,5")
     page.get_by_label("debt").fill("90")
     press(page, "Predict")
     [path] = api.predict(model, [{"income": 12.5, "debt": 90, "housing": "rent"}])[0]["paths"]
     expect(tile(page, "Prediction")).to_have_text("bad")
     expect(page.locator(".rule")).to_contain_text(path["rule"])
     expect(page.locator(f"[data-lit][data-node='{path['leaf']}']")).to_be_visible()
-    expect(page.get_by_label("income", exact=True)).to_have_value("12.5")
-    assert "12.5" not in page.url
+    expect(page.locator("#answer")).to_be_focused()
+    assert page.url.endswith("/try")
     page.get_by_role("link", name="Read the report").click()
     expect(page.locator("main")).to_contain_text(model["checksum"])
+    page.go_back()
+    expect(tile(page, "Prediction")).to_have_text("bad")
+    expect(page.get_by_label("income", exact=True)).to_have_value("12,5")
 
     stump_model = api.train(dataset_id, name="a stump", params={"max_depth": 1})
     page.goto("/console/comparisons")
     for each in model, stump_model:
         page.locator(f"[value={each['id']}]").check()
-    page.get_by_label("Dataset").select_option(dataset_id)
+    page.get_by_label("Dataset", exact=True).select_option(dataset_id)
     press(page, "Compare")
     expect(page.get_by_role("region", name="Differences")).to_contain_text(
-        re.compile(r"a stump\s*from the console\s*AUC\s*-")
+        re.compile(r"a stump\s*from the console\s*AUC\s*from the console\s*-")
     )
 
 
@@ -78,28 +90,67 @@ def test_a_refused_form_names_the_fault_and_keeps_what_was_typed(signed_in, host
     expect(page.get_by_label("Name", exact=True)).to_have_value("my loans")
 
     page.goto(f"/console/datasets/{hostile['dataset_id']}/train")
-    page.get_by_label("Target").select_option("<i>outcome")
+    choose(page, "Target", "<i>outcome")
     page.get_by_role("radio", name="Random forest").check()
     page.get_by_text("Random forest settings").click()
     page.get_by_role("textbox", name="Trees", exact=True).fill("0")
-    page.get_by_text("Rows and columns").click()
-    page.get_by_role("checkbox", name=SCRIPT).check()
+    page.get_by_text("Columns to use").click()
+    page.get_by_role("group", name="Leave out").get_by_role("checkbox", name=SCRIPT).check()
     press(page, "Train")
     expect(page.locator("[aria-invalid]:visible")).to_have_value("0")
-    expect(page.get_by_label("Target")).to_have_value("<i>outcome")
-    expect(page.get_by_role("checkbox", name=SCRIPT)).to_be_checked()
+    expect(page.get_by_label("Target", exact=True)).to_have_value("<i>outcome")
+    expect(page.get_by_role("group", name="Leave out").get_by_role("checkbox", name=SCRIPT)).to_be_checked()
+
+
+def test_a_form_is_filled_in_by_keyboard_and_outlasts_a_stop_and_its_session(signed_in, api):
+    page = signed_in
+    page.goto(f"/console/datasets/{api.upload(plain_book())}/train")
+    choose(page, "Target", "y")
+    page.get_by_text("Rows to use").focus()
+    for key in "Enter", "Tab", "Enter":
+        page.keyboard.press(key)
+    expect(page.locator(":focus")).to_have_id("where.0.feature")
+    for key in "d", "Tab", "ArrowDown", "Tab", "8", "0":
+        page.keyboard.press(key)
+
+    page.route("**/train", lambda route: None)  # no answer comes
+    page.keyboard.press("Enter")
+    expect(page.locator("form[aria-busy]")).to_be_visible()
+    page.evaluate("window.stop()")
+    expect(page.locator("form[aria-busy]")).to_have_count(0)
+    page.unroute_all(behavior="ignoreErrors")
+
+    page.context.clear_cookies()
+    page.get_by_role("button", name="Train").press("Enter")
+    expect(page.locator(":focus")).to_contain_text("Your session has ended")
+    other_tab = page.context.new_page()
+    other_tab.goto(page.get_by_role("link", name="Sign in again").evaluate("link => link.href"))
+    other_tab.get_by_label("API key").fill(ADMIN_KEY)
+    press(other_tab, "Sign in")
+    press(page, "Train")
+    expect(page.locator("main")).to_contain_text("debt is below 80")
+
+    page.context.clear_cookies()
+    page.get_by_role("link", name="Save it").click()
+    page.get_by_label("API key").fill(ADMIN_KEY)
+    with page.expect_download() as saved:
+        page.keyboard.press("Enter")
+    assert saved.value.suggested_filename.startswith("model_")
 
 
 def test_the_progress_bar_moves_and_training_can_be_cancelled(signed_in, api):
     page, book = signed_in, plain_book(20_000)
     page.goto(f"/console/datasets/{api.upload(book)}/train")
-    page.get_by_label("Target").select_option("income")
+    choose(page, "Target", "income")
     page.get_by_role("radio", name="Random forest").check()
     page.get_by_text("Random forest settings").click()
     page.get_by_role("textbox", name="Trees", exact=True).fill("1000")
     press(page, "Train")
     first = page.get_by_role("progressbar").get_attribute("value")
     expect(page.get_by_role("progressbar")).not_to_have_attribute("value", re.compile(f"^({first}|0)$"))
+    page.route("**/jobs/*", lambda route: route.abort())
+    expect(page.get_by_text("The server can't be reached")).to_be_visible()
+    expect(page.get_by_text("the work goes on")).to_be_hidden()
     press(page, "Cancel")
     expect(page.locator("main")).to_contain_text("It was cancelled")
 
@@ -154,7 +205,8 @@ def test_on_every_page_markup_stays_text_fields_have_labels_and_a_phone_fits_it(
     dataset, forest = f"datasets/{hostile['dataset_id']}", f"models/{hostile['forest']['id']}"
     addresses = [
         *("models", "comparisons", dataset, f"{dataset}/train", f"models/{hostile['rules']['id']}"),
-        *(forest + tab for tab in ("", "/tree", "/try", "/report")),
+        *(forest + tab for tab in ("", "/tree", "/try", "/report", "/score", "/delete")),
+        *("models/import", f"{forest}/score/{hostile['dataset_id']}"),
         *(f"deployments/hostile{tab}" for tab in ("", "/drift", "/try")),
         f"comparisons/{hostile['evaluation']['id']}",
         f"decisions/{hostile['decision']['id']}",
@@ -168,7 +220,8 @@ def test_on_every_page_markup_stays_text_fields_have_labels_and_a_phone_fits_it(
         if address.endswith("/try"):
             page.locator(".fields input").first.press("Enter")
             expect(page.locator("#answer")).to_be_focused()
-        assert "<script>alert(" in page.locator("main").text_content(), address
+        assert "<script>alert(" in page.locator("main").text_content() or address == "models/import", address
+        assert page.evaluate(_SMALLEST_TEXT) >= 11, address
         assert page.locator("main :is(script, img, i)").count() == 0, address
         assert page.evaluate(_UNLABELLED) == [], address
         assert page.evaluate("document.documentElement.scrollWidth") <= 390, address

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.web.formatting import figure, number, percent, probability, rounded_down
+from app.web.formatting import figure, number, percent, probability, rounded_down, short_rule
 
 
 @pytest.mark.parametrize(
@@ -28,3 +28,19 @@ def test_a_figure_reads_as_what_it_is(show, value, shown):
 
 def test_a_stable_index_is_not_rounded_up_to_a_moderate_one():
     assert rounded_down(0.0996, 2) == "0.09"
+
+
+@pytest.mark.parametrize(
+    ("rule", "values", "shown"),
+    [
+        ("debt < 0.12345678901", [0.05, "own", None], "debt < 0.1235"),
+        ("debt >= 0.12345678901", [0.12347], "debt >= 0.12346"),
+        ("debt >= 0.12345678901", [0.12345678901], "debt >= 0.12345678901"),
+        ("debt < 0.12341111111", [0.1234], "debt < 0.12341"),
+        ("(-3.141592653 <= x < 51234.56789 or missing)", [], "(-3.142 <= x < 51234.6 or missing)"),
+        ("0.12341111 <= x < 0.12342222", [], "0.1234 <= x < 0.12342"),
+        ("x < 0.123456 and y is 1.23456789 and z < 123456789", [], None),
+    ],
+)
+def test_a_threshold_is_rounded_only_as_far_as_its_comparison_stays_true(rule, values, shown):
+    assert short_rule(rule, values) == (shown or rule)

@@ -2,7 +2,7 @@
 
 import socket
 from datetime import timedelta
-from urllib.parse import quote
+from urllib.parse import parse_qs, quote, urlsplit
 
 import pytest
 from sqlalchemy import update
@@ -51,6 +51,9 @@ def test_under_https_the_cookie_is_secure(server, visitor):
 def test_signing_in_returns_only_to_the_consoles_own_pages(visitor):
     assert visitor.get("/console/models").headers["location"] == f"{SIGN_IN}?then=%2Fconsole%2Fmodels"
     assert sign_in(visitor, then="/console/models").headers["location"] == "/console/models"
+    search = "/console/deployments/loans?outcome=refer&since=2024-01-31T12%3A00"
+    [then] = parse_qs(urlsplit(visitor.get(search, headers={"Cookie": ""}).headers["location"]).query)["then"]
+    assert sign_in(visitor, then=then).headers["location"] == search
     for elsewhere in "//elsewhere.invalid/console/", "https://elsewhere.invalid", "/console/\r\nx: y":
         assert sign_in(visitor, then=elsewhere).headers["location"] == "/"
 
@@ -121,7 +124,8 @@ def test_a_score_key_reads_and_tries_a_model_and_no_more(client, visitor, hostil
         f"/console/comparisons/{hostile['evaluation']['id']}",
     ]
     job = f"/console/jobs/{hostile['cart']['job_id']}"
-    for address in *lists, *deployment, *others, job, dataset, f"{dataset}/train", f"{model}/report":
+    changes = ["/console/keys", "/console/models/import", f"{model}/score", f"{model}/delete", f"{dataset}/delete"]
+    for address in *changes, *lists, *deployment, *others, job, dataset, f"{dataset}/train", f"{model}/report":
         assert visitor.get(address).status_code == 403, address
-    for address in lists[0], lists[2], deployment[2], f"{dataset}/train", f"{job}/cancel":
+    for address in lists[0], lists[2], deployment[2], f"{dataset}/train", f"{job}/cancel", *changes:
         assert visitor.post(address).status_code == 403, address

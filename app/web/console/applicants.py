@@ -28,6 +28,7 @@ def explain(model: Model, row: Encoded, answer: Any, explained_class: str | None
     has_trees, shown = not model.ensemble.is_rule_set, json.loads(orjson.dumps(answer))
     for path in shown["paths"]:
         path["class"] = model.tree_class(path["tree"])
+    shown["compared"] = [row.observed(0, index) for index in range(len(row.features))]
     return {
         "answer": shown,
         "lit_tree": draw_tree(outline_tree(model, None, 1, row)) if has_trees else None,

@@ -1,5 +1,6 @@
 """The answers that a page can give: a template, a redirect or a confirmation."""
 
+import re
 from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from app.web.console.forms.form import Form, Unfinished
 from app.web.rendering import render
 from app.web.routing import security_headers
 
+_OWN_PAGE = re.compile(r"/console/[\w./%-]*(\?[!-~]*)?", re.ASCII)
 _HEADERS = security_headers(
     "style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'"
 )
@@ -74,3 +76,8 @@ def confirm(
 def redirect(address: str) -> Response:
     """Send the browser on. Every post that changes something ends with this, so that none is repeated."""
     return RedirectResponse(address, HTTPStatus.SEE_OTHER)
+
+
+def redirect_back(address: str) -> Response:
+    """Send the browser to an address that a form gave, if it is the console's own, or else to the start."""
+    return redirect(address if _OWN_PAGE.fullmatch(address) else "/")

@@ -1,7 +1,5 @@
 """The console's entry: its list of routers, the home page, and signing in and out."""
 
-import re
-
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.staticfiles import StaticFiles
@@ -16,14 +14,14 @@ from app.lending.deployments.schemas import DeploymentQuery
 from app.lending.deployments.service import list_deployments
 from app.models.service import list_models
 from app.pagination import PageQuery
-from app.web.console import lending, modelling
+from app.web.console import jobs, keys, lending, modelling
+from app.web.console.cookies import delete_cookie, set_cookie
 from app.web.console.forms.form import PostedForm
-from app.web.console.pages import may, redirect, render_page
+from app.web.console.pages import may, redirect, redirect_back, render_page
 from app.web.console.routing import COOKIE, SIGN_IN, needs, page_router
 from app.web.console.sessions import LIFETIME, close_session, open_session
 from app.web.rendering import STATIC
 
-_OWN_PAGE = re.compile(r"/console/[\w./%-]*(\?[!-~]*)?", re.ASCII)
 _N_LATEST = 6
 
 router = page_router()
@@ -32,7 +30,7 @@ fallback_router = page_router()
 
 def add_console(app: FastAPI) -> None:
     """Add all the console's pages and static files to the application."""
-    for pages in router, *modelling.ROUTERS, *lending.ROUTERS:
+    for pages in router, jobs.router, keys.router, *modelling.ROUTERS, *lending.ROUTERS:
         app.include_router(pages)
     app.mount("/console/static", StaticFiles(directory=STATIC))
     app.include_router(fallback_router)
@@ -63,15 +61,13 @@ async def sign_in(request: Request, form: PostedForm, resources: ResourcesDep) -
         caller = await get_services(request).keyring.admit(digest(form.text("key")), Scope.SCORE)
     except Unauthorized as problem:
         return render_page(request, "sign_in", problem, then=then)
-    response = redirect(then if _OWN_PAGE.fullmatch(then) else "/")
-    response.set_cookie(
+    response = redirect_back(then)
+    set_cookie(
+        request,
+        response,
         COOKIE,
         await run_in_threadpool(open_session, resources.db, caller.digest),
-        max_age=int(LIFETIME.total_seconds()),
-        path=_cookie_path(request),
-        secure=_is_https(request),
-        httponly=True,
-        samesite="strict",
+        LIFETIME,
     )
     return response
 
@@ -80,20 +76,10 @@ async def sign_in(request: Request, form: PostedForm, resources: ResourcesDep) -
 def sign_out(request: Request, resources: ResourcesDep) -> Response:
     close_session(resources.db, request.cookies[COOKIE])
     response = redirect(SIGN_IN)
-    response.delete_cookie(COOKIE, _cookie_path(request))
+    delete_cookie(request, response, COOKIE)
     return response
 
 
 @fallback_router.get("/console/{address:path}", **needs(Scope.SCORE))
 def no_such_page() -> Response:
     raise NotFound("The console has no page at this address.")
-
-
-def _cookie_path(request: Request) -> str:
-    """Return the path prefix, so that other applications on the same host don't get the cookie."""
-    return request.scope["root_path"] or "/"
-
-
-def _is_https(request: Request) -> bool:
-    """Return whether the browser uses HTTPS. Behind a proxy that ends TLS, only `Origin` may show it."""
-    return request.url.scheme == "https" or request.headers.get("origin", "").startswith("https://")

@@ -25,7 +25,7 @@ Measure = Literal["permutation", "impurity"]
 
 _MAX_BARS = 20
 _MAX_STEPS = 12
-_ROW_HEIGHT, _BAR_HEIGHT, _MAX_LABEL_WIDTH = 24, 14, 200
+_ROW_HEIGHT, _BAR_HEIGHT, _MAX_LABEL_WIDTH = 24, 14, 180
 _STATUS_COLOURS = {"too_few": LINE, "stable": BLUE, "moderate": ORANGE, "major": VERMILION}
 
 

@@ -117,7 +117,7 @@ def draw_roc(reports: NamedReports, positive_class: str | None, rows: str) -> Pi
 
 
 def draw_calibration(reports: NamedReports, positive_class: str | None, rows: str) -> Picture:
-    """Draw each model's observed against its predicted values, in bands of score."""
+    """Draw each model's observed against its predicted values, in bands of prediction."""
     series, n_small_bands = [], 0
     for (name, report), key in zip(reports, _legend_entries(), strict=False):
         if not report.bands:
@@ -135,7 +135,7 @@ def draw_calibration(reports: NamedReports, positive_class: str | None, rows: st
         axis = axis_around("Mean predicted probability", [0, *values], percent_tick)
         observed = f"Observed share of {_quoted(positive_class)}"
     plot = Plot(axis, axis._replace(label=observed))
-    caption = f"{_weighted(rows, reports)}, in bands of score. The diagonal is perfect."
+    caption = f"{_weighted(rows, reports)}, in bands of prediction. The diagonal is perfect."
     if n_small_bands:
         caption += f" Not drawn: {counted(n_small_bands, 'band')} of too few rows."
     gaps = ((each.key.label, max(abs(x - y) for x, y in each.points)) for each in series)

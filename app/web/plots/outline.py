@@ -13,7 +13,7 @@ from app.models.model import Model
 from app.models.views.tree_text import Visit, branch_text, check_tree, walk
 from app.predictions.scoring import choose_paths, score_blocks
 from app.tabular.encoding.encoded import Encoded
-from app.web.formatting import cell, counted, number, percent
+from app.web.formatting import cell, counted, number, percent, short_rule
 from app.web.plots.drawing.palette import BLUE, VERMILION, class_colours, tint
 from app.web.plots.drawing.text_layout import shorten, text_width, unbroken, wrap
 
@@ -84,6 +84,8 @@ def outline_tree(model: Model, tree: int | None, depth: int | None, row: Encoded
             nodes[visit.parent_id].hidden = 0
     title = f"Tree {tree}, one of {model.trees.n_trees:,}" if model.trees.n_trees > 1 else "Decision tree"
     caption = _caption(model, tree, len(nodes), len(reached))
+    if any(short_rule(node.branch) != node.branch for node in nodes.values()):
+        caption += " Long thresholds are rounded: a node's tooltip has the exact one."
     return Outline(title, caption, list(nodes.values()), _legend(model))
 
 
@@ -205,7 +207,17 @@ class _Describer:
         if "values" in brief:
             brief["values"] = _first_few(brief["values"])
         words = branch_text(self._model.trees, self._tree, visit._replace(condition=brief))
+        words = short_rule(words, self._compared_values(visit))
         return wrap(_UNBREAKABLE_PHRASE.sub(lambda phrase: unbroken(phrase[0]), words), LABEL_WIDTH)
+
+    def _compared_values(self, visit: Visit) -> list[object]:
+        """Return the row's value of the tested feature, and the tree's other thresholds on that feature."""
+        trees, nodes = self._model.trees, slice(self._tree_nodes.start, self._tree_nodes.stop)
+        parent = nodes.start + (visit.parent_id or 0)
+        feature, own = trees.feature.item(parent), trees.threshold.item(parent)
+        others = trees.threshold[nodes][trees.feature[nodes] == feature]
+        nearest = [others[others < own].max(initial=-np.inf), others[others > own].min(initial=np.inf)]
+        return [*nearest, self._row.observed(0, feature) if self._row else None]
 
     def _observed(self, visit: Visit) -> str:
         if self._row is None or visit.parent_id is None or visit.node not in self._lit:

@@ -1,6 +1,6 @@
 """The lookups that gather each plot's data before it is drawn."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -9,6 +9,7 @@ import numpy as np
 
 from app.counterfactuals.curves import partial_dependence
 from app.counterfactuals.training_rows import sample_training_rows
+from app.datasets.schemas import DatasetSummary
 from app.engine.explain.importance import impurity_importance
 from app.engine.stats.drift.distribution import Distribution
 from app.errors import Conflict, InvalidInput, TooLarge, suggest
@@ -24,7 +25,7 @@ from app.models.service import find_ready
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.encoding.feature import Feature
 from app.tabular.values.labels import quoted
-from app.web.formatting import ALGORITHMS, BASES, counted
+from app.web.formatting import ALGORITHMS, BASES, counted, told_apart
 from app.web.plots.bars import draw_shift
 from app.web.plots.confusion import draw_confusion
 from app.web.plots.curves import NamedReports
@@ -46,6 +47,18 @@ def display_name(model: ModelSummary | ModelReport) -> str:
     return model.name or f"{ALGORITHMS[model.algorithm]} {model_id[-6:]}"
 
 
+def distinct_names(items: Iterable[ModelSummary | ModelReport | DatasetSummary]) -> dict[str, str]:
+    """Return the names of models or datasets by id. No two are the same."""
+    return told_apart(
+        {
+            each.model_id if isinstance(each, ModelReport) else each.id: (
+                each.name if isinstance(each, DatasetSummary) else display_name(each)
+            )
+            for each in items
+        }
+    )
+
+
 def model_curves(draw: DrawCurves, model: ModelDetails, performance: Performance) -> Picture:
     """Draw one model's curve, from its own out-of-sample scores."""
     return draw([(display_name(model), performance)], performance.positive_class, _rows(performance))
@@ -55,7 +68,7 @@ def compared_curves(draw: DrawCurves, evaluation: Evaluation) -> Picture:
     """Draw the curves of an evaluation's models, or raise a 409 if it has no results."""
     if not evaluation.models or evaluation.rows is None:
         raise Conflict(f"The evaluation is {evaluation.status}, so it has no results to draw.")
-    named = [(display_name(model), model) for model in evaluation.models]
+    named = list(zip(distinct_names(evaluation.models).values(), evaluation.models, strict=True))
     picture = draw(named, evaluation.positive_class, counted(evaluation.rows, "row"))
     if trained_on_rows := [name for name, model in named if model.training_rows]:
         return replace(

@@ -115,12 +115,10 @@ def _draw_node(node: Node, x: float, y: float, width: float) -> Markup:
         text(left, top + 13, prediction, font_weight="bold"),
         text(right, top + 13, node.probability, "end"),
         *_draw_shares(node, left, top + 23, right - left),
-        text(left, top + 38, node.rows, fill=MUTED, font_size=11),
+        text(left, top + 38, node.rows, fill=MUTED),
     ]
     if node.hidden:
-        shapes.append(
-            text(left, top + _CARD_HEIGHT + 9, node.more, fill=MUTED, font_size=11, font_style="italic")
-        )
+        shapes.append(text(left, top + _CARD_HEIGHT + 9, node.more, fill=MUTED, font_style="italic"))
     return with_tooltip(
         _summary(node), *shapes, data_node=node.id, data_lit=f"{node.lit:.6g}" if node.lit else None
     )
@@ -132,11 +130,9 @@ def _draw_label(node: Node, x: float, top: float) -> Iterator[Markup]:
         yield text(x + 1, middle, words, fill=INK, font_weight="bold" if node.lit else None)
     if node.observed:
         top += len(node.label) * LINE_HEIGHT
-        width = text_width(node.observed, 11) + 12
+        width = text_width(node.observed) + 12
         yield rect(x, top + 1, width, _BADGE_HEIGHT - 3, LIT, rx=8.5)
-        yield text(
-            x + width / 2, top + _BADGE_HEIGHT / 2 - 0.5, node.observed, "middle", fill=PAPER, font_size=11
-        )
+        yield text(x + width / 2, top + _BADGE_HEIGHT / 2 - 0.5, node.observed, "middle", fill=PAPER)
 
 
 def _draw_shares(node: Node, x: float, y: float, width: float) -> Iterator[Markup]:

@@ -4,13 +4,18 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from app.errors import Fault, Problem
+from app.errors import Fault, InvalidInput, Problem, TooLarge
+from app.web.formatting import ALGORITHMS
 
 _QUOTED_NAME = re.compile(r"`([^`]+)`")
 _REWORDINGS = [
     (re.compile(pattern), wording)
     for pattern, wording in (
+        (r"^In `[\w.]+`: ", ""),
+        *((f'"{name}"|^{name}(?= )', f"“{label}”") for name, label in ALGORITHMS.items()),
+        (r"`group_column` to false", "`group_column` to “No column”"),
         (r"^Field required\.|^Input should be a valid (string|list)\.", "Fill this in."),
+        (r"^Input should be '.*", "Choose one."),
         (r"^Input should be a valid integer.*", "Type a whole number."),
         (r"^Input should be a valid number.*", "Type a number."),
         (r"^Input should be a valid date.*", "Type a date, such as 2024-01-31."),
@@ -41,8 +46,10 @@ class Marks:
 
     def place(self, problem: Problem, key_of_path: Mapping[str, str]) -> None:
         """Give each of the problem's faults to the control that is nearest to its field."""
+        is_about_input = isinstance(problem, InvalidInput | TooLarge)
         for fault in problem.errors or [Fault(None, None, problem.detail)]:
-            key = next((each for each in self._candidates(fault, key_of_path) if each in self.labels), None)
+            candidates = self._candidates(fault, key_of_path) if is_about_input else ()
+            key = next((each for each in candidates if each in self.labels), None)
             message = self._reword(fault.message, key or "", key_of_path)
             if key is None:
                 is_named = not fault.field or fault.field in message
@@ -65,6 +72,7 @@ class Marks:
             yield key
             yield from (each for each in self.labels if each.startswith(f"{key}."))
             path = path.rpartition(".")[0]
+        yield key_of_path.get("", "")
 
     def _reword(self, message: str, key: str, key_of_path: Mapping[str, str]) -> str:
         """Return a message with the form's labels in place of the API's names, in plain words."""

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from typing import Annotated, Any, Self, TypeVar
 
 from fastapi import Depends, Request
@@ -58,6 +58,9 @@ class Form:
     def __contains__(self, key: str) -> bool:
         return key in self._texts
 
+    def __setitem__(self, key: str, text: str) -> None:
+        self._texts[key] = [text]
+
     def text(self, key: str) -> str:
         """Return a control's text without spaces around it. It is empty if the control is absent."""
         return self.exact(key).strip()
@@ -77,16 +80,22 @@ class Form:
 
     def number(self, key: str) -> int | float | None:
         """Return a control's number, or None if it is blank. Anything else is a 422."""
+        self._require_finished()
         try:
             return parse_number(self.text(key)) if self.text(key) else None
         except ValueError as error:
             raise InvalidInput.at(key, str(error)) from None
+
+    def refuse(self, key: str, message: str) -> None:
+        """Note a control's fault. `read` raises all such faults together."""
+        self.unreadable.append(Fault(None, key, message))
 
     def file(self, key: str) -> UploadFile:
         """Return the chosen file, or raise a 422."""
         self._require_finished()
         if key not in self._files or not self._files[key].filename:
             raise InvalidInput.at(key, "Choose a file.")
+        self.key_of_path[""] = key  # a fault that names no control is the file's
         return self._files[key]
 
     def rows(self, key: str) -> list[str]:
@@ -101,13 +110,14 @@ class Form:
         """Return the controls that are not blank, as for the query of a link."""
         return {key: self.text(key) for key in self._texts if self.text(key)}
 
-    def collect(self, body: type[BaseModel], key: str, path: str) -> Json:
+    def collect(self, body: type[BaseModel], key: str, path: str, only: Collection[str] = ()) -> Json:
         """Return the fields of a part of a request, unvalidated. Its controls' names start with `key`.
 
         This is for a part that `read` can't find by itself. `path` is its place in the request.
         """
         self.key_of_path[path] = key
-        return read_fields(self, shape_of(body).fields, key, path)
+        shapes = {name: shape for name, shape in shape_of(body).fields.items() if name in only or not only}
+        return read_fields(self, shapes, key, path)
 
     def read(self, body: type[Body], /, **given: Any) -> Body:
         """Return the request that the controls describe, or raise the 422 that the API would.

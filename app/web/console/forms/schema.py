@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from app.errors import Fault
 from app.schemas import Json
 from app.web.console.forms.numbers import is_meant_as_number, parse_number
 from app.web.formatting import cell
@@ -87,7 +86,7 @@ def shape_of(body: type[BaseModel]) -> Shape:
 def read_value(form: "Form", shape: Shape, key: str, path: str) -> Any:
     """Return what the controls under `key` hold for the request's field at `path`, or None if all are blank.
 
-    What can't be read is added to `form.unreadable`.
+    What can't be read is passed to `form.refuse`.
     """
     form.key_of_path[path] = key
     if fields := shape.fields:
@@ -146,11 +145,11 @@ def _read_mapping(form: "Form", entry: Shape, key: str, path: str) -> Json:
         name = form.text(f"{row}.key")
         value = read_value(form, entry, f"{row}.value", f"{path}.{name}")
         if name in entries:
-            form.unreadable.append(Fault(None, f"{row}.key", "An earlier row has this too. Remove one."))
+            form.refuse(f"{row}.key", "An earlier row has this too. Remove one.")
         elif name:
             entries[name] = {} if value is None and entry.fields else value
         elif value is not None:
-            form.unreadable.append(Fault(None, f"{row}.key", "Fill this in, or remove the row."))
+            form.refuse(f"{row}.key", "Fill this in, or remove the row.")
     return entries
 
 
@@ -165,5 +164,5 @@ def _read_scalar(form: "Form", shape: Shape, text: str, path: str) -> Any:
     try:
         return parse_number(text)
     except ValueError as error:
-        form.unreadable.append(Fault(None, form.key_of_path[path], str(error)))
+        form.refuse(form.key_of_path[path], str(error))
         return text

@@ -81,7 +81,12 @@ def _drift_charts(drift: Drift | None) -> list[Picture]:
 def _show_decision(request: Request, resources: Resources, model: Model, decision: Json) -> Response:
     """Show a decision as it was logged. Only the plots are drawn anew, by the model that decided."""
     version = service.get_version(resources.db, decision["deployment"], decision["version"])
+    target = get_model(resources.db, version.model_id).target
     row = model.encoder.encode_rows([json.loads(orjson.dumps(decision["applicant"]))])
     return render_page(
-        request, "lending/decision", config=version, **explain(model, row, decision, version.bad_class)
+        request,
+        "lending/decision",
+        config=version,
+        target=target,
+        **explain(model, row, decision, version.bad_class),
     )

@@ -11,6 +11,7 @@ from app.http.services import get_services
 from app.lending.decisions.decision import describe_assessment
 from app.lending.deployments.active import LoadedVersion
 from app.lending.policy.assessment import Assessor
+from app.models.service import get_model
 from app.tabular.encoding.feature import Feature
 from app.web.console.applicants import controls_of, explain, raw_features, read_applicant, typical_form
 from app.web.console.forms.form import Form, PostedForm
@@ -35,7 +36,7 @@ def applicant_form(request: Request, version: Active, resources: ResourcesDep) -
 
 
 @router.post("/console/deployments/{name}/try", **needs(Scope.TRAIN))
-def try_applicant(request: Request, form: PostedForm, version: Active) -> Response:
+def try_applicant(request: Request, form: PostedForm, version: Active, resources: ResourcesDep) -> Response:
     assessor = version.assessor
     try:
         application = assessor.read_rows([read_applicant(form, _controls(assessor))])
@@ -43,7 +44,8 @@ def try_applicant(request: Request, form: PostedForm, version: Active) -> Respon
     except InvalidInput as problem:
         return _show(request, version, form, problem)
     explained = explain(assessor.model, application.encoded, assessment, assessor.config.bad_class)
-    return _show(request, version, form, **explained)
+    target = get_model(resources.db, assessor.config.model_id).target
+    return _show(request, version, form, target=target, **explained)
 
 
 def _show(

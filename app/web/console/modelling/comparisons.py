@@ -1,14 +1,12 @@
 """The pages that compare models on a dataset."""
 
-import re
-from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from app.auth.scopes import Scope
-from app.datasets.service import list_datasets
 from app.errors import Conflict, InvalidInput, Notice, Problem
 from app.evaluations import service
 from app.evaluations.schemas import MAX_MODELS, EvaluationRequest
@@ -16,17 +14,19 @@ from app.http.routing import Paging, ResourcesDep
 from app.infra.resources import Resources
 from app.jobs.service import get_job
 from app.models.routes import load_model
+from app.models.schemas import ModelSummary
 from app.models.service import list_models
 from app.pagination import PageQuery
 from app.web.console.forms.form import Form, PostedForm
 from app.web.console.forms.settings import settings_of
+from app.web.console.modelling.names import LATEST, dataset_choices, dataset_name, with_model_names
 from app.web.console.pages import redirect, render_page
 from app.web.console.routing import needs, page_router
+from app.web.formatting import ALGORITHMS
 from app.web.plots.curves import draw_calibration, draw_roc
-from app.web.plots.service import compared_curves, display_name
+from app.web.plots.service import compared_curves, distinct_names
 
 _OPTIONS = settings_of(EvaluationRequest, only=["rows", "positive_class", "cutoff"])
-_CHOICES_QUERY = PageQuery(limit=200)
 
 router = page_router()
 
@@ -53,24 +53,21 @@ def show_comparison(evaluation_id: str, request: Request, resources: ResourcesDe
     for draw in draw_roc, draw_calibration:
         with suppress(Conflict):  # there are no results yet, or none of this kind
             charts.append(compared_curves(draw, evaluation))
-    job = get_job(resources, evaluation.job_id)
-    names = {model.model_id: display_name(model) for model in evaluation.models or []}
-    notices = [_with_model_names(notice, names) for notice in evaluation.notices]
+    names = distinct_names(evaluation.models or [])
+    notices = [
+        Notice(each.code, None if each.field in names else each.field, with_model_names(each.message, names))
+        for each in evaluation.notices
+    ]
     return render_page(
         request,
         "modelling/comparison",
         evaluation=evaluation,
-        job=job,
+        job=get_job(resources, evaluation.job_id),
+        dataset_name=dataset_name(resources, evaluation.dataset_id),
         charts=charts,
         names=names,
         notices=notices,
     )
-
-
-def _with_model_names(notice: Notice, names: Mapping[str, str]) -> Notice:
-    """Return the notice with the models' names in place of their ids."""
-    message = re.sub(r"model_\w+", lambda found: names.get(found[0], found[0]), notice.message)
-    return Notice(notice.code, None if notice.field in names else notice.field, message)
 
 
 def _read_request(form: Form) -> EvaluationRequest:
@@ -78,19 +75,34 @@ def _read_request(form: Form) -> EvaluationRequest:
     model_ids = form.choices("model_ids")[::-1]
     if not 1 <= len(model_ids) <= MAX_MODELS:
         raise InvalidInput.at("model_ids", f"Tick from 1 to {MAX_MODELS} models.")
-    return form.read(EvaluationRequest, model_ids=model_ids)
+    return form.read(
+        EvaluationRequest, model_ids=model_ids, positive_class=form.text("positive_class") or None
+    )
 
 
 def _show_list(
     request: Request, resources: Resources, page: PageQuery, form: Form, problem: Problem | None = None
 ) -> Response:
+    models = [each for each in list_models(resources.db, LATEST).items if each.status == "ready"]
+    names = distinct_names(models)
+    if problem:
+        problem.detail = with_model_names(problem.detail, names)
+        problem.errors = [
+            replace(each, message=with_model_names(each.message, names)) for each in problem.errors
+        ]
     return render_page(
         request,
         "modelling/comparisons",
         problem,
+        form,
         page=service.list_evaluations(resources.db, page),
-        models=[each for each in list_models(resources.db, _CHOICES_QUERY).items if each.status == "ready"],
-        datasets={each.id: each.name for each in list_datasets(resources.db, _CHOICES_QUERY).items},
-        form=form,
+        names=names,
+        notes={each.id: _describe(each) for each in models},
+        datasets=dataset_choices(resources),
         options=_OPTIONS,
     )
+
+
+def _describe(model: ModelSummary) -> str:
+    predicts = f", predicts {model.target}" if model.target else ""
+    return f"{ALGORITHMS[model.algorithm]}{predicts}, {model.created_at:%Y-%m-%d %H:%M}"

@@ -17,7 +17,12 @@ from app.web.console.forms.settings import settings_of
 from app.web.console.pages import redirect, render_page
 from app.web.console.routing import needs, page_router
 
-_OPTIONS = settings_of(ReadOptions)
+# The other options have controls of their own, since a tab or an empty text can't be typed.
+READ_OPTIONS = settings_of(
+    ReadOptions,
+    only=[name for name in ReadOptions.model_fields if name not in ("separator", "quote", "types")],
+)
+_UNTYPABLE = {"tab": "\t", "space": " ", "none": ""}
 _N_SHOWN_ROWS = 10
 
 router = page_router()
@@ -35,7 +40,7 @@ def list_datasets(request: Request, page: Paging, resources: ResourcesDep) -> Re
 @router.post("/console/datasets", **needs(Scope.TRAIN, limit="max_upload_size"))
 def upload(request: Request, form: PostedForm, resources: ResourcesDep, _: UploadTurn) -> Response:
     try:
-        return redirect(f"/console/datasets/{_create(resources, form).id}")
+        return redirect(f"/console/datasets/{create_dataset(resources, form).id}")
     except Problem as problem:
         return _show_list(request, resources, PageQuery(), form, problem)
 
@@ -48,8 +53,11 @@ def show_dataset(dataset_id: str, request: Request, resources: ResourcesDep) -> 
     )
 
 
-def _create(resources: Resources, form: Form) -> Dataset:
-    file, name, options = form.file("file"), form.read(_Naming).name, form.read(ReadOptions)
+def create_dataset(resources: Resources, form: Form) -> Dataset:
+    """Store the file of an upload form."""
+    file, name = form.file("file"), form.read(_Naming).name
+    marks = {key: _UNTYPABLE.get(form.text(key), form.text(key) or None) for key in ("separator", "quote")}
+    options = form.read(ReadOptions, **marks)
     return service.create_dataset(resources, file.file, file.filename or "", name, options)
 
 
@@ -57,4 +65,4 @@ def _show_list(
     request: Request, resources: Resources, page: PageQuery, form: Form, problem: Problem | None = None
 ) -> Response:
     datasets = service.list_datasets(resources.db, page)
-    return render_page(request, "modelling/datasets", problem, page=datasets, form=form, options=_OPTIONS)
+    return render_page(request, "modelling/datasets", problem, page=datasets, form=form, options=READ_OPTIONS)

@@ -64,6 +64,16 @@ async def show_model(model_id: str, request: Request, resources: ResourcesDep) -
     return await run_in_threadpool(render_page, request, "modelling/model", details=details, report=report)
 
 
+@router.get("/console/models/{model_id}/report/file", **needs(Scope.TRAIN))
+def save_report(model_id: str, model: LoadedModel, resources: ResourcesDep) -> Response:
+    """Send the report as a file. With a link's `download`, an ended session would save the sign-in page."""
+    response = get_report(model_id, model, resources)
+    response.headers["Content-Disposition"] = response.headers["Content-Disposition"].replace(
+        "inline", "attachment"
+    )
+    return response
+
+
 @router.get("/console/models/{model_id}/tree", **needs(Scope.SCORE))
 def show_tree(
     model_id: str, request: Request, form: QueryForm, model: LoadedModel, resources: ResourcesDep

@@ -10,8 +10,8 @@ from app.web.plots.drawing.palette import INK, MUTED, PAPER
 from app.web.plots.drawing.text_layout import LINE_HEIGHT, SIZE, printable, shorten, text_width, wrap
 
 MARGIN = 16
-WIDTH = 448
-"""The width of a chart, inside its margins."""
+WIDTH = 392
+"""The width of a chart, inside its margins. On a phone, its text is then still 11 pixels high."""
 
 Attribute = str | float | None
 Point = tuple[float, float]
