@@ -24,10 +24,14 @@ def browser():
     """A browser. It is not kept for the whole session, since Playwright holds the thread's event loop."""
     with sync_playwright() as playwright:
         if os.environ.get("TEST_BROWSER") == "firefox":  # the stock browser, through WebDriver BiDi
-            yield playwright.firefox.launch(channel="moz-firefox", executable_path=find_program("firefox-esr"))
+            yield playwright.firefox.launch(
+                channel="moz-firefox", executable_path=find_program("firefox-esr")
+            )
         else:
             flags = ["--no-first-run", *(f"--disable-{feature}" for feature in _QUIET)]
-            program = shutil.which("chromium-headless-shell") or find_program("chromium")  # the first is lighter
+            program = shutil.which("chromium-headless-shell") or find_program(
+                "chromium"
+            )  # the first is lighter
             yield playwright.chromium.launch(executable_path=program, args=flags)
 
 

@@ -26,8 +26,21 @@ def marked(form, body, labels):
 @pytest.mark.parametrize(
     ("typed", "number"),
     [
-        *((".5", 0.5), ("34,5", 34.5), (",5", 0.5), ("0,125", 0.125), ("1234,567", 1234.567), ("1.234", 1.234)),
-        *(("1,234.5", 1234.5), ("1.234,5", 1234.5), ("1,234,567", 1234567), ("1 234", 1234), ("1'234.5", 1234.5)),
+        *(
+            (".5", 0.5),
+            ("34,5", 34.5),
+            (",5", 0.5),
+            ("0,125", 0.125),
+            ("1234,567", 1234.567),
+            ("1.234", 1.234),
+        ),
+        *(
+            ("1,234.5", 1234.5),
+            ("1.234,5", 1234.5),
+            ("1,234,567", 1234567),
+            ("1 234", 1234),
+            ("1'234.5", 1234.5),
+        ),
         *((" \N{MINUS SIGN}7 ", -7), ("+5.", 5.0), ("1e3", 1000.0), ("9007199254740993", 9007199254740993)),
     ],
 )
@@ -35,7 +48,9 @@ def test_a_number_is_read_as_it_was_meant(typed, number):
     assert repr(parse_number(typed)) == repr(number)
 
 
-@pytest.mark.parametrize("typed", ["1,234", "1,23,4", "3 4", "1.2.3", "1_000", "nan", "1e999", "20%", "-", "9" * 400])
+@pytest.mark.parametrize(
+    "typed", ["1,234", "1,23,4", "3 4", "1.2.3", "1_000", "nan", "1e999", "20%", "-", "9" * 400]
+)
 def test_a_number_that_is_unclear_is_refused(typed):
     with pytest.raises(ValueError, match="Type "):
         parse_number(typed)
@@ -81,7 +96,13 @@ def test_a_repeated_key_and_an_unclear_number_are_refused_together():
 
 
 def test_what_a_condition_hides_is_ignored():
-    rule = {"code": "a", "text": "b", "then": "refer", "when.0.feature": "age", "when.0.operator": "is_missing"}
+    rule = {
+        "code": "a",
+        "text": "b",
+        "then": "refer",
+        "when.0.feature": "age",
+        "when.0.operator": "is_missing",
+    }
     hidden = {"when.0.threshold": "1,000", "when.0.values": "x", "when.0.takes_missing": "true"}
     form = Form(TERMS | {f"rules.0.{key}": text for key, text in (rule | hidden).items()})
     [condition] = form.read(VersionRequest).rules[0].when

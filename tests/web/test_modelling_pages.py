@@ -58,17 +58,17 @@ def finished(api, model_id):
 def test_every_control_of_the_training_form_reaches_the_model(api, console, dataset_id):
     form = {
         **(FORM | STATUSES),
-        **{"algorithm": "gradient_boosting", "gradient_boosting.n_trees": "3", "cart.cp": "not read"},
-        **{"gradient_boosting.learning_rate": ",5", "exclude": ["y"], "group_column": "false", "seed": "7"},
-        **{"holdout": "time", "holdout.column": "year", "holdout.from": "2023"},
-        **{"where.1.feature": "income", "where.1.operator": ">=", "where.1.threshold": "2,5", "where.0": ""},
-        **{"category_order.0.key": "grade", "category_order.0.value": "C\r\nB\r\nA\r\n"},
-        **{"monotone.0.key": "grade", "monotone.0.value": "decreasing"},
-        **{"prepare.0.step": "missing", "prepare.0.columns": ["income", "debt"], "prepare.0.values": "99"},
-        **{"prepare.0.method": "mean", "prepare.2.step": "map", "prepare.2.columns": "housing"},
-        **{"prepare.2.map.0.key": "own", "prepare.2.map.0.value": "owner"},
-        **{"class_weight.0.key": "bad", "class_weight.0.value": "2"},
-        **{"costs.0.key": "bad", "costs.0.value.0.key": "good", "costs.0.value.0.value": "5"},
+        "algorithm": "gradient_boosting", "gradient_boosting.n_trees": "3", "cart.cp": "not read",
+        "gradient_boosting.learning_rate": ",5", "exclude": ["y"], "group_column": "false", "seed": "7",
+        "holdout": "time", "holdout.column": "year", "holdout.from": "2023",
+        "where.1.feature": "income", "where.1.operator": ">=", "where.1.threshold": "2,5", "where.0": "",
+        "category_order.0.key": "grade", "category_order.0.value": "C\r\nB\r\nA\r\n",
+        "monotone.0.key": "grade", "monotone.0.value": "decreasing",
+        "prepare.0.step": "missing", "prepare.0.columns": ["income", "debt"], "prepare.0.values": "99",
+        "prepare.0.method": "mean", "prepare.2.step": "map", "prepare.2.columns": "housing",
+        "prepare.2.map.0.key": "own", "prepare.2.map.0.value": "owner",
+        "class_weight.0.key": "bad", "class_weight.0.value": "2",
+        "costs.0.key": "bad", "costs.0.value.0.key": "good", "costs.0.value.0.value": "5",
     }
     model = finished(api, made(console.post(f"/console/datasets/{dataset_id}/train", data=form)))
     assert model["target_map"] == {"good": ["Paid"], "bad": ["Charged off"]}
@@ -89,13 +89,21 @@ def test_every_control_of_the_training_form_reaches_the_model(api, console, data
     ("changes", "key", "message"),
     [
         ({"target": "income", "algorithm": "c50"}, "algorithm", "set “Algorithm” to “CART tree” or"),
-        ({"exclude": ["income", "debt", "housing", "year", "status", "grade"]}, "exclude", "No column is left"),
+        (
+            {"exclude": ["income", "debt", "housing", "year", "status", "grade"]},
+            "exclude",
+            "No column is left",
+        ),
         ({"cart.max_depth": "0"}, "cart.max_depth", "This must be at least 1."),
         ({"cart.cv_folds": "1"}, "cart.cv_folds", "2 or more “Pruning folds”"),
         ({"cross_validation.folds": "2.5"}, "cross_validation.folds", "Type a whole number."),
         ({"holdout.percent": "100"}, "holdout.percent", "below 100"),
         ({"holdout": "time", "holdout.column": "year"}, "holdout.from", "Fill this in."),
-        ({"holdout": "time", "holdout.column": "year", "holdout.from": "2030"}, "holdout.from", "“Hold out from”"),
+        (
+            {"holdout": "time", "holdout.column": "year", "holdout.from": "2030"},
+            "holdout.from",
+            "“Hold out from”",
+        ),
         ({"target": "status", "status-status/Paid": "good"}, "target_map", "one as bad"),
         ({"where.3.feature": "debt", "where.3.operator": "<"}, "where.3.threshold", "needs “Number or date”"),
         ({"monotone.1.key": "debt"}, "monotone.1.value", "Choose one."),
@@ -113,18 +121,30 @@ def test_a_mistake_in_training_is_marked_at_its_control(console, dataset_id, cha
 def test_reading_options_that_cannot_be_typed_have_words(console, client):
     form = {"separator": "tab", "quote": "none", "types.0.key": "a", "types.0.value": "categorical"}
     files = {"file": ("t.txt", b'a\tb\n1\t"x\n2\ty\n')}
-    dataset = answer(client.get(f"/v1/datasets/{made(console.post('/console/datasets', data=form, files=files))}"))
+    dataset = answer(
+        client.get(f"/v1/datasets/{made(console.post('/console/datasets', data=form, files=files))}")
+    )
     assert (dataset["options"]["separator"], dataset["options"]["quote"]) == ("\t", "")
     assert dataset["columns"][0]["type"] == "categorical"
 
 
 def test_a_model_is_imported_with_reference_data(api, console):
-    book = {"income": np.arange(60) * 1000, "home": ["own", "rent"] * 30, "status": ["Paid", "Lost", "Open"] * 20}
+    book = {
+        "income": np.arange(60) * 1000,
+        "home": ["own", "rent"] * 30,
+        "status": ["Paid", "Lost", "Open"] * 20,
+    }
     form = {"options.dataset_id": api.upload(book), "options.target": "status"}
     form |= {"status-status/Paid": "good", "status-status/Lost": "bad"}
     files = {"file": ("trees.json", json.dumps(example_trees()))}
-    assert list(faults(console.post("/console/models/import", files={"file": ("a", b"no model")}))) == ["file"]
-    typo = {"options.where.2.feature": "home", "options.where.2.operator": "in", "options.where.2.values": "rnt"}
+    assert list(faults(console.post("/console/models/import", files={"file": ("a", b"no model")}))) == [
+        "file"
+    ]
+    typo = {
+        "options.where.2.feature": "home",
+        "options.where.2.operator": "in",
+        "options.where.2.values": "rnt",
+    }
     assert "Condition 1 : 'home' has no category 'rnt'" in words(
         console.post("/console/models/import", data=form | typo, files=files)
     )
@@ -146,7 +166,11 @@ def test_a_file_is_scored_and_downloaded_and_then_all_is_deleted(api, client, co
     assert [(line["ref"], line["prediction"]) for line in lines] == [("a", "bad"), ("b", "good")]
     assert "rule" not in lines[0]
 
-    evaluation_id = made(console.post("/console/comparisons", data={"model_ids": model["id"], "dataset_id": model["dataset_id"]}))
+    evaluation_id = made(
+        console.post(
+            "/console/comparisons", data={"model_ids": model["id"], "dataset_id": model["dataset_id"]}
+        )
+    )
     wait_for_job(client, answer(client.get(f"/v1/evaluations/{evaluation_id}"))["job_id"])
     results = [f"/console/results/{batch_id}", f"/console/comparisons/{evaluation_id}"]
     for page in address, f"/console/datasets/{scored_id}", *results:

@@ -124,8 +124,23 @@ def test_a_score_key_reads_and_tries_a_model_and_no_more(client, visitor, hostil
         f"/console/comparisons/{hostile['evaluation']['id']}",
     ]
     job = f"/console/jobs/{hostile['cart']['job_id']}"
-    changes = ["/console/keys", "/console/models/import", f"{model}/score", f"{model}/delete", f"{dataset}/delete"]
-    for address in *changes, *lists, *deployment, *others, job, dataset, f"{dataset}/train", f"{model}/report":
+    changes = [
+        "/console/keys",
+        "/console/models/import",
+        f"{model}/score",
+        f"{model}/delete",
+        f"{dataset}/delete",
+    ]
+    for address in (
+        *changes,
+        *lists,
+        *deployment,
+        *others,
+        job,
+        dataset,
+        f"{dataset}/train",
+        f"{model}/report",
+    ):
         assert visitor.get(address).status_code == 403, address
     for address in lists[0], lists[2], deployment[2], f"{dataset}/train", f"{job}/cancel", *changes:
         assert visitor.post(address).status_code == 403, address

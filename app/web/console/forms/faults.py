@@ -62,8 +62,6 @@ class Marks:
     def _candidates(self, fault: Fault, key_of_path: Mapping[str, str]) -> Iterator[str]:
         """Yield the keys that could show a fault, the most exact first."""
         path = fault.field or ""
-        if path:
-            yield key_of_path.get(path, path)
         for name in _QUOTED_NAME.findall(fault.message):  # a fault of a whole object names its fields
             inner = f"{path}.{name}" if path else name
             yield key_of_path.get(inner, inner)
