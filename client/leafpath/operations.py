@@ -1088,6 +1088,43 @@ class Operations:
         )
 
     @method
+    async def download_scorecard(
+        self,
+        /,
+        model_id: Id,
+        *,
+        format: Literal["csv"],
+        score: float = UNSET,
+        at_odds: float = UNSET,
+        to_double_odds: float = UNSET,
+        bad_class: str | None = UNSET,
+    ) -> Download:
+        """Get a scorecard.
+
+        This is `GET /v1/models/{model_id}/scorecard`.
+        """
+        return await self._session.download(Request("GET", "/v1/models/{model_id}/scorecard", locals()))
+
+    @method
+    async def get_scorecard(
+        self,
+        /,
+        model_id: Id,
+        *,
+        score: float = UNSET,
+        at_odds: float = UNSET,
+        to_double_odds: float = UNSET,
+        bad_class: str | None = UNSET,
+    ) -> results.Scorecard:
+        """Get a scorecard.
+
+        This is `GET /v1/models/{model_id}/scorecard`.
+        """
+        return await self._session.call(
+            results.Scorecard, Request("GET", "/v1/models/{model_id}/scorecard", locals())
+        )
+
+    @method
     async def get_server_metadata(self, /) -> results.ServerMetadata:
         """Describe the server.
 

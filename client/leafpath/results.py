@@ -1439,6 +1439,32 @@ class ScoreBand(Result):
     highest_probability: float
 
 
+class Scorecard(Result):
+    bad_class: str
+    score: float
+    at_odds: float
+    to_double_odds: float
+    base_points: float
+    features: list[ScorecardFeature]
+    notices: list[Notice]
+
+
+class ScorecardBin(Result):
+    condition: str
+    from_: int | float | str | None
+    below: int | float | str | None
+    values: list[str] | None
+    takes_missing: bool
+    points: float
+    share: float | None
+    bad_rate: float | None
+
+
+class ScorecardFeature(Result):
+    name: str
+    bins: list[ScorecardBin]
+
+
 class Segment(Result):
     from_: float | str | None
     below: float | str | None

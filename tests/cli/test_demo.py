@@ -32,9 +32,11 @@ def demo(start_module_server):
 def try_it_out(client, document, address, method):
     """Send what the docs page fills in. The reader picks the file of an upload."""
     operation = document["paths"][address][method]
-    in_path = {
-        each["name"]: each["example"] for each in operation.get("parameters", []) if each["in"] == "path"
-    }
+    required = [each for each in operation.get("parameters", []) if each.get("required")]
+    in_path, in_query = (
+        {each["name"]: each["example"] for each in required if each["in"] == place}
+        for place in ("path", "query")
+    )
     content = operation.get("requestBody", {}).get("content", {})
     body = {}
     if address.endswith("/import"):
@@ -50,7 +52,7 @@ def try_it_out(client, document, address, method):
         body = {"files": {"file": ("loans.csv", loans_csv())}}
     elif content:
         body = {"json": example_of(document, content["application/json"]["schema"])}
-    return client.request(method, address.format(**in_path), **body)
+    return client.request(method, address.format(**in_path), params=in_query, **body)
 
 
 def test_the_first_start_explains_a_prediction_and_shows_the_way_in(demo):
