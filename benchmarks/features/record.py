@@ -23,7 +23,7 @@ from tests.api import Api
 from tests.servers import Server
 
 _NAME = "adult"
-_PROTECTED = ["date_of_birth", "veteran"]
+_PROTECTED = ["partner_dob", "veteran"]
 _USUAL_SIZE, _SAMPLES, _CHUNK_ROWS = 100_000, 500, 10_000
 
 
@@ -80,7 +80,7 @@ def decide(server: Server) -> str:
     address, _ = deploy(server, forest, protected=_PROTECTED, challenger={"model_id": boosted["id"]})
     for number, applicant in enumerate(shape.test[:_SAMPLES].to_dict("records")):
         born = date(now().year - applicant["age"], 1, 1) - timedelta(number % 365)
-        applicant |= {"date_of_birth": born.isoformat(), "veteran": "no" if number % 5 else "yes"}
+        applicant |= {"partner_dob": born.isoformat(), "veteran": "no" if number % 5 else "yes"}
         server.client.post(f"{address}/decisions", json={"applicant": applicant}).raise_for_status()
     return address
 
@@ -107,7 +107,7 @@ def _calls(server: Server, address: str) -> dict[str, Call]:
         "Report 1,000 repayments": Call(report_repayments, NO_GROWTH),
         "Monitor them all": Call(partial(download, server, f"{address}/monitoring")),
         "Monitor 350 days of them": Call(partial(download, server, f"{address}/monitoring", since=long_ago)),
-        "Fairness by age": Call(partial(download, server, f"{address}/fairness", by="date_of_birth")),
+        "Fairness by age": Call(partial(download, server, f"{address}/fairness", by="partner_dob")),
         "Export the referred, an eighth, as CSV": export("csv"),
         "Export the referred, an eighth, as JSON Lines": export("jsonl"),
     }

@@ -29,6 +29,11 @@ _TRAITS: dict[Trait, re.Pattern[str]] = {
         r"|country ?(?:of ?)?(?:birth|origin\b)|birth ?place|place ?of ?birth"
     ),
 }
+# The whole key must match, since the age of an account or of a house is something else.
+_OWN_AGE = re.compile(
+    r"(?:applicant|borrower|client|customer|person)?"
+    r"(?:age(?:(?:in)?years)?|dob|birth(?:date|day|year)|(?:date|year|days)(?:of)?birth)"
+)
 
 
 def field_key(name: str) -> str:
@@ -49,9 +54,13 @@ def suggested_traits(name: str) -> list[Trait]:
 
 def find_protected(name: str, protected: Iterable[str]) -> str | None:
     """Return the protected field that `name` spells, or whose trait it names, as "gender" does for "sex"."""
-    key, traits = field_key(name), set(suggested_traits(name))
-    matches = (each for each in protected if field_key(each) == key or traits & set(suggested_traits(each)))
-    return next(matches, None)
+    meanings = _meanings(name)
+    return next((each for each in protected if meanings & _meanings(each)), None)
+
+
+def _meanings(name: str) -> set[str]:
+    key = field_key(name)
+    return {"age" if _OWN_AGE.fullmatch(key) else key, *suggested_traits(name)}
 
 
 def _without_accents(name: str) -> str:

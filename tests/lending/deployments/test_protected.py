@@ -28,7 +28,7 @@ def test_names_that_suggest_a_trait_are_told_from_those_that_only_contain_its_le
 
 def test_a_protected_field_is_found_under_any_spelling():
     protected = ["Date of birth", "sex"]
-    names = ["date_of_birth", "DateOfBirth", " SEX", "gender", "personal_status_sex", "Essex", "date"]
+    names = ["date_of_birth", "ApplicantAge", " SEX", "gender", "personal_status_sex", "Essex", "account_age"]
     expected = ["Date of birth"] * 2 + ["sex"] * 3 + [None] * 2
     assert [find_protected(name, protected) for name in names] == expected
 
