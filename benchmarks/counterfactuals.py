@@ -1,7 +1,8 @@
 """Time counterfactuals beside treecf and DiCE, and a decline with counter-offers beside one without.
 
 treecf gets our own trees, the same ranges and the same costs. It ignores steps, so ours are set too fine to
-matter. DiCE gets our predictor. The cases are hmeq, taiwan_credit and offers.
+matter. Its exact search is stopped after about 5 s a row, so a time that long is a lower bound. DiCE gets our
+predictor. Searches are timed by their CPU time. The cases are hmeq, taiwan_credit and offers.
 """
 
 import math
@@ -36,6 +37,7 @@ ALGORITHMS = {"forest": "random_forest", "boosted": "gradient_boosting"}
 EXACT, HEURISTIC, DICE = "treecf, exact", "treecf, heuristic", "DiCE"
 N_FREE, GOAL = 8, 0.2
 _ROWS_PER_REPEAT = 2
+_MAX_SECONDS = 5
 _SETTINGS = Settings()
 _TABLES = {
     "hmeq": lambda: pd.read_csv(DATA / "hmeq.csv").rename(columns={"BAD": TARGET}),
@@ -95,6 +97,7 @@ class _Problem:
 def _compare(data: str, problem: _Problem, n_rows: int) -> Iterator[Row]:
     peers, cases = {**_treecf(problem), DICE: _dice(problem)}, problem.cases[:n_rows]
     problem.solve(cases[0][0])
+    peers[HEURISTIC](cases[0][1])  # both keep tables from their first search
     ours = statistics.median(_cpu_seconds(partial(problem.solve, row))[0] for row, _ in cases)
     for peer, target in (EXACT, 100), (HEURISTIC, 10), (DICE, None):
         times, ratios = [], []
@@ -135,12 +138,10 @@ def _treecf(problem: _Problem) -> dict[str, Callable[[np.ndarray], np.ndarray | 
     target = Target.raw(op="<=", value=bound - 1e-9)
 
     def exact(row: np.ndarray) -> np.ndarray | None:
-        # Its default leaves out the pairs that hold a feature which is enough alone, and they may be cheaper.
-        plans = [
-            each
-            for each in explainer.recourse_menu(row, target, max_levers=2, seed=0).values()
-            if hasattr(each, "x_cf")
-        ]
+        menu = explainer.recourse_menu(
+            row, target, max_levers=2, seed=0, time_budget_s=_MAX_SECONDS, total_budget_s=_MAX_SECONDS
+        )
+        plans = [each for each in menu.values() if hasattr(each, "x_cf")]
         return min(plans, key=lambda each: each.distance).x_cf if plans else None
 
     return {
@@ -158,13 +159,15 @@ def _as_treecf_takes(model: Model) -> Any:
     def convert(node: int, root: int) -> Node:
         if (feature := trees.feature.item(node)) == NONE:
             return Node(node - root, None, None, None, None, None, None, values.item(node))
-        left, start = trees.first_child.item(node) - root, trees.branch_start.item(node)
+        start, left = trees.branch_start.item(node), 0
         test, categories = (min(trees.threshold.item(node), 1e30), SplitOp.LT), None
         if start != NONE:
             branches = trees.branches[start : start + len(features[feature].categories)]
-            test, categories = (None, None), frozenset(np.flatnonzero(branches == 0).tolist())
+            left = branches.item(0)  # treecf needs a category on the left
+            test, categories = (None, None), frozenset(np.flatnonzero(branches == left).tolist())
+        first, missing_left = trees.first_child.item(node) - root, trees.missing_child.item(node) == left
         return Node(
-            node - root, feature, *test, trees.missing_child.item(node) == 0, left, left + 1, None, categories
+            node - root, feature, *test, missing_left, first + left, first + 1 - left, None, categories
         )
 
     converted = tuple(

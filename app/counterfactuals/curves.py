@@ -72,7 +72,9 @@ def list_cells(model: Model, field: VariedField) -> Cells:
             "of a model of this size. Train a smaller one."
         )
     if is_categorical:
-        return Cells(field, field.known_categories(), np.empty(0))
+        if not len(categories := field.known_categories()):
+            raise Conflict(f"No training row had a value for {quoted(field.name)}, so it has no curve.")
+        return Cells(field, categories, np.empty(0))
     first, last = (edges.item(0), edges.item(-1)) if len(edges) else (0.0, 0.0)
     low, high = min(first - 1, math.nextafter(first, -math.inf)), last + 1
     if field.source.kind == "date":

@@ -56,7 +56,8 @@ class Search:
         bounds: tuple[float, float],
         max_changes: int,
         limit: int,
-        max_work: MaxWork = MAX_WORK,
+        max_work: MaxWork,
+        max_exclusions: int = 0,
     ) -> None:
         self.variables, self._model, self._max_work = variables, model, max_work
         self._max_changes, self._limit = min(max_changes, len(variables)), limit
@@ -65,7 +66,9 @@ class Search:
         # A score that differs from a bound only by rounding counts as equal to it.
         margin = self._terms.tolerance
         self._goal, self._strict_goal = Goal(low - margin, high - margin), Goal(low + margin, high - margin)
-        work = estimate_work(model.trees, self._terms, [each.size for each in variables], max_changes)
+        work = estimate_work(
+            model.trees, self._terms, [each.size for each in variables], max_changes, max_exclusions
+        )
         if work > max_work.in_all:
             raise TooLarge(
                 f"The search could take {work:,} steps; the limit is {max_work.in_all:,}. Vary fewer fields, "

@@ -7,7 +7,7 @@ import orjson
 
 from app.counterfactuals.fields import model_field
 from app.counterfactuals.schemas import CounterfactualRequest, Goal
-from app.counterfactuals.search import Search
+from app.counterfactuals.search import MAX_WORK, Search
 from app.counterfactuals.variables import make_variables
 from app.errors import InvalidInput, Notice
 from app.models.model import Model
@@ -30,7 +30,7 @@ def find_counterfactuals(model: Model, request: CounterfactualRequest, settings:
     )
     variables = make_variables(request.vary, partial(model_field, model), "vary")
     encoded = model.encoder.encode_rows([request.row])
-    search = Search(model, variables, output, (low, high), request.max_changes, request.limit)
+    search = Search(model, variables, output, (low, high), request.max_changes, request.limit, MAX_WORK)
 
     def check(rows: list[Json]) -> list[bytes | None]:
         changed = model.encoder.encode_rows(rows)

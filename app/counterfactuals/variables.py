@@ -21,6 +21,7 @@ FindField = Callable[[str, str], VariedField]
 
 # Without a step, a number is rounded to a power of ten that is at most this share of its spread.
 _ROUNDING, _SCALED_ROUNDING = 1e-3, 1e-5
+_MAX_RATIO = 1e100
 # A threshold of a scaled field falls somewhere within this factor of its quotient by the ratio.
 _QUOTIENT_ERRORS = np.array([[1 - 1e-13], [1 + 1e-13]])
 
@@ -117,6 +118,8 @@ class Variable:
             if not origin or math.isnan(origin):
                 return None
             if own and not math.isnan(own):
+                if not 1 / _MAX_RATIO < abs(own / origin) < _MAX_RATIO:
+                    return None
                 scaled.append((each, own / origin, own_old))
         if scaled and self._range:
             quotients = [(each.edges / ratio * _QUOTIENT_ERRORS).ravel() for each, ratio, _ in scaled]
@@ -143,7 +146,10 @@ class Variable:
             return np.where(values == origin, math.inf, self._cost)
         if math.isnan(origin):
             return (np.abs(values - self._median) + self._spread) * self._cost
-        return np.where(values == origin, math.inf, np.abs(values - origin) * self._cost)
+        costs = np.abs(values - origin) * self._cost
+        if not self.spec.direction:
+            costs[values == origin] = math.inf
+        return costs
 
     def _list_range(self) -> FloatArray:
         """Work out the range and the step, and return the values in it that are worth trying."""
@@ -206,7 +212,12 @@ def _encode(field: VariedField, value: Scalar, *, is_bound: bool = False) -> flo
         hint = suggest(label(value), field.feature.categories)
         raise BadValue(f"It has no category {quoted(value)}. {hint}")
     is_code = not is_bound and encoded in field.codes
-    if math.isnan(encoded) or is_code or math.isnan(field.prepare(np.array([encoded])).item()):
+    is_blanked = (
+        field.source.kind == "categorical"
+        and encoded == encoded
+        and np.isnan(field.prepared_codes[int(encoded)])
+    )
+    if math.isnan(encoded) or is_code or is_blanked:
         raise BadValue(f"{quoted(value)} stands for a missing value, which is never suggested. Leave it out.")
     return float(encoded)
 

@@ -7,7 +7,7 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from app.counterfactuals import search
+from app.counterfactuals import search, service
 from app.counterfactuals.schemas import CounterfactualRequest
 from app.counterfactuals.service import find_counterfactuals
 from app.engine.explain.counterfactual.search import MaxWork
@@ -154,7 +154,7 @@ def test_three_changes_are_searched_within_a_bound(loaded, monkeypatch):
     pairs, triples = (find(model, RISKY, vary, goal, max_changes=count) for count in (2, 3))
     assert pairs["complete"] and not pairs["alternatives"]
     assert triples["complete"] and {len(each["changes"]) for each in triples["alternatives"]} == {3}
-    monkeypatch.setattr(search.Search.__init__, "__defaults__", (MaxWork(10**9, 1000),))
+    monkeypatch.setattr(service, "MAX_WORK", MaxWork(10**9, 1000))
     stopped = find(model, RISKY, vary, goal, max_changes=3)
     assert not stopped["complete"] and notice_codes(stopped) == {("work_limit", "max_changes")}
 
@@ -162,7 +162,7 @@ def test_three_changes_are_searched_within_a_bound(loaded, monkeypatch):
 def test_too_much_work_is_refused_before_any_is_done(loaded, monkeypatch):
     monkeypatch.setattr(search, "find_changes", None)
     numbers = {"values": list(range(100, 10_100))}
-    monkeypatch.setattr(search.Search.__init__, "__defaults__", (MaxWork(10**8, 0),))
+    monkeypatch.setattr(service, "MAX_WORK", MaxWork(10**8, 0))
     with pytest.raises(TooLarge, match="the limit is 100,000,000"):
         find(loaded["boosted"], RISKY, {"amount": numbers, "instalment": numbers})
 

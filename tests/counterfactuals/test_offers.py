@@ -181,3 +181,9 @@ def test_a_decisions_what_if_has_the_outcome_of_both_ends_of_each_segment(
     assert len({each["outcome"] for each in curve["segments"]}) > 1
     picture = Drawing(reviewer.get(f"{address}/pictures/what-if", params=query))
     assert {"Approve below 25%", "Decline from 35%"} <= set(picture.texts)
+
+
+def test_a_row_that_the_inputs_refuse_has_no_picture(client, models):
+    address = f"{Lender(client).deploy(models['boosted'], **POLICY).url}/pictures/what-if"
+    refusal = client.post(address, json={"row": DECLINED | {"deposit": "much"}, "feature": "deposit"})
+    assert answer(refusal, 422)["errors"][0]["field"] == "deposit"

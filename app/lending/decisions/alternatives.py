@@ -46,7 +46,9 @@ def find_counterfactuals(
 def what_if(assessor: Assessor, applicant: Mapping[str, Any], name: str) -> Json:
     """Return the fields of a `DecisionWhatIf`. Each value is assessed as a new application would be."""
     cells = list_cells(assessor.model, policy_field(assessor, name, "feature"))
-    encoded = assessor.read_rows([applicant]).encoded
+    encoded, fields, _ = assessor.read_rows([applicant])
+    if fields.rejections:
+        raise fields.rejections[0]
     rows = [*cells.rows_like(applicant), {**applicant, name: None}]
     *answers, missing = map(_describe, assessor.assess(assessor.read_rows(rows)).assessments)
     return {

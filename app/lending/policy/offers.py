@@ -47,18 +47,19 @@ class OfferSearch:
             if is_open and name in assessor.config.inputs:
                 vary[name] = spec.model_copy(update={"values": assessor.config.inputs[name].values})
         variables = make_variables(vary, partial(policy_field, assessor), where)
-        bounds = -math.inf, raw_cutoff(assessor.calibrate, assessor.config.policy.approve_below)
+        fields, inputs = [each for variable in variables for each in variable.fields], assessor.inputs
+        names = {each.name for each in fields}
         self._search = Search(
             assessor.model,
             variables,
             assessor.bad_index,
-            bounds,
+            (-math.inf, raw_cutoff(assessor.calibrate, assessor.config.policy.approve_below)),
             settings.max_changes,
             settings.limit,
             max_work,
+            max_exclusions=sum(not names.isdisjoint(rule.fields) for rule in assessor.config.rules),
         )
         self.work = self._search.work
-        fields, inputs = [each for variable in variables for each in variable.fields], assessor.inputs
         self._rule_codes = {
             each.name: _read_categories(each, inputs.fields[inputs.positions[each.name]])[0]
             for each in fields

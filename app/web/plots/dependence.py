@@ -9,7 +9,6 @@ from markupsafe import Markup
 from app.counterfactuals import curves
 from app.counterfactuals.fields import VariedField, model_field
 from app.counterfactuals.service import choose_output
-from app.errors import Conflict
 from app.lending.decisions import alternatives
 from app.lending.policy.assessment import Assessor
 from app.lending.policy.offers import policy_field, raw_cutoff
@@ -155,8 +154,7 @@ def _place_intervals(
     known = inside if len(inside) > 2 else [*inside, *(each for each in (first, last) if each is not None)]
     low, high = min(known + own, default=0.0), max(known + own, default=0.0)
     margin = (high * _MARGIN - low * _MARGIN) or 1
-    is_one_signed = first is not None and min(first, low) >= 0
-    axis = feature_axis(field.feature, max(low - margin, 0) if is_one_signed else low - margin, high + margin)
+    axis = feature_axis(field.feature, low - margin, high + margin)
     ends = [min(max(edge, axis.low), axis.high) for edge in (axis.low, *edges, axis.high)]
     steps = map(_Step, ends, ends[1:], chart.heights, curve["segments"])
     return axis, [step for step in steps if step.start < step.end], own[0] if own else None, ""
@@ -170,8 +168,6 @@ def _place_categories(
     ranked = sorted(
         ((height, name, each) for height, each in pairs for name in each["values"]), key=lambda e: e[:2]
     )
-    if not ranked:
-        raise Conflict("The feature has no known category, so there is nothing to draw.")
     half = _MAX_CATEGORIES // 2
     kept = [
         each

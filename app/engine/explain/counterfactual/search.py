@@ -144,7 +144,9 @@ def find_changes(
     return changes, status == _FINISHED
 
 
-def estimate_work(trees: Trees, terms: Terms, axes: Sequence[tuple[int, bool]], max_changes: int) -> int:
+def estimate_work(
+    trees: Trees, terms: Terms, axes: Sequence[tuple[int, bool]], max_changes: int, n_exclusions: int
+) -> int:
     """Return about the most work that changes of one and of two axes can take, for any row.
 
     Each axis is given as its number of positions, and whether it is categorical. A node that is off the
@@ -162,7 +164,7 @@ def estimate_work(trees: Trees, terms: Terms, axes: Sequence[tuple[int, bool]], 
         trees.n_trees * _TYPICAL_DEPTH, trees.n_nodes
     )
     cell_work = 1 if terms.kind == LINEAR else len(terms.base) * _CHANNEL_WORK
-    return n_visits * _NODE_WORK + over_sets(sizes) * cell_work
+    return n_visits * _NODE_WORK + over_sets(sizes) * (cell_work + n_exclusions)
 
 
 def _pack_axes(
