@@ -75,19 +75,16 @@ class ReportContent:
         noticed = {
             each.field: _LEFT_OUT_FOR[each.code] for each in details.notices if each.code in _LEFT_OUT_FOR
         }
-        roles = {
-            details.group_column: "it keeps rows together",
-            details.weight_column: "it holds the weights",
-            details.holdout and details.holdout.column: "it divides the holdout",
-        }
+        roles = [
+            (details.group_column, "it keeps rows together"),
+            (details.weight_column, "it holds the weights"),
+            (details.holdout.column if details.holdout else None, "it divides the holdout"),
+        ]
         unexplained = "on request" if details.params else "the imported model doesn't use it"
-        reasons = {
-            **dict.fromkeys(self.dataset.profiles if self.dataset else (), unexplained),
-            **noticed,
-            **roles,
-        }
+        columns = [(name, unexplained) for name in self.dataset.profiles] if self.dataset else []
         used = {details.target, *details.features}
-        return {name: why for name, why in reasons.items() if isinstance(name, str) and name not in used}
+        reasons = [*columns, *noticed.items(), *roles]  # a later reason replaces an earlier one
+        return {name: why for name, why in reasons if isinstance(name, str) and name not in used}
 
 
 def gather_report(
