@@ -17,14 +17,15 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from app.engine.compiled.intrinsics import element_address
-from app.engine.compiled.jit import inline
+from app.engine.compiled.jit import inline, signed
 
 Signals = NDArray[np.int64]
 """The number of the current step, and then for each part the last steps that claimed and that finished it."""
 
 DISMISSED = -1
 _SPACING = 16  # so that no two parts share a cache line
-_MAX_SPINS, _SLEEP_MICROSECONDS = 3000, 50
+_MAX_SPINS = 3000
+_SLEEP_STEP, _MAX_SLEEP = 10, 2000  # microseconds
 _WORD = ir.IntType(64)
 
 
@@ -53,25 +54,31 @@ def _compare_and_swap(typing_context: Any, array: Any, position: Any, expected: 
     return types.boolean(array, types.int64, types.int64, types.int64), generate
 
 
-def _wait(typing_context: Any, n_waits: Any) -> Any:
+def _call(builder: Any, name: str, result: Any, *given: Any) -> None:
+    kind = ir.FunctionType(result, [each.type for each in given])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, name), given)
+
+
+def _pause(typing_context: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def call(name: str, result: Any, *given: Any) -> None:
-            kind = ir.FunctionType(result, [each.type for each in given])
-            builder.call(cgutils.get_or_insert_function(builder.module, kind, name), given)
-
-        with builder.if_then(builder.icmp_signed(">", arguments[0], _WORD(_MAX_SPINS)), likely=False):
-            call("usleep", ir.IntType(32), ir.IntType(32)(_SLEEP_MICROSECONDS))
         if platform.machine() == "x86_64":
-            call("llvm.x86.sse2.pause", ir.VoidType())
+            _call(builder, "llvm.x86.sse2.pause", ir.VoidType())
 
-    return types.void(types.int64), generate
+    return types.void(), generate
+
+
+def _sleep(typing_context: Any, microseconds: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _call(builder, "usleep", ir.IntType(32), arguments[0])
+
+    return types.void(types.uint32), generate
 
 
 load_acquire = cast(Callable[[Signals, int], int], intrinsic(_load))
 store_release = cast(Callable[[Signals, int, int], None], intrinsic(_store))
 compare_and_swap = cast(Callable[[Signals, int, int, int], bool], intrinsic(_compare_and_swap))
-# Lets a moment pass, given how many have passed already.
-wait = cast(Callable[[int], None], intrinsic(_wait))
+pause = cast(Callable[[], None], intrinsic(_pause))
+sleep = cast(Callable[[int], None], intrinsic(_sleep))
 
 
 def make_signals(n_members: int) -> Signals:
@@ -82,6 +89,15 @@ def make_signals(n_members: int) -> Signals:
 def dismiss(signals: Signals) -> None:
     """Make the helpers return. The leader must not be in a step."""
     signals[0] = DISMISSED
+
+
+@inline
+def wait(n_waits: int) -> None:
+    """Let a moment pass, which is the longer the more have passed already."""
+    if n_waits <= _MAX_SPINS:
+        pause()
+    else:
+        sleep(min(_SLEEP_STEP * (n_waits - _MAX_SPINS), _MAX_SLEEP))
 
 
 @inline
@@ -100,7 +116,7 @@ def announce_step(signals: Signals) -> int:
 @inline
 def await_step(signals: Signals, previous: int) -> int:
     """Return the number of a step after `previous` once there is one, or DISMISSED."""
-    n_waits = 0
+    n_waits = signed(0)
     while load_acquire(signals, 0) == previous:
         n_waits += 1
         wait(n_waits)
@@ -122,7 +138,7 @@ def finish_part(signals: Signals, step: int, part: int) -> None:
 @inline
 def await_parts(signals: Signals, step: int) -> None:
     """Return once every part of the step is finished. The caller then sees all that they wrote."""
-    n_waits = 0
+    n_waits = signed(0)
     for part in range(team_size(signals)):
         while load_acquire(signals, (1 + part) * _SPACING + 1) != step:
             n_waits += 1

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, StrictBool
 
-from app.engine.learners.boosting.columns import MAX_BINS
+from app.engine.learners.boosting.binning.columns import MAX_BINS
 from app.engine.learners.boosting.state import MAX_LEAVES
 from app.engine.learners.c50 import fit as c50
 from app.engine.learners.cart import fit as cart

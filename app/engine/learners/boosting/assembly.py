@@ -6,13 +6,13 @@ import numpy as np
 
 from app.engine.arrays import BoolArray, FloatArray, UInt8Array, UInt64Array
 from app.engine.compiled.intrinsics import count_bits
-from app.engine.compiled.jit import inline, kernel, unsigned
+from app.engine.compiled.jit import inline, kernel, signed, unsigned
 from app.engine.control import Control
+from app.engine.learners.boosting.binning.columns import BinnedColumn, empty_codes
+from app.engine.learners.boosting.binning.target_statistics import use_final_bins
 from app.engine.learners.boosting.booster import Booster
-from app.engine.learners.boosting.columns import BinnedColumn, empty_codes
 from app.engine.learners.boosting.partition import partition
 from app.engine.learners.boosting.state import IN_BAG, GrownTrees, Int64Array, Records
-from app.engine.learners.boosting.target_statistics import use_final_bins
 from app.engine.tree.ensemble import Ensemble
 from app.engine.tree.nodes import NONE, Trees, empty_tree, sum_subtrees
 
@@ -99,7 +99,7 @@ def _count_rows(booster: Booster, control: Control) -> tuple[Int64Array, FloatAr
     )
 
     def count(trees: slice) -> None:
-        part, leaf = GrownTrees(*(each[trees] for each in grown)), empty_codes(1, _BLOCK_ROWS)[0]
+        part, leaf = grown.take(trees), empty_codes(1, _BLOCK_ROWS)[0]
         masks = np.zeros((3, _BLOCK_ROWS // 64), np.uint64)
         table = booster.columns, booster.table.codes, is_row, row_weights
         _route_rows(*table, part, leaf, masks, samples[trees], weights[trees])
@@ -133,7 +133,7 @@ def _route_rows(
                 split = trees.splits[tree, number]
                 column = codes[split.column, start:]
                 n_right = partition(
-                    column, columns[split.column], split, number + 1, leaf, masks, np.int64(0), size
+                    column, columns[split.column], split, number + 1, leaf, masks, signed(0), size
                 )
                 samples[tree, split.leaf] -= n_right
                 samples[tree, number + 1] += n_right

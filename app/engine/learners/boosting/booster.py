@@ -1,6 +1,7 @@
 """A booster grows one sequence of trees, some rounds at a time, and scores every row as it goes."""
 
 import sys
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from app.engine.compiled.intrinsics import aligned_zeros
 from app.engine.control import Control
 from app.engine.data import RowSelection, TrainingSet
 from app.engine.learners.boosting import state
-from app.engine.learners.boosting.columns import BinnedTable, empty_codes, has_many_categories
+from app.engine.learners.boosting.binning.columns import BinnedTable, empty_codes, has_many_categories
 from app.engine.learners.boosting.config import BoostingConfig
 from app.engine.learners.boosting.grower import Workspace, work
 from app.engine.learners.boosting.histograms import BLOCK_ROWS, MIN_TILE_COLUMNS, SPARE_ROWS, make_tiles
@@ -27,6 +28,8 @@ MAX_BRANCHES = 1 << 24
 
 # With less to do than this, a thread costs more in waiting than it saves.
 _MIN_CELLS_PER_THREAD = 20_000
+# A leader that ran for less than this share of the time was short of a core, or waited for helpers that were.
+_MIN_RUNNING_SHARE = 0.6
 _MIN_CLASS_SHARE = 1e-9
 _LOSSES: dict[Link, int] = {
     "identity": state.SQUARED_ERROR,
@@ -77,6 +80,9 @@ class Booster:
             team.make_signals(self._n_members),
             control.stop_flag,
         )
+        # No helper watches these signals, so with them the leader does every part itself.
+        self._space_alone = self._space._replace(signals=team.make_signals(self._n_members))
+        self._has_free_cores = True
 
     @contextmanager
     def helpers(self) -> Iterator[None]:
@@ -90,10 +96,18 @@ class Booster:
                 team.dismiss(self._space.signals)
 
     def grow(self, n_rounds: int) -> None:
-        """Grow trees until there are `n_rounds` rounds of them."""
+        """Grow trees until there are `n_rounds` rounds of them.
+
+        While the cores are busy, the helpers are left out: each that loses its core would hold up the rest.
+        """
         n_outputs = len(self.base_score)
         assert n_rounds * n_outputs <= len(self._space.trees.n_splits)
-        work(self._space, 0, self.n_rounds * n_outputs, n_rounds * n_outputs)
+        space = self._space if self._has_free_cores else self._space_alone
+        started, ran = time.perf_counter(), time.thread_time()
+        work(space, 0, self.n_rounds * n_outputs, n_rounds * n_outputs)
+        self._has_free_cores = time.thread_time() - ran >= _MIN_RUNNING_SHARE * (
+            time.perf_counter() - started
+        )
         self._control.check()
         self.n_rounds = n_rounds
 
@@ -104,7 +118,7 @@ class Booster:
     @property
     def trees(self) -> state.GrownTrees:
         """The trees so far. Their values are in units of `scale`."""
-        return state.GrownTrees(*(each[: self.n_rounds * len(self.base_score)] for each in self._space.trees))
+        return self._space.trees.take(slice(self.n_rounds * len(self.base_score)))
 
     def raw_scores(self, rows: RowSelection) -> FloatArray:
         """Return the current raw scores of some rows, as [output, row]."""
@@ -134,7 +148,7 @@ class Booster:
     def _describe_columns(self) -> state.Records:
         signs, columns = self.data.monotone_constraints, self.table.columns
         sizes = [len(each.category_bins) * has_many_categories(self.data, each.feature) for each in columns]
-        share = MAX_BRANCHES // max(np.count_nonzero(sizes), 1)
+        share = MAX_BRANCHES // max(int(np.count_nonzero(sizes)), 1)
         described = [
             (
                 each.n_bins,

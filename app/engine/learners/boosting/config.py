@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from app.engine.learners.boosting.columns import MAX_BINS
+from app.engine.learners.boosting.binning.columns import MAX_BINS
 from app.engine.tree.nodes import MAX_DEPTH
 
 _SCORECARD_BINS, _SCORECARD_BIN_SHARE = 8, 0.02

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from app.engine.arrays import BoolArray, FloatArray
 from app.engine.control import Control
 from app.engine.data import TrainingSet, assign_folds
+from app.engine.learners.boosting.binning.columns import BinnedTable
 from app.engine.learners.boosting.booster import Booster
-from app.engine.learners.boosting.columns import BinnedTable
 from app.engine.learners.boosting.config import BoostingConfig, count_outputs, round_rate
 
 _N_FOLDS, _N_FOLDS_IF_LARGE = 5, 10

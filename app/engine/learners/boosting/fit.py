@@ -10,9 +10,10 @@ from app.engine.arrays import BoolArray
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.learners.boosting.assembly import assemble
+from app.engine.learners.boosting.binning.coarse_bins import with_coarse_bins
+from app.engine.learners.boosting.binning.columns import BinnedTable, bin_features, sample_rows
+from app.engine.learners.boosting.binning.target_statistics import with_target_statistics
 from app.engine.learners.boosting.booster import Booster
-from app.engine.learners.boosting.coarse_bins import with_coarse_bins
-from app.engine.learners.boosting.columns import BinnedTable, bin_features, sample_rows
 from app.engine.learners.boosting.config import BoostingConfig, count_outputs, default_config
 from app.engine.learners.boosting.early_stopping import (
     Validation,
@@ -22,7 +23,6 @@ from app.engine.learners.boosting.early_stopping import (
     mean_loss,
     validate,
 )
-from app.engine.learners.boosting.target_statistics import with_target_statistics
 from app.engine.tree.ensemble import Ensemble
 
 MAX_TREES = 5000

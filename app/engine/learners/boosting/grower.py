@@ -11,7 +11,7 @@ import numpy as np
 from app.engine.arrays import UInt8Array
 from app.engine.compiled import team
 from app.engine.compiled.byte_masks import MASK_BITS
-from app.engine.compiled.jit import inline, kernel, outlined
+from app.engine.compiled.jit import inline, kernel, outlined, signed
 from app.engine.compiled.random import random_bits
 from app.engine.learners.boosting import gradients, histograms, splitter
 from app.engine.learners.boosting.partition import partition, undo_partition
@@ -32,8 +32,8 @@ from app.engine.learners.boosting.state import (
     share_of,
 )
 
-_PREDICT, _MEASURE, _START, _SEARCH, _PARTITION, _UNDO, _UPDATE = np.arange(7)
-N_TOTALS = 3
+_PREDICT, _MEASURE, _START, _SEARCH, _PARTITION, _UNDO, _UPDATE = map(signed, range(7))
+_N_TOTALS = 3
 _MIN_HESSIAN = 1e-3
 _MIN_SCORE = 1e-3  # a lower one comes from rounding
 # A few rows with this many times the hessian that their leaf needs are no reason to ask more of other splits.
@@ -60,7 +60,7 @@ class Workspace(NamedTuple):
 def work(space: Workspace, member: int, first_tree: int, end_tree: int) -> None:
     """As member 0, grow a range of trees. As any other, help with each step until dismissed."""
     if member:
-        number = team.await_step(space.signals, np.int64(0))
+        number = team.await_step(space.signals, signed(0))
         while number != team.DISMISSED:
             _do_parts(space, number, member)
             number = team.await_step(space.signals, number)
@@ -84,8 +84,8 @@ def _grow_tree(space: Workspace, tree: int) -> None:
     root.sums, root.n_rows, root.depth, root.histogram, root.seed = totals[0], totals[1], 0, 0, step.seed
     root.upper = np.inf if settings.loss == SQUARED_ERROR else _MAX_LOG_ODDS_STEP
     root.lower = -root.upper
-    _open_leaf(space, np.int64(0))
-    _search(space, np.int64(0), np.int64(0), IN_BAG)
+    _open_leaf(space, signed(0))
+    _search(space, signed(0), signed(0), IN_BAG)
 
     n_splits = 0
     while n_splits < len(splits) and not space.stop_flag[0]:
@@ -178,7 +178,7 @@ def _make_children(space: Workspace, split: Record, right_leaf: int, n_right: in
     left.n_rows, right.n_rows = left.n_rows - n_right, n_right
     left.seed, right.seed = random_bits(left.seed, -2), random_bits(left.seed, -3)
     leaves[split.leaf if left.n_rows < n_right else right_leaf].histogram = right_leaf
-    _open_leaf(space, np.int64(split.leaf))
+    _open_leaf(space, signed(split.leaf))
     _open_leaf(space, right_leaf)
     if column.monotone and split.last_bin + 1 < column.n_bins:
         # No later split may take either side's values past the middle of the two.
@@ -216,7 +216,7 @@ def _search(space: Workspace, leaf: int, sibling: int, mask: int) -> None:
 def _run(space: Workspace, kind: int) -> None:
     """Have the team do one step. The first row of the scratch totals then has their sums over its parts."""
     space.step[0].kind = kind
-    _do_parts(space, team.announce_step(space.signals), np.int64(0))
+    _do_parts(space, team.announce_step(space.signals), signed(0))
 
 
 @outlined
@@ -234,7 +234,7 @@ def _do_parts(space: Workspace, number: int, member: int) -> None:
     if member == 0:
         team.await_parts(space.signals, number)
         for part in range(1, n_parts):
-            for position in range(N_TOTALS):
+            for position in range(_N_TOTALS):
                 totals[0, position] += totals[part, position]
 
 

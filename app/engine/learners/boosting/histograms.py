@@ -9,7 +9,7 @@ import numpy as np
 from app.engine.arrays import IntArray, UInt8Array, UInt32Array, UInt64Array
 from app.engine.compiled.byte_masks import MASK_BITS
 from app.engine.compiled.intrinsics import count_bits, lowest_set_bit, prefetch
-from app.engine.compiled.jit import inline, kernel, unsigned
+from app.engine.compiled.jit import inline, kernel, signed, unsigned
 from app.engine.learners.boosting.state import HISTOGRAM_STRIDE, Int64Array, Table
 
 BLOCK_ROWS = 4096
@@ -60,7 +60,7 @@ def fill_histogram(
     histogram: Int64Array,
 ) -> None:
     """Fill the histogram of the rows in `mask` for a range of tiles. It is not yet cumulative."""
-    word, is_first = np.int64(0), True
+    word, is_first = signed(0), True
     while word < len(mask):
         word, count = _list_rows(mask, word, row_numbers)
         for tile in range(tiles[0], tiles[1]):

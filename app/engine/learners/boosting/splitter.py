@@ -46,9 +46,12 @@ def start_search(leaf: Record, settings: Record, step: Record) -> Search:
 @inline
 def sample_columns(seed: np.uint64, n_draws: int, is_sampled: BoolArray) -> None:
     """Mark `n_draws` columns at random."""
+    if n_draws >= len(is_sampled):
+        for column in range(len(is_sampled)):
+            is_sampled[column] = True
+        return
     for column in range(len(is_sampled)):
-        remaining = len(is_sampled) - column
-        is_sampled[column] = n_draws >= remaining or random_below(seed, column, remaining) < n_draws
+        is_sampled[column] = random_below(seed, column, len(is_sampled) - column) < n_draws
         n_draws -= is_sampled[column]
 
 
@@ -82,7 +85,7 @@ def find_threshold(cumulative: Int64Array, column: Record, search: Search) -> tu
     while last + 1 < column.n_bins and cumulative[last + 1] == cumulative[first]:
         last += 1
     if not missing:
-        goes_right = 2 * hessian_of(left) < hessian_of(search.sums)
+        goes_right = bool(2 * hessian_of(left) < hessian_of(search.sums))
     # The threshold goes in the middle of any bins that this leaf has no rows in.
     return gain, last if last + 1 == column.n_bins else (first + last) // 2, goes_right, left
 
@@ -94,7 +97,7 @@ def order_categories(bins: Int64Array, search: Search, keys: IntArray, cumulativ
     An empty bin ranks with the leaf's average. `keys` has room for twice the bins.
     """
     size = len(bins)
-    mean = np.float32(gradient_of(search.sums)) / np.float32(max(hessian_of(search.sums), 1))
+    mean = np.float32(gradient_of(search.sums)) / np.float32(max(int(hessian_of(search.sums)), 1))
     smoothing, unranked = _CATEGORY_SMOOTHING / search.hessian_unit, keys[size:]
     for bin_ in range(size):
         gradient, hessian = np.float32(gradient_of(bins[bin_])), np.float32(hessian_of(bins[bin_]))
@@ -168,7 +171,8 @@ def _gain(merit: np.float32, search: Search) -> float:
     gradient = gradient_of(search.sums) * np.float64(search.gradient_unit)
     parent = hessian_of(search.sums) * np.float64(search.hessian_unit) + search.l2
     children = parent + search.l2
-    own = min(max(-gradient / parent, search.lower), search.upper)
-    shared = min(max(-gradient / children, search.lower), search.upper)
+    lower, upper = np.float64(search.lower), np.float64(search.upper)
+    own = min(max(-gradient / parent, lower), upper)
+    shared = min(max(-gradient / children, lower), upper)
     cost = 2 * gradient * (shared - own) + children * shared**2 - parent * own**2
     return float(merit / children - cost)

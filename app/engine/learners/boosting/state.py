@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.arrays import BoolArray, FloatArray, IntArray, UInt8Array, UInt32Array, UInt64Array
-from app.engine.compiled.jit import inline
+from app.engine.compiled.jit import inline, signed
 
 Float32Array = NDArray[np.float32]
 Int64Array = NDArray[np.int64]
@@ -83,7 +83,7 @@ STEP = _record(
 )
 
 # The rows of `Rows.masks`. As numpy's integers, they spare numba a compilation for each value.
-IN_BAG, LEFT, RIGHT, NO_ROWS = np.array([0, 1, 2, -1])
+IN_BAG, LEFT, RIGHT, NO_ROWS = map(signed, (0, 1, 2, -1))
 
 
 class Rows(NamedTuple):
@@ -132,6 +132,9 @@ class GrownTrees(NamedTuple):
     splits: Records  # [tree, split]
     n_splits: IntArray
     values: FloatArray  # [tree, leaf], with the learning rate
+
+    def take(self, trees: slice) -> "GrownTrees":
+        return GrownTrees(self.splits[trees], self.n_splits[trees], self.values[trees])
 
 
 @inline

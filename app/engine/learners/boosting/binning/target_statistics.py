@@ -13,7 +13,7 @@ import numpy as np
 
 from app.engine.arrays import BoolArray, FloatArray, IntArray
 from app.engine.data import TrainingSet, assign_folds
-from app.engine.learners.boosting.columns import (
+from app.engine.learners.boosting.binning.columns import (
     BinnedColumn,
     BinnedTable,
     empty_codes,

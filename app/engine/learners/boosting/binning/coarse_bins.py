@@ -9,7 +9,7 @@ import numpy as np
 
 from app.engine.arrays import BoolArray, FloatArray, UInt8Array
 from app.engine.data import TrainingSet
-from app.engine.learners.boosting.columns import BinnedColumn, BinnedTable, empty_codes
+from app.engine.learners.boosting.binning.columns import BinnedColumn, BinnedTable, empty_codes
 from app.engine.learners.boosting.config import BoostingConfig
 
 # A boundary is kept if its chi-squared statistic is at least this, and this share of the number of rows.
@@ -37,7 +37,9 @@ def with_coarse_bins(
     columns, codes = [], empty_codes(len(table.columns), data.n_rows)
     for column, fine, coarse in zip(table.columns, table.codes, codes, strict=True):
         amounts = is_training, sizes, residuals
-        totals = np.array([np.bincount(fine[: data.n_rows], each, column.n_bins) for each in amounts])
+        totals = np.array(
+            [np.bincount(fine[: data.n_rows], each, column.n_bins) for each in amounts], np.float64
+        )
         order = _order_bins(column, totals)
         ends = _choose_ends(totals[:, order], config, min_gain, data.monotone_constraints[column.feature])
         merged = np.zeros(column.n_bins, np.uint8)
