@@ -1,6 +1,7 @@
 """Train gradient boosting beside LightGBM and XGBoost: `speed` and `memory`, on the same arrays.
 
-`accuracy` and `scorecard` are commands of their own. `tables` has the data; `learners` calls each library.
+`accuracy`, `scorecard` and `lending` are commands of their own. `tables` has the data, and `learners` calls
+each library.
 """
 
 from collections.abc import Iterator

@@ -20,13 +20,16 @@ Predict = Callable[[np.ndarray], np.ndarray]
 TREES, LEAVES, RATE, LEAF_ROWS, L2 = 100, 31, 0.1, 20, 1.0
 
 
-def fit_ensemble(table: Table, **params: Any) -> Ensemble:
+def training_set(table: Table) -> TrainingSet:
     columns = [
         np.nan_to_num(values, nan=-1).astype(np.int32) if count else values
         for values, count in zip(table.x.T, table.n_categories, strict=True)
     ]
     weights = np.ones(len(table.y)) if table.weights is None else table.weights
-    data = TrainingSet(columns, table.n_categories, table.y, table.n_classes, weights)
+    return TrainingSet(columns, table.n_categories, table.y, table.n_classes, weights)
+
+
+def fit_ensemble(data: TrainingSet, **params: Any) -> Ensemble:
     config = default_config(data.n_rows, data.n_features, data.n_classes, **params)
     return fit_boosting(data, config, 0, Control(THREADS)).ensemble
 
@@ -36,7 +39,7 @@ def predictor(ensemble: Ensemble, table: Table) -> Predict:
 
 
 def leafpath(table: Table, **params: Any) -> Predict:
-    return predictor(fit_ensemble(table, **params), table)
+    return predictor(fit_ensemble(training_set(table), **params), table)
 
 
 def lightgbm(table: Table, **params: Any) -> Predict:

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from app.engine.explain.scorecard import make_scorecard
-from benchmarks.boosting.learners import fit_ensemble, measure, predictor
+from benchmarks.boosting.learners import fit_ensemble, measure, predictor, training_set
 from benchmarks.boosting.tables import OTHERS, PUBLIC, encode
 from benchmarks.conversation import PROGRAMS
 from benchmarks.harness import peer_program
@@ -21,7 +21,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python")
     python = parser.parse_args().python or peer_program("optbinning", "python")
-    shapes = PUBLIC | {name: OTHERS[name] for name in ("loans", "postal_codes")}
+    shapes = PUBLIC | {
+        name: OTHERS[name] for name in ("loans", "postal_codes", "loan_book", "loan_book_postal")
+    }
     tables = {name: encode(shape()) for name, shape in shapes.items()}
     with TemporaryDirectory() as folder:
         paths = [Path(folder, f"{name}.npz") for name in tables]
@@ -32,7 +34,7 @@ def main() -> None:
         lines = subprocess.check_output([python, PROGRAMS / "scorecard.py", *paths], text=True).splitlines()
     print("| Data | Leafpath: AUC (bins) | optbinning |\n|---|---|---|")
     for (name, (train, test)), line in zip(tables.items(), lines[-len(tables) :], strict=True):
-        ensemble, (their_auc, their_bins, _) = fit_ensemble(train, max_depth=1), line.split()
+        ensemble, (their_auc, their_bins, _) = fit_ensemble(training_set(train), max_depth=1), line.split()
         n_bins = sum(len(each.values) - 1 for each in make_scorecard(ensemble, train.n_categories).features)
         _, auc = measure(predictor(ensemble, train), test)
         print(f"| {name} | {auc:.4f} ({n_bins}) | {float(their_auc):.4f} ({their_bins}) |", flush=True)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from python_calamine import CalamineWorkbook
 
+from benchmarks.loan_book import loan_shape
 from benchmarks.shapes import DATA, SHAPES, TARGET, Shape, every_fifth, generated
 
 
@@ -111,6 +112,8 @@ PUBLIC: dict[str, Callable[[], Shape]] = {
 OTHERS: dict[str, Callable[[], Shape]] = {
     "loans": lambda: loans(5_000, 40, 0.2),
     "postal_codes": lambda: loans(20_000, 800, 0.5),
+    "loan_book": lambda: loan_shape(30_000),
+    "loan_book_postal": lambda: loan_shape(30_000, 800),
     "letter": lambda: _read("letter.csv", "Letter", "accuracy"),
     "housing": lambda: _read("housing.csv", "median_house_value", "r2"),
     "red_wines": lambda: _read("red_wines.csv", "quality", "r2"),
