@@ -1,7 +1,10 @@
 """Reads of the decision log: one decision, a page of them, or all that match."""
 
 import json
+import math
+import re
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import orjson
@@ -42,6 +45,7 @@ _WITH_REVIEWS = WITH_BODIES.outerjoin(ReviewRecord, ReviewRecord.id == DecisionR
     ReviewRecord.note,
 )
 PAGE_BYTES = 16 << 20
+_MAX_SPELLINGS = 256
 _ROWS_PER_CHUNK, _BYTES_PER_CHUNK = 250, 4 << 20
 # Both databases know a body's length without reading it.
 _SIZES = select(DecisionRecord.id, func.length(BodyRecord.request) + func.length(BodyRecord.answer)).join(
@@ -59,11 +63,12 @@ class DecisionPage(NamedTuple):
     next_cursor: str | None
 
 
-def matching(search: Search) -> list[ColumnElement[bool]]:
-    """Return the SQL conditions for a search."""
-    conditions = []
+def matching(search: Search, *, any_case: bool = False) -> list[ColumnElement[bool]]:
+    """Return the SQL conditions for a search. With `any_case`, the reference may be in another case."""
+    conditions: list[ColumnElement[bool]] = []
     if search.reference is not None:
-        conditions.append(DecisionRecord.reference_digest == index_digest(search.reference))
+        spellings = _in_other_cases(search.reference) if any_case else [search.reference]
+        conditions.append(DecisionRecord.reference_digest.in_(list(map(index_digest, spellings))))
     is_pending = search.pending or search.final_outcome == "refer"
     if is_pending:
         conditions.append(and_(IS_PENDING))
@@ -86,6 +91,19 @@ def matching(search: Search) -> list[ColumnElement[bool]]:
     if search.until:
         conditions.append(DecisionRecord.id < first_id_at(ID_PREFIX, search.until))
     return conditions
+
+
+def _in_other_cases(reference: str) -> set[str]:
+    """Return the spellings to look up, since the index holds only digests.
+
+    They are all the spellings of a reference with few letters, and otherwise those with each word in one case.
+    """
+    spellings = {reference, reference.lower(), reference.upper(), reference.title(), reference.capitalize()}
+    for parts in reference, re.split(r"([\W\d_]+)", reference):
+        cases = [{part, part.lower(), part.upper(), part.title()} for part in parts]
+        if math.prod(map(len, cases)) <= _MAX_SPELLINGS:
+            return spellings | set(map("".join, product(*cases)))
+    return spellings
 
 
 def in_chunks(
@@ -115,11 +133,15 @@ def get_decision(db: Database, decision_id: str, reader: str | None) -> Json:
     return describe(stored)
 
 
-def search_decisions(db: Database, search: SearchQuery) -> DecisionPage:
-    """Return a page of matches, newest first. It ends early once it reaches `PAGE_BYTES`."""
-    query = _SIZES.where(*matching(search)).order_by(DecisionRecord.id.desc())
+def search_decisions(
+    db: Database, search: SearchQuery, *, any_case: bool = False, oldest_first: bool = False
+) -> DecisionPage:
+    """Return a page of matches, by default newest first. It ends early once it reaches `PAGE_BYTES`."""
+    ids_column = DecisionRecord.id
+    query = _SIZES.where(*matching(search, any_case=any_case))
+    query = query.order_by(ids_column if oldest_first else ids_column.desc())
     if search.cursor:
-        query = query.where(DecisionRecord.id < search.cursor)
+        query = query.where(ids_column > search.cursor if oldest_first else ids_column < search.cursor)
     with db.read() as session:
         sizes = session.execute(query.limit(search.limit + 1)).all()
     ids = next(_split_by_bytes(sizes[: search.limit], PAGE_BYTES), [])

@@ -88,7 +88,7 @@ def _as_version(
     inherited = {
         "challenger": None,
         "counter_offers": request.counter_offers if wanted.share else None,
-        "reasons": _codes_for(champion.config.reasons, model.encoder.names),
+        "reasons": codes_for(champion.config.reasons, model.encoder.names),
         "inputs": _inputs_for(champion, model.encoder.names),
         # Its threshold is on the champion's scale.
         "materiality": request.materiality if model.scale == champion.model.scale else None,
@@ -96,7 +96,7 @@ def _as_version(
     return request.model_copy(update=inherited | given)
 
 
-def _codes_for(codes: Sequence[ReasonCode], features: Sequence[str]) -> list[ReasonCode]:
+def codes_for(codes: Sequence[ReasonCode], features: Sequence[str]) -> list[ReasonCode]:
     """Return the reason codes without the features that the challenger lacks."""
     return [
         code.model_copy(

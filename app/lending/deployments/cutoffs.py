@@ -44,6 +44,7 @@ def cutoffs_of_model(
     requested_class: str | None,
     method: CalibrationMethod,
     on_unusual: OnUnusual,
+    n_cutoffs: int = _N_CUTOFFS,
 ) -> Cutoffs:
     """Return the table for a model that is not deployed yet, with the default points."""
     record, signature = read_classifier(resources, model_id)
@@ -53,13 +54,20 @@ def cutoffs_of_model(
     sample = _sample(resources, record, signature, bad_class)
     calibration, _ = calibrate(signature, model.ensemble, bad_class, method, sample)
     policy = Policy(approve_below=0, decline_from=0, on_unusual=on_unusual)
-    table = _table(model_id, bad_class, calibration, Points.model_validate({}), policy, sample)
+    table = _table(
+        model_id, bad_class, calibration, Points.model_validate({}), policy, sample, n_cutoffs=n_cutoffs
+    )
     table.notices += provenance_notices(record)
     return table
 
 
-def cutoffs_of_version(resources: Resources, assessor: Assessor) -> Cutoffs:
-    """Return the table under a version's calibration, points, policy, inputs and rules."""
+def cutoffs_of_version(
+    resources: Resources, assessor: Assessor, n_cutoffs: int | None = _N_CUTOFFS
+) -> Cutoffs:
+    """Return the table under a version's calibration, points, policy, inputs and rules.
+
+    If `n_cutoffs` is None, its only line is that of the version's own `approve_below`.
+    """
     config = assessor.config
     record, signature = read_classifier(resources, config.model_id)
     sample = _sample(resources, record, signature, config.bad_class)
@@ -71,7 +79,14 @@ def cutoffs_of_version(resources: Resources, assessor: Assessor) -> Cutoffs:
             message = f"{why} So the table leaves out all inputs and rules, and may overstate approvals."
             notices = [Notice(_RULES_LEFT_OUT, None, f"{message} Preview the version on a dataset instead.")]
     table = _table(
-        config.model_id, config.bad_class, config.calibration, config.points, config.policy, sample, by_rules
+        config.model_id,
+        config.bad_class,
+        config.calibration,
+        config.points,
+        config.policy,
+        sample,
+        by_rules,
+        n_cutoffs=n_cutoffs,
     )
     table.notices += notices + provenance_notices(record)
     return table
@@ -121,11 +136,15 @@ def _table(
     policy: Policy,
     sample: Sample,
     by_rules: NDArray[np.intp] | None = None,
+    *,
+    n_cutoffs: int | None,
 ) -> Cutoffs:
     """Return the table. Each line shows what `policy` would do with that line's `approve_below`."""
     probabilities, is_unusual = as_function(calibration)(sample.raw), sample.is_unusual
     items: list[Cutoff] = []
-    for cutoff in _round_cutoffs(probabilities, sample.weights).tolist():
+    for cutoff in (
+        _round_cutoffs(probabilities, sample.weights, n_cutoffs) if n_cutoffs else [policy.approve_below]
+    ):
         with_cutoff = policy.model_copy(update={"approve_below": cutoff, "decline_from": cutoff})
         approved = apply_policy(with_cutoff, probabilities, is_unusual, by_rules).final == APPROVE
         if approved.any():
@@ -157,16 +176,16 @@ def _bad_rate(sample: Sample, rows: BoolArray) -> float:
     return float(np.average(sample.is_bad[rows], weights=sample.weights[rows]))
 
 
-def _round_cutoffs(probabilities: FloatArray, weights: FloatArray) -> FloatArray:
-    """Return a cutoff for every 5% of the rows, each the shortest decimal that approves that share.
+def _round_cutoffs(probabilities: FloatArray, weights: FloatArray, n_cutoffs: int) -> list[float]:
+    """Return cutoffs for equal steps in the share of rows, each the shortest decimal that approves that share.
 
     Rows that tie with the last approved one are approved too.
     """
-    ordered, shares = np.sort(probabilities), np.arange(1, _N_CUTOFFS + 1) / _N_CUTOFFS
+    ordered, shares = np.sort(probabilities), np.arange(1, n_cutoffs + 1) / n_cutoffs
     last_approved = np.unique(np.quantile(probabilities, shares, weights=weights, method="inverted_cdf"))
     first_refused = np.append(ordered, 1.0)[np.searchsorted(ordered, last_approved, side="right")]
     gaps = zip(last_approved.tolist(), first_refused.tolist(), strict=True)
-    return np.array([_shortest_between(low, high) for low, high in gaps if low < high])
+    return [_shortest_between(low, high) for low, high in gaps if low < high]
 
 
 def _shortest_between(low: float, high: float) -> float:

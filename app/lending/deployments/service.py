@@ -13,12 +13,11 @@ from app.errors import Conflict, NotFound, check_format
 from app.infra.db.database import Database
 from app.infra.db.records import find, new_id, now
 from app.lending.deployments.schemas import (
-    ChallengerRequest,
     Deployment,
     DeploymentQuery,
     Version,
-    VersionRequest,
 )
+from app.lending.deployments.settings import chosen_settings
 from app.lending.deployments.tables import DeploymentRecord, VersionRecord
 from app.lending.policy.schemas import VersionConfig
 from app.models.service import find_ready
@@ -166,13 +165,7 @@ def _activate(
 
 
 def _settings(record: VersionRecord) -> Json:
-    """Return what a request chose for the version, without what was fitted or found out."""
-    version = describe_version(record)
-    chosen = version.model_dump(mode="json", include=VersionRequest.model_fields.keys() - {"note"})
-    if challenger := version.challenger:
-        chosen["challenger"] = challenger.model_dump(mode="json", include=set(ChallengerRequest.model_fields))
-        chosen["challenger"]["calibration"] = challenger.calibration.method
-    return {"version": version.version, **chosen, "calibration": version.calibration.method}
+    return {"version": record.version, **chosen_settings(describe_version(record))}
 
 
 def _describe(session: Session, deployment: DeploymentRecord) -> Deployment:

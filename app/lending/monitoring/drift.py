@@ -1,5 +1,6 @@
 """Drift of the applicants from the training rows. Only bin counts are held in memory."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -189,9 +190,9 @@ def _stability(
     """Return the PSI and status of one feature or of the score, tested at the significance level `alpha`."""
     whole = compare_histograms(before, after) if counts.any() else None
     status: Status = "too_few"
-    minority_psi = None
-    if whole and counts.sum() >= MIN_DECISIONS:
-        status = _status(whole, alpha / 2 if minority else alpha)
+    minority_psi, n_decisions, level = None, int(counts.sum()), alpha / 2 if minority else alpha
+    if whole and n_decisions >= MIN_DECISIONS:
+        status = _status(whole, level)
         # A minority that is too small to judge leaves the status of the whole as it is.
         if minority and (own := _status(minority, alpha / 2)) in ("moderate", "major"):
             status, minority_psi = max(status, own, key=get_args(Status).index), minority.psi
@@ -199,6 +200,9 @@ def _stability(
         psi=whole.psi if whole else None,
         minority_psi=minority_psi,
         status=status,
+        decisions_needed=_decisions_needed(before, after, n_decisions, level)
+        if status == "too_few"
+        else None,
         expected=before.shares.tolist(),
         observed=ratio(counts, counts.sum()).tolist(),
         bins=[*names, "missing"],
@@ -212,6 +216,16 @@ def _status(difference: Shift, alpha: float) -> Status:
     if difference.p_value >= alpha:
         return "too_few"
     return "moderate" if difference.psi < _MAJOR else "major"
+
+
+def _decisions_needed(before: Histogram, after: Histogram, n_decisions: int, alpha: float) -> int | None:
+    """Return about how many decisions with the same shares would make their shift significant."""
+    if n_decisions < MIN_DECISIONS:
+        return MIN_DECISIONS
+    for factor in (1.25, 1.5, 2, 3, 5, 10):
+        if compare_histograms(before, after._replace(sizes=after.sizes * factor)).p_value < alpha:
+            return 10 * math.ceil(n_decisions * factor / 10)
+    return None
 
 
 def _name_categories(baseline: Baseline, names: Sequence[str]) -> list[str]:

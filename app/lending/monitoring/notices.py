@@ -21,7 +21,9 @@ def drift_notices(drift: Drift, ignores_weights: bool = False) -> list[Notice]:
                 notices[name] = _notice(name, stability, f" in the latest {recent.decisions:,} decisions")
     if not (notices and ignores_weights):
         return list(notices.values())
-    names = ", ".join("the score" if name is None else quoted(name) for name in list(notices)[:_MAX_NAMES])
+    names = ", ".join(
+        "the probability" if name is None else quoted(name) for name in list(notices)[:_MAX_NAMES]
+    )
     message = (
         f"The applicants differ from the training rows in {names}. The model was stored by version 0.1.0 "
         "without its row weights, so that may be the weights' doing. Train it again to tell."
@@ -36,13 +38,13 @@ def _find_shifted(window: WindowDrift) -> dict[str | None, Stability]:
 
 
 def _notice(name: str | None, stability: Stability, when: str) -> Notice:
-    subject = "The score" if name is None else quoted(name)
+    subject = "The probability" if name is None else quoted(name)
     among = " among its less common values" if stability.is_led_by_minority else ""
     bins = zip(stability.bins, stability.expected, stability.observed, strict=True)
     grown, before, after = max(bins, key=lambda each: ((each[2] or 0) - each[1]) / (each[1] + 0.01) ** 0.5)
     message = (
         f"{subject} shows a {stability.status} shift from training{when} "
-        f"(PSI {stability.largest_psi:.2f}{among}). The share of {quoted(grown)} rose from {before:.1%} to "
+        f"(PSI {stability.shown_psi}{among}). The share of {quoted(grown)} rose from {before:.1%} to "
         f"{after:.1%}."
     )
     return Notice("drift", name, message)

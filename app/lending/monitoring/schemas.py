@@ -1,6 +1,7 @@
 """The requests and responses of repayments and monitoring."""
 
 from datetime import UTC, date, datetime, timedelta
+from decimal import ROUND_FLOOR, Decimal
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
@@ -111,6 +112,8 @@ class Stability(ResponseBody):
     """The PSI among the other values of a column that is mostly missing or one value, if they shifted."""
     status: Status
     """A shift is `moderate` from a PSI of 0.10, `major` from 0.25, and `too_few` if it could be chance."""
+    decisions_needed: int | None = None
+    """With `too_few`, about how many decisions would settle it. It is null if ten times as many would not."""
     expected: list[float]
     """Each bin's share of the training population. The last bin holds missing values, even if imputed.
 
@@ -126,6 +129,11 @@ class Stability(ResponseBody):
     @property
     def largest_psi(self) -> float:
         return max(self.psi or 0, self.minority_psi or 0)
+
+    @property
+    def shown_psi(self) -> str:
+        """`largest_psi` for people. It is rounded down, so that 0.249 never looks like a major shift."""
+        return str(Decimal(str(self.largest_psi)).quantize(Decimal("0.01"), ROUND_FLOOR))
 
     @property
     def is_led_by_minority(self) -> bool:

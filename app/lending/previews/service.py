@@ -64,9 +64,11 @@ def create_preview(
     return _describe(record)
 
 
-def list_previews(db: Database, page: PageQuery) -> Page[PreviewSummary]:
+def list_previews(db: Database, page: PageQuery, **filters: str) -> Page[PreviewSummary]:
     with db.read() as session:
-        return paginate(session, select(PreviewRecord), page, PreviewSummary.model_validate)
+        return paginate(
+            session, select(PreviewRecord).filter_by(**filters), page, PreviewSummary.model_validate
+        )
 
 
 def get_preview(resources: Resources, preview_id: str) -> Preview:

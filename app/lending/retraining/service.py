@@ -40,9 +40,9 @@ def create_extract(resources: Resources, deployment: str, request: ExtractReques
     return Extract.model_validate(record)
 
 
-def list_extracts(db: Database, page: PageQuery) -> Page[Extract]:
+def list_extracts(db: Database, page: PageQuery, **filters: str) -> Page[Extract]:
     with db.read() as session:
-        return paginate(session, select(ExtractRecord), page, Extract.model_validate)
+        return paginate(session, select(ExtractRecord).filter_by(**filters), page, Extract.model_validate)
 
 
 def get_extract(resources: Resources, extract_id: str) -> Extract:

@@ -12,7 +12,8 @@ from app.infra.db.database import Database
 from app.infra.db.records import find
 from app.lending.decisions.schemas import ReviewReason
 from app.lending.decisions.service import find_with_version, get_decision, read_answer
-from app.lending.decisions.tables import DecisionRecord, ReviewRecord
+from app.lending.decisions.tables import BodyRecord, DecisionRecord, ReviewRecord
+from app.lending.deployments.tables import VersionRecord
 from app.lending.reviews.schemas import ReviewRequest
 from app.lending.segments.changes import copy_changes
 from app.lending.segments.columns import REVIEW_COLUMNS
@@ -23,13 +24,7 @@ from app.tabular.values.labels import quoted
 def review_decision(db: Database, decision_id: str, request: ReviewRequest) -> Json:
     """Store the review, and return the decision with it. Raise a 409 if the decision already has one."""
     decision, body, version = find_with_version(db, decision_id)
-    # The decision's own wording comes last and so wins: it fits this applicant's values.
-    known = [
-        *version.terms["reasons"],
-        *version.terms.get("rules", ()),
-        *read_answer(body.answer)["reasons"][::-1],
-    ]
-    reasons = _resolve_reasons(request.reasons or [], {each["code"]: each["text"] for each in known})
+    reasons = _resolve_reasons(request.reasons or [], _known_reasons(version, body))
     actor = audit.current_actor.get()
     with db.write() as session:
         _close(session, decision_id, request.outcome)
@@ -43,6 +38,21 @@ def review_decision(db: Database, decision_id: str, request: ReviewRequest) -> J
             session, "decision.reviewed", decision_id, deployment=decision.deployment, changes=changes
         )
     return get_decision(db, decision_id, None)
+
+
+def list_reasons(db: Database, decision_id: str) -> dict[str, str]:
+    """Return the wording of each code that a review of this decision can give as a reason."""
+    _, body, version = find_with_version(db, decision_id)
+    return _known_reasons(version, body)
+
+
+def _known_reasons(version: VersionRecord, body: BodyRecord) -> dict[str, str]:
+    """Return the wordings by code. The decision's own come first, and win: they fit this applicant's values."""
+    texts: dict[str, str] = {}
+    of_version = [*version.terms.get("rules", ()), *version.terms["reasons"]]
+    for each in *read_answer(body.answer)["reasons"], *of_version:
+        texts.setdefault(each["code"], each["text"])
+    return texts
 
 
 def _close(session: Session, decision_id: str, outcome: str) -> None:

@@ -56,10 +56,10 @@ def start_batch(
 
 
 def list_batches(
-    db: Database, table: type[DatasetJob], schema: type[_Batch], page: PageQuery
+    db: Database, table: type[DatasetJob], schema: type[_Batch], page: PageQuery, **filters: str
 ) -> Page[_Batch]:
     with db.read() as session:
-        return paginate(session, select(table), page, schema.model_validate)
+        return paginate(session, select(table).filter_by(**filters), page, schema.model_validate)
 
 
 def get_batch(db: Database, table: type[DatasetJob], schema: type[_Batch], batch_id: str) -> _Batch:

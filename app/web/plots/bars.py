@@ -14,7 +14,7 @@ from app.models.schemas import ModelDetails
 from app.predictions.contributions import choose_explained_class, find_contributions
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.values.labels import Scalar
-from app.web.formatting import BASES, cell, counted, number, percent, rounded_down
+from app.web.formatting import BASES, cell, counted, number, percent
 from app.web.plots.drawing.axes import axis_between
 from app.web.plots.drawing.palette import BLUE, GRID, INK, LINE, MUTED, ORANGE, VERMILION
 from app.web.plots.drawing.svg import WIDTH, LegendEntry, Picture, line, rect, text, with_tooltip
@@ -87,7 +87,7 @@ def draw_contributions(model: Model, encoded: Encoded, asked_class: Scalar | Non
 def draw_drift(drift: Drift) -> Picture:
     """Draw the PSI of the score and of the most shifted features, with a bar for each window."""
     _check_decisions(drift)
-    named = [("The score", _score_windows(drift))] if drift.score else []
+    named = [("The probability", _score_windows(drift))] if drift.score else []
     named += [(name, _feature_windows(drift, name)) for name in drift.features]
     rows = [
         _Row(
@@ -102,7 +102,8 @@ def draw_drift(drift: Drift) -> Picture:
         f"The population stability index of {counted(drift.decisions, 'decision')}{recent} against training. "
         "From 0.10 a shift is moderate, and from 0.25 major."
     )
-    return _chart("Drift", caption, rows[:_MAX_BARS], footnote=_omitted_note(rows), min_extent=0.25)
+    notes = _omitted_note(rows), _too_few_note([each for _, windows in named[:_MAX_BARS] for each in windows])
+    return _chart("Drift", caption, rows[:_MAX_BARS], footnote=" ".join(notes).strip(), min_extent=0.25)
 
 
 def draw_shift(drift: Drift, feature: str | None) -> Picture:
@@ -128,7 +129,13 @@ def draw_shift(drift: Drift, feature: str | None) -> Picture:
         )
         if any(shares)
     ]
-    return _chart(f"Drift of {shorten(feature or 'the score', 260)}", caption, rows, legend)
+    return _chart(
+        f"Drift of {shorten(feature or 'the probability', 260)}",
+        caption,
+        rows,
+        legend,
+        _too_few_note(windows),
+    )
 
 
 def _score_text(model: Model, score: float) -> str:
@@ -178,7 +185,15 @@ def _check_decisions(drift: Drift) -> None:
 
 
 def _psi_and_status(stability: Stability) -> str:
-    return f"{rounded_down(stability.largest_psi, 2)}, {stability.status.replace('_', ' ')}"
+    return f"{stability.shown_psi}, {stability.status.replace('_', ' ')}"
+
+
+def _too_few_note(windows: Sequence[Stability]) -> str:
+    """Return a sentence that says how many decisions the windows with too few need, if there are any."""
+    needed = [each.decisions_needed or 0 for each in windows if each.status == "too_few"]
+    if not all(needed):
+        return "Too few: chance could explain the shift, even with ten times as many decisions."
+    return f"Too few: it takes about {max(needed):,} decisions to tell a shift from chance." if needed else ""
 
 
 def _omitted_note(rows: Sequence[_Row]) -> str:

@@ -83,6 +83,7 @@ def test_few_decisions_raise_no_alarm(lender, forest):
     assert (job["status"], job["missing_rate"], job["unseen_rate"]) == ("too_few", 0.5, 0.25) and job[
         "psi"
     ] > 1
+    assert job["decisions_needed"] == 100
     assert notice_codes(report) == {("few_outcomes", "performance")} and report["performance"]["auc"] is None
 
 
@@ -95,6 +96,12 @@ def test_small_samples_of_unchanged_applicants_are_not_flagged_whatever_their_ps
         statuses |= {
             (each["psi"] >= 0.1, each["status"]) for each in (drift["score"], *drift["features"].values())
         }
+        for each in drift["features"].values():
+            assert (
+                (each["decisions_needed"] or 0) > 100
+                if each["status"] == "too_few"
+                else not each["decisions_needed"]
+            )
     assert statuses == {(False, "stable"), (True, "too_few")}
     assert lender.monitor()["drift"]["score"]["status"] == "stable"
 
