@@ -12,7 +12,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from pydantic_core import to_jsonable_python
 
-from app.web import formatting
+from app.web import formatting, policy_text
+from app.web.plots.lending import drift_charts, repayment_charts
 from app.web.plots.service import display_name, distinct_names
 
 STATIC = Path(__file__).with_name("static")
@@ -77,6 +78,9 @@ def _environment() -> Environment:
         "setting": _setting,
         "with_code": _with_code,
         "name": display_name,
+        "in_words": policy_text.setting_value,
+        "setting_name": policy_text.setting_name,
+        "ratio": policy_text.ratio,
     }
     environment.globals |= {
         "VERSION": version("leafpath"),
@@ -86,5 +90,12 @@ def _environment() -> Environment:
         "outcome": formatting.outcome,
         "distinct_names": distinct_names,
         "FIGURES": formatting.FIGURES,
+        "SETTINGS": policy_text.SETTINGS,
+        "ON_UNUSUAL": policy_text.ON_UNUSUAL,
+        "BASELINES": policy_text.BASELINES,
+        "ACTIONS": policy_text.ACTIONS,
+        "GROUP_STATUSES": policy_text.GROUP_STATUSES,
+        "drift_charts": drift_charts,
+        "repayment_charts": repayment_charts,
     }
     return environment

@@ -96,7 +96,7 @@ def matching(search: Search, *, any_case: bool = False) -> list[ColumnElement[bo
 def _in_other_cases(reference: str) -> set[str]:
     """Return the spellings to look up, since the index holds only digests.
 
-    They are all the spellings of a reference with few letters, and otherwise those with each word in one case.
+    They are all the spellings of a reference with few letters, or else those with each word in one case.
     """
     spellings = {reference, reference.lower(), reference.upper(), reference.title(), reference.capitalize()}
     for parts in reference, re.split(r"([\W\d_]+)", reference):

@@ -177,7 +177,7 @@ def _bad_rate(sample: Sample, rows: BoolArray) -> float:
 
 
 def _round_cutoffs(probabilities: FloatArray, weights: FloatArray, n_cutoffs: int) -> list[float]:
-    """Return cutoffs for equal steps in the share of rows, each the shortest decimal that approves that share.
+    """Return cutoffs in equal steps of the rows, each the shortest decimal that approves that share.
 
     Rows that tie with the last approved one are approved too.
     """

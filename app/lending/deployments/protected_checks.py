@@ -54,10 +54,15 @@ def sensitive_features(config: VersionConfig) -> list[str]:
     return list(dict.fromkeys(each.field or "" for each in notices if each.code == SENSITIVE_FEATURE))
 
 
+def new_sensitive_features(config: VersionConfig, in_use: Collection[str]) -> list[str]:
+    """Return the sensitive features that are not `in_use` by the active version."""
+    known = set(map(field_key, in_use))
+    return [name for name in sensitive_features(config) if field_key(name) not in known]
+
+
 def refuse_unaccepted_features(config: VersionConfig, in_use: Collection[str]) -> None:
     """Raise a 422 for sensitive features that are neither accepted nor `in_use` by the active version."""
-    known = set(map(field_key, in_use))
-    new = [name for name in sensitive_features(config) if field_key(name) not in known]
+    new = new_sensitive_features(config, in_use)
     if new and SENSITIVE_FEATURE not in config.accept:
         named = ", ".join(f"{quoted(name)} ({suggested_traits(name)[0]})" for name in new[:10])
         raise InvalidInput.at(

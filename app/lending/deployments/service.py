@@ -25,6 +25,10 @@ from app.pagination import Page, PageQuery, paginate
 from app.schemas import Json
 
 FORMAT_VERSION = 2
+HAS_DECISIONS = (
+    "The deployment has decisions on record, which need its versions to be replayed. "
+    "Keep it, or first erase them with POST /v1/decisions/erase."
+)
 
 _IS_ACTIVE = (DeploymentRecord.name == VersionRecord.deployment) & (
     DeploymentRecord.version == VersionRecord.version
@@ -83,10 +87,7 @@ def delete_deployment(db: Database, name: str) -> None:
             session.delete(_find(session, name, lock=True))
             audit.record(session, "deployment.deleted", name, deployment=name)
     except IntegrityError:
-        raise Conflict(
-            "The deployment has decisions on record, which need its versions to be replayed. "
-            "Keep it, or first erase them with POST /v1/decisions/erase."
-        ) from None
+        raise Conflict(HAS_DECISIONS) from None
 
 
 def get_deployment(db: Database, name: str) -> Deployment:

@@ -47,7 +47,7 @@ def list_reasons(db: Database, decision_id: str) -> dict[str, str]:
 
 
 def _known_reasons(version: VersionRecord, body: BodyRecord) -> dict[str, str]:
-    """Return the wordings by code. The decision's own come first, and win: they fit this applicant's values."""
+    """Return the wordings by code. The decision's own come first, since they fit this applicant."""
     texts: dict[str, str] = {}
     of_version = [*version.terms.get("rules", ()), *version.terms["reasons"]]
     for each in *read_answer(body.answer)["reasons"], *of_version:

@@ -38,6 +38,8 @@ def add_console(app: FastAPI) -> None:
 
 @router.get("/", **needs(Scope.SCORE))
 def home(request: Request, resources: ResourcesDep) -> Response:
+    if request.auth.scope is Scope.REVIEW:
+        return redirect("/console/reviews")
     if not may(request, Scope.TRAIN):
         return render_page(request, "modelling/open_model")
     return render_page(

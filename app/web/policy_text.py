@@ -1,0 +1,117 @@
+"""The words for a version's settings, for their changes, and for the findings on fairness."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from app.audit.schemas import Action
+from app.lending.impact.fairness import MIN_GROUP_SIZE
+from app.lending.impact.schemas import GroupStatus
+from app.web.formatting import OPERATORS, UNDEFINED, cell, rounded_down
+
+SETTINGS = {
+    "model_id": "Model",
+    "policy": "Cutoffs",
+    "inputs": "Inputs",
+    "rules": "Rules",
+    "grades": "Grades",
+    "reasons": "Reasons",
+    "protected": "Protected fields",
+    "counter_offers": "Counter-offers",
+    "challenger": "Challenger",
+    "calibration": "Calibration",
+    "points": "Score scale",
+    "accept": "Accepted warnings",
+}
+"""What pages call the main settings of a version."""
+ON_UNUSUAL = {
+    "refer": "Refer an approval",
+    "reject": "Refuse the application",
+    "score": "Apply the cutoffs alone",
+}
+BASELINES = {"average": "The average applicant", "near_cutoff": "Those who were only just approved"}
+ACTIONS: dict[Action, str] = {
+    "version.created": "Made version",
+    "deployment.switched": "Switched to version",
+    "deployment.rolled_back": "Rolled back to version",
+    "deployment.deleted": "Deleted a deployment",
+    "decision.reviewed": "Reviewed a decision",
+    "repayments.reported": "Reported repayments",
+    "decisions.exported": "Exported decisions",
+    "decisions.extracted": "Made a dataset of decisions",
+    "decisions.erased": "Erased decisions",
+    "dataset.exported": "Exported a dataset",
+    "dataset.deleted": "Deleted a dataset",
+    "model.deleted": "Deleted a model",
+    "result.exported": "Downloaded a result",
+    "result.deleted": "Deleted a result",
+    "key.created": "Made a key",
+    "key.revoked": "Revoked a key",
+}
+GROUP_STATUSES: dict[GroupStatus, str] = {
+    "reference": "the reference",
+    "above_four_fifths": "above",
+    "inconclusive": "inconclusive",
+    "below_four_fifths": "below",
+    "too_few": f"too few: {MIN_GROUP_SIZE} needed",
+    "not_judged": "not judged",
+}
+
+_PARTS = {
+    "model_id": "model",
+    "policy": "cutoffs",
+    "on_unusual": "unusual input",
+    "text": "wording",
+    "missing_text": "wording if missing",
+    "text_by_value": "wording by value",
+    **{
+        name: name.replace("_", " ")
+        for name in (
+            *("approve_below", "decline_from", "at_odds", "to_double_odds", "min_contribution", "min_share"),
+            *("max_changes", "assign_by", "bad_class"),
+        )
+    },
+}
+
+
+def setting_name(dotted: str) -> str:
+    """Return the words for a name in the audit log, such as `policy.approve_below`."""
+    group, *parts = dotted.split(".")
+    first = SETTINGS.get(group) or group.replace("_", " ").capitalize()
+    return f"{first}: {', '.join(_PARTS.get(part, part) for part in parts)}" if parts else first
+
+
+def setting_value(value: Any, names: Mapping[str, str] | None = None) -> str:
+    """Return any setting's value in words. `names` replaces the ids of models."""
+    match value := to_jsonable_python(value):
+        case None | [] | "":
+            return UNDEFINED
+        case bool():
+            return "yes" if value else "no"
+        case {"feature": _, "operator": _}:
+            return _condition(value) + (f": “{value['text']}”" if "text" in value else "")
+        case dict():
+            given = {name: each for name, each in value.items() if each not in (None, [])}
+            return ", ".join(f"{name} {setting_value(each)}" for name, each in given.items()) or UNDEFINED
+        case [{"operator": _} as first, *_]:
+            return ("; " if "text" in first else ", and ").join(map(setting_value, value))
+        case list():
+            return ", ".join(map(_operand, value))
+    return (names or {}).get(value) or cell(value)
+
+
+def ratio(impact: float | None) -> str:
+    """Format an impact ratio. It is rounded down, so that 0.799 never looks like four fifths."""
+    return UNDEFINED if impact is None else rounded_down(impact, 2)
+
+
+def _condition(condition: Mapping[str, Any]) -> str:
+    threshold = condition.get("threshold")
+    operands = condition.get("values") or ([] if threshold is None else [threshold])
+    words = f"{condition['feature']} {OPERATORS[condition['operator']]} {', '.join(map(_operand, operands))}"
+    return words.strip() + (", or is missing" if condition.get("takes_missing") else "")
+
+
+def _operand(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else cell(value)
