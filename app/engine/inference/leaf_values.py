@@ -106,20 +106,21 @@ def _write_groups(node_values: FloatArray, is_leaf: BoolArray, packed: LeafValue
 @kernel
 def _add_trees(packed: LeafValues, leaves: IntArray, counts: FloatArray, sums: FloatArray) -> None:
     for tree in range(len(leaves)):
-        add_tree(packed, leaves[tree], counts, sums)
+        _add_tree(packed, leaves[tree], counts, sums)
 
 
 @inline
-def add_tree(packed: LeafValues, leaves: IntArray, counts: FloatArray, sums: FloatArray) -> None:
+def _add_tree(packed: LeafValues, leaves: IntArray, counts: FloatArray, sums: FloatArray) -> None:
     """Add one tree's leaf values to the running sums of each row whose leaf is not NONE."""
     for row in range(len(leaves)):
         present = leaves[row] != NONE
         counts[row] += present
-        _add_leaf(packed, max(leaves[row], 0), present, sums, row)
+        add_leaf(packed, max(leaves[row], 0), present, sums, row)
 
 
 @inline
-def _add_leaf(packed: LeafValues, node: int, present: bool, sums: FloatArray, row: int) -> None:
+def add_leaf(packed: LeafValues, node: int, present: bool, sums: FloatArray, row: int) -> None:
+    """Add a leaf's value to a row's sums, if the leaf is `present`."""
     (values, classes, value_index), leaf = packed, unsigned(node)
     if sums.shape[1] == 2:
         add_two(
@@ -171,10 +172,10 @@ def _add_all(packed: LeafValues, leaves: IntArray, sums: FloatArray) -> None:
             for tree in range(n_trees):
                 _prefetch_leaf(packed, leaves[tree, row], sums.shape[1])
             for tree in range(n_trees):
-                _add_leaf(packed, leaves[tree, row], True, sums, row)
+                add_leaf(packed, leaves[tree, row], True, sums, row)
         return
     for tree in range(n_trees):
         next_leaves = leaves[min(tree + 1, n_trees - 1)]
         for row in range(n_rows):
             _prefetch_leaf(packed, next_leaves[row], sums.shape[1])
-            _add_leaf(packed, leaves[tree, row], True, sums, row)
+            add_leaf(packed, leaves[tree, row], True, sums, row)

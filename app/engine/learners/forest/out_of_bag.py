@@ -1,14 +1,15 @@
 """Evaluate a forest by scoring each training row with only the trees that did not train on it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.arrays import FloatArray, IntArray, UInt8Array
+from app.engine.arrays import FloatArray, IntArray, UInt8Array, UInt32Array
 from app.engine.compiled.jit import inline, inline_sums, kernel, unsigned
 from app.engine.control import Control
 from app.engine.data import TrainingSet
-from app.engine.inference.leaf_values import LeafValues, add_tree
+from app.engine.inference.leaf_values import LeafValues, add_leaf
 from app.engine.inference.predictor import Predictor
 from app.engine.inference.traversal import find_leaves
 from app.engine.tree.nodes import NONE
@@ -17,6 +18,9 @@ _CURVE_POINTS = 100
 # Enough rows to tell node sizes apart; more would only take longer.
 _TUNING_ROWS = 40_000
 _BLOCK_CELLS, _SHORT_BLOCK, _MIN_BLOCKS = 1 << 19, 2048, 16
+_NODES_PER_ROW = 4
+
+_Evaluate = Callable[[FloatArray, float, float, FloatArray], tuple[float, bool]]
 
 
 class OutOfBag(NamedTuple):
@@ -38,6 +42,15 @@ class _Targets(NamedTuple):
     costs: FloatArray  # empty if every mistake costs the same
 
 
+class _Running(NamedTuple):
+    """These arrays hold each row's results from the trees so far."""
+
+    sums: FloatArray  # [row, output], of the leaf values
+    counts: FloatArray
+    errors: FloatArray  # the row's weight if it is misclassified
+    squares: FloatArray  # its weighted squared error
+
+
 def score_out_of_bag(
     predictor: Predictor, data: TrainingSet, in_bag: UInt8Array, control: Control
 ) -> OutOfBag:
@@ -45,22 +58,24 @@ def score_out_of_bag(
 
     `in_bag` is [tree, row], packed as bits.
     """
-    n_trees, n_outputs = predictor.trees.n_trees, predictor.values.shape[1]
-    checkpoints = np.unique(np.linspace(1, n_trees, _CURVE_POINTS).round().astype(np.int32))
+    trees, n_outputs = predictor.trees, predictor.values.shape[1]
     costs = np.empty((0, 0)) if predictor.costs is None else predictor.costs
     predictions = np.zeros((data.n_rows, n_outputs))
 
     def score(rows: slice) -> FloatArray:
-        leaves, totals = _leaves(predictor, data, in_bag, rows), np.zeros((len(checkpoints), 4))
-        counts = np.zeros(leaves.shape[1])
+        leaves, changes = _leaves(predictor, data, in_bag, rows), np.empty((trees.n_trees, 4))
+        n_rows = leaves.shape[1]
+        running = _Running(predictions[rows], *np.zeros((3, n_rows)))
         targets = _Targets(data.target[rows].copy(), data.weights[rows].copy(), costs)
-        _add_error_curve(
-            predictor.leaf_values, leaves, targets, checkpoints, counts, predictions[rows], totals
-        )
-        predictions[rows] /= np.where(counts, counts, np.nan)[:, None]
-        return totals
+        _add_trees(predictor.leaf_values, leaves, targets, running, np.empty(n_rows, np.uint32), changes)
+        predictions[rows] /= np.where(running.counts, running.counts, np.nan)[:, None]
+        return changes
 
-    rows, weight, errors, squares = np.sum(list(control.map(score, _blocks(data, n_trees))), axis=0).T
+    # Small trees stay in the cache anyway, and then the rows of a short block do too.
+    blocks = _blocks(data, trees.n_trees, 1 + trees.n_nodes // _NODES_PER_ROW)
+    totals = np.maximum(sum(control.map(score, blocks), np.zeros(4)).cumsum(axis=0), 0)
+    checkpoints = np.unique(np.linspace(1, trees.n_trees, _CURVE_POINTS).round().astype(np.int32))
+    rows, weight, errors, squares = totals[checkpoints - 1].T
     scored_weight = np.where(rows, weight, np.nan)
     return OutOfBag(
         predictions, checkpoints, rows.astype(np.int32), errors / scored_weight, squares / scored_weight
@@ -117,50 +132,84 @@ def _leaves(predictor: Predictor, data: TrainingSet, in_bag: UInt8Array, rows: s
 
 
 @kernel
-def _add_error_curve(
+def _add_trees(
     values: LeafValues,
     leaves: IntArray,
     targets: _Targets,
-    checkpoints: IntArray,
-    counts: FloatArray,
-    sums: FloatArray,
-    totals: FloatArray,
+    running: _Running,
+    scored: UInt32Array,
+    changes: FloatArray,
 ) -> None:
-    (target, weights, costs), tree = targets, 0
-    for point in range(len(checkpoints)):
-        while tree < checkpoints[point]:
-            add_tree(values, leaves[tree], counts, sums)
-            tree += 1
-        n_rows = weight = errors = squares = 0.0
-        for row in range(len(target)):
-            if counts[row]:
-                n_rows, weight = n_rows + 1, weight + weights[row]
-                squares += weights[row] * _squared_error(sums[row], counts[row], target[row])
-                is_wrong = sums.shape[1] > 1 and _min_cost_class(sums[row], costs) != target[row]
-                errors += weights[row] * is_wrong
-        totals[point, 0], totals[point, 1], totals[point, 2], totals[point, 3] = (
-            n_rows,
-            weight,
-            errors,
-            squares,
-        )
+    """Add the trees to `running`, and write how each changes the four totals of the error curve.
+
+    A tree changes only the rows that are out of its bag, which are first listed in `scored`.
+    """
+    for tree in range(len(leaves)):
+        rows = scored[: _list_scored(leaves[tree], scored)]
+        for row in rows:
+            add_leaf(values, leaves[tree, row], True, running.sums, row)
+        if running.sums.shape[1] == 2 and not len(targets.costs):  # compiled apart, without any inner loop
+            _update_losses(_evaluate_two_classes, rows, targets, running, changes[tree])
+        else:
+            _update_losses(_evaluate_row, rows, targets, running, changes[tree])
+
+
+@inline
+def _update_losses(
+    evaluate: _Evaluate, rows: UInt32Array, targets: _Targets, running: _Running, changes: FloatArray
+) -> None:
+    (target, weights, costs), (sums, counts, errors, squares) = targets, running
+    n_rows = new_weight = more_errors = more_squares = 0.0
+    for row in rows:
+        weight, count = weights[row], counts[row] + 1
+        if count == 1:
+            n_rows, new_weight = n_rows + 1, new_weight + weight
+        square, is_wrong = evaluate(sums[row], count, target[row], costs)
+        more_errors += weight * is_wrong - errors[row]
+        more_squares += weight * square - squares[row]
+        counts[row], errors[row], squares[row] = count, weight * is_wrong, weight * square
+    changes[0], changes[1], changes[2], changes[3] = n_rows, new_weight, more_errors, more_squares
+
+
+@inline
+def _list_scored(leaves: IntArray, scored: UInt32Array) -> int:
+    """List and count the rows that have a leaf. Every row is written, which is quicker than to branch."""
+    n_scored = 0
+    for row in range(len(leaves)):
+        scored[unsigned(n_scored)] = row
+        n_scored += leaves[row] != NONE
+    return n_scored
+
+
+@inline
+def _evaluate_two_classes(sums: FloatArray, count: float, target: float, _: FloatArray) -> tuple[float, bool]:
+    return 2 * (sums[1] / count - target) ** 2, (sums[1] > sums[0]) != (target == 1)
+
+
+@inline
+def _evaluate_row(sums: FloatArray, count: float, target: float, costs: FloatArray) -> tuple[float, bool]:
+    """Return a row's squared error, and whether it is misclassified."""
+    square = _squared_error(sums, count, target)
+    # Without costs, a class that has most of the probability is the prediction.
+    if len(sums) == 1 or (not len(costs) and sums[int(target)] > 0.51 * count):
+        return square, False
+    return square, _min_cost_class(sums, costs) != target
 
 
 @inline_sums
 def _squared_error(sums: FloatArray, count: float, target: float) -> float:
     if len(sums) == 1:
         return float((sums[0] / count - target) ** 2)
-    squares = 0.0
-    for output in range(len(sums)):
-        squares += (sums[output] - count * (output == target)) ** 2
-    return squares / (count * count)
+    return _sum_of_squares(sums) / count**2 - 2 * sums[int(target)] / count + 1
 
 
 @inline
 def _min_cost_class(shares: FloatArray, costs: FloatArray) -> int:
+    if not len(costs):
+        return int(np.argmax(shares))
     cheapest, min_cost = 0, np.inf
     for predicted in range(len(shares)):
-        cost = 0.0 if len(costs) else -shares[predicted]
+        cost = 0.0
         for actual in range(len(costs)):
             cost += shares[actual] * costs[actual, predicted]
         if cost < min_cost:
