@@ -1,33 +1,35 @@
-"""The model file: a line with the format's version, a line of JSON, the arrays as .npy, and a SHA-256.
+"""The model file: a line with the format's version, a line of JSON, the arrays, and a SHA-256.
 
 It holds no timestamp or timing, so equal models have equal bytes.
 """
 
 import hashlib
 import io
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import orjson
-from numpy.lib.format import header_data_from_array_1_0, read_array, write_array_header_1_0
+from numpy.lib.format import read_array
 from numpy.typing import NDArray
 
 from app.engine.tree.competing_splits import CompetingSplits, SplitComparison
 from app.engine.tree.ensemble import Aggregation, Ensemble
-from app.engine.tree.memory_map import release_pages
 from app.engine.tree.nodes import Trees
 from app.errors import Problem, check_format
+from app.models.compact_arrays import ArrayReader, dump_array
 from app.models.model import Model
 from app.models.unusual.inputs import UsualInputs
 from app.tabular.encoding.encoder import Encoder
 
 FORMAT_VERSION = 2
 _MAGIC = b"leafpath model "
-_BYTES_PER_WRITE = 4 * 2**20
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+_ReadArray = Callable[[], NDArray[Any]]
 
 
 class UnreadableModel(Problem):
@@ -54,43 +56,38 @@ def write_model(model: Model, path: Path) -> str:
     }
     checksum, lines = hashlib.sha256(), b"%b%d\n%b\n" % (_MAGIC, FORMAT_VERSION, orjson.dumps(header))
     with path.open("wb") as file:
-        for block in chain([lines], *map(_as_npy, _list_arrays(model))):
+        for block in chain([lines], *map(dump_array, _list_arrays(model))):
             file.write(block)
             checksum.update(block)
         file.write(checksum.digest())
     return checksum.hexdigest()
 
 
-def _as_npy(array: NDArray[Any]) -> Iterator[bytes | memoryview]:
-    """Yield the array in .npy format, in blocks, so that a memory-mapped array is never loaded whole."""
-    header, whole = io.BytesIO(), np.ascontiguousarray(array)
-    write_array_header_1_0(header, header_data_from_array_1_0(whole))
-    yield header.getvalue()
-    content = whole.ravel().view(np.uint8).data
-    for start in range(0, len(content), _BYTES_PER_WRITE):
-        yield content[start : start + _BYTES_PER_WRITE]
-        release_pages(array)
+def read_model(content: bytes, check_size: Callable[[int], None] = lambda n_bytes: None) -> Model:
+    """Return the model in a file's content, after verifying its checksum and format version.
 
-
-def read_model(content: bytes) -> Model:
-    """Return the model in a file's content, after verifying its checksum and format version."""
+    The arrays can be far larger than the file. `check_size` may refuse them, as `ArrayReader` describes.
+    """
     if hashlib.sha256(memoryview(content)[:-_CHECKSUM_BYTES]).digest() != content[-_CHECKSUM_BYTES:]:
         raise UnreadableModel(
             "The model's file is damaged: it does not match its checksum. "
             "Restore it from a backup, or train the model again."
         )
     file = io.BytesIO(content)
-    check_format("model", int(file.readline().removeprefix(_MAGIC)), FORMAT_VERSION)
+    check_format("model", version := int(file.readline().removeprefix(_MAGIC)), FORMAT_VERSION)
     header = orjson.loads(file.readline())
+    read: _ReadArray = ArrayReader(content, file.tell(), check_size).read
+    if version == 1:
+        read = partial(read_array, file, allow_pickle=False)
     usual_inputs = header.get("usual_inputs")
     return Model(
         algorithm=header["algorithm"],
         encoder=Encoder.from_json(header["encoder"]),
-        ensemble=_read_ensemble(header, _read_trees(file, header["arrays"])),
+        ensemble=_read_ensemble(header, _read_trees(read, header["arrays"])),
         classes=header["classes"],
         positive_class=header["positive_class"],
         costs=None if header["costs"] is None else np.array(header["costs"], np.float64),
-        competing_splits=_read_competing_splits(file, header["arrays"]) if header["has_contest"] else None,
+        competing_splits=_read_competing_splits(read, header["arrays"]) if header["has_contest"] else None,
         stored_usual_inputs=UsualInputs.from_json(usual_inputs) if usual_inputs else None,
     )
 
@@ -123,10 +120,10 @@ def _list_arrays(model: Model) -> list[NDArray[Any]]:
     return arrays
 
 
-def _read_competing_splits(file: IO[bytes], names: list[str]) -> SplitComparison:
-    nodes, competitor_ratios, ratios = (read_array(file, allow_pickle=False) for _ in range(3))
-    return SplitComparison(CompetingSplits(nodes, _read_trees(file, names)), competitor_ratios, ratios)
+def _read_competing_splits(read: _ReadArray, names: list[str]) -> SplitComparison:
+    nodes, competitor_ratios, ratios = read(), read(), read()
+    return SplitComparison(CompetingSplits(nodes, _read_trees(read, names)), competitor_ratios, ratios)
 
 
-def _read_trees(file: IO[bytes], names: list[str]) -> Trees:
-    return Trees(**{name: read_array(file, allow_pickle=False) for name in names})
+def _read_trees(read: _ReadArray, names: list[str]) -> Trees:
+    return Trees(**{name: read() for name in names})

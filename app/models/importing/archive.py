@@ -4,6 +4,7 @@ It holds no row of any dataset. Reading trusts none of it, since anyone can writ
 """
 
 import io
+from functools import partial
 from importlib.metadata import version
 from typing import Any, NamedTuple
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
@@ -18,7 +19,7 @@ from app.models.file import UnreadableModel, read_model, write_model
 from app.models.importing.archive_checks import check_details, check_model, check_reference_data
 from app.models.importing.documents import decode_json
 from app.models.importing.schemas import ImportPlan
-from app.models.importing.source import refusal
+from app.models.importing.source import check_size, refusal
 from app.models.model import Model
 from app.models.planning.plan import Plan
 from app.models.reference_data import (
@@ -134,4 +135,4 @@ def _read_entries(archive: ZipFile, settings: Settings) -> ImportedModel:
 def _read_model_file(content: bytes, settings: Settings) -> Model:
     start = content.index(b"\n") + 1
     decode_json(content[start : content.index(b"\n", start)], settings)  # to refuse a header too large
-    return read_model(content)
+    return read_model(content, partial(check_size, settings))

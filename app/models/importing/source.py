@@ -101,6 +101,11 @@ def check_counts(settings: Settings, n_features: int, n_outputs: int, n_trees: i
 def check_memory(settings: Settings, n_nodes: int, n_values: int = 1, n_branches: int = 0) -> None:
     """Raise a 422 if the trees would take too much memory. A categorical split has a branch per category."""
     n_bytes = n_nodes * (_BYTES_PER_NODE + _BYTES_PER_VALUE * n_values) + n_branches * _BYTES_PER_BRANCH
+    check_size(settings, n_bytes)
+
+
+def check_size(settings: Settings, n_bytes: int) -> None:
+    """Raise a 422 if trees of at least this many bytes are too large."""
     check_count(n_bytes, "bytes or more of nodes and categories, once loaded", settings, "max_model_size")
 
 

@@ -16,8 +16,10 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
 
 from app.errors import InvalidInput
+from app.models.compact_arrays import dump_array
 from app.models.importing.archive import read_archive
 from app.models.importing.formats import refusing_damage
+from app.settings import Settings
 from tests.api import answer, notice_codes
 from tests.models.importing.sources import (
     SETTINGS,
@@ -355,6 +357,16 @@ def rewrite(content, name, change):
                 stored = change(stored)
             rewritten.writestr(entry, stored)
     return result.getvalue()
+
+
+def test_an_export_is_refused_before_its_arrays_outgrow_the_limit(client, measured):
+    def with_many_zeros(stored):
+        return stored[: stored.index(b"\x93NUMPY")] + b"".join(dump_array(np.zeros(2**21)))
+
+    forged = rewrite(export(client, measured), "model.leafpath", with_many_zeros)
+    assert len(forged) < 2**23
+    with pytest.raises(InvalidInput, match="MAX_MODEL_SIZE"):
+        read_archive(forged, Settings(max_model_size=2**23))
 
 
 def test_a_forged_export_is_refused_or_can_be_served(api, client, dataset):
