@@ -46,13 +46,13 @@ def fill_in_examples(openapi: Json, demo: DemoResources, spares: dict[str, Json]
     defaults = _default_values(demo) | {
         "decision_id": decision["id"],
         "outcomes": repayments,
-        "by": "housing",
+        "by": "age",
     }
     special = spares | {
         "rules": {"model_id": demo.rules.id},
         "pruning": {"model_id": demo.tree.id},
-        "loss": {"model_id": demo.boosted.id},
-        "scorecard": {"model_id": demo.boosted.id},
+        "loss": {"model_id": demo.scorecard.id},
+        "scorecard": {"model_id": demo.scorecard.id},
     }
     for address, operations in openapi["paths"].items():
         for method, operation in operations.items():

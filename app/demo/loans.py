@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.csv as csv
 
 N_LOANS = 5000
-_N_LATER_LOANS = 300
 _SEED = 2024
 
 # Each category's share of the book, and what it adds to the log odds of a bad loan.
@@ -25,15 +24,37 @@ _PURPOSES = {
 
 def loans_csv() -> bytes:
     """Return the same CSV file every time. About one loan in ten is bad."""
+    return _to_csv(_generate(np.random.default_rng(_SEED)))
+
+
+def export_csv() -> bytes:
+    """Return the same loans as a loan system exports them: with a date, and a status in place of the outcome.
+
+    They were issued over three years, and half of those of the last quarter are still being repaid.
+    """
+    rng = np.random.default_rng(_SEED)
+    loans = _generate(rng)
+    days = np.sort(rng.integers(0, 3 * 365, N_LOANS))
+    bad_status = rng.choice(["Charged off", "Default"], N_LOANS, p=[0.8, 0.2])
+    status = np.where(loans["outcome"].to_numpy() == "bad", bad_status, "Fully paid")
+    status[(days >= 3 * 365 - 90) & (rng.random(N_LOANS) < 0.5)] = "Current"
+    loans = loans.drop_columns("outcome").append_column("status", pa.array(status))
+    return _to_csv(loans.add_column(1, "issued", pa.array(np.datetime64("2021-01-01") + days)))
+
+
+def later_loans(n_loans: int = 300) -> list[dict[str, Any]]:
+    """Return other loans from the same population, as rows. They also have the applicant's age."""
+    rng = np.random.default_rng(_SEED + 1)
+    loans = _generate(rng)
+    age = 19 + loans["years_employed"].fill_null(0).to_numpy() + rng.gamma(2, 7, N_LOANS)
+    rows = loans.append_column("age", pa.array(age.clip(max=85).astype(int))).slice(0, n_loans).to_pylist()
+    return [row | {"loan_id": f"A-{number}"} for number, row in enumerate(rows, 1)]
+
+
+def _to_csv(table: pa.Table) -> bytes:
     file = io.BytesIO()
-    csv.write_csv(_generate(np.random.default_rng(_SEED)), file)
+    csv.write_csv(table, file)
     return file.getvalue()
-
-
-def later_loans() -> list[dict[str, Any]]:
-    """Return other loans from the same population, as rows."""
-    table = _generate(np.random.default_rng(_SEED + 1)).slice(0, _N_LATER_LOANS)
-    return [row | {"loan_id": f"A-{number}"} for number, row in enumerate(table.to_pylist(), 1)]
 
 
 def _generate(rng: np.random.Generator) -> pa.Table:

@@ -20,8 +20,11 @@ R = TypeVar("R", bound=Result)
 DEPLOYMENT = "loans"
 SPARE = "spare"
 
+_MONOTONE = dict.fromkeys(["loan_amount", "term_months", "debt_to_income", "late_payments"], "increasing")
+_MONOTONE |= dict.fromkeys(["income", "credit_score", "years_employed"], "decreasing")
 _SLOW_FOREST = {"n_trees": 5000}
 _FEW = 20
+_N_REVIEWED = 240  # the referrals of later applicants wait in the queue
 _LIVE = ("queued", "running", "ready", "succeeded")
 
 
@@ -38,11 +41,12 @@ class DemoResources:
 
     @cached_property
     def rules(self) -> results.ModelDetails:
-        return self.model("demo rules", "c50", rules=True)
+        return self.model("demo rules", "c50", params={"rules": True})
 
     @cached_property
-    def boosted(self) -> results.ModelDetails:
-        return self.model("demo boosting", "gradient_boosting", max_depth=1)
+    def scorecard(self) -> results.ModelDetails:
+        settings = {"params": {"max_depth": 1}, "positive_class": "bad", "monotone": _MONOTONE}
+        return self.model("demo scorecard", "gradient_boosting", **settings)
 
     @cached_property
     def tree(self) -> results.ModelDetails:
@@ -54,7 +58,7 @@ class DemoResources:
 
     @cached_property
     def deployment_name(self) -> str:
-        return self.deployment(DEPLOYMENT, self.forest.id)
+        return self.deployment(DEPLOYMENT, self.scorecard.id, challenger={"model_id": self.forest.id})
 
     def dataset(self, name: str) -> results.DatasetSummary | results.Dataset:
         if found := _find(self._api.list_datasets(), name=name, sha256=self._checksum):
@@ -63,14 +67,14 @@ class DemoResources:
         file.name = "loans.csv"
         return self._api.upload(file, name=name)
 
-    def model(self, name: str, algorithm: str, **params: Any) -> results.ModelDetails:
-        model = self._find_model(name, algorithm, _LIVE) or self._start_training(name, algorithm, params)
+    def model(self, name: str, algorithm: str, **settings: Any) -> results.ModelDetails:
+        model = self._find_model(name, algorithm, _LIVE) or self._start_training(name, algorithm, settings)
         return self._api.get_model(self._finish(model))
 
     def cancelled_job_id(self, name: str) -> str:
         model = self._find_model(name, "random_forest", ["cancelled"])
         if model is None:
-            model = self._start_training(name, "random_forest", _SLOW_FOREST)
+            model = self._start_training(name, "random_forest", {"params": _SLOW_FOREST})
             self._api.cancel_job(model)
         return model.job_id
 
@@ -92,9 +96,9 @@ class DemoResources:
         found = _find(self._api.list_evaluations(), _LIVE, model_ids=model_ids, dataset_id=dataset_id)
         return self._finish(found) if found else self._api.evaluate(model_ids, dataset_id)
 
-    def deployment(self, wanted_name: str, model_id: str) -> str:
+    def deployment(self, wanted_name: str, model_id: str, **settings: Any) -> str:
         """Return the name of the model's deployment, which gets a number if a user's has the wanted one."""
-        body: Json = EXAMPLE_DEPLOYMENT | {"model_id": model_id}
+        body: Json = EXAMPLE_DEPLOYMENT | {"model_id": model_id, **settings}
         taken = {each.name: each.to_dict() for each in self._api.list_deployments()}
         names = [wanted_name, *(f"{wanted_name}-{number}" for number in range(2, len(taken) + 2))]
         if own := [name for name in names if name in taken and _matches_request(taken[name], body)]:
@@ -109,7 +113,7 @@ class DemoResources:
         return found or self._api.decide(self.deployment_name, applicant, reference=reference)
 
     def history(self) -> None:
-        """Make decisions on later applicants, and report how the approved loans were repaid."""
+        """Decide on later applicants, close most of the referrals, and report how the loans were repaid."""
         name = self.deployment_name
         if any(
             not (each.reference or "").startswith(SPARE)
@@ -117,11 +121,20 @@ class DemoResources:
         ):
             return
         repayments = []
-        for applicant in later_loans():
+        for number, applicant in enumerate(later_loans()):
             reference, went_bad = applicant.pop("loan_id"), applicant.pop("outcome") == "bad"
-            if (decision := self._api.decide(name, applicant, reference=reference)).outcome != "decline":
+            decision = self._api.decide(name, applicant, reference=reference)
+            outcome: str = decision.outcome
+            if outcome == "refer" and number < _N_REVIEWED:
+                outcome = self._review(decision)
+            if outcome == "approve":
                 repayments.append({"decision_id": decision.id, "went_bad": went_bad})
         self._api.report_outcomes(name, repayments)
+
+    def decline_with_offers(self) -> results.RecordedDecision | None:
+        """Return the history's first decline that has a counter-offer."""
+        declines = self._api.search_decisions(deployment=self.deployment_name, outcome="decline", limit=200)
+        return next((each for each in reversed(declines) if each.counter_offers), None)
 
     def repaid_loan(self) -> results.RecordedDecision | None:
         """Return an approval of the demo's history that is already reported as repaid."""
@@ -144,6 +157,16 @@ class DemoResources:
         """Return an API key's record. Its secret is thrown away, so nobody can use it."""
         return _find(self._api.list_keys(), name=name) or self._api.create_key(name=name)
 
+    def _review(self, referral: results.Decision) -> str:
+        """Close a referral by a fixed rule, in place of an underwriter, and return its final outcome."""
+        note = "The demo closes referrals by their probability."
+        if referral.probability < 0.22:
+            return self._api.review_decision(referral, outcome="approve", note=note).final_outcome
+        reasons = [referral.reasons[0].code]
+        return self._api.review_decision(
+            referral, outcome="decline", reasons=reasons, note=note
+        ).final_outcome
+
     def _find_model(
         self, name: str, algorithm: str, statuses: Collection[str]
     ) -> results.ModelDetails | None:
@@ -152,9 +175,9 @@ class DemoResources:
         models = map(self._api.get_model, alike)
         return next((each for each in models if each.dataset and each.dataset.sha256 == self._checksum), None)
 
-    def _start_training(self, name: str, algorithm: Any, params: Json) -> results.ModelDetails:
+    def _start_training(self, name: str, algorithm: Any, settings: Json) -> results.ModelDetails:
         return self._api.train(
-            self.loans, target="outcome", algorithm=algorithm, name=name, params=params, wait=False
+            self.loans, target="outcome", algorithm=algorithm, name=name, wait=False, **settings
         )
 
     def _finish(self, subject: R) -> R:

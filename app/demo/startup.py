@@ -1,4 +1,4 @@
-"""The demo's set-up and its greeting: sample loans, two models, a prediction and a decision."""
+"""The demo's set-up and its greeting: sample loans, models, a prediction and a decline."""
 
 import json
 import shlex
@@ -8,7 +8,7 @@ import httpx
 from app.demo.examples import fill_in_examples, make_spares
 from app.demo.resources import DemoResources, Json
 from app.predictions.schemas import EXAMPLE_APPLICANT
-from leafpath import ApiError, Client, Result
+from leafpath import ApiError, Client, Result, results
 
 
 def run(base_url: str, key: str, openapi: Json) -> None:
@@ -33,21 +33,25 @@ def _set_up(base_url: str, key: str, openapi: Json, access_details: str) -> str:
         demo.history()
         decision = demo.decision("A-1001", EXAMPLE_APPLICANT)
         fill_in_examples(openapi, demo, spares, decision)
-        answer = api.predict(tree, EXAMPLE_APPLICANT)
+        answer, decline = api.predict(tree, EXAMPLE_APPLICANT), demo.decline_with_offers()
+        n_pending = len(api.search_decisions(deployment=demo.deployment_name, pending=True, limit=1000))
     sections = [
-        f"Leafpath is ready, with {demo.loans['rows']:,} generated loans and two models of them:",
-        "\n".join(map(_describe_model, (tree, forest))),
+        f"Leafpath is ready, with {demo.loans['rows']:,} generated loans and three models of them:",
+        "\n".join(map(_describe_model, (tree, forest, demo.scorecard))),
         _describe_answer(answer),
-        _describe_decision(decision),
+        f"The scorecard is deployed as {demo.deployment_name!r}, with rules, grades, and the forest as its "
+        "challenger.",
+        _describe_decision(decline or decision),
+        f"The console has {n_pending} referrals to review, the monitoring, and a report for a validator.",
         access_details,
-        f"Ask the forest about the same applicant:\n\n{_curl_line(base_url, key, forest['id'])}\n",
+        f"Ask the forest about an applicant:\n\n{_curl_line(base_url, key, forest['id'])}\n",
     ]
     return "\n\n".join(sections)
 
 
 def _describe_model(model: Result) -> str:
     auc, leaves = model["metrics"]["holdout"]["auc"], model["size"]["leaves"]
-    return f"  {model['name']:<12} {model['id']}  holdout AUC {auc:.3f}, {leaves:,} leaves"
+    return f"  {model['name']:<15} {model['id']}  holdout AUC {auc:.3f}, {leaves:,} leaves"
 
 
 def _describe_answer(answer: Result) -> str:
@@ -61,12 +65,20 @@ def _describe_answer(answer: Result) -> str:
     return "\n".join([*lines, f"\n  Rule: {path['rule']}"])
 
 
-def _describe_decision(decision: Result) -> str:
+def _describe_decision(decision: results.Decision | results.RecordedDecision) -> str:
     heading = (
-        f"The forest is deployed as {decision['deployment']!r}. Its decision on that applicant is "
-        f"{decision['outcome']!r}, at {decision['score']:.0f} points:\n"
+        f"Its decision on {decision.reference} is {decision.outcome!r}, at {decision.score:.0f} points:\n"
     )
-    return "\n".join([heading, *(f"  - {reason['text']}" for reason in decision["reasons"])])
+    reasons = [f"  - {reason.text}" for reason in decision.reasons]
+    return "\n".join([heading, *reasons, *map(_describe_offer, decision.counter_offers or [])])
+
+
+def _describe_offer(offer: Result) -> str:
+    amount = offer["changes"]["loan_amount"]
+    return (
+        f"\n  Counter-offer: it would approve {amount['to']:,} in place of {amount['from']:,}, "
+        f"in grade {offer['grade']} at {offer['terms']['rate']:.1%}."
+    )
 
 
 def _curl_line(base_url: str, key: str, model_id: str) -> str:

@@ -58,8 +58,16 @@ def try_it_out(client, document, address, method):
 def test_the_first_start_explains_a_prediction_and_shows_the_way_in(demo):
     assert f"{demo.url}/docs" in demo.log
     assert re.search(r"Rule: .*credit_score", demo.log)
-    tree_auc, forest_auc = map(float, re.findall(r"holdout AUC (\S+),", demo.log))
-    assert 0.7 < tree_auc < 1 and 0.7 < forest_auc < 1
+    assert [0.7 < float(auc) < 1 for auc in re.findall(r"holdout AUC (\S+),", demo.log)] == [True] * 3
+
+
+def test_the_counter_offer_of_the_first_start_is_approved(demo):
+    reference = re.search(r"decision on (\S+) is 'decline'", demo.log)[1]
+    amount = int(re.search(r"it would approve ([\d,]+) ", demo.log)[1].replace(",", ""))
+    [decline] = answer(demo.client.get("/v1/decisions", params={"reference": reference}))["items"]
+    body = {"applicant": decline["applicant"] | {"loan_amount": amount}}
+    offered = demo.client.post("/v1/deployments/loans/decisions?dry_run=true", json=body)
+    assert answer(offered)["outcome"] == "approve"
 
 
 def test_the_curl_line_works_when_pasted(demo):

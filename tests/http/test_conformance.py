@@ -17,7 +17,6 @@ from tests.http.examples import example_of, with_exact_unions
 N_LOANS = 200
 MAY_NEVER_SUCCEED = {
     ("post", "/v1/models/import"),  # its file is a table, not a model
-    ("get", "/v1/decisions/{decision_id}/shadow"),  # the demo has no challenger
 }
 JSON, FORM = "application/json", "multipart/form-data"
 METHODS = ["get", "put", "post", "patch", "delete"]  # in this order, so that little is read after it has gone

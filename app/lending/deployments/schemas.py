@@ -73,6 +73,30 @@ EXAMPLE_DEPLOYMENT: dict[str, Any] = {
         {"code": "housing", "text": "Type of residence", "features": ["housing"]},
         {"code": "purpose", "text": "Purpose of the loan", "features": ["purpose"]},
     ],
+    "rules": [
+        {
+            "code": "loan_for_income",
+            "text": "The amount is too large for the income",
+            "when": [
+                {"feature": "loan_amount", "operator": ">", "threshold": 20000},
+                {"feature": "income", "operator": "<", "threshold": 45000},
+            ],
+            "then": "decline",
+        },
+        {
+            "code": "large_loan",
+            "text": "A loan of this size needs an underwriter",
+            "when": [{"feature": "loan_amount", "operator": ">", "threshold": 45000}],
+            "then": "refer",
+        },
+    ],
+    "grades": [
+        {"name": "A", "below": 0.05, "terms": {"rate": 0.069}},
+        {"name": "B", "below": 0.15, "terms": {"rate": 0.109}},
+        {"name": "C", "below": 0.3, "terms": {"rate": 0.159}},
+    ],
+    "counter_offers": {"vary": {"loan_amount": {"step": 500, "direction": "down"}}},
+    "protected": ["age"],
 }
 
 

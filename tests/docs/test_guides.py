@@ -1,16 +1,19 @@
-"""Pastes the tutorial's blocks into Python, as a reader does."""
+"""Pastes the guides' blocks into Python, as a reader does."""
 
 import re
 import subprocess
 import sys
+
+import pytest
 
 from tests.servers import ADMIN_KEY, ROOT, environment
 
 END_OF_BLOCK = "--- end of block ---"
 
 
-def test_each_block_prints_what_the_page_shows(server):
-    page = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize("guide", ["tutorial", "lending"])
+def test_each_block_prints_what_the_page_shows(server, guide):
+    page = (ROOT / f"docs/{guide}.md").read_text(encoding="utf-8")
     steps = re.findall(r"```python\n(.*?)```\n\n```text\n(.*?)```", page, re.DOTALL)
     assert len(steps) == page.count("```python") > 0
 
