@@ -23,6 +23,7 @@ from app.cli.options import (
 from app.cli.terminal import printable
 from app.errors import CannotStart, Problem
 from app.infra.logs import configure_logging
+from app.models.algorithms import Algorithm
 
 cli = Typer(
     help="Decision trees and random forests over HTTP. Settings are LEAFPATH_* environment variables.",
@@ -64,7 +65,7 @@ def run_worker(supervised: Annotated[bool, Option("--supervised", hidden=True)] 
 def train_model(
     file: TableFile,
     target: Annotated[str, Option(help="The column to predict.", show_default=False)],
-    algorithm: Literal["cart", "c50", "random_forest", "gradient_boosting"] = "random_forest",
+    algorithm: Algorithm = "random_forest",
     name: Annotated[str | None, Option(help="A name for the model.")] = None,
     task: Annotated[
         Literal["classification", "regression"] | None, Option(help="By default, told from the target.")

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from app.errors import Notice
 from app.jobs.tables import Status
-from app.models.model import Algorithm
+from app.models.algorithms import Algorithm
 from app.models.reference_data import EvaluationSet
 from app.models.results import Interval, Metric, MetricsBlock, Rates
 from app.schemas import Options, ResponseBody, one_of

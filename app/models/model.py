@@ -18,13 +18,13 @@ from app.engine.tree.competing_splits import SplitComparison
 from app.engine.tree.ensemble import Ensemble, Scale
 from app.engine.tree.nodes import Trees
 from app.errors import InvalidInput
+from app.models.algorithms import Algorithm
 from app.models.unusual.inputs import UsualInputs
 from app.models.views.path_kernels import LeafInfo
 from app.models.views.paths import PathFormatter
 from app.tabular.encoding.encoder import Encoder
 from app.tabular.preparation.operations import PreparedFeature
 
-Algorithm = Literal["cart", "c50", "random_forest", "gradient_boosting"]
 Task = Literal["classification", "regression"]
 
 
@@ -46,6 +46,8 @@ class Model:
     stored_usual_inputs: UsualInputs | None = None
     """The usual inputs. They are None in the model of a cross-validation fold, and for a file of format 1
     until `load_model` estimates them."""
+    target: str | None = None
+    """The name of the predicted column, for labels. It is not in the file: `load_model` fills it in."""
 
     @property
     def usual_inputs(self) -> UsualInputs:

@@ -7,7 +7,8 @@ from pydantic import ConfigDict, Field
 
 from app.datasets.schemas import DatasetSummary
 from app.errors import Notice
-from app.models.model import Algorithm, Task
+from app.models.algorithms import Algorithm
+from app.models.model import Task
 from app.models.planning.monotone import Monotone
 from app.models.planning.params import Params
 from app.models.planning.request import CrossValidation, Holdout, TargetMap

@@ -110,7 +110,7 @@ def load_model(resources: Resources, model_id: str) -> Model:
     with resources.db.read() as session:
         record = find_ready(session, model_id)
     assert record.file_key is not None
-    model = read_model(resources.storage.get(record.file_key))
+    model = replace(read_model(resources.storage.get(record.file_key)), target=record.target)
     if model.stored_usual_inputs:
         return model
     distributions = load_distributions(resources.storage, record)
@@ -121,6 +121,13 @@ def existing_ids(db: Database, model_ids: Collection[str]) -> set[str]:
     """Return those of the ids whose models have not been deleted."""
     with db.read() as session:
         return set(session.scalars(select(ModelRecord.id).where(ModelRecord.id.in_(model_ids))))
+
+
+def find_target(db: Database, model_ids: Collection[str]) -> str | None:
+    """Return the target that these models share, or None if none that names it is left."""
+    named = ModelRecord.id.in_(model_ids) & ModelRecord.target.is_not(None)
+    with db.read() as session:
+        return session.scalar(select(ModelRecord.target).where(named).order_by(ModelRecord.id).limit(1))
 
 
 def delete_model(resources: Resources, model_id: str) -> None:

@@ -5,15 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from decimal import ROUND_FLOOR, Decimal
 
+from app.models.algorithms import DESCRIPTIONS
 from app.tabular.values.labels import plain_number
 
 UNDEFINED = "\N{EN DASH}"
-ALGORITHMS = {
-    "cart": "CART tree",
-    "c50": "C5.0 model",
-    "random_forest": "Random forest",
-    "gradient_boosting": "Gradient boosting model",
-}
+ALGORITHMS: dict[str, str] = {name: each.label for name, each in DESCRIPTIONS.items()}
 BASES = {"holdout": "holdout", "oob": "out-of-bag", "cv": "cross-validation", "validation": "validation"}
 FIGURES = {
     "auc": "AUC",

@@ -103,8 +103,6 @@ def gather_report(
     for draw in _charts(resources, report, with_data):
         with suppress(Conflict):  # this kind of model has no such picture
             report.charts.append(draw())
-    if with_data:
-        report.charts += service.main_mean_curves(resources, model_id, model)
     with suppress(Conflict):
         report.scorecard = get_scorecard(resources, model_id, model, ScorecardQuery())
     if model.ensemble.is_rule_set:

@@ -12,11 +12,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from pydantic_core import to_jsonable_python
 
+from app.engine.explain.scorecard import is_scorecard
 from app.web import formatting, policy_text
 from app.web.plots.lending import drift_charts, repayment_charts
 from app.web.plots.service import display_name, distinct_names
 
 STATIC = Path(__file__).with_name("static")
+
+_MARKS = {",": "comma", ";": "semicolon", ".": "point", "\t": "tab", " ": "space", '"': "double quote"}
 
 
 def render(template: str, **context: Any) -> str:
@@ -36,11 +39,15 @@ def _moment(moment: datetime | str) -> str:
 
 
 def _setting(value: object) -> str:
-    """Format a value as a request would have it, but with no quotes around words."""
+    """Format a setting's value in words, or else as a request would have it."""
     if value is None:
         return formatting.cell(value)
-    if isinstance(value, str) and any(map(str.isalnum, value)):
-        return value
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return formatting.cell(value)
+    if isinstance(value, str) and (value in _MARKS or any(map(str.isalnum, value))):
+        return _MARKS.get(value, value)
     plain = to_jsonable_python(value, exclude_none=True)
     if plain and isinstance(plain, dict):
         return ", ".join(f"{key}: {_nested_setting(each)}" for key, each in plain.items())
@@ -88,6 +95,7 @@ def _environment() -> Environment:
         "OPERATORS": formatting.OPERATORS,
         "HIGHER_IS_BETTER": formatting.HIGHER_IS_BETTER,
         "outcome": formatting.outcome,
+        "is_scorecard": is_scorecard,
         "distinct_names": distinct_names,
         "FIGURES": formatting.FIGURES,
         "SETTINGS": policy_text.SETTINGS,

@@ -16,7 +16,7 @@ import xgboost
 from scipy.special import expit, logit, softmax
 from sklearn.metrics import log_loss, mean_squared_error
 
-from app.models.model import Algorithm
+from app.models.algorithms import Algorithm
 from app.web.console.routing import SIGN_IN
 from app.web.formatting import ALGORITHMS
 from tests.api import answer, notice_codes, to_rows

@@ -44,7 +44,7 @@ def test_from_a_file_to_an_explained_prediction_and_a_comparison(signed_in, api)
     page = signed_in
     page.get_by_role("link", name="Upload a table").first.click()
     upload(page, to_csv(plain_book()).replace(b",", b";"))
-    expect(page.locator(".facts")).to_contain_text('";"')
+    expect(page.locator(".facts")).to_contain_text("semicolon")
     dataset_id = page.url.rpartition("/")[2]
     page.get_by_role("link", name="Train a model").click()
     choose(page, "Target", "y")
@@ -59,7 +59,7 @@ def test_from_a_file_to_an_explained_prediction_and_a_comparison(signed_in, api)
     page.get_by_label("debt").fill("90")
     press(page, "Predict")
     [path] = api.predict(model, [{"income": 12.5, "debt": 90, "housing": "rent"}])[0]["paths"]
-    expect(tile(page, "Prediction")).to_have_text("bad")
+    expect(tile(page, "Predicted y")).to_have_text("bad")
     expect(page.locator(".rule")).to_contain_text(path["rule"])
     expect(page.locator(f"[data-lit][data-node='{path['leaf']}']")).to_be_visible()
     expect(page.locator("#answer")).to_be_focused()
@@ -67,7 +67,7 @@ def test_from_a_file_to_an_explained_prediction_and_a_comparison(signed_in, api)
     page.get_by_role("link", name="Read the report").click()
     expect(page.locator("main")).to_contain_text(model["checksum"])
     page.go_back()
-    expect(tile(page, "Prediction")).to_have_text("bad")
+    expect(tile(page, "Predicted y")).to_have_text("bad")
     expect(page.get_by_label("income", exact=True)).to_have_value("12,5")
 
     stump_model = api.train(dataset_id, name="a stump", params={"max_depth": 1})
@@ -131,10 +131,13 @@ def test_a_form_is_filled_in_by_keyboard_and_outlasts_a_stop_and_its_session(sig
     expect(page.locator("main")).to_contain_text("debt is below 80")
 
     page.context.clear_cookies()
-    page.get_by_role("link", name="Save it").click()
+    address = page.url
+    page.get_by_role("link", name="Save the report").click()
     page.get_by_label("API key").fill(ADMIN_KEY)
+    press(page, "Sign in")
+    assert page.url == address
     with page.expect_download() as saved:
-        page.keyboard.press("Enter")
+        page.get_by_role("link", name="Save the report").press("Enter")
     assert saved.value.suggested_filename.startswith("model_")
 
 
@@ -145,6 +148,8 @@ def test_the_progress_bar_moves_and_training_can_be_cancelled(signed_in, api):
     page.get_by_role("radio", name="Random forest").check()
     page.get_by_text("Random forest settings").click()
     page.get_by_role("textbox", name="Trees", exact=True).fill("1000")
+    page.get_by_text("Further settings").click()
+    page.get_by_label("Cross-validation folds").fill("30")  # so that it can't end before it is cancelled
     press(page, "Train")
     first = page.get_by_role("progressbar").get_attribute("value")
     expect(page.get_by_role("progressbar")).not_to_have_attribute("value", re.compile(f"^({first}|0)$"))

@@ -42,7 +42,7 @@ def test_it_states_the_preparation_the_notices_and_where_missing_values_go(api, 
     ]
     model = api.train(book, prepare=steps, holdout=None, cross_validation={"folds": 2})
     text = open_saved(page, client, model, tmp_path)
-    assert re.search(r"debt\s+fill\s+.*12345\s+7\n", text) and '{"own": "owner"}' in text
+    assert re.search(r"debt\s+fill\s+.*12345\s+7\n", text) and "map: (own: owner)" in text
     assert "'loan_id' looks like an id" in text
     assert re.search(r"\(income >= \S+ or missing\)", text)
     assert "Cross-validation" in text

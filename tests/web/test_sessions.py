@@ -9,8 +9,8 @@ from sqlalchemy import update
 
 from app.auth.service import digest
 from app.infra.db.records import now
-from app.web.console.routing import COOKIE, SIGN_IN
-from app.web.console.sessions import SessionRecord
+from app.web.console.routing import SIGN_IN
+from app.web.console.sessions import COOKIE, SessionRecord
 from tests.api import answer
 from tests.servers import ADMIN_KEY
 

@@ -13,9 +13,10 @@ from app.engine.stats.drift.distribution import Distribution
 from app.engine.tree.competing_splits import SplitComparison
 from app.engine.tree.ensemble import Aggregation, Link
 from app.engine.tree.validation import require, validate_ensemble, validate_trees
+from app.models.algorithms import Algorithm
 from app.models.importing.schemas import ImportPlan
 from app.models.importing.source import check_counts, check_memory
-from app.models.model import Algorithm, Model, count_categories
+from app.models.model import Model, count_categories
 from app.models.planning.plan import Plan
 from app.models.reference_data import ReferenceData, ScoredRows
 from app.models.results import TrainingResults

@@ -11,10 +11,11 @@ from app.engine.tree.ensemble import Ensemble
 from app.engine.tree.nodes import MAX_DEPTH, NONE, Trees, sum_subtrees
 from app.engine.tree.validation import InvalidTrees, require, validate_ensemble
 from app.errors import InvalidInput, Notice, suggest
+from app.models.algorithms import Algorithm
 from app.models.importing.features import CodedFeature, resolve_classes, resolve_features, resolve_names
 from app.models.importing.schemas import ImportOptions
 from app.models.importing.source import SourceModel, SourceTree, check_memory
-from app.models.model import Algorithm, Model, count_categories
+from app.models.model import Model, count_categories
 from app.models.unusual.inputs import UsualInputs, UsualValues
 from app.settings import Settings
 from app.tabular.encoding.encoder import Encoder

@@ -12,7 +12,8 @@ from app.engine.learners.cart import fit as cart
 from app.engine.learners.forest import fit as forest
 from app.engine.tree.nodes import MAX_DEPTH
 from app.errors import InvalidInput
-from app.models.model import Algorithm, Task
+from app.models.algorithms import Algorithm
+from app.models.model import Task
 from app.schemas import Options, one_of
 
 MAX_TRIALS = 100

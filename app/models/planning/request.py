@@ -13,7 +13,8 @@ from pydantic import (
 )
 
 from app.errors import suggest
-from app.models.model import Algorithm, Task
+from app.models.algorithms import Algorithm
+from app.models.model import Task
 from app.models.planning.monotone import Monotone
 from app.models.planning.params import Params, check_supports_monotone, parse_params
 from app.schemas import Name, Options, one_of

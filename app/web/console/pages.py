@@ -10,11 +10,13 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from app.auth.scopes import Scope
+from app.auth.service import digest
 from app.errors import Problem
 from app.http.problems import problem_headers
 from app.http.routing import route_path
 from app.web.console.forms.faults import Marks
 from app.web.console.forms.form import Form, Unfinished
+from app.web.console.sessions import COOKIE
 from app.web.rendering import render
 from app.web.routing import security_headers
 
@@ -54,6 +56,7 @@ def render_page(
         "path": quote(route_path(request.scope)),
         "caller_scope": request.auth.scope if "auth" in request.scope else None,
         "may": {scope.value: may(request, scope) for scope in Scope},
+        "session": digest(request.cookies.get(COOKIE, ""))[:16],
         "problem": problem,
         "form": form,
         "marks": marks,

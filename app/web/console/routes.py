@@ -18,8 +18,8 @@ from app.web.console import jobs, keys, lending, modelling
 from app.web.console.cookies import delete_cookie, set_cookie
 from app.web.console.forms.form import PostedForm
 from app.web.console.pages import may, redirect, redirect_back, render_page
-from app.web.console.routing import COOKIE, SIGN_IN, needs, page_router
-from app.web.console.sessions import LIFETIME, close_session, open_session
+from app.web.console.routing import SIGN_IN, needs, page_router
+from app.web.console.sessions import COOKIE, LIFETIME, close_session, open_session
 from app.web.rendering import STATIC
 
 _N_LATEST = 6

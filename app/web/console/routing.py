@@ -1,5 +1,6 @@
 """The route class of pages, which checks a request's origin and session before reading its body."""
 
+import re
 from collections.abc import Callable, Coroutine
 from http import HTTPStatus
 from typing import Any
@@ -17,14 +18,15 @@ from app.http.problems import as_problem
 from app.http.routing import route_path
 from app.http.services import get_services
 from app.web.console.pages import redirect, render_page
-from app.web.console.sessions import find_key_digest
+from app.web.console.sessions import COOKIE, find_key_digest
 
-COOKIE = "leafpath_session"
 SIGN_IN = "/console/sign-in"
 
 _SAFE_METHODS = ("GET", "HEAD")
 # With this header, the page's script sends a form and shows the answer without leaving the page.
 _IN_PLACE = "x-in-place"
+# Signing in leads to the page that offers a download. The download itself would leave the sign-in form open.
+_DOWNLOAD = re.compile(r"(?<!^/console/deployments)(/report)?/file$")
 
 
 def needs(scope: Scope | None, or_scope: Scope | None = None, limit: str = "max_json_size") -> dict[str, Any]:
@@ -80,7 +82,8 @@ def _ask_to_sign_in(request: Request) -> Response:
     if _IN_PLACE in request.headers:
         problem = Unauthorized("Your session has ended, so nothing was done.")
         return render_page(request, "problem", problem, sign_in=SIGN_IN)
-    address = quote(route_path(request.scope)) + (f"?{request.url.query}" if request.url.query else "")
+    path = _DOWNLOAD.sub("", route_path(request.scope))
+    address = quote(path) + (f"?{request.url.query}" if request.url.query else "")
     is_wanted = request.method in _SAFE_METHODS and address != "/"
     return redirect(f"{SIGN_IN}?{urlencode({'then': address})}" if is_wanted else SIGN_IN)
 

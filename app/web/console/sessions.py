@@ -10,6 +10,7 @@ from app.auth.service import digest
 from app.infra.db.database import Database
 from app.infra.db.records import Base, now
 
+COOKIE = "leafpath_session"
 LIFETIME = timedelta(hours=12)
 
 

@@ -15,6 +15,7 @@ from app.web.plots.drawing.axes import Axis, Plot, axis_around, axis_between, pe
 from app.web.plots.drawing.palette import BLUE, INK, LINE, SERIES, VERMILION, tint
 from app.web.plots.drawing.svg import LegendEntry, Picture, Point, element, line
 from app.web.plots.drawing.text_layout import shorten
+from app.web.plots.outline import name_class
 
 NamedReports = Sequence[tuple[str, Report]]
 """Each model's name, and its report."""
@@ -95,7 +96,7 @@ def draw_pruning(model: ModelDetails, against: Against | None = None) -> Picture
     return _draw_subtrees(model.cp_table, against or "cp", "Error", len(model.cp_table) - 1, caption)
 
 
-def draw_roc(reports: NamedReports, positive_class: str | None, rows: str) -> Picture:
+def draw_roc(reports: NamedReports, target: str | None, positive_class: str | None, rows: str) -> Picture:
     """Draw each model's ROC curve. `rows` describes the scored rows, for the caption."""
     series = []
     for (name, report), key in zip(reports, _legend_entries(), strict=False):
@@ -110,13 +111,16 @@ def draw_roc(reports: NamedReports, positive_class: str | None, rows: str) -> Pi
         axis_between("False positive rate", 0, 1, percent_tick),
         axis_between("True positive rate", 0, 1, percent_tick),
     )
-    caption = f"Finding {_quoted(positive_class)} among {_weighted(rows, reports)}. The diagonal is chance."
+    sought = name_class(target, str(positive_class))
+    caption = f"Finding {sought} among {_weighted(rows, reports)}. The diagonal is chance."
     findings = " ".join(f"{each.key.label}." for each in series)
     shapes = [_diagonal(plot), *_draw(plot, series)]
     return Picture("ROC curve", caption, findings, shapes, plot.height, legend=[each.key for each in series])
 
 
-def draw_calibration(reports: NamedReports, positive_class: str | None, rows: str) -> Picture:
+def draw_calibration(
+    reports: NamedReports, target: str | None, positive_class: str | None, rows: str
+) -> Picture:
     """Draw each model's observed against its predicted values, in bands of prediction."""
     series, n_small_bands = [], 0
     for (name, report), key in zip(reports, _legend_entries(), strict=False):
@@ -133,7 +137,7 @@ def draw_calibration(reports: NamedReports, positive_class: str | None, rows: st
         axis, observed = axis_around("Mean prediction", values), "Mean observed"
     else:
         axis = axis_around("Mean predicted probability", [0, *values], percent_tick)
-        observed = f"Observed share of {_quoted(positive_class)}"
+        observed = f"Observed share of {name_class(target, positive_class)}"
     plot = Plot(axis, axis._replace(label=observed))
     caption = f"{_weighted(rows, reports)}, in bands of prediction. The diagonal is perfect."
     if n_small_bands:
@@ -184,10 +188,6 @@ def _weighted(rows: str, reports: NamedReports) -> str:
 
 def _legend_entries() -> Iterator[LegendEntry]:
     return (LegendEntry("", colour, dashes) for colour, dashes in zip(cycle(SERIES), cycle(_DASHES)))
-
-
-def _quoted(label: str | None) -> str:
-    return f"“{shorten(str(label), 160)}”"
 
 
 def _diagonal(plot: Plot) -> Markup:

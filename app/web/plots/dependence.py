@@ -21,6 +21,7 @@ from app.web.plots.drawing.axes import Axis, Plot, axis_around, percent_tick, pl
 from app.web.plots.drawing.palette import BLUE, GREEN, INK, LINE, ORANGE, PAPER, VERMILION
 from app.web.plots.drawing.svg import LegendEntry, Picture, element, line, rect, with_tooltip
 from app.web.plots.drawing.text_layout import shorten
+from app.web.plots.outline import name_class
 from app.web.plots.regions import feature_axis
 
 _MAX_CATEGORIES = 24
@@ -66,7 +67,7 @@ def draw_policy_what_if(assessor: Assessor, applicant: Mapping[str, Any], name: 
     curve, config = alternatives.what_if(assessor, applicant, name), assessor.config
     heights = [each["probability"] for each in curve["segments"]]
     cutoffs = _cutoffs(assessor, (config.policy.approve_below, config.policy.decline_from))
-    chart = _Chart(_probability_of(config.bad_class), heights, True, cutoffs)
+    chart = _Chart(_probability_of(assessor.model, config.bad_class), heights, True, cutoffs)
     caption = (
         "The decision with every other value unchanged. The strip is the outcome, rules and guards included."
     )
@@ -96,11 +97,13 @@ def _model_chart(model: Model, curve: Json, label: Scalar | None) -> _Chart:
     if not model.classes:
         return _Chart("Prediction", [each["prediction"] for each in curve["segments"]], False)
     name = model.classes[output]
-    return _Chart(_probability_of(name), [each["probabilities"][name] for each in curve["segments"]], True)
+    return _Chart(
+        _probability_of(model, name), [each["probabilities"][name] for each in curve["segments"]], True
+    )
 
 
-def _probability_of(label: str) -> str:
-    return f"Probability of “{shorten(label, 160)}”"
+def _probability_of(model: Model, label: str) -> str:
+    return f"Probability of {name_class(model.target, label)}"
 
 
 def _cutoffs(assessor: Assessor, heights: Sequence[float]) -> list[tuple[LegendEntry, float]]:

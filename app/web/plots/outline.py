@@ -13,7 +13,7 @@ from app.models.model import Model
 from app.models.views.tree_text import Visit, branch_text, check_tree, walk
 from app.predictions.scoring import choose_paths, score_blocks
 from app.tabular.encoding.encoded import Encoded
-from app.web.formatting import cell, counted, number, percent, short_rule
+from app.web.formatting import cell, counted, number, outcome, percent, short_rule
 from app.web.plots.drawing.palette import BLUE, VERMILION, class_colours, tint
 from app.web.plots.drawing.text_layout import shorten, text_width, unbroken, wrap
 
@@ -94,7 +94,12 @@ def name_score(model: Model, of_class: str | None) -> str:
     if of_class is None:
         return f"{'the logarithm of ' if model.scale == 'log_value' else ''}the predicted value"
     measure = {"logit": "log odds", "softmax": "raw score"}.get(model.ensemble.link, "probability")
-    return f"the {measure} of “{shorten(of_class, 160)}”"
+    return f"the {measure} of {name_class(model.target, of_class)}"
+
+
+def name_class(target: str | None, label: str) -> str:
+    """Return a class with its target, as in “default = 1”, short enough for a picture."""
+    return f"“{outcome(target and shorten(target, 120), shorten(label, 120))}”"
 
 
 def _legend(model: Model) -> dict[str, str]:
@@ -134,10 +139,9 @@ def _node_shares(model: Model, reached: list[tuple[int, float]]) -> dict[int, fl
 
 
 def _caption(model: Model, tree: int, n_shown: int, n_paths: int) -> str:
-    tree_nodes, what = (
-        model.trees.nodes_of(tree),
-        "the class, its probability" if model.classes else "the mean",
-    )
+    tree_nodes, what = model.trees.nodes_of(tree), "the mean"
+    if model.classes:
+        what = f"the class{f' of {shorten(model.target, 160)}' if model.target else ''}, its probability"
     if model.additive:
         what = f"what they add to {name_score(model, model.tree_class(tree))},"
     n_rows = model.node_samples(tree_nodes.start)

@@ -21,6 +21,7 @@ from app.web.plots.drawing.axes import Axis, Plot, axis_around, axis_between, pe
 from app.web.plots.drawing.palette import BLUE, GRID, INK, PAPER, SERIES, VERMILION, class_colours, tint
 from app.web.plots.drawing.svg import LegendEntry, Picture, element, text
 from app.web.plots.drawing.text_layout import shorten, text_width, unbroken
+from app.web.plots.outline import name_class
 
 _CELLS_PER_AXIS = 96
 _MAX_LISTED_VALUES = 24
@@ -110,7 +111,7 @@ def _shade_amounts(model: Model, scores: FloatArray) -> tuple[str, Levels, list[
     if model.positive_class is None:
         what, amounts, colour, show = "The predicted value.", scores[..., 0], BLUE, plain_tick
     else:
-        what = f"The probability of “{shorten(model.positive_class, 160)}”."
+        what = f"The probability of {name_class(model.target, model.positive_class)}."
         amounts, colour, show = (
             scores[..., model.classes.index(model.positive_class)],
             VERMILION,

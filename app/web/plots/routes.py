@@ -216,7 +216,9 @@ def draw_calibration(
     **_plot_operation(Scope.TRAIN),
 )
 def draw_compared_roc(evaluation_id: str, resources: ResourcesDep) -> Response:
-    return _svg(service.compared_curves(curves.draw_roc, get_evaluation(resources.db, evaluation_id)))
+    return _svg(
+        service.compared_curves(resources, curves.draw_roc, get_evaluation(resources.db, evaluation_id))
+    )
 
 
 @router.get(
@@ -225,7 +227,11 @@ def draw_compared_roc(evaluation_id: str, resources: ResourcesDep) -> Response:
     **_plot_operation(Scope.TRAIN),
 )
 def draw_compared_calibration(evaluation_id: str, resources: ResourcesDep) -> Response:
-    return _svg(service.compared_curves(curves.draw_calibration, get_evaluation(resources.db, evaluation_id)))
+    return _svg(
+        service.compared_curves(
+            resources, curves.draw_calibration, get_evaluation(resources.db, evaluation_id)
+        )
+    )
 
 
 @router.get(

@@ -21,11 +21,11 @@ from app.models.model import Model
 from app.models.reference_data import HOW_TO_GET_REFERENCE_DATA, load_distributions
 from app.models.results import ClassificationMetrics
 from app.models.schemas import ModelDetails, ModelSummary
-from app.models.service import find_ready
+from app.models.service import find_ready, find_target
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.encoding.feature import Feature
 from app.tabular.values.labels import quoted
-from app.web.formatting import ALGORITHMS, BASES, counted, told_apart
+from app.web.formatting import ALGORITHMS, BASES, counted, threshold, told_apart
 from app.web.plots.bars import draw_shift
 from app.web.plots.confusion import draw_confusion
 from app.web.plots.curves import NamedReports
@@ -34,7 +34,7 @@ from app.web.plots.drawing.svg import Picture
 from app.web.plots.regions import draw_regions, grid_axis
 from app.web.plots.schemas import PartialDependencePictureQuery, RegionsRequest
 
-DrawCurves = Callable[[NamedReports, str | None, str], Picture]
+DrawCurves = Callable[[NamedReports, str | None, str | None, str], Picture]
 
 # Bins hold about a tenth each, so the median is often at the very start of one.
 _PAST_THE_MIDDLE = 0.52
@@ -61,15 +61,18 @@ def distinct_names(items: Iterable[ModelSummary | ModelReport | DatasetSummary])
 
 def model_curves(draw: DrawCurves, model: ModelDetails, performance: Performance) -> Picture:
     """Draw one model's curve, from its own out-of-sample scores."""
-    return draw([(display_name(model), performance)], performance.positive_class, _rows(performance))
+    return draw(
+        [(display_name(model), performance)], model.target, performance.positive_class, _rows(performance)
+    )
 
 
-def compared_curves(draw: DrawCurves, evaluation: Evaluation) -> Picture:
+def compared_curves(resources: Resources, draw: DrawCurves, evaluation: Evaluation) -> Picture:
     """Draw the curves of an evaluation's models, or raise a 409 if it has no results."""
     if not evaluation.models or evaluation.rows is None:
         raise Conflict(f"The evaluation is {evaluation.status}, so it has no results to draw.")
     named = list(zip(distinct_names(evaluation.models).values(), evaluation.models, strict=True))
-    picture = draw(named, evaluation.positive_class, counted(evaluation.rows, "row"))
+    target = find_target(resources.db, evaluation.model_ids)
+    picture = draw(named, target, evaluation.positive_class, counted(evaluation.rows, "row"))
     if trained_on_rows := [name for name, model in named if model.training_rows]:
         return replace(
             picture, footnote=f"Flattered by rows that they were trained on: {', '.join(trained_on_rows)}."
@@ -130,22 +133,33 @@ def mean_curve(
     return draw_partial_dependence(model, curve, query.label, assessor)
 
 
-def main_mean_curves(resources: Resources, model_id: str, model: Model) -> list[Picture]:
+def main_features(model: Model, limit: int) -> list[str]:
+    """Return the names of the most important of the features that the model uses."""
+    importance = impurity_importance(model.trees, len(model.encoder.names))
+    ranked = np.argsort(-importance, kind="stable")[:limit]
+    return [model.encoder.names[position] for position in ranked if importance[position]]
+
+
+def main_class(model: Model) -> str | None:
+    """Return the class to draw if none was chosen, or None for a regression."""
+    return model.positive_class or next(iter(model.classes), None)
+
+
+def main_mean_curves(
+    resources: Resources, model_id: str, model: Model, label: str | None = None
+) -> list[Picture]:
     """Draw the partial dependence of the most important features, as far as the model has it."""
     read_rows = cache(partial(sample_training_rows, resources, model_id, model, _ROWS_OF_MAIN_CURVES))
-    importance, pictures = impurity_importance(model.trees, len(model.encoder.names)), []
-    label = model.positive_class or (model.classes[0] if model.classes else None)
-    for position in np.argsort(-importance, kind="stable")[
-        : min(_N_MAIN_CURVES, np.count_nonzero(importance))
-    ]:
+    pictures = []
+    for name in main_features(model, _N_MAIN_CURVES):
         with suppress(Conflict, TooLarge):
-            curve = partial_dependence(model, model.encoder.names[position], None, read_rows)
-            pictures.append(draw_partial_dependence(model, curve, label, None))
+            curve = partial_dependence(model, name, None, read_rows)
+            pictures.append(draw_partial_dependence(model, curve, label or main_class(model), None))
     return pictures
 
 
 def typical_row(resources: Resources, model_id: str, model: Model) -> Encoded:
-    """Return a row with each feature at its commonest category, or at a training value near its median."""
+    """Return a row with each feature at its commonest category, or near its median."""
     return _typical(model, _distributions(resources, model_id))
 
 
@@ -171,7 +185,9 @@ def _typical_value(feature: Feature, distribution: Distribution) -> float:
     if feature.min is None:
         return np.nan
     middle = int(np.searchsorted(present.cumsum(), present.sum() * _PAST_THE_MIDDLE))
-    return [feature.min, *distribution.edges][middle]
+    value = [feature.min, *distribution.edges][middle]
+    # People read this value, and type over it.
+    return float(threshold(value, feature.min, feature.max or 0)) if feature.kind == "numeric" else value
 
 
 def _choose_axes(model: Model, request: RegionsRequest) -> tuple[int, int]:

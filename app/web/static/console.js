@@ -2,46 +2,89 @@
 
 const POLL_MILLISECONDS = 300;
 const RETRY_MILLISECONDS = 2000;
+const NO_ANSWER = "No answer came: it was stopped, or the server can't be reached. Check whether it was done before you send it again.";
 const main = document.querySelector("main");
+
+let pending = null; // the request that is under way
+let accepted = null; // the form whose next page is loading
 
 // A post that changes something is answered with an address to go to. Any other answer (a prediction, a
 // fault, one more row) replaces the page in place. So the history never holds a post that Back would repeat.
-async function send(form, body) {
-  form.ariaBusy = "true";
+async function send(form, button, typed = textOf(form)) {
+  // A second click would upload or train twice. A request that only draws the form again can be dropped.
+  if (pending && !pending.onlyDraws) return;
+  if (accepted?.form === form && accepted.typed === typed) return goTo(accepted.address);
+  pending?.abort();
+  const before = textOf(form);
+  const request = (pending = Object.assign(new AbortController(), { onlyDraws: !button || button.formNoValidate }));
+  form.ariaBusy = request.onlyDraws ? null : "true";
   try {
-    const address = form.getAttribute("action");
-    const response = await fetch(address, { method: "POST", body, headers: { "X-In-Place": "true" } });
-    if (response.status === 204) return goTo(response.headers.get("Location"));
-    const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (page.querySelector("main[data-interruption]")) {
-      warn(form, ...page.querySelector(".problem").childNodes);
-    } else {
-      const content = page.querySelector("main").innerHTML;
-      replaceContent(content, body.has("_redraw"));
-      history.replaceState({ content, address: location.href }, "");
+    const body = button ? bodyOf(form, button) : new URLSearchParams(`${typed}&_redraw`);
+    const options = { method: "POST", body, headers: { "X-In-Place": "true" }, signal: request.signal };
+    const response = await fetch(form.getAttribute("action"), options);
+    if (response.status === 204) {
+      accepted = { form, typed, address: response.headers.get("Location") };
+      remember("kept" in form.dataset && { typed });
+      return goTo(accepted.address);
     }
-  } catch (error) {
-    if (error.name !== "AbortError") warn(form, "No answer came: it was stopped, or the server can't be reached. Check whether it was done before you send it again.");
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    if (page.querySelector("main[data-interruption]")) return warn(form, ...page.querySelector(".problem").childNodes);
+    // This answer would wipe out what has been typed while it was on its way.
+    if (request.onlyDraws && textOf(form) !== before) return void send(form, button);
+    const content = page.querySelector("main").innerHTML;
+    replaceContent(content, !button);
+    remember({ content });
+  } catch {
+    if (pending === request) warn(form, NO_ANSWER);
   } finally {
-    form.ariaBusy = null;
+    if (pending === request) pending = form.ariaBusy = null;
   }
 }
 
+function textOf(form) {
+  return new URLSearchParams([...new FormData(form)].map(([name, value]) => [name, value.name ?? value])).toString();
+}
+
+function bodyOf(form, button) {
+  const fields = new FormData(form, button);
+  // A form that is only drawn again keeps its file here, and need not upload it.
+  return form.enctype === "multipart/form-data" && !button.formNoValidate ? fields : new URLSearchParams(fields);
+}
+
 function goTo(address) {
-  history.replaceState(null, "");
   const isThisPage = new URL(address, location).href.split("#")[0] === location.href.split("#")[0];
   location.assign(address);
   if (isThisPage && address.includes("#")) location.reload();
 }
 
+// What Back shows again is tied to the session, so that whoever signs in next can't see it.
+function remember(state) {
+  history.replaceState(state ? { ...state, address: location.href, session: document.body.dataset.session } : null, "");
+}
+
+function restore({ content, typed, address, session }) {
+  const cameBack = performance.getEntriesByType("navigation")[0]?.type === "back_forward";
+  if (!cameBack || address !== location.href || session !== document.body.dataset.session) return remember(null);
+  const form = main.querySelector("form[data-kept]");
+  if (content) replaceContent(content);
+  else if (form) send(form, null, typed);
+}
+
 function replaceContent(content, keepsFocus) {
-  const focusedId = document.activeElement.id;
+  const { id: focusedId, selectionStart, selectionEnd } = document.activeElement;
   const files = main.querySelectorAll("input[type=file]");
   const opened = [...main.querySelectorAll("details[open] > summary")].map((each) => each.textContent);
+  const place = [...main.querySelectorAll("summary, button")].indexOf(document.activeElement);
   main.innerHTML = content;
   for (const { id, files: chosen } of files) Object.assign(document.getElementById(id) ?? {}, { files: chosen });
   for (const each of main.querySelectorAll("summary")) each.parentElement.open ||= opened.includes(each.textContent);
-  const wanted = keepsFocus ? document.getElementById(focusedId) : main.querySelector("[autofocus]");
+  if (keepsFocus) {
+    const focused = document.getElementById(focusedId) ?? main.querySelectorAll("summary, button")[place];
+    focused?.focus();
+    if (selectionStart != null) focused?.setSelectionRange(selectionStart, selectionEnd);
+    return;
+  }
+  const wanted = main.querySelector("[autofocus]");
   (wanted?.matches(".row") ? wanted.querySelector("select, textarea, input:not([type=hidden])") : wanted)?.focus();
   if (wanted?.id === "answer") wanted.scrollIntoView();
 }
@@ -54,28 +97,15 @@ function warn(form, ...message) {
   warning.focus();
 }
 
-function bodyOf(form, submitter) {
-  const fields = new FormData(form, submitter);
-  if (form.enctype !== "multipart/form-data") return new URLSearchParams(fields);
-  // A form that is only drawn again keeps its file here, and need not upload it.
-  if (!submitter || submitter.formNoValidate) form.querySelectorAll("[type=file]").forEach((each) => fields.delete(each.name));
-  return fields;
-}
-
 addEventListener("submit", (event) => {
   const form = event.target;
   if (form.getAttribute("method") !== "post" || "plain" in form.dataset) return;
   event.preventDefault();
-  // A second click would upload or train twice.
-  if (!form.ariaBusy) send(form, bodyOf(form, event.submitter ?? form.querySelector("button")));
+  send(form, event.submitter ?? form.querySelector("button"));
 });
-
-addEventListener("change", ({ target }) => {
-  if (!("redraw" in target.dataset)) return;
-  const body = bodyOf(target.form);
-  body.set("_redraw", "");
-  send(target.form, body);
-});
+addEventListener("change", ({ target }) => "redraw" in target.dataset && send(target.form, null));
+addEventListener("click", ({ target }) => target.matches("[data-stop]") && pending?.abort());
+addEventListener("pagehide", () => (accepted = null));
 
 async function follow(panel) {
   const response = await fetch(panel.dataset.job, { redirect: "manual" }).catch(() => null);
@@ -91,7 +121,5 @@ async function follow(panel) {
   setTimeout(follow, POLL_MILLISECONDS, panel);
 }
 
-const cameBack = performance.getEntriesByType("navigation")[0]?.type === "back_forward";
-if (cameBack && history.state?.address === location.href) replaceContent(history.state.content);
-else if (history.state) history.replaceState(null, "");
+if (history.state) restore(history.state);
 document.querySelectorAll("[data-job]").forEach(follow);

@@ -11,7 +11,7 @@ _QUOTED_NAME = re.compile(r"`([^`]+)`")
 _REWORDINGS = [
     (re.compile(pattern), wording)
     for pattern, wording in (
-        (r"^In `[\w.]+`: ", ""),
+        (r"^In `[\w.]+`: |^'.*' in `vary`: ", ""),
         *((f'"{name}"|^{name}(?= )', f"“{label}”") for name, label in ALGORITHMS.items()),
         (r"`group_column` to false", "`group_column` to “No column”"),
         (r"^Field required\.|^Input should be a valid (string|list)\.", "Fill this in."),

@@ -1,6 +1,7 @@
 """Controls that are generated from one of the API's schemas, so that the two never differ."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from pydantic import BaseModel
@@ -26,7 +27,15 @@ class Setting(NamedTuple):
 def settings_of(body: type[BaseModel], key: str = "", only: Iterable[str] = ()) -> list[Setting]:
     """Return a control for each field of a schema, or for `only` those named. Each is under `key`."""
     fields = shape_of(body).fields
-    return [_setting(join(key, name), name, fields[name]) for name in only or fields]
+    settings = (_setting(join(key, name), name, fields[name]) for name in only or fields)
+    return [each._replace(hint=_with_labels(each.hint, fields)) for each in settings]
+
+
+def _with_labels(hint: str, names: Container[str]) -> str:
+    """Return a field's description with the labels of the other fields in place of their names."""
+    return re.sub(
+        r"`(\w+)`", lambda found: f"“{setting_label(found[1])}”" if found[1] in names else found[0], hint
+    )
 
 
 def _setting(key: str, name: str, shape: Shape) -> Setting:

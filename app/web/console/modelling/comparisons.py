@@ -52,7 +52,7 @@ def show_comparison(evaluation_id: str, request: Request, resources: ResourcesDe
     evaluation, charts = service.get_evaluation(resources.db, evaluation_id), []
     for draw in draw_roc, draw_calibration:
         with suppress(Conflict):  # there are no results yet, or none of this kind
-            charts.append(compared_curves(draw, evaluation))
+            charts.append(compared_curves(resources, draw, evaluation))
     names = distinct_names(evaluation.models or [])
     notices = [
         Notice(each.code, None if each.field in names else each.field, with_model_names(each.message, names))
@@ -105,4 +105,4 @@ def _show_list(
 
 def _describe(model: ModelSummary) -> str:
     predicts = f", predicts {model.target}" if model.target else ""
-    return f"{ALGORITHMS[model.algorithm]}{predicts}, {model.created_at:%Y-%m-%d %H:%M}"
+    return f"{ALGORITHMS[model.algorithm]}{predicts}.\n{model.created_at:%Y-%m-%d %H:%M}"

@@ -8,6 +8,7 @@ from app.datasets.service import get_dataset
 from app.errors import Problem
 from app.http.routing import ResourcesDep
 from app.infra.resources import Resources
+from app.models.algorithms import DESCRIPTIONS
 from app.models.planning.params import PARAMS
 from app.models.planning.request import ModelRequest
 from app.models.service import create_model
@@ -59,6 +60,7 @@ def _show_form(
         labels=labels,
         other_datasets={key: name for key, name in dataset_choices(resources).items() if key != dataset.id},
         groupings={COLUMN_PREFIX + name: name for name in dataset.profiles} | {"false": "No column"},
+        strengths={name: each.strength for name, each in DESCRIPTIONS.items()},
         params=_PARAMS,
         further=_FURTHER_SETTINGS,
     )
