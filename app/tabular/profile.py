@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from app.tabular.identifiers import Subject, id_subject
+from app.tabular.strings import string_buffers
 from app.tabular.table import ColumnType, column_numbers, column_type
 from app.tabular.values.column_format import ColumnFormat
 from app.tabular.values.dates import iso_date
@@ -55,9 +55,11 @@ class ColumnProfile(BaseModel):
     )
 
 
-def profile_column(name: str, column: pa.Array) -> ColumnProfile:
-    """Return the profile of a typed column."""
-    profile = ColumnProfile(name=name, type=column_type(column), missing=column.null_count, distinct=0)
+def profile_column(name: str, column: pa.Array, n_distinct: int = 0) -> ColumnProfile:
+    """Return the profile of a typed column. Giving `n_distinct`, if it is known, saves counting texts."""
+    profile = ColumnProfile(
+        name=name, type=column_type(column), missing=column.null_count, distinct=n_distinct
+    )
     if column.null_count < len(column):
         _DESCRIBE[profile.type](profile, column.drop_null() if column.null_count else column)
     profile.identifier |= identified_subject(profile, len(column)) is not None
@@ -106,7 +108,7 @@ def _describe_categories(profile: ColumnProfile, column: pa.Array) -> None:
 
 
 def _describe_text(profile: ColumnProfile, column: pa.Array) -> None:
-    profile.distinct = pc.count_distinct(column).as_py()
+    profile.distinct = profile.distinct or len(column.unique())
     profile.identifier = profile.distinct == len(column) >= _MIN_IDS and _have_no_spaces(column)
 
 
@@ -129,7 +131,7 @@ def _quantile(ordered: NDArray[np.float64], share: float) -> float:
 
 
 def _have_no_spaces(texts: pa.Array) -> bool:
-    return not pc.any(pc.match_substring(texts, " ")).as_py()
+    return ord(" ") not in string_buffers(texts)[1]
 
 
 def _are_row_ids(profile: ColumnProfile, ordered: NDArray[np.float64]) -> bool:

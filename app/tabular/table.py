@@ -59,7 +59,9 @@ def column_numbers(column: Column) -> NDArray[np.float64]:
 
     The result may be a read-only view of the column.
     """
-    if column_type(column) == "date":
+    if pa.types.is_date32(column.type):
+        column = column.cast(pa.int32())
+    elif column_type(column) == "date":
         milliseconds = column.cast(pa.timestamp("ms")).cast(pa.int64())
         column = pc.divide(milliseconds.cast(pa.float64()), MILLISECONDS_PER_DAY)
     return np.asarray(as_array(column).to_numpy(zero_copy_only=False), dtype=np.float64)
@@ -138,7 +140,9 @@ def _without_unused_categories(column: pa.ChunkedArray) -> Column:
     """
     if column_type(column) != "categorical" or len(column.chunk(0).dictionary) <= _ROWS_PER_GROUP // 8:
         return column
-    return as_array(column).dictionary_decode().dictionary_encode()
+    whole = as_array(column)
+    used = whole.indices.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(used.indices, whole.dictionary.take(used.dictionary), safe=False)
 
 
 class _BlockSink(io.RawIOBase):

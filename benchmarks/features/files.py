@@ -25,6 +25,37 @@ def loan_book(rows: int) -> pa.Table:
     return pa.table(columns)
 
 
+def applications(rows: int) -> pa.Table:
+    """Return a narrow table of short cells: ids, dates, whole amounts, categories and 800 postal codes."""
+    random = np.random.default_rng(0)
+
+    def with_missing(values: np.ndarray) -> pa.Array:
+        return pa.array(values, mask=random.random(rows) < 0.08)
+
+    numbers = random.permutation(rows)
+    return pa.table(
+        {
+            "loan_id": [f"LN-{number:08}" for number in numbers.tolist()],
+            "customer_id": 1_000_000 + numbers * 4 // 5,
+            "applied": np.datetime64("2020-01-01") + random.integers(0, 1500, rows),
+            "first_credit": np.datetime64("1985-01-01") + random.integers(0, 12_000, rows),
+            "amount": 25 * random.integers(40, 1600, rows),
+            "term": _drawn(["36 months", "60 months"], rows, 1),
+            "rate": random.uniform(5, 30, rows).round(2),
+            "grade": _drawn(list("ABCDEFG"), rows, 2),
+            "years_employed": with_missing(random.integers(0, 40, rows)),
+            "home": _drawn(["RENT", "OWN", "MORTGAGE", ""], rows, 3),
+            "income": with_missing(random.lognormal(11, 0.5, rows).round()),
+            "purpose": _drawn([f"purpose {k}" for k in range(14)], rows, 4),
+            "postal_code": _drawn([f"{k:03}xx" for k in range(100, 900)], rows, 5),
+            "dti": with_missing(random.gamma(4, 4, rows).round(2)),
+            "score": random.integers(600, 850, rows),
+            "balance": random.lognormal(9, 1, rows).round(2),
+            "defaulted": (random.random(rows) < 0.15).astype(np.int8),
+        }
+    )
+
+
 def floats(rows: int, columns: int = 10) -> pa.Table:
     """Return a table of floats at full precision."""
     return pa.table({f"x{n}": np.random.default_rng(n).normal(size=rows) for n in range(columns)})

@@ -147,11 +147,11 @@ def blocks(table):
     if "late" in table.column_names:
         raise MemoryError
 
-def profile_slowly(name, values, profile=type_detection.profile_column):
+def profile_slowly(name, *values, profile=type_detection.profile_column):
     end = time.process_time() + 0.02 * name.startswith("slow")
     while time.process_time() < end:
         pass
-    return profile(name, values)
+    return profile(name, *values)
 
 type_detection.profile_column = profile_slowly
 handler.read_file, handler.table_blocks = misbehave, blocks

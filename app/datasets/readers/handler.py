@@ -19,6 +19,7 @@ from pydantic_core import to_jsonable_python
 from app.datasets.readers.protocol import MessageKind, receive, send, send_json
 from app.errors import Problem
 from app.infra.memory import limit_arrow_threads, release_memory, share_heaps
+from app.tabular.reading.content import releasing_pages
 from app.tabular.reading.options import Limits, ReadOptions
 from app.tabular.reading.reader import read_as_written, read_file
 from app.tabular.table import table_blocks
@@ -40,7 +41,7 @@ def serve(connection: socket.socket) -> None:
         send(connection, MessageKind.ACCEPTED)
         kind, outcome = MessageKind.END, {}
         try:
-            with os.fdopen(descriptors[0], "rb") as file:
+            with os.fdopen(descriptors[0], "rb") as file, releasing_pages():
                 _handle_request(connection, file, request)
         except ConnectionError:
             raise

@@ -5,5 +5,6 @@
 3. `layout.py` finds the table in the grid, using `sample.py`, `header.py` and `extra_rows.py`.
 4. `columns/` detects each column's type, and parses its values.
 
-`options.py` has the options, limits and notices that all stages share.
+`options.py` has the options, limits and notices that all stages share. `spool.py` keeps a large file's
+columns on disk.
 """

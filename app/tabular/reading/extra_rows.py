@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from app.tabular.reading.grid import Grid, Row, string_bytes
+from app.tabular.reading.grid import Grid, Row
 from app.tabular.reading.sample import TOTAL, Sample, is_quantity
+from app.tabular.strings import could_be_among, string_buffers
 from app.tabular.values.labels import tidy
 from app.tabular.values.numbers import OTHER_MARK, DecimalMark, parse_number
 
@@ -31,7 +32,7 @@ def empty_cells(column: pa.ChunkedArray) -> NDArray[np.bool_]:
 
 def empty_rows(grid: Grid) -> NDArray[np.intp]:
     """Return the indices of the rows whose cells are all empty."""
-    return _rows_where(grid, lambda _, column: empty_cells(column))
+    return _rows_where(grid, lambda _, column: empty_cells(column), first_cell="")
 
 
 def repeated_headers(grid: Grid, header: Row, sample: Sample) -> NDArray[np.intp]:
@@ -42,6 +43,7 @@ def repeated_headers(grid: Grid, header: Row, sample: Sample) -> NDArray[np.intp
     return _rows_where(
         grid,
         lambda at, column: np.asarray(pc.equal(pc.utf8_trim(column, _SPACES).fill_null(""), header.cell(at))),
+        first_cell=header.cell(0),
     )
 
 
@@ -52,9 +54,18 @@ def section_notes(grid: Grid, sample: Sample) -> NDArray[np.intp]:
     return _rows_where(grid, lambda at, column: empty_cells(column) if at else _matches(column, _SENTENCE))
 
 
-def _rows_where(grid: Grid, test: Callable[[int, pa.ChunkedArray], NDArray[np.bool_]]) -> NDArray[np.intp]:
-    """Return the rows that pass `test` in every column. The first column usually rules out most."""
-    rows = np.arange(len(grid))
+def _rows_where(
+    grid: Grid, test: Callable[[int, pa.ChunkedArray], NDArray[np.bool_]], first_cell: str | None = None
+) -> NDArray[np.intp]:
+    """Return the rows that pass `test` in every column. The first column usually rules out most.
+
+    Giving `first_cell`, if only that text passes there, saves testing the whole column.
+    """
+    if first_cell is None or not grid.columns or not len(grid):
+        rows = np.arange(len(grid))
+    else:
+        masks = [could_be_among(chunk, [first_cell]) for chunk in grid.columns[0].chunks]
+        rows = np.flatnonzero(np.concatenate(masks))
     for position, column in enumerate(grid.columns):
         if not len(rows):
             break
@@ -97,15 +108,23 @@ def subtotal_rows(grid: Grid, sample: Sample) -> list[Row]:
 
 
 def _matches(column: pa.ChunkedArray, words: str) -> NDArray[np.bool_]:
-    """Return a mask of the cells that match `words`, a pattern with letters. Chunks with none are skipped."""
+    """Return a mask of the cells that match `words`, a pattern that needs a whole word."""
     return np.concatenate(
         [
             np.asarray(pc.match_substring_regex(chunk, words).fill_null(False))
-            if string_bytes(chunk).max(initial=0) >= ord("A")
+            if _may_hold_words(chunk)
             else np.zeros(len(chunk), dtype=np.bool_)
             for chunk in column.chunks
         ]
     )
+
+
+def _may_hold_words(chunk: pa.Array) -> bool:
+    """Return whether a letter may end a cell or precede a space, ":" or "(". In numbers and ids none does."""
+    offsets, data = string_buffers(chunk)
+    if data.max(initial=0) < ord("A"):
+        return False
+    return bool(data[offsets[1:] - 1].max() >= ord("A") or any((data == mark).any() for mark in b" :("))
 
 
 def _is_note(row: Row, tail: list[Row], grid: Grid, sample: Sample) -> bool:

@@ -16,12 +16,14 @@ from numpy.typing import NDArray
 from python_calamine import CellError
 
 from app.tabular.reading.options import Context
+from app.tabular.reading.spool import Spool
 from app.tabular.values.labels import LARGEST_EXACT_INTEGER, tidy
 
 Record = tuple[int, Sequence[object]]
 """A row's line in the file, and its cells: text, or the typed values of a workbook or of JSON."""
 
 _ROWS_PER_CHUNK = 2048
+_MAX_SLICES = 20
 
 
 @dataclass(frozen=True)
@@ -75,17 +77,28 @@ class Grid:
     def row(self, index: int) -> Row:
         return self.rows(index, 1)[0]
 
-    def without(self, indices: Sequence[int] | NDArray[np.intp]) -> "Grid":
+    def without(self, indices: Sequence[int] | NDArray[np.intp], spool: Spool) -> "Grid":
         """Return the grid without the rows at these indices. Use it only before the header is known."""
         if not len(indices):
             return self
         keep = np.ones(len(self), dtype=np.bool_)
         keep[indices] = False
-        start, count = int(keep.argmax()), int(keep.sum())
-        if keep[start : start + count].all():  # a slice copies nothing
-            return Grid([column.slice(start, count) for column in self.columns], self.lines[keep])
+        runs = np.flatnonzero(np.diff(keep, prepend=False, append=False)).reshape(-1, 2)
+        if len(runs) <= _MAX_SLICES:  # a slice copies nothing
+            return Grid([_slices(column, runs.tolist()) for column in self.columns], self.lines[keep])
         mask = pa.array(keep)
-        return Grid([column.filter(mask) for column in self.columns], self.lines[keep])
+        return Grid([spool.keep(column.filter(mask)) for column in self.columns], self.lines[keep])
+
+
+def without_nulls(column: pa.ChunkedArray, spool: Spool) -> pa.ChunkedArray:
+    """Return a column of strings with empty cells where rows ended early."""
+    chunks = [spool.keep(chunk.fill_null("")) if chunk.null_count else chunk for chunk in column.chunks]
+    return pa.chunked_array(chunks, column.type)
+
+
+def _slices(column: pa.ChunkedArray, runs: list[list[int]]) -> pa.ChunkedArray:
+    chunks = [chunk for start, end in runs for chunk in column[start:end].chunks]
+    return pa.chunked_array(chunks or [pa.array([], column.type)])
 
 
 def build_grid(records: Iterable[Record], context: Context) -> Grid:
@@ -98,14 +111,9 @@ def build_grid(records: Iterable[Record], context: Context) -> Grid:
         context.limits.check_size(len(lines) + len(batch), width)
         chunks.extend([pa.nulls(len(lines), pa.string())] for _ in range(width - len(chunks)))
         for column, cells in zip_longest(chunks, zip_longest(*(cells for _, cells in batch))):
-            column.append(_as_text(cells or [None] * len(batch), context))
+            column.append(context.spool.keep(_as_text(cells or [None] * len(batch), context)))
         lines.extend(line for line, _ in batch)
     return Grid([pa.chunked_array(column, pa.string()) for column in chunks], np.array(lines, dtype=np.int64))
-
-
-def string_bytes(chunk: pa.Array) -> NDArray[np.uint8]:
-    """Return the data buffer of an array of strings. For a slice, it is that of the whole array."""
-    return np.frombuffer(chunk.buffers()[2] or b"", np.uint8)
 
 
 def _as_text(cells: Sequence[Any], context: Context) -> pa.Array:

@@ -18,7 +18,7 @@ from app.tabular.reading.extra_rows import (
     section_notes,
     subtotal_rows,
 )
-from app.tabular.reading.grid import Grid, Row
+from app.tabular.reading.grid import Grid, Row, without_nulls
 from app.tabular.reading.header import Header, could_be_names, find_header, header_names
 from app.tabular.reading.options import Context, refusal_at
 from app.tabular.reading.sample import Sample
@@ -34,10 +34,10 @@ def extract_table(grid: Grid, context: Context) -> Grid:
     if len(empty) == len(grid):
         raise InvalidInput("The file is empty. Export the table again.")
     empty_lines = grid.lines[empty]
-    grid = grid.without(empty)
+    grid = grid.without(empty, context.spool)
     sample, header = _locate_header(grid, context)
     _report_header(grid, header, context)
-    grid = grid.without(range(header.first_data))
+    grid = grid.without(range(header.first_data), context.spool)
     if len(grid) and not context.options.keep_all_rows:
         grid = _drop_extra_rows(grid, header, sample, context)
     require_rows(grid)
@@ -47,7 +47,9 @@ def extract_table(grid: Grid, context: Context) -> Grid:
         _refuse_second_table(grid, among_data, context)
     header = _with_row_names(header, grid, sample)
     width = _check_row_lengths(grid, header, context)
-    columns = [column.fill_null("") if column.null_count else column for column in grid.columns]
+    columns = [
+        without_nulls(column, context.spool) if column.null_count else column for column in grid.columns
+    ]
     named = zip(header_names(header, width), columns, strict=False)
     kept = [(name, column) for name, column in named if name or not empty_cells(column).all()]
     return Grid([column for _, column in kept], grid.lines, [name for name, _ in kept])
@@ -119,7 +121,7 @@ def _drop_extra_rows(grid: Grid, header: Header, sample: Sample, context: Contex
             context.notice(
                 code, f"Left out {lines} as {what}. Set `keep_all_rows` to read such rows as data."
             )
-        return grid.without(indices)
+        return grid.without(indices, context.spool)
 
     if header.names:
         if len(grid) > 1 and sample.is_units(grid.row(0)):

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from app.errors import Fault, InvalidInput, Notice, TooLarge
 from app.schemas import pattern_with_message
+from app.tabular.reading.spool import Spool
 from app.tabular.table import ColumnType
 from app.tabular.values.labels import label
 from app.tabular.values.numbers import DecimalMark
@@ -98,6 +99,7 @@ class Limits:
     max_columns: int
     max_cells: int
     max_cell_size: int
+    min_free_disk: int = 0
 
     def check_unpacked(self, size: int) -> None:
         """Raise a 413 if `size` bytes are more than a file may unpack to."""
@@ -130,6 +132,10 @@ class Context:
     limits: Limits
     read_as: ReadAs = field(default_factory=ReadAs)
     notices: list[Notice] = field(default_factory=list)
+    spool: Spool = field(default_factory=Spool)
 
     def notice(self, code: str, message: str, column: str | None = None) -> None:
         self.notices.append(Notice(code, column, message))
+
+    def close(self) -> None:
+        self.spool.close()

@@ -1,6 +1,7 @@
 """The stages of reading a file, in order: unpack, decode, split into cells, find the layout, detect types."""
 
 from collections.abc import Callable, Collection
+from contextlib import closing
 from dataclasses import dataclass
 from typing import IO
 
@@ -23,6 +24,7 @@ from app.tabular.reading.formats.workbook import read_workbook
 from app.tabular.reading.grid import Grid
 from app.tabular.reading.layout import extract_table, make_names_unique, require_rows
 from app.tabular.reading.options import Context, Limits, ReadAs, ReadOptions, past_limit
+from app.tabular.reading.spool import Spool
 from app.tabular.values.labels import quoted
 
 
@@ -43,8 +45,8 @@ def read_file(
 
     `on_column` is called, in the caller's thread, each time a column has been typed.
     """
-    context = Context(options, limits)
-    table, columns = type_columns(_read_grid(file, context), context, on_column)
+    with closing(Context(options, limits)) as context:
+        table, columns = type_columns(_read_grid(file, context), context, on_column)
     return Reading(table, columns, context.read_as, context.notices)
 
 
@@ -56,7 +58,8 @@ def read_as_written(
     Columns that are not `wanted` are all null. In the others, only empty cells and the `missing_values` of
     the options are null.
     """
-    grid = _read_grid(file, Context(options, limits))
+    with closing(Context(options, limits)) as context:
+        grid = _read_grid(file, context)
     columns = {name: pa.nulls(len(grid)) for name in grid.names}
     for name, raw in zip(grid.names, grid.columns, strict=True):
         if name in wanted:
@@ -74,6 +77,7 @@ def _read_grid(file: IO[bytes], context: Context) -> Grid:
     context.read_as.format = file_format
     if file_format in ("csv", "json"):
         content = as_utf8(content, context)
+    context.spool = Spool(len(content), context.limits.min_free_disk)
     read = _READERS.get(file_format)
     grid = read(content, context) if read else read_statistical(unpacked, context)
     _check_cell_lengths(grid, context.limits)

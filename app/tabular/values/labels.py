@@ -4,8 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 Scalar = str | int | float | bool
 
@@ -74,9 +76,14 @@ def sort_labels(labels: Iterable[str]) -> list[str]:
     """Sort labels: first the numbers by value, then the other text by code point."""
     # Python's sort would hold up every other thread, for a second on a million names.
     names = pa.array(labels, pa.large_string())
+    return list(names.take(label_order(names)).to_pylist())
+
+
+def label_order(names: pa.Array) -> NDArray[np.uint64]:
+    """Return the indices that put the labels in the order of `sort_labels`."""
     is_number = pc.match_substring_regex(names, _NUMBER)
     keys = pa.table({"value": pc.if_else(is_number, names, None).cast(pa.float64()), "name": names})
-    return list(keys.sort_by([("value", "ascending"), ("name", "ascending")])["name"].to_pylist())
+    return np.asarray(pc.sort_indices(keys, [("value", "ascending"), ("name", "ascending")]))
 
 
 def quoted(value: object) -> str:

@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.errors import Fault, InvalidInput, Notice
+from app.tabular.reading.columns.distinct_texts import dictionary_encode
 from app.tabular.reading.options import ReadOptions
+from app.tabular.strings import could_be_among
 from app.tabular.table import ColumnType, as_array
 from app.tabular.values.column_format import ColumnFormat
 from app.tabular.values.labels import TIDY_CHARACTERS, label, quoted, tidy
@@ -35,6 +37,8 @@ class TypedColumn:
     open_question: Question | None = None
     """The option that some values depend on, if no cell of the column shows its answer."""
     missing_markers: list[str] = field(default_factory=list)
+    n_distinct: int = 0
+    """The number of distinct values, or 0 if parsing did not show it."""
 
 
 @dataclass
@@ -55,13 +59,7 @@ class Cells:
             numbers = as_array(self.raw.dictionary_encode(null_encoding="encode"))
             texts = ["" if number is None else label(number) for number in numbers.dictionary.to_pylist()]
             return pa.DictionaryArray.from_arrays(numbers.indices, pa.array(texts, pa.large_string()))
-        fits_small_offsets = self.raw.get_total_buffer_size() < 2**31
-        encoded = as_array(
-            (self.raw if fits_small_offsets else self.raw.cast(pa.large_string())).dictionary_encode()
-        )
-        return pa.DictionaryArray.from_arrays(
-            encoded.indices, encoded.dictionary.cast(pa.large_string()), safe=False
-        )
+        return dictionary_encode(self.raw)
 
     @cached_property
     def texts(self) -> pa.Array:
@@ -70,8 +68,12 @@ class Cells:
         unusual = pc.invert(pc.ascii_is_printable(texts))
         if pc.any(unusual).as_py():
             unusual = pc.match_substring_regex(texts, f"[^{TIDY_CHARACTERS}]")
-        tidied = map_texts(tidy, texts.filter(unusual))
-        return pc.replace_with_mask(texts, unusual, tidied) if len(tidied) else texts
+        return replace_texts(texts, np.asarray(unusual), tidy)
+
+    @property
+    def were_tidy(self) -> bool:
+        """Whether tidying changed no cell, so that the `texts` are still distinct."""
+        return bool(self.texts.equals(self._encoded.dictionary))
 
     @cached_property
     def codes(self) -> NDArray[np.int32]:
@@ -94,7 +96,7 @@ class Cells:
     @cached_property
     def present(self) -> Mask:
         """A mask of the texts that are not missing values, if this is a numeric or date column."""
-        is_marker = is_in(pc.utf8_lower(self.texts), AMONG_QUANTITIES)
+        is_marker = is_in(self.texts, AMONG_QUANTITIES, any_case=True)
         is_kept = is_in(self.texts, self.options.keep_values)
         return ~((is_marker & ~is_kept) | self.declared_missing)
 
@@ -193,18 +195,29 @@ class Cells:
         return self.refusal(misfits, problem, remedy)
 
 
-def is_in(texts: pa.Array, words: frozenset[str] | list[str]) -> Mask:
-    """Return a mask of the texts that are one of the `words`."""
-    return np.asarray(pc.is_in(texts, pa.array(list(words), texts.type)))
+def is_in(texts: pa.Array, words: frozenset[str] | list[str], *, any_case: bool = False) -> Mask:
+    """Return a mask of the texts that are one of the `words`, which are in lower case for `any_case`."""
+
+    def look_up(some: pa.Array) -> Mask:
+        return np.asarray(pc.is_in(pc.utf8_lower(some) if any_case else some, pa.array(words, texts.type)))
+
+    if len(texts) <= _TEXTS_PER_BATCH:
+        return look_up(texts)
+    found = could_be_among(texts, words)
+    found[found] = look_up(texts.filter(found))
+    return found
 
 
-def map_texts(change: Callable[[str], str], texts: pa.Array) -> pa.Array:
-    """Apply `change` to each text, in batches, since converting a long array blocks other threads."""
+def replace_texts(texts: pa.Array, mask: Mask, change: Callable[[str], str]) -> pa.Array:
+    """Apply `change` to the texts in `mask`, in batches, as converting a long array blocks other threads."""
+    if not mask.any():
+        return texts
+    chosen = texts.filter(mask)
     batches = (
-        texts.slice(start, _TEXTS_PER_BATCH).to_pylist() for start in range(0, len(texts), _TEXTS_PER_BATCH)
+        chosen.slice(start, _TEXTS_PER_BATCH).to_pylist() for start in range(0, len(chosen), _TEXTS_PER_BATCH)
     )
     changed = [pa.array(list(map(change, batch)), texts.type) for batch in batches]
-    return as_array(pa.chunked_array(changed, texts.type))
+    return pc.replace_with_mask(texts, pa.array(mask), pa.concat_arrays(changed))
 
 
 def evenly_spaced(positions: NDArray[np.integer], size: int) -> NDArray[np.integer]:

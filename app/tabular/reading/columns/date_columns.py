@@ -176,8 +176,7 @@ def notice_serials(cells: Cells, numbers: pa.Array) -> None:
 
 
 def _within(numbers: pa.Array, bounds: tuple[int, int]) -> bool:
-    first = numbers[0].as_py()
-    if first is not None and not bounds[0] <= first <= bounds[1]:
+    if any(first is not None and not bounds[0] <= first <= bounds[1] for first in numbers[:8].to_pylist()):
         return False
     low, high = pc.min_max(numbers).as_py().values()
     return low is not None and bounds[0] <= low <= high <= bounds[1]

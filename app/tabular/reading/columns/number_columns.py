@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.tabular.reading.columns.cells import FEW_VALUES, Cells, Mask, TypedColumn, is_in
+from app.tabular.strings import string_buffers
 from app.tabular.table import as_array
 from app.tabular.values.column_format import ColumnFormat
 from app.tabular.values.labels import quoted
@@ -72,13 +73,13 @@ def _with_nulls(texts: pa.Array, markers: set[str]) -> pa.Array:
 
 def _cast_whole(texts: pa.Array) -> pa.Array | None:
     """Cast whole numbers to float64, or return None if that would lose a leading zero or a digit."""
-    lengths = pc.binary_length(texts)
-    is_padded = pc.any(
-        pc.and_(pc.starts_with(texts, "0"), pc.greater(lengths, pa.scalar(1, lengths.type)))
-    ).as_py()
-    if is_padded or pc.max(lengths).as_py() > MAX_EXACT_DIGITS:
+    offsets, data = string_buffers(texts)
+    lengths = np.diff(offsets)
+    is_padded = (data.take(offsets[:-1], mode="clip") == ord("0")) & (lengths > 1)
+    is_lossy = is_padded | (lengths > MAX_EXACT_DIGITS)
+    if is_lossy.any() and texts.is_valid().filter(is_lossy).true_count:
         return None
-    return texts.cast(pa.int64()).cast(pa.float64())
+    return texts.cast(pa.int64()).cast(pa.float64(), safe=False)
 
 
 def _cast_fractions(texts: pa.Array, decimal: DecimalMark) -> pa.Array | None:
@@ -173,7 +174,7 @@ class _Shapes:
 
     @classmethod
     def of(cls, cells: Cells) -> "_Shapes":
-        offsets, data = _buffers(cells.texts)
+        offsets, data = string_buffers(cells.texts)
         is_digit = (data >= ord("0")) & (data <= ord("9"))
         follows_digit = np.append(False, is_digit)
         follows_digit[offsets] = False
@@ -231,22 +232,15 @@ def _digits_as_numbers(texts: pa.Array, decimal: DecimalMark) -> NDArray[np.floa
     """Parse each text from its digits and its decimal mark alone."""
     if not len(texts):
         return np.empty(0)
-    offsets, data = _buffers(texts)
+    offsets, data = string_buffers(texts)
     is_mark = data == ord(decimal)
     keep = is_mark | ((data >= ord("0")) & (data <= ord("9")))
-    kept_offsets = np.append(0, np.add.reduceat(keep, offsets[:-1], dtype=np.int64).cumsum())
+    kept_offsets = offsets - np.flatnonzero(~keep).searchsorted(offsets)
     bare = _strings(kept_offsets, np.where(is_mark, np.uint8(ord(".")), data)[keep])
     return np.asarray(bare.cast(pa.float64()))
 
 
-def _buffers(texts: pa.LargeStringArray) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
-    """Return the offset of each string, and the bytes of them all."""
-    _, offset_buffer, data_buffer = texts.buffers()
-    offsets = np.frombuffer(offset_buffer, dtype=np.int64)[texts.offset : texts.offset + len(texts) + 1]
-    return offsets - offsets[0], np.frombuffer(data_buffer, dtype=np.uint8)[offsets[0] : offsets[-1]]
-
-
-def _strings(offsets: NDArray[np.int64], data: NDArray[np.uint8]) -> pa.LargeStringArray:
+def _strings(offsets: NDArray[np.integer], data: NDArray[np.uint8]) -> pa.LargeStringArray:
     return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data))
 
 
@@ -299,7 +293,7 @@ def _check_misfits(
         [reading is not None and (reading.unit in units or not reading.value) for reading in readings]
     )
     misfits = cells.present & ~declared & ~(in_unit & np.isfinite(values))
-    infinite = np.isinf(values) | (misfits & is_in(pc.utf8_lower(cells.texts), _INFINITY))
+    infinite = np.isinf(values) | (misfits & is_in(cells.texts, _INFINITY, any_case=True))
     if infinite.any() and (misfits == infinite).all():
         raise _infinity_refusal(cells, infinite)
     if misfits.any() and (fits := cells.present & ~misfits).any():

@@ -68,7 +68,9 @@ def type_columns(
     grid.columns.clear()
 
     def read(name: str) -> _ProfiledColumn:
-        return _read_column(Cells(name, unread.pop(name), grid.lines, context.options, requested.get(name)))
+        column = _read_column(Cells(name, unread.pop(name), grid.lines, context.options, requested.get(name)))
+        column.typed.values = context.spool.keep(column.typed.values)
+        return column
 
     # On short columns, threads would only contend for the interpreter.
     with ThreadPoolExecutor(pa.cpu_count() if len(grid) >= _MIN_ROWS_FOR_THREADS else 1) as pool:
@@ -116,7 +118,7 @@ def _read_column(cells: Cells) -> _ProfiledColumn:
 
 
 def _profiled(cells: Cells, typed: TypedColumn) -> _ProfiledColumn:
-    profile = profile_column(cells.name, typed.values)
+    profile = profile_column(cells.name, typed.values, typed.n_distinct)
     profile.missing_markers, profile.open_question = typed.missing_markers, typed.open_question
     if profile.type in ("numeric", "date") and not profile.identifier:
         _note_special_codes(cells, typed, profile.type == "date")

@@ -2,9 +2,10 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +16,16 @@ from numpy.typing import NDArray
 from app.errors import InvalidInput, TooLarge
 from app.tabular.reading.content import map_blocks, open_bytes, open_text
 from app.tabular.reading.formats.dialect import Dialect, detect_dialect, is_prose
-from app.tabular.reading.grid import Grid, Record, build_grid, string_bytes
+from app.tabular.reading.grid import Grid, Record, build_grid
 from app.tabular.reading.options import Context, ReadOptions, refusal_at
 from app.tabular.reading.signatures import not_a_table
+from app.tabular.reading.spool import Spool
+from app.tabular.strings import string_buffers
 
 _HEAD_CHARACTERS = 2**18
 _BLOCK_BYTES = 2**22
+_SEGMENT_BYTES = 2**26
+_SEGMENT_END = re.compile(rb"[\r\n](?!\n|\xef\xbb\xbf)")  # pyarrow would drop a leading byte order mark
 # A quoted cell that goes on after \", which no file that doubles its quotes can hold.
 _ESCAPED_QUOTE = re.compile(r'(?:^|[,;\t|])"[^"\r\n,;\t|][^"\r\n]{0,999}\\"[^",;|\s]', re.MULTILINE)
 
@@ -98,24 +103,45 @@ def _split_with_arrow(
     width = max(map(len, dialect.split(head)), default=1)
     context.limits.check_size(scan.lines, width)
     names = [str(position) for position in range(width)]
+    parse = partial(
+        arrow_csv.read_csv,
+        read_options=arrow_csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),
+        parse_options=arrow_csv.ParseOptions(
+            delimiter=dialect.separator,
+            quote_char=dialect.quote or False,
+            newlines_in_values=dialect.quote in scan.quotes,
+            ignore_empty_lines=False,
+            pad_short_rows=True,
+        ),
+        convert_options=arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+        ),
+    )
     try:
-        table = arrow_csv.read_csv(
-            open_bytes(content),
-            arrow_csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),
-            arrow_csv.ParseOptions(
-                delimiter=dialect.separator,
-                quote_char=dialect.quote or False,
-                newlines_in_values=dialect.quote in scan.quotes,
-                ignore_empty_lines=False,
-                pad_short_rows=True,
-            ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-        )
+        table = pa.concat_tables(_parse_segments(content, parse, context.spool))
     except pa.ArrowInvalid:
         return None
     if table.num_rows == scan.lines:
         return Grid(table.columns, np.arange(1, scan.lines + 1))
     return _with_spanning_rows(table, content, scan, dialect)
+
+
+def _parse_segments(
+    content: memoryview, parse: Callable[[IO[bytes]], pa.Table], spool: Spool
+) -> Iterator[pa.Table]:
+    """Parse the text a segment at a time, each on all cores. pyarrow's own streaming reader uses one."""
+    start, size = 0, _SEGMENT_BYTES
+    while start < len(content):
+        line_end = _SEGMENT_END.search(content, start + size)
+        end = line_end.end() if line_end else len(content)
+        table = parse(open_bytes(content[start:end]))
+        last_cells = (column[-1].as_py() or "" for column in table.columns)
+        if end < len(content) and any(cell.endswith(("\r", "\n")) for cell in last_cells):
+            size *= 2  # the line seems to have ended within a quoted cell
+        else:
+            yield pa.table([spool.keep_joined(column) for column in table.columns], table.column_names)
+            start, size = end, _SEGMENT_BYTES
+        del table, last_cells  # before the next segment takes as much memory again
 
 
 def _with_spanning_rows(table: pa.Table, content: memoryview, scan: _Scan, dialect: Dialect) -> Grid | None:
@@ -133,7 +159,7 @@ def _with_spanning_rows(table: pa.Table, content: memoryview, scan: _Scan, diale
 
 def _line_breaks(column: pa.ChunkedArray) -> NDArray[np.int32] | int:
     """Return the number of line breaks in each cell, or 0 if the column has none."""
-    if all(string_bytes(chunk).min(initial=ord(" ")) > ord("\r") for chunk in column.chunks):
+    if all(string_buffers(chunk)[1].min(initial=ord(" ")) > ord("\r") for chunk in column.chunks):
         return 0
     counts = [np.asarray(pc.count_substring(column, end).fill_null(0)) for end in ("\n", "\r", "\r\n")]
     return np.asarray(counts[0] + counts[1] - counts[2])

@@ -3,9 +3,11 @@
 import codecs
 import re
 import sys
+from typing import NamedTuple
 
 import chardet
-import pyarrow as pa
+import numpy as np
+from numpy.typing import NDArray
 
 from app.errors import InvalidInput
 from app.tabular.reading.content import map_blocks, open_bytes, open_text
@@ -15,7 +17,7 @@ from app.tabular.reading.options import Context
 from app.tabular.reading.signatures import not_a_table
 from app.tabular.values.labels import quoted
 
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES = 2**18
 _CANDIDATES = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("iso2022_jp_2", "cp1252"),
@@ -31,17 +33,27 @@ _CONTROL = re.compile(rb"[\x02-\x08\x0e-\x19]")
 _MAX_CONTROL_SHARE = 0.02
 
 
+class _Survey(NamedTuple):
+    """What one pass over a file's bytes shows about its encoding."""
+
+    is_utf8: bool
+    n_decisive: int
+    """The number of leading bytes that show as much of the encoding as the whole file does."""
+
+
 def as_utf8(content: memoryview, context: Context) -> memoryview:
     """Return the text as valid UTF-8, so that later stages need not check it."""
-    encoding = codecs.lookup(context.options.encoding or detect_encoding(open_bytes(content).read())).name
+    survey = _survey(content)
+    name = context.options.encoding or detect_encoding(bytes(content[: survey.n_decisive]))
+    encoding = codecs.lookup(name).name
     context.read_as.encoding = "utf-8" if encoding == "ascii" else encoding
     try:
-        if encoding in ("ascii", "utf-8", "utf-8-sig"):
-            _validate_utf8(content)
-        else:
+        if encoding not in ("ascii", "utf-8", "utf-8-sig"):
             text = open_text(content, encoding)
             content = map_blocks(iter(lambda: text.read(_BLOCK_BYTES).encode(), b""))
-    except (UnicodeError, pa.ArrowInvalid):
+        elif not survey.is_utf8:
+            raise UnicodeError
+    except UnicodeError:
         if not encoding.startswith(("utf-16", "utf-32")):
             _refuse_binary(content)
         raise _undecodable(content, context.read_as.encoding) from None
@@ -79,9 +91,33 @@ def detect_encoding(text: bytes) -> str:
     return found["encoding"] or "utf-8"
 
 
-def _validate_utf8(content: memoryview) -> None:
-    offsets = pa.array([0, len(content)], pa.int64()).buffers()[1]
-    pa.LargeStringArray.from_buffers(1, offsets, pa.py_buffer(content)).validate(full=True)
+def _survey(content: memoryview) -> _Survey:
+    """Validate the file as UTF-8, and find how much of it the detection of its encoding must see.
+
+    That is up to its first invalid block, or else its first one beyond ASCII. With control characters it is
+    all, since they mark UTF-16, ISO-2022 and binary data.
+    """
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    invalid_end = non_ascii_end = 0
+    has_controls = False
+    for start in range(0, len(content), _BLOCK_BYTES):
+        block = content[start : (end := start + _BLOCK_BYTES)]
+        has_controls = has_controls or _has_controls(np.frombuffer(block, np.uint8))
+        try:
+            if not invalid_end and not decoder.decode(block, final=end >= len(content)).isascii():
+                non_ascii_end = non_ascii_end or end
+        except UnicodeError:
+            invalid_end = end
+    n_decisive = len(content) if has_controls else invalid_end or non_ascii_end or _BLOCK_BYTES
+    return _Survey(not invalid_end, n_decisive)
+
+
+def _has_controls(codes: NDArray[np.uint8]) -> bool:
+    """Return whether there are control characters other than tabs and line ends."""
+    n_others = np.count_nonzero(codes < ord(" "))
+    for usual in b"\n\r\t":
+        n_others -= n_others and np.count_nonzero(codes == usual)
+    return bool(n_others or (codes == ord("\x7f")).any())
 
 
 def _refuse_binary(content: memoryview) -> None:

@@ -55,7 +55,7 @@ def _read_parquet(content: memoryview, context: Context) -> Grid:
                 if pa.types.is_duration(field.type):
                     context.notice("durations", "It holds durations, which were read as seconds.", field.name)
                 fields.append(field)
-                columns.append(column)
+                columns.append(context.spool.keep(column))
     if len(schema) and not columns:
         raise InvalidInput(
             "Every column of the Parquet file holds lists, records or bytes. "

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from app.errors import InvalidInput
 from app.tabular.reading.content import open_text
-from app.tabular.reading.grid import Grid, Record, build_grid
+from app.tabular.reading.grid import Grid, Record, build_grid, without_nulls
 from app.tabular.reading.options import Context, refusal_at
 from app.tabular.values.labels import quoted
 
@@ -41,9 +41,8 @@ def read_json(content: memoryview, context: Context) -> Grid:
 
     try:
         grid = build_grid(records(), context)
-        return Grid(
-            [column.fill_null("") for column in grid.columns], grid.lines, pa.array(names).to_pylist()
-        )
+        columns = [without_nulls(column, context.spool) for column in grid.columns]
+        return Grid(columns, grid.lines, pa.array(names).to_pylist())
     except UnicodeError:
         raise InvalidInput(
             "The JSON holds an escape for half a character, from \\ud800 to \\udfff. Remove or complete it."

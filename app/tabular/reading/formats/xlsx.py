@@ -20,7 +20,8 @@ _WORKBOOK, _RELATIONS, _STRINGS = "xl/workbook.xml", "xl/_rels/workbook.xml.rels
 _DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,7})"')
 _CELL = re.compile(rb"<(?:\w+:)?c[\s>]")
 _CELL_ADDRESS = re.compile(rb"""(<(?:\w+:)?c\s(?:[^>]*?\s)??r=["'])([A-Z]{1,3})(\d{1,7})(?=["'])""")
-_STRING = re.compile(rb"<(?:\w+:)?si(?:/>|>([^<]*+(?:<(?!/(?:\w+:)?si>)[^<]*+)*+))")
+# An atomic group, since in Python 3.11.2 a possessive one runs past a lookahead that fails.
+_STRING = re.compile(rb"<(?:\w+:)?si(?:/>|>((?>[^<]*+(?:<(?!/(?:\w+:)?si>)[^<]*+)*)))")
 _STRING_USE = re.compile(rb"""\st=["']s["'][^<]*<(?:\w+:)?v>(\d{1,10})<""")
 _MIN_CELL_BYTES = len("<c><v>0</v></c>")
 _SMALL_SHEET_BYTES = 2**16

@@ -1,0 +1,30 @@
+"""Arrays of strings seen as bytes, for tests that are much quicker than Arrow's functions on text."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+
+def string_buffers(texts: pa.Array) -> tuple[NDArray[np.integer], NDArray[np.uint8]]:
+    """Return the offset of each string and of the end of the last, and the bytes of them all."""
+    _, offset_buffer, data_buffer = texts.buffers()
+    kind: type[np.integer] = np.int64 if pa.types.is_large_string(texts.type) else np.int32
+    offsets = np.frombuffer(offset_buffer, kind, texts.offset + len(texts) + 1)[texts.offset :]
+    data = np.frombuffer(data_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
+    return offsets - offsets[0] if offsets[0] else offsets, data
+
+
+def could_be_among(texts: pa.Array, words: Iterable[str]) -> NDArray[np.bool_]:
+    """Return a mask that has every text that is one of the `words`, in any case and with any padding.
+
+    It goes by the first byte alone, which rules out nearly all the other texts of most columns.
+    """
+    is_possible = np.ones(256, np.bool_)
+    is_possible[ord("!") : ord("~") + 1] = False
+    for word in words:
+        is_possible[list(f"{word[:1].lower()}{word[:1].upper()}".encode(errors="ignore"))] = True
+    offsets, data = string_buffers(texts)
+    is_empty: NDArray[np.bool_] = offsets[1:] == offsets[:-1]
+    return is_empty | is_possible.take(data.take(offsets[:-1], mode="clip")) if len(data) else is_empty
