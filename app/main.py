@@ -55,6 +55,7 @@ from app.models.cache import ModelCache
 from app.models.scorecard import routes as scorecard
 from app.predictions import routes as predictions
 from app.predictions.batches import routes as batches
+from app.predictions.micro_batching import MicroBatcher
 from app.web import routes
 from app.web.console.routes import add_console
 from app.web.plots import routes as pictures
@@ -137,6 +138,7 @@ def _create_services(resources: Resources) -> Services:
         waiting_requests=WaitingRequests(reserve_descriptors(settings.max_connections)),
         long_polls=LongPolls(resources.db),
         models=models,
+        micro_batcher=MicroBatcher(),
         versions=versions,
         decisions=DecisionService(resources.db, versions),
     )

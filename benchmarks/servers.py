@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -139,7 +140,7 @@ class Peers:
         self._rows = shape.test.drop(columns=TARGET).to_dict("records")
         folder = Path(stack.enter_context(TemporaryDirectory()))
         self._fastapi_port = stack.enter_context(_fastapi(folder, forest, shape, x_train[:1]))
-        self._mlserver_port = stack.enter_context(_mlserver(folder, forest))
+        self._start_mlserver = cache(lambda: stack.enter_context(_mlserver(folder, forest)))
 
     def fastapi(self, n_rows: int) -> Traffic:
         def write(rows: np.ndarray) -> bytes:
@@ -157,7 +158,7 @@ class Peers:
             body = {"inputs": [tensor], "outputs": [{"name": "predict_proba"}]}
             return post("/v2/models/forest/infer", orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY), {})
 
-        return Traffic(self._mlserver_port, _calls(self._expected, n_rows, write), _second_column)
+        return Traffic(self._start_mlserver(), _calls(self._expected, n_rows, write), _second_column)
 
 
 @contextmanager

@@ -1,12 +1,13 @@
 """Time scores and decisions over HTTP, beside FastAPI with ONNX Runtime and MLServer, and time the start.
 
-The cases are adult, wide, decisions, rules, start and first_start.
+The cases are wrk, adult, wide, decisions, rules, start and first_start.
 """
 
 import statistics
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 from app.settings import Settings
 from benchmarks.harness import OURS, Options, Row, format_figure, running_server, seconds, take_turns
 from benchmarks.servers import FOREST, Ours, Peers
-from benchmarks.shapes import Shape, adult, generated
+from benchmarks.shapes import Shape, adult, generated, taiwan_credit
 from benchmarks.traffic import Outcome, Traffic
 from tests.servers import Server, wait_until
 
@@ -26,6 +27,8 @@ FRESH_PATHS = "with paths, just after the model is loaded"
 
 
 def run(options: Options) -> Iterator[Row]:
+    if options.wants("wrk"):
+        yield from _under_wrk(options.repeats)
     shapes = {"adult": adult, "wide": lambda: generated(20_000, 120)}
     for name, shape in shapes.items():
         if options.wants(name):
@@ -38,6 +41,21 @@ def run(options: Options) -> Iterator[Row]:
         yield from _starting(options.repeats)
     if options.wants("first_start"):
         yield _first_start()
+
+
+def _under_wrk(repeats: int) -> Iterator[Row]:
+    with running_server() as server, ExitStack() as stack:
+        ours, peers = Ours(server, shape := taiwan_credit(), FOREST), Peers(shape, stack)
+        traffic = {"bare": ours.predictions(1, []), PATHS: ours.predictions(1, ["paths"])}
+        traffic[FASTAPI] = peers.fastapi(1)
+        for each in traffic.values():
+            each.run(CONNECTIONS, 0.3)  # checks the answers
+        for connections, targets in (CONNECTIONS, (1.7, 1.3)), (1, (None, None)):
+            turns = {name: partial(each.run_wrk, connections, 1) for name, each in traffic.items()}
+            rates = take_turns(turns, repeats)
+            for work, target in zip(("bare", PATHS), targets, strict=True):
+                figures = {OURS: rates[work], FASTAPI: rates[FASTAPI]}
+                yield Row(f"One row, {work}, wrk -c{connections}", "taiwan_credit", figures, target, "/s")
 
 
 def _scoring(name: str, shape: Shape, repeats: int) -> Iterator[Row]:

@@ -50,6 +50,11 @@ def adult() -> Shape:
     return Shape(train, test, "auc")
 
 
+def taiwan_credit() -> Shape:
+    table = pd.read_excel(DATA / "taiwan_credit.xlsx", header=1, index_col=0, engine="calamine")
+    return every_fifth(table.rename(columns={table.columns[-1]: TARGET}).reset_index(drop=True), "auc")
+
+
 def every_fifth(table: pd.DataFrame, measure: str) -> Shape:
     held_out = np.arange(len(table)) % 5 == 4
     return Shape(table[~held_out], table[held_out], measure)

@@ -4,10 +4,12 @@ import re
 import selectors
 import socket
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import cycle
+from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,13 @@ import numpy as np
 _LENGTH = re.compile(rb"\r\ncontent-length: (\d+)", re.IGNORECASE)
 _TIMEOUT_SECONDS = 120
 _TOLERANCE = 1e-5  # the peers sum in float32
+_WRK_SCRIPT = """
+local messages, turn = {%s}, 0
+request = function()
+  turn = turn %% #messages + 1
+  return messages[turn]
+end
+"""
 
 
 class Call(NamedTuple):
@@ -60,6 +69,17 @@ class Traffic:
             found = self._read(answer)
             np.testing.assert_allclose(found, self._calls[turn].expected, atol=_TOLERANCE, strict=True)
         return Outcome(len(answers) / elapsed, list(latencies), cpu / elapsed)
+
+    def run_wrk(self, connections: int, seconds: int) -> float:
+        """Have wrk send the requests in order, and return their rate. It checks only the statuses."""
+        messages = ('"' + "".join(f"\\{byte:03}" for byte in call.message) + '"' for call in self._calls)
+        with NamedTemporaryFile("w", suffix=".lua") as script:
+            script.write(_WRK_SCRIPT % ",".join(messages))
+            script.flush()
+            options = ["-t1", f"-c{connections}", f"-d{seconds}", "-s", script.name]
+            report = subprocess.check_output(["wrk", *options, f"http://127.0.0.1:{self._port}"], text=True)
+        assert "Non-2xx" not in report and "errors" not in report, report
+        return float(re.search(r"Requests/sec: +(\S+)", report)[1])
 
     def _exchange(self, connections: int, end: float) -> Iterator[tuple[int, bytes, float]]:
         with selectors.DefaultSelector() as selector, ExitStack() as stack:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:  # most of these lie in higher layers, so only the type checke
     from app.lending.decisions.submission import DecisionService
     from app.lending.deployments.active import ActiveVersions
     from app.models.cache import ModelCache
+    from app.predictions.micro_batching import MicroBatcher
 
 STATE_KEY = "services"
 
@@ -32,6 +33,7 @@ class Services:
     waiting_requests: WaitingRequests
     long_polls: LongPolls
     models: ModelCache
+    micro_batcher: MicroBatcher
     versions: ActiveVersions
     decisions: DecisionService
 

@@ -1,5 +1,6 @@
 """The route that scores rows."""
 
+from functools import partial
 from typing import Any
 
 import orjson
@@ -65,24 +66,28 @@ async def create_predictions(model_id: str, body: PredictionRequest, request: Re
     if "contributions" in body.explain:
         check_contributions(n_rows, model, settings)
         work += n_rows * model.trees.n_nodes // NODES_PER_PATH if model.has_explainer else MAX_INLINE_WORK + 1
-    if work <= MAX_INLINE_WORK:
-        response = _respond(model_id, model, body, settings)
-    else:
+    writer = partial(_write_rows, model, body, settings)
+    if work > MAX_INLINE_WORK:
         await take_turn(request)
-        response = await run_in_threadpool(_respond, model_id, model, body, settings)
+        response = await run_in_threadpool(lambda: _respond(model_id, writer(body.rows)))
+    elif "contributions" in body.explain or isinstance(body.rows, Columns):
+        response = _respond(model_id, writer(body.rows))
+    else:
+        key = model_id, body.paths_wanted, body.all_values
+        response = _respond(model_id, await services.micro_batcher.write(key, writer, body.rows))
     services.metrics.rows_scored["predictions"].inc(n_rows)
     return response
 
 
-def _respond(model_id: str, model: Model, body: PredictionRequest, settings: Settings) -> Response:
-    parts = _write_rows(model, body, settings) or [b""]
+def _respond(model_id: str, predictions: list[bytes]) -> Response:
+    parts = predictions or [b""]
     parts[0] = b'{"model_id":%b,"predictions":[%b' % (orjson.dumps(model_id), parts[0])
     parts[-1] += b"]}"  # wrapping the joined text instead would copy it again
     return JsonBytes(b",".join(parts))
 
 
-def _write_rows(model: Model, body: PredictionRequest, settings: Settings) -> list[bytes]:
-    rows: Any = body.rows
+def _write_rows(model: Model, body: PredictionRequest, settings: Settings, rows: Any) -> list[bytes]:
+    """Return the JSON of each row's prediction, with the explanations that `body` asks for."""
     encoder = model.encoder
     encoded = encoder.encode_columns(rows.by_name) if isinstance(rows, Columns) else encoder.encode_rows(rows)
     size = AnswerSize(settings, "Send fewer rows, ask for less explanation, use a batch prediction")
