@@ -82,7 +82,7 @@ def catboost(table: Table) -> Predict:
 
 
 _LEAFPATH = {"n_trees": TREES, "max_leaves": LEAVES, "learning_rate": RATE, "min_samples_leaf": LEAF_ROWS}
-_LEAFPATH |= {"l2": L2, "sample_fraction": 1.0, "max_bins": 255}
+_LEAFPATH |= {"l2": L2, "sample_fraction": 1.0, "random_strength": 0.0, "max_bins": 255}
 _LIGHTGBM = {"num_leaves": LEAVES, "learning_rate": RATE, "min_data_in_leaf": LEAF_ROWS, "lambda_l2": L2}
 _XGBOOST = {"max_leaves": LEAVES, "eta": RATE, "lambda": L2, "grow_policy": "lossguide", "max_depth": 0}
 

@@ -546,6 +546,7 @@ class FeatureStability(Result):
     psi: float | None
     minority_psi: float | None
     status: Literal["too_few", "stable", "moderate", "major"]
+    decisions_needed: int | None
     expected: list[float]
     observed: list[float | None]
     bins: list[str]
@@ -870,6 +871,7 @@ class ModelDetailsParams(Result):
     learning_rate: float | None
     max_leaves: int | None
     l2: float | None
+    random_strength: float | None
 
 
 class ModelDetailsPrepare(Result):
@@ -1546,6 +1548,7 @@ class Stability(Result):
     psi: float | None
     minority_psi: float | None
     status: Literal["too_few", "stable", "moderate", "major"]
+    decisions_needed: int | None
     expected: list[float]
     observed: list[float | None]
     bins: list[str]

@@ -196,6 +196,8 @@ class BoostingParams(AlgorithmParams):
     """The number of features tried at each split: a count, a fraction, `sqrt`, `log2` or `all`."""
     sample_fraction: Fraction | None = None
     """The share of the rows that each tree learns from."""
+    random_strength: float | None = Field(None, ge=0, le=100, strict=True)
+    """How much chance has a say in which feature is split, in standard errors. With 0 the best one is."""
     max_bins: int | None = Field(None, ge=2, le=MAX_BINS, strict=True)
     """The maximum number of bins into which a numeric feature is grouped before the trees are grown."""
 

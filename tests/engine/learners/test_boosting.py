@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 from app.engine.control import Control, Stopped
 from app.engine.explain.scorecard import make_scorecard, weigh_bins
 from app.engine.inference.additive import AdditivePredictor
-from app.engine.learners.boosting import booster
+from app.engine.learners.boosting import booster, early_stopping
 from app.engine.learners.boosting.config import BoostingConfig, default_config
 from app.engine.learners.boosting.fit import fit_boosting
 from app.engine.tree.concatenation import slice_trees
@@ -62,8 +62,11 @@ class NaiveSplitter:
         return max(fall(rows[is_left]) + fall(rows[~is_left]) - fall(rows), 0) if is_allowed else 0
 
     def score(self, rows, feature, is_left):
-        n_categories = len(set(self.data.columns[feature][rows])) if self.data.n_categories[feature] else 2
-        handicap = np.sqrt(2 / np.pi) * (np.sqrt(max(n_categories - 1, 1)) - 1)
+        values = self.data.columns[feature]
+        if self.data.n_categories[feature]:
+            handicap = np.sqrt(2 / np.pi) * (np.sqrt(max(len(set(values[rows])) - 1, 1)) - 1)
+        else:
+            handicap = 0.075 * np.log2(len(set(values[~np.isnan(values)])) - 1)
         dispersion = np.square(self.gradients).sum() / self.hessians.sum()
         return np.sqrt(self.gain(rows, is_left) / dispersion) - handicap
 
@@ -111,6 +114,19 @@ def test_each_split_and_value_is_that_of_a_naive_grower(n_classes, l2):
         for leaf in leaves:
             assert tree.value[leaf, 0] == pytest.approx(0.5 * naive.value(rows[leaf]), abs=1e-5)
             raw[rows[leaf], output] += tree.value[leaf, 0]
+
+
+def test_random_strength_chooses_among_features_that_are_about_as_good():
+    random = np.random.default_rng(0)
+    signal, noise = random.normal(size=(2, 500))
+    data = table_of([signal, signal, noise], signal, 0)
+
+    def used(strength):
+        config = BoostingConfig(20, 0.01, max_leaves=2, random_strength=strength)
+        trees = fit_boosting(data, config, 0, ONE_THREAD).ensemble.trees
+        return set(trees.feature[trees.roots])
+
+    assert (used(0), used(1.5)) == ({0}, {0, 1})
 
 
 def wide_table(n_classes, n_rows=5000):
@@ -218,6 +234,14 @@ def test_copies_of_a_row_validate_together():
     assert (
         min(validation.losses.values()) > 0.65 > 0.3 > min(fit(noise.subset(rows)).validation.losses.values())
     )
+
+
+def test_a_large_table_keeps_its_pilot_run_which_is_what_a_new_run_would_find(monkeypatch):
+    monkeypatch.setattr(early_stopping, "_MANY_ROWS", 300)
+    data = random_table(0, 2, 300)
+    fitted = fit(data)
+    again = fit(data, learning_rate=0.2, max_leaves=fitted.config.max_leaves)
+    assert (fitted.config, fitted.validation.losses) == (again.config, again.validation.losses)
 
 
 def test_one_group_cannot_stop_early():

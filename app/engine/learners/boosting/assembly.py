@@ -94,9 +94,8 @@ def _count_rows(booster: Booster, control: Control) -> tuple[Int64Array, FloatAr
     samples, weights = np.zeros(grown.values.shape, np.int64), np.zeros(grown.values.shape)
     is_uniform = data.weights.min() == data.weights.max()
     row_weights = np.empty(0) if is_uniform else np.require(data.weights, np.float64, ["C", "W"])
-    is_row = np.packbits(np.arange(booster.table.codes.shape[1]) < data.n_rows, bitorder="little").view(
-        np.uint64
-    )
+    padded_rows = np.arange(booster.table.codes.shape[1])
+    is_row = np.packbits(padded_rows < data.n_rows, bitorder="little").view(np.uint64)
 
     def count(trees: slice) -> None:
         part, leaf = grown.take(trees), empty_codes(1, _BLOCK_ROWS)[0]

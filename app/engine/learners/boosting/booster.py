@@ -21,6 +21,7 @@ from app.engine.learners.boosting.binning.columns import BinnedTable, empty_code
 from app.engine.learners.boosting.config import BoostingConfig
 from app.engine.learners.boosting.grower import Workspace, work
 from app.engine.learners.boosting.histograms import BLOCK_ROWS, MIN_TILE_COLUMNS, SPARE_ROWS, make_tiles
+from app.engine.learners.boosting.splitter import threshold_handicap
 from app.engine.tree.ensemble import Link
 
 MAX_BRANCHES = 1 << 24
@@ -129,11 +130,9 @@ class Booster:
         """Return the probabilities of raw scores as [row, class], or the predicted numbers as [row, 0]."""
         if self.link == "logit":
             raw_scores = np.concatenate([np.zeros_like(raw_scores), raw_scores])
-        return (
-            raw_scores.T
-            if self.link == "identity"
-            else np.asarray(scipy.special.softmax(raw_scores.T, axis=1))
-        )
+        if self.link == "identity":
+            return raw_scores.T
+        return np.asarray(scipy.special.softmax(raw_scores.T, axis=1))
 
     def _make_settings(self, config: BoostingConfig, seed: int) -> state.Records:
         share = (config.max_features or self.data.n_features) / self.data.n_features
@@ -155,6 +154,7 @@ class Booster:
                 each.is_ordered,
                 signs[each.feature],
                 max(share // size, 1) if size else sys.maxsize,
+                threshold_handicap(each.n_bins),
             )
             for each, size in zip(columns, sizes, strict=True)
         ]

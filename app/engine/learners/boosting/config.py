@@ -27,6 +27,8 @@ class BoostingConfig:
     max_features: int | None = None
     """The number of features tried at each split. None: all."""
     sample_fraction: float = 1.0
+    random_strength: float = 0.0
+    """The most that chance adds to a split's z-score, by which the splits are ranked."""
     max_bins: int = MAX_BINS
 
     def limit_leaves(self, n_leaves: int) -> int:
@@ -46,18 +48,20 @@ def default_config(n_rows: int, n_features: int, n_classes: int, **given: Any) -
     """Return a config with the `given` values, and defaults for all that early stopping does not choose."""
     config = BoostingConfig(**given)
     defaults: dict[str, Any] = {
-        "min_samples_leaf": min(max(n_rows // 40, 1), 15),
+        "min_samples_leaf": min(max(n_rows // 40, 1), 10),
         "l2": 0.5 if n_classes > 2 else 2.0,
         "max_features": max(
             round(n_features * (0.3 if n_classes else 0.5)), math.ceil(math.sqrt(n_features))
         ),
-        "sample_fraction": 0.8,
+        "sample_fraction": 0.8 if n_rows < _LARGE_TABLE else 0.9,
+        "random_strength": 1.5,
     }
     if config.is_scorecard(n_classes):
         defaults |= {
             "min_samples_leaf": max(round(_SCORECARD_BIN_SHARE * n_rows), defaults["min_samples_leaf"]),
             "max_features": n_features,
             "sample_fraction": 1.0,
+            "random_strength": 0.0,
             "max_bins": _SCORECARD_BINS,
         }
     if config.n_trees:

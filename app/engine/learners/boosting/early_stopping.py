@@ -23,6 +23,7 @@ from app.engine.learners.boosting.config import BoostingConfig, count_outputs, r
 _N_FOLDS, _N_FOLDS_IF_LARGE = 5, 10
 # Folds are validated until they hold this many rows, for each of which every output counts.
 _ENOUGH_ROWS = 8000
+_MANY_ROWS = _N_FOLDS_IF_LARGE * _ENOUGH_ROWS
 # The loss is measured when the rounds have grown by this share, and the sum of their learning rates by this.
 _CHECKPOINT_GROWTH, _CHECKPOINT_RATE = 0.1, 0.4
 # Growing ends when the rounds since the best are this share of it, and their learning rates sum to this.
@@ -33,7 +34,8 @@ _TOLERANCE = 1e-4
 # Quick pilot runs try these sizes in turn, for as long as each lowers the loss by this share.
 TREE_SIZES, _GAIN_FOR_SIZE = (6, 20, 64), 0.001
 _PILOT_RATE, _MAX_PILOT_ROUNDS = 0.2, 150
-# The learning rate is then set so that about this many rounds are needed, within these limits.
+# The learning rate is then set so that about this many rounds are needed, within these limits. With many
+# rows it stays the pilot's, since a lower one would take more than twice as long for about 0.001 of AUC.
 _TARGET_ROUNDS, _MIN_RATE = 250, 0.015
 _STUMP_RATE = 0.3
 
@@ -55,14 +57,16 @@ class Validation(NamedTuple):
     predictions: FloatArray
     """For each of `rows`, those of the `n_rounds` that did not learn from it."""
 
+    @property
+    def loss(self) -> float:
+        return self.losses[self.n_rounds]
+
 
 def checkpoints(config: BoostingConfig) -> Iterator[int]:
     """Yield the numbers of rounds after which the loss is measured, up to `config.n_trees`."""
     assert config.n_trees and config.learning_rate
-    n_rounds, min_step = (
-        0,
-        min(max(round(_CHECKPOINT_RATE / config.learning_rate), 1), -(-config.n_trees // 10)),
-    )
+    min_step = min(max(round(_CHECKPOINT_RATE / config.learning_rate), 1), math.ceil(config.n_trees / 10))
+    n_rounds = 0
     while n_rounds < config.n_trees:
         n_rounds = min(n_rounds + max(round(_CHECKPOINT_GROWTH * n_rounds), min_step), config.n_trees)
         yield n_rounds
@@ -83,7 +87,7 @@ def mean_loss(raw_scores: FloatArray, target: FloatArray, weights: FloatArray, n
 
 def plan_folds(n_rows: int, n_outputs: int) -> tuple[int, int]:
     """Return into how many folds the rows are divided, and how many of those are validated."""
-    n_folds = _N_FOLDS_IF_LARGE if n_rows >= _N_FOLDS_IF_LARGE * _ENOUGH_ROWS else _N_FOLDS
+    n_folds = _N_FOLDS_IF_LARGE if n_rows >= _MANY_ROWS else _N_FOLDS
     return n_folds, min(math.ceil(_ENOUGH_ROWS * n_folds / (n_rows * n_outputs)), n_folds)
 
 
@@ -95,24 +99,48 @@ def make_folds(data: TrainingSet, make_table: Callable[[BoolArray], BinnedTable]
     return [Fold(is_training, make_table(is_training)) for is_training in masks if is_training.any()]
 
 
-def choose_size_and_rate(
+def complete_config(
     data: TrainingSet, folds: Sequence[Fold], config: BoostingConfig, seed: int, control: Control
-) -> BoostingConfig:
-    """Return the config with a `max_leaves` and a `learning_rate`. Its `n_trees` is the most allowed."""
+) -> tuple[BoostingConfig, Validation]:
+    """Return the config with its best `n_trees`, up to those it has, and any size or rate that it lacks."""
     assert config.n_trees
     sizes = [config.max_leaves] if config.max_leaves else sorted(set(map(config.limit_leaves, TREE_SIZES)))
+    validation = None
     if config.max_depth == 1 or (len(sizes) == 1 and config.learning_rate):
-        return replace(config, max_leaves=sizes[0], learning_rate=config.learning_rate or _STUMP_RATE)
-    pilot = replace(config, learning_rate=_PILOT_RATE, n_trees=min(config.n_trees, _MAX_PILOT_ROUNDS))
-    best_size, best_loss, n_rounds = sizes[0], np.inf, 1
+        config = replace(config, max_leaves=sizes[0], learning_rate=config.learning_rate or _STUMP_RATE)
+    else:
+        pilot = replace(config, learning_rate=_PILOT_RATE, n_trees=min(config.n_trees, _MAX_PILOT_ROUNDS))
+        size, tried = _choose_size(data, folds, pilot, sizes, seed, control.part(0, 0.4))
+        rate = config.learning_rate or _choose_rate(data.n_rows, tried.n_rounds, config.n_trees)
+        config = replace(config, max_leaves=size, learning_rate=rate)
+        if rate == _PILOT_RATE and max(tried.losses) < _MAX_PILOT_ROUNDS:  # the same run would follow
+            validation = tried
+    validation = validation or validate(data, folds, config, seed, control.part(0.4, 1))
+    return replace(config, n_trees=validation.n_rounds), validation
+
+
+def _choose_size(
+    data: TrainingSet,
+    folds: Sequence[Fold],
+    pilot: BoostingConfig,
+    sizes: Sequence[int],
+    seed: int,
+    control: Control,
+) -> tuple[int, Validation]:
+    """Return the best number of leaves, with its pilot run."""
+    runs: list[tuple[int, Validation]] = []
     for number, size in enumerate(sizes):
         part = control.part(number / len(sizes), (number + 1) / len(sizes))
         tried = validate(data, folds, replace(pilot, max_leaves=size), seed, part)
-        if tried.losses[tried.n_rounds] >= (1 - _GAIN_FOR_SIZE) * best_loss:
+        if runs and tried.loss >= (1 - _GAIN_FOR_SIZE) * runs[-1][1].loss:
             break
-        best_size, best_loss, n_rounds = size, tried.losses[tried.n_rounds], tried.n_rounds
-    rate = max(_PILOT_RATE * n_rounds / min(_TARGET_ROUNDS, config.n_trees / 1.5), _MIN_RATE)
-    return replace(config, max_leaves=best_size, learning_rate=config.learning_rate or round_rate(rate))
+        runs.append((size, tried))
+    return runs[-1]
+
+
+def _choose_rate(n_rows: int, pilot_rounds: int, max_rounds: int) -> float:
+    rate = _PILOT_RATE * pilot_rounds / min(_TARGET_ROUNDS, max_rounds / 1.5)
+    return round_rate(max(rate, _PILOT_RATE if n_rows >= _MANY_ROWS else _MIN_RATE))
 
 
 def validate(

@@ -18,10 +18,9 @@ from app.engine.learners.boosting.config import BoostingConfig, count_outputs, d
 from app.engine.learners.boosting.early_stopping import (
     Validation,
     checkpoints,
-    choose_size_and_rate,
+    complete_config,
     make_folds,
     mean_loss,
-    validate,
 )
 from app.engine.tree.ensemble import Ensemble
 
@@ -86,6 +85,4 @@ def _stop_early(
         given = {name: value for name, value in vars(config).items() if value is not None}
         given["n_trees"] = min(_ROUNDS_WITHOUT_VALIDATION, config.n_trees)
         return default_config(data.n_rows, data.n_features, data.n_classes, **given), None
-    config = choose_size_and_rate(data, folds, config, seed, control.part(0, 0.4))
-    validation = validate(data, folds, config, seed, control.part(0.4, 1))
-    return replace(config, n_trees=validation.n_rounds), validation
+    return complete_config(data, folds, config, seed, control)

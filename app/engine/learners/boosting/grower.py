@@ -176,7 +176,7 @@ def _make_children(space: Workspace, split: Record, right_leaf: int, n_right: in
     left, right, column = leaves[split.leaf], leaves[right_leaf], space.table.columns[split.column]
     left.sums, right.sums = split.left_sums, left.sums - split.left_sums
     left.n_rows, right.n_rows = left.n_rows - n_right, n_right
-    left.seed, right.seed = random_bits(left.seed, -2), random_bits(left.seed, -3)
+    left.seed, right.seed = splitter.child_seeds(left.seed)
     leaves[split.leaf if left.n_rows < n_right else right_leaf].histogram = right_leaf
     _open_leaf(space, signed(split.leaf))
     _open_leaf(space, right_leaf)
@@ -289,13 +289,15 @@ def _try_column(space: Workspace, part: int, leaf: Record, number: int, best: Re
     """Replace `best` by the leaf's best split on this column, if that is better."""
     settings, step, column = space.settings[0], space.step[0], space.table.columns[number]
     bins = space.growth.histograms[leaf.histogram][histograms.bins_of(space.table, number)]
-    search, handicap = splitter.start_search(leaf, settings, step), 0.0
+    search, handicap = splitter.start_search(leaf, settings, step), column.handicap
     if not column.is_ordered:
         ordered = space.scratch.ordered_sums[part, : len(bins)]
         splitter.order_categories(bins, search, space.scratch.keys[part], ordered)
-        bins, handicap = ordered, splitter.expected_score(bins)
+        bins, handicap = ordered, splitter.category_handicap(bins)
     gain, last_bin, missing_goes_right, left_sums = splitter.find_threshold(bins, column, search)
     score = np.sqrt(max(gain, 0.0) / step.dispersion) - handicap - _MIN_SCORE
+    if score > 0:
+        score += settings.random_strength * splitter.random_share(leaf.seed, number)
     if score > best.score:
         best.score, best.gain, best.left_sums = score, gain, left_sums
         best.column, best.last_bin, best.missing_goes_right = number, last_bin, missing_goes_right

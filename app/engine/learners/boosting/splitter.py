@@ -1,17 +1,19 @@
 """Find a leaf's best split from its histogram, by Newton's gain with an L2 penalty."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from app.engine.arrays import BoolArray, IntArray
 from app.engine.compiled.jit import inline, unsigned
-from app.engine.compiled.random import random_below
+from app.engine.compiled.random import random_below, random_bits
 from app.engine.learners.boosting.histograms import accumulate
 from app.engine.learners.boosting.state import Int64Array, Record, gradient_of, hessian_of
 
 _ZERO = np.float32(0)
 _CATEGORY_SMOOTHING = np.float32(3)  # a hessian
+_HANDICAP_PER_DOUBLING = 0.075
 # A candidate is one integer: its gain's bits, of which the lowest eight give way to its bin.
 _BIN_BITS = np.int32(255)
 
@@ -53,6 +55,18 @@ def sample_columns(seed: np.uint64, n_draws: int, is_sampled: BoolArray) -> None
     for column in range(len(is_sampled)):
         is_sampled[column] = random_below(seed, column, len(is_sampled) - column) < n_draws
         n_draws -= is_sampled[column]
+
+
+@inline
+def child_seeds(seed: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """Return the seeds of a leaf's children. Its draws from 0 up are for `sample_columns`."""
+    return random_bits(seed, -2), random_bits(seed, -3)
+
+
+@inline
+def random_share(seed: np.uint64, column: int) -> float:
+    """Return a leaf's random number from 0 to 1 for a column."""
+    return random_below(seed, -4 - column, 1 << 24) / (1 << 24)
 
 
 @inline
@@ -112,8 +126,17 @@ def order_categories(bins: Int64Array, search: Search, keys: IntArray, cumulativ
     accumulate(cumulative)
 
 
+def threshold_handicap(n_bins: int) -> float:
+    """Return what an ordered column's score loses for its choice of thresholds.
+
+    The best of many thresholds scores higher than a single one on mere noise. Without this handicap, amounts
+    would win splits from counts and flags that tell more.
+    """
+    return _HANDICAP_PER_DOUBLING * math.log2(max(n_bins - 2, 1))
+
+
 @inline
-def expected_score(bins: Int64Array) -> float:
+def category_handicap(bins: Int64Array) -> float:
     """Return how much better than a fixed split the best set of these categories scores on mere noise.
 
     Dividing k normal means by their signs gives a z-score of about the square root of 2k / pi. Without this

@@ -38,11 +38,18 @@ SETTINGS = _record(
     l2=np.float64,
     max_columns=np.int64,
     sample_fraction=np.float64,
+    random_strength=np.float64,
     is_monotone=np.bool_,
     seed=np.uint64,
 )
 
-COLUMN = _record(n_bins=np.int64, is_ordered=np.bool_, monotone=np.int64, splits_left=np.int64)
+COLUMN = _record(
+    n_bins=np.int64,
+    is_ordered=np.bool_,
+    monotone=np.int64,
+    splits_left=np.int64,
+    handicap=np.float64,  # of a split's score, if the bins are ordered
+)
 
 SPLIT = _record(
     score=np.float64,  # by which splits are ranked: how far the gain stands out from noise. 0 if none

@@ -69,10 +69,8 @@ def _choose_ends(totals: FloatArray, config: BoostingConfig, min_gain: float, di
     def best_boundary(start: int, end: int) -> tuple[float, int]:
         rows, size, residual = cumulative[:, start:end] - cumulative[:, start, None]
         other_rows, other_size, other_residual = cumulative[:, end, None] - cumulative[:, start:end]
-        contrast, spread = (
-            other_residual * size - residual * other_size,
-            size * other_size * (size + other_size),
-        )
+        contrast = other_residual * size - residual * other_size
+        spread = size * other_size * (size + other_size)
         is_allowed = (np.minimum(rows, other_rows) >= config.min_samples_leaf) & (direction * contrast >= 0)
         gains = np.divide(contrast**2, spread, np.zeros(end - start), where=is_allowed & (spread > 0))
         return float(gains.max()), start + int(gains.argmax())

@@ -55,15 +55,11 @@ def with_target_statistics(
     codes = empty_codes(len(columns) + len(features) * count_statistics(data.n_classes), data.n_rows)
     codes[: len(columns)] = table.codes
     folds = np.where(is_training, assign_folds(data.target, 0, _N_FOLDS, seed, data.groups), _N_FOLDS)
-    weights, sample = (
-        data.weights / data.weights.max() * is_training,
-        sample_rows(data.n_rows, _MAX_ROWS_FOR_EDGES),
-    )
+    weights = data.weights / data.weights.max() * is_training
+    sample = sample_rows(data.n_rows, _MAX_ROWS_FOR_EDGES)
     for feature in features:
-        categories, n_categories = (
-            np.asarray(data.columns[feature], np.int32),
-            int(data.n_categories[feature]),
-        )
+        categories = np.asarray(data.columns[feature], np.int32)
+        n_categories = int(data.n_categories[feature])
         for target in _targets(data):
             statistic = _compute_statistic(categories, n_categories, target, weights, folds)
             thresholds = find_thresholds(statistic.by_category[categories[sample]], _MAX_BINS)
