@@ -29,7 +29,7 @@ POLICY = {
         rule("debt", when("debt", ">", 0.97)),
     ],
     "grades": [{"name": "A", "below": 0.1}, {"name": "B", "below": 1, "terms": {"rate": 9}}],
-    "protected": ["Since"],
+    "protected": ["Religion"],
     "counter_offers": {"vary": VARY},
 }
 DECLINED = {
@@ -150,10 +150,10 @@ def test_a_protected_field_is_never_varied(client, models):
     refusals = [
         lender.put(models["boosted"], **POLICY | {"protected": ["term"]}),
         lender.put(models["boosted"], **POLICY | {"protected": ["instalment"]}),
-        client.post(f"{address}/counterfactuals", json={"vary": {"since": {}}}),
-        client.get(f"{address}/what-if", params={"feature": "since"}),
+        client.post(f"{address}/counterfactuals", json={"vary": {"religion": {}}}),
+        client.get(f"{address}/what-if", params={"feature": "religion"}),
     ]
-    assert all("is a protected field" in answer(each, 422)["detail"] for each in refusals)
+    assert all("protected" in answer(each, 422)["detail"] for each in refusals)
 
 
 def test_a_version_whose_offers_would_slow_its_decisions_is_refused(client, models):

@@ -7,6 +7,7 @@ from itertools import count
 
 import httpx
 
+from leafpath import NoAnswer
 from tests.api import Api, answer, to_csv
 from tests.lending.lending import RISKY, Lender, book
 from tests.servers import wait_for_job, wait_until
@@ -98,6 +99,6 @@ class Customers:
 
 
 def _until_the_service_dies(work):
-    with suppress(httpx.TransportError):
+    with suppress(httpx.TransportError, NoAnswer):
         while True:
             work()

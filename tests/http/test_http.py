@@ -72,7 +72,7 @@ def test_a_misspelt_field_is_refused_with_the_nearest_name(client):
 def test_each_wrong_field_is_named(client):
     body = problem(client.post("/v1/keys", json={"scope": "owner"}), 422)
     assert [fault["field"] for fault in body["errors"]] == ["name", "scope"]
-    assert "'score', 'train' or 'admin'" in body["detail"]
+    assert "'score', 'review', 'train' or 'admin'" in body["detail"]
 
 
 def test_a_misspelt_query_parameter_is_refused_with_the_nearest_name(client):

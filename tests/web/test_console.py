@@ -250,7 +250,7 @@ def test_try_it_out_on_the_docs_page(page, api):
     page.locator(".modal-ux input").fill(ADMIN_KEY)
     page.locator(".modal-ux button.authorize").click()
     page.locator(".modal-ux button.btn-done").click()
-    operation = page.locator("#operations-Predictions-create_predictions")
+    operation = page.locator("#operations-Main_job-create_predictions")
     operation.locator(".opblock-summary-control").click()
     operation.get_by_placeholder("model_id").fill(model["id"])
     operation.locator("textarea").fill('{"rows": [{"income": 5, "debt": 95, "housing": "own"}]}')

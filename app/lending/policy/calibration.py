@@ -29,7 +29,7 @@ from app.models.tables import ModelRecord
 _MIN_ROWS_PER_CLASS = 10
 _ENOUGH_ROWS_PER_CLASS = 50
 HOW_TO_GET_SCORES = (
-    "Train the model with a larger `holdout` or with `cross_validation`, "
+    "Train the model again with a larger `holdout` or with `cross_validation`, "
     "or import it with more reference data."
 )
 
