@@ -4,7 +4,7 @@ INSTALLER ?= $(BIN)/python -m pip install --disable-pip-version-check
 INSTALL := $(INSTALLER) --quiet --constraint requirements.lock
 INSTALL_GENERATOR := $(BIN)/uv pip install --quiet --python .venv/generators/bin/python
 
-.PHONY: run test generated-clients compile compile-training compile-serving lint format lock peers benchmark
+.PHONY: run test test-firefox generated-clients compile compile-training compile-serving lint format lock peers benchmark
 
 # Pass options like this: make run ARGS="--port 9000"
 run: .venv/.installed
@@ -20,6 +20,11 @@ test: compile .venv/.installed-generators
 generated-clients: compile .venv/.installed-generators
 	$(INSTALL_GENERATOR) openapi-generator-cli==7.26.0 python-dateutil urllib3
 	$(BIN)/pytest tests/client/test_generated.py tests/client/other_generators.py
+
+# `make test` drives Chromium. This does the console's main job in Firefox.
+test-firefox: compile
+	$(INSTALL) marionette-driver==3.8.0
+	$(BIN)/pytest tests/web/firefox.py
 
 # Or each server of the tests would compile the engine for itself. With --jobs, the halves run side by side.
 compile: compile-training compile-serving

@@ -1,6 +1,5 @@
 """Fixtures that the web tests share: a browser, Graphviz, and resources with awkward names."""
 
-import os
 import shutil
 
 import pytest
@@ -23,16 +22,9 @@ def graphviz():
 def browser():
     """A browser. It is not kept for the whole session, since Playwright holds the thread's event loop."""
     with sync_playwright() as playwright:
-        if os.environ.get("TEST_BROWSER") == "firefox":  # the stock browser, through WebDriver BiDi
-            yield playwright.firefox.launch(
-                channel="moz-firefox", executable_path=find_program("firefox-esr")
-            )
-        else:
-            flags = ["--no-first-run", *(f"--disable-{feature}" for feature in _QUIET)]
-            program = shutil.which("chromium-headless-shell") or find_program(
-                "chromium"
-            )  # the first is lighter
-            yield playwright.chromium.launch(executable_path=program, args=flags)
+        flags = ["--no-first-run", *(f"--disable-{feature}" for feature in _QUIET)]
+        lighter = shutil.which("chromium-headless-shell")
+        yield playwright.chromium.launch(executable_path=lighter or find_program("chromium"), args=flags)
 
 
 @pytest.fixture

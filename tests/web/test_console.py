@@ -47,12 +47,21 @@ def test_from_a_file_to_an_explained_prediction_and_a_comparison(signed_in, api)
     expect(page.locator(".facts")).to_contain_text("semicolon")
     dataset_id = page.url.rpartition("/")[2]
     page.get_by_role("link", name="Train a model").click()
-    choose(page, "Target", "y")
-    page.get_by_label("Name", exact=True).fill("from the console")
+    held = []
+    page.route("**/train", lambda route: held.append(route), times=1)
+    with page.expect_request("**/train"):
+        page.get_by_label("Target", exact=True).select_option("y")
+    page.get_by_label("Name", exact=True).fill("from the")  # while the form is being drawn again
+    held[0].continue_()
+    page.get_by_label("Positive class").wait_for()
+    page.keyboard.type(" console")
     page.get_by_label("Share to hold out").fill("25")
     press(page, "Train")
     expect(tile(page, "AUC")).to_contain_text("100 holdout rows")
     model = api.model({"id": page.url.rpartition("/")[2]})
+    page.go_back()
+    expect(page.get_by_label("Share to hold out")).to_have_value("25")
+    page.go_forward()
 
     page.get_by_role("link", name="Try an applicant").click()
     page.get_by_label("income").fill("12,5")
@@ -64,6 +73,8 @@ def test_from_a_file_to_an_explained_prediction_and_a_comparison(signed_in, api)
     expect(page.locator(f"[data-lit][data-node='{path['leaf']}']")).to_be_visible()
     expect(page.locator("#answer")).to_be_focused()
     assert page.url.endswith("/try")
+    page.get_by_label("Most changes").press("Enter")
+    expect(page.locator(":focus")).to_contain_text("in place of 12.5")
     page.get_by_role("link", name="Read the report").click()
     expect(page.locator("main")).to_contain_text(model["checksum"])
     page.go_back()
@@ -210,7 +221,7 @@ def test_on_every_page_markup_stays_text_fields_have_labels_and_a_phone_fits_it(
     dataset, forest = f"datasets/{hostile['dataset_id']}", f"models/{hostile['forest']['id']}"
     addresses = [
         *("models", "comparisons", dataset, f"{dataset}/train", f"models/{hostile['rules']['id']}"),
-        *(forest + tab for tab in ("", "/tree", "/try", "/report", "/score", "/delete")),
+        *(forest + tab for tab in ("", "/tree", "/features", "/try", "/report", "/score", "/delete")),
         *("models/import", f"{forest}/score/{hostile['dataset_id']}"),
         *(f"deployments/hostile{tab}" for tab in ("", "/drift", "/try")),
         f"comparisons/{hostile['evaluation']['id']}",
@@ -232,14 +243,21 @@ def test_on_every_page_markup_stays_text_fields_have_labels_and_a_phone_fits_it(
         assert page.evaluate("document.documentElement.scrollWidth") <= 390, address
 
 
-def test_the_keyboard_skips_to_the_content_with_visible_focus_and_signs_out(signed_in):
+def test_the_keyboard_skips_to_the_content_and_signs_out_and_back_then_shows_no_applicant(signed_in, hostile):
     page = signed_in
     for key in "Tab", "Enter", "Tab":
         page.keyboard.press(key)
     expect(page.locator(":focus")).to_have_text("Upload a table")
     expect(page.locator(":focus")).to_have_css("outline-style", "solid")
+    page.goto(f"/console/models/{hostile['cart']['id']}/try")
+    press(page, "Predict")
     page.get_by_role("button", name="Sign out").press("Enter")
     expect(page.get_by_label("API key")).to_be_focused()
+    page.keyboard.type(f"{ADMIN_KEY}\n")
+    page.wait_for_url("/")
+    page.evaluate("history.go(-2)")
+    page.wait_for_url("**/try")
+    expect(page.locator("#answer")).to_have_count(0)
 
 
 def test_try_it_out_on_the_docs_page(page, api):

@@ -54,6 +54,9 @@ def test_signing_in_returns_only_to_the_consoles_own_pages(visitor):
     search = "/console/deployments/loans?outcome=refer&since=2024-01-31T12%3A00"
     [then] = parse_qs(urlsplit(visitor.get(search, headers={"Cookie": ""}).headers["location"]).query)["then"]
     assert sign_in(visitor, then=then).headers["location"] == search
+    for download, page in ("models/m/report/file", "models/m"), ("results/r/file", "results/r"):
+        asked = visitor.get(f"/console/{download}", headers={"Cookie": ""}).headers["location"]
+        assert parse_qs(urlsplit(asked).query)["then"] == [f"/console/{page}"]
     for elsewhere in "//elsewhere.invalid/console/", "https://elsewhere.invalid", "/console/\r\nx: y":
         assert sign_in(visitor, then=elsewhere).headers["location"] == "/"
 
@@ -116,31 +119,4 @@ def test_a_score_key_reads_and_tries_a_model_and_no_more(client, visitor, hostil
     assert not any(part in overview for part in ("ROC curve", "Decision regions", "/console/datasets"))
     form = {f"f-{quote(name, safe='')}": value for name, value in hostile["row"].items()}
     assert "data-lit" in visitor.post(f"{model}/try", data=form).text
-
-    lists = [f"/console/{name}" for name in ("datasets", "models", "comparisons", "deployments")]
-    deployment = [f"/console/deployments/hostile{tab}" for tab in ("", "/drift", "/try")]
-    others = [
-        f"/console/decisions/{hostile['decision']['id']}",
-        f"/console/comparisons/{hostile['evaluation']['id']}",
-    ]
-    job = f"/console/jobs/{hostile['cart']['job_id']}"
-    changes = [
-        "/console/keys",
-        "/console/models/import",
-        f"{model}/score",
-        f"{model}/delete",
-        f"{dataset}/delete",
-    ]
-    for address in (
-        *changes,
-        *lists,
-        *deployment,
-        *others,
-        job,
-        dataset,
-        f"{dataset}/train",
-        f"{model}/report",
-    ):
-        assert visitor.get(address).status_code == 403, address
-    for address in lists[0], lists[2], deployment[2], f"{dataset}/train", f"{job}/cancel", *changes:
-        assert visitor.post(address).status_code == 403, address
+    assert visitor.get(dataset).status_code == 403

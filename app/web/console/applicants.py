@@ -16,7 +16,7 @@ from app.tabular.encoding.feature import Feature
 from app.tabular.preparation.operations import raw_feature
 from app.web.console.forms.form import Form
 from app.web.console.forms.numbers import parse_number
-from app.web.formatting import cell
+from app.web.formatting import cell, outcome
 from app.web.plots.bars import draw_contributions
 from app.web.plots.outline import outline_tree
 from app.web.plots.service import typical_row
@@ -27,7 +27,8 @@ def explain(model: Model, row: Encoded, answer: Any, explained_class: str | None
     """Return the template's context for an answer that is ready for orjson. A rule set has no plots."""
     has_trees, shown = not model.ensemble.is_rule_set, json.loads(orjson.dumps(answer))
     for path in shown["paths"]:
-        path["class"] = model.tree_class(path["tree"])
+        label = model.tree_class(path["tree"])
+        path["class"] = None if label is None else outcome(model.target, label)
     shown["compared"] = [row.observed(0, index) for index in range(len(row.features))]
     return {
         "answer": shown,

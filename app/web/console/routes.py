@@ -26,11 +26,12 @@ _N_LATEST = 6
 
 router = page_router()
 fallback_router = page_router()
+ROUTERS = [router, jobs.router, keys.router, *modelling.ROUTERS, *lending.ROUTERS]
 
 
 def add_console(app: FastAPI) -> None:
     """Add all the console's pages and static files to the application."""
-    for pages in router, jobs.router, keys.router, *modelling.ROUTERS, *lending.ROUTERS:
+    for pages in ROUTERS:
         app.include_router(pages)
     app.mount("/console/static", StaticFiles(directory=STATIC))
     app.include_router(fallback_router)

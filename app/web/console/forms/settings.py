@@ -27,8 +27,7 @@ class Setting(NamedTuple):
 def settings_of(body: type[BaseModel], key: str = "", only: Iterable[str] = ()) -> list[Setting]:
     """Return a control for each field of a schema, or for `only` those named. Each is under `key`."""
     fields = shape_of(body).fields
-    settings = (_setting(join(key, name), name, fields[name]) for name in only or fields)
-    return [each._replace(hint=_with_labels(each.hint, fields)) for each in settings]
+    return [_setting(join(key, name), name, fields[name], fields.keys() - {name}) for name in only or fields]
 
 
 def _with_labels(hint: str, names: Container[str]) -> str:
@@ -38,7 +37,7 @@ def _with_labels(hint: str, names: Container[str]) -> str:
     )
 
 
-def _setting(key: str, name: str, shape: Shape) -> Setting:
+def _setting(key: str, name: str, shape: Shape, other_names: Container[str]) -> Setting:
     choices = {word: word for word in shape.words if word} | (_YES_OR_NO if "boolean" in shape.types else {})
     default = shape.schema.get("default")
     if isinstance(default, bool):
@@ -46,7 +45,7 @@ def _setting(key: str, name: str, shape: Shape) -> Setting:
     return Setting(
         key=key,
         label=setting_label(name),
-        hint=shape.schema.get("description", ""),
+        hint=_with_labels(shape.schema.get("description", ""), other_names),
         default="" if default in (None, [], {}) else cell(default),
         choices={} if shape.takes_any_text or shape.takes_numbers else choices,
         is_list=shape.item is not None,
