@@ -195,9 +195,10 @@ def make_variables(vary: Mapping[str, Variation], find_field: FindField, where: 
 
 
 def _check_kinds(field: VariedField, spec: Variation, scaled: Sequence[VariedField]) -> None:
-    if field.source.kind == "categorical" and (spec.min, spec.max, spec.step, spec.direction) != (None,) * 4:
+    of_range = [name for name in ("min", "max", "step", "direction") if getattr(spec, name) is not None]
+    if field.source.kind == "categorical" and of_range:
         raise BadValue(
-            "It holds categories, so it takes `values`, and no `min`, `max`, `step` or `direction`."
+            f"It holds categories, so it takes no `{of_range[0]}`. Leave that out, or give `values`."
         )
     if field.source.kind == "date" and spec.step and not float(spec.step).is_integer():
         raise BadValue("It holds dates, so its `step` is a whole number of days.")

@@ -41,7 +41,11 @@ def dataset(api):
         ({"features": ["same", "empty"]}, "features", "No column is left"),
         ({"seed": -1}, "seed", "greater than or equal to 0"),
         ({"params": {"maxdepth": 3}}, "params.maxdepth", "Did you mean 'max_depth'?"),
-        ({"params": {"n_trees": 3}}, "params", "a parameter of random_forest and gradient_boosting, not of cart"),
+        (
+            {"params": {"n_trees": 3}},
+            "params",
+            "a parameter of random_forest and gradient_boosting, not of cart",
+        ),
         ({"params": {"max_depth": 101}}, "params.max_depth", "100"),
         ({"params": {"max_depth": True}}, "params.max_depth", "integer"),
         ({"params": {"criterion": "variance"}}, "params.criterion", "'gini' or 'entropy'"),

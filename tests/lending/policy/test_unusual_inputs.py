@@ -145,4 +145,6 @@ def test_at_most_2_percent_of_held_out_approvals_are_referred(
     for after, before in zip(guarded, unguarded, strict=True):
         assert 0.98 * before["approved"] <= after["approved"] <= before["approved"]
     assert not [code for code, _ in notice_codes(model) if code == "leakage"]
-    answer(client.put(lender.url, json=version_request(model, bad_class=bad_class, accept=["sensitive_feature"])))
+    answer(
+        client.put(lender.url, json=version_request(model, bad_class=bad_class, accept=["sensitive_feature"]))
+    )

@@ -13,7 +13,7 @@ _REWORDINGS = [
     for pattern, wording in (
         (r"^In `[\w.]+`: |^'.*' in `vary`: ", ""),
         *((f'"{name}"|^{name}(?= )', f"“{label}”") for name, label in ALGORITHMS.items()),
-        (r", or `values`\.$", "."),
+        (r", or (give )?`values`\.$", "."),
         (r"`group_column` to false", "`group_column` to “No column”"),
         (r"^Field required\.|^Input should be a valid (string|list)\.", "Fill this in."),
         (r"^Input should be '.*", "Choose one."),
