@@ -1,1 +1,1 @@
-"""Leafpath: decision trees and random forests over HTTP."""
+"""Leafpath: decision trees, random forests and gradient boosting over HTTP."""

@@ -26,7 +26,7 @@ from app.infra.logs import configure_logging
 from app.models.algorithms import Algorithm
 
 cli = Typer(
-    help="Decision trees and random forests over HTTP. Settings are LEAFPATH_* environment variables.",
+    help="Decision trees, forests and boosting over HTTP. Settings are LEAFPATH_* environment variables.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

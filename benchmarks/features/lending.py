@@ -30,7 +30,16 @@ _VERSION = {
     "counter_offers": {"vary": {"amount": {"step": 100, "direction": "down"}, "term": {"values": [36, 60]}}},
     "protected": ["band"],
 }
-_FREE = ["amount", "term", "income", "debt_to_income", "credit_score", "revolving_usage", "inquiries", "purpose"]
+_FREE = [
+    "amount",
+    "term",
+    "income",
+    "debt_to_income",
+    "credit_score",
+    "revolving_usage",
+    "inquiries",
+    "purpose",
+]
 
 
 def run(options: Options) -> Iterator[Row]:

@@ -39,17 +39,18 @@ def open_archive(tmp_path, fork_server):
     server.kill()
 
 
-def without_new_notices(notices):
-    return [each for each in notices if each["code"] not in ("unexpected_missing", "unusual_input")]
+def without_new_notices(now, then):
+    """0.1.0 did not have these notices, so its answers may gain them."""
+    new = {"unexpected_missing", "unusual_input"} - {each["code"] for each in then}
+    return [each for each in now if each["code"] not in new]
 
 
 def assert_holds(now, then, where):
     """An answer may gain fields, and another processor may round its last digits differently."""
     if isinstance(then, dict):
         for name, value in then.items():
-            assert_holds(
-                without_new_notices(now[name]) if name == "notices" else now[name], value, f"{where}.{name}"
-            )
+            found = without_new_notices(now[name], value) if name == "notices" else now[name]
+            assert_holds(found, value, f"{where}.{name}")
     elif isinstance(then, list):
         for position, pair in enumerate(zip(now, then, strict=True)):
             assert_holds(*pair, f"{where}[{position}]")
@@ -73,7 +74,7 @@ def test_an_earlier_data_folder_answers_the_same_and_takes_new_work(open_archive
     client = server.start().client
     assert_same_answers(client, answers)
     answer(client.get(f"/v1/deployments/{DEPLOYMENT}/monitoring"))
-    [dataset] = answer(client.get("/v1/datasets"))["items"]
+    *_, dataset = answer(client.get("/v1/datasets"))["items"]
     Api(client).train(dataset["id"], target="outcome")
 
 
@@ -147,7 +148,7 @@ def test_each_later_format_is_refused_by_name(open_archive):
     models, [(dataset_id,)], [(decision_id,)], *_ = execute(
         server,
         "SELECT id, file_key FROM models ORDER BY id",
-        "SELECT id FROM datasets",
+        "SELECT min(id) FROM datasets",
         "SELECT id FROM decisions LIMIT 1",
         "UPDATE decisions SET format = 99",
     )

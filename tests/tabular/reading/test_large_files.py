@@ -1,4 +1,4 @@
-"""Large files are parsed in segments and kept on disk. With those sizes shrunk, small files must not differ."""
+"""Large files are parsed in segments and kept on disk. Small ones must read the same that way."""
 
 import errno
 import gc
