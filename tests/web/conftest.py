@@ -5,6 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from app.web.console.routing import SIGN_IN
 from tests.api import answer, to_rows
 from tests.backends import find_program
 from tests.servers import ADMIN_KEY, wait_for_job
@@ -46,6 +47,15 @@ def signed_in(page):
     page.keyboard.press("Enter")
     page.wait_for_url("/")
     return page
+
+
+@pytest.fixture(scope="module")
+def console(server):
+    """An HTTP client that is signed in to the console."""
+    with server.client_with(None) as console:
+        console.headers["Origin"] = server.url
+        console.post(SIGN_IN, data={"key": ADMIN_KEY})
+        yield console
 
 
 @pytest.fixture(scope="session")

@@ -8,22 +8,13 @@ import re
 import numpy as np
 import pytest
 
-from app.web.console.routing import SIGN_IN
 from tests.api import answer, to_csv
 from tests.models.importing.sources import example_trees
-from tests.servers import ADMIN_KEY, wait_for_job
+from tests.servers import wait_for_job
 from tests.web.books import plain_book
 
 FORM = {"target": "y", "algorithm": "cart", "holdout": "random", "holdout.percent": "20"}
 STATUSES = {"target": "status", "status-status/Paid": "good", "status-status/Charged%20off": "bad"}
-
-
-@pytest.fixture(scope="module")
-def console(server):
-    with server.client_with(None) as console:
-        console.headers["Origin"] = server.url
-        console.post(SIGN_IN, data={"key": ADMIN_KEY})
-        yield console
 
 
 @pytest.fixture(scope="module")
