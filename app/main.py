@@ -43,7 +43,7 @@ from app.lending.deployments import routes as deployments
 from app.lending.deployments.active import ActiveVersions
 from app.lending.erasure import routes as erasure
 from app.lending.monitoring import routes as monitoring
-from app.lending.monitoring.drift import make_tally
+from app.lending.monitoring.drift.measurement import make_tally
 from app.lending.monitoring.service import list_derivations
 from app.lending.policy.schemas import Outcome
 from app.lending.previews import routes as previews

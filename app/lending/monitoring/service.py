@@ -15,12 +15,12 @@ from app.lending.deployments.schemas import Version
 from app.lending.deployments.service import describe_version, find_version
 from app.lending.deployments.tables import VersionRecord
 from app.lending.monitoring.challenger import report_challenger, shadow_scores
-from app.lending.monitoring.drift import read_drift, tally_bins
+from app.lending.monitoring.drift.measurement import read_drift, tally_bins
+from app.lending.monitoring.drift.notices import drift_notices
+from app.lending.monitoring.drift.reference import load_reference
 from app.lending.monitoring.fairness import field_labels
-from app.lending.monitoring.notices import drift_notices
 from app.lending.monitoring.overrides import summarize_reviews
 from app.lending.monitoring.performance import measure_performance, performance_notices
-from app.lending.monitoring.reference import load_reference
 from app.lending.monitoring.schemas import Day, Monitoring, MonitoringQuery
 from app.lending.monitoring.vintages import measure_vintages
 from app.lending.policy.outcomes import OUTCOMES

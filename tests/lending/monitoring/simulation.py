@@ -8,10 +8,10 @@ from app.infra.resources import Resources
 from app.infra.storage import Storage
 from app.lending.decisions.snapshots import take_snapshot
 from app.lending.deployments.version_config import read_classifier
-from app.lending.monitoring.baselines import feature_baseline
-from app.lending.monitoring.drift import measure_drift, tally_bins
-from app.lending.monitoring.notices import drift_notices
-from app.lending.monitoring.reference import load_reference
+from app.lending.monitoring.drift.baselines import feature_baseline
+from app.lending.monitoring.drift.measurement import measure_drift, tally_bins
+from app.lending.monitoring.drift.notices import drift_notices
+from app.lending.monitoring.drift.reference import load_reference
 from app.lending.monitoring.schemas import RECENT_DECISIONS
 from app.models.reference_data import load_distributions
 from app.models.service import load_model

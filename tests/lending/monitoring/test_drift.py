@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from app.lending.monitoring.notices import drift_notices
+from app.lending.monitoring.drift.notices import drift_notices
 from tests.api import answer, notice_codes, to_rows
 from tests.lending.monitoring.simulation import Monitor, applicants, draw, take, undersampled
 

@@ -9,7 +9,7 @@ from sqlalchemy import delete, func, insert, select
 from app.infra.resources import Resources
 from app.infra.storage import Storage
 from app.lending.decisions.tables import DecisionRecord
-from app.lending.monitoring.drift import make_tally
+from app.lending.monitoring.drift.measurement import make_tally
 from app.lending.monitoring.service import list_derivations
 from app.lending.segments import builder
 from app.lending.segments.derived import steps_to_fill

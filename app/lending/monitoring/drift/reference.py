@@ -11,8 +11,8 @@ from app.engine.stats.metrics import Counts
 from app.engine.stats.row_hashes import SeenRows
 from app.infra.resources import Resources
 from app.lending.deployments.version_config import read_classifier
-from app.lending.monitoring.baselines import feature_baseline
-from app.lending.monitoring.scores import ScoreReference
+from app.lending.monitoring.drift.baselines import feature_baseline
+from app.lending.monitoring.drift.scores import ScoreReference
 from app.models.model import Model
 from app.models.reference_data import load_distributions, load_scores, load_seen_rows, load_training_scores
 from app.tabular.encoding.feature import Feature

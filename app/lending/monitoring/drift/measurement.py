@@ -19,7 +19,7 @@ from app.lending.decisions.service import Conditions
 from app.lending.decisions.snapshots import read_snapshots
 from app.lending.decisions.tables import DecisionRecord
 from app.lending.deployments.service import get_version
-from app.lending.monitoring.reference import Reference, load_reference
+from app.lending.monitoring.drift.reference import Reference, load_reference
 from app.lending.monitoring.schemas import (
     MIN_DECISIONS,
     Drift,
