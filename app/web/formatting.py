@@ -46,6 +46,7 @@ _THRESHOLD = re.compile(rf"(?:(?<=< )|(?<=>= )){_DECIMAL}(?![\w.])|(?<![^ (]){_D
 _SETTING_LABELS = {
     "cp": "Complexity (cp)",
     "cv_folds": "Pruning folds",
+    "shrinkage": "Shrinkage",
     "l2": "L2 penalty",
     "group_copies": "Keep duplicate rows together",
     "missing": "Code for missing",

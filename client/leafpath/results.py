@@ -855,6 +855,7 @@ class ModelDetailsParams(Result):
     min_samples_leaf: int | None
     cp: float | None
     cv_folds: int | None
+    shrinkage: float | None
     trials: int | None
     rules: bool | None
     confidence: float | None

@@ -309,7 +309,14 @@ def test_a_tree_ranks_a_small_book_with_few_bad_loans(api):
     model = api.train(book, holdout=holdout)
     usual = api.train(book, holdout=holdout, params={"min_samples_split": 20})
     assert notice_codes(model) == {("larger_leaves", "params.min_samples_leaf")}
-    assert model["params"]["min_samples_leaf"] == 100 and usual["params"]["min_samples_leaf"] == 7
+    assert model["params"]["min_samples_leaf"] == 24 and usual["params"]["min_samples_leaf"] == 7
+    assert model["params"]["shrinkage"] > 0 and usual["params"]["shrinkage"] == 0
+    leaves = [node for node in api.nodes(model) if node["leaf"]]
+    assert sum(
+        leaf["class_counts"]["bad"] + leaf["class_counts"]["good"] for leaf in leaves
+    ) == pytest.approx(1200)
+    without_bad = [leaf for leaf in leaves if not leaf["class_counts"]["bad"]]
+    assert without_bad and all(leaf["probabilities"]["bad"] > 0 for leaf in without_bad)
     assert model["metrics"]["holdout"]["auc"] > usual["metrics"]["holdout"]["auc"] + 0.02
     assert api.train(book, holdout=holdout, params=model["params"])["checksum"] == model["checksum"]
 

@@ -1,7 +1,7 @@
-"""The learner for CART. It also chooses the leaf size if the request gives neither that nor `cp`.
+"""The learner for CART. If the request leaves the tree's size open, it also handles a weak signal.
 
-With a rare class, a tree with small leaves spends its splits on chance clusters of that class, and pruning
-then leaves little. So the learner also tries leaves that are large enough to hold several minority rows.
+A tree with small leaves then spends its splits on chance clusters, and pruning leaves little. So the learner
+also tries large leaves with shrinkage.
 """
 
 from dataclasses import dataclass
@@ -21,10 +21,9 @@ from app.models.results import Pruning, Subtree, TrainingResults
 
 _BYTES_PER_CELL, _BYTES_PER_CELL_PER_FOLD = 20, 4  # measured
 _MAX_SUBTREES = 100
-# Larger leaves are tried if at most this share of the rows is outside the most common class.
-_MAX_MINORITY_SHARE = 1 / 6
-_DEFAULT_LEAF_SIZE = cart.CartConfig.min_samples_leaf
-_MAX_LEAF_SHARE = 0.1  # as a share of the rows
+# A signal is weak if the usual tree leaves this share of the root's cross-validated loss.
+_WEAK_SIGNAL_ERROR = 0.75
+_LARGE_LEAF_SHARE = 0.02  # of the rows, which keeps a tree to about 30 leaves
 
 
 @dataclass(frozen=True)
@@ -61,34 +60,29 @@ class CartLearner(Learner):
 def _fit_best_size(
     data: TrainingSet, params: CartParams, seed: int, control: Control
 ) -> tuple[cart.FittedCart, CartParams, list[Notice]]:
-    """Fit a tree for each candidate leaf size, and return the one with the lowest cross-validated loss.
-
-    Its parameters come with it, and a notice if its leaves are larger than the default.
-    """
-    tried = [params] if params.min_samples_leaf else [params.with_sizes(leaf) for leaf in _leaf_sizes(data)]
-    fitted: list[cart.FittedCart] = []
-    for done, each in enumerate(tried):
-        part = control.part(done / len(tried), (done + 1) / len(tried))
-        prepared = fitted[0].prepared if fitted else None  # the rows are sorted only once
-        fitted.append(cart.fit_cart(data, cart.CartConfig(**each.model_dump()), seed, part, prepared))
-    best = int(np.argmin([each.choice.table.cv_error.min() if each.choice else 0 for each in fitted]))
-    return fitted[best], tried[best], [_larger_leaves_notice(tried[best])] if best else []
-
-
-def _leaf_sizes(data: TrainingSet) -> list[int | None]:
-    """Return the leaf sizes to try, where None stands for the default."""
-    n_minority = data.n_rows - int(np.bincount(data.target.astype(np.intp)).max())
-    if not 0 < n_minority <= _MAX_MINORITY_SHARE * data.n_rows:
-        return [None]
-    larger = round(data.n_rows * min(_DEFAULT_LEAF_SIZE * data.design_effect / n_minority, _MAX_LEAF_SHARE))
-    return [None, larger] if larger > _DEFAULT_LEAF_SIZE else [None]
+    """Return the tree, its resolved parameters, and a notice if it was fitted for a weak signal."""
+    usual = params.with_sizes(params.min_samples_leaf)
+    first_part = control if params.min_samples_leaf else control.part(0, 0.75)
+    fitted = cart.fit_cart(data, cart.CartConfig(**usual.model_dump()), seed, first_part)
+    if params.min_samples_leaf or not fitted.choice or not fitted.choice.cv_error > _WEAK_SIGNAL_ERROR:
+        return fitted, usual, []
+    leaf = max(round(_LARGE_LEAF_SHARE * data.n_rows), cart.CartConfig.min_samples_leaf)
+    larger = params.with_sizes(leaf)
+    config = cart.CartConfig(**larger.model_dump() | {"shrinkage": None})
+    shrunk = cart.fit_cart(data, config, seed, control.part(0.75, 1), fitted.prepared)
+    assert shrunk.choice
+    if shrunk.choice.cv_error >= fitted.choice.cv_error or shrunk.tree.n_nodes == 1:
+        return fitted, usual, []
+    larger = larger.model_copy(update={"shrinkage": shrunk.shrinkage})
+    return shrunk, larger, [_larger_leaves_notice(larger)]
 
 
 def _larger_leaves_notice(params: CartParams) -> Notice:
     message = (
-        f"One class is so common that leaves of at least {params.min_samples_leaf:,} rows did better in "
-        f"cross-validation than those of {_DEFAULT_LEAF_SIZE}. To get a tree of `cp_table`, send this "
-        "`min_samples_leaf` with its `cp`."
+        f"The signal is weak, and leaves of at least {params.min_samples_leaf:,} rows with a `shrinkage` of "
+        f"{params.shrinkage:,.0f} did better in cross-validation than the usual tree. So a leaf's "
+        "probabilities are pulled towards those above it, and differ from its counts. For the usual tree, "
+        "set `shrinkage` to 0. To get a tree of `cp_table`, send this `min_samples_leaf` with its `cp`."
     )
     return Notice("larger_leaves", "params.min_samples_leaf", message)
 

@@ -68,30 +68,32 @@ class CartParams(_BinaryTreeParams):
     """The minimum number of rows that a node needs to be split. By default 20, or 3 times
     `min_samples_leaf`."""
     min_samples_leaf: LeafRows | None = None
-    """The minimum number of rows in a leaf. By default a third of `min_samples_split`, or more for a rare
-    class."""
+    """The minimum number of rows in a leaf. By default a third of `min_samples_split`, or more for a weak
+    signal."""
     cp: float | None = Field(None, ge=0, le=1, strict=True)
     """rpart's complexity parameter: a split must remove this share of the root's errors. By default, the
     tree is pruned by cross-validation instead."""
     cv_folds: int = Field(cart.CartConfig.cv_folds, ge=0, le=100, strict=True)
     """The number of folds for pruning. 0 skips the cross-validation, and requires `cp`."""
+    shrinkage: float | None = Field(None, ge=0, le=1e12, strict=True)
+    """A split of n rows keeps only n / (n + shrinkage) of the change that it makes to the prediction. By
+    default 0, or more for a weak signal."""
 
     def resolve(self, task: Task, n_features: int) -> Self:
         if self.cv_folds == 1 or (self.cv_folds == 0 and self.cp is None):
             message = "Pruning needs 2 or more `cv_folds`. To skip the cross-validation, give 0 and a `cp`."
             raise InvalidInput.at("params.cv_folds", message)
         resolved = self.model_copy(update={"criterion": self._criterion_for(task)})
-        given = self.min_samples_split, self.min_samples_leaf, self.cp
-        if task == "classification" and given == (None, None, None):
+        given = self.min_samples_split, self.min_samples_leaf, self.cp, self.shrinkage
+        if task == "classification" and all(each is None for each in given):
             return resolved  # training chooses the sizes
         return resolved.with_sizes(self.min_samples_leaf)
 
     def with_sizes(self, leaf: int | None) -> Self:
         """Return a copy with this `min_samples_leaf`, or the default, and a `min_samples_split` to match."""
         split = self.min_samples_split or (3 * leaf if leaf else cart.CartConfig.min_samples_split)
-        return self.model_copy(
-            update={"min_samples_split": split, "min_samples_leaf": leaf or round(split / 3)}
-        )
+        sizes = {"min_samples_split": split, "min_samples_leaf": leaf or round(split / 3)}
+        return self.model_copy(update=sizes | {"shrinkage": self.shrinkage or 0.0})
 
 
 class ForestParams(_BinaryTreeParams):

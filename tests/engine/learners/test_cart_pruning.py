@@ -55,10 +55,38 @@ def test_each_cp_in_the_table_gives_that_rows_tree(n_classes):
         assert sum(node_loss(tree, leaf) for leaf in leaves) / node_loss(tree, 0) == pytest.approx(error)
 
 
+def naive_shrink(tree, shrinkage):
+    values = tree.value.copy()
+    for node, parent in enumerate(tree.parents()[1:], 1):
+        change = tree.value[node] - tree.value[parent]
+        values[node] = values[parent] + change / (1 + shrinkage / tree.samples[parent])
+    return tree._replace(value=values)
+
+
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
-def test_cross_validated_errors_are_those_of_refitting_without_each_fold(n_classes):
+def test_shrinkage_changes_the_values_and_keeps_the_counts(n_classes):
+    data = random_table(4, n_classes, 300)
+    plain, shrunk = (fit_cart(data, CartConfig(cp=0, shrinkage=each), 0, Control()).tree for each in (0, 50))
+    assert shrunk.value == pytest.approx(naive_shrink(plain, 50).value)
+    assert not np.allclose(shrunk.value, plain.value)
+    if n_classes:
+        assert np.array_equal(shrunk.class_weights(), plain.class_weights())
+
+
+def test_the_weaker_the_signal_the_more_shrinkage_is_chosen():
+    rng, config = np.random.default_rng(0), CartConfig(min_samples_leaf=40, shrinkage=None)
+    columns, noise = rng.normal(size=(4, 2000)), rng.logistic(size=2000)
+    weak, strong = (table_of(columns, effect * columns[0] > noise, 2) for effect in (0.3, 5))
+    assert (
+        fit_cart(weak, config, 0, Control()).shrinkage > 5 * fit_cart(strong, config, 0, Control()).shrinkage
+    )
+
+
+@pytest.mark.parametrize("shrinkage", [0, 30])
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_cross_validated_errors_are_those_of_refitting_without_each_fold(n_classes, shrinkage):
     data = random_table(7, n_classes, 300, weighted=False)
-    choice = fit_cart(data, CartConfig(cv_folds=4), 11, Control()).choice
+    choice = fit_cart(data, CartConfig(cv_folds=4, shrinkage=shrinkage), 11, Control()).choice
     table, fold_of = choice.table, assign_folds(data.target, n_classes, 4, 11)
     truth = np.eye(n_classes)[data.target.astype(int)] if n_classes else data.target[:, None]
     losses = np.zeros((len(table.cp), data.n_rows))
@@ -67,7 +95,7 @@ def test_cross_validated_errors_are_those_of_refitting_without_each_fold(n_class
         tree = grow(data.subset(~held), min_leaf=7, min_split=20)
         for row, cp in enumerate([np.inf, *np.sqrt(table.cp[1:] * table.cp[:-1])]):
             pruned = prune(tree, Pruner(tree, choice.loss, None).keeps(cp), data.n_categories)
-            scores = Predictor(pruned, data.n_categories).predict(data.matrix(held))
+            scores = Predictor(naive_shrink(pruned, shrinkage), data.n_categories).predict(data.matrix(held))
             losses[row, held] = ((scores - truth[held]) ** 2).sum(axis=1)
     root_loss = ((truth - truth.mean(axis=0)) ** 2).sum()
     assert table.cv_error == pytest.approx(losses.sum(axis=1) / root_loss)

@@ -1,11 +1,11 @@
 """Fit one CART tree: grow it with exact splits, then prune it by cost complexity."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from app.engine.arrays import BoolArray
 from app.engine.control import Control
 from app.engine.data import TrainingSet, assign_folds
 from app.engine.growing.criteria import Criterion
@@ -14,6 +14,7 @@ from app.engine.growing.grower import StoppingRules
 from app.engine.learners.cart.competing_splits import find_competitors
 from app.engine.learners.cart.held_out import find_held_out_leaves
 from app.engine.learners.cart.pruning import Folds, Loss, Pruner, PruningTable, sum_held_out_rows
+from app.engine.learners.cart.shrinkage import shrink
 from app.engine.tree.competing_splits import CompetingSplits, collect_competitors
 from app.engine.tree.concatenation import concatenate
 from app.engine.tree.monotone import make_monotone
@@ -23,6 +24,8 @@ from app.engine.tree.nodes import NONE, Trees, prune
 _CELLS_FOR_THREADS = 50_000
 # In standard errors. The Brier score is flat near its minimum, where larger trees still classify better.
 _SE_TOLERANCE = 0.5
+# As multiples of the number of rows.
+_SHRINKAGES = (0.005, 0.015, 0.04, 0.1, 0.25, 0.6, 1.5)
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class CartConfig:
     """A split must save this share of the root's errors or squared error. None: prune by cross-validation."""
     cv_folds: int = 10
     """0 skips the cross-validation, and needs a `cp`."""
+    shrinkage: float | None = 0.0
+    """In rows, as `shrunk_values` takes it. None, without a `cp`: choose it by cross-validation."""
 
 
 class SizeSelection(NamedTuple):
@@ -47,6 +52,11 @@ class SizeSelection(NamedTuple):
     table: PruningTable
     chosen: int
 
+    @property
+    def cv_error(self) -> float:
+        """Return the chosen subtree's cross-validated loss, relative to the root's."""
+        return float(self.table.cv_error[self.chosen])
+
 
 class FittedCart(NamedTuple):
     """This is a fitted CART tree, with the results of its pruning."""
@@ -55,6 +65,7 @@ class FittedCart(NamedTuple):
     cp_table: PruningTable
     """Always in errors or squared error, so that any of its `cp` values can be passed back."""
     choice: SizeSelection | None
+    shrinkage: float
     prepared: ExactData
     """The rows as they were sorted and binned, which any other tree on them can use again."""
 
@@ -69,19 +80,27 @@ def fit_cart(
     tree, folds = _Learner(data, prepared, params, control).grow_with_folds(seed, control.part(0.1, 1))
     loss: Loss = "errors" if data.n_classes else "squared_error"
     pruner = Pruner(tree, loss, data.costs)
-    table = cp_table = pruner.table(params.cp or 0.0, folds)
-    if params.cp is not None:
-        return FittedCart(_prune_and_constrain(tree, pruner.keeps(params.cp), data), cp_table, None, prepared)
+    cp_table, cp = pruner.table(params.cp or 0.0, folds), params.cp
+    choice, shrinkage = None, params.shrinkage or 0.0
+    if cp is None:
+        if data.n_classes:
+            # Counting errors would prune a book with few bad loans to its root: no split changes a label.
+            loss, pruner = "brier", Pruner(tree, "brier", None)
+        if folds and params.shrinkage is None:
+            shrinkage = _select_shrinkage(pruner, folds, data.n_rows)
+        table = cp_table
+        if data.n_classes or shrinkage:
+            table = pruner.table(0.0, folds._replace(shrinkage=shrinkage) if folds else None)
+        choice = SizeSelection(loss, table, _select_subtree(table, _SE_TOLERANCE if data.n_classes else 0.0))
+        cp = table.cp[choice.chosen]
+    tree = shrink(prune(tree, pruner.keeps(cp), data.n_categories), shrinkage)
+    return FittedCart(make_monotone(tree, data.monotone_constraints), cp_table, choice, shrinkage, prepared)
 
-    if data.n_classes:
-        # Counting errors would prune a book with few bad loans to its root: no split there changes a label.
-        loss = "brier"
-        pruner = Pruner(tree, loss, None)
-        table = pruner.table(0.0, folds)
-    choice = SizeSelection(loss, table, _select_subtree(table, _SE_TOLERANCE if data.n_classes else 0.0))
-    return FittedCart(
-        _prune_and_constrain(tree, pruner.keeps(table.cp[choice.chosen]), data), cp_table, choice, prepared
-    )
+
+def _select_shrinkage(pruner: Pruner, folds: Folds, n_rows: int) -> float:
+    """Return the shrinkage with the lowest cross-validated loss."""
+    tried = [float(math.ceil(multiple * n_rows)) for multiple in _SHRINKAGES]
+    return min(tried, key=lambda each: pruner.held_out_loss(folds._replace(shrinkage=each)))
 
 
 def _select_subtree(table: PruningTable, tolerance: float) -> int:
@@ -89,10 +108,6 @@ def _select_subtree(table: PruningTable, tolerance: float) -> int:
     best = int(np.argmin(table.cv_error))
     near = table.cv_error < table.cv_error[best] + tolerance * table.cv_std[best]
     return int(np.flatnonzero(near).max(initial=best))
-
-
-def _prune_and_constrain(tree: Trees, keep_split: BoolArray, data: TrainingSet) -> Trees:
-    return make_monotone(prune(tree, keep_split, data.n_categories), data.monotone_constraints)
 
 
 def find_competing_splits(

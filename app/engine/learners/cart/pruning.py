@@ -7,6 +7,7 @@ import numpy as np
 from app.engine.arrays import BoolArray, FloatArray, IntArray
 from app.engine.compiled.jit import inline, kernel
 from app.engine.inference.predictor import choose_classes
+from app.engine.learners.cart.shrinkage import shrunk_values
 from app.engine.tree.nodes import NONE, Trees, sum_subtrees
 
 Loss = Literal["errors", "brier", "squared_error"]
@@ -22,6 +23,7 @@ class Folds(NamedTuple):
     # [node, class] weights, or [node, power] the weighted powers 0 to 4 of target - trees.value[0]
     sums: FloatArray
     design_effect: float = 1.0  # how many rows tell as much as one independent row
+    shrinkage: float = 0.0  # of the values that the held-out rows are scored with
 
 
 class PruningTable(NamedTuple):
@@ -54,7 +56,7 @@ class Pruner:
         if loss == "squared_error":
             node_losses = tree.impurity * tree.weight
         else:
-            node_losses = (self._class_losses(tree) * tree.value).sum(axis=1) * tree.weight
+            node_losses = (self._class_losses(tree.value) * tree.value).sum(axis=1) * tree.weight
         root_losses = node_losses[tree.roots[tree.roots.searchsorted(np.arange(tree.n_nodes), "right") - 1]]
         root_losses[root_losses == 0] = 1.0
         self._root_loss, is_split = float(root_losses[0]), tree.n_children > 0
@@ -77,6 +79,10 @@ class Pruner:
         cv_error, cv_std = self._cross_validate(np.append(np.inf, np.sqrt(cp[1:] * cp[:-1])), folds)
         return PruningTable(cp, splits.astype(np.int32), relative_error, cv_error, cv_std)
 
+    def held_out_loss(self, folds: Folds) -> float:
+        """Return the loss of the held-out rows in the folds' trees, unpruned."""
+        return float(self._held_out_moments(folds)[1][folds.trees.n_children == 0].sum())
+
     def _cross_validate(self, falling_cp: FloatArray, folds: Folds | None) -> tuple[FloatArray, FloatArray]:
         if folds is None:
             return np.full(len(falling_cp), np.nan), np.full(len(falling_cp), np.nan)
@@ -96,26 +102,27 @@ class Pruner:
 
     def _held_out_moments(self, folds: Folds) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Return the held-out rows' weight, loss and squared loss in each node, were it a leaf."""
+        values = shrunk_values(folds.trees, folds.shrinkage)
         if self._loss != "squared_error":
-            losses = self._class_losses(folds.trees)
+            losses = self._class_losses(values)
             return (
                 folds.sums.sum(axis=1),
                 (folds.sums * losses).sum(axis=1),
                 (folds.sums * losses**2).sum(axis=1),
             )
         s0, s1, s2, s3, s4 = folds.sums.T
-        mean = folds.trees.value[:, 0] - folds.trees.value[0, 0]
+        mean = values[:, 0] - folds.trees.value[0, 0]
         second = s2 - 2 * mean * s1 + mean**2 * s0
         fourth = s4 - 4 * mean * s3 + 6 * mean**2 * s2 - 4 * mean**3 * s1 + mean**4 * s0
         return s0, second, fourth
 
-    def _class_losses(self, tree: Trees) -> FloatArray:
+    def _class_losses(self, values: FloatArray) -> FloatArray:
         """Return [node, class]: the loss of a row of that class that ends in that node."""
         if self._loss == "brier":
-            brier: FloatArray = 1 - 2 * tree.value + (tree.value**2).sum(axis=1, keepdims=True)
+            brier: FloatArray = 1 - 2 * values + (values**2).sum(axis=1, keepdims=True)
             return brier
-        costs = 1 - np.eye(tree.value.shape[1]) if self._costs is None else self._costs
-        return costs.T[choose_classes(tree.value, self._costs)]
+        costs = 1 - np.eye(values.shape[1]) if self._costs is None else self._costs
+        return costs.T[choose_classes(values, self._costs)]
 
 
 def find_complexities(parents: IntArray, savings: FloatArray, is_split: BoolArray) -> FloatArray:
