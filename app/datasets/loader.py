@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import pyarrow as pa
 
@@ -9,6 +10,7 @@ from app.datasets.readers.pool import reader_pool
 from app.datasets.schemas import Dataset
 from app.datasets.service import not_found_if_deleted
 from app.datasets.tables import original_key, table_key
+from app.engine.control import Control
 from app.errors import Conflict, DamagedDataset, InvalidInput
 from app.infra.resources import Resources
 from app.tabular.encoding.feature import Feature
@@ -20,13 +22,18 @@ from app.tabular.values.labels import quoted
 _MIN_ROWS_OF_FRACTIONS = 10
 
 
-def load_columns(resources: Resources, dataset: Dataset, columns: Sequence[str]) -> pa.Table:
+def load_columns(
+    resources: Resources, dataset: Dataset, columns: Sequence[str], control: Control | None = None
+) -> pa.Table:
     """Load only the columns of exactly these names, with the types that their upload gave them."""
+    control = control or Control(threads=1)
+    shares = [columns[first :: control.threads] for first in range(min(control.threads, len(columns)) or 1)]
     with (
         not_found_if_deleted(resources.db, dataset.id),
         resources.storage.local_path(table_key(dataset.id)) as path,
     ):
-        return read_table(path, columns)
+        tables = list(control.map(partial(read_table, path), shares))
+    return pa.table({name: tables[position % len(tables)][name] for position, name in enumerate(columns)})
 
 
 def load_feature_columns(resources: Resources, dataset: Dataset, features: Iterable[Feature]) -> pa.Table:

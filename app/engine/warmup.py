@@ -26,12 +26,14 @@ from app.engine.learners.c50.fit import C50Config, fit_c50
 from app.engine.learners.cart.fit import CartConfig, find_competing_splits, fit_cart
 from app.engine.learners.forest.fit import ForestConfig, fit_forest
 from app.engine.learners.forest.out_of_bag import score_out_of_bag
+from app.engine.stats.drift.baseline import Baseline
+from app.engine.stats.drift.population import Population
 from app.engine.tree.ensemble import Ensemble
 from app.engine.tree.nodes import single_leaf_tree, sum_subtrees
 
 
 def warm_scoring() -> None:
-    """Load the kernels that predict and explain."""
+    """Load the kernels that predict, explain and measure drift."""
     trees = single_leaf_tree()
     trees.depths()
     sum_subtrees(trees, trees.value)
@@ -59,6 +61,7 @@ def warm_scoring() -> None:
     mean_over_branches(summed, terms, 1, 0, values)
     Explainer(predictor).contributions(np.zeros((1, 1)), np.zeros(1, np.intp))
     decision_path(build_path_tables(trees, np.zeros(1, np.int32)), 0)
+    Population(2, np.array([1.0, 2.0])).histogram(Baseline([], None, [], []).find_bins(np.zeros(2)), 2)
 
 
 def warm_forests() -> None:

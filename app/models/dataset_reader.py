@@ -47,9 +47,9 @@ class DatasetReader:
     def summary(self) -> DatasetSummary:
         return DatasetSummary.model_validate(dict(self._dataset))
 
-    def read(self, names: Iterable[str]) -> pa.Table:
+    def read(self, names: Iterable[str], control: Control | None = None) -> pa.Table:
         """Return the columns with exactly these names, with the types that the dataset gave them."""
-        return load_columns(self._resources, self._dataset, list(dict.fromkeys(names)))
+        return load_columns(self._resources, self._dataset, list(dict.fromkeys(names)), control)
 
     def read_for(self, features: Sequence[Feature]) -> pa.Table:
         """Return the columns for features that were fitted on another dataset, under the features' names."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from app.engine.arrays import FloatArray, IntArray
 from app.engine.data import Column
-from app.engine.stats.row_hashes import hash_rows
+from app.engine.stats.row_hashes import RowHashes, hash_rows
 
 Integers = NDArray[np.intp]
 
@@ -48,9 +48,10 @@ def find_copies(
     """
     if not _may_repeat(columns, target):
         return None
-    n_rows = len(target)
-    columns = list(columns)
-    distinct_row = np.unique(hash_rows(columns, target), return_inverse=True)[1]
+    n_rows, columns = len(target), list(columns)
+    if _count_equal(hashes := hash_rows(columns, target)) < _MIN_REPEATED_ROWS:
+        return None
+    distinct_row = np.unique(hashes, return_inverse=True)[1]
     owners = np.arange(n_rows) if customers is None else customers
     occurrences, occurrence_of_row = np.unique(distinct_row * n_rows + owners, return_inverse=True)
     counts = np.bincount(occurrences // n_rows)
@@ -71,8 +72,12 @@ def find_copies(
 
 def count_repeats(columns: Iterable[Column], target: FloatArray) -> int:
     """Return how many rows equal an earlier one in all these columns and the target."""
-    hashes = np.sort(hash_rows(columns, target))
-    return int(np.count_nonzero(hashes[1:] == hashes[:-1]))
+    return _count_equal(hash_rows(columns, target))
+
+
+def _count_equal(hashes: RowHashes) -> int:
+    ordered = np.sort(hashes)
+    return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
 
 
 def _may_repeat(columns: Sequence[Column], target: FloatArray) -> bool:

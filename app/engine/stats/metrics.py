@@ -84,16 +84,22 @@ class RegressionErrors(NamedTuple):
 
 def roc(is_positive: BoolArray, scores: FloatArray, weights: FloatArray | None = None) -> Roc:
     """Return the ROC curve, with a cutoff at every distinct score."""
-    cutoffs = np.append(np.inf, np.unique(scores)[::-1])
-
-    def count_at_least(rows: BoolArray) -> Totals:
-        group = scores[rows]
-        counts = len(group) - np.searchsorted(np.sort(group), cutoffs)
-        if weights is None:
-            return counts
-        return np.append(0.0, np.cumsum(weights[rows][np.argsort(-group)]))[counts]
-
-    return Roc(cutoffs, count_at_least(is_positive), count_at_least(~is_positive))
+    order = None if weights is None else np.argsort(scores)
+    ordered = np.sort(scores) if order is None else scores[order]
+    is_first = np.ones(len(ordered), np.bool_)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    starts = np.flatnonzero(is_first)
+    distinct = ordered[starts]
+    positives: Totals
+    if weights is None:  # sorting values is several times as quick as sorting their positions
+        positives = np.bincount(distinct.searchsorted(np.sort(scores[is_positive])), minlength=len(starts))
+        negatives = np.diff(starts, append=len(ordered)) - positives
+    else:
+        positives, negatives = (
+            np.add.reduceat((weights * side)[order], starts) for side in (is_positive, ~is_positive)
+        )
+    true_positives, false_positives = (np.append(0, each[::-1].cumsum()) for each in (positives, negatives))
+    return Roc(np.append(np.inf, distinct[::-1]), true_positives, false_positives)
 
 
 def choose_at_cutoff(probabilities: FloatArray, positive: int, cutoff: float) -> Classes:

@@ -16,6 +16,7 @@ RowHashes = NDArray[np.uint64]
 
 _MISSING_BITS = np.uint64(0x7FF8 << 48)
 _SAMPLE_ROWS = 2000
+_BLOCK_ROWS = 1 << 15  # so that they stay in the cache
 MATCH_SIGNIFICANCE = 0.001
 """The p-value below which matches between two tables are not put down to chance."""
 
@@ -24,12 +25,18 @@ def hash_rows(columns: Iterable[Column], target: FloatArray) -> RowHashes:
     """Return a hash of each row and its target. Models store these, so this function must never change."""
     hashes = np.ones(len(target), np.uint64)
     for column in chain(columns, [target]):
-        is_missing = column < 0 if column.dtype == np.int32 else np.isnan(column)
-        hashes += np.where(is_missing, _MISSING_BITS, (column + 0.0).view(np.uint64))  # -0.0 becomes 0.0
-        for shift, factor in (32, 0xBF58476D1CE4E5B9), (29, 0x94D049BB133111EB):
-            hashes ^= hashes >> np.uint64(shift)
-            hashes *= np.uint64(factor)
+        for start in range(0, len(hashes), _BLOCK_ROWS):
+            _add_to_hashes(column[start : start + _BLOCK_ROWS], hashes[start : start + _BLOCK_ROWS])
     return hashes
+
+
+def _add_to_hashes(values: Column, hashes: RowHashes) -> None:
+    bits = (values + 0.0).view(np.uint64)  # -0.0 becomes 0.0
+    bits[np.flatnonzero(values < 0 if values.dtype == np.int32 else np.isnan(values))] = _MISSING_BITS
+    hashes += bits
+    for shift, factor in (32, 0xBF58476D1CE4E5B9), (29, 0x94D049BB133111EB):
+        hashes ^= np.right_shift(hashes, np.uint64(shift), out=bits)
+        hashes *= np.uint64(factor)
 
 
 class SeenRows(NamedTuple):

@@ -187,9 +187,12 @@ def _clustered_error_by_class(
     shares = design.shares(len(actual))
     groups = np.arange(len(actual)) if design.groups is None else design.groups
     totals, variance, noise = np.zeros(groups.max() + 1), 0.0, 0.0
-    for rows in np.split(np.argsort(actual, kind="stable"), np.cumsum(np.bincount(actual))[:-1]):
+    for rows in np.split(
+        np.argsort(actual.astype(np.uint16), kind="stable"), np.cumsum(np.bincount(actual))[:-1]
+    ):
         if len(rows):
-            present, group_of = np.unique(groups[rows], return_inverse=True)
+            is_present = np.bincount(groups[rows]) > 0
+            present, group_of = np.flatnonzero(is_present), (is_present.cumsum() - 1)[groups[rows]]
             residuals = np.bincount(group_of, parts[rows] - parts[rows].mean()).astype(np.float64)
             leverages = np.bincount(group_of, shares[rows]) / shares[rows].sum()
             totals[present] += _bessel_corrected(residuals, leverages)

@@ -119,7 +119,7 @@ def measure(
     coincidence = coincidence_probability([*columns, rows.target])
     reference = ReferenceData(
         {"holdout": scored._replace(is_unusual=is_unusual, positions=np.flatnonzero(usable))},
-        describe_features(encoder.names, rows),
+        describe_features(encoder.names, rows, control.part(1, 1)),
         SeenRows(hash_rows(columns, rows.target), np.empty(0, np.uint64), coincidence),
         model.predictor.predict(sample_rows(rows)),
         weigh_bins(model.ensemble, rows),

@@ -49,8 +49,9 @@ def default_group_column(
 
 def group_by_column(name: str, column: Column, is_default: bool) -> Grouping:
     """Return the groups that the model's group column makes, or raise a 422 if they are unusable."""
-    groups, n_rows = column_groups(column), len(column)
-    n_placeholders = int(np.count_nonzero(_is_placeholder(_codes(column))))
+    codes, n_rows = _codes(column), len(column)
+    is_placeholder = _is_placeholder(codes)
+    groups, n_placeholders = _code_groups(codes, is_placeholder), int(np.count_nonzero(is_placeholder))
     if n_placeholders and not is_default:
         message = (
             f"One value of {quoted(name)} is in {n_placeholders:,} of the {n_rows:,} rows, too many to keep "
@@ -79,7 +80,11 @@ def group_by_column(name: str, column: Column, is_default: bool) -> Grouping:
 def column_groups(column: Column) -> IntArray | None:
     """Return a group for each value. A row with a missing value or a placeholder is a group of its own."""
     codes = _codes(column)
-    is_alone = (codes < 0) | _is_placeholder(codes)
+    return _code_groups(codes, _is_placeholder(codes))
+
+
+def _code_groups(codes: IntArray, is_placeholder: BoolArray) -> IntArray | None:
+    is_alone = (codes < 0) | is_placeholder
     single_groups = codes.max(initial=0) + 1 + np.arange(len(codes), dtype=np.int32)
     return renumber_groups(np.where(is_alone, single_groups, codes))
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.engine.arrays import BoolArray, FloatArray
+from app.engine.control import Control
 from app.engine.data import Column, TrainingSet
 from app.engine.stats.drift.distribution import Distribution, describe_column
 from app.engine.stats.drift.population import Population
@@ -23,21 +24,27 @@ _SAMPLE_ROWS = 5000
 
 
 def describe_features(
-    names: Sequence[str], training: TrainingSet, filled: Mapping[str, BoolArray] | None = None
+    names: Sequence[str],
+    training: TrainingSet,
+    control: Control,
+    filled: Mapping[str, BoolArray] | None = None,
 ) -> dict[str, Distribution]:
     """Return each feature's distribution in the training rows, with which later rows are compared.
 
     `filled` marks, by feature, the rows whose missing values were filled by preparation.
     """
-    population, distributions = _population(training), {}
-    for name, column, n_categories in zip(names, training.columns, training.n_categories, strict=True):
-        distribution = describe_column(column, n_categories > 0, population)
+    population = _population(training)
+
+    def describe(feature: int) -> Distribution:
+        name, column = names[feature], training.columns[feature]
+        distribution = describe_column(column, training.n_categories[feature] > 0, population)
         if filled and name in filled and (baseline := distribution.baseline):
             weights = filled[name] * training.weights / training.weights.sum()
             shares = np.bincount(baseline.find_bins(column), weights, baseline.n_bins)
-            distribution = replace(distribution, baseline=replace(baseline, filled=shares.tolist()))
-        distributions[name] = distribution
-    return distributions
+            return replace(distribution, baseline=replace(baseline, filled=shares.tolist()))
+        return distribution
+
+    return dict(zip(names, control.map(describe, range(len(names))), strict=True))
 
 
 def sample_rows(training: TrainingSet) -> FloatArray:
@@ -46,17 +53,20 @@ def sample_rows(training: TrainingSet) -> FloatArray:
 
 
 def measure_holdout_shift(
-    distributions: Mapping[str, Distribution], training: TrainingSet, holdout: TrainingSet
+    distributions: Mapping[str, Distribution], training: TrainingSet, holdout: TrainingSet, control: Control
 ) -> Likeness:
     """Compare the weighted distributions of the target and each feature between the two sets of rows."""
     population, level = _population(holdout), _FAMILY_ERROR_RATE / (len(distributions) + 1)
-    described = describe_column(training.target, training.n_classes > 0, _population(training))
-    target = _measure_shift(described, holdout.target, population, level, _LARGE_TARGET_PSI)
-    features = [
-        (name, _measure_shift(before, values, population, level, _LARGE_PSI))
-        for (name, before), values in zip(distributions.items(), holdout.columns, strict=True)
-    ]
-    features.sort(key=lambda entry: -entry[1].psi)
+    befores = list(distributions.values())
+
+    def measure(feature: int | None) -> Shift:
+        if feature is not None:
+            return _measure_shift(befores[feature], holdout.columns[feature], population, level, _LARGE_PSI)
+        described = describe_column(training.target, training.n_classes > 0, _population(training))
+        return _measure_shift(described, holdout.target, population, level, _LARGE_TARGET_PSI)
+
+    target, *shifts = control.map(measure, [None, *range(len(befores))])
+    features = sorted(zip(distributions, shifts, strict=True), key=lambda entry: -entry[1].psi)
     alike = not target.differs and not any(each.differs for _, each in features)
     return Likeness(alike=alike, target=target, features=dict(features))
 

@@ -5,15 +5,12 @@ from sqlalchemy.orm import Session
 from app.engine.control import Control
 from app.infra.db.records import find
 from app.infra.resources import Resources
-from app.infra.scratch import scratch_path
 from app.jobs.kinds import JobContext, JobKind, JobResult
 from app.jobs.subtasks import SubtaskRunner
 from app.models.dataset_reader import DatasetReader
-from app.models.file import write_model
 from app.models.learners.base import FitContext
 from app.models.planning.category_order import find_ranks, with_ranks
 from app.models.planning.plan import Plan
-from app.models.reference_data import save_reference_data
 from app.models.tables import ModelRecord
 from app.models.training.loading import load_rows
 from app.models.training.memory_estimate import refuse_if_too_large
@@ -23,15 +20,9 @@ from app.models.training.pipeline import train
 def _run(context: JobContext, model_id: str) -> JobResult:
     resources = context.resources
     context.set_stage("training")
-    control = context.control.part(0, 0.97)
-    model, plan, results, reference = train(*_open(resources, model_id, control), control, context.subtasks)
-
-    context.set_stage("saving")
-    key = f"{context.folder}/model.leafpath"
-    with scratch_path() as path:
-        results.checksum = write_model(model, path)
-        resources.storage.put(key, path)
-    save_reference_data(resources.storage, key, reference)
+    control, key = context.control.part(0, 0.97), f"{context.folder}/model.leafpath"
+    plan, dataset, holdout_dataset = _open(resources, model_id, control)
+    plan, results = train(plan, dataset, holdout_dataset, resources.storage, key, control, context.subtasks)
     return {
         "file_key": key,
         "plan": plan.model_dump(mode="json"),

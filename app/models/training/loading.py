@@ -21,7 +21,7 @@ from app.infra.memory import release_memory
 from app.models.dataset_reader import DatasetReader
 from app.models.learners.base import MAX_CELLS_IN_MEMORY
 from app.models.planning.grouping import column_groups
-from app.models.planning.holdout import TrainTestSplit, split_rows, take_rows
+from app.models.planning.holdout import TrainTestSplit, split_rows
 from app.models.planning.plan import Plan, find_known_groups, read_group_column
 from app.models.planning.weights import read_weights, row_weights
 from app.models.reference_data import ScoredRows
@@ -31,6 +31,7 @@ from app.models.unusual.fitting import fit_usual_inputs
 from app.models.unusual.inputs import UsualInputs
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.encoding.encoder import Encoder
+from app.tabular.table import Column
 
 
 class LoadedRows(NamedTuple):
@@ -118,7 +119,7 @@ def _group_holdout(
 
 def _load_own_rows(plan: Plan, dataset: DatasetReader, control: Control) -> LoadedRows:
     """Return the training rows, with the holdout if that is part of the same dataset."""
-    table, holdout, split = _read_and_split(plan, dataset)
+    table, holdout, split = _read_and_split(plan, dataset, control.part(0, 0))
     control.check()
     encoder, training = encode_training_rows(plan, table, dataset.columns, split.training_groups)
     control.check()
@@ -151,18 +152,23 @@ def _load_own_rows(plan: Plan, dataset: DatasetReader, control: Control) -> Load
     )
 
 
-def _read_and_split(plan: Plan, dataset: DatasetReader) -> tuple[pa.Table, pa.Table, TrainTestSplit]:
+def _read_and_split(
+    plan: Plan, dataset: DatasetReader, control: Control
+) -> tuple[pa.Table, pa.Table, TrainTestSplit]:
     """Return the training rows and the holdout. Each column is freed once split, so none is held twice."""
-    table = dataset.read([*plan.features, *plan.split_columns])
+    table = dataset.read([*plan.features, *plan.split_columns], control)
     split = split_rows(plan, table, dataset.columns, plan.features)
     columns = dict(zip(table.column_names, table.columns, strict=True))
     del table
     release_memory_if_large(dataset)
-    training, holdout = {}, {}
-    for name in list(columns):
+    names, parts = list(columns), [np.flatnonzero(rows) for rows in (split.training, split.holdout)]
+
+    def split_column(name: str) -> list[Column]:
         column = columns.pop(name)
-        training[name], holdout[name] = take_rows(column, split.training), take_rows(column, split.holdout)
-    return pa.table(training), pa.table(holdout), split
+        return [column if len(rows) == len(column) else column.take(rows) for rows in parts]
+
+    training, holdout = zip(*control.map(split_column, names), strict=True)
+    return pa.table(list(training), names), pa.table(list(holdout), names), split
 
 
 def release_memory_if_large(dataset: DatasetReader) -> None:

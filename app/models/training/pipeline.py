@@ -1,7 +1,10 @@
-"""The training pipeline: fit the plan's model on the loaded rows, and evaluate it."""
+"""The training pipeline: fit the plan's model on the loaded rows, evaluate it, and store it.
 
+A step either divides its own work among the job's threads, or runs in a pool beside other steps.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +13,16 @@ from app.engine.data import TrainingSet
 from app.engine.explain.scorecard import weigh_bins
 from app.engine.learners.forest.out_of_bag import score_out_of_bag
 from app.errors import Notice
+from app.infra.scratch import scratch_path
+from app.infra.storage import Storage
 from app.jobs.subtasks import SubtaskCoordinator
 from app.models.dataset_reader import DatasetReader
+from app.models.file import write_model
 from app.models.learners.base import FitResult
 from app.models.metrics import compute_metrics, out_of_bag_curve
 from app.models.model import Model
 from app.models.planning.plan import Plan
-from app.models.reference_data import ReferenceData, ScoredRows
+from app.models.reference_data import EvaluationSet, ReferenceData, ScoredRows, save_reference_data
 from app.models.results import Metrics, Size, TrainingResults
 from app.models.training.cross_validation import cross_validate
 from app.models.training.fitting import fit_model, with_competing_splits
@@ -33,98 +39,97 @@ from app.models.training.loading import LoadedRows, hash_seen_rows, load_rows, r
 _CELLS_PER_CHUNK = 1 << 20
 
 
-class TrainedModel(NamedTuple):
-    """All that a training produces."""
-
-    model: Model
-    plan: Plan
-    """The plan, with the parameters that training chose and all its notices."""
-    results: TrainingResults
-    reference: ReferenceData
-
-
 def train(
     plan: Plan,
     dataset: DatasetReader,
     holdout_dataset: DatasetReader | None,
+    storage: Storage,
+    key: str,
     control: Control,
     subtasks: SubtaskCoordinator,
-) -> TrainedModel:
-    """Carry out a plan. Each cross-validation fold gets as much of the progress as the main fit."""
+) -> tuple[Plan, TrainingResults]:
+    """Carry out a plan, and store the model at `key`, with its reference data beside it.
+
+    The returned plan has the parameters that training chose, and all its notices.
+    """
     rows = load_rows(plan, dataset, holdout_dataset, control)
     n_folds = plan.cross_validation.folds if plan.cross_validation else 0
-    main_fit = control.part(0, 1 / (1 + n_folds))
+    main_fit, folds = control.part(0, 1 / (1 + n_folds)), control.part(1 / (1 + n_folds), 1)
     model, fitted = fit_model(plan, rows.encoder, rows.training, main_fit.part(0, 0.7), subtasks)
     release_memory_if_large(dataset)
     model = with_competing_splits(plan, model, fitted, rows.training, main_fit.part(0.7, 0.8))
-    model = replace(model, stored_usual_inputs=rows.usual_inputs)
-    reference = _reference_data(rows, model)
-    metrics = _evaluate(model, fitted, rows, reference, main_fit.part(0.8, 0.9))
-    importance = measure_importance(
+    model, results = replace(model, stored_usual_inputs=rows.usual_inputs), fitted.results
+
+    with ThreadPoolExecutor(control.threads) as pool:
+        checksum = pool.submit(_save_model, storage, key, model)
+        training_scores = pool.submit(lambda: model.predictor.predict(sample_rows(rows.population)))
+        seen = pool.submit(hash_seen_rows, rows)
+        scorecard_weights = pool.submit(weigh_bins, model.ensemble, rows.population)
+    results.checksum = checksum.result()
+    reference = ReferenceData({}, {}, seen.result(), training_scores.result(), scorecard_weights.result())
+
+    reference.distributions.update(
+        describe_features(rows.encoder.names, rows.population, main_fit.part(0, 0))
+    )
+    if rows.holdout:
+        results.likeness = measure_holdout_shift(
+            reference.distributions, rows.population, rows.holdout, main_fit.part(0, 0)
+        )
+    scores = _score_unseen_rows(model, fitted, rows, main_fit.part(0.8, 0.9))
+    reference.scores.update(scores)
+    results.importance = importance = measure_importance(
         model, rows.population, fitted.in_bag, rows.holdout, plan.seed, main_fit.part(0.9, 1)
     )
+    fold_metrics = None
     if n_folds:
-        metrics.cv, scored = cross_validate(
-            plan,
-            rows.unencoded,
-            dataset.columns,
-            rows.training.groups,
-            n_folds,
-            control.part(1 / (1 + n_folds), 1),
+        fold_metrics, scored = cross_validate(
+            plan, rows.unencoded, dataset.columns, rows.training.groups, n_folds, folds
         )
         reference.scores["cv"] = rows.locate(scored)
 
-    if fitted.validation_scores is not None:
-        scored = ScoredRows.of(rows.population, fitted.validation_scores)
-        reference.scores["validation"] = scored._replace(is_unusual=rows.unusual_in_training).known()
-        metrics.validation = compute_metrics(model, reference.scores["validation"])
-
-    results = fitted.results
-    results.metrics, results.importance = metrics, importance
+    with ThreadPoolExecutor(control.threads) as pool:
+        saved = pool.submit(save_reference_data, storage, key, reference)
+        metrics = {basis: pool.submit(compute_metrics, model, each) for basis, each in scores.items()}
+        leakage = pool.submit(find_leakage, model, rows.training, reference.scores, importance)
+    saved.result()
+    results.metrics = Metrics.model_validate({basis: each.result() for basis, each in metrics.items()})
+    results.metrics.cv = fold_metrics
     results.size, results.prepared = model_size(model), model.encoder.fitted_steps
-    if rows.holdout:
-        results.likeness = measure_holdout_shift(reference.distributions, rows.population, rows.holdout)
     notices = [
         *_row_notices(plan, rows),
-        *find_leakage(model, rows.training, reference.scores, importance),
+        *leakage.result(),
         *fitted.notices,
         *_no_split_notices(plan, model),
         *importance_notices(importance),
         *holdout_shift_notices(results.likeness, plan.target),
     ]
-    plan = plan.model_copy(update={"params": fitted.params, "notices": notices})
-    return TrainedModel(model, plan, results, reference)
+    return plan.model_copy(update={"params": fitted.params, "notices": notices}), results
 
 
-def _reference_data(rows: LoadedRows, model: Model) -> ReferenceData:
-    """Return the model's reference data, as yet without any out-of-sample scores."""
-    training = rows.population
-    distributions = describe_features(rows.encoder.names, training)
-    return ReferenceData(
-        {},
-        distributions,
-        hash_seen_rows(rows),
-        model.predictor.predict(sample_rows(training)),
-        weigh_bins(model.ensemble, training),
-    )
+def _save_model(storage: Storage, key: str, model: Model) -> str:
+    """Store the model's file, and return its checksum."""
+    with scratch_path() as path:
+        checksum = write_model(model, path)
+        storage.put(key, path)
+    return checksum
 
 
-def _evaluate(
-    model: Model, fitted: FitResult, rows: LoadedRows, reference: ReferenceData, control: Control
-) -> Metrics:
-    """Return the holdout's and the out-of-bag metrics, and add the scores behind them to `reference`."""
+def _score_unseen_rows(
+    model: Model, fitted: FitResult, rows: LoadedRows, control: Control
+) -> dict[EvaluationSet, ScoredRows]:
+    """Return the holdout's, out-of-bag and validation scores, and add the error curve to the results."""
+    scores: dict[EvaluationSet, ScoredRows] = {}
     if rows.holdout:
-        scored = _score(model, rows.holdout, control.part(0, 0.3))
-        reference.scores["holdout"] = rows.locate(scored, in_holdout=True)
+        scores["holdout"] = rows.locate(_score(model, rows.holdout, control.part(0, 0.3)), in_holdout=True)
     if fitted.in_bag is not None:
         out_of_bag = score_out_of_bag(model.predictor, rows.population, fitted.in_bag, control.part(0.3, 1))
         if out_of_bag.rows[-1]:
-            scored = ScoredRows.of(rows.population, out_of_bag.predictions)
-            reference.scores["oob"] = rows.locate(scored).known()
+            scores["oob"] = rows.locate(ScoredRows.of(rows.population, out_of_bag.predictions)).known()
             fitted.results.oob_curve = out_of_bag_curve(out_of_bag, len(model.classes))
-    return Metrics.model_validate(
-        {basis: compute_metrics(model, each) for basis, each in reference.scores.items()}
-    )
+    if fitted.validation_scores is not None:
+        scored = ScoredRows.of(rows.population, fitted.validation_scores)
+        scores["validation"] = scored._replace(is_unusual=rows.unusual_in_training).known()
+    return scores
 
 
 def _score(model: Model, data: TrainingSet, control: Control) -> ScoredRows:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from app.engine.stats.drift.baseline import Baseline
 from app.engine.stats.drift.population import Histogram, Population
 from app.engine.stats.drift.shift import compare_histograms, compare_minorities, find_minority, psi
 
@@ -72,6 +73,31 @@ def test_the_effective_size_gives_the_variance_of_a_share(design):
         found.append(Population(600, weights, groups).histogram(bins, 4))
     shares, sizes = np.swapaxes(found, 0, 1)
     assert np.mean(0.25 * 0.75 / sizes) == pytest.approx(shares.var(), rel=0.2)
+
+
+def test_sums_over_groups_are_those_of_a_table_of_groups_by_bins():
+    rng = np.random.default_rng(0)
+    bins, groups, weights = (
+        rng.integers(0, 5, 300),
+        rng.integers(0, 70, 300).astype(np.int32),
+        rng.random(300),
+    )
+    table = np.zeros((70, 5))
+    np.add.at(table, (groups, bins), weights / weights.sum())
+    shares = table.sum(axis=0)
+    variances = np.sum((table - shares * table.sum(axis=1, keepdims=True)) ** 2, axis=0)
+    binomial, population = shares * (1 - shares), Population(300, weights, groups)
+    least = max(variances.sum() / binomial.sum(), np.sum((weights / weights.sum()) ** 2))
+
+    assert population.count_groups(bins, 5).tolist() == np.count_nonzero(table, axis=0).tolist()
+    assert population.histogram(bins, 5).sizes == pytest.approx(1 / np.maximum(variances / binomial, least))
+
+
+@pytest.mark.parametrize("n_edges", [0, 1, 15, 16, 17, 300])
+def test_numeric_bins_are_those_of_a_plain_search(n_edges):
+    edges, values = np.arange(float(n_edges)), np.append(np.arange(-1, 302, 0.5), np.nan)
+    found = Baseline(edges.tolist(), None, [], []).find_bins(values)
+    assert found.tolist() == np.searchsorted([*edges, np.nan], values, side="right").tolist()
 
 
 def test_a_sample_follows_the_weights():

@@ -5,7 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from app.engine.arrays import FloatArray
+from app.engine.arrays import FloatArray, UInt64Array
+from app.engine.compiled.jit import kernel
+from app.engine.compiled.sorted_search import count_at_most, search_tree
 from app.engine.data import Column
 from app.engine.stats.drift.population import Bins, Histogram
 from app.engine.stats.drift.shift import find_minority
@@ -59,12 +61,14 @@ class Baseline:
     def find_bins(self, values: Column) -> Bins:
         """Return the bin of each value. NaN is missing, and so is the category code -1."""
         if self.categories is None:
-            return np.searchsorted([*self.edges, np.nan], values, side="right")  # NaN sorts last
+            bins, edges = np.empty(len(values), np.uint64), search_tree(np.array(self.edges, np.float64))
+            _find_numeric_bins(edges, len(self.edges), np.require(values, np.float64, "CW"), bins)
+            return bins.view(np.int64)
         codes = np.fmax(values, -1).astype(np.intp)
         n_codes = max(int(codes.max(initial=0)), *self.categories, 0) + 1
-        bins = len(self.categories) + np.searchsorted(self.edges[1:], np.arange(n_codes), side="right")
-        bins[self.categories] = np.arange(len(self.categories))
-        return np.append(bins, self.n_bins - 1)[codes]
+        by_code = len(self.categories) + np.searchsorted(self.edges[1:], np.arange(n_codes), side="right")
+        by_code[self.categories] = np.arange(len(self.categories))
+        return np.append(by_code, self.n_bins - 1)[codes]
 
     def count(self, values: Column) -> Counts:
         """Return how many of `values` fall in each bin."""
@@ -83,6 +87,13 @@ class Baseline:
             shares = np.maximum(shares - moved, 0)
             shares[-2] = moved.sum()
         return Histogram(shares, np.array(self.sizes))
+
+
+@kernel
+def _find_numeric_bins(edges: FloatArray, n_edges: int, values: FloatArray, bins: UInt64Array) -> None:
+    count_at_most(edges, n_edges, values, bins)
+    for row in range(len(values)):
+        bins[row] = n_edges + 1 if np.isnan(values[row]) else bins[row]
 
 
 def just_above(value: float) -> float:

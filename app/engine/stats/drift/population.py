@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.arrays import FloatArray, IntArray
+from app.engine.compiled.jit import kernel, unsigned
 from app.engine.data import RowSelection
 from app.engine.stats.metrics import Counts
 
@@ -14,6 +15,9 @@ Bins = NDArray[np.integer]
 
 # A few copies in a large table change no test, and are not worth the time that groups take.
 _NEGLIGIBLE_EFFECT = 1.02
+# A bin's sums over its groups: of 1, of their weight in it squared, and of that weight times their whole
+# weight. Two more columns hold the latest group, and its weight in the bin so far.
+_N_GROUPS, _SQUARES, _PRODUCTS, _LAST_GROUP, _LAST_WEIGHT, _N_SUMS = range(6)
 
 
 class Histogram(NamedTuple):
@@ -51,13 +55,8 @@ class Population:
         if self.is_simple:
             return
         self._weights = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
-        units = np.arange(n_rows) if groups is None else groups
-        is_alone = np.bincount(units)[units] == 1
-        self._alone, grouped = np.flatnonzero(is_alone), np.flatnonzero(~is_alone)
-        self._grouped = grouped[np.argsort(units[grouped], kind="stable")]
-        self._groups = units[self._grouped].astype(np.int64)
-        self._times_group_weight = self._weights * np.bincount(units, self._weights)[units]
-        self.size = 1 / float(self._times_group_weight.sum())
+        self._by_group = _sort_by_group(groups, self._weights)
+        self.size = 1 / float(np.sum(self._by_group.weights * self._by_group.group_weights))
 
     def sample(self, size: int) -> RowSelection:
         """Return about `size` evenly spaced rows, each taken in proportion to its weight."""
@@ -73,19 +72,17 @@ class Population:
 
     def count_groups(self, bins: Bins, n_bins: int) -> Counts:
         """Return how many groups have a row in each bin. A row without a group is one of its own."""
-        return np.bincount(bins if self.is_simple else self._merge_groups(bins, n_bins)[0], minlength=n_bins)
+        if self.is_simple:
+            return np.bincount(bins, minlength=n_bins)
+        return self._sum_by_bin(bins, n_bins)[:, _N_GROUPS].astype(np.intp)
 
     def histogram(self, bins: Bins, n_bins: int) -> Histogram:
         """Return the shares, with sizes from the variance of a ratio estimator in a cluster sample."""
         if self.is_simple:
             return Histogram.of_counts(np.bincount(bins, minlength=n_bins))
-        shares, (merged, weights) = self.shares(bins, n_bins), self._merge_groups(bins, n_bins)
+        shares, sums = self.shares(bins, n_bins), self._sum_by_bin(bins, n_bins)
         # The sum over groups of (its weight in the bin - share * its whole weight) squared, multiplied out.
-        variances = (
-            np.bincount(merged, weights**2, n_bins)
-            - 2 * shares * np.bincount(bins, self._times_group_weight, n_bins)
-            + shares**2 / self.size
-        )
+        variances = sums[:, _SQUARES] - 2 * shares * sums[:, _PRODUCTS] + shares**2 / self.size
         binomial = shares * (1 - shares)
         is_known = binomial > 1e-12
         if not is_known.any():
@@ -95,13 +92,40 @@ class Population:
         own = np.divide(variances, binomial, out=np.zeros(n_bins), where=is_known)
         return Histogram(shares, 1 / np.maximum(own, least))
 
-    def _merge_groups(self, bins: Bins, n_bins: int) -> tuple[Bins, FloatArray]:
-        """Return the bin and the weight of each row, with a group's rows in one bin added up to one row."""
-        keys = self._groups * n_bins + bins[self._grouped]
-        order = np.argsort(keys, kind="stable")  # quick, since the groups are in order already
-        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        rows = self._grouped[order]
-        return (
-            np.append(bins[self._alone], bins[rows[starts]]),
-            np.append(self._weights[self._alone], np.add.reduceat(self._weights[rows], starts)),
-        )
+    def _sum_by_bin(self, bins: Bins, n_bins: int) -> FloatArray:
+        sums = np.zeros((n_bins, _N_SUMS))
+        _add_groups(self._by_group, np.require(bins, np.intp, "CW"), sums)
+        return sums
+
+
+class _GroupedRows(NamedTuple):
+    """These arrays have an entry for each row, in the order of the groups."""
+
+    rows: NDArray[np.intp]
+    groups: NDArray[np.intp]
+    weights: FloatArray
+    group_weights: FloatArray  # of the row's whole group
+
+
+def _sort_by_group(groups: IntArray | None, weights: FloatArray) -> _GroupedRows:
+    rows = np.arange(len(weights))
+    if groups is None:
+        return _GroupedRows(rows, rows, weights, weights)
+    # One key for both is much quicker to sort than `argsort` is.
+    keys = np.sort(groups.astype(np.intp) << 32 | rows)
+    rows, ordered = keys & 0xFFFFFFFF, keys >> 32
+    return _GroupedRows(rows, ordered, weights[rows], np.bincount(groups, weights)[ordered])
+
+
+@kernel
+def _add_groups(grouped: _GroupedRows, bins: NDArray[np.intp], sums: FloatArray) -> None:
+    """Add up each bin's sums, in which a group's rows in that bin count as one row."""
+    sums[:, _LAST_GROUP] = -1
+    for position, row in enumerate(grouped.rows):
+        own, weight = sums[unsigned(bins[unsigned(row)])], grouped.weights[position]
+        is_new = own[_LAST_GROUP] != grouped.groups[position]
+        before = own[_LAST_WEIGHT] * (not is_new)
+        own[_N_GROUPS] += is_new
+        own[_SQUARES] += weight * (weight + 2 * before)
+        own[_PRODUCTS] += weight * grouped.group_weights[position]
+        own[_LAST_GROUP], own[_LAST_WEIGHT] = grouped.groups[position], before + weight
