@@ -2,6 +2,8 @@
 
 The row `overhead` is a job with almost no work, which shows what the job system itself costs.
 scikit-learn grows a forest on as many rows, with the node size that ours chose. Only its `fit` is timed.
+The rows `beyond` and `csv` are those of benchmarks/loan_jobs.py. `continuous`, `tall` and `growth` take
+minutes, so they run only if `--only` names them.
 """
 
 import re
@@ -17,12 +19,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from benchmarks.conversation import PROGRAMS
-from benchmarks.harness import OURS, THREADS, Options, Row, format_figure, running_server
+from benchmarks.harness import OURS, THREADS, Options, Row, format_figure, running_server, take_turns
 from benchmarks.shapes import SHAPES, TARGET, Shape, generated
 from tests.api import Api, answer
 from tests.servers import Server, wait_for_job, wait_until
 
-_BESIDE_SCIKIT_LEARN = ("adult", "letter", "categories", "continuous", "tall")
+_BESIDE_SCIKIT_LEARN = ("adult", "letter", "categories")
+_SLOW_BESIDE_SCIKIT_LEARN = ("continuous", "tall")
 _ROWS = (10_000, 100_000, 1_000_000, 5_000_000)
 
 
@@ -33,10 +36,16 @@ class Job(NamedTuple):
 
 
 def run(options: Options) -> Iterator[Row]:
+    if options.wants("beyond") or options.wants("csv"):
+        from benchmarks import loan_jobs  # it needs the peers, which `run_job` does not
+
+        yield from loan_jobs.run(options)
     with running_server("--no-worker") as server:
         for name in filter(options.wants, _BESIDE_SCIKIT_LEARN):
-            yield from _compare(server, name, SHAPES[name]())
-        if options.wants("growth"):
+            yield _compare(server, name, SHAPES[name](), options.repeats)
+        for name in filter(options.only.__contains__, _SLOW_BESIDE_SCIKIT_LEARN):
+            yield _compare(server, name, SHAPES[name](), 1)
+        if "growth" in options.only:
             yield from _growth(server)
     if options.wants("overhead"):
         yield _overhead()
@@ -76,23 +85,33 @@ def _default_forest(server: Server, table: pd.DataFrame) -> Job:
     return run_job(server, {"dataset_id": dataset_id, "target": TARGET, "algorithm": "random_forest"})
 
 
-def _compare(server: Server, name: str, shape: Shape) -> Iterator[Row]:
-    job, (x, y, _, _) = _default_forest(server, shape.train), shape.as_numbers()
-    node_size = job.model["params"]["min_samples_split"]
+def _compare(server: Server, name: str, shape: Shape, repeats: int) -> Row:
+    (x, y, _, _), jobs, peaks = shape.as_numbers(), list[Job](), list[float]()
     is_numeric = all(kind.kind == "f" for kind in shape.train.dtypes.drop(TARGET))
     table = shape.train if is_numeric else pd.DataFrame(x).add_prefix("x").assign(**{TARGET: y})
-    with NamedTemporaryFile() as file:
-        table.to_parquet(file.name, index=False)
-        settings = THREADS, node_size, len(table) - job.model["metrics"]["holdout"]["rows"]
+
+    def ours() -> float:
+        jobs.append(_default_forest(server, shape.train))
+        return jobs[-1].seconds
+
+    def theirs() -> float:
+        model = jobs[-1].model
+        settings = THREADS, model["params"]["min_samples_split"], len(y) - model["metrics"]["holdout"]["rows"]
         command = [sys.executable, PROGRAMS / "fit_parquet.py", file.name, *map(str, settings)]
         seconds, peak = map(float, subprocess.check_output(command).split())
-    data, notes = f"{name}, {shape.size}", f"Node size {node_size}, {job.model['size']['nodes']:,} nodes"
+        peaks.append(peak)
+        return seconds
+
+    with NamedTemporaryFile() as file:
+        table.to_parquet(file.name, index=False)
+        figures = take_turns({OURS: ours, "scikit-learn": theirs}, repeats)
+    model, data = jobs[-1].model, f"{name}, {shape.size}"
+    [stored] = server.data_dir.glob(f"files/jobs/{model['job_id']}/*/model.leafpath")
+    notes = f"Node size {model['params']['min_samples_split']}, {model['size']['nodes']:,} nodes"
+    notes += f" in {format_figure(stored.stat().st_size / 2**20, 'MiB')}. Fit {format_figure(model['fit_seconds'])}"
     if name == "tall":
-        yield Row("Peak memory", data, {OURS: job.peak, "scikit-learn": peak}, 2, "MiB", notes)
-    else:
-        yield Row(
-            "Request to ready model", data, {OURS: job.seconds, "scikit-learn": seconds}, 1, notes=notes
-        )
+        return Row("Peak memory", data, {OURS: jobs[-1].peak, "scikit-learn": peaks[-1]}, 2, "MiB", notes)
+    return Row("Request to ready model", data, figures, 1.5 if name == "letter" else 1, notes=notes)
 
 
 def _growth(server: Server) -> Iterator[Row]:
