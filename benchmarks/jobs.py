@@ -108,7 +108,7 @@ def _compare(server: Server, name: str, shape: Shape, repeats: int) -> Row:
     model, data = jobs[-1].model, f"{name}, {shape.size}"
     [stored] = server.data_dir.glob(f"files/jobs/{model['job_id']}/*/model.leafpath")
     notes = f"Node size {model['params']['min_samples_split']}, {model['size']['nodes']:,} nodes"
-    notes += f" in {format_figure(stored.stat().st_size / 2**20, 'MiB')}. Fit {format_figure(model['fit_seconds'])}"
+    notes += f" in {stored.stat().st_size / 2**20:.1f} MiB. Fit {format_figure(model['fit_seconds'])}"
     if name == "tall":
         return Row("Peak memory", data, {OURS: jobs[-1].peak, "scikit-learn": peaks[-1]}, 2, "MiB", notes)
     return Row("Request to ready model", data, figures, 1.5 if name == "letter" else 1, notes=notes)

@@ -111,18 +111,19 @@ def _compare(
     figures = take_turns({OURS: ours, peer: theirs}, repeats)
     x, y = _read(test)
     own = evaluate(api, [model], api.leafpath.upload(test).id)["models"][0]["metrics"]["auc"]
-    parts = (format_figure(model[name]) for name in ("upload_seconds", "fit_seconds"))
-    notes = f"AUC {own:.4f}, theirs {roc_auc_score(y, predictors[-1](x)):.4f}. Upload {next(parts)}, fit {next(parts)}"
-    return figures, notes
+    upload, fitting = (format_figure(model[name]) for name in ("upload_seconds", "fit_seconds"))
+    accuracy = f"AUC {own:.4f}, theirs {roc_auc_score(y, predictors[-1](x)):.4f}"
+    return figures, f"{accuracy}. Upload {upload}, fit {fitting}"
 
 
 def _read(path: Path) -> tuple[pd.DataFrame, pd.Series]:
-    table = pd.read_csv(path, engine="pyarrow", dtype=dict.fromkeys(["home", "purpose", TARGET], "category"))
-    return table.drop(columns=[*NOT_FEATURES, TARGET]), table[TARGET] == "bad"
+    table = pd.read_csv(path, engine="pyarrow")
+    x = table.drop(columns=[*NOT_FEATURES, TARGET]).astype({"home": "category", "purpose": "category"})
+    return x, table[TARGET] == "bad"
 
 
 def _onedal(x: pd.DataFrame, y: pd.Series, params: dict[str, Any]) -> _Predict:
-    """Fit a forest of the node size that ours had to find. At its default, oneDAL is slower and less accurate."""
+    """Fit a forest of the node size that ours had to find, which spares oneDAL any tuning."""
 
     def as_numbers(table: pd.DataFrame) -> np.ndarray:
         codes = {name: table[name].cat.codes for name in table.select_dtypes("category")}

@@ -23,7 +23,7 @@ from numpy.lib.format import (
 from app.engine.tree.memory_map import Array, release_pages
 
 _BLOCK_ENTRIES = 1 << 17
-_NARROW_TYPES = np.dtype("i1"), np.dtype("<i2"), np.dtype("<f4")
+_NARROW_TYPES: tuple[np.dtype[Any], ...] = np.dtype("i1"), np.dtype("<i2"), np.dtype("<f4")
 # Any more would take longer to put back in their places than the zeros take to read.
 _MAX_SHARE_NOT_ZERO = 0.25
 

@@ -4,7 +4,7 @@ A tree with small leaves then spends its splits on chance clusters, and pruning 
 also tries large leaves with shrinkage.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -68,7 +68,7 @@ def _fit_best_size(
         return fitted, usual, []
     leaf = max(round(_LARGE_LEAF_SHARE * data.n_rows), cart.CartConfig.min_samples_leaf)
     larger = params.with_sizes(leaf)
-    config = cart.CartConfig(**larger.model_dump() | {"shrinkage": None})
+    config = replace(cart.CartConfig(**larger.model_dump()), shrinkage=None)
     shrunk = cart.fit_cart(data, config, seed, control.part(0.75, 1), fitted.prepared)
     assert shrunk.choice
     if shrunk.choice.cv_error >= fitted.choice.cv_error or shrunk.tree.n_nodes == 1:

@@ -200,7 +200,7 @@ def _evaluate_row(sums: FloatArray, count: float, target: float, costs: FloatArr
 def _squared_error(sums: FloatArray, count: float, target: float) -> float:
     if len(sums) == 1:
         return float((sums[0] / count - target) ** 2)
-    return _sum_of_squares(sums) / count**2 - 2 * sums[int(target)] / count + 1
+    return float(_sum_of_squares(sums) / count**2 - 2 * sums[int(target)] / count + 1)
 
 
 @inline

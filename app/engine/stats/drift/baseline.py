@@ -62,7 +62,7 @@ class Baseline:
         """Return the bin of each value. NaN is missing, and so is the category code -1."""
         if self.categories is None:
             bins, edges = np.empty(len(values), np.uint64), search_tree(np.array(self.edges, np.float64))
-            _find_numeric_bins(edges, len(self.edges), np.require(values, np.float64, "CW"), bins)
+            _find_numeric_bins(edges, len(self.edges), np.require(values, np.float64, ["C", "W"]), bins)
             return bins.view(np.int64)
         codes = np.fmax(values, -1).astype(np.intp)
         n_codes = max(int(codes.max(initial=0)), *self.categories, 0) + 1

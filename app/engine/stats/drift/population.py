@@ -94,7 +94,7 @@ class Population:
 
     def _sum_by_bin(self, bins: Bins, n_bins: int) -> FloatArray:
         sums = np.zeros((n_bins, _N_SUMS))
-        _add_groups(self._by_group, np.require(bins, np.intp, "CW"), sums)
+        _add_groups(self._by_group, np.require(bins, np.intp, ["C", "W"]), sums)
         return sums
 
 
