@@ -91,6 +91,7 @@ ROUTERS = [
     monitoring.router,
     retraining.router,
     pictures.router,
+    routes.version_router,
     *protocol.ROUTERS,
     jobs.router,
     keys.router,

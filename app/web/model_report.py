@@ -27,7 +27,7 @@ from app.web.plots.tree import draw_tree
 
 # One tree of many says little about the model.
 _MAX_LEAVES_OF_ENSEMBLE_TREE = 15
-_LEFT_OUT_FOR = {
+LEFT_OUT_FOR = {
     "id_left_out": "it looks like an id",
     "date_left_out": "it holds dates",
     "text_left_out": "it holds free text",
@@ -73,7 +73,7 @@ class ReportContent:
         """
         details = self.details
         noticed = {
-            each.field: _LEFT_OUT_FOR[each.code] for each in details.notices if each.code in _LEFT_OUT_FOR
+            each.field: LEFT_OUT_FOR[each.code] for each in details.notices if each.code in LEFT_OUT_FOR
         }
         roles = [
             (details.group_column, "it keeps rows together"),
@@ -87,19 +87,26 @@ class ReportContent:
         return {name: why for name, why in reasons if isinstance(name, str) and name not in used}
 
 
-def gather_report(
-    resources: Resources, model_id: str, model: Model, max_listed: int, *, with_data: bool
+def gather_facts(
+    resources: Resources, model_id: str, model: Model, *, with_data: bool, positive_class: str | None = None
 ) -> ReportContent:
-    """Collect the report's content. Without `with_data`, it holds only what a `score` key may read."""
+    """Collect the content without its pictures, leaves and rules."""
     details = get_model(resources.db, model_id)
     report = ReportContent(details, model)
     if with_data:
         report.dataset = _dataset(resources, details.dataset_id)
         report.holdout_dataset = _dataset(resources, details.holdout.dataset_id if details.holdout else None)
         with suppress(Conflict):
-            report.performance = get_performance(
-                resources, model_id, model, PerformanceQuery.model_validate({})
-            )
+            query = PerformanceQuery.model_validate({"positive_class": positive_class})
+            report.performance = get_performance(resources, model_id, model, query)
+    return report
+
+
+def gather_report(
+    resources: Resources, model_id: str, model: Model, max_listed: int, *, with_data: bool
+) -> ReportContent:
+    """Collect the report's content. Without `with_data`, it holds only what a `score` key may read."""
+    report = gather_facts(resources, model_id, model, with_data=with_data)
     for draw in _charts(resources, report, with_data):
         with suppress(Conflict):  # this kind of model has no such picture
             report.charts.append(draw())

@@ -1,11 +1,13 @@
 """The words for a version's settings, for their changes, and for the findings on fairness."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from app.audit.schemas import Action
+from app.errors import Notice
+from app.lending.deployments.schemas import VersionRequest
 from app.lending.impact.fairness import MIN_GROUP_SIZE
 from app.lending.impact.schemas import GroupStatus
 from app.web.formatting import OPERATORS, UNDEFINED, cell, rounded_down
@@ -30,6 +32,12 @@ ON_UNUSUAL = {
     "reject": "Refuse the application",
     "score": "Apply the cutoffs alone",
 }
+CALIBRATIONS = {
+    "platt": "Platt",
+    "isotonic": "Isotonic",
+    "prior": "The class weights are divided out",
+    "none": "Not calibrated",
+}
 BASELINES = {"average": "The average applicant", "near_cutoff": "Those who were only just approved"}
 ACTIONS: dict[Action, str] = {
     "version.created": "Made version",
@@ -50,7 +58,7 @@ ACTIONS: dict[Action, str] = {
     "key.revoked": "Revoked a key",
 }
 GROUP_STATUSES: dict[GroupStatus, str] = {
-    "reference": "the reference",
+    "reference": "reference",
     "above_four_fifths": "above",
     "inconclusive": "inconclusive",
     "below_four_fifths": "below",
@@ -73,6 +81,29 @@ _PARTS = {
         )
     },
 }
+_IN_NOTICES = {
+    "`text_by_value`": "wordings by value",
+    "`good_not_approved`": "“Good, not approved”",
+    "`bad_approved`": "“Bad, approved”",
+    "`swap_in`": "the swap-in set",
+    "`swap_out`": "the swap-out set",
+    "`assign_by`": "“Field that identifies an applicant”",
+    'the `reason_baseline` "near_cutoff"': "reasons that compare with those who were only just approved",
+    "set `until`": "choose an earlier last day",
+}
+_PARTS_OF_ANSWERS = {"performance", "repaid", "drift", "dataset_id", "swap_in", "swap_out"}
+
+
+def for_people(notices: Iterable[Notice]) -> list[Notice]:
+    """Return the notices with the pages' words for the API's names. Only an applicant's field is named."""
+    reworded = []
+    for notice in notices:
+        message, group = notice.message, (notice.field or "").partition(".")[0]
+        for name, words in _IN_NOTICES.items():
+            message = message.replace(name, words)
+        is_the_apis = group in VersionRequest.model_fields or group in _PARTS_OF_ANSWERS
+        reworded.append(Notice(notice.code, None if is_the_apis else notice.field, message))
+    return reworded
 
 
 def setting_name(dotted: str) -> str:

@@ -13,6 +13,7 @@ from markupsafe import Markup
 from pydantic_core import to_jsonable_python
 
 from app.engine.explain.scorecard import is_scorecard
+from app.lending.impact.fairness import MIN_GROUP_SIZE
 from app.web import formatting, policy_text
 from app.web.plots.lending import drift_charts, repayment_charts
 from app.web.plots.service import display_name, distinct_names
@@ -32,6 +33,11 @@ def _with_code(message: str) -> Markup:
     return Markup().join(
         Markup("<code>{}</code>").format(part) if index % 2 else part for index, part in enumerate(parts)
     )
+
+
+def _demoted(html: Markup) -> Markup:
+    """Move each heading down a level, so that a page's parts can stand inside a report's chapter."""
+    return Markup(re.sub(r"(</?h)([2-5])\b", lambda found: f"{found[1]}{int(found[2]) + 1}", html))
 
 
 def _moment(moment: datetime | str) -> str:
@@ -84,9 +90,11 @@ def _environment() -> Environment:
         "moment": _moment,
         "setting": _setting,
         "with_code": _with_code,
+        "demoted": _demoted,
         "name": display_name,
         "in_words": policy_text.setting_value,
         "setting_name": policy_text.setting_name,
+        "for_people": policy_text.for_people,
         "ratio": policy_text.ratio,
     }
     environment.globals |= {
@@ -100,9 +108,11 @@ def _environment() -> Environment:
         "FIGURES": formatting.FIGURES,
         "SETTINGS": policy_text.SETTINGS,
         "ON_UNUSUAL": policy_text.ON_UNUSUAL,
+        "CALIBRATIONS": policy_text.CALIBRATIONS,
         "BASELINES": policy_text.BASELINES,
         "ACTIONS": policy_text.ACTIONS,
         "GROUP_STATUSES": policy_text.GROUP_STATUSES,
+        "MIN_GROUP_SIZE": MIN_GROUP_SIZE,
         "drift_charts": drift_charts,
         "repayment_charts": repayment_charts,
     }

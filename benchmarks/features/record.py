@@ -108,6 +108,7 @@ def _calls(server: Server, address: str) -> dict[str, Call]:
         "Monitor them all": Call(partial(download, server, f"{address}/monitoring")),
         "Monitor 350 days of them": Call(partial(download, server, f"{address}/monitoring", since=long_ago)),
         "Fairness by age": Call(partial(download, server, f"{address}/fairness", by="partner_dob")),
+        "The validation report": Call(partial(download, server, f"{address}/report")),
         "Export the referred, an eighth, as CSV": export("csv"),
         "Export the referred, an eighth, as JSON Lines": export("jsonl"),
     }

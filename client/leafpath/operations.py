@@ -1159,6 +1159,14 @@ class Operations:
         )
 
     @method
+    async def get_validation_report(self, /, deployment: Id, *, version: int | None = UNSET) -> Download:
+        """Get a version's report for a validator, as one HTML file.
+
+        This is `GET /v1/deployments/{name}/report`.
+        """
+        return await self._session.download(Request("GET", "/v1/deployments/{deployment}/report", locals()))
+
+    @method
     async def get_version(self, /, deployment: Id, version: int) -> results.Version:
         """Get one version.
 

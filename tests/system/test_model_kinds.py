@@ -17,14 +17,14 @@ from scipy.special import expit, logit, softmax
 from sklearn.metrics import log_loss, mean_squared_error
 
 from app.models.algorithms import Algorithm
-from app.web.console.routing import SIGN_IN
 from app.web.formatting import ALGORITHMS
 from tests.api import answer, notice_codes, to_rows
 from tests.interop.rows import scores_of, spoil
 from tests.interop.test_onnx import assert_same
 from tests.lending.lending import Lender, rule, when
 from tests.predictions.applicants import JOBS, loans, rule_holds
-from tests.servers import ADMIN_KEY, wait_for_job
+from tests.servers import wait_for_job
+from tests.web.visitor import signed_in_client, words
 
 LOANS = loans()
 LOANS["size"] = np.exp(LOANS["loss"] / 3)
@@ -124,9 +124,7 @@ def model(model_of, kind):
 
 @pytest.fixture(scope="module")
 def console(server):
-    with server.client_with(None) as visitor:
-        visitor.headers["Origin"] = server.url
-        visitor.post(SIGN_IN, data={"key": ADMIN_KEY})
+    with signed_in_client(server) as visitor:
         yield visitor
 
 
@@ -321,6 +319,9 @@ def test_a_deployment_decides_explains_replays_previews_and_monitors(api, consol
     assert lender.replay(decisions[0])["matches"]
     assert console.get(f"/console/decisions/{decisions[0]['id']}").status_code == 200
     assert lender.monitor()["drift"]["decisions"] == 8
+    report = words(api.client.get(f"{lender.url}/report").raise_for_status())
+    assert model["checksum"] in report and "Bands of the calibrated probability" in report
+    assert not re.search(r"\bnan\b|\bNone\b(?!:)", report)
     approve_all = {**terms, "policy": {**NEVER_APPROVE, "approve_below": 1, "decline_from": 1}}
     assert lender.preview(model, **approve_all, accept=["leakage"])["report"]["outcome_changed"] == 8
     before = api.client.get(

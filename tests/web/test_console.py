@@ -223,7 +223,7 @@ def test_on_every_page_markup_stays_text_fields_have_labels_and_a_phone_fits_it(
         *("models", "comparisons", dataset, f"{dataset}/train", f"models/{hostile['rules']['id']}"),
         *(forest + tab for tab in ("", "/tree", "/features", "/try", "/report", "/score", "/delete")),
         *("models/import", f"{forest}/score/{hostile['dataset_id']}"),
-        *(f"deployments/hostile{tab}" for tab in ("", "/drift", "/try")),
+        *(f"deployments/hostile{tab}" for tab in ("", "/drift", "/try", "/policy", "/report")),
         f"comparisons/{hostile['evaluation']['id']}",
         f"decisions/{hostile['decision']['id']}",
         f"models/{hostile['rules']['id']}/try",

@@ -1,7 +1,6 @@
 """The console's forms of datasets, models and keys, by plain posts."""
 
 import csv
-import html
 import json
 import re
 
@@ -12,6 +11,7 @@ from tests.api import answer, to_csv
 from tests.models.importing.sources import example_trees
 from tests.servers import wait_for_job
 from tests.web.books import plain_book
+from tests.web.visitor import faults, signed_in_client, words
 
 FORM = {"target": "y", "algorithm": "cart", "holdout": "random", "holdout.percent": "20"}
 STATUSES = {"target": "status", "status-status/Paid": "good", "status-status/Charged%20off": "bad"}
@@ -29,16 +29,6 @@ def made(response):
     """Return the id of what a post made."""
     assert response.status_code == 303, faults(response)
     return response.headers["location"].rpartition("/")[2]
-
-
-def words(response):
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", response.text)).split())
-
-
-def faults(response):
-    """Return the message at each marked control."""
-    found = re.findall(r'<small id="([^"]*)-hint"><strong class="fault">(.*?)</strong>', response.text)
-    return {key: html.unescape(message) for key, message in found}
 
 
 def finished(api, model_id):

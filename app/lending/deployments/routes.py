@@ -9,7 +9,7 @@ from app.auth.scopes import Scope
 from app.errors import Conflict, NotFound
 from app.http.idempotency import idempotent
 from app.http.routing import Paging, ResourcesDep, guarded_router, operation
-from app.http.services import get_services
+from app.http.services import Services, get_services
 from app.lending.deployments import cutoffs, service
 from app.lending.deployments.challenger_config import draft_sides, refuse_unaccepted
 from app.lending.deployments.protected_checks import refuse_unaccepted_features, sensitive_features
@@ -60,21 +60,26 @@ async def get_model_cutoffs(
     dependencies=[idempotent(VersionRecord, lambda resources, made: service.get_as_made(resources.db, made))],
     **operation(Scope.ADMIN, NotFound, Conflict),
 )
-async def put_deployment(
-    name: NewName, body: VersionRequest, request: Request, resources: ResourcesDep
-) -> Deployment:
+async def put_deployment(name: NewName, body: VersionRequest, request: Request) -> Deployment:
     """Creates the next version and activates it.
 
     The process that answers uses it at once. Other processes do within 2 s of loading its model.
     """
-    services = get_services(request)
+    return await deploy(get_services(request), name, body)
+
+
+async def deploy(
+    services: Services, name: str, body: VersionRequest, expected: int | None = None
+) -> Deployment:
+    """Make a version and switch to it. `expected` is as for `add_version`."""
+    resources = services.resources
     models = {each: await services.models.get(each) for each in body.model_ids}
     config = (await run_in_threadpool(draft_sides, resources, body, models)).champion.config
     refuse_unaccepted(config)
     if sensitive_features(config):
         refuse_unaccepted_features(config, await services.versions.fields_in_use(name))
-    deployment = await run_in_threadpool(service.add_version, resources.db, name, config)
-    await get_services(request).versions.refresh(name)
+    deployment = await run_in_threadpool(service.add_version, resources.db, name, config, expected)
+    await services.versions.refresh(name)
     return deployment
 
 

@@ -35,14 +35,19 @@ _IS_ACTIVE = (DeploymentRecord.name == VersionRecord.deployment) & (
 )
 
 
-def add_version(db: Database, name: str, config: VersionConfig) -> Deployment:
-    """Store the next version, and make it the active one."""
+def add_version(db: Database, name: str, config: VersionConfig, expected: int | None = None) -> Deployment:
+    """Store the next version, and make it the active one.
+
+    If `expected` is given, raise a 409 unless that version is the active one. A new deployment has version 0.
+    """
     with db.write() as session:
         for model_id in sorted(config.model_ids):
             find_ready(session, model_id, lock=True)
         with suppress(IntegrityError), session.begin_nested():  # it exists, or is being made just now
             session.add(DeploymentRecord(id=new_id("deployment"), name=name, version=0))
         deployment = _find(session, name, lock=True)
+        if expected not in (None, deployment.version):
+            raise switched_meanwhile(deployment.version)
         latest = session.scalar(select(func.max(VersionRecord.version)).filter_by(deployment=name))
         version = VersionRecord(
             id=new_id("version"),
@@ -72,13 +77,15 @@ def switch(db: Database, name: str, expected: int, number: int, note: str | None
     with db.write() as session:
         deployment = _find(session, name, lock=True)
         if deployment.version not in (expected, number):
-            raise Conflict(
-                f"Someone switched to version {deployment.version} meanwhile. Look, and try again."
-            )
+            raise switched_meanwhile(deployment.version)
         action: Action = "deployment.rolled_back" if number < deployment.version else "deployment.switched"
         if number != deployment.version:
             _activate(session, deployment, number, action, note)
         return _describe(session, deployment)
+
+
+def switched_meanwhile(active: int) -> Conflict:
+    return Conflict(f"Someone switched to version {active} meanwhile. Look, and try again.")
 
 
 def delete_deployment(db: Database, name: str) -> None:

@@ -22,7 +22,7 @@ def as_request(db: Database, config: VersionConfig) -> Json:
 
     It leaves out what depends on the model or was inherited, so that those settings follow an edit.
     """
-    request = chosen_settings(config) | {"calibration": _requested_calibration(config)}
+    request: Json = chosen_settings(config) | {"calibration": _requested_calibration(config)}
     if (
         config.materiality.min_contribution
         == Materiality.model_validate({}).on_scale(config.reason_scale).min_contribution

@@ -162,15 +162,15 @@ def check_grades(grades: list[Grade], policy: Policy) -> None:
     for first, second in pairwise(each for each in grades if each.terms):
         if odd := set(first.terms or ()) ^ set(second.terms or ()):
             raise ValueError(
-                f"Only one of the grades {quoted(first.name)} and {quoted(second.name)} has the term "
+                f"Only one of the `grades` {quoted(first.name)} and {quoted(second.name)} has the term "
                 f"{quoted(min(odd))}. Give both the same terms, with null where one doesn't apply"
             )
     if grades and grades[0].below == 0:
-        raise ValueError(f"No probability is below 0, so nobody can get the grade {quoted(grades[0].name)}")
+        raise ValueError(f"No probability is below 0, so nobody can get {quoted(grades[0].name)} in `grades`")
     if grades and grades[-1].below < policy.approve_below:
         raise ValueError(
             f"An approval with a probability of {grades[-1].below} would have no grade. "
-            "Raise the last grade's `below` to at least `approve_below`"
+            "The last of the `grades` must reach at least to `policy.approve_below`"
         )
 
 

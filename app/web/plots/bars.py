@@ -193,7 +193,7 @@ def _too_few_note(windows: Sequence[Stability]) -> str:
     needed = [each.decisions_needed or 0 for each in windows if each.status == "too_few"]
     if not all(needed):
         return "Too few: chance could explain the shift, even with ten times as many decisions."
-    return f"Too few: it takes about {max(needed):,} decisions to tell a shift from chance." if needed else ""
+    return f"Too few: a window needs about {max(needed):,} decisions to rule out chance." if needed else ""
 
 
 def _omitted_note(rows: Sequence[_Row]) -> str:

@@ -21,11 +21,15 @@ _MARKERS = {
 }
 
 
-def draw_cutoffs(table: Cutoffs) -> Picture:
-    """Draw the bad rate among the approved against the approval rate. `cutoffs.js` places the two markers."""
+def draw_cutoffs(table: Cutoffs, in_force: Sequence[Cutoff] | None = None) -> Picture:
+    """Draw the bad rate among the approved against the approval rate.
+
+    A version's table marks the cutoff `in_force`. On a model's, `cutoffs.js` places the two markers.
+    """
+    bad_rates = [each.bad_rate for each in (*table.items, *(in_force or ()))]
     plot = Plot(
         axis_between("Approval rate", 0, 1, percent_tick),
-        axis_around("Bad rate of the approved", [0, *(each.bad_rate for each in table.items)], percent_tick),
+        axis_around("Bad rate of the approved", [0, *bad_rates], percent_tick),
     )
     points = [plot.at(each.approval_rate, each.bad_rate) for each in table.items]
     shapes = [*plot.grid(), *plot.labels(), line(points, BLUE, stroke_width=2)]
@@ -34,14 +38,17 @@ def draw_cutoffs(table: Cutoffs) -> Picture:
         data = {"data_approve_below": approving, "data_decline_from": declining}
         dot = element("circle", cx=x, cy=y, r=2.5, fill=BLUE, data_cutoff=str(each.approve_below), **data)
         shapes.append(with_tooltip(approving, dot))
-    for name, (_, colour, dashes) in _MARKERS.items():
-        upright = line([(0, plot.top), (0, plot.bottom)], colour, stroke_width=2, stroke_dasharray=dashes)
-        ring = element("circle", r=6, fill="none", stroke=colour, stroke_width=3)
-        shapes.append(element("g", upright, ring, data_marker=name, visibility="hidden"))
-    caption = f"{counted(table.rows, f'{BASES[table.measured_on]} row')}, before any inputs and rules."
+    rows = counted(table.rows, f"{BASES[table.measured_on]} row")
+    if in_force is None:
+        caption, legend = f"{rows}, before any inputs and rules.", list(_MARKERS.values())
+        for name, (_, colour, dashes) in _MARKERS.items():
+            upright = line([(0, plot.top), (0, plot.bottom)], colour, stroke_width=2, stroke_dasharray=dashes)
+            shapes.append(element("g", upright, _ring(0, 0, colour), data_marker=name, visibility="hidden"))
+    else:
+        caption, legend = f"{rows}, at other cutoffs.", [LegendEntry("This version", GREEN)][: len(in_force)]
+        shapes += [_ring(*plot.at(each.approval_rate, each.bad_rate), GREEN) for each in in_force]
     findings = " ".join(_describe_cutoff(each)[0] for each in table.items[:: len(table.items) // 5 + 1])
-    title = "Approval rate against bad rate"
-    return Picture(title, caption, findings, shapes, plot.height, legend=list(_MARKERS.values()))
+    return Picture("Approval rate against bad rate", caption, findings, shapes, plot.height, legend=legend)
 
 
 def drift_charts(drift: Drift | None) -> list[Picture]:
@@ -65,6 +72,10 @@ def repayment_charts(report: Monitoring) -> list[Picture]:
     if aged := [each for each in report.vintages if each.performance and len(each.bad_rate_by_age or ()) > 1]:
         charts.append(_draw_ages(aged))
     return charts
+
+
+def _ring(x: float, y: float, colour: str) -> Markup:
+    return element("circle", cx=x, cy=y, r=6, fill="none", stroke=colour, stroke_width=3)
 
 
 def _describe_cutoff(cutoff: Cutoff) -> tuple[str, str]:
@@ -117,5 +128,5 @@ def _draw_ages(vintages: Sequence[Vintage]) -> Picture:
     findings = " ".join(f"{month}: {percent(rates[-1])} so far." for month, rates in curves.items())
     footnote = f"Drawn: one month in {step}." if step > 1 else ""
     return Picture(
-        "Bad rate by age", caption, findings, shapes, plot.height, legend=legend, footnote=footnote
+        "Bad rate as loans age", caption, findings, shapes, plot.height, legend=legend, footnote=footnote
     )

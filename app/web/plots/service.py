@@ -12,8 +12,9 @@ from app.counterfactuals.training_rows import sample_training_rows
 from app.datasets.schemas import DatasetSummary
 from app.engine.explain.importance import impurity_importance
 from app.engine.stats.drift.distribution import Distribution
-from app.errors import Conflict, InvalidInput, TooLarge, suggest
+from app.errors import Conflict, InvalidInput, NotFound, TooLarge, suggest
 from app.evaluations.schemas import Evaluation, ModelReport, Performance
+from app.infra.db.database import Database
 from app.infra.resources import Resources
 from app.lending.monitoring.schemas import Drift, Monitoring
 from app.lending.policy.assessment import Assessor
@@ -21,7 +22,7 @@ from app.models.model import Model
 from app.models.reference_data import HOW_TO_GET_REFERENCE_DATA, load_distributions
 from app.models.results import ClassificationMetrics
 from app.models.schemas import ModelDetails, ModelSummary
-from app.models.service import find_ready, find_target
+from app.models.service import find_ready, find_target, get_model
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.encoding.feature import Feature
 from app.tabular.values.labels import quoted
@@ -57,6 +58,15 @@ def distinct_names(items: Iterable[ModelSummary | ModelReport | DatasetSummary])
             for each in items
         }
     )
+
+
+def model_names(db: Database, model_ids: Iterable[object]) -> dict[str, str]:
+    """Return the names of those of the models that exist, by id."""
+    models = []
+    for model_id in {each for each in model_ids if isinstance(each, str)}:
+        with suppress(NotFound):
+            models.append(get_model(db, model_id))
+    return distinct_names(models)
 
 
 def model_curves(draw: DrawCurves, model: ModelDetails, performance: Performance) -> Picture:

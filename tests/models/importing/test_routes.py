@@ -182,7 +182,8 @@ def test_every_page_and_view_works_or_says_why_not(request, server, client, kind
         path for path, methods in addresses if "get" in methods and any(key in path for key in values)
     ]
     addresses += [f"/console/models/{{model_id}}{page}" for page in ("", "/tree", "/try", "/report")]
-    addresses += [f"/console/deployments/{{name}}/{page}" for page in ("try", "drift")]
+    addresses += [f"/console/deployments/{{name}}/{page}" for page in ("try", "drift", "policy", "report")]
+    addresses += [f"/console/deploy?deployment={name}"]
     addresses += ["/console/models", "/console/comparisons"]
     browser = server.client_with(None)
     browser.headers["Origin"] = server.url

@@ -14,7 +14,7 @@ from app.errors import Fault, InvalidInput, Problem
 from app.http.services import get_services
 from app.schemas import Json, invalid_input
 from app.web.console.forms.numbers import parse_number
-from app.web.console.forms.schema import read_fields, shape_of, write_value
+from app.web.console.forms.schema import as_text, read_fields, shape_of, split_lines, write_value
 
 Body = TypeVar("Body", bound=BaseModel)
 
@@ -46,14 +46,24 @@ class Form:
         """The control that each field of the request was read from."""
         self.unreadable: list[Fault] = []
         """The faults that were found before validation."""
+        self.originals: dict[str, Json] = {}
+        """The values that each control started with, by their text."""
         self._rows = _number_rows(self._texts)
         self._edit_rows()
 
     @classmethod
     def showing(cls, body: type[BaseModel], fields: Any, **texts: str) -> Self:
         """Return a form that is filled in with a request's `fields`, and with further `texts`."""
-        values = to_jsonable_python(fields, by_alias=True)
-        return cls([*texts.items(), *write_value(shape_of(body), values, "")])
+        values = write_value(shape_of(body), to_jsonable_python(fields, by_alias=True), "")
+        return cls([*texts.items(), *((key, as_text(value)) for key, value in values)])
+
+    def remember(self, body: type[BaseModel], fields: Json) -> None:
+        """Note the `fields` that the form was first `showing`, so that what is unchanged is read as it was.
+
+        A control holds only text, so it can't tell the term "5" from 5, or the category true from "true".
+        """
+        for key, value in write_value(shape_of(body), fields, ""):
+            self.originals.setdefault(key, {})[as_text(value).strip()] = value
 
     def __contains__(self, key: str) -> bool:
         return key in self._texts
@@ -71,8 +81,7 @@ class Form:
 
     def lines(self, key: str) -> list[str]:
         """Return the values of all the controls of this name, with a value for each line of a text area."""
-        lines = (line.strip() for text in self._texts.get(key, ()) for line in text.split("\n"))
-        return [line for line in lines if line]
+        return split_lines(self._texts.get(key, ()))
 
     def choices(self, key: str) -> list[str]:
         """Return the values of the ticked boxes of this name, as they were sent."""

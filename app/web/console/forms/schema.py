@@ -1,6 +1,6 @@
 """The conversion between a form's controls and a request's fields, guided by the request's JSON Schema."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -95,7 +95,7 @@ def read_value(form: "Form", shape: Shape, key: str, path: str) -> Any:
         return _read_mapping(form, entry, key, path) or None
     if (item := shape.item) and not shape.words:
         return _read_list(form, item, key, path) or None
-    return _read_scalar(form, shape, form.text(key), path)
+    return _read_scalar(form, shape, form.text(key), key)
 
 
 def read_fields(form: "Form", fields: Mapping[str, Shape], key: str, path: str) -> Json:
@@ -108,8 +108,8 @@ def read_fields(form: "Form", fields: Mapping[str, Shape], key: str, path: str) 
     return {name: value for name, value in values.items() if value is not None}
 
 
-def write_value(shape: Shape, value: Any, key: str) -> Iterator[tuple[str, str]]:
-    """Yield the name and the text of each control that shows `value`. This is the inverse of `read_value`."""
+def write_value(shape: Shape, value: Any, key: str) -> Iterator[tuple[str, Any]]:
+    """Yield the name and the value of each control that shows `value`. It is the inverse of `read_value`."""
     if isinstance(value, dict) and (entry := shape.entry):
         for index, (name, each) in enumerate(value.items()):
             yield f"{key}.{index}.key", name
@@ -121,7 +121,16 @@ def write_value(shape: Shape, value: Any, key: str) -> Iterator[tuple[str, str]]
         for index, each in enumerate(value):
             yield from write_value(item, each, f"{key}.{index}" if item.fields else key)
     elif value is not None:
-        yield key, str(value).lower() if isinstance(value, bool) else cell(value)
+        yield key, value
+
+
+def as_text(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else cell(value)
+
+
+def split_lines(texts: Iterable[str]) -> list[str]:
+    lines = (line.strip() for text in texts for line in text.split("\n"))
+    return [line for line in lines if line]
 
 
 def join(prefix: str, name: str) -> str:
@@ -130,8 +139,12 @@ def join(prefix: str, name: str) -> str:
 
 def _read_list(form: "Form", item: Shape, key: str, path: str) -> list[Any]:
     if not item.fields:
-        lines = form.lines(key)
-        return lines if item.takes_any_text else [_read_scalar(form, item, line, path) for line in lines]
+        lines, originals = form.lines(key), form.originals.get(key, {})
+        if lines == split_lines(originals):  # one of them may have several lines, or none
+            return list(originals.values())
+        if item.takes_any_text:
+            return [originals.get(line, line) for line in lines]
+        return [_read_scalar(form, item, line, key) for line in lines]
     items: list[Any] = []
     for row in form.rows(key):
         if (value := read_value(form, item, row, f"{path}.{len(items)}")) is not None:
@@ -143,6 +156,7 @@ def _read_mapping(form: "Form", entry: Shape, key: str, path: str) -> Json:
     entries: Json = {}
     for row in form.rows(key):
         name = form.text(f"{row}.key")
+        name = form.originals.get(f"{row}.key", {}).get(name, name)
         value = read_value(form, entry, f"{row}.value", f"{path}.{name}")
         if name in entries:
             form.refuse(f"{row}.key", "An earlier row has this too. Remove one.")
@@ -153,7 +167,9 @@ def _read_mapping(form: "Form", entry: Shape, key: str, path: str) -> Json:
     return entries
 
 
-def _read_scalar(form: "Form", shape: Shape, text: str, path: str) -> Any:
+def _read_scalar(form: "Form", shape: Shape, text: str, key: str) -> Any:
+    if text in form.originals.get(key, ()):
+        return form.originals[key][text]
     if not text or text in shape.words:
         return text or None
     if "boolean" in shape.types and text in _BOOLEANS:
@@ -164,5 +180,5 @@ def _read_scalar(form: "Form", shape: Shape, text: str, path: str) -> Any:
     try:
         return parse_number(text)
     except ValueError as error:
-        form.refuse(form.key_of_path[path], str(error))
+        form.refuse(key, str(error))
         return text

@@ -1,12 +1,10 @@
 """What several lending forms offer: a period, and the models by name."""
 
-from collections.abc import Iterable
-from contextlib import suppress
 from datetime import date, timedelta
 
-from app.errors import InvalidInput, NotFound
+from app.errors import InvalidInput
 from app.infra.db.database import Database
-from app.models.service import get_model, list_models
+from app.models.service import list_models
 from app.schemas import Json, RequestBody
 from app.web.console.forms.form import Form
 from app.web.console.modelling.names import LATEST
@@ -36,12 +34,3 @@ def model_choices(db: Database) -> dict[str, str]:
     ]
     names = distinct_names(models)
     return {each.id: f"{names[each.id]} · {each.created_at:%Y-%m-%d}" for each in models}
-
-
-def model_names(db: Database, model_ids: Iterable[object]) -> dict[str, str]:
-    """Return the names of those of the models that exist, by id."""
-    models = []
-    for model_id in {each for each in model_ids if isinstance(each, str)}:
-        with suppress(NotFound):
-            models.append(get_model(db, model_id))
-    return distinct_names(models)

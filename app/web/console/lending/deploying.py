@@ -13,7 +13,7 @@ from app.http.routing import ResourcesDep
 from app.http.services import get_services
 from app.infra.resources import Resources
 from app.lending.deployments.cutoffs import cutoffs_of_model
-from app.lending.deployments.routes import put_deployment
+from app.lending.deployments.routes import deploy
 from app.lending.policy.schemas import CalibrationMethod, OnUnusual
 from app.lending.previews.routes import create_preview
 from app.lending.previews.schemas import PreviewRequest
@@ -23,11 +23,12 @@ from app.models.service import get_model
 from app.schemas import RequestBody
 from app.web.console.forms.form import Form, PostedForm, QueryForm
 from app.web.console.lending import drafts
-from app.web.console.lending.choices import model_choices, model_names, read_period
+from app.web.console.lending.choices import model_choices, read_period
 from app.web.console.modelling.names import dataset_choices
 from app.web.console.pages import redirect, render_page
 from app.web.console.routing import needs, page_router
 from app.web.plots.lending import draw_cutoffs
+from app.web.plots.service import model_names
 
 _N_CUTOFFS = 50
 
@@ -61,7 +62,9 @@ async def submit_version(request: Request, form: PostedForm, resources: Resource
         in_use = await services.versions.fields_in_use(draft.name)
         check = await run_in_threadpool(drafts.check_draft, resources, draft, models, in_use)
         if "_switch" in form:
-            await put_deployment(draft.name, check.confirm(form), request, resources)
+            await deploy(
+                services, draft.name, check.confirm(form), draft.active.version if draft.active else 0
+            )
             return redirect(f"/console/deployments/{draft.name}/policy")
     except Problem as problem:
         return await _show(request, resources, form, problem, check)

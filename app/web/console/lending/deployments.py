@@ -21,14 +21,17 @@ from app.lending.deployments.settings import chosen_settings
 from app.lending.previews.service import list_previews
 from app.pagination import PageQuery
 from app.web.console.forms.form import Form, PostedForm, QueryForm
-from app.web.console.lending.choices import model_names, read_period
+from app.web.console.lending.choices import read_period
 from app.web.console.pages import Confirmation, confirm, redirect, render_page
 from app.web.console.routing import needs, page_router
+from app.web.plots.service import model_names
+from app.web.routes import as_download, get_validation_report
 
 _ENTRIES_PER_PAGE = 25
 _LATEST_PREVIEWS = PageQuery(limit=10)
 
 router = page_router()
+router.get("/console/deployments/{name}/report", **needs(Scope.TRAIN))(get_validation_report)
 
 
 @router.get("/console/deployments", **needs(Scope.TRAIN))
@@ -48,6 +51,13 @@ def show_policy(
     return render_page(
         request, "lending/policy/version", name=name, active=active, version=shown, names=names
     )
+
+
+@router.get("/console/deployments/{name}/report/file", **needs(Scope.TRAIN))
+async def save_report(
+    name: str, request: Request, resources: ResourcesDep, version: VersionNumber | None = None
+) -> Response:
+    return as_download(await get_validation_report(name, request, resources, version))
 
 
 @router.get("/console/deployments/{name}/versions", **needs(Scope.TRAIN))
@@ -76,9 +86,7 @@ async def switch(
     try:
         active = await run_in_threadpool(service.get_deployment, resources.db, name)
         if active.version not in (form.number("active"), number):
-            raise Conflict(
-                f"Someone switched to version {active.version} meanwhile. Look at the changes again."
-            )
+            raise service.switched_meanwhile(active.version)
         await api.roll_back(name, request, resources, form.read(RollbackRequest, version=number))
     except Problem as problem:
         return await run_in_threadpool(_show_switch, request, resources.db, name, number, form, problem)

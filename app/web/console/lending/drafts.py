@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -23,7 +23,7 @@ from app.models.reference_data import NO_REFERENCE_DATA
 from app.models.training.leakage import LEAKAGE
 from app.schemas import Json, RequestBody
 from app.web.console.forms.form import Form
-from app.web.console.lending.choices import model_names
+from app.web.plots.service import model_names
 
 ACCEPTANCES = {
     LEAKAGE: "I checked that these are all known when an application comes",
@@ -106,13 +106,15 @@ def find_active(resources: Resources, form: Form) -> Deployment | None:
 
 def read_draft(resources: Resources, form: Form) -> Draft:
     """Return what the form asks for, or raise the 422 that the API would."""
-    stored, sent = dict[str, Any](), form.collect(VersionRequest, "", "")
+    stored: Json = {}
     with suppress(NotFound):  # the preview may have been deleted, and the form has all of its settings
         stored = _stored_request(resources, form)
-    shown = Form.showing(VersionRequest, stored).collect(VersionRequest, "", "")
-    fields = _restore_unchanged(sent, shown, stored) | {"accept": None}
+    form.remember(VersionRequest, stored)
+    fields = form.collect(VersionRequest, "", "") | {"accept": None}
     if not form.text("challenger.model_id"):
         fields["challenger"] = None
+    elif (stored.get("challenger") or {}).get("reasons") == []:  # no rows would give it the champion's
+        fields["challenger"].setdefault("reasons", [])
     if form.text("bad_class"):
         fields["bad_class"] = form.exact("bad_class")  # a label such as 1.10 is no number
     if all(isinstance(grade.get("below"), int | float) for grade in fields.get("grades") or ()):
@@ -176,27 +178,3 @@ def _read_new_name(resources: Resources, form: Form) -> str:
     raise InvalidInput.at(
         "name", "A deployment has this name. Choose another, or make a new version of that one."
     )
-
-
-def _restore_unchanged(sent: Any, shown: Any, stored: Any) -> Any:
-    """Return `sent`, with the `stored` value wherever it is as the form first `shown` it.
-
-    A control holds only text, so it can't tell the term "5" from 5, or the category true from "true".
-    """
-    if repr(sent) == repr(shown):
-        return stored
-    if isinstance(sent, dict) and isinstance(shown, dict):
-        return {key: _restore_unchanged(sent[key], shown.get(key), stored.get(key)) for key in sent}
-    if isinstance(sent, list) and isinstance(shown, list) and len(shown) == len(stored):
-        before = dict(zip(_identify(shown), zip(shown, stored, strict=True), strict=True))
-        pairs = zip(_identify(sent), sent, strict=True)
-        return [_restore_unchanged(item, *before.get(key, (None, None))) for key, item in pairs]
-    return sent
-
-
-def _identify(items: list[Any]) -> list[Any]:
-    """Return what identifies each item of a list: its code, name or position, or a plain value itself."""
-    return [
-        item.get("code") or item.get("name") or position if isinstance(item, dict) else item
-        for position, item in enumerate(items)
-    ]

@@ -13,10 +13,11 @@ from app.lending.deployments.service import get_deployment, list_versions
 from app.lending.monitoring.routes import get_fairness, get_monitoring
 from app.lending.monitoring.schemas import RECENT_DECISIONS, FairnessQuery, MonitoringQuery
 from app.web.console.forms.form import Form, QueryForm
-from app.web.console.lending.choices import model_names, read_period
+from app.web.console.lending.choices import read_period
 from app.web.console.modelling.names import LATEST
 from app.web.console.pages import render_page
 from app.web.console.routing import needs, page_router
+from app.web.plots.service import model_names
 
 router = page_router()
 

@@ -14,9 +14,9 @@ from app.lending.deployments.service import get_version
 from app.lending.deployments.settings import chosen_settings
 from app.lending.previews import service
 from app.lending.previews.routes import download_preview
-from app.web.console.lending.choices import model_names
 from app.web.console.pages import Confirmation, confirm, redirect, render_page
 from app.web.console.routing import needs, page_router
+from app.web.plots.service import model_names
 
 router = page_router()
 router.get("/console/previews/{preview_id}/result", **needs(Scope.TRAIN))(download_preview)

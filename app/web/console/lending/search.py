@@ -15,11 +15,13 @@ from app.lending.decisions.service import get_decision, search_decisions
 from app.lending.deployments.service import get_deployment
 from app.tabular.values.labels import tidy
 from app.web.console.forms.form import Form, QueryForm
-from app.web.console.lending.choices import model_names, read_period
+from app.web.console.lending.choices import read_period
 from app.web.console.pages import redirect, render_page
 from app.web.console.routing import needs, page_router
+from app.web.plots.service import model_names
 
 _DECISIONS_PER_PAGE = 25
+_NOTICES = {code: code.replace("_", " ") for code in get_args(NoticeCode)}
 _DECISION_ID = re.compile(r"decision_[0-9a-f]{24}")
 
 router = page_router()
@@ -50,7 +52,7 @@ def _search(
     if _DECISION_ID.fullmatch(reference.lower()):
         with suppress(NotFound):
             return redirect(f"/console/decisions/{get_decision(db, reference.lower(), None)['id']}")
-    context |= {"notice_codes": get_args(NoticeCode), "page": None}
+    context |= {"notice_codes": _NOTICES, "page": None}
     try:
         given = fixed | read_period(form) | {"reference": reference or None, "limit": _DECISIONS_PER_PAGE}
         query = form.read(SearchQuery, **given)

@@ -23,7 +23,7 @@ from app.web.plots.outline import outline_tree
 from app.web.plots.schemas import Depth, PartialDependencePictureQuery
 from app.web.plots.service import main_class, main_mean_curves, mean_curve
 from app.web.plots.tree import draw_tree
-from app.web.routes import get_report
+from app.web.routes import as_download, get_report
 
 _MAX_LISTED = 15
 
@@ -68,11 +68,7 @@ async def show_model(model_id: str, request: Request, resources: ResourcesDep) -
 @router.get("/console/models/{model_id}/report/file", **needs(Scope.TRAIN))
 def save_report(model_id: str, model: LoadedModel, resources: ResourcesDep) -> Response:
     """Send the report as a file. With a link's `download`, an ended session would save the sign-in page."""
-    response = get_report(model_id, model, resources)
-    response.headers["Content-Disposition"] = response.headers["Content-Disposition"].replace(
-        "inline", "attachment"
-    )
-    return response
+    return as_download(get_report(model_id, model, resources))
 
 
 @router.get("/console/models/{model_id}/tree", **needs(Scope.SCORE))
