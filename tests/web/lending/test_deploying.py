@@ -216,7 +216,7 @@ def test_an_analyst_previews_a_draft_and_an_admin_switches_to_it(console_of, cli
         wait_for_job(client, preview["job_id"])
         shown = words(analyst.get(address))
         assert f"Applicants {n_rows} " in shown and "Cutoffs: decline from 0.5 1" in shown
-    assert analyst.get(f"{address}/result").status_code == 200
+    assert analyst.get(f"{address}/file").status_code == 200
 
     switch(admin, admin.get("/console/deploy", params={"from_preview": preview["id"]}))
     assert (lender.decide(RISKY)["outcome"], lender.audit()[0]["note"]) == ("refer", "Refer them all")

@@ -25,7 +25,7 @@ from app.web.console.routing import needs, page_router
 _BATCH = "/console/batch-decisions/{decision_batch_id}"
 
 router = page_router()
-router.get(f"{_BATCH}/result", **needs(Scope.TRAIN))(api.download_decision_batch)
+router.get(f"{_BATCH}/file", **needs(Scope.TRAIN))(api.download_decision_batch)
 
 
 @router.get("/console/deployments/{name}/batches", **needs(Scope.TRAIN))

@@ -110,7 +110,7 @@ def read_draft(resources: Resources, form: Form) -> Draft:
     with suppress(NotFound):  # the preview may have been deleted, and the form has all of its settings
         stored = _stored_request(resources, form)
     form.remember(VersionRequest, stored)
-    fields = form.collect(VersionRequest, "", "") | {"accept": None}
+    fields: Json = form.collect(VersionRequest, "", "") | {"accept": None}
     if not form.text("challenger.model_id"):
         fields["challenger"] = None
     elif (stored.get("challenger") or {}).get("reasons") == []:  # no rows would give it the champion's

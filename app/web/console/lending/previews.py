@@ -19,7 +19,7 @@ from app.web.console.routing import needs, page_router
 from app.web.plots.service import model_names
 
 router = page_router()
-router.get("/console/previews/{preview_id}/result", **needs(Scope.TRAIN))(download_preview)
+router.get("/console/previews/{preview_id}/file", **needs(Scope.TRAIN))(download_preview)
 
 
 @router.get("/console/previews/{preview_id}", **needs(Scope.TRAIN))
