@@ -5,11 +5,11 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from app.web.console.routing import SIGN_IN
 from tests.api import answer, to_rows
 from tests.backends import find_program
 from tests.servers import ADMIN_KEY, wait_for_job
 from tests.web.books import BAD, hostile_book
+from tests.web.visitor import signed_in_client
 
 _QUIET = ["gpu", "quic", "background-networking", "component-update", "sync"]
 
@@ -52,9 +52,7 @@ def signed_in(page):
 @pytest.fixture(scope="module")
 def console(server):
     """An HTTP client that is signed in to the console."""
-    with server.client_with(None) as console:
-        console.headers["Origin"] = server.url
-        console.post(SIGN_IN, data={"key": ADMIN_KEY})
+    with signed_in_client(server) as console:
         yield console
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.api import answer
 from tests.web.books import plain_book
-from tests.web.test_modelling_pages import faults, words
+from tests.web.visitor import faults, words
 
 ROW = {"income": 12.5, "debt": 90, "housing": "rent"}
 APPLICANT = {"f-income": "12,5", "f-debt": "90", "f-housing": "rent"}

@@ -11,7 +11,7 @@ from tests.api import answer, to_csv
 from tests.models.importing.sources import example_trees
 from tests.servers import wait_for_job
 from tests.web.books import plain_book
-from tests.web.visitor import faults, signed_in_client, words
+from tests.web.visitor import faults, words
 
 FORM = {"target": "y", "algorithm": "cart", "holdout": "random", "holdout.percent": "20"}
 STATUSES = {"target": "status", "status-status/Paid": "good", "status-status/Charged%20off": "bad"}
