@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -24,6 +24,7 @@ from app.infra.scratch import scratch_path
 from app.settings import Settings
 
 CHUNK_BYTES = 2**20
+_MIN_S3_PART_BYTES = 5 * 2**20
 DISK_FULL = "The server's disk is full. Free some space and try again."
 _CHECK_SETTINGS = "Check LEAFPATH_STORAGE_URL and the AWS_* variables."
 _GONE = (
@@ -47,7 +48,8 @@ _REFUSALS = {
 _CLIENT_ERROR = re.compile(r"status code: (3\d\d|4(?!08|09|29)\d\d|501)")
 _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 
-Content = bytes | Path | Iterable[bytes]
+Content = bytes | Path | Iterable[bytes | bytearray]
+_Chunk = TypeVar("_Chunk", bound=bytes | bytearray)
 
 log = logging.getLogger(__name__)
 
@@ -104,11 +106,12 @@ class Storage:
 
         Only an `urgent` file may use the room on the disk that is kept for decisions.
         """
+        part_bytes = CHUNK_BYTES if self.folder else _MIN_S3_PART_BYTES  # a small part stays in the cache
         with _translate_errors():
             if self.folder and not urgent:
                 content = self._checked_for_room(content)
             try:
-                self._store.put(key, content, max_concurrency=2)
+                self._store.put(key, content, chunk_size=part_bytes, max_concurrency=2)
             except FileNotFoundError as error:
                 raise _find_refusal(error) or _refused("there is no such bucket or folder") from error
             if self.folder:
@@ -153,7 +156,7 @@ class Storage:
         return True
 
     def _checked_for_room(self, content: Content) -> Content:
-        def checked(chunk: bytes) -> bytes:
+        def checked(chunk: _Chunk) -> _Chunk:
             require_free(self.folder, self._min_free + len(chunk))
             return chunk
 

@@ -1,7 +1,7 @@
 """Time uploads, batches, reports and searches through HTTP, at their usual size and at ten times that.
 
-The cases are the files of `uploads.FILES`, `batch`, `evaluation`, `importance`, `report`, `onnx`,
-`preview`, `lending`, `lists`, `record` and `memory`.
+The cases are `uploads` or any of its files in `uploads.FILES`, `batch`, `evaluation`, `importance`, `report`,
+`onnx`, `preview`, `lending`, `lists`, `record` and `memory`.
 """
 
 from collections.abc import Iterator

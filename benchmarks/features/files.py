@@ -12,6 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
+from benchmarks import loan_book as lending
+
 
 def loan_book(rows: int) -> pa.Table:
     """Return a table of amounts with some missing values, counts, categories and a date."""
@@ -23,6 +25,12 @@ def loan_book(rows: int) -> pa.Table:
     columns |= {f"kind_{n}": _drawn([f"kind {k}" for k in range(3**n + 1)], rows, n) for n in range(6)}
     columns["applied"] = np.datetime64("2020-01-01") + random.integers(0, 1500, rows)
     return pa.table(columns)
+
+
+def loans(rows: int) -> pa.Table:
+    """Return the loans on which training is timed, with their 800 postal codes."""
+    book = lending.loan_book(rows, 800)
+    return pa.Table.from_pandas(book.astype({"issued": pd.ArrowDtype(pa.date32())}))
 
 
 def applications(rows: int) -> pa.Table:
@@ -109,17 +117,18 @@ class Format(NamedTuple):
     name: str
     save: Callable[[pa.Table], bytes]
     read: Callable[[Path], pd.DataFrame]
-    """The peer's reader. pandas is told the dialect and leaves dates as text. The service is told nothing."""
+    """pandas' reader, with pyarrow for CSV. It is told the dialect, and the service is told nothing."""
 
 
-CSV = Format("CSV", to_csv, pd.read_csv)
+_read_csv = partial(pd.read_csv, engine="pyarrow")
+CSV = Format("CSV", to_csv, _read_csv)
 DECIMAL_COMMAS = Format(
     "CSV with decimal commas",
     lambda table: to_csv(table).translate(bytes.maketrans(b",.", b";,")),
-    partial(pd.read_csv, sep=";", decimal=","),
+    partial(_read_csv, sep=";", decimal=","),
 )
 GZIP = Format(
-    "gzipped CSV", lambda table: gzip.compress(to_csv(table), 1), partial(pd.read_csv, compression="gzip")
+    "gzipped CSV", lambda table: gzip.compress(to_csv(table), 1), partial(_read_csv, compression="gzip")
 )
 PARQUET = Format("Parquet", lambda table: table.to_pandas().to_parquet(), pd.read_parquet)
 EXCEL = Format("xlsx", _to_excel, partial(pd.read_excel, engine="calamine"))

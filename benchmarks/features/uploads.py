@@ -1,6 +1,7 @@
 """Time an upload, from the request to the stored profile, beside pandas reading the same file."""
 
 import re
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -11,8 +12,8 @@ import psutil
 import pyarrow as pa
 
 from benchmarks.features import files
-from benchmarks.features.timing import LatencyProbe, Timed, growth_row, timed
-from benchmarks.harness import OURS, Options, Row, running_server
+from benchmarks.features.timing import LatencyProbe, Timed, growth_row
+from benchmarks.harness import OURS, Options, Row, running_server, seconds, take_turns
 from tests.api import Api
 from tests.servers import Server
 
@@ -22,11 +23,12 @@ class File(NamedTuple):
     make: Callable[[int], pa.Table]
     saved_as: files.Format
     usual_size: int = 100_000
-    target: float | None = None
 
 
 FILES = {
-    "csv": File("a loan book", files.loan_book, files.CSV, target=0.67),
+    "csv": File("a loan book", files.loan_book, files.CSV),
+    "loans": File("loans with postal codes", files.loans, files.CSV, 60_000),
+    "applications": File("applications with ids", files.applications, files.CSV, 60_000),
     "floats": File("floats", files.floats, files.CSV),
     "categories": File("categories", files.categories, files.CSV),
     "employers": File("a category for every third row", files.employers, files.CSV),
@@ -41,18 +43,20 @@ FILES = {
     "json_array": File("a loan book", files.loan_book, files.JSON_ARRAY, 20_000),
 }
 _MAY_STALL = ("csv", "texts", "parquet", "excel", "json_lines")
+_CSV_TARGET = 0.334  # at most three times pandas' time
+_LARGE_FILES = {"csv": 5_000_000, "loans": 10_000_000, "parquet": 5_000_000}  # their rows, 1 GB as CSV
 
 
 def run(options: Options) -> Iterator[Row]:
     with TemporaryDirectory() as scratch:
         path = Path(scratch, "table")
-        if cases := list(filter(options.wants, FILES)):
+        if cases := [case for case in FILES if options.wants(case) or options.wants("uploads")]:
             with running_server() as server:
                 for case in cases:
                     yield from _time_file(server, case, path, options.repeats)
         if options.wants("memory"):
-            for saved_as in files.CSV, files.PARQUET:
-                yield _memory(saved_as, path)
+            for case, rows in _LARGE_FILES.items():
+                yield _memory(FILES[case], rows, path)
 
 
 def _time_file(server: Server, case: str, path: Path, repeats: int) -> Iterator[Row]:
@@ -60,12 +64,19 @@ def _time_file(server: Server, case: str, path: Path, repeats: int) -> Iterator[
 
     def at_size(size: int) -> Timed:
         data = _save(table := file.make(size), file.saved_as, path)
-        peers = {"pandas": partial(file.saved_as.read, path)}
-        return timed(data, partial(_upload, server, path, table.shape), repeats, peers)
+        turns = {
+            OURS: partial(_upload, server, path, table.shape),
+            "pandas": partial(seconds, partial(file.saved_as.read, path)),
+        }
+        take_turns(turns, 1)  # a warm-up
+        return Timed(data, take_turns(turns, repeats))
 
     work = f"Upload {file.holds} as {file.saved_as.name}"
     row = growth_row(work, at_size(file.usual_size), at_size(10 * file.usual_size))
-    yield row._replace(target=file.target)
+    yield row._replace(
+        target=_CSV_TARGET if "CSV" in file.saved_as.name else None,
+        notes=f"{row.figures[OURS] / row.figures['pandas']:.1f} times as long; {row.notes}",
+    )
     if case in _MAY_STALL:
         yield LatencyProbe(server).row(work, row.data, partial(_upload, server, path))
 
@@ -75,28 +86,37 @@ def _save(table: pa.Table, saved_as: files.Format, path: Path) -> str:
     return f"{table.num_rows:,} x {table.num_columns:,} ({size / 1e6:,.1f} MB)"
 
 
-def _upload(server: Server, path: Path, shape: tuple[int, int] | None = None) -> None:
+def _upload(server: Server, path: Path, shape: tuple[int, int] | None = None) -> float:
+    """Upload the file, and return the seconds that this took. The dataset is then deleted."""
+    start = time.perf_counter()
     with path.open("rb") as file:
         dataset = server.client.post("/v1/datasets", files={"file": file}).raise_for_status().json()
+    duration = time.perf_counter() - start
     assert shape in (None, (dataset["rows"], len(dataset["columns"])))
+    server.client.delete(f"/v1/datasets/{dataset['id']}").raise_for_status()
+    return duration
 
 
-def _memory(saved_as: files.Format, path: Path) -> Row:
-    def rise(rows: int) -> tuple[str, float]:
-        data = _save(files.loan_book(rows), saved_as, path)
-        with running_server("--no-worker") as server:
-            Api(server.client).upload({"a": [1, 2]})  # waits for the reader to start
-            before = _peak_mib(server)
-            _upload(server, path)
-            return data, _peak_mib(server) - before
+def _memory(file: File, rows: int, path: Path) -> Row:
+    data = _save(file.make(rows), file.saved_as, path)
+    with running_server("--no-worker") as server:
+        Api(server.client).upload({"a": [1, 2]})  # waits for the reader to start
+        idle = _resident_mib(server, "VmRSS")
+        duration = _upload(server, path)
+        rise = _resident_mib(server, "VmHWM") - idle
+    share = rise * 2**20 / path.stat().st_size
+    notes = (
+        f"{share:.2f} times the file, above the {idle:,.0f} MiB of the idle API and reader; {duration:.1f} s"
+    )
+    work = f"Peak memory of an upload of {file.holds} as {file.saved_as.name}"
+    return Row(work, data, {OURS: rise}, unit="MiB", notes=notes)
 
-    (usual_data, usual), (data, tenfold) = rise(500_000), rise(5_000_000)
-    notes = f"{usual:,.0f} MiB at {usual_data}; grows {tenfold / usual:.1f} times"
-    return Row(f"Peak memory of an upload as {saved_as.name}", data, {OURS: tenfold}, unit="MiB", notes=notes)
 
+def _resident_mib(server: Server, field: str) -> float:
+    """Return the resident memory (VmRSS), or its peak (VmHWM), summed over the API and its readers.
 
-def _peak_mib(server: Server) -> float:
-    """Return the peaks of the API and its reader. They count mapped pages, which the system can take back."""
+    Both count the pages of mapped files. Neither counts the system's cache of files that are not mapped.
+    """
     api = psutil.Process(server.process.pid)
     statuses = (Path(f"/proc/{each.pid}/status").read_text() for each in (api, *api.children()))
-    return sum(int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) for status in statuses) / (1024)
+    return sum(int(re.findall(rf"{field}:\s*(\d+)", status)[0]) for status in statuses) / 1024

@@ -41,7 +41,7 @@ class ReaderPool:
                 self._idle.pop().stop()
 
     def read_typed(
-        self, file: IO[bytes], options: ReadOptions, store: Callable[[Iterator[bytes]], None]
+        self, file: IO[bytes], options: ReadOptions, store: Callable[[Iterator[bytearray]], None]
     ) -> dict[str, Any]:
         """Give the typed table to `store` as Parquet, and return `rows`, `read_as`, `notices` and `columns`.
 
@@ -49,7 +49,7 @@ class ReaderPool:
         """
 
         def consume(summary: dict[str, Any], blocks: Iterator[bytearray]) -> dict[str, Any]:
-            store(map(bytes, blocks))
+            store(blocks)
             return summary
 
         return self._read(file, options, None, consume)

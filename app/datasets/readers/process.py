@@ -22,6 +22,7 @@ from app.errors import Fault, InvalidInput, TooLarge
 _ENVIRONMENT = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1", "OPENBLAS_NUM_THREADS": "1"}
 _START_SECONDS = 120
 _POLL_SECONDS = 0.02
+_SEND_BUFFER_BYTES = 2**22
 # The time limit is multiplied by 1 + (the file's size + the memory that its reading has filled) / this.
 _BYTES_PER_TIME_LIMIT = 10 * 2**20
 # A reader that gets no CPU at all may be waiting for a slow disk, so it is given longer.
@@ -53,6 +54,8 @@ class ReaderProcess:
 
     def __init__(self, niceness: int) -> None:
         self._connection, child_connection = socket.socketpair()
+        # With room for a row group, the reader encodes the next one while the server stores it.
+        child_connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
         child_pipe, self._pipe = os.pipe()
         try:
             self._process = subprocess.Popen(

@@ -12,7 +12,7 @@ from weakref import WeakSet
 import psutil
 import pyarrow as pa
 
-_MAX_RESIDENT_BYTES = 2**27
+_MAX_RESIDENT_BYTES = 2**26
 _POLL_SECONDS = 0.01
 
 _mappings: WeakSet[mmap.mmap] = WeakSet()

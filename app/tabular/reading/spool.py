@@ -23,7 +23,7 @@ class Spool:
     """
 
     def __init__(self, content_size: int = 0, min_free_disk: int = 0) -> None:
-        self._is_needed = content_size > _LARGE_FILE_BYTES
+        self.is_needed = content_size > _LARGE_FILE_BYTES
         self._reserved_bytes = min_free_disk + 3 * content_size  # storing the file and its table comes first
         self._lock = threading.Lock()
         self._file: IO[bytes] | None = None
@@ -31,11 +31,11 @@ class Spool:
 
     def keep_joined(self, column: pa.ChunkedArray) -> Column:
         """Keep a column of many short chunks, which are joined if they are to be written."""
-        return self.keep(as_array(column)) if self._is_needed else column
+        return self.keep(as_array(column)) if self.is_needed else column
 
     def keep(self, column: Column) -> Column:
         """Return an equal column, which is mapped from disk if it needs to be."""
-        if not self._is_needed or shutil.disk_usage(gettempdir()).free < self._reserved_bytes + column.nbytes:
+        if not self.is_needed or shutil.disk_usage(gettempdir()).free < self._reserved_bytes + column.nbytes:
             return column
         if isinstance(column, pa.ChunkedArray):
             return pa.chunked_array(map(self.keep, column.chunks), column.type)

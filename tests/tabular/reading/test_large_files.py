@@ -14,6 +14,7 @@ import pytest
 
 from app.errors import Problem
 from app.tabular.reading import content, spool
+from app.tabular.reading.columns import number_columns
 from app.tabular.reading.columns.cells import is_in
 from app.tabular.reading.columns.distinct_texts import dictionary_encode
 from app.tabular.reading.formats import delimited, encoding
@@ -29,6 +30,7 @@ def shrink(monkeypatch):
     monkeypatch.setattr(spool, "_LARGE_FILE_BYTES", 0)
     monkeypatch.setattr(spool, "_FILE_BYTES", 4096)
     monkeypatch.setattr(delimited, "_SEGMENT_BYTES", 401)
+    monkeypatch.setattr(number_columns, "_ROWS_PER_CAST", 7)
     monkeypatch.setattr(encoding, "_BLOCK_BYTES", 64)
 
 
@@ -57,6 +59,15 @@ def test_segments_and_the_spool_change_nothing(files, monkeypatch, odd_line, lin
     expected = outcome(files, text := line_end.join(lines))
     shrink(monkeypatch)
     assert outcome(files, text) == expected
+
+
+@pytest.mark.parametrize("number", ["12", "1.25", "1,25"])
+@pytest.mark.parametrize("gap", ["", "NA"])
+def test_a_long_gap_in_a_column_of_numbers(files, monkeypatch, number, gap):
+    shrink(monkeypatch)
+    lines = [f"{n};{gap if 10 < n < 40 else number}" for n in range(50)]
+    value = float(number.replace(",", "."))
+    assert files.values("\n".join(["n;x", *lines]))["x"] == [value] * 11 + [None] * 29 + [value] * 10
 
 
 @pytest.mark.parametrize("name", ["utf-8", "cp1252", "utf-16-le"])

@@ -30,6 +30,7 @@ from app.tabular.values.numbers import (
 
 MAX_EXACT_DIGITS = 15
 _SAMPLE_ROWS = 50
+_ROWS_PER_CAST = 2**17
 _BARE_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?")
 _INFINITY = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 
@@ -46,35 +47,44 @@ def read_bare_numbers(cells: Cells) -> TypedColumn | None:
     ]
     if len(marks) > 1 or (marks and cells.options.decimal not in (None, marks[0])):
         return None
-    try:
-        texts = _with_nulls(as_array(cells.raw), markers)
-        numbers = _cast_fractions(texts, marks[0]) if marks else _cast_whole(texts)
-    except pa.ArrowInvalid:
+    if (numbers := _cast(cells.raw, markers, marks[0] if marks else None)) is None:
         return None
-    if numbers is None:
-        return None
+    is_missing = numbers.is_null() if markers else None
     numbers = _without_declared(numbers, cells, marks[0] if marks else ".")
     typed = TypedColumn(numbers, {"decimal": marks[0]} if marks else {})
-    if markers:
-        missing = cells.filter_rows(texts.is_null())
+    if is_missing is not None:
+        missing = cells.filter_rows(is_missing)
         typed.missing_markers = missing.report_missing(~missing.present)
     return typed
 
 
+def _cast(column: pa.ChunkedArray, markers: set[str], decimal: DecimalMark | None) -> pa.Array | None:
+    """Return the column as float64, or None. It goes in parts, whose copies stay in the processor's cache."""
+    parts = []
+    for start in range(0, len(column), _ROWS_PER_CAST):
+        texts = _with_nulls(pa.concat_arrays(column.slice(start, _ROWS_PER_CAST).chunks), markers)
+        try:
+            parts.append(_cast_fractions(texts, decimal) if decimal else _cast_whole(texts))
+        except pa.ArrowInvalid:
+            return None
+        if parts[-1] is None:
+            return None
+    return as_array(pa.chunked_array(parts))
+
+
 def _with_nulls(texts: pa.Array, markers: set[str]) -> pa.Array:
-    """Return the texts with null for empty cells and `markers`, without copying their bytes."""
-    is_value = np.zeros(texts.offset + len(texts), dtype=np.bool_)
-    is_value[texts.offset :] = (
-        ~is_in(texts, ["", *markers]) if markers else np.asarray(pc.binary_length(texts))
-    )
+    """Return unsliced texts with null for empty cells and `markers`, without copying their bytes."""
+    is_value = ~is_in(texts, ["", *markers]) if markers else np.diff(string_buffers(texts)[0]) > 0
     flags = pa.py_buffer(np.packbits(is_value, bitorder="little"))
-    return pa.Array.from_buffers(texts.type, len(texts), [flags, *texts.buffers()[1:]], offset=texts.offset)
+    return pa.Array.from_buffers(texts.type, len(texts), [flags, *texts.buffers()[1:]])
 
 
 def _cast_whole(texts: pa.Array) -> pa.Array | None:
     """Cast whole numbers to float64, or return None if that would lose a leading zero or a digit."""
     offsets, data = string_buffers(texts)
     lengths = np.diff(offsets)
+    if not len(data):
+        return pa.nulls(len(texts), pa.float64())
     is_padded = (data.take(offsets[:-1], mode="clip") == ord("0")) & (lengths > 1)
     is_lossy = is_padded | (lengths > MAX_EXACT_DIGITS)
     if is_lossy.any() and texts.is_valid().filter(is_lossy).true_count:
@@ -84,7 +94,7 @@ def _cast_whole(texts: pa.Array) -> pa.Array | None:
 
 def _cast_fractions(texts: pa.Array, decimal: DecimalMark) -> pa.Array | None:
     numbers = (_swap_marks(texts) if decimal == "," else texts).cast(pa.float64())
-    return numbers if pc.all(pc.is_finite(numbers)).as_py() else None
+    return numbers if pc.all(pc.is_finite(numbers), min_count=0).as_py() else None
 
 
 def _swap_marks(texts: pa.Array) -> pa.Array:
@@ -93,7 +103,7 @@ def _swap_marks(texts: pa.Array) -> pa.Array:
     codes = np.frombuffer(data or b"", np.uint8)
     is_mark = (codes == ord(".")) | (codes == ord(","))
     swapped = pa.py_buffer(codes ^ is_mark * np.uint8(ord(".") ^ ord(",")))
-    return pa.Array.from_buffers(texts.type, len(texts), [nulls, offsets, swapped], offset=texts.offset)
+    return pa.Array.from_buffers(texts.type, len(texts), [nulls, offsets, swapped])
 
 
 def read_floats(cells: Cells) -> TypedColumn:

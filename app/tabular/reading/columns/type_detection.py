@@ -25,6 +25,7 @@ from app.tabular.values.numbers import OTHER_MARK, DecimalMark, is_number
 from app.tabular.values.special_codes import find_special_codes
 
 _MIN_ROWS_FOR_THREADS = 10_000
+_COLUMNS_PER_THREAD = 12
 _FIND_AMBIGUOUS: dict[Question, Callable[[Cells], Mask]] = {
     "decimal": number_columns.find_ambiguous,
     "day_first": date_columns.find_ambiguous,
@@ -68,12 +69,13 @@ def type_columns(
     grid.columns.clear()
 
     def read(name: str) -> _ProfiledColumn:
+        if context.spool.is_needed:
+            pa.default_memory_pool().release_unused()
         column = _read_column(Cells(name, unread.pop(name), grid.lines, context.options, requested.get(name)))
         column.typed.values = context.spool.keep(column.typed.values)
         return column
 
-    # On short columns, threads would only contend for the interpreter.
-    with ThreadPoolExecutor(pa.cpu_count() if len(grid) >= _MIN_ROWS_FOR_THREADS else 1) as pool:
+    with ThreadPoolExecutor(_count_threads(grid, context)) as pool:
         columns = []
         for column in pool.map(read, grid.names):
             columns.append(column)
@@ -97,6 +99,16 @@ def type_columns(
         column.profile.spelling = _column_format(column, context)
     table = pa.table([column.typed.values for column in columns], names=grid.names)
     return table, [column.profile for column in columns]
+
+
+def _count_threads(grid: Grid, context: Context) -> int:
+    """Return how many columns to type at once. Each takes several times its own size in memory."""
+    if len(grid) < _MIN_ROWS_FOR_THREADS:
+        return 1  # threads would only contend for the interpreter
+    n_cores: int = pa.cpu_count()
+    return (
+        min(n_cores, max(2, len(grid.names) // _COLUMNS_PER_THREAD)) if context.spool.is_needed else n_cores
+    )
 
 
 def _requested_types(grid: Grid, context: Context) -> dict[str, ColumnType]:
