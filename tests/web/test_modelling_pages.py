@@ -89,7 +89,7 @@ def test_every_control_of_the_training_form_reaches_the_model(api, console, data
 @pytest.mark.parametrize(
     ("changes", "key", "message"),
     [
-        ({"target": "income", "algorithm": "c50"}, "algorithm", "set “Algorithm” to “CART tree” or"),
+        ({"target": "income", "algorithm": "c50"}, "algorithm", "“C5.0 model” predicts only classes"),
         (
             {"exclude": ["income", "debt", "housing", "year", "status", "grade"]},
             "exclude",

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 import orjson
 
+from app.engine.explain.scorecard import is_scorecard
 from app.errors import Conflict, Fault, InvalidInput
 from app.infra.resources import Resources
 from app.models.model import Model
@@ -29,10 +30,11 @@ def explain(model: Model, row: Encoded, answer: Any, explained_class: str | None
     for path in shown["paths"]:
         label = model.tree_class(path["tree"])
         path["class"] = None if label is None else outcome(model.target, label)
+    shows_tree = has_trees and not is_scorecard(model.ensemble)  # one split says no more than its path
     shown["compared"] = [row.observed(0, index) for index in range(len(row.features))]
     return {
         "answer": shown,
-        "lit_tree": draw_tree(outline_tree(model, None, 1, row)) if has_trees else None,
+        "lit_tree": draw_tree(outline_tree(model, None, 1, row)) if shows_tree else None,
         "contributions": draw_contributions(model, row, explained_class) if has_trees else None,
     }
 

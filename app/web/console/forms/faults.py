@@ -12,7 +12,7 @@ _REWORDINGS = [
     (re.compile(pattern), wording)
     for pattern, wording in (
         (r"^In `[\w.]+`: |^'.*' in `vary`: ", ""),
-        *((f'"{name}"|^{name}(?= )', f"“{label}”") for name, label in ALGORITHMS.items()),
+        *((rf'"{name}"|(?:^|(?<=\. )){name}(?= )', f"“{label}”") for name, label in ALGORITHMS.items()),
         (r", or (give )?`values`\.$", "."),
         (r"`group_column` to false", "`group_column` to “No column”"),
         (r"^Field required\.|^Input should be a valid (string|list)\.", "Fill this in."),
