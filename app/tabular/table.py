@@ -36,6 +36,7 @@ FORMAT_VERSION = 1
 _VERSION_KEY = b"leafpath.table"
 MILLISECONDS_PER_DAY = 86_400_000
 _ROWS_PER_GROUP = 65_536
+_BLOCK_BYTES = 2**19
 
 
 def column_type(column: Column) -> ColumnType:
@@ -117,15 +118,20 @@ def table_blocks(table: pa.Table) -> Iterator[bytes]:
     fields = [field.with_nullable(table[field.name].null_count > 0) for field in table.schema]
     schema, sink = pa.schema(fields, {_VERSION_KEY: str(FORMAT_VERSION)}), _BlockSink()
     table = pa.Table.from_arrays(table.columns, schema=schema)
-    with pq.ParquetWriter(
-        sink,
-        schema,
-        use_dictionary=[name for name in types if types[name] == "categorical"],
-        compression={name: "lz4" for name in types if types[name] == "text"} or None,
-        write_statistics=False,
-        write_page_checksum=True,
-        write_batch_size=_ROWS_PER_GROUP // 4,
-    ) as writer:
+    # Pages and their headers are joined, since each block costs a message to the server.
+    buffered = pa.BufferedOutputStream(pa.PythonFile(sink, "w"), _BLOCK_BYTES)
+    with (
+        buffered,
+        pq.ParquetWriter(
+            buffered,
+            schema,
+            use_dictionary=[name for name in types if types[name] == "categorical"],
+            compression={name: "lz4" for name in types if types[name] == "text"} or None,
+            write_statistics=False,
+            write_page_checksum=True,
+            write_batch_size=_ROWS_PER_GROUP // 4,
+        ) as writer,
+    ):
         for start in range(0, table.num_rows, _ROWS_PER_GROUP):
             group = map(_without_unused_categories, table.slice(start, _ROWS_PER_GROUP).columns)
             writer.write_table(pa.Table.from_arrays(list(group), schema=schema))

@@ -18,6 +18,7 @@ from app.tabular.reading.signatures import not_a_table
 from app.tabular.values.labels import quoted
 
 _BLOCK_BYTES = 2**18
+_HEAD_BYTES = 2**14  # enough for a signature or a declared encoding
 _CANDIDATES = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("iso2022_jp_2", "cp1252"),
@@ -31,6 +32,7 @@ _NON_ASCII_CELL = re.compile(rb'[^\t\r\n,;"]{0,20}[\x80-\xff][^\t\r\n,;"]*')
 # Control characters that serve neither as separators, nor as line or page ends, nor in terminal colours.
 _CONTROL = re.compile(rb"[\x02-\x08\x0e-\x19]")
 _MAX_CONTROL_SHARE = 0.02
+_DELETE = 0x7F
 
 
 class _Survey(NamedTuple):
@@ -108,7 +110,7 @@ def _survey(content: memoryview) -> _Survey:
                 non_ascii_end = non_ascii_end or end
         except UnicodeError:
             invalid_end = end
-    n_decisive = len(content) if has_controls else invalid_end or non_ascii_end or _BLOCK_BYTES
+    n_decisive = len(content) if has_controls else invalid_end or non_ascii_end or _HEAD_BYTES
     return _Survey(not invalid_end, n_decisive)
 
 
@@ -117,7 +119,7 @@ def _has_controls(codes: NDArray[np.uint8]) -> bool:
     n_others = np.count_nonzero(codes < ord(" "))
     for usual in b"\n\r\t":
         n_others -= n_others and np.count_nonzero(codes == usual)
-    return bool(n_others or (codes == ord("\x7f")).any())
+    return bool(n_others or (codes.max() >= _DELETE and _DELETE in codes))
 
 
 def _refuse_binary(content: memoryview) -> None:

@@ -13,6 +13,7 @@ from app.tabular.reading.content import open_bytes
 from app.tabular.reading.formats.short_floats import widen_floats
 from app.tabular.reading.grid import Grid
 from app.tabular.reading.options import Context
+from app.tabular.table import as_array
 
 _UNITS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -114,6 +115,9 @@ def _floats_or_text(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     if isinstance(column.type, pa.UuidType):
         return pa.chunked_array([[str(value or "") for value in column.to_pylist()]], pa.string())
     try:
+        if pa.types.is_date32(column.type):  # days repeat, and writing one is slow
+            days = as_array(column).dictionary_encode()
+            column = pa.chunked_array([days.dictionary.cast(pa.large_string()).take(days.indices)])
         return column.cast(pa.large_string()).fill_null("")
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
