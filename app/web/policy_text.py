@@ -24,6 +24,8 @@ SETTINGS = {
     "challenger": "Challenger",
     "calibration": "Calibration",
     "points": "Score scale",
+    "materiality": "Further reasons",
+    "reason_baseline": "Reasons compare with",
     "accept": "Accepted warnings",
 }
 """What pages call the main settings of a version."""

@@ -22,7 +22,7 @@ def full_settings(challenger):
         {**when("job", "in", ["temp"]), "text": "The job is temporary"},
     ]
     reasons = [
-        {"code": "007", "text": "Means", "missing_text": "None", "features": ["income", "job"]}
+        {"code": "007", "text": "Means", "missing_text": "None", "features": ["job", "income"]}
         | {"text_by_value": by_value}
     ]
     codes = [1, "1.10", "1,200", True, "two\nlines"]

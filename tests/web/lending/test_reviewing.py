@@ -105,6 +105,15 @@ def test_curves_and_offers_keep_the_note_and_record_nothing(console_of, client, 
     assert Controls(drawn).values["note"] == ["Half written"] and stored(client, decision)["review"] is None
 
 
+def test_the_first_curve_is_of_the_feature_that_counted_most(console, lender, tree):
+    reasons = [{"code": "all", "text": "Everything", "features": ["job", "debt", "income"]}]
+    decision = lender.deploy(tree, reasons=reasons).decide({**RISKY, "job": "clerk", "debt": 0.5})
+    assert (
+        re.search(r"What if: (\w+)", words(console.get(f"/console/decisions/{decision['id']}")))[1]
+        == "income"
+    )
+
+
 @pytest.mark.parametrize(("scope", "statuses"), [("score", [403] * 4), ("review", [200, 200, 403, 403])])
 def test_a_key_sees_only_what_the_api_would_show_it(console_of, referring, wanted, scope, statuses):
     pages = "reviews", f"decisions/{wanted}", "deploy", f"deployments/{referring.name}/report"

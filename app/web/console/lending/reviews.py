@@ -70,7 +70,7 @@ def _read_review(form: Form) -> ReviewRequest:
     elif not form.text("outcome"):
         form.refuse("outcome", "Choose one.")
     if not form.text("note"):
-        form.refuse("note", "Say why you decided so.")
+        form.refuse("note", "Fill this in.")
     return form.read(ReviewRequest, reasons=reasons)
 
 
@@ -112,8 +112,12 @@ def _show(
 
 
 def _main_curves(decided: StoredApplication, decision: Json, asked: str) -> list[Picture]:
-    """Draw the what-if curves of the reasons' fields, taking one from each reason in turn."""
-    in_turn = chain.from_iterable(zip_longest(*(reason["features"] for reason in decision["reasons"])))
+    """Draw the what-if curves of the reasons' fields: of each reason in turn, the one that counted most."""
+    assessor, encoder = decided.assessor, decided.assessor.model.encoder
+    [values] = assessor.contributions(encoder.encode_rows([decided.applicant]).matrix).tolist()
+    harm = dict(zip(encoder.names, values, strict=True))
+    ranked = (sorted(each["features"], key=lambda name: -harm.get(name, 0)) for each in decision["reasons"])
+    in_turn = chain.from_iterable(zip_longest(*ranked))
     curves = []
     for name in [name for name in dict.fromkeys(in_turn) if name and name != asked][:_MAX_CURVES]:
         with suppress(Conflict, InvalidInput, TooLarge):  # not every field has a curve
