@@ -23,7 +23,9 @@ def _compare(name: str, before: Any, after: Any) -> Iterator[tuple[str, Any, Any
     if before == after:
         return
     if isinstance(before, dict | None) and isinstance(after, dict | None):
-        yield from _compare_objects(f"{name}.", before or {}, after or {})
+        # An object whose settings are all empty can still matter by being there, as an entry of `vary` does.
+        within = list(_compare_objects(f"{name}.", before or {}, after or {}))
+        yield from within or [(name, before, after)] * (before is None or after is None)
     elif (old := _by_name(before)) is not None and (new := _by_name(after)) is not None:
         if [each for each in old if each in new] != [each for each in new if each in old]:
             yield name, list(old), list(new)  # the order changed

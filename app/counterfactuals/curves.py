@@ -37,9 +37,9 @@ class Cells(NamedTuple):
     """Where each interval starts. It is empty for categories."""
 
     def rows_like(self, row: Mapping[str, Any]) -> list[Json]:
-        """Return a copy of the row for each cell, with that cell's value."""
-        name, display = self.field.name, self.field.feature.display
-        return [{**row, name: display(value)} for value in self.values.tolist()]
+        """Return a copy of the row for each cell, with that cell's value, and a last one with null."""
+        name, display = self.field.name_in(row), self.field.feature.display
+        return [{**row, name: display(value)} for value in [*self.values.tolist(), math.nan]]
 
     def segments(self, answers: Sequence[Json]) -> list[Json]:
         """Return the cells with their answers, merging alike categories, and alike adjacent intervals."""
@@ -88,8 +88,8 @@ def list_cells(model: Model, field: VariedField) -> Cells:
 def what_if(model: Model, row: Mapping[str, Any], name: str) -> Json:
     """Return the fields of a `WhatIf`. Each answer is scored through the encoder, as a prediction is."""
     cells = list_cells(model, model_field(model, name, "feature"))
-    encoded = model.encoder.encode_rows([row])
-    changed = model.encoder.encode_rows([*cells.rows_like(row), {**row, name: None}])
+    name, encoded = cells.field.name, model.encoder.encode_rows([row])
+    changed = model.encoder.encode_rows(cells.rows_like(row))
     *answers, missing = _describe(model, model.predictor.predict(changed.matrix))
     return {
         "feature": name,
@@ -105,11 +105,8 @@ def partial_dependence(
 ) -> Json:
     """Return the fields of a `PartialDependence`, or raise a 409 if the method can't be used."""
     cells = list_cells(model, model_field(model, name, "feature"))
-    ensemble, position, values = (
-        model.ensemble,
-        model.encoder.names.index(name),
-        cells.field.prepare(cells.values),
-    )
+    ensemble, name, values = model.ensemble, cells.field.name, cells.field.prepare(cells.values)
+    position = model.encoder.names.index(name)
     terms, rows, notices = terms_of_all_outputs(ensemble, model.predictor), None, []
     try:
         rows = None if method == "tree_weights" else read_rows()

@@ -90,9 +90,13 @@ class VariedField:
             is_allowed &= test(values)
         return is_allowed
 
+    def name_in(self, row: Mapping[str, Any]) -> str:
+        """Return the field's name as the row spells it. A new value under another would be sent twice."""
+        return find_name(self.name, row) or self.name
+
     def read(self, row: Mapping[str, Any]) -> tuple[float, Value]:
         """Return the value in a valid row: encoded, with NaN unless it is usable, and as answers show it."""
-        sent = row.get(find_name(self.name, row) or self.name)
+        sent = row.get(self.name_in(row))
         if (encoded := self.feature.encode(sent)) is None:
             return math.nan, label(sent)  # type: ignore[arg-type]  # only a scalar can be a new category
         return math.nan if encoded in self.codes else float(encoded), self.feature.display(float(encoded))
@@ -116,9 +120,9 @@ def around(values: Iterable[float]) -> list[float]:
 def model_field(model: Model, name: str, where: str) -> VariedField:
     """Return the model's feature of this name, or raise a 422 that blames the request's part `where`."""
     names = model.encoder.names
-    if name not in names:
+    if (found := find_name(name, names)) is None:
         raise InvalidInput.at(where, f"The model has no feature {quoted(name)}. {suggest(name, names)}")
-    position, fields = names.index(name), _model_fields.setdefault(model.predictor, {})
+    position, fields = names.index(found), _model_fields.setdefault(model.predictor, {})
     if position not in fields:
         usual, thresholds = model.usual_inputs.features[position], list_thresholds(model.trees, position)
         fields[position] = VariedField(model.encoder.features[position], position, usual, thresholds)

@@ -30,6 +30,8 @@ class MovedField(NamedTuple):
     """A field, with its value in one row and its value after each move."""
 
     field: VariedField
+    name: str
+    """The field's name as the row spells it."""
     old: Value
     new: FloatArray
 
@@ -45,7 +47,7 @@ class Moves(NamedTuple):
     def changes(self, position: int) -> dict[str, Json]:
         """Return `{field: {from, to}}` for one move."""
         changed = ((each, each.field.feature.display(each.new.item(position))) for each in self.fields)
-        return {each.field.name: {"from": each.old, "to": new} for each, new in changed if new != each.old}
+        return {each.name: {"from": each.old, "to": new} for each, new in changed if new != each.old}
 
 
 class _ScaledField:
@@ -129,10 +131,13 @@ class Variable:
             values = values[values.searchsorted(origin, "right") :]
         elif self.spec.direction == "down" and not math.isnan(origin):
             values = values[: values.searchsorted(origin)]
-        fields = [MovedField(self.field, old, values)]
+        fields = [MovedField(self.field, self.field.name_in(row), old, values)]
         costs = self._costs(values, origin)
         if scaled:
-            fields += [MovedField(each.field, was, each.step.round(values * by)) for each, by, was in scaled]
+            fields += [
+                MovedField(each.field, each.field.name_in(row), was, each.step.round(values * by))
+                for each, by, was in scaled
+            ]
             for moved in fields:
                 costs[~moved.field.allows(moved.new)] = math.inf
         seen = {each.field.position: each.field.prepare(each.new) for each in fields}
@@ -178,20 +183,33 @@ class Variable:
 
 def make_variables(vary: Mapping[str, Variation], find_field: FindField, where: str) -> list[Variable]:
     """Return the entries of `vary` in an order that doesn't depend on the request's, or raise a 422."""
-    variables, moved_by = [], {name: name for name in vary}
-    for name, spec in sorted(vary.items()):
-        at = f"{where}.{name[:200]}"
-        field, scaled = find_field(name, at), [find_field(each, f"{at}.scales") for each in spec.scales]
+    places = {name: f"{where}.{name[:200]}" for name in sorted(vary)}
+    fields = {name: find_field(name, at) for name, at in places.items()}
+    variables, moved_by = [], {field.name: name for name, field in fields.items()}
+    for name, field in fields.items():
+        scaled = [find_field(each, f"{places[name]}.scales") for each in vary[name].scales]
         try:
-            for each in spec.scales:
-                if each in moved_by:
-                    how = "varies itself" if each in vary else f"moves with {quoted(moved_by[each])} already"
+            if moved_by[field.name] != name:
+                raise BadValue(f"It is the same field as {quoted(moved_by[field.name])}. Name it once.")
+            for each in (each.name for each in scaled):
+                if mover := moved_by.get(each):
+                    is_own = fields[mover].name == each
+                    how = "varies itself" if is_own else f"moves with {quoted(mover)} already"
                     raise BadValue(f"It can't scale {quoted(each)}, which {how}. Name that field once.")
                 moved_by[each] = name
-            variables.append(Variable(field, spec, scaled))
+            variables.append(Variable(field, vary[name], scaled))
         except BadValue as error:
-            raise InvalidInput.at(at, f"{quoted(name)} in `{where}`: {error}") from None
-    return variables
+            raise InvalidInput.at(places[name], f"{quoted(name)} in `{where}`: {error}") from None
+    return sorted(variables, key=lambda each: each.field.name)
+
+
+def can_suggest(field: VariedField, value: Scalar) -> bool:
+    """Return whether the value may be in the field's `values`: it is known, and is not a missing one."""
+    try:
+        _encode(field, value)
+    except BadValue:
+        return False
+    return True
 
 
 def _check_kinds(field: VariedField, spec: Variation, scaled: Sequence[VariedField]) -> None:

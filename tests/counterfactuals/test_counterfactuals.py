@@ -211,6 +211,7 @@ def test_a_score_that_rounding_puts_just_below_the_goal_is_passed_over(api, serv
     ("vary", "words"),
     [
         ({"amuont": {}}, "Did you mean 'amount'"),
+        ({"amount": {}, "Amount": {}}, "the same field"),
         ({"amount": {"min": 50_000}}, "is above its `max`, 29900"),
         ({"amount": {"min": 1001, "max": 1999, "step": 1000}}, "None of the values"),
         ({"amount": {"step": 1e-13}}, "too small"),

@@ -7,8 +7,8 @@ import pytest
 from app.lending.decisions.decision import describe_assessment
 from app.lending.deployments.schemas import Version
 from app.lending.policy.assessment import Assessor
-from tests.api import answer
-from tests.counterfactuals.book import applicants, changed, in_memory
+from tests.api import answer, notice_codes
+from tests.counterfactuals.book import FEATURES, applicants, changed, in_memory
 from tests.counterfactuals.test_curves import values_in
 from tests.lending.lending import Lender, rule, when
 from tests.web.books import Drawing
@@ -144,10 +144,62 @@ def test_offers_are_stored_replayed_and_approved(client, client_with_scope, mode
     assert answer(client.post(f"/v1/decisions/{again['id']}/counterfactuals"))["already_met"]
 
 
+def test_names_match_in_any_case_and_offers_spell_them_as_the_application_did(client, models):
+    expected = Lender(client).deploy(models["boosted"], **POLICY).decide(DECLINED)
+    vary = {"Amount": VARY["amount"] | {"scales": ["INSTALMENT"]}, "Term": VARY["term"]}
+    lender = Lender(client).deploy(models["boosted"], **POLICY | {"counter_offers": {"vary": vary}})
+    decision = lender.decide(shouted := {name.upper(): value for name, value in DECLINED.items()})
+    assert decision["counter_offers"] == [
+        each | {"changes": {name.upper(): change for name, change in each["changes"].items()}}
+        for each in expected["counter_offers"]
+    ]
+    assert lender.decide(changed(shouted, decision["counter_offers"][0]))["outcome"] == "approve"
+    own, plain = (
+        answer(client.get(f"/v1/decisions/{each['id']}/what-if", params={"feature": name}))
+        for each, name in [(decision, "Amount"), (expected, "amount")]
+    )
+    assert own == plain
+
+
+def test_an_inputs_values_that_the_model_cannot_score_are_not_offered(server, models):
+    inputs = {"job": {"values": ["clerk", "temp", "student"]}}
+    assessor = make_assessor(
+        server, models["boosted"], inputs=inputs, rules=[], counter_offers={"vary": {"job": {}}}
+    )
+    found = offers_of(assessor, [row | {"job": "temp"} for row in applicants(40)])
+    assert {each["changes"]["job"]["to"] for _, offers in found for each in offers} == {"clerk"}
+
+
+def test_no_offer_or_alternative_moves_an_applicant_to_the_other_side(client, models):
+    strict = {"approve_below": 0, "decline_from": 0}
+    challenger = {"model_id": models["boosted"]["id"], "share": 0.5, "policy": strict}
+    lender = Lender(client).deploy(models["boosted"], **POLICY, challenger=challenger)
+    rows, sent_back = applicants(60), []
+    for row, response in zip(rows, map(lender.post, rows), strict=True):
+        decision = response.json()
+        if decision.get("decided_by") == "champion" and decision["outcome"] != "approve":
+            wider = {"vary": VARY | {"debt": {}, "job": {}, "since": {}}}
+            found = answer(client.post(f"/v1/decisions/{decision['id']}/counterfactuals", json=wider))
+            assert not found["complete"] and notice_codes(found) == {("other_side", None)}
+            sent_back += [changed(row, each) for each in found["alternatives"] + decision["counter_offers"]]
+    assert {lender.decide(row)["outcome"] for row in sent_back} == {"approve"}
+    for vary, assign_by in [(VARY, "term"), ({name: {} for name in FEATURES}, None)]:
+        offers = {"vary": vary, "max_changes": 1}
+        refusal = lender.put(
+            models["boosted"], counter_offers=offers, challenger=challenger | {"assign_by": assign_by}
+        )
+        assert answer(refusal, 422)["errors"][0]["field"] == "challenger.assign_by"
+
+
 def test_a_protected_field_is_never_varied(client, models):
+    same_trait = {
+        "inputs": {"creed": {"type": "numeric"}},
+        "counter_offers": {"vary": {"creed": {"values": [1]}}},
+    }
     lender = Lender(client).deploy(models["boosted"], **POLICY)
     address = f"/v1/decisions/{lender.decide(DECLINED)['id']}"
     refusals = [
+        lender.put(models["boosted"], **POLICY | same_trait),
         lender.put(models["boosted"], **POLICY | {"protected": ["term"]}),
         lender.put(models["boosted"], **POLICY | {"protected": ["instalment"]}),
         client.post(f"{address}/counterfactuals", json={"vary": {"religion": {}}}),

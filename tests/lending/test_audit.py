@@ -61,6 +61,16 @@ def test_differences_name_the_objects_of_lists():
     }
 
 
+def test_an_object_without_settings_is_a_difference():
+    before, after = (
+        {"vary": {"amount": {"step": 5}}},
+        {"vary": {"amount": {"step": 5}, "job": {"step": None}}},
+    )
+    assert find_differences(before, after) == {"vary.job": {"from": None, "to": {"step": None}}}
+    assert find_differences(after, before) == {"vary.job": {"from": {"step": None}, "to": None}}
+    assert find_differences({"policy": {}}, {"policy": {"added_later": None}}) == {}
+
+
 def test_keys_are_logged_from_the_api_and_the_command_line(server, fork_server, client):
     key = answer(client.post("/v1/keys", json={"name": "underwriter", "scope": "review"}), 201)
     server.run("keys", "revoke", key["id"], fork_server=fork_server)

@@ -81,7 +81,8 @@ def test_erasing_one_person_takes_only_that_person_out_of_previews(api, client, 
     assert client.get(of_log["result_url"]).text.splitlines() == lines_before[:2] + lines_before[3:]
 
     assert client.delete(f"/v1/decisions/{made[0]['id']}").status_code == 204
-    assert named_in(client, of_log) == (names[2:],) * 2
+    for preview in (of_log, of_dataset):
+        assert named_in(client, preview) == (names[2:],) * 2
     report = answer(client.get(f"/v1/previews/{of_log['id']}"))["report"]
     assert (report["outcome_changed"], report["erased"]) == (4, 2)
 

@@ -104,3 +104,10 @@ def test_applicants_that_the_candidate_would_refuse_are_counted(api, client, len
     assert lender.preview(forest, since="2999-01-01")["report"]["rows"] == 0
     narrow = version_request(forest, dataset_id=api.upload({"income": [1, 2]}))
     assert "no column 'debt'" in answer(client.post(f"{lender.url}/preview", json=narrow), 422)["detail"]
+
+
+def test_a_preview_says_that_it_ignores_weights(api, lender):
+    weighted = api.upload(book(300) | {"w": [1, 5] * 150})
+    model = api.train(weighted, weight_column="w")
+    report = lender.deploy(model).preview(model, dataset_id=weighted)["report"]
+    assert {("weights_ignored", "w"), ("seen_rows", "dataset_id")} <= notice_codes(report)

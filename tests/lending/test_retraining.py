@@ -8,7 +8,7 @@ from app.lending.retraining.rows import RowMaker, index_features
 from app.tabular.encoding.feature import Feature
 from app.tabular.values.column_format import ColumnFormat
 from tests.api import answer, notice_codes, to_rows
-from tests.lending.lending import SAFE, book, moment
+from tests.lending.lending import SAFE, book, moment, rule, when
 from tests.servers import wait_for_job
 
 
@@ -62,6 +62,50 @@ def test_the_log_becomes_a_dataset_that_trains_and_that_erasure_names(api, clien
     assert client.delete(address).status_code == 204
     assert named(lender.erase(before=moment())) == copies[1:]
     assert [each["subject"] for each in lender.audit(action="decisions.extracted")] == [made["id"]]
+
+
+def as_exported(n_rows, seed):
+    """Return loans with decimal commas, units, day-first dates, codes for missing, and the category NA."""
+    loans = book(n_rows, seed)
+    return loans | {
+        "income": ["-9" if each is None else f"{each}".replace(".", ",") for each in loans["income"]],
+        "debt": [f"{each * 100:.1f}%".replace(".", ",") for each in loans["debt"]],
+        "job": [
+            {"smith": "NA"}.get(each, each) if n % 9 else "refused" for n, each in enumerate(loans["job"])
+        ],
+        "since": [f"{n % 28 + 1:02}/{n % 11 + 1:02}/2020" for n in range(n_rows)],
+        "arrears": [n % 40 if n % 7 else -9 for n in range(n_rows)],
+    }
+
+
+def test_a_retrained_model_reads_what_the_deployment_is_sent(api, client, lender):
+    features, rules = ["income", "debt", "job", "since"], [rule("arrears", when("arrears", ">", 35))]
+    export = api.upload(as_exported(600, 0), missing_values=["-9", "refused"], keep_values=["NA"])
+    first, sent = api.train(export, features=features), to_rows(as_exported(90, 1))
+    is_bad = [each.pop("y") == "bad" for each in sent]
+    made = lender.deploy(first, rules=rules).decide_all(sent)
+    answer(lender.report(*({"reference": n, "went_bad": bad} for n, bad in enumerate(is_bad))))
+    extracted = extract(lender)
+    second = api.train(extracted["dataset_id"], target="went_bad", features=features)
+
+    rows = answer(client.get(f"/v1/datasets/{extracted['dataset_id']}/rows", params={"limit": 90}))["items"]
+    assert {row["job"] for row in rows} == {"clerk", "temp", "NA", None}
+    in_order = [sent[n] for n in sorted(range(90), key=lambda n: made[n]["id"])]
+    as_sent, as_stored = (api.predict(second, each) for each in (in_order, rows))
+    assert [(each["probabilities"], notice_codes(each)) for each in as_sent] == [
+        (each["probabilities"], notice_codes(each)) for each in as_stored
+    ]
+    on_log = lender.preview(second, rules=rules)["report"]
+    assert on_log["unscorable"] == 0
+    assert {("rule_not_checked", "arrears"), ("seen_rows", "since")} <= notice_codes(on_log)
+    lender.decide(sent[0])
+    assert ("seen_rows", "since") not in notice_codes(
+        lender.preview(second, since=extracted["until"])["report"]
+    )
+    on_extract = lender.preview(first, rules=rules, dataset_id=extracted["dataset_id"])["report"]
+    approved = [bad for bad, each in zip(is_bad, made, strict=True) if each["outcome"] == "approve"]
+    bad_rate = on_extract["swap_sets"]["both"]["bad_rate"]
+    assert (bad_rate["count"], bad_rate["total"]) == (sum(approved), len(approved))
 
 
 def test_a_row_has_each_value_as_its_model_read_it():

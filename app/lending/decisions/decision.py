@@ -38,7 +38,7 @@ class Submission(NamedTuple):
     key_digest: bytes | None
     """The digest of the Idempotency-Key, if one was sent."""
     made_by: str | None
-    """The digest of the API key, if that key may read only its own decisions."""
+    """The digest of the API key, unless that key has the scope `train` or `admin`."""
 
 
 class DecisionRows(NamedTuple):

@@ -1,7 +1,7 @@
 """The API that makes, searches, exports and replays decisions."""
 
 from io import BytesIO
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated
 
 import orjson
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -16,6 +16,7 @@ from app.http.idempotency import check_key
 from app.http.routing import ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.lending.decisions import alternatives, export, service
+from app.lending.decisions.alternatives import StoredApplication
 from app.lending.decisions.decision import Submission, parse_request
 from app.lending.decisions.replay import replay, shadow
 from app.lending.decisions.schemas import (
@@ -33,7 +34,6 @@ from app.lending.decisions.schemas import (
     Shadow,
 )
 from app.lending.decisions.tables import index_digest
-from app.lending.policy.assessment import Assessor
 from app.pagination import Page
 
 AllValues = Annotated[bool, Query(description="List every category in the replayed steps and rules.")]
@@ -72,7 +72,7 @@ async def create_decision(name: str, body: DecisionRequest, request: Request) ->
         return JsonBytes(await get_services(request).decisions.dry_run(name, body))
     idempotency_key = request.headers.get("idempotency-key")
     key_digest = None if idempotency_key is None else _digest_key(name, idempotency_key)
-    submission = Submission(await request.body(), body, key_digest, _confined_key(request))
+    submission = Submission(await request.body(), body, key_digest, reporting_key(request))
     stored = await get_services(request).decisions.submit(name, submission)
     headers = {"Location": f"{PREFIX}/{stored.id}"}
     if stored.new_outcome is None:
@@ -149,20 +149,13 @@ async def get_decision_shadow(decision_id: str, request: Request, resources: Res
     return _json(await run_in_threadpool(shadow, decision, body, version))
 
 
-class StoredApplication(NamedTuple):
-    """A decision's applicant, and the assessor of the version that decided."""
-
-    assessor: Assessor
-    applicant: dict[str, Any]
-
-
 async def _load_application(decision_id: str, request: Request, resources: ResourcesDep) -> StoredApplication:
     reader = _confined_key(request)
     decision, body, record = await run_in_threadpool(
         service.find_with_version, resources.db, decision_id, reader
     )
-    version = await get_services(request).versions.load(record, by_challenger=decision.by_challenger)
-    return StoredApplication(version.assessor, parse_request(body.request).applicant)
+    version = await get_services(request).versions.load(record)
+    return StoredApplication(parse_request(body.request).applicant, version.sides, decision.by_challenger)
 
 
 DecidedApplication = Annotated[StoredApplication, Depends(_load_application)]
@@ -178,7 +171,7 @@ def find_decision_counterfactuals(
     decided: DecidedApplication, resources: ResourcesDep, body: DecisionCounterfactualRequest = _AS_OFFERED
 ) -> Response:
     """Uses the whole policy of the decision's own version. A `score` key finds only its own decisions."""
-    return _json(alternatives.find_counterfactuals(*decided, body, resources.settings))
+    return _json(alternatives.find_counterfactuals(decided, body, resources.settings))
 
 
 @router.get(
@@ -189,7 +182,7 @@ def find_decision_counterfactuals(
 )
 def get_decision_what_if(feature: str, decided: DecidedApplication) -> Response:
     """Uses the whole policy of the decision's own version. Nothing is stored."""
-    return _json(alternatives.what_if(*decided, feature))
+    return _json(alternatives.what_if(decided.assessor, decided.applicant, feature))
 
 
 def _is_dry_run(request: Request) -> bool:
@@ -208,6 +201,11 @@ def _is_dry_run(request: Request) -> bool:
 def _digest_key(name: str, key: str) -> bytes:
     check_key(key)
     return index_digest(f"{name}/{key}")
+
+
+def reporting_key(request: Request) -> str | None:
+    """Return the digest of the caller's API key, if it may report repayments only of its own decisions."""
+    return None if request.auth.scope.covers(Scope.TRAIN) else request.auth.digest
 
 
 def _confined_key(request: Request) -> str | None:

@@ -112,7 +112,7 @@ class BodyRecord(Base):
     __tablename__ = "decision_bodies"
 
     id: Mapped[str] = mapped_column(ForeignKey(DecisionRecord.id, ondelete="CASCADE"), primary_key=True)
-    made_by: Mapped[str | None]  # the digest of the `score` key that may read it
+    made_by: Mapped[str | None]  # the digest of the `score` or `review` key that asked for it
     # Byte for byte as they were sent.
     request: Mapped[bytes]
     answer: Mapped[bytes]

@@ -22,6 +22,11 @@ _UNSTABLE_SIDES = Notice(
     "other side. Name a field such as a customer's id in `assign_by`.",
 )
 
+_SIDES_ARE_VARIED = (
+    "Each applicant's side would follow from fields that `counter_offers` varies, so whoever takes up an "
+    "offer could change sides. Name another field, such as a customer's id, in `challenger.assign_by`."
+)
+
 
 def draft_sides(resources: Resources, request: VersionRequest, models: Mapping[str, Model]) -> Sides:
     """Return both sides of the requested version, storing nothing. Raise a 422 if either could not decide."""
@@ -43,7 +48,10 @@ def draft_sides(resources: Resources, request: VersionRequest, models: Mapping[s
     config.notices += _extra_feature_notices(champion, challenger)
     if wanted.share and not assign_by:
         config.notices.append(_UNSTABLE_SIDES)
-    return Sides(champion, challenger)
+    sides = Sides(champion, challenger)
+    if wanted.share and champion.offers and champion.offers.names.issuperset(sides.assigning_fields):
+        raise InvalidInput.at("challenger.assign_by", _SIDES_ARE_VARIED)
+    return sides
 
 
 def refuse_unaccepted(config: VersionConfig) -> None:

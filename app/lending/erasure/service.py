@@ -15,7 +15,7 @@ from app.infra.db.records import find, now
 from app.infra.resources import Resources
 from app.lending.decisions.schemas import Search
 from app.lending.decisions.service import Conditions, matching
-from app.lending.decisions.tables import DecisionRecord
+from app.lending.decisions.tables import DecisionRecord, index_digest
 from app.lending.deployments.service import get_deployment
 from app.lending.erasure.copies import find_copies, find_unchecked
 from app.lending.erasure.schemas import Erasure, ErasureRequest
@@ -31,10 +31,13 @@ _PAUSE_SECONDS = 0.03
 def erase_decision(resources: Resources, decision_id: str) -> None:
     """Erase one decision, or raise a 404."""
     with resources.db.read() as session:
-        deployment = find(session, DecisionRecord, decision_id).deployment
+        decision = find(session, DecisionRecord, decision_id)
+    deployment = decision.deployment
 
     def begin(session: Session) -> None:
         audit.record(session, "decisions.erased", decision_id, deployment=deployment, decisions=1)
+        if decision.reference_digest:
+            previews.mark_reference(session, decision.reference_digest, deployment, now())
 
     _erase(resources, [DecisionRecord.id == decision_id], HeldDecisions(resources, deployment), begin)
 
@@ -56,7 +59,7 @@ def erase_matching(resources: Resources, request: ErasureRequest) -> Erasure:
     else:
         if request.reference:
             with resources.db.write() as session:
-                previews.mark_reference(session, request.reference, request.deployment, until)
+                previews.mark_reference(session, index_digest(request.reference), request.deployment, until)
         matched = erased = _erase(resources, conditions, held, partial(_begin, request, until, counts))
     with resources.db.read() as session:
         return Erasure(

@@ -9,6 +9,7 @@ from app.auth.scopes import Scope
 from app.errors import NotFound
 from app.http.routing import ResourcesDep, guarded_router, operation
 from app.http.services import get_services
+from app.lending.decisions.routes import reporting_key
 from app.lending.deployments.service import get_version
 from app.lending.monitoring.fairness import report_fairness
 from app.lending.monitoring.repayments import record_repayments
@@ -31,8 +32,7 @@ def report_outcomes(name: str, body: Repayments, request: Request, resources: Re
 
     A key below `train` may report only on the decisions that it made.
     """
-    made_by = None if request.auth.scope.covers(Scope.TRAIN) else request.auth.digest
-    return Recorded(recorded=record_repayments(resources.db, name, body.outcomes, made_by))
+    return Recorded(recorded=record_repayments(resources.db, name, body.outcomes, reporting_key(request)))
 
 
 @router.get(

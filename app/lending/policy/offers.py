@@ -14,17 +14,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from app.counterfactuals.fields import ValueTest, VariedField, around, bounds_of, model_field
+from app.counterfactuals.schemas import Variation
 from app.counterfactuals.search import Exclusion, Search
-from app.counterfactuals.variables import Moves, make_variables
+from app.counterfactuals.variables import Moves, can_suggest, make_variables
 from app.engine.arrays import BoolArray, FloatArray
 from app.engine.explain.counterfactual.search import MaxWork
 from app.errors import InvalidInput, Notice
 from app.lending.policy.inputs import UNKNOWN, InputField
 from app.lending.policy.outcomes import to_points
-from app.lending.policy.protected import field_key
+from app.lending.policy.protected import find_protected
 from app.lending.policy.schemas import OfferSettings
 from app.schemas import Json
 from app.tabular.encoding.feature import Feature
+from app.tabular.names import find_name
 from app.tabular.values.column_format import BadValue
 from app.tabular.values.labels import quoted
 
@@ -41,14 +43,11 @@ class OfferSearch:
     """
 
     def __init__(self, assessor: "Assessor", settings: OfferSettings, where: str, max_work: MaxWork) -> None:
-        vary = dict(settings.vary)
-        for name, spec in vary.items():  # a product's list of terms need not be given twice
-            is_open = (spec.values, spec.min, spec.max, spec.step) == (None,) * 4
-            if is_open and name in assessor.config.inputs:
-                vary[name] = spec.model_copy(update={"values": assessor.config.inputs[name].values})
+        vary = {name: _with_input_values(assessor, name, spec, where) for name, spec in settings.vary.items()}
         variables = make_variables(vary, partial(policy_field, assessor), where)
         fields, inputs = [each for variable in variables for each in variable.fields], assessor.inputs
-        names = {each.name for each in fields}
+        self.names = names = {each.name for each in fields}
+        """The fields that an offer may change."""
         self._search = Search(
             assessor.model,
             variables,
@@ -109,10 +108,11 @@ class OfferSearch:
 def policy_field(assessor: "Assessor", name: str, where: str) -> VariedField:
     """Return a field of the model or of the policy, with the policy's thresholds and tests, or a 422."""
     config, inputs = assessor.config, assessor.inputs
-    if field_key(name) in map(field_key, config.protected):
+    if find_protected(name, config.protected):
         raise InvalidInput.at(
             where, f"{quoted(name)} is a protected field, which is never varied. Leave it out."
         )
+    name = find_name(name, dict.fromkeys([*assessor.model.encoder.names, *inputs.positions])) or name
     declared = inputs.fields[inputs.positions[name]] if name in inputs.positions else None
     if declared and name not in assessor.model.encoder.names:
         field = VariedField(_with_declared_range(declared))
@@ -148,6 +148,16 @@ def raw_cutoff(calibrate: Callable[[FloatArray], FloatArray], cutoff: float) -> 
         else:
             below = middle.item()
     return math.inf if reaching > one else float(np.array(reaching).view(np.float64))
+
+
+def _with_input_values(assessor: "Assessor", name: str, spec: Variation, where: str) -> Variation:
+    """Return the entry of `vary`. If it has no range or values, it gets those `values` of the field's input
+    that can be suggested, so that a product's terms need not be listed twice."""
+    inputs, is_open = assessor.config.inputs, (spec.values, spec.min, spec.max, spec.step) == (None,) * 4
+    if not (is_open and (declared := find_name(name, inputs)) and (values := inputs[declared].values)):
+        return spec
+    field = policy_field(assessor, name, f"{where}.{name}")
+    return spec.model_copy(update={"values": [each for each in values if can_suggest(field, each)] or values})
 
 
 def _check(assessor: "Assessor", rows: Sequence[Mapping[str, Any]]) -> list[Json | None]:

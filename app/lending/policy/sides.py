@@ -77,10 +77,11 @@ class Sides:
         # A new challenger gets other applicants, and a larger share keeps those of a smaller one.
         self._salt = settings.model_id.encode() if settings else b""
         # Whoever takes up a counter-offer must stay on the side that made it.
-        vary = champion.config.counter_offers.vary if champion.config.counter_offers else {}
-        varied = {each for name, spec in vary.items() for each in (name, *(spec.scales or ()))}
-        names = champion.model.encoder.names
+        names, varied = champion.model.encoder.names, champion.offers.names if champion.offers else ()
         self._hashed_features = [position for position, name in enumerate(names) if name not in varied]
+        hashed = [self._assign_by] if self._assign_by else [names[each] for each in self._hashed_features]
+        self.assigning_fields = hashed if self.share else []
+        """The fields on which it depends who decides an applicant."""
 
     @classmethod
     def load(
@@ -115,7 +116,7 @@ class Sides:
             return [False] * len(source)
         if self._assign_by:
             keys = [
-                label(each).casefold().encode(errors="replace") for each in _values(source, self._assign_by)
+                each.encode(errors="replace") for each in self._ids(self._assign_by, applications, source)
             ]
         else:
             matrix = np.zeros((len(source), len(self._hashed_features)), "<f8")
@@ -124,6 +125,15 @@ class Sides:
             keys = [row.tobytes() for row in np.where(np.isnan(matrix), np.inf, matrix)]
         digests = (hashlib.sha256(self._salt + key).digest() for key in keys)
         return [int.from_bytes(each[:6], "big") < self.share * 2**48 for each in digests]
+
+    def _ids(self, name: str, applications: Applications, source: Rows | pa.Table) -> list[str]:
+        """Return a field's values as text that does not depend on how they were written."""
+        position = self.champion.inputs.positions[name]
+        if self.champion.inputs.fields[position].feature.kind != "categorical":
+            return list(map(repr, (applications.fields.matrix[:, position] + 0.0).tolist()))
+        if isinstance(source, pa.Table):
+            return [label(each).casefold() for each in json_cells(source[name])]  # type: ignore[arg-type]
+        return [label(row.get(find_name(name, row) or name, "")).casefold() for row in source]
 
     def assess_rows(self, rows: Rows) -> Results:
         """Assess JSON objects on both sides. One that can't be read has its error as its result."""
@@ -157,9 +167,3 @@ def assess_readable(assessor: Assessor, rows: Rows) -> SideResults:
             positions.append(len(readable))
             readable.append(row)
     return SideResults(assessor.assess(assessor.read_rows(readable)), positions)
-
-
-def _values(source: Rows | pa.Table, name: str) -> list[Any]:
-    if isinstance(source, pa.Table):
-        return json_cells(source[name])
-    return [row.get(find_name(name, row) or name) for row in source]

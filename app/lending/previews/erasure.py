@@ -44,14 +44,15 @@ def mark_decisions(session: Session, deployments: Collection[str], first_id: str
         pending.id_range = min(ends), max(ends)
 
 
-def mark_reference(session: Session, reference: str, deployment: str | None, before: datetime) -> None:
-    """Mark the previews of datasets, whose rows are known only by their reference."""
+def mark_reference(session: Session, digest: bytes, deployment: str | None, before: datetime) -> None:
+    """Mark the previews of datasets, whose rows are known only by their reference. `digest` is its
+    `index_digest`."""
     has_references = PreviewRecord.plan["reference_column"].as_string().is_not(None)
     conditions = [has_references, PreviewRecord.created_at < before]
     if deployment:
         conditions.append(PreviewRecord.deployment == deployment)
     for pending in _marks(session, *conditions):
-        pending.reference_digests.append(index_digest(reference).hex())
+        pending.reference_digests.append(digest.hex())
 
 
 def apply_all(resources: Resources) -> None:

@@ -1,12 +1,13 @@
 """The job that makes a dataset of the decision log."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import IO
 
 import orjson
 from pydantic_core import from_json
-from sqlalchemy import case, func, select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from app.datasets.service import add_dataset, store_dataset
@@ -27,8 +28,8 @@ from app.lending.retraining.rows import Features, RowMaker, index_features
 from app.lending.retraining.tables import ExtractRecord
 from app.lending.segments.columns import pack_ids
 from app.models.service import load_model
+from app.tabular.encoding.feature import Feature
 from app.tabular.reading.options import ReadOptions
-from app.tabular.table import ColumnType
 from app.tabular.values.labels import quoted
 
 NO_REPAYMENTS = (
@@ -55,7 +56,8 @@ def _run(context: JobContext, extract_id: str) -> JobResult:
             raise InvalidInput(NO_REPAYMENTS)
         context.set_stage("saving")
         resources.storage.put(ids_key := f"{context.folder}/ids", ids)
-        dataset = _store(resources, extract, file, maker.types)
+        dataset = _store(resources, extract, file, maker)
+    _keep_spellings(dataset, maker)
     for name in sorted(maker.left_out):
         message = f"{quoted(name)} is protected, so it is left out, and no model can learn from it."
         add_notice(dataset, Notice("protected_left_out", name, message))
@@ -75,51 +77,70 @@ def _write_rows(context: JobContext, conditions: Conditions, maker: RowMaker, fi
     resources, record, ids = context.resources, DecisionRecord, bytearray()
 
     @cache
-    def features_of(model_id: str) -> Features:
-        return index_features(load_model(resources, model_id).encoder.features)
+    def features_of(version_id: str, by_challenger: bool) -> Features:
+        """Return the model's features, and the numbers and dates that only inputs and rules read."""
+        with resources.db.read() as session:
+            version = describe_version(find(session, VersionRecord, version_id))
+        side = version.of_challenger() if by_challenger else version
+        quantities = (each for each in side.other_fields if each.kind != "categorical")
+        return index_features([*features_of_model(side.model_id), *quantities])
+
+    @cache
+    def features_of_model(model_id: str) -> Sequence[Feature]:
+        return load_model(resources, model_id).encoder.features
 
     with resources.db.read() as session:
         total = session.scalar(select(func.count(record.id)).where(*conditions)) or 1
-    decider = case((record.by_challenger, VersionRecord.challenger_id), else_=VersionRecord.model_id)
-    model_id = select(decider).where(VersionRecord.id == record.version_id).scalar_subquery()
-    query = select(record.id, record.format, record.went_bad, BodyRecord.request, model_id.label("model_id"))
+    query = select(
+        record.id, record.format, record.went_bad, record.version_id, record.by_challenger, BodyRecord.request
+    )
     for number, chunk in enumerate(
         in_chunks(resources.db, query.join(BodyRecord), conditions, _ROWS_PER_CHUNK), 1
     ):
         context.control.check()
         resources.require_room()
         for each in chunk:
-            row = maker.make(from_json(each.request)["applicant"], each.went_bad, features_of(each.model_id))
+            features = features_of(each.version_id, each.by_challenger)
+            row = maker.make(from_json(each.request)["applicant"], each.went_bad, features)
             file.write(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE))
         ids += pack_ids(each.id for each in chunk).tobytes()
         context.control.on_progress(0.6 * min(number * _ROWS_PER_CHUNK / total, 1))
     return bytes(ids)
 
 
-def _store(
-    resources: Resources, extract: ExtractRecord, file: IO[bytes], types: dict[str, ColumnType]
-) -> DatasetRecord:
+def _store(resources: Resources, extract: ExtractRecord, file: IO[bytes], maker: RowMaker) -> DatasetRecord:
     """Store the file as an upload. Nothing has checked the fields that are not features, so they may be text.
 
     Each attempt has a dataset of its own. Its files are streamed, which the job's own storage can't retry.
     """
-    resources = replace(resources, storage=Storage(resources.settings))
+    resources, types = replace(resources, storage=Storage(resources.settings)), maker.types
     while True:
         try:
-            options = ReadOptions(types=types, keep_all_rows=True)
+            options = ReadOptions(types=types, keep_values=sorted(maker.kept_words), keep_all_rows=True)
             return store_dataset(resources, file, f"{extract.deployment}.jsonl", extract.name, options)
         except InvalidInput as problem:
             unread = {
                 fault.field for fault in problem.errors if fault.field and types.get(fault.field) != "text"
             }
-            if (
-                not unread
-            ):  # the problem's own text may quote an applicant's value, which a job's error would keep
+            if not unread:
+                # The problem's own text may quote an applicant's value, which a job's error would keep.
                 raise InvalidInput(
                     "The applicants' fields can't be read as a table. Download them with "
                     "GET /v1/decisions/export, mend them, and upload the file."
                 ) from None
             types = types | dict.fromkeys(unread, "text")
+
+
+def _keep_spellings(dataset: DatasetRecord, maker: RowMaker) -> None:
+    """Give the columns the format in which callers write them, although the file has plain values.
+
+    A model takes that format from its dataset. Without it, the next model would refuse the "13,5%" that the
+    deployment is sent, and would take a code such as -9 for a number.
+    """
+    for column in dataset.reading["columns"]:
+        if spelling := maker.spellings.get(column["name"]):
+            codes = dict.fromkeys([*spelling.special_codes, *column["spelling"]["special_codes"]])
+            column["spelling"] = spelling.model_dump(mode="json") | {"special_codes": list(codes)}
 
 
 def _publish(session: Session, extract_id: str, result: JobResult) -> None:

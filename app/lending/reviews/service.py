@@ -24,7 +24,7 @@ from app.tabular.values.labels import quoted
 def review_decision(db: Database, decision_id: str, request: ReviewRequest) -> Json:
     """Store the review, and return the decision with it. Raise a 409 if the decision already has one."""
     decision, body, version = find_with_version(db, decision_id)
-    reasons = _resolve_reasons(request.reasons or [], _known_reasons(version, body))
+    reasons = _resolve_reasons(request.reasons or [], _known_reasons(decision, body, version))
     actor = audit.current_actor.get()
     with db.write() as session:
         _close(session, decision_id, request.outcome)
@@ -42,14 +42,14 @@ def review_decision(db: Database, decision_id: str, request: ReviewRequest) -> J
 
 def list_reasons(db: Database, decision_id: str) -> dict[str, str]:
     """Return the wording of each code that a review of this decision can give as a reason."""
-    _, body, version = find_with_version(db, decision_id)
-    return _known_reasons(version, body)
+    return _known_reasons(*find_with_version(db, decision_id))
 
 
-def _known_reasons(version: VersionRecord, body: BodyRecord) -> dict[str, str]:
+def _known_reasons(decision: DecisionRecord, body: BodyRecord, version: VersionRecord) -> dict[str, str]:
     """Return the wordings by code. The decision's own come first, since they fit this applicant."""
     texts: dict[str, str] = {}
-    of_version = [*version.terms.get("rules", ()), *version.terms["reasons"]]
+    of_challenger = version.terms["challenger"]["reasons"] if decision.by_challenger else ()
+    of_version = [*version.terms.get("rules", ()), *of_challenger, *version.terms["reasons"]]
     for each in *read_answer(body.answer)["reasons"], *of_version:
         texts.setdefault(each["code"], each["text"])
     return texts

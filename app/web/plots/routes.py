@@ -156,7 +156,7 @@ async def draw_deployment_what_if(name: str, body: WhatIfRequest, request: Reque
     **_plot_operation(Scope.TRAIN, or_scope=Scope.REVIEW),
 )
 def draw_decision_what_if(feature: str, decided: DecidedApplication) -> Response:
-    return _svg(dependence.draw_policy_what_if(*decided, feature))
+    return _svg(dependence.draw_policy_what_if(decided.assessor, decided.applicant, feature))
 
 
 @router.get(f"{_MODEL}/importance", summary="Draw feature importance", **_plot_operation(Scope.SCORE))

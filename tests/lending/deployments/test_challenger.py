@@ -15,7 +15,7 @@ from app.lending.monitoring.service import monitor
 from app.models.service import load_model
 from app.settings import Settings
 from tests.api import answer, notice_codes, to_rows
-from tests.lending.lending import RISKY, Lender, book, rule, when
+from tests.lending.lending import RISKY, SAFE, Lender, book, rule, when
 from tests.servers import wait_for_job
 
 APPLICANTS = to_rows(book(60, seed=3))
@@ -109,6 +109,20 @@ def test_assign_by_keeps_a_customer_on_one_side_whatever_else_changes(lender, tr
     lender.deploy(tree, challenger=challenger | {"share": 0.8})
     later = sides(lender, [RISKY | {"customer": n} for n in range(30)])
     assert ("challenger", "champion") not in zip(first, later, strict=True)
+
+
+def test_a_number_that_assigns_the_sides_does_so_however_it_is_written(lender, tree):
+    challenger = {"model_id": tree["id"], "share": 0.5, "assign_by": "customer"}
+    lender.deploy(tree, challenger=challenger, inputs={"customer": {"type": "numeric"}})
+    plain = sides(lender, [RISKY | {"customer": 1000 + n} for n in range(20)])
+    assert sides(lender, [RISKY | {"customer": f"1,{n:03}"} for n in range(20)]) == plain
+
+
+def test_a_reviewer_gets_the_wording_of_the_side_that_decided(lender, tree):
+    reasons = [{"code": "work", "text": "Type of work", "features": ["job"]}]
+    lender.deploy(tree, challenger={"model_id": tree["id"], "share": 1 - 1e-12, "reasons": reasons})
+    reviewed = answer(lender.review(lender.decide(SAFE), outcome="decline", reasons=["work"]))
+    assert reviewed["review"]["reasons"] == [{"code": "work", "text": "Type of work"}]
 
 
 def test_swap_sets_in_monitoring_and_previews_are_those_of_the_single_shadows(

@@ -110,3 +110,10 @@ def test_impossible_dates_are_refused(lender, tree):
         ({"settled_on": "2020-01-01", "went_bad": None}, "needs `went_bad`"),
     ]:
         assert cause in answer(lender.report({"reference": "A", "went_bad": True, **dates}), 422)["detail"]
+
+
+def test_a_review_key_reports_only_on_the_decisions_that_it_asked_for(client_with_scope, lender, tree):
+    reviewer = Lender(client_with_scope("review"), lender.deploy(tree).name)
+    own, other = reviewer.decide(SAFE), lender.decide(SAFE)
+    answer(reviewer.report({"decision_id": own["id"], "went_bad": True}))
+    answer(reviewer.report({"decision_id": other["id"], "went_bad": True}), 422)

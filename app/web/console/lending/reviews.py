@@ -12,8 +12,8 @@ from app.errors import Conflict, InvalidInput, Problem, TooLarge
 from app.http.routing import ResourcesDep
 from app.http.services import get_services
 from app.infra.resources import Resources
-from app.lending.decisions.alternatives import find_counterfactuals
-from app.lending.decisions.routes import DecidedApplication, StoredApplication
+from app.lending.decisions.alternatives import StoredApplication, find_counterfactuals
+from app.lending.decisions.routes import DecidedApplication
 from app.lending.decisions.schemas import DecisionCounterfactualRequest, ReviewReason, SearchQuery
 from app.lending.decisions.service import get_decision, search_decisions
 from app.lending.policy.protected import find_protected
@@ -102,10 +102,10 @@ def _show(
     }
     try:
         if feature := form.exact("feature"):
-            context["asked_curve"] = draw_policy_what_if(*decided, feature)
+            context["asked_curve"] = draw_policy_what_if(decided.assessor, decided.applicant, feature)
         if varied := form.choices("vary"):
             search = Form().read(DecisionCounterfactualRequest, vary={name: {} for name in varied})
-            context["found"] = find_counterfactuals(*decided, search, resources.settings)
+            context["found"] = find_counterfactuals(decided, search, resources.settings)
     except (Conflict, InvalidInput, TooLarge) as refusal:
         problem = problem or refusal
     return render_page(request, "lending/decisions/decision", problem, form, **context)
@@ -121,7 +121,7 @@ def _main_curves(decided: StoredApplication, decision: Json, asked: str) -> list
     curves = []
     for name in [name for name in dict.fromkeys(in_turn) if name and name != asked][:_MAX_CURVES]:
         with suppress(Conflict, InvalidInput, TooLarge):  # not every field has a curve
-            curves.append(draw_policy_what_if(*decided, name))
+            curves.append(draw_policy_what_if(decided.assessor, decided.applicant, name))
     return curves
 
 
