@@ -67,8 +67,7 @@ def warm_scoring() -> None:
 def warm_forests() -> None:
     """Load the kernels that grow forests. The API grows a few trees to estimate a forest's memory."""
     data, control = _separable_data(), Control(threads=1)
-    for weights in (data.weights, 2 * data.weights):  # integer histograms, and float ones
-        forest = fit_forest(replace(data, weights=weights), ForestConfig(n_trees=4), 0, control)
+    forest = fit_forest(data, ForestConfig(n_trees=4), 0, control)
     score_out_of_bag(Predictor(forest.trees, data.n_categories), data, forest.in_bag, control)
 
 

@@ -1,4 +1,4 @@
-"""Split a categorical feature's categories into two groups, and guard against high cardinality."""
+"""Order a feature's categories so that a good group is a prefix, and guard against high cardinality."""
 
 import math
 from typing import NamedTuple
@@ -6,166 +6,220 @@ from typing import NamedTuple
 import numpy as np
 
 from app.engine.arrays import FloatArray, UInt32Array
-from app.engine.compiled.intrinsics import count_of_sixteen
-from app.engine.compiled.jit import inline, inline_sums, unsigned
-from app.engine.growing.criteria import Criterion, add_bin_stats, is_allowed, multiclass_gain
-from app.engine.growing.histograms import CLASSES, ROWS, SQUARED_WEIGHT, SUM, WEIGHT, BinStats
+from app.engine.compiled.intrinsics import aligned_zeros, list_set_bits
+from app.engine.compiled.jit import inline, outlined, signed
+from app.engine.compiled.simd import N_LANES, Lanes, lane_numbers, reduce_sum, select
+from app.engine.compiled.words import load_field, no_unroll
+from app.engine.growing.criteria import Criterion, is_allowed, multiclass_gain
+from app.engine.growing.histograms import Histogram
+from app.engine.growing.key_sort import KeySort, empty_key_sort, store_keys
+from app.engine.growing.rows import CLASSES, ROWS, SQUARED_WEIGHT, SUM, WEIGHT
 
 _POWER_ITERATIONS = 4
 # How many standard deviations above chance the differences among many categories must stand.
 _SIGNIFICANCE = 3.0
-_MAX_RANK_SORT = 256
-_SORT_GAPS = (88573, 29524, 9841, 3280, 1093, 364, 121, 40, 13, 4, 1)
+_ROUNDING = 1e-9
 
 
 class CategoryScratch(NamedTuple):
-    """One thread reuses these buffers to sort categories."""
+    """One thread reuses these buffers to order categories."""
 
-    keys: FloatArray  # per bin in the list being sorted
-    axis: FloatArray  # per statistic
+    sort: KeySort
+    axis: FloatArray  # per plane
     next_axis: FloatArray
-    unsorted: UInt32Array
-    n_ties: UInt32Array  # per rank: how many bins have taken it
+    left: FloatArray  # a group's statistics
+
+
+class _CategorySums(NamedTuple):
+    """These are the sums of eight categories."""
+
+    rows: Lanes
+    weight: Lanes
+    target_sum: Lanes  # for regression or two classes
+    squares: Lanes  # of the target's sum, or with more classes of each one's weight
 
 
 def empty_category_scratch(n_bins: int, width: int) -> CategoryScratch:
-    """Return the buffers for sorting up to `n_bins` categories."""
-    unsorted, n_ties = np.empty((2, _MAX_RANK_SORT + 1), np.uint32)
-    return CategoryScratch(np.empty(n_bins + 16), np.empty(width), np.empty(width), unsorted, n_ties)
+    """Return the buffers for ordering up to `n_bins` categories."""
+    return CategoryScratch(empty_key_sort(n_bins), np.empty(width), np.empty(width), aligned_zeros(width))
 
 
 @inline
-def sort_by_target(
-    scratch: CategoryScratch, bin_stats: BinStats, bins: UInt32Array, total: FloatArray
-) -> None:
-    """Order the bins so that a good group of categories is a prefix.
+def _field(histogram: Histogram, plane: int, first: int, mask: int) -> Lanes:
+    start = histogram.buffers.planes[plane] + histogram.start
+    return load_field(histogram.buffers.words, start + first, 0, mask)
 
-    For regression or two classes, ordering by the mean finds the best group (Fisher, 1958). With more
-    classes, the first principal component of the class shares comes close (Coppersmith, Hong and Hosking,
-    1999).
+
+@inline
+def _category_sums(histogram: Histogram, first: int) -> _CategorySums:
+    n_planes, rows_mask, weight_unit, sum_mask, sum_unit, _ = histogram.packing
+    target_sum = _field(histogram, 0, first, sum_mask) * sum_unit
+    rows, weight = (
+        _field(histogram, 1, first, rows_mask),
+        _field(histogram, 1, first, ~rows_mask) * weight_unit,
+    )
+    squares = target_sum * target_sum
+    if histogram.n_classes > 2:
+        squares = squares + weight * weight
+        for plane in range(2, n_planes):
+            no_unroll()
+            of_class = _field(histogram, plane, first, sum_mask) * sum_unit
+            rows = rows + _field(histogram, plane, first, rows_mask)
+            weight, squares = weight + of_class, squares + of_class * of_class
+    if histogram.n_classes:
+        rows, weight = rows + _field(histogram, 0, first, rows_mask), weight + target_sum
+    return _CategorySums(rows, weight, target_sum, squares)
+
+
+@inline
+def list_categories(histogram: Histogram, sort: KeySort) -> int:
+    """List the non-empty positions in `sort`, with their mean targets as keys, and return their number.
+
+    For regression or two classes, the best group is a prefix of that order (Fisher, 1958).
     """
-    width = len(total)
-    if width == CLASSES:
-        for position in range(len(bins)):
-            stats = bins[position] * width
-            scratch.keys[position] = bin_stats[unsigned(stats + SUM)] / bin_stats[unsigned(stats + WEIGHT)]
-    else:
-        _project_on_principal_axis(scratch, bin_stats, bins, total)
-    if len(bins) <= _MAX_RANK_SORT:
-        _rank_sort(scratch, bins)
-    else:
-        _shell_sort(scratch.keys, bins)
+    count = 0
+    for first in range(0, histogram.size, N_LANES):
+        no_unroll()
+        sums = _category_sums(histogram, first)
+        store_keys(sort, first, sums.target_sum / sums.weight, sums.rows > 0)
+        count += list_set_bits(sort.unsorted, count, sums.rows > 0, first)
+    return count
 
 
-@inline_sums
-def _project_on_principal_axis(
-    scratch: CategoryScratch, bin_stats: BinStats, bins: UInt32Array, total: FloatArray
-) -> None:
-    width, axis, next_axis = len(total), scratch.axis, scratch.next_axis
-    for entry in range(CLASSES, width):
-        axis[entry] = math.sqrt(entry) * total[entry] / total[WEIGHT]  # uneven, so that no contrast is missed
+@outlined
+def project_on_principal_axis(histogram: Histogram, total: FloatArray, scratch: CategoryScratch) -> None:
+    """Make the first principal component of the categories' class shares their keys.
+
+    With three classes or more, a prefix of that order is nearly the best group (Coppersmith, Hong and
+    Hosking, 1999).
+    """
+    n_planes, _, _, mask, unit, _ = histogram.packing
+    axis, next_axis = scratch.axis, scratch.next_axis
+    for plane in range(n_planes):
+        no_unroll()
+        entry = _class_entry(histogram, plane)
+        axis[plane] = math.sqrt(entry) * total[entry] / total[WEIGHT]  # uneven, so that no contrast is missed
     for _ in range(_POWER_ITERATIONS + 1):
         centre = length = 0.0
-        for entry in range(CLASSES, width):
-            centre += axis[entry] * total[entry] / total[WEIGHT]
-            next_axis[entry] = 0.0
-        for position in range(len(bins)):
-            stats, projection = bin_stats[bins[position] * width :], 0.0
-            for entry in range(CLASSES, width):
-                projection += axis[entry] * stats[entry]
-            key = scratch.keys[position] = projection / stats[WEIGHT] - centre
-            for entry in range(CLASSES, width):
-                next_axis[entry] += key * stats[entry]
-        for entry in range(CLASSES, width):
-            length += abs(next_axis[entry])
+        for plane in range(n_planes):
+            no_unroll()
+            centre += axis[plane] * total[_class_entry(histogram, plane)] / total[WEIGHT]
+            next_axis[plane] = 0.0
+        for first in range(0, histogram.size, N_LANES):
+            no_unroll()
+            projection = weight = lane_numbers() * 0.0
+            for plane in range(n_planes):
+                no_unroll()
+                of_class = _field(histogram, plane, first, mask)
+                projection, weight = projection + axis[plane] * of_class, weight + of_class
+            keys = select(weight > 0, projection / weight - centre, 0.0)
+            store_keys(scratch.sort, first, keys, weight > 0)
+            for plane in range(n_planes):
+                no_unroll()
+                next_axis[plane] += reduce_sum(keys * _field(histogram, plane, first, mask)) * unit
+        for plane in range(n_planes):
+            no_unroll()
+            length += abs(next_axis[plane])
         if length == 0:
             return
-        for entry in range(CLASSES, width):
-            axis[entry] = next_axis[entry] / length
+        for plane in range(n_planes):
+            no_unroll()
+            axis[plane] = next_axis[plane] / length
 
 
 @inline
-def _rank_sort(scratch: CategoryScratch, bins: UInt32Array) -> None:
-    """Sort a few bins by counting the keys that are at most each key, which takes no branch."""
-    keys, n_ties = scratch.keys, scratch.n_ties
-    for position in range(16):
-        keys[unsigned(len(bins) + position)] = np.nan
-    for position in range(len(bins)):
-        scratch.unsorted[position], n_ties[position + 1] = bins[position], 0
-        keys[position] = np.inf if np.isnan(keys[position]) else keys[position]  # so that it counts itself
-    for position in range(len(bins) - 1, -1, -1):
-        rank = unsigned(0)
-        for start in range(0, len(bins), 16):
-            rank += count_of_sixteen(keys, start, keys[unsigned(position)])
-        n_ties[rank] += 1
-        bins[rank - n_ties[rank]] = scratch.unsorted[unsigned(position)]
+def _class_entry(histogram: Histogram, plane: int) -> int:
+    """Return where a node's statistics hold the weight of this plane's class."""
+    return CLASSES + signed(histogram.buffers.planes[plane] // histogram.buffers.plane_size)
 
 
-@inline
-def _shell_sort(keys: FloatArray, bins: UInt32Array) -> None:
-    """Sort many bins by their keys, in place."""
-    for gap in _SORT_GAPS:
-        if gap > 1 and 3 * gap > len(bins):
-            continue
-        for position in range(gap, len(bins)):
-            key, moved = keys[position], bins[position]
-            while position >= gap and keys[position - gap] > key:
-                keys[position], bins[position] = keys[position - gap], bins[position - gap]
-                position -= gap
-            keys[position], bins[position] = key, moved
-
-
-@inline
+@outlined
 def move_best_group_first(
-    criterion: Criterion, bin_stats: BinStats, bins: UInt32Array, total: FloatArray, left: FloatArray
+    criterion: Criterion,
+    histogram: Histogram,
+    total: FloatArray,
+    scratch: CategoryScratch,
+    order: UInt32Array,
 ) -> None:
-    """Try every group of categories, and move the best one to the front of `bins`.
+    """Try every group of the listed categories, and fill `order` with them, the best group first.
 
-    Groups are visited in Gray code order, so that each differs from the last by one bin.
+    Groups are visited in Gray code order, so that each differs from the last by one category.
     """
+    left, listed = scratch.left, scratch.sort.unsorted
     left[:] = 0.0
     best_gain, best_group, group = 0.0, 0, 0
-    for step in range(1, 1 << (len(bins) - 1)):
+    for step in range(1, 1 << (len(order) - 1)):
         changed = 0
         while not (step >> changed) & 1:
             changed += 1
         group ^= 1 << changed
-        add_bin_stats(left, bin_stats, bins[changed], 1.0 if (group >> changed) & 1 else -1.0)
+        _add_category(left, histogram, listed[changed], 1.0 if (group >> changed) & 1 else -1.0)
         if is_allowed(criterion, total, left[ROWS], left[WEIGHT]):
             gain = multiclass_gain(criterion, total, left)
             if gain > best_gain:
                 best_gain, best_group = gain, group
     placed = 0
-    for position in range(len(bins)):
-        if (best_group >> position) & 1:
-            bins[placed], bins[position] = bins[position], bins[placed]
+    for rank in range(len(order)):
+        order[rank] = listed[rank]
+        if (best_group >> rank) & 1:
+            order[placed], order[rank] = order[rank], order[placed]
             placed += 1
 
 
 @inline
-def gain_shrinkage(bin_stats: BinStats, bins: UInt32Array, total: FloatArray, sum_of_squares: float) -> float:
+def _add_category(stats: FloatArray, histogram: Histogram, position: int, sign: float) -> None:
+    buffers, packing = histogram.buffers, histogram.packing
+    for plane in range(packing.n_planes):
+        no_unroll()
+        word = buffers.words[buffers.planes[plane] + histogram.start + position]
+        weight = sign * (word & packing.sum_mask) * packing.sum_unit
+        stats[ROWS] += sign * (word & packing.rows_mask)
+        stats[WEIGHT] += weight
+        stats[_class_entry(histogram, plane)] += weight
+
+
+@inline
+def histogram_shrinkage(histogram: Histogram, count: int, total: FloatArray, sum_of_squares: float) -> float:
+    """Return the `gain_shrinkage` of a histogram with `count` non-empty categories.
+
+    A histogram has no squared weights. They are estimated from the node's, as if weights varied equally about
+    their mean within each category. That is exact for equal weights, and for categories of one row.
+    """
+    explained = means = spreads = squared_means = squared_spreads = lane_numbers() * 0.0
+    for first in range(0, histogram.size, N_LANES):
+        no_unroll()
+        sums = _category_sums(histogram, first)
+        inverse = select(sums.rows > 0, 1.0 / (sums.rows * sums.weight), 0.0)
+        mean = sums.weight * sums.weight * inverse
+        spread = mean - mean * sums.weight * inverse
+        explained, means = explained + sums.squares * sums.rows * inverse, means + mean
+        spreads, squared_means = spreads + spread, squared_means + mean * sums.weight
+        squared_spreads = squared_spreads + spread * sums.weight
+    within = total[SQUARED_WEIGHT] * (1 - _ROUNDING) - reduce_sum(squared_means)
+    variation = within / reduce_sum(squared_spreads) if within > 0 else 0.0
+    row_weights = reduce_sum(means) + variation * reduce_sum(spreads)
+    return gain_shrinkage(reduce_sum(explained), row_weights, count, total, sum_of_squares)
+
+
+@inline
+def gain_shrinkage(
+    explained: float, row_weights: float, count: int, total: FloatArray, sum_of_squares: float
+) -> float:
     """Return the factor that shrinks a high-cardinality feature's gain, from 0 to 1.
 
     Enough categories can be grouped to fit any target. The factor is the share of their differences that
     chance does not explain, or 0 if those are not significant. It comes from a one-way analysis of variance,
     in which a row that is drawn or weighted twice still counts as one observation.
+
+    Two arguments are sums over the `count` categories, of terms divided by the category's weight: `explained`
+    of its squared target sum, and `row_weights` of its rows' squared weights.
     """
-    width, weight = len(total), total[WEIGHT]
-    mean_term = between = 0.0
-    for entry in range(SUM, width):
+    weight, mean_term = total[WEIGHT], 0.0
+    for entry in range(SUM, len(total)):
         mean_term += total[entry] * total[entry] / weight
-    degrees_of_freedom = -total[SQUARED_WEIGHT] / weight
-    for position in range(len(bins)):
-        stats = bins[position] * width
-        squares = float(bin_stats[unsigned(stats + SUM)]) ** 2
-        for entry in range(CLASSES, width):
-            squares += float(bin_stats[unsigned(stats + entry)]) ** 2
-        share = 1 / bin_stats[unsigned(stats + WEIGHT)]
-        between += squares * share
-        degrees_of_freedom += bin_stats[unsigned(stats + SQUARED_WEIGHT)] * share
-    between -= mean_term
-    total_variation = (sum_of_squares if width == CLASSES else weight) - mean_term
-    by_chance = degrees_of_freedom * total_variation / (weight - total[SQUARED_WEIGHT] / weight)
-    if between > by_chance * (1 + _SIGNIFICANCE * math.sqrt(2 / (len(bins) - 1))):
+    between, row_weight = explained - mean_term, total[SQUARED_WEIGHT] / weight
+    total_variation = (sum_of_squares if len(total) == CLASSES else weight) - mean_term
+    by_chance = (row_weights - row_weight) * total_variation / (weight - row_weight)
+    if between > by_chance * (1 + _SIGNIFICANCE * math.sqrt(2 / (count - 1))):
         return float(1 - by_chance / between)
     return 0.0

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from app.engine.arrays import BoolArray, FloatArray, IntArray, UInt8Array, UInt32Array
-from app.engine.compiled.jit import inline, kernel, signed, specialization, unsigned
+from app.engine.compiled.jit import inline, kernel, signed, specialization
 from app.engine.control import Control
 from app.engine.data import Column, TrainingSet
-from app.engine.growing.binning import BinnedData, bin_at, bin_columns, code_location
+from app.engine.growing.binning import BinnedData, bin_columns
 from app.engine.growing.criteria import Criterion
 from app.engine.growing.exact_splitter import (
     ScanScratch,
@@ -38,8 +38,7 @@ from app.engine.growing.grower import (
     split_node,
     write_split,
 )
-from app.engine.growing.histograms import Rows
-from app.engine.growing.partition import empty_rows
+from app.engine.growing.partition import child_of, make_router
 from app.engine.growing.presorting import (
     MISSING,
     PresortedData,
@@ -49,6 +48,7 @@ from app.engine.growing.presorting import (
     row_of,
     threshold_between_rows,
 )
+from app.engine.growing.rows import Rows, copy_row, empty_rows, stats_width, write_row
 from app.engine.growing.splitter import (
     Node,
     Split,
@@ -56,7 +56,6 @@ from app.engine.growing.splitter import (
     SplitScratch,
     empty_split_scratch,
     find_split,
-    mark_children,
 )
 from app.engine.tree.nodes import NONE, Trees, copy_trimmed, empty_tree
 
@@ -223,14 +222,13 @@ class ExactGrower:
         table = self._table
         n_rows = len(self._table.target)
         n_classes = self._config.split_params.criterion.n_classes
-        splitting = empty_split_scratch(table.binned, n_classes)
         return _Scratch(
-            rows=empty_rows(2 * n_rows),
+            rows=empty_rows(2 * n_rows, n_classes),
             orders=np.empty((len(table.sorted_features), n_rows + 1), np.uint32),
             spare=np.empty(n_rows + 1, np.uint32),
             moves=np.empty(n_rows, np.uint32),
-            splitting=splitting,
-            scan=empty_scan_scratch(n_rows, splitting.histograms.width),
+            splitting=empty_split_scratch(table.binned, n_classes),
+            scan=empty_scan_scratch(n_rows, stats_width(n_classes)),
             tried=np.empty(len(table.binned_features), np.int32),
             stack=empty_stack(table.binned, n_classes),
         )
@@ -240,8 +238,7 @@ class ExactGrower:
 def _init_root(table: ExactData, weights: FloatArray, scratch: _Scratch) -> int:
     rows, count = scratch.rows, 0
     for row, weight in enumerate(weights):
-        slot = unsigned(count)
-        rows.index[slot], rows.weight[slot], rows.target[slot] = row, weight, table.target[row]
+        write_row(rows, count, row, weight, table.target[row])
         scratch.moves[row] = encode_move(count, weight <= 0)
         count += weight > 0
     for column in range(len(scratch.orders)):
@@ -322,11 +319,9 @@ def _search_sorted_features(
 @inline
 def _assign_children_by_bin(binned: BinnedData, split: Split, rows: Rows, scratch: _Scratch) -> int:
     """Write each row's child to `scratch.moves`, and return the size of the left child."""
-    goes_right = scratch.splitting.goes_right
-    mark_children(split, goes_right)
-    field, n_left = code_location(binned, split.feature), len(rows.index)
+    router, n_left = make_router(binned, split, scratch.splitting.goes_right), len(rows.index)
     for row in range(len(rows.index)):
-        scratch.moves[row] = side = goes_right[bin_at(binned, rows.index[row], field)]
+        scratch.moves[row] = side = child_of(router, rows.index[row])
         n_left -= side
     return n_left
 
@@ -338,12 +333,8 @@ def _move_rows(rows: Rows, n_left: int, scratch: _Scratch, start: int) -> None:
     for row in range(len(rows.index)):
         side = signed(scratch.moves[row])
         position = left + ((right - left) & -side)
-        slot = unsigned(start + position)
-        out.index[slot], out.weight[slot] = rows.index[row], rows.weight[row]
-        out.target[slot], scratch.moves[row] = (
-            rows.target[row],
-            encode_move(position - (n_left & -side), side),
-        )
+        copy_row(rows, row, out, start + position)
+        scratch.moves[row] = encode_move(position - (n_left & -side), side)
         left, right = left + 1 - side, right - side
 
 

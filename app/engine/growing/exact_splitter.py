@@ -10,8 +10,8 @@ from app.engine.arrays import FloatArray, UInt32Array
 from app.engine.compiled.intrinsics import prefetch
 from app.engine.compiled.jit import inline, signed, unsigned
 from app.engine.growing.criteria import Criterion, is_allowed, multiclass_gain, split_gain
-from app.engine.growing.histograms import CLASSES, ROWS, SUM, WEIGHT
 from app.engine.growing.presorting import MISSING, NEW_VALUE, row_ahead, row_of
+from app.engine.growing.rows import CLASSES, ROWS, SUM, WEIGHT, label_of, weight_of
 from app.engine.growing.splitter import Node
 
 _BLOCK = 256  # splits whose gains are bounded together. A power of two
@@ -69,9 +69,10 @@ def load_node(scan: ScanScratch, node: Node) -> None:
     """Copy each row's weight and target side by side, so that a scan gets both in one load from memory."""
     rows = node.rows
     for row in range(len(rows.index)):
-        target_sum = rows.weight[row] * (rows.target[row] - node.target_offset)
-        scan.pairs[unsigned(2 * row)] = rows.weight[row]
-        scan.pairs[unsigned(2 * row + 1)] = target_sum if len(node.total) == CLASSES else rows.target[row]
+        weight = weight_of(rows, row)
+        target = label_of(rows, row) if rows.label_mask else rows.target[row] - node.target_offset
+        scan.pairs[unsigned(2 * row)] = weight
+        scan.pairs[unsigned(2 * row + 1)] = weight * target if len(node.total) == CLASSES else target
 
 
 @inline

@@ -8,11 +8,11 @@ from app.engine.arrays import BoolArray, FloatArray, IntArray, UInt8Array, UInt6
 from app.engine.compiled.intrinsics import aligned_zeros
 from app.engine.compiled.jit import generic, inline
 from app.engine.compiled.random import random_bits
-from app.engine.growing.binning import BinnedData, code_location, threshold_between
+from app.engine.growing.binning import BinnedData, threshold_between
 from app.engine.growing.criteria import Criterion, weighted_impurity
-from app.engine.growing.histograms import CLASSES, ROWS, SUM, WEIGHT, slice_rows, stats_width
-from app.engine.growing.partition import node_statistics, partition
-from app.engine.growing.splitter import Node, Split, SplitParams, SplitScratch, find_split, mark_children
+from app.engine.growing.partition import make_router, partition
+from app.engine.growing.rows import CLASSES, ROWS, SUM, WEIGHT, Rows, node_statistics, slice_rows, stats_width
+from app.engine.growing.splitter import Node, Split, SplitParams, SplitScratch, find_split
 from app.engine.tree.nodes import MAX_DEPTH, NONE, Trees
 
 # A gain below this share of the node's impurity is rounding, not a difference.
@@ -96,7 +96,7 @@ def count_max_nodes(n_rows: int, config: GrowerConfig) -> int:
 
 @inline
 def grow_tree(
-    config: GrowerConfig, splitter: Any, all_rows: Any, root: RootRange, stack: NodeStack, tree: Trees
+    config: GrowerConfig, splitter: Any, all_rows: Rows, root: RootRange, stack: NodeStack, tree: Trees
 ) -> tuple[int, int]:
     """Grow one tree into the buffer `tree`. Return where its nodes and branches end, or BUFFER_FULL twice."""
     criterion, stopping, total = config.split_params.criterion, config.stopping, stack.total
@@ -108,7 +108,7 @@ def grow_tree(
             return BUFFER_FULL, BUFFER_FULL
         index, depth, start, end = stack.pending[top]
         rows = slice_rows(all_rows, start, end)
-        target_offset, sum_of_squares = node_statistics(rows, criterion.n_classes, total)
+        target_offset, sum_of_squares = node_statistics(rows, total)
         node = Node(rows, total, target_offset, sum_of_squares, stack.seeds[top], stack.constant[top])
         impurity = weighted_impurity(criterion, total, sum_of_squares)
         _write_leaf(tree, index, node, impurity)
@@ -145,7 +145,7 @@ def split_node(
     split_params: SplitParams,
     node: Node,
     open_node: OpenNode,
-    all_rows: Any,
+    all_rows: Rows,
     tree: Trees,
 ) -> tuple[int, int]:
     """Find a node's best split, write it to `tree`, and partition the node's rows.
@@ -157,11 +157,8 @@ def split_node(
     split = find_split(binned, split_params, splitter.features, node, splitter.scratch)
     if not has_enough_gain(split.gain, open_node):
         return 0, 0
-    mark_children(split, splitter.scratch.goes_right)
     out = slice_rows(all_rows, open_node.destination, open_node.destination + len(node.rows.index))
-    n_left = partition(
-        binned, code_location(binned, split.feature), splitter.scratch.goes_right, node.rows, out
-    )
+    n_left = partition(make_router(binned, split, splitter.scratch.goes_right), node.rows, out)
     return n_left, write_split(tree, open_node, binned, split, n_left)
 
 

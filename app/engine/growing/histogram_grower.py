@@ -2,7 +2,7 @@
 
 import math
 import threading
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,7 @@ from app.engine.growing.grower import (
     empty_stack,
     grow_tree,
 )
-from app.engine.growing.histograms import Rows
-from app.engine.growing.integer_histograms import PackedRows, empty_packed_rows, fits_integer_histograms
-from app.engine.growing.partition import empty_rows, gather_rows
+from app.engine.growing.rows import Rows, empty_rows, gather_rows
 from app.engine.growing.splitter import SplitScratch, empty_split_scratch
 from app.engine.tree.nodes import Trees, empty_tree, trim_buffer
 
@@ -36,7 +34,7 @@ class _TrainingData(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    rows: Any  # Rows or PackedRows, with capacity for every row twice
+    rows: Rows  # with capacity for every row twice
     splitting: SplitScratch
     stack: NodeStack
 
@@ -45,20 +43,13 @@ class HistogramGrower:
     """This grows trees on one binned table. Threads may share it: each keeps its own scratch memory."""
 
     def __init__(
-        self,
-        binned: BinnedData,
-        target: FloatArray,
-        weights: FloatArray,
-        config: GrowerConfig,
-        largest_group: int = 1,
+        self, binned: BinnedData, target: FloatArray, weights: FloatArray, config: GrowerConfig
     ) -> None:
-        """Prepare to grow trees. `largest_group` is the size of the largest group of rows sampled as one."""
         target, weights = (np.require(each, np.float64, ["C", "W"]) for each in (target, weights))
         self._data = _TrainingData(
             binned, target, weights, int(binned.n_bins[binned.categorical].max(initial=0))
         )
         self._config, self._local = config, threading.local()
-        self._largest_group = largest_group
         self._max_nodes = count_max_nodes(len(target), config)
         # The largest mean tree size so far. A buffer that is only a little too large needs no copy.
         self._tree_nodes = self._tree_branches = 0.0
@@ -93,15 +84,8 @@ class HistogramGrower:
 
     def _empty_scratch(self) -> _Scratch:
         binned, n_classes = self._data.binned, self._config.split_params.criterion.n_classes
-        return _Scratch(
-            self._empty_rows(), empty_split_scratch(binned, n_classes), empty_stack(binned, n_classes)
-        )
-
-    def _empty_rows(self) -> Rows | PackedRows:
-        binned, _, weights, _ = self._data
-        size, n_classes = 2 * len(weights), self._config.split_params.criterion.n_classes
-        uses_integers = fits_integer_histograms(binned, n_classes, weights, self._largest_group)
-        return empty_packed_rows(size, n_classes) if uses_integers else empty_rows(size)
+        rows = empty_rows(2 * len(self._data.target), n_classes)
+        return _Scratch(rows, empty_split_scratch(binned, n_classes), empty_stack(binned, n_classes))
 
 
 @kernel
@@ -118,7 +102,7 @@ def _grow_trees(
     n_nodes = n_branches = 0
     for tree, seed in enumerate(seeds):
         trees.roots[tree] = n_nodes
-        n_rows = gather_rows(data.binned, data.target, data.weights, in_bag_counts[tree], scratch.rows)
+        n_rows = gather_rows(data.target, data.weights, in_bag_counts[tree], scratch.rows)
         splitter = HistogramSplitter(data.binned, features[tree], scratch.splitting, data.max_branches)
         root = RootRange(n_nodes, n_branches, 0, n_rows, n_rows, seed)
         n_nodes, n_branches = grow_tree(config, splitter, scratch.rows, root, scratch.stack, trees)

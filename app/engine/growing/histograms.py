@@ -1,222 +1,305 @@
-"""Sum a node's rows into statistics: in total, and per bin of a feature (a histogram)."""
+"""Sum a node's rows by the bins of several features at once, in fixed point.
 
+Integers are added about twice as fast as floats. A word of 64 bits holds a number of rows in its low bits,
+and their weight in the others. The unit of weight is a power of two that is chosen for each node, so whole
+weights stay exact, and light rows regain their precision once they are split from heavy ones.
+
+A histogram has a plane of words for each class. A regression has one plane of words, and one of target sums.
+
+A bin's position in a histogram is usually its number. Where most bins would be empty, they are renumbered, so
+that the work follows the node's rows: by rank in a small node, and by first appearance for a wide feature.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from app.engine.arrays import FloatArray, IntArray, UInt8Array, UInt32Array
-from app.engine.compiled.intrinsics import add_four, aligned_zeros, list_set_bits, take_flags, zero_four
-from app.engine.compiled.jit import generic, inline, inline_sums, unsigned
-from app.engine.compiled.simd import N_LANES, zero_lanes
-from app.engine.growing.binning import NARROW_BINS, BinnedData, CodeLocation, bin_at, code_location
-
-# The statistics of a set of rows are consecutive floats at these positions. For regression or two classes
-# they end at SUM, the weighted sum of the target. With more classes SUM stays 0, and the weight of each class
-# follows, padded to whole Lanes.
-ROWS, WEIGHT, SQUARED_WEIGHT, SUM, CLASSES = range(5)
+from app.engine.arrays import FloatArray, Int64Array, IntArray, UInt8Array, UInt32Array
+from app.engine.compiled.intrinsics import (
+    aligned_zeros,
+    copy_bytes,
+    count_bits,
+    lowest_set_bit,
+    match_byte,
+    prefetch,
+)
+from app.engine.compiled.jit import inline, signed, unsigned
+from app.engine.compiled.simd import N_LANES, select
+from app.engine.compiled.words import N_RANKED, no_unroll, rank_bytes, store_field
+from app.engine.growing.binning import BinnedData, bin_at, code_location, row_offset
+from app.engine.growing.rows import CLASSES, READ_AHEAD, WEIGHT, Rows, load_eight_rows, slice_rows
 
 MAX_SLOTS = 6  # as many as leave the loop over rows enough registers
-# Marks are read 64 at a time. The padding keeps equal bins of different slots in different cache sets.
-_MARKS_PER_READ, _PADDING = 64, 8
-BYTE_SLOT_BINS = 256 + _PADDING  # where every feature's bin fits in a byte
-_FEW_BINS = 32
+MAX_NARROW_BINS = 256  # a feature with more is wide. It must be in the last slot used, which it overflows
+SLOT_SIZE = MAX_NARROW_BINS + N_LANES  # the padding keeps equal bins of two slots in different cache sets
 
-
-BinStats = NDArray[np.float64] | NDArray[np.uint16]  # one histogram: [bin, statistic], flattened
-
-
-class Rows(NamedTuple):
-    """These are training rows, ordered by node. Weights and targets are moved too, to be read in order."""
-
-    index: UInt32Array  # type: ignore[assignment]  # hides tuple.index
-    weight: FloatArray
-    target: FloatArray
+_BLOCK = 512  # rows whose addends stay in the fastest cache
+_RANKS = MAX_SLOTS * N_RANKED
+_WORD_BITS = 61  # the rest leave room for rounding, and for the missing values to be added twice
+_EXPONENT_BITS = np.int64(0x7FF << 52)
 
 
 class Histograms(NamedTuple):
-    """This buffer holds the histograms of several features, one per slot. It is all zero between uses."""
+    """These buffers hold the histograms of several features, one per slot."""
 
-    bin_stats: FloatArray  # [slot, bin, statistic], flattened
-    marks: UInt8Array  # [slot, bin], flattened: 1 for the bins that a small node filled
+    # [plane, slot, position], flattened. The histograms' planes are zero between uses. A plane of zeros
+    # follows at `zero_plane`, and then the planes of their prefix sums.
+    words: Int64Array
+    plane_size: int
+    zero_plane: int
     features: IntArray  # the feature in each slot
-    width: int
-    slot_bins: int
-    slot_size: int
-    n_slots: int
-    few_rows: int  # up to this many mark their bins; with more, it is quicker to look into every bin
+    planes: IntArray  # where the planes that a node fills start
+    addends: Int64Array  # [2, row of a block], flattened
+    few_rows: int  # a node with no more is small
+    small_codes: UInt8Array  # [(bin, position), slot, row] of a small node, flattened
+    wide_bins: UInt32Array  # the bin at each position
+    wide_positions: UInt32Array  # per bin: its position plus 1. All zero between uses
 
 
-def stats_width(n_classes: int) -> int:
-    """Return how many floats the statistics of one bin or node take."""
-    return -(-(CLASSES + n_classes) // N_LANES) * N_LANES if n_classes > 2 else CLASSES
+class Packing(NamedTuple):
+    """This says how one node's sums are held in words."""
+
+    n_planes: int
+    rows_mask: int
+    weight_unit: float
+    sum_mask: int  # the bits of the first plane's words that hold the sum of the target
+    sum_unit: float
+    target_offset: float
+
+
+class Histogram(NamedTuple):
+    """This is the histogram of one feature at one node."""
+
+    buffers: Histograms
+    packing: Packing
+    n_classes: int
+    start: int  # of its slot in a plane
+    size: int  # how many positions it has
 
 
 def empty_histograms(binned: BinnedData, n_classes: int) -> Histograms:
     """Return zeroed histograms that fit any feature of `binned`."""
-    n_bins, width = int(binned.n_bins.max()), stats_width(n_classes)
-    n_slots = MAX_SLOTS if n_bins <= NARROW_BINS else 1
-    slot_bins = max(-(-n_bins // _MARKS_PER_READ) * _MARKS_PER_READ + _PADDING, BYTE_SLOT_BINS)
+    n_bins, n_planes = int(binned.n_bins.max()), max(n_classes, 2)
+    plane_size = ((MAX_SLOTS * SLOT_SIZE + n_bins * (n_bins > MAX_NARROW_BINS)) // N_LANES + 1 | 1) * N_LANES
     return Histograms(
-        bin_stats=aligned_zeros(n_slots * slot_bins * width),
-        marks=np.zeros(n_slots * slot_bins, np.uint8),
+        words=aligned_zeros((2 * n_planes + 1) * plane_size).view(np.int64),
+        plane_size=plane_size,
+        zero_plane=n_planes * plane_size,
         features=np.zeros(MAX_SLOTS, np.int32),
-        width=width,
-        slot_bins=slot_bins,
-        slot_size=slot_bins * width,
-        n_slots=n_slots,
-        few_rows=n_bins if n_bins > _FEW_BINS else 0,
+        planes=np.array([plane_size] + [0] * n_planes, np.int64),
+        addends=aligned_zeros(2 * _BLOCK).view(np.int64),
+        few_rows=min(n_bins - N_LANES, N_RANKED),
+        small_codes=aligned_zeros(2 * _RANKS // 8).view(np.uint8),
+        wide_bins=np.zeros(n_bins + N_LANES, np.uint32),
+        wide_positions=np.zeros(n_bins, np.uint32),
     )
 
 
-def empty_bin_list(n_bins: int) -> UInt32Array:
-    """Return a buffer for a list of bins. It is padded with valid bins, since it is read in eights."""
-    return np.zeros(n_bins + 2 * N_LANES, np.uint32)
-
-
-@generic
-def slice_rows(rows: Rows, start: int, end: int) -> Rows:
-    """Return a view of the rows from `start` up to `end`."""
-    return Rows(rows.index[start:end], rows.weight[start:end], rows.target[start:end])
-
-
-@inline_sums
-def sum_rows(rows: Rows, target_offset: float, total: FloatArray) -> float:
-    """Write the rows' statistics to `total`, and return the target's weighted sum of squares.
-
-    `target_offset` is subtracted from every target first.
-    """
-    weight = squared_weight = first_moment = second_moment = 0.0
-    for row in range(len(rows.index)):
-        offset = rows.target[row] - target_offset
-        weight += rows.weight[row]
-        squared_weight += rows.weight[row] * rows.weight[row]
-        first_moment += rows.weight[row] * offset
-        second_moment += rows.weight[row] * offset * offset
-    total[ROWS], total[WEIGHT], total[SQUARED_WEIGHT] = len(rows.index), weight, squared_weight
-    total[SUM] = first_moment
+@inline
+def choose_packing(
+    histograms: Histograms, rows: Rows, total: FloatArray, target_offset: float, sum_of_squares: float
+) -> Packing:
+    """Return the finest packing in which a node's sums fit, and list the planes that its rows will fill."""
+    n_planes = 2
     if len(total) > CLASSES:
-        for entry in range(SUM, len(total)):
-            total[entry] = 0.0
-        for row in range(len(rows.index)):
-            total[unsigned(CLASSES + rows.target[row])] += rows.weight[row]
-    return second_moment
-
-
-class _LoopConstants(NamedTuple):
-    """The loop over rows depends on these. Passing constants makes the compiler specialise that loop."""
-
-    width: int
-    slot_bins: int
-    mark: bool
-
-
-@generic
-def build_histograms(
-    histograms: Histograms, n_slots: int, binned: BinnedData, rows: Rows, target_offset: float
-) -> None:
-    """Build the histograms of `rows` for the features in the first `n_slots` slots."""
-    width, mark = histograms.width, len(rows.index) <= histograms.few_rows
-    inputs = histograms, n_slots, binned, rows, target_offset
-    if n_slots == 0:
-        return
-    if histograms.slot_bins != BYTE_SLOT_BINS or (width != CLASSES and mark):
-        _build(_LoopConstants(width, histograms.slot_bins, mark), *inputs)
-    elif width != CLASSES:
-        _build(_LoopConstants(width, BYTE_SLOT_BINS, False), *inputs)
-    elif mark:
-        _build(_LoopConstants(CLASSES, BYTE_SLOT_BINS, True), *inputs)
-    else:
-        _build(_LoopConstants(CLASSES, BYTE_SLOT_BINS, False), *inputs)
+        n_planes = 0
+        for label in range(histograms.zero_plane // histograms.plane_size):
+            histograms.planes[unsigned(n_planes)] = label * histograms.plane_size
+            n_planes += total[unsigned(CLASSES + label)] > 0
+    rows_mask = 4 * int(_power_of_two_below(float(len(rows.index)))) - 1
+    weight_unit = _unit_for(total[WEIGHT])
+    if rows.label_mask:
+        return Packing(n_planes, rows_mask, weight_unit, ~rows_mask, weight_unit, target_offset)
+    largest_sum = math.sqrt(total[WEIGHT] * sum_of_squares)  # by the Cauchy-Schwarz inequality
+    return Packing(n_planes, rows_mask, weight_unit, -1, _unit_for(largest_sum), target_offset)
 
 
 @inline
-def _build(
-    constants: _LoopConstants,
-    histograms: Histograms,
-    n_slots: int,
-    binned: BinnedData,
-    rows: Rows,
-    target_offset: float,
-) -> None:
+def _unit_for(largest: float) -> float:
+    return _power_of_two_below(max(largest, 1e-280)) * 2.0 ** (1 - _WORD_BITS)
+
+
+@inline
+def _power_of_two_below(value: float) -> float:
+    return float(np.int64(np.float64(value).view(np.int64) & _EXPONENT_BITS).view(np.float64))
+
+
+@inline
+def is_wide(binned: BinnedData, feature: int) -> bool:
+    """Return whether a feature's bin takes more than a byte."""
+    return bool(binned.n_bins[unsigned(feature)] > MAX_NARROW_BINS)
+
+
+@inline
+def build_histograms(
+    histograms: Histograms, n_slots: int, binned: BinnedData, rows: Rows, packing: Packing
+) -> int:
+    """Build the histograms of the first `n_slots` features. Return the size of a wide feature's, if any."""
+    has_wide = is_wide(binned, histograms.features[unsigned(n_slots - 1)])
+    n_narrow, wide_size = n_slots - has_wide, 0
+    for start in range(0, len(rows.index), _BLOCK):
+        block = slice_rows(rows, start, start + _BLOCK)
+        _write_addends(histograms, block, packing)
+        inputs = histograms, binned, block
+        # With constants, each of these is a quicker loop of its own.
+        if n_narrow == 0:
+            pass
+        elif len(rows.index) <= histograms.few_rows:
+            _rank_codes(n_narrow, *inputs)
+            _add_ranked(n_narrow, histograms, block)
+        elif n_narrow == 3:
+            _add_narrow(3, *inputs)
+        elif n_narrow == 4:
+            _add_narrow(4, *inputs)
+        elif n_narrow == 5:
+            _add_narrow(5, *inputs)
+        else:
+            _add_narrow(n_narrow, *inputs)
+        if has_wide:
+            wide_size = _add_wide(n_narrow, wide_size, *inputs)
+    for position in range(wide_size):
+        no_unroll()
+        histograms.wide_positions[histograms.wide_bins[position]] = 0
+    return wide_size
+
+
+@inline
+def _write_addends(histograms: Histograms, block: Rows, packing: Packing) -> None:
+    """Write each row's word, and then where its plane starts or, for regression, its weighted target."""
+    lightest = float(packing.rows_mask + 1)  # no row weighs nothing
+    for start in range(0, len(block.index), N_LANES):
+        no_unroll()
+        weights, targets = load_eight_rows(block, start, packing.target_offset)
+        units = weights * (1 / packing.weight_unit)
+        store_field(
+            histograms.addends, start, select(units > lightest, units, lightest), ~packing.rows_mask, 1
+        )
+        if block.label_mask:
+            others = targets * histograms.plane_size
+        else:
+            others = weights * targets * (1 / packing.sum_unit)
+        store_field(histograms.addends, _BLOCK + start, others, -1, 0)
+
+
+@inline
+def _read_addends(histograms: Histograms, row: int) -> tuple[int, int]:
+    return histograms.addends[unsigned(row)], histograms.addends[unsigned(_BLOCK + row)]
+
+
+@inline
+def _add(histograms: Histograms, block: Rows, cell: int, addends: tuple[int, int]) -> None:
+    if block.label_mask:
+        word, plane = addends
+        histograms.words[unsigned(plane + cell)] += word
+    else:
+        word, target_sum = addends
+        histograms.words[unsigned(cell)] += word
+        histograms.words[unsigned(histograms.plane_size + cell)] += target_sum
+
+
+@inline
+def _add_narrow(n_slots: int, histograms: Histograms, binned: BinnedData, block: Rows) -> None:
     """Add each row to all slots in turn. Repeated adds to one bin stall, and this lets the stalls overlap."""
-    bin_stats = histograms.bin_stats
-    locations = slot_locations(histograms, binned, constants.slot_bins == BYTE_SLOT_BINS)
-    for row in range(len(rows.index)):
-        index, weight, target = rows.index[row], rows.weight[row], rows.target[row] - target_offset
-        amounts = 1.0, weight, weight * weight, weight * target if constants.width == CLASSES else 0.0
+    offsets = _code_offsets(histograms, binned)
+    for row in range(len(block.index)):
+        no_unroll()
+        prefetch(binned.codes, row_offset(binned, block.index[unsigned(row + READ_AHEAD)]) + offsets[0])
+        start, addends = row_offset(binned, block.index[row]), _read_addends(histograms, row)
         for slot in range(MAX_SLOTS):
-            cell = unsigned(slot * constants.slot_bins) + bin_at(binned, index, locations[slot])
-            add_four(bin_stats, cell * unsigned(constants.width), amounts)
-            if constants.width != CLASSES:
-                bin_stats[cell * unsigned(constants.width) + unsigned(CLASSES + int(target))] += weight
-            if constants.mark:
-                histograms.marks[cell] = 1
+            _add(histograms, block, slot * SLOT_SIZE + binned.codes[start + offsets[slot]], addends)
             if slot + 1 == n_slots:
                 break
 
 
 @inline
-def slot_locations(histograms: Histograms, binned: BinnedData, in_bytes: bool) -> tuple[CodeLocation, ...]:
-    """Return the code location of each slot's feature. A tuple, unlike an array, stays in registers."""
-    features = histograms.features
+def _add_ranked(n_slots: int, histograms: Histograms, block: Rows) -> None:
+    for row in range(len(block.index)):
+        no_unroll()
+        addends = _read_addends(histograms, row)
+        for slot in range(MAX_SLOTS):
+            position = histograms.small_codes[unsigned(_RANKS + slot * N_RANKED + row)]
+            _add(histograms, block, slot * SLOT_SIZE + position, addends)
+            if slot + 1 == n_slots:
+                break
+
+
+@inline
+def _add_wide(slot: int, size: int, histograms: Histograms, binned: BinnedData, block: Rows) -> int:
+    """Add rows to a wide feature's histogram, whose bins are numbered as they appear. Return its new size."""
+    location = code_location(binned, histograms.features[slot])
+    bins, positions = histograms.wide_bins, histograms.wide_positions
+    for row in range(len(block.index)):
+        no_unroll()
+        bins[unsigned(size)] = code = bin_at(binned, block.index[row], location)
+        is_new = signed(positions[code] == 0)
+        size += is_new
+        positions[code] = position = signed(positions[code]) | size & -is_new
+        _add(histograms, block, slot * SLOT_SIZE + position - 1, _read_addends(histograms, row))
+    return size
+
+
+@inline
+def _code_offsets(histograms: Histograms, binned: BinnedData) -> tuple[int, ...]:
+    """Return where each slot's code lies within a row. A tuple, unlike an array, stays in registers."""
+    features, offset = histograms.features, binned.offset
     return (
-        _location(binned, features[0], in_bytes),
-        _location(binned, features[1], in_bytes),
-        _location(binned, features[2], in_bytes),
-        _location(binned, features[3], in_bytes),
-        _location(binned, features[4], in_bytes),
-        _location(binned, features[5], in_bytes),
+        offset[unsigned(features[0])],
+        offset[unsigned(features[1])],
+        offset[unsigned(features[2])],
+        offset[unsigned(features[3])],
+        offset[unsigned(features[4])],
+        offset[unsigned(features[5])],
     )
 
 
 @inline
-def _location(binned: BinnedData, feature: int, in_bytes: bool) -> CodeLocation:
-    offset, mask = code_location(binned, feature)
-    return CodeLocation(offset, np.uint32(255) if in_bytes else mask)  # type: ignore[arg-type]
+def _rank_codes(n_slots: int, histograms: Histograms, binned: BinnedData, rows: Rows) -> None:
+    """Write the bin of each row of a small node, and its position, for each slot."""
+    codes, offsets = histograms.small_codes, _code_offsets(histograms, binned)
+    for row in range(len(rows.index)):
+        no_unroll()
+        start = row_offset(binned, rows.index[row])
+        for slot in range(MAX_SLOTS):
+            codes[unsigned(slot * N_RANKED + row)] = binned.codes[start + offsets[slot]]
+            if slot + 1 == n_slots:
+                break
+    for slot in range(n_slots):
+        first = slot * N_RANKED
+        if _is_ranked(histograms, binned.n_bins[unsigned(histograms.features[slot])], len(rows.index)):
+            rank_bytes(codes, first, _RANKS + first, len(rows.index))
+        else:
+            copy_bytes(codes[first : first + N_RANKED], codes[_RANKS + first :])
 
 
 @inline
-def list_slot_bins(
-    histograms: Histograms, slot: int, binned: BinnedData, n_rows: int, bins: UInt32Array
-) -> int:
-    """Write a slot's non-empty bins to an `empty_bin_list`, in rising order, and return their number."""
-    n_bins = binned.n_bins[histograms.features[slot]]
-    if n_rows <= histograms.few_rows:
-        return _list_marked_bins(histograms.marks[slot * histograms.slot_bins :], n_bins, bins)
-    return list_nonempty_bins(
-        histograms.bin_stats[slot * histograms.slot_size :], histograms.width, n_bins, bins
-    )
+def _is_ranked(histograms: Histograms, n_bins: int, n_rows: int) -> bool:
+    return (n_rows <= histograms.few_rows) & (n_rows + N_LANES < n_bins)
 
 
 @inline
-def list_nonempty_bins(bin_stats: BinStats, width: int, n_bins: int, bins: UInt32Array) -> int:
-    """Write the non-empty bins of one histogram to `bins`, and return their number."""
-    count = 0
-    for candidate in range(n_bins):
-        bins[unsigned(count)] = candidate
-        count += bin_stats[unsigned(candidate * width + ROWS)] > 0
-    return count
+def count_narrow_positions(histograms: Histograms, slot: int, n_bins: int, n_rows: int) -> tuple[int, int]:
+    """Return how many positions a narrow feature's histogram has, and how many precede the missing values."""
+    if not _is_ranked(histograms, n_bins, n_rows):
+        return n_bins, n_bins - 1
+    is_missing = match_byte(histograms.small_codes[slot * N_RANKED :], n_bins - 1)
+    return n_rows, n_rows - count_bits(is_missing << unsigned(N_RANKED - n_rows))
 
 
 @inline
-def _list_marked_bins(marks: UInt8Array, n_bins: int, bins: UInt32Array) -> int:
-    count = 0
-    for start in range(0, n_bins, _MARKS_PER_READ):
-        bits = take_flags(marks, start)
-        if n_bins < BYTE_SLOT_BINS or bits:  # among few words, a branch costs more than it saves
-            for first in range(0, _MARKS_PER_READ, 8):
-                count += list_set_bits(bins, count, bits >> unsigned(first) & unsigned(255), start + first)
-    return count
+def first_row_position(histograms: Histograms, slot: int, binned: BinnedData, rows: Rows) -> int:
+    """Return the position of the node's first row in a narrow feature's histogram."""
+    if len(rows.index) <= histograms.few_rows:
+        return signed(histograms.small_codes[unsigned(_RANKS + slot * N_RANKED)])
+    return signed(bin_at(binned, rows.index[0], code_location(binned, histograms.features[slot])))
 
 
 @inline
-def clear_bins(bin_stats: BinStats, width: int, bins: UInt32Array) -> None:
-    """Zero the statistics of the listed bins."""
-    if width == CLASSES:
-        for position in range(len(bins)):
-            zero_four(bin_stats, bins[position] * CLASSES)
-        return
-    for position in range(len(bins)):
-        for group in range(width // N_LANES):
-            zero_lanes(bin_stats, bins[position] * (width // N_LANES) + group)
+def bin_at_position(histograms: Histograms, slot: int, binned: BinnedData, n_rows: int, position: int) -> int:
+    """Return the bin that a non-empty position of a histogram stands for."""
+    if is_wide(binned, histograms.features[slot]):
+        return signed(histograms.wide_bins[unsigned(position)])
+    if n_rows > histograms.few_rows:
+        return signed(position)
+    codes = histograms.small_codes[slot * N_RANKED :]
+    return signed(codes[lowest_set_bit(match_byte(codes[_RANKS:], position))])

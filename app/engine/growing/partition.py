@@ -1,52 +1,69 @@
-"""Keep a tree's rows ordered by node: gather them, sum a node's, and partition them between its children."""
+"""Send a node's rows to the children of its split."""
 
-import numpy as np
+from typing import NamedTuple
 
-from app.engine.arrays import FloatArray, UInt8Array
-from app.engine.compiled.jit import generic, unsigned
-from app.engine.growing.binning import BinnedData, CodeLocation, bin_at
-from app.engine.growing.histograms import Rows, sum_rows
-
-
-def empty_rows(size: int) -> Rows:
-    """Return an uninitialised buffer for `size` rows."""
-    return Rows(np.empty(size, np.uint32), np.empty(size), np.empty(size))
+from app.engine.arrays import UInt8Array
+from app.engine.compiled.intrinsics import load_uint32
+from app.engine.compiled.jit import inline, signed, unsigned
+from app.engine.compiled.words import no_unroll
+from app.engine.growing.binning import BinnedData, code_location
+from app.engine.growing.rows import Rows, copy_row
+from app.engine.growing.splitter import Split
 
 
-@generic
-def gather_rows(
-    binned: BinnedData, target: FloatArray, weights: FloatArray, in_bag_counts: UInt8Array, out: Rows
-) -> int:
-    """Write the in-bag rows of positive weight to `out`, and return their number."""
-    count = 0
-    for row in range(len(target)):
-        slot, weight = unsigned(count), in_bag_counts[row] * weights[row]
-        out.index[slot], out.weight[slot], out.target[slot] = row, weight, target[row]
-        count += weight > 0
-    return count
+class Router(NamedTuple):
+    """This tells the child of each row: by a table for categories, and by a range of bins for numbers."""
+
+    codes: UInt8Array  # from the feature's code in row 0 on
+    row_stride: int
+    mask: int
+    is_categorical: bool
+    goes_right: UInt8Array  # per category
+    first_right: int
+    n_right: int
 
 
-@generic
-def partition(
-    binned: BinnedData, location: CodeLocation, goes_right: UInt8Array, rows: Rows, out: Rows
-) -> int:
+@inline
+def make_router(binned: BinnedData, split: Split, goes_right: UInt8Array) -> Router:
+    """Return the router of a split. `goes_right` is scratch space for its table."""
+    feature, bins = unsigned(split.feature), split.bins
+    if binned.categorical[feature]:
+        for rank in range(len(bins)):
+            no_unroll()
+            goes_right[bins[rank]] = rank >= split.n_left_bins
+    first_right, missing_bin = bins[unsigned(split.n_left_bins)], binned.n_bins[feature] - 1
+    n_right = missing_bin + (bins[0] != missing_bin) - first_right
+    offset, mask = code_location(binned, feature)
+    return Router(
+        binned.codes[offset:],
+        unsigned(binned.row_stride),
+        mask,
+        binned.categorical[feature],
+        goes_right,
+        unsigned(first_right),
+        unsigned(n_right),
+    )
+
+
+@inline
+def child_of(router: Router, index: int) -> int:
+    """Return 0 if the training row with this index goes left, and 1 if it goes right."""
+    code = unsigned(load_uint32(router.codes, index * router.row_stride) & router.mask)
+    if router.is_categorical:
+        return signed(router.goes_right[code])
+    return signed(code - router.first_right < router.n_right)  # a lower bin wraps around
+
+
+@inline
+def partition(router: Router, rows: Rows, out: Rows) -> int:
     """Partition a node's rows into `out`, and return the size of the left child.
 
-    Left rows fill it from the front and right rows from the back. `-side` is a mask, which avoids a branch.
+    Left rows fill it from the front and right rows from the back.
     """
-    last, n_right = len(rows.index) - 1, 0
+    n_left, last = 0, len(rows.index) - 1
     for row in range(len(rows.index)):
-        index = rows.index[row]
-        side = int(np.int64(goes_right[bin_at(binned, index, location)]))
-        slot = unsigned(row + (last - row & -side) - n_right)
-        out.index[slot], out.weight[slot], out.target[slot] = index, rows.weight[row], rows.target[row]
-        n_right += side
-    return len(rows.index) - n_right
-
-
-@generic
-def node_statistics(rows: Rows, n_classes: int, total: FloatArray) -> tuple[float, float]:
-    """Write a node's statistics to `total`. Return the target's offset, and its sum of squares about that."""
-    # Measuring from one of the rows' own values keeps a large mean from swamping a small spread.
-    target_offset = 0.0 if n_classes else rows.target[0]
-    return target_offset, sum_rows(rows, target_offset, total)
+        no_unroll()
+        side = child_of(router, rows.index[row])
+        copy_row(rows, row, out, n_left + (last - row if side else 0))
+        n_left += 1 - side
+    return n_left

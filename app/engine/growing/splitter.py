@@ -9,28 +9,35 @@ from typing import NamedTuple
 import numpy as np
 
 from app.engine.arrays import BoolArray, FloatArray, IntArray, UInt8Array, UInt32Array
-from app.engine.compiled.intrinsics import aligned_zeros
-from app.engine.compiled.jit import generic, inline, unsigned
+from app.engine.compiled.jit import inline, outlined, signed, unsigned
 from app.engine.compiled.random import random_below
+from app.engine.compiled.words import no_unroll
 from app.engine.growing.binning import BinnedData
 from app.engine.growing.categorical import (
     CategoryScratch,
     empty_category_scratch,
-    gain_shrinkage,
+    histogram_shrinkage,
+    list_categories,
     move_best_group_first,
-    sort_by_target,
+    project_on_principal_axis,
 )
-from app.engine.growing.criteria import Criterion, MonotoneConstraint, best_split_position
+from app.engine.growing.criteria import Criterion
 from app.engine.growing.histograms import (
-    BinStats,
+    MAX_SLOTS,
+    SLOT_SIZE,
+    Histogram,
     Histograms,
-    Rows,
+    bin_at_position,
     build_histograms,
-    clear_bins,
-    empty_bin_list,
+    choose_packing,
+    count_narrow_positions,
     empty_histograms,
-    list_slot_bins,
+    first_row_position,
+    is_wide,
 )
+from app.engine.growing.key_sort import KeySort, sort_by_key
+from app.engine.growing.rows import Rows, stats_width
+from app.engine.growing.scan import Cut, accumulate, accumulate_in_order, best_cut, rows_before
 
 
 class SplitParams(NamedTuple):
@@ -56,7 +63,10 @@ class Node(NamedTuple):
 
 
 class Split(NamedTuple):
-    """A split sends `bins[:n_left_bins]` to the left child, and the other listed bins to the right."""
+    """A split sends `bins[:n_left_bins]` to the left child, and the other listed bins to the right.
+
+    A numeric split lists the two bins beside its threshold. Missing values, if any, come first or last.
+    """
 
     gain: float
     feature: int
@@ -64,27 +74,26 @@ class Split(NamedTuple):
     n_left_bins: int
 
 
-class SplitContext(NamedTuple):
-    """This is the input for finding a node's best split on one feature."""
-
-    binned: BinnedData
-    split_params: SplitParams
-    feature: int
-    total: FloatArray
-    sum_of_squares: float
-    bin_list: UInt32Array  # the non-empty bins go here, from index 1 on
-    categories: CategoryScratch
-
-
 class SplitScratch(NamedTuple):
     """One thread reuses these buffers for every split search."""
 
     histograms: Histograms
     categories: CategoryScratch
-    bin_lists: UInt32Array  # [2, bin]: the best split's, and the one being tried
-    left: FloatArray
+    orders: UInt32Array  # [slot, rank], flattened: the positions of a histogram that had to be sorted
+    bins: UInt32Array  # the best split's
     swaps: IntArray
-    goes_right: UInt8Array  # per bin
+    goes_right: UInt8Array  # per category
+
+
+class _Candidate(NamedTuple):
+    """This is the best cut of the feature in one slot."""
+
+    cut: Cut
+    slot: int
+    size: int  # of its prefix sums
+    n_present: int  # how many of those precede the missing values of a numeric feature
+    is_constant: bool
+    is_varied: bool  # neither constant, nor made of categories that differ only by chance
 
 
 def empty_split_scratch(binned: BinnedData, n_classes: int) -> SplitScratch:
@@ -92,9 +101,9 @@ def empty_split_scratch(binned: BinnedData, n_classes: int) -> SplitScratch:
     histograms, n_bins = empty_histograms(binned, n_classes), int(binned.n_bins.max())
     return SplitScratch(
         histograms=histograms,
-        categories=empty_category_scratch(n_bins, histograms.width),
-        bin_lists=np.stack([empty_bin_list(n_bins)] * 2),
-        left=aligned_zeros(histograms.width),
+        categories=empty_category_scratch(n_bins, stats_width(n_classes)),
+        orders=np.zeros(histograms.plane_size, np.uint32),
+        bins=np.zeros(max(n_bins, 4), np.uint32),
         swaps=np.empty(len(binned.n_bins), np.int32),
         goes_right=np.empty(n_bins, np.uint8),
     )
@@ -105,40 +114,39 @@ def find_split(
     binned: BinnedData, split_params: SplitParams, features: IntArray, node: Node, scratch: SplitScratch
 ) -> Split:
     """Return the best split on `max_features` of `features`. More are drawn until one is not constant."""
-    histograms = scratch.histograms
-    best = Split(0.0, -1, scratch.bin_lists[0, :0], 0)
-    spare_list = n_drawn = n_varying = 0
+    histograms, n_classes = scratch.histograms, split_params.criterion.n_classes
+    packing = choose_packing(histograms, node.rows, node.total, node.target_offset, node.sum_of_squares)
+    split = Split(0.0, -1, scratch.bins[:0], 0)
+    n_drawn = n_varied = 0
     # No split of two rows beats another, so they try a feature at a time and take the first that parts them.
     is_pair = len(node.rows.index) == 2
-    while n_drawn < len(features) and (n_drawn < split_params.max_features or n_varying == 0):
+    while n_drawn < len(features) and (n_drawn < split_params.max_features or n_varied == 0):
         n_slots, last_draw = 0, min(max(split_params.max_features, n_drawn + 1), len(features))
-        while n_drawn < last_draw and n_slots < (1 if is_pair else histograms.n_slots):
+        while n_drawn < last_draw and n_slots < (1 if is_pair else MAX_SLOTS):
             drawn = _draw_feature(features, n_drawn, split_params.shuffle, node.seed, scratch.swaps)
             n_drawn += 1
             histograms.features[unsigned(n_slots)] = drawn
             n_slots += not node.constant[unsigned(drawn)]
-        build_histograms(histograms, n_slots, binned, node.rows, node.target_offset)
+            if is_wide(binned, drawn):
+                break
+        if n_slots == 0:
+            continue
+        wide_size = build_histograms(histograms, n_slots, binned, node.rows, packing)
+        best = _Candidate(Cut(split.gain, 0, False), -1, 0, 0, False, False)
         for slot in range(n_slots):
-            feature, bin_list = unsigned(histograms.features[slot]), scratch.bin_lists[spare_list]
-            context = SplitContext(
-                binned, split_params, feature, node.total, node.sum_of_squares, bin_list, scratch.categories
-            )
-            split = split_slot(context, scratch, slot, node.rows)
-            node.constant[feature] = len(split.bins) == 1
-            n_varying += len(split.bins) > 1
-            if split.gain > best.gain:
-                best, spare_list = split, 1 - spare_list
-        if is_pair and best.gain > 0:
-            break
+            histogram = Histogram(histograms, packing, n_classes, slot * SLOT_SIZE, wide_size)
+            candidate = _search_slot(binned, split_params, node, scratch, histogram, slot)
+            node.constant[unsigned(histograms.features[slot])] = candidate.is_constant
+            n_varied += candidate.is_varied
+            if candidate.cut.gain > best.cut.gain:
+                best = candidate
+        if best.slot >= 0:
+            histogram = Histogram(histograms, packing, n_classes, best.slot * SLOT_SIZE, best.size)
+            split = _list_bins(binned, len(node.rows.index), scratch, histogram, best)
+            if is_pair:
+                break
     _undo_draws(features, n_drawn, scratch.swaps)
-    return best
-
-
-@inline
-def mark_children(split: Split, goes_right: UInt8Array) -> None:
-    """Set `goes_right[bin]` for each bin of the split."""
-    for position in range(len(split.bins)):
-        goes_right[split.bins[position]] = position >= split.n_left_bins
+    return split
 
 
 @inline
@@ -158,58 +166,114 @@ def _swap(features: IntArray, first: int, second: int) -> int:
 def _undo_draws(features: IntArray, n_drawn: int, swaps: IntArray) -> None:
     """Restore the order of `features`, so that a node's split depends only on its own seed."""
     for drawn in range(n_drawn - 1, -1, -1):
+        no_unroll()
         _swap(features, unsigned(drawn), unsigned(swaps[unsigned(drawn)]))
 
 
-@generic
-def split_slot(context: SplitContext, scratch: SplitScratch, slot: int, rows: Rows) -> Split:
-    """Return the best split on the feature in `slot`, and clear its histogram."""
-    return split_histogram(context, scratch, slot, len(rows.index))
+@inline
+def _resized(histogram: Histogram, size: int) -> Histogram:
+    return Histogram(histogram.buffers, histogram.packing, histogram.n_classes, histogram.start, size)
 
 
 @inline
-def split_histogram(context: SplitContext, scratch: SplitScratch, slot: int, n_rows: int) -> Split:
-    """Return the best split of the float histogram in `slot`, and clear it."""
-    histograms = scratch.histograms
-    count = list_slot_bins(histograms, slot, context.binned, n_rows, context.bin_list[1:])
-    return split_bins(context, histograms.bin_stats[slot * histograms.slot_size :], count, scratch.left)
-
-
-@inline
-def split_bins(context: SplitContext, bin_stats: BinStats, count: int, left: FloatArray) -> Split:
-    """Return the best split of the `count` bins in `context.bin_list`, and clear their statistics.
-
-    The split lists one bin if the feature is constant here, and none if its categories differ only by chance.
-    `left` is scratch space for one set of statistics.
-    """
-    binned, split_params, feature, total, sum_of_squares, bin_list, categories = context
-    criterion = split_params.criterion
-    bins = bin_list[1 : count + 1]
-    missing_bin = binned.n_bins[feature] - 1
-    shrinkage, n_orders = 1.0, 1
-    if count == 1:
-        n_orders = 0
-    elif binned.categorical[feature]:
-        if missing_bin > split_params.many_categories:
-            shrinkage = gain_shrinkage(bin_stats, bins, total, sum_of_squares)
-        if shrinkage == 0:
-            n_orders = 0
-        elif criterion.n_classes > 2 and count <= split_params.max_exhaustive:
-            move_best_group_first(criterion, bin_stats, bins, total, left)
+def _search_slot(
+    binned: BinnedData,
+    split_params: SplitParams,
+    node: Node,
+    scratch: SplitScratch,
+    histogram: Histogram,
+    slot: int,
+) -> _Candidate:
+    """Return the best cut of the feature in `slot`, and clear its histogram."""
+    feature, n_rows = unsigned(scratch.histograms.features[slot]), len(node.rows.index)
+    n_bins, shrinkage, n_present = signed(binned.n_bins[feature]), 1.0, histogram.size
+    if not is_wide(binned, feature):
+        size, n_present = count_narrow_positions(scratch.histograms, slot, n_bins, n_rows)
+        histogram = _resized(histogram, size)
+    if binned.categorical[feature] or is_wide(binned, feature):
+        order = scratch.orders[histogram.start :]
+        if binned.categorical[feature]:
+            count, shrinkage = _order_categories(split_params, n_bins, node, scratch, histogram, order)
+            n_present = count
         else:
-            sort_by_target(categories, bin_stats, bins, total)
-    elif bins[count - 1] == missing_bin:
-        bin_list[0], n_orders = missing_bin, 2  # missing values are tried last, and then first
+            count = histogram.size
+            n_present = _order_wide_bins(
+                scratch.histograms.wide_bins, n_bins, scratch.categories.sort, order[:count]
+            )
+        if shrinkage:
+            accumulate_in_order(histogram, order[:count])
+            histogram = _resized(histogram, count)
+        else:
+            accumulate(histogram)
+            return _Candidate(Cut(0.0, 0, False), slot, count, count, count == 1, False)
+        is_constant = count == 1
+    else:
+        accumulate(histogram)
+        first = first_row_position(scratch.histograms, slot, binned, node.rows)
+        is_constant = rows_before(histogram, first + 1) - rows_before(histogram, first) == n_rows
+    cut = best_cut(split_params.criterion, histogram, n_present, split_params.monotone_constraints[feature])
+    cut = Cut(cut.gain * shrinkage, cut.last_left, cut.missing_left)
+    return _Candidate(cut, slot, histogram.size, n_present, is_constant, not is_constant)
 
-    best = Split(0.0, np.int64(feature), bins[: count * (shrinkage > 0)], 0)  # type: ignore[arg-type]
-    for order in range(n_orders):
-        ordered = bin_list[1 - order : count + 1 - order]
-        constraint = MonotoneConstraint(
-            split_params.monotone_constraints[feature], count - 1 if n_orders - order == 2 else 0
-        )
-        gain, n_left_bins = best_split_position(criterion, bin_stats, ordered, total, left, constraint)
-        # Missing values alone on the left is the split that the first order already tried.
-        if gain * shrinkage > best.gain and (order == 0 or n_left_bins > 1):
-            best = Split(gain * shrinkage, best.feature, ordered, n_left_bins)
-    clear_bins(bin_stats, len(left), bins)
-    return best
+
+@inline
+def _order_categories(
+    split_params: SplitParams,
+    n_bins: int,
+    node: Node,
+    scratch: SplitScratch,
+    histogram: Histogram,
+    order: UInt32Array,
+) -> tuple[int, float]:
+    """Write the order of the non-empty categories. Return their number, and the factor for their gain.
+
+    If that is 0, they are not worth a split, and there is no order.
+    """
+    criterion, categories = split_params.criterion, scratch.categories
+    count = list_categories(histogram, categories.sort)
+    shrinkage = 1.0 if count > 1 else 0.0
+    if count > 1 and n_bins - 1 > split_params.many_categories:
+        shrinkage = histogram_shrinkage(histogram, count, node.total, node.sum_of_squares)
+    if shrinkage and criterion.n_classes > 2 and count <= split_params.max_exhaustive:
+        move_best_group_first(criterion, histogram, node.total, categories, order[:count])
+    elif shrinkage:
+        if criterion.n_classes > 2:
+            project_on_principal_axis(histogram, node.total, categories)
+        sort_by_key(categories.sort, histogram.size, order[:count])
+    return count, shrinkage
+
+
+@outlined
+def _order_wide_bins(bins: UInt32Array, n_bins: int, sort: KeySort, order: UInt32Array) -> int:
+    """Fill `order` with a wide numeric feature's positions, by bin. Return how many are not for missing."""
+    for position in range(len(order)):
+        sort.keys[position], sort.unsorted[position] = bins[position], position
+    sort.keys[len(order) : len(order) + 8] = np.nan
+    sort_by_key(sort, len(order), order)
+    return len(order) - int(bins[order[-1]] == n_bins - 1)
+
+
+@inline
+def _list_bins(
+    binned: BinnedData, n_rows: int, scratch: SplitScratch, histogram: Histogram, candidate: _Candidate
+) -> Split:
+    """Return the split that a candidate stands for."""
+    (gain, last_left, missing_left), slot = candidate.cut, candidate.slot
+    histograms, bins, order = scratch.histograms, scratch.bins, scratch.orders[histogram.start :]
+    feature = signed(histograms.features[slot])
+    if binned.categorical[feature]:
+        for rank in range(histogram.size):
+            no_unroll()
+            bins[rank] = bin_at_position(histograms, slot, binned, n_rows, order[rank])
+        return Split(gain, feature, bins[: histogram.size], last_left + 1)
+    first_right, left_rows = last_left + 1, rows_before(histogram, last_left + 1)
+    while rows_before(histogram, first_right + 1) == left_rows:
+        first_right += 1
+    n_missing = n_rows - rows_before(histogram, candidate.n_present)
+    missing_right = (n_missing > 0) & (left_rows + n_missing < n_rows) & (not missing_left)
+    if is_wide(binned, feature):
+        last_left, first_right = signed(order[last_left]), signed(order[first_right])
+    bins[0] = bins[3] = binned.n_bins[feature] - 1
+    bins[1] = bin_at_position(histograms, slot, binned, n_rows, last_left)
+    bins[2] = bin_at_position(histograms, slot, binned, n_rows, first_right)
+    return Split(gain, feature, bins[1 - missing_left : 3 + missing_right], 1 + missing_left)

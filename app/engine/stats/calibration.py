@@ -96,7 +96,9 @@ def _maximise_likelihood(
 
     def loss(coefficients: FloatArray) -> float:
         margins = design @ coefficients
-        return float(weights @ (np.logaddexp(0, margins) - targets * margins))
+        # This is logaddexp(0, margins), which numpy computes five times as slowly.
+        softplus = np.maximum(margins, 0) + np.log1p(np.exp(-np.abs(margins)))
+        return float(weights @ (softplus - targets * margins))
 
     for _ in range(_MAX_STEPS):
         fitted, before = _sigmoid(design @ coefficients), loss(coefficients)

@@ -1,5 +1,7 @@
 """Tests of tree growth from histograms, against an exhaustive search."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -64,6 +66,58 @@ def test_every_split_is_the_best_that_an_exhaustive_search_finds(n_classes, crit
         assert tree.impurity[node] == pytest.approx(impurity_of(data, rows, criterion), abs=1e-12)
         best = max(best_gain(data, rows, feature, criterion) for feature in range(data.n_features))
         assert tree.gains()[node] == pytest.approx(best, abs=1e-9)
+
+
+def float_gain(data, rows, feature):
+    """Return the highest Gini or variance gain of a feature without missing values, by sums of floats."""
+    weights, codes = data.weights[rows], np.unique(data.columns[feature][rows], return_inverse=True)[1]
+    target = (
+        np.eye(data.n_classes)[data.target[rows].astype(int)] if data.n_classes else data.target[rows, None]
+    )
+    centred = weights[:, None] * (target - np.average(target, axis=0, weights=weights))
+    weight, sums = np.bincount(codes, weights), np.stack([np.bincount(codes, each) for each in centred.T], 1)
+    if data.n_categories[feature]:
+        order = np.argsort(sums[:, -1] / weight)
+        weight, sums = weight[order], sums[order]
+    left, right = weight.cumsum()[:-1], weight[::-1].cumsum()[-2::-1]
+    return ((sums.cumsum(axis=0)[:-1] ** 2).sum(axis=1) / (left * right)).max(initial=0)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 11])
+@pytest.mark.parametrize("n_features", range(1, 10))
+def test_fixed_point_sums_find_the_splits_of_float_sums_in_every_slot_and_size_of_node(n_classes, n_features):
+    rng = np.random.default_rng(n_features)
+    sizes = rng.permutation([2, 9, 20, 70, 255, 255, 256, 700, 3000])[:n_features]
+    columns = [rng.integers(0, size, 1500) for size in sizes]
+    score = sum(column / size for column, size in zip(columns, sizes, strict=True)) + rng.normal(size=1500)
+    target = score.argsort().argsort() * n_classes // 1500 if n_classes else score
+    n_categories = sizes * (rng.random(n_features) < 0.5) * (n_classes <= 2)
+    data = table_of(columns, target, n_classes, n_categories=n_categories.tolist())
+    data = replace(data, weights=rng.lognormal(0, 2, 1500))
+    tree = grow(data)
+    gains, rows = tree.gains(), rows_by_node(tree, data.matrix())
+    for node in np.argsort(-tree.samples)[np.geomspace(1, tree.n_nodes, 25).astype(int) - 1]:
+        best = max(float_gain(data, rows[node], feature) for feature in range(n_features))
+        assert gains[node] == pytest.approx(best, rel=1e-6, abs=1e-9)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+def test_light_rows_get_the_tree_that_they_would_have_alone(n_classes):
+    light = random_table(0, n_classes, 300, missing=0)
+    light = replace(light, weights=light.weights * 1e-15)
+    # Rows that are ten billion times as heavy lie on either side of the light ones, in a feature of their own.
+    both = light.subset(np.r_[:300, 0, 0, 0, 0])
+    sides, target = np.r_[np.zeros(300), -2, -1, 1, 2], np.r_[light.target, 0, 1, 0, 1]
+    both = replace(
+        both,
+        columns=[*both.columns, sides],
+        n_categories=np.append(both.n_categories, np.int32(0)),
+        target=target,
+        weights=np.r_[light.weights, np.full(4, 1e-5)],
+    )
+    scores = Predictor(grow(both), both.n_categories).predict(both.matrix())
+    alone = Predictor(grow(light), light.n_categories).predict(light.matrix())
+    np.testing.assert_allclose(scores[:300], alone, atol=1e-9)
 
 
 @pytest.mark.parametrize("n_rows", [400, 6000, 70_000])

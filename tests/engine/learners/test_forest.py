@@ -35,28 +35,15 @@ def test_scoring_matches_a_naive_traversal(n_classes):
     assert np.array_equal(predictor.predict(matrix[2400:2401])[0], scores[2400])
 
 
-@pytest.mark.parametrize(
-    ("n_classes", "criterion"), [(2, "gini"), (2, "entropy"), (3, "gini"), (13, "entropy")]
-)
-@pytest.mark.parametrize(("n_rows", "tried"), [(500, range(1, 12)), (70_000, [4])])
-def test_counted_rows_give_the_trees_of_weighted_ones(n_classes, criterion, n_rows, tried):
-    data = random_table(0, n_classes, n_rows, weighted=False)
-    many, rare = (data.target * 3 + np.arange(n_rows) % 30).astype(np.int32), 1.0 * (data.columns[0] > 3)
-    columns, n_categories = [*data.columns * 2, many, rare], [*data.n_categories] * 2 + [70, 0]
-    data = replace(data, columns=columns, n_categories=np.array(n_categories, np.int32))
-    barely_weighted = replace(data, weights=np.append(data.weights[:-1], 2))
-    for max_features in tried:
-        params = ForestConfig(criterion, 8 if n_rows < 1000 else 3, 9, 2, max_features=max_features)
-        counted, summed = (fit_forest(each, params, 1, Control()) for each in (data, barely_weighted))
-        # The last row's weight matters only to the trees that drew it.
-        unaffected = np.flatnonzero(~in_bag_of(counted, data)[:, -1])
-        assert len(unaffected)
-        for tree in unaffected:
-            for name in ("feature", "threshold", "samples", "weight", "value", "impurity"):
-                ours, theirs = (
-                    getattr(each.trees, name)[each.trees.nodes_of(tree)] for each in (counted, summed)
-                )
-                assert np.array_equal(ours, theirs), name
+@pytest.mark.parametrize("n_classes", [0, 2, 13])
+@pytest.mark.parametrize("factor", [2.0**-50, 2.0**50])
+def test_the_unit_of_the_weights_does_not_change_the_trees(n_classes, factor):
+    data = random_table(0, n_classes, 3000)
+    plain, scaled = (
+        fit_forest(each, ForestConfig(n_trees=3, min_samples_split=2), 1, Control()).trees
+        for each in (data, replace(data, weights=data.weights * factor))
+    )
+    assert_same_trees(plain, scaled._replace(weight=scaled.weight / factor))
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 5])

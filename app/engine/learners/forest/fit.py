@@ -119,7 +119,8 @@ class ForestGrower:
         self.data = data
         self._binned = bin_columns(data, params.max_bins, control)
         self._seeds = tree_seeds(seed, params.n_trees)
-        self._groups = renumber_groups(data.groups)
+        groups = renumber_groups(data.groups)
+        self._groups = None if groups is None else groups.astype(np.intp)  # or each tree would convert them
 
     def grow(self, params: ForestConfig, numbers: range, control: Control) -> Iterator[TreeBatch]:
         """Yield the trees with these numbers, in batches. `params` must have nothing left to tune."""
@@ -133,8 +134,7 @@ class ForestGrower:
             params.max_depth, params.min_samples_split, float(params.min_impurity_decrease), 0.0
         )
         config, groups = GrowerConfig(split_params, stopping, control.stop_flag), self._groups
-        largest_group = 1 if groups is None else int(np.bincount(groups).max())
-        grower = HistogramGrower(self._binned, data.target, data.weights, config, largest_group)
+        grower = HistogramGrower(self._binned, data.target, data.weights, config)
         n_draws, per_tree = max(round(params.sample_fraction * data.n_rows), 1), params.features_per_tree
 
         def grow_batch(seeds: UInt64Array) -> TreeBatch:

@@ -1,6 +1,7 @@
 """Sample the rows and the features that each tree of a forest sees."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.engine.arrays import IntArray, UInt8Array, UInt64Array
 from app.engine.compiled.jit import inline, kernel, unsigned
@@ -14,7 +15,7 @@ def draw_rows(n_rows: int, n_draws: int, replace: bool, seeds: UInt64Array) -> U
     return sampled
 
 
-def draw_groups(groups: IntArray, fraction: float, replace: bool, seeds: UInt64Array) -> UInt8Array:
+def draw_groups(groups: NDArray[np.intp], fraction: float, replace: bool, seeds: UInt64Array) -> UInt8Array:
     """Return the in-bag counts as [tree, row], sampling whole groups. Those are numbered without gaps."""
     n_groups = int(groups.max()) + 1
     return draw_rows(n_groups, max(round(fraction * n_groups), 1), replace, seeds).take(groups, axis=1)

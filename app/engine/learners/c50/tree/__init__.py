@@ -4,5 +4,6 @@
 - `grower`, `partition`: growth level by level, in which missing values become fractional cases.
 - `splitter`, `grouping`, `entropy`: thresholds and groups of categories, chosen by gain ratio.
 - `pruning`, `subtree_raising`: pessimistic and global pruning, and the replacement of a split by a branch.
+- `histograms`: the float sums of cases by bin.
 - `node_statistics`: class weights and smoothed probabilities.
 """

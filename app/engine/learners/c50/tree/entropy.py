@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from app.engine.arrays import FloatArray, UInt32Array
 from app.engine.compiled.jit import inline, unsigned
-from app.engine.growing.histograms import CLASSES, SUM, WEIGHT
+from app.engine.growing.rows import CLASSES, SUM, WEIGHT
 
 # Sums of fractional cases are off by about this much.
 ROUNDING = 1e-9

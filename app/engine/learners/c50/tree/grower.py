@@ -11,7 +11,7 @@ from app.engine.compiled.jit import kernel
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.growing.binning import BinnedData, bin_columns
-from app.engine.growing.partition import empty_rows
+from app.engine.learners.c50.tree.histograms import empty_rows
 from app.engine.learners.c50.tree.partition import (
     MAX_FRACTIONS,
     FractionalCases,

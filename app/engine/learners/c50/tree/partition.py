@@ -9,8 +9,8 @@ from app.engine.arrays import FloatArray, IntArray, UInt8Array, UInt32Array
 from app.engine.compiled.jit import inline, unsigned
 from app.engine.compiled.random import random_bits
 from app.engine.growing.binning import BinnedData, bin_of
-from app.engine.growing.histograms import Rows, slice_rows
 from app.engine.learners.c50.tree.grouping import MAX_CHILDREN
+from app.engine.learners.c50.tree.histograms import Rows, slice_rows
 from app.engine.learners.c50.tree.splitter import Level, SplitCandidates, best_feature
 from app.engine.tree.nodes import ALL_BRANCHES
 

@@ -10,20 +10,7 @@ from app.engine.arrays import FloatArray, IntArray, UInt8Array, UInt32Array
 from app.engine.compiled.jit import inline, inline_sums, kernel
 from app.engine.growing.binning import BinnedData, threshold_between
 from app.engine.growing.categorical import gain_shrinkage
-from app.engine.growing.histograms import (
-    SQUARED_WEIGHT,
-    SUM,
-    WEIGHT,
-    Histograms,
-    Rows,
-    build_histograms,
-    clear_bins,
-    empty_bin_list,
-    empty_histograms,
-    list_slot_bins,
-    slice_rows,
-    sum_rows,
-)
+from app.engine.growing.rows import SQUARED_WEIGHT, SUM, WEIGHT
 from app.engine.learners.c50.tree.entropy import (
     ROUNDING,
     NonMissingHistogram,
@@ -38,6 +25,17 @@ from app.engine.learners.c50.tree.grouping import (
     empty_groups,
     list_pairs,
     one_child_per_category,
+)
+from app.engine.learners.c50.tree.histograms import (
+    Histograms,
+    Rows,
+    build_histograms,
+    clear_bins,
+    empty_bin_list,
+    empty_histograms,
+    list_slot_bins,
+    slice_rows,
+    sum_rows,
 )
 from app.engine.learners.c50.tree.pruning import Confidence, may_survive_pruning
 from app.engine.tree.nodes import ALL_BRANCHES
@@ -177,7 +175,7 @@ def evaluate_splits(
             n_slots = min(histograms.n_slots, len(features) - first)
             for slot in range(n_slots):
                 histograms.features[slot] = features[first + slot]
-            build_histograms(histograms, n_slots, binned, node.rows, 0.0)
+            build_histograms(histograms, n_slots, binned, node.rows)
             for slot in range(n_slots):
                 candidate = evaluations.candidates[index, features[first + slot]]
                 _evaluate_feature(binned, tree_params, node, scratch, slot, evaluations, candidate)
@@ -186,7 +184,7 @@ def evaluate_splits(
 @inline
 def _node_statistics(rows: Rows, scratch: SplitterScratch) -> _Node:
     total, classes, n_labels = scratch.bin_stats[0], scratch.classes[0], 0
-    sum_rows(rows, 0.0, total)
+    sum_rows(rows, total)
     for label in range(len(classes)):
         scratch.labels[n_labels], classes[n_labels] = label, class_weight(total, len(total), 0, label)
         n_labels += classes[n_labels] > ROUNDING
@@ -335,7 +333,13 @@ def _shrinkage(tree_params: TreeParams, known: NonMissingHistogram, total: Float
         total[entry] = 0.0
         for category in known.bins:
             total[entry] += known.bin_stats[category * known.width + entry]
-    return gain_shrinkage(known.bin_stats, known.bins, total, total[SUM])
+    explained = row_weights = 0.0
+    for category in known.bins:
+        stats = known.bin_stats[category * known.width :]
+        row_weights += stats[SQUARED_WEIGHT] / stats[WEIGHT]
+        for entry in range(SUM, known.width):
+            explained += stats[entry] * stats[entry] / stats[WEIGHT]
+    return gain_shrinkage(explained, row_weights, len(known.bins), total, total[SUM])
 
 
 @inline
