@@ -261,5 +261,6 @@ def test_the_default_tree_is_as_good_as_rparts(fit_on, name):
 @pytest.mark.parametrize("name", ACCURACY)
 def test_the_default_forest_is_as_good_as_the_best_peer(fit_on, name):
     _, metric, _, bar = ACCURACY[name]
-    models = [fit_on(name, algorithm="random_forest", seed=seed) for seed in range(3)]
+    n_seeds = 10 if name == "churn" else 3  # its AUC varies by 0.004 with the seed, which is over its margin
+    models = [fit_on(name, algorithm="random_forest", seed=seed) for seed in range(n_seeds)]
     assert is_as_good(name, mean(model["metrics"][metric] for model in models), bar)

@@ -105,7 +105,7 @@ def test_fixed_point_sums_find_the_splits_of_float_sums_in_every_slot_and_size_o
 def test_light_rows_get_the_tree_that_they_would_have_alone(n_classes):
     light = random_table(0, n_classes, 300, missing=0)
     light = replace(light, weights=light.weights * 1e-15)
-    # Rows that are ten billion times as heavy lie on either side of the light ones, in a feature of their own.
+    # Rows ten billion times as heavy lie on either side of the light ones, in a feature of their own.
     both = light.subset(np.r_[:300, 0, 0, 0, 0])
     sides, target = np.r_[np.zeros(300), -2, -1, 1, 2], np.r_[light.target, 0, 1, 0, 1]
     both = replace(
