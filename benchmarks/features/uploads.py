@@ -45,6 +45,7 @@ FILES = {
 _MAY_STALL = ("csv", "texts", "parquet", "excel", "json_lines")
 _CSV_TARGET = 0.334  # at most three times pandas' time
 _LARGE_FILES = {"csv": 5_000_000, "loans": 10_000_000, "parquet": 5_000_000}  # their rows, 1 GB as CSV
+_COPIES = 10
 
 
 def run(options: Options) -> Iterator[Row]:
@@ -81,9 +82,15 @@ def _time_file(server: Server, case: str, path: Path, repeats: int) -> Iterator[
         yield LatencyProbe(server).row(work, row.data, partial(_upload, server, path))
 
 
-def _save(table: pa.Table, saved_as: files.Format, path: Path) -> str:
-    size = path.write_bytes(saved_as.save(table))
-    return f"{table.num_rows:,} x {table.num_columns:,} ({size / 1e6:,.1f} MB)"
+def _save(table: pa.Table, saved_as: files.Format, path: Path, copies: int = 1) -> str:
+    """Save the table's rows, `copies` times over, and describe the file."""
+    if saved_as is files.CSV:  # repeating the text is far quicker than writing it again
+        header, line_end, body = saved_as.save(table).partition(b"\n")
+        with path.open("wb") as file:
+            file.writelines([header, line_end, *[body] * copies])
+    else:
+        path.write_bytes(saved_as.save(pa.concat_tables([table] * copies)))
+    return f"{table.num_rows * copies:,} x {table.num_columns:,} ({path.stat().st_size / 1e6:,.1f} MB)"
 
 
 def _upload(server: Server, path: Path, shape: tuple[int, int] | None = None) -> float:
@@ -98,7 +105,7 @@ def _upload(server: Server, path: Path, shape: tuple[int, int] | None = None) ->
 
 
 def _memory(file: File, rows: int, path: Path) -> Row:
-    data = _save(file.make(rows), file.saved_as, path)
+    data = _save(file.make(rows // _COPIES), file.saved_as, path, _COPIES)
     with running_server("--no-worker") as server:
         Api(server.client).upload({"a": [1, 2]})  # waits for the reader to start
         idle = _resident_mib(server, "VmRSS")
