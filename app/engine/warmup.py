@@ -28,6 +28,7 @@ from app.engine.learners.forest.fit import ForestConfig, fit_forest
 from app.engine.learners.forest.out_of_bag import score_out_of_bag
 from app.engine.stats.drift.baseline import Baseline
 from app.engine.stats.drift.population import Population
+from app.engine.stats.p_values import chi_square_p_value
 from app.engine.tree.ensemble import Ensemble
 from app.engine.tree.nodes import single_leaf_tree, sum_subtrees
 
@@ -72,7 +73,8 @@ def warm_forests() -> None:
 
 
 def warm_training() -> None:
-    """Load the kernels of every learner."""
+    """Load the kernels of every learner, and the part of scipy that every training needs."""
+    chi_square_p_value(1.0, 1)
     warm_forests()
     data, control = _separable_data(), Control(threads=1)
     find_competing_splits(fit_cart(data, CartConfig(), 0, control), data, CartConfig(), control)

@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from app.engine.arrays import FloatArray, IntArray, UInt8Array, UInt32Array, UInt64Array
-from app.engine.compiled.intrinsics import prefetch
+from app.engine.compiled.intrinsics import list_set_bits, prefetch
 from app.engine.compiled.jit import inline, kernel, unsigned
 from app.engine.inference.layout import (
     FEW_ROWS,
@@ -130,18 +130,36 @@ def _start_tree_by_tree(
     for tree, root in enumerate(layout.roots):
         for first in range(0, rows.length, _START_BATCH):
             n_cursors = n_older = _advance_until(_REFILL_AT, layout, cursors, n_cursors, leaves)
-            for row in range(first, min(first + _START_BATCH, rows.length)):
-                _start_cursor(cursors, n_cursors, root, tree, rows, row)
-                if len(skipped):
-                    leaves[tree, unsigned(row)] = NONE
-                    n_cursors -= skipped[tree, unsigned(row >> 3)] >> (row & 7) & 1
-                n_cursors += 1
+            end = min(first + _START_BATCH, rows.length)
+            if len(skipped):
+                leaves[tree, first:end] = NONE
+                listed = cursors.result[n_older:]  # each is read before its cursor takes its place
+                for row in listed[: list_unskipped(skipped[tree], first, end, listed)]:
+                    _start_cursor(cursors, n_cursors, root, tree, rows, row)
+                    n_cursors += 1
+            else:
+                for row in range(first, end):
+                    _start_cursor(cursors, n_cursors, root, tree, rows, row)
+                    n_cursors += 1
             positions, row_addresses = cursors.position[n_older:n_cursors], cursors.row_address[n_older:]
             if not layout.masks_start:
                 _pass_top_levels(without_masks(layout), n_levels, positions, row_addresses)
             if fetches_trees and tree + 2 < n_trees:  # no root marks the end of the last
                 _prefetch_tree_part(layout, tree + 1, first, rows.length)
     return n_cursors
+
+
+@inline
+def list_unskipped(skipped: UInt8Array, first: int, end: int, listed: UInt32Array) -> int:
+    """List and count the rows from `first` up to `end` whose bit is not set.
+
+    `first` must be a multiple of 8, and `listed` must have room for these rows, rounded up to one.
+    """
+    n_listed = 0
+    for start in range(first, end, 8):
+        present = (1 << min(end - start, 8)) - 1
+        n_listed += list_set_bits(listed, n_listed, ~skipped[unsigned(start >> 3)] & present, start)
+    return n_listed
 
 
 @inline

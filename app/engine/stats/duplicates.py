@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from app.engine.arrays import FloatArray, IntArray
 from app.engine.data import Column
-from app.engine.stats.row_hashes import RowHashes, hash_rows
+from app.engine.stats.row_hashes import hash_rows
 
 Integers = NDArray[np.intp]
 
@@ -46,12 +46,10 @@ def find_copies(
     The columns with the most distinct values must come first. Identical rows of one of the `customers` count
     once, since they are kept together anyway.
     """
-    if not _may_repeat(columns, target):
+    if not has_repeats(columns, target, _MIN_REPEATED_ROWS):
         return None
     n_rows, columns = len(target), list(columns)
-    if _count_equal(hashes := hash_rows(columns, target)) < _MIN_REPEATED_ROWS:
-        return None
-    distinct_row = np.unique(hashes, return_inverse=True)[1]
+    distinct_row = np.unique(hash_rows(columns, target), return_inverse=True)[1]
     owners = np.arange(n_rows) if customers is None else customers
     occurrences, occurrence_of_row = np.unique(distinct_row * n_rows + owners, return_inverse=True)
     counts = np.bincount(occurrences // n_rows)
@@ -70,19 +68,16 @@ def find_copies(
     return copies
 
 
-def count_repeats(columns: Iterable[Column], target: FloatArray) -> int:
-    """Return how many rows equal an earlier one in all these columns and the target."""
-    return _count_equal(hash_rows(columns, target))
+def has_repeats(columns: Sequence[Column], target: FloatArray, minimum: float) -> bool:
+    """Return whether at least `minimum` rows equal an earlier one in all these columns and the target.
 
-
-def _count_equal(hashes: RowHashes) -> int:
-    ordered = np.sort(hashes)
-    return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
-
-
-def _may_repeat(columns: Sequence[Column], target: FloatArray) -> bool:
-    """Return False if the first few columns already tell the rows apart, as in most large tables."""
-    return count_repeats(islice(columns, _SCREENING_COLUMNS), target) >= _MIN_REPEATED_ROWS
+    In most large tables, the first few columns already tell the rows apart.
+    """
+    for n_columns in sorted({min(_SCREENING_COLUMNS, len(columns)), len(columns)}):
+        hashes = np.sort(hash_rows(islice(columns, n_columns), target))
+        if np.count_nonzero(hashes[1:] == hashes[:-1]) < minimum:
+            return False
+    return True
 
 
 def _copy_set_sizes(

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from app.engine.arrays import BoolArray, IntArray
 from app.engine.groups import count_groups, draw_group_holdout, take_groups
-from app.engine.stats.duplicates import count_repeats
+from app.engine.stats.duplicates import has_repeats
 from app.errors import InvalidInput, Notice
 from app.models.model import Task
 from app.models.planning.grouping import ComparableColumns, Grouping, add_copies, group_by_column
@@ -140,7 +140,7 @@ def _group_rows(
     varied = [name for name in names if columns[name].distinct >= _MIN_DISTINCT_OF_VARIED]
     if _MIN_VARIED_FEATURES <= len(varied) < len(names):
         values = ComparableColumns(table, varied, usable)
-        if count_repeats(values, target.astype(np.float64)) / len(target) >= _MIN_SHARE_OF_NEAR_COPIES:
+        if has_repeats(values, target.astype(np.float64), _MIN_SHARE_OF_NEAR_COPIES * len(target)):
             compared = f"every feature of {_MIN_DISTINCT_OF_VARIED} or more values"
             groups, notices = add_copies(by_column.groups, values, target, is_classification, compared)
             if notices:
@@ -174,7 +174,7 @@ def _draw_stratified(strata: IntArray, fraction: float, seed: int) -> BoolArray:
     # Rounding the running total keeps the whole draw at the fraction, however many strata there are.
     quotas = np.minimum(np.diff(np.rint(ends * fraction), prepend=0), sizes - 1)
     order = np.random.default_rng(seed).permutation(len(strata))
-    order = order[np.argsort(strata[order].astype(np.uint16), kind="stable")]
+    order = order[np.argsort(strata.astype(np.uint16)[order], kind="stable")]
     drawn = np.empty(len(strata), np.bool_)
     drawn[order] = np.arange(len(strata)) < np.repeat(ends - sizes + quotas, sizes)
     return drawn

@@ -1,6 +1,7 @@
 """The training pipeline: fit the plan's model on the loaded rows, evaluate it, and store it.
 
-A step either divides its own work among the job's threads, or runs in a pool beside other steps.
+A step either divides its own work among the job's threads, or runs in a pool beside other steps. One more
+thread stores the files meanwhile, since it mostly waits for the storage.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -60,37 +61,32 @@ def train(
     model = with_competing_splits(plan, model, fitted, rows.training, main_fit.part(0.7, 0.8))
     model, results = replace(model, stored_usual_inputs=rows.usual_inputs), fitted.results
 
-    with ThreadPoolExecutor(control.threads) as pool:
-        checksum = pool.submit(_save_model, storage, key, model)
-        training_scores = pool.submit(lambda: model.predictor.predict(sample_rows(rows.population)))
-        seen = pool.submit(hash_seen_rows, rows)
-        scorecard_weights = pool.submit(weigh_bins, model.ensemble, rows.population)
+    with ThreadPoolExecutor(1) as storing:
+        checksum = storing.submit(_save_model, storage, key, model)
+        reference = _reference_data(model, rows, main_fit.part(0.8, 0.8))
+        scores = _score_unseen_rows(model, fitted, rows, main_fit.part(0.8, 0.9))
+        reference.scores.update(scores)
+        fold_metrics = None
+        if n_folds:
+            fold_metrics, scored = cross_validate(
+                plan, rows.unencoded, dataset.columns, rows.training.groups, n_folds, folds
+            )
+            reference.scores["cv"] = rows.locate(scored)
+        saved = storing.submit(save_reference_data, storage, key, reference)
+
+        results.importance = importance = measure_importance(
+            model, rows.population, fitted.in_bag, rows.holdout, plan.seed, main_fit.part(0.9, 1)
+        )
+        if rows.holdout:
+            results.likeness = measure_holdout_shift(
+                reference.distributions, rows.population, rows.holdout, main_fit.part(1, 1)
+            )
+        with ThreadPoolExecutor(control.threads) as pool:
+            leakage = pool.submit(find_leakage, model, rows.training, reference.scores, importance)
+            metrics = {
+                basis: pool.submit(compute_metrics, model, scores[basis]) for basis in reversed(scores)
+            }
     results.checksum = checksum.result()
-    reference = ReferenceData({}, {}, seen.result(), training_scores.result(), scorecard_weights.result())
-
-    reference.distributions.update(
-        describe_features(rows.encoder.names, rows.population, main_fit.part(0, 0))
-    )
-    if rows.holdout:
-        results.likeness = measure_holdout_shift(
-            reference.distributions, rows.population, rows.holdout, main_fit.part(0, 0)
-        )
-    scores = _score_unseen_rows(model, fitted, rows, main_fit.part(0.8, 0.9))
-    reference.scores.update(scores)
-    results.importance = importance = measure_importance(
-        model, rows.population, fitted.in_bag, rows.holdout, plan.seed, main_fit.part(0.9, 1)
-    )
-    fold_metrics = None
-    if n_folds:
-        fold_metrics, scored = cross_validate(
-            plan, rows.unencoded, dataset.columns, rows.training.groups, n_folds, folds
-        )
-        reference.scores["cv"] = rows.locate(scored)
-
-    with ThreadPoolExecutor(control.threads) as pool:
-        saved = pool.submit(save_reference_data, storage, key, reference)
-        metrics = {basis: pool.submit(compute_metrics, model, each) for basis, each in scores.items()}
-        leakage = pool.submit(find_leakage, model, rows.training, reference.scores, importance)
     saved.result()
     results.metrics = Metrics.model_validate({basis: each.result() for basis, each in metrics.items()})
     results.metrics.cv = fold_metrics
@@ -112,6 +108,17 @@ def _save_model(storage: Storage, key: str, model: Model) -> str:
         checksum = write_model(model, path)
         storage.put(key, path)
     return checksum
+
+
+def _reference_data(model: Model, rows: LoadedRows, control: Control) -> ReferenceData:
+    """Return the model's reference data, as yet without any out-of-sample scores."""
+    training = rows.population
+    distributions = describe_features(rows.encoder.names, training, control)
+    with ThreadPoolExecutor(control.threads) as pool:
+        scores = pool.submit(lambda: model.predictor.predict(sample_rows(training)))
+        seen = pool.submit(hash_seen_rows, rows)
+        scorecard_weights = pool.submit(weigh_bins, model.ensemble, training)
+    return ReferenceData({}, distributions, seen.result(), scores.result(), scorecard_weights.result())
 
 
 def _score_unseen_rows(

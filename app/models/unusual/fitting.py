@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from app.engine.arrays import BoolArray, FloatArray
+from app.engine.arrays import BoolArray, FloatArray, IntArray
 from app.engine.data import Column, TrainingSet
 from app.engine.stats.drift.distribution import Distribution
 from app.models.unusual.inputs import Range, UsualInputs, UsualValues
@@ -52,7 +52,7 @@ def fit_usual_inputs(encoder: Encoder, data: TrainingSet, table: pa.Table) -> tu
     is_unusual |= n_missing > max_missing
 
     # The copies of a row must not make its category look common.
-    independent = slice(None) if data.groups is None else np.unique(data.groups, return_index=True)[1]
+    independent = slice(None) if data.groups is None else _first_rows(data.groups)
     features = []
     for (feature, column), rows in zip(pairs, missing_rows, strict=True):
         if feature.kind == "categorical":
@@ -91,6 +91,13 @@ def estimate_usual_inputs(encoder: Encoder, distributions: Mapping[str, Distribu
             usual = UsualValues(may_be_missing, ranges=[_with_margins(known, feature)])
             features.append(_with_scale(usual, bin_starts, np.array([*known, *histogram.edges])))
     return UsualInputs(features, min(_estimate_max_missing(missing_shares), len(features) - 1))
+
+
+def _first_rows(groups: IntArray) -> np.typing.NDArray[np.intp]:
+    """Return the first row of each group."""
+    firsts = np.full(groups.max() + 1, len(groups))
+    np.minimum.at(firsts, groups, np.arange(len(groups)))
+    return firsts[firsts < len(groups)]
 
 
 def _find_missing_rows(feature: Feature, column: Column, table: pa.Table) -> np.typing.NDArray[np.intp]:

@@ -11,7 +11,7 @@ from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.inference.leaf_values import LeafValues, add_leaf
 from app.engine.inference.predictor import Predictor
-from app.engine.inference.traversal import find_leaves
+from app.engine.inference.traversal import find_leaves, list_unskipped
 from app.engine.tree.nodes import NONE
 
 _CURVE_POINTS = 100
@@ -67,7 +67,8 @@ def score_out_of_bag(
         n_rows = leaves.shape[1]
         running = _Running(predictions[rows], *np.zeros((3, n_rows)))
         targets = _Targets(data.target[rows].copy(), data.weights[rows].copy(), costs)
-        _add_trees(predictor.leaf_values, leaves, targets, running, np.empty(n_rows, np.uint32), changes)
+        bags, scored = _bags(in_bag, rows), np.empty(n_rows + 8, np.uint32)
+        _add_trees(predictor.leaf_values, leaves, bags, targets, running, scored, changes)
         predictions[rows] /= np.where(running.counts, running.counts, np.nan)[:, None]
         return changes
 
@@ -127,14 +128,18 @@ def _blocks(data: TrainingSet, n_trees: int, n_wanted: int | None = None) -> lis
 
 
 def _leaves(predictor: Predictor, data: TrainingSet, in_bag: UInt8Array, rows: slice) -> IntArray:
-    skipped = in_bag[:, rows.start // 8 : (rows.stop + 7) // 8].copy()
-    return find_leaves(predictor.layout, data.matrix(rows), skipped)
+    return find_leaves(predictor.layout, data.matrix(rows), _bags(in_bag, rows))
+
+
+def _bags(in_bag: UInt8Array, rows: slice) -> UInt8Array:
+    return in_bag[:, rows.start // 8 : (rows.stop + 7) // 8].copy()
 
 
 @kernel
 def _add_trees(
     values: LeafValues,
     leaves: IntArray,
+    in_bag: UInt8Array,
     targets: _Targets,
     running: _Running,
     scored: UInt32Array,
@@ -145,7 +150,7 @@ def _add_trees(
     A tree changes only the rows that are out of its bag, which are first listed in `scored`.
     """
     for tree in range(len(leaves)):
-        rows = scored[: _list_scored(leaves[tree], scored)]
+        rows = scored[: list_unskipped(in_bag[tree], 0, leaves.shape[1], scored)]
         for row in rows:
             add_leaf(values, leaves[tree, row], True, running.sums, row)
         if running.sums.shape[1] == 2 and not len(targets.costs):  # compiled apart, without any inner loop
@@ -169,16 +174,6 @@ def _update_losses(
         more_squares += weight * square - squares[row]
         counts[row], errors[row], squares[row] = count, weight * is_wrong, weight * square
     changes[0], changes[1], changes[2], changes[3] = n_rows, new_weight, more_errors, more_squares
-
-
-@inline
-def _list_scored(leaves: IntArray, scored: UInt32Array) -> int:
-    """List and count the rows that have a leaf. Every row is written, which is quicker than to branch."""
-    n_scored = 0
-    for row in range(len(leaves)):
-        scored[unsigned(n_scored)] = row
-        n_scored += leaves[row] != NONE
-    return n_scored
 
 
 @inline

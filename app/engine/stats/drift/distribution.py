@@ -97,7 +97,8 @@ def _describe_numeric(values: Column, population: Population) -> Distribution:
 
 
 def _sort_present(values: Column) -> FloatArray:
-    return np.sort(values[~np.isnan(values)].astype(np.float64, copy=False))
+    ordered = np.sort(values.astype(np.float64, copy=False))
+    return ordered[: ordered.searchsorted(np.nan)]  # NaN sorts last
 
 
 def _deciles(ordered: FloatArray) -> list[float]:
