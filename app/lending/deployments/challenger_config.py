@@ -12,6 +12,7 @@ from app.lending.policy.assessment import Assessor
 from app.lending.policy.schemas import Challenger, Input, ReasonCode, VersionConfig
 from app.lending.policy.sides import Sides
 from app.models.model import Model
+from app.tabular.encoding.feature import Feature
 from app.tabular.names import find_name
 from app.tabular.values.labels import quoted
 
@@ -40,7 +41,8 @@ def draft_sides(resources: Resources, request: VersionRequest, models: Mapping[s
         request = request.model_copy(update={"inputs": inputs})
     champion, model = draft_version(resources, request, model), models[wanted.model_id]
     with _about_the_challenger():
-        challenger = draft_version(resources, _as_version(request, wanted, champion, model), model)
+        as_version = _as_version(request, wanted, champion, model)
+        challenger = draft_version(resources, as_version, model, _shared_fields(champion, model))
     config = champion.config
     assign_by = wanted.assign_by and find_name(wanted.assign_by, config.inputs)
     own = {name: value for name, value in challenger.config if name in Challenger.model_fields}
@@ -97,7 +99,6 @@ def _as_version(
         "challenger": None,
         "counter_offers": request.counter_offers if wanted.share else None,
         "reasons": codes_for(champion.config.reasons, model.encoder.names),
-        "inputs": _inputs_for(champion, model.encoder.names),
         # Its threshold is on the champion's scale.
         "materiality": request.materiality if model.scale == champion.model.scale else None,
     }
@@ -118,13 +119,17 @@ def codes_for(codes: Sequence[ReasonCode], features: Sequence[str]) -> list[Reas
     ]
 
 
-def _inputs_for(champion: Assessor, features: Sequence[str]) -> dict[str, Input]:
-    """Return the version's inputs, with the champion's type for each field that the challenger lacks."""
-    inputs = dict(champion.config.inputs)
-    for field in champion.inputs.fields:
-        if not find_name(field.name, features):
-            inputs[field.name] = field.spec.model_copy(update={"type": field.spec.type or field.feature.kind})
-    return inputs
+def _shared_fields(champion: Assessor, model: Model) -> list[Feature]:
+    """Return how the champion reads the fields of the inputs and rules, so that both sides apply them alike.
+
+    A field is left out if the challenger's feature has another type or spelling, since that must be read too.
+    """
+    kinds = {each.name: each.kind for each in model.encoder.features}
+    return [
+        field.as_plain_feature()
+        for field in champion.inputs.fields
+        if kinds.get(field.name) == field.feature.kind or not find_name(field.name, kinds)
+    ]
 
 
 def _extra_feature_notices(champion: Assessor, challenger: Assessor) -> list[Notice]:

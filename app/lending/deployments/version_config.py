@@ -1,5 +1,7 @@
 """The checks that turn a request into a version's configuration, and the notices that go with it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from app.errors import InvalidInput, Notice
@@ -26,6 +28,7 @@ from app.models.service import find_ready, get_model, read_signature
 from app.models.signature import ModelSignature
 from app.models.tables import ModelRecord
 from app.models.training.leakage import LEAKAGE, suspect_metric_notices
+from app.tabular.encoding.feature import Feature
 from app.tabular.values.labels import quoted
 
 # With fewer training rows, a leaf's bad rate is mostly chance.
@@ -33,8 +36,13 @@ _MIN_LEAF_ROWS = 30
 _SUSPECT_BAD_RATE = 0.6
 
 
-def draft_version(resources: Resources, request: VersionRequest, model: Model) -> Assessor:
-    """Return an assessor for the requested version, storing nothing. Raise a 422 if it could not decide."""
+def draft_version(
+    resources: Resources, request: VersionRequest, model: Model, given_fields: Sequence[Feature] = ()
+) -> Assessor:
+    """Return an assessor for the requested version, storing nothing. Raise a 422 if it could not decide.
+
+    The inputs and rules read `given_fields` as those say, and not as the model or its dataset would.
+    """
     record, signature = read_classifier(resources, request.model_id)
     if model.ensemble.is_rule_set:
         message = "A rule set has no exact Shapley values, so its declines could give no reasons."
@@ -42,8 +50,9 @@ def draft_version(resources: Resources, request: VersionRequest, model: Model) -
     bad_class = find_class(request.bad_class, signature.classes, "bad_class")
     codes = resolve_codes(request.reasons or [], model.encoder.features)
     dataset = open_if_kept(resources, record.dataset_id) if request.inputs or request.rules else None
+    known_fields = [*model.encoder.features, *given_fields]
     inputs, rules, other_fields, field_notices = resolve_rules(
-        request.inputs or {}, request.rules or [], model.encoder.features, dataset, signature.target.name
+        request.inputs or {}, request.rules or [], known_fields, dataset, signature.target.name
     )
     sample = load_sample(resources.storage, record, signature, bad_class)
     calibration, notices = calibrate(
@@ -63,7 +72,7 @@ def draft_version(resources: Resources, request: VersionRequest, model: Model) -
         reason_baseline=request.reason_baseline or "average",
         inputs=inputs,
         rules=rules,
-        other_fields=other_fields,
+        other_fields=[*other_fields, *given_fields],
         grades=request.grades or [],
         counter_offers=request.counter_offers,
         protected=resolve_protected(request.protected or []),

@@ -170,7 +170,7 @@ class Assessor:
         """Return what to read from a dataset: the model's features, and the other fields that it has."""
         others = (self.inputs.fields[self.inputs.positions[each.name]] for each in self.config.other_fields)
         found = (field.feature for field in others if find_name(field.name, dataset.columns))
-        return [*self.model.encoder.features, *found]
+        return list({each.name: each for each in [*found, *self.model.encoder.features]}.values())
 
     def check_dataset(self, dataset: DatasetReader) -> None:
         """Raise a 422 unless the dataset has every feature, required input and field that a rule tests."""

@@ -20,7 +20,7 @@ from app.tabular.encoding.feature import Feature
 from app.tabular.names import group_names, name_key
 from app.tabular.preparation.operations import PreparedFeature, raw_feature
 from app.tabular.table import Column, distinct_cells
-from app.tabular.values.column_format import BadValue
+from app.tabular.values.column_format import BadValue, ColumnFormat
 from app.tabular.values.labels import LARGEST_EXACT_INTEGER, Scalar, label, quoted, written_label
 from app.tabular.values.missing import is_missing_quantity
 
@@ -112,6 +112,22 @@ class InputField:
         refused = np.flatnonzero(is_refused[codes]).tolist()
         return encoded[codes], {row: messages[codes[row]] for row in refused}
 
+    def as_plain_feature(self) -> Feature:
+        """Return a feature without preparation steps that reads the field alike, for another model's side."""
+        source = self._source
+        if not (markers := [label(source.display(each) or 0) for each in self._missing_markers]):
+            return source
+        spelling = source.spelling.model_dump() | {
+            "missing_values": (*source.spelling.missing_values, *markers)
+        }
+        return replace(
+            source,
+            categories=tuple(
+                name for code, name in enumerate(source.categories) if code not in self._missing_markers
+            ),
+            spelling=ColumnFormat.model_validate(spelling),
+        )
+
     def _read_new_category(self, value: Scalar) -> float:
         if self.allowed:
             raise self._not_allowed(value)
@@ -146,7 +162,7 @@ class InputField:
 class InputFields:
     """All the fields that a version names, in the order of the columns of `FieldValues.matrix`.
 
-    `sources` are the model's features and the version's `other_fields`.
+    `sources` are the model's features and then the version's `other_fields`, which prevail.
     """
 
     def __init__(

@@ -1,5 +1,6 @@
 """Reason codes: the principal reasons against an applicant, from their Shapley values."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypedDict
@@ -155,12 +156,21 @@ def first_reasons(reasons: Iterable[Reason]) -> list[Reason]:
 
 
 def bind_value_texts(codes: Sequence[ReasonCode], features: Sequence[Feature]) -> ValueTexts:
-    """Return the codes' `text_by_value`, ready to test values as they were before any preparation."""
+    """Return the codes' `text_by_value`, ready to test values as they were before any preparation.
+
+    A special code such as 99999999 is neither high nor low, so it gets a neutral wording unless one lists it.
+    """
     positions = {feature.name: position for position, feature in enumerate(features)}
     bound: dict[int, list[tuple[BoundCondition, str]]] = {}
     for each in (each for code in codes for each in code.text_by_value):
         position = positions[each.feature]
         bound.setdefault(position, []).append((each.bind(raw_feature(features[position])), each.text))
+    for position, feature in enumerate(map(raw_feature, features)):
+        if special := frozenset(feature.special_codes):
+            wordings = bound.get(position, [])
+            listed = (test.values for test, _ in wordings if test.operator == "in")
+            is_special = BoundCondition(feature, "in", math.nan, special.difference(*listed), False)
+            bound[position] = [(is_special, DEFAULT_TEXTS[None].format(feature.name)), *wordings]
     return bound
 
 

@@ -254,6 +254,7 @@ class Challenger(ResponseBody):
     inputs: dict[str, Input]
     rules: list[PolicyRule]
     other_fields: list[Feature]
+    """How the champion reads the fields of `inputs` and `rules`, so that they mean the same on both sides."""
     class_weight: dict[str, float] | None
     reason_report: ReasonReport | None
     notices: list[Notice]

@@ -83,7 +83,8 @@ def _write_rows(context: JobContext, conditions: Conditions, maker: RowMaker, fi
             version = describe_version(find(session, VersionRecord, version_id))
         side = version.of_challenger() if by_challenger else version
         quantities = (each for each in side.other_fields if each.kind != "categorical")
-        return index_features([*features_of_model(side.model_id), *quantities])
+        by_name = {each.name: each for each in [*quantities, *features_of_model(side.model_id)]}
+        return index_features(list(by_name.values()))
 
     @cache
     def features_of_model(model_id: str) -> Sequence[Feature]:

@@ -19,6 +19,7 @@ from tests.lending.lending import RISKY, SAFE, Lender, book, rule, when
 from tests.servers import wait_for_job
 
 APPLICANTS = to_rows(book(60, seed=3))
+APPROVE_ALL = {"approve_below": 1, "decline_from": 1, "on_unusual": "score"}
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +110,26 @@ def test_assign_by_keeps_a_customer_on_one_side_whatever_else_changes(lender, tr
     lender.deploy(tree, challenger=challenger | {"share": 0.8})
     later = sides(lender, [RISKY | {"customer": n} for n in range(30)])
     assert ("challenger", "champion") not in zip(first, later, strict=True)
+
+
+def test_rules_mean_the_same_to_a_challenger_that_never_saw_whom_they_stop(api, client, lender):
+    loans = book(600) | {"arrears": [n % 4 for n in range(600)]}
+    codes = {"step": "missing", "columns": ["arrears", "job"], "values": [-9, "refused"]}
+    champion = api.train(loans, prepare=[codes])
+    granted = {name: values[loans["job"] != "temp"] for name, values in book(600).items()}
+    rules = [rule("temp", when("job", "in", ["temp"])), rule("arrears", when("arrears", ">", 2))]
+    challenger = {"model_id": api.train(granted)["id"], "share": 1 - 1e-12}
+    lender.deploy(champion, rules=rules, challenger=challenger, policy=APPROVE_ALL)
+    changes = [{}, {"job": "temp"}, {"arrears": 3}, {"arrears": -9}, {"job": "refused"}, {"job": "tmp"}]
+    rows = [SAFE | {"arrears": 0} | each for each in changes]
+    made = lender.decide_all(rows)
+    assert {each["decided_by"] for each in made} == {"challenger"}
+    assert [each["outcome"] for each in made] == ["approve", "decline", "decline", "refer", "refer", "refer"]
+    dataset = api.upload({name: [row[name] for row in rows] for name in rows[0]})
+    batch = answer(client.post(f"{lender.url}/batch-decisions", json={"dataset_id": dataset}), 202)
+    wait_for_job(client, batch["job_id"])
+    lines = csv.DictReader(io.StringIO(client.get(batch["result_url"]).text))
+    assert [each["outcome"] for each in lines] == [each["outcome"] for each in made]
 
 
 def test_a_number_that_assigns_the_sides_does_so_however_it_is_written(lender, tree):

@@ -64,6 +64,24 @@ def test_a_wording_that_could_never_be_used_is_refused(lender, model, condition,
     assert message in answer(response, 422)["detail"]
 
 
+def test_a_special_code_is_not_called_high(api, lender):
+    table, code = loans(800, 2), 99_999_999
+    table["amount"][::10], table["y"][::10] = code, "bad"
+    model = api.train(table, params={"min_samples_leaf": 40}, positive_class="bad")
+    listed = AMOUNT | {"text_by_value": [when("amount", "in", [code]) | {"text": "No amount is on file"}]}
+    texts = [
+        lender.deploy(model, reasons=[reason]).decide({"amount": amount, "check": "payslip"})["reasons"][0][
+            "text"
+        ]
+        for reason, amount in [(AMOUNT, 97), (AMOUNT, code), (listed, code)]
+    ]
+    assert texts == [
+        AMOUNT["text"],
+        "The value of amount counted against the application",
+        "No amount is on file",
+    ]
+
+
 def test_near_cutoff_compares_an_applicant_with_those_who_only_just_pass(api, lender, model, held_out):
     policy = {"approve_below": 0.45, "decline_from": 0.45}
     group = lender.deploy(model, policy=policy, reason_baseline="near_cutoff").version["baseline_group"]
