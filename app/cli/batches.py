@@ -15,6 +15,9 @@ from app.cli.terminal import print_message, printable
 from app.errors import CannotStart
 from leafpath import Client, Download, Result
 
+# A program that opens a file of such a name would fail on CSV, or misread it.
+_UNWRITTEN_SUFFIXES = (".xlsx", ".xls", ".ods", ".jsonl", ".tsv", ".feather", ".gz", ".zip")
+
 
 class BatchKind(NamedTuple):
     """The client's methods for one kind of batch, and the word for its results."""
@@ -48,7 +51,10 @@ def run_batch(
     as_json: bool,
 ) -> None:
     """Upload a file, run the batch and write its result. Both are then deleted from the server."""
-    wants_parquet = output is not None and output.suffix.lower() == ".parquet"
+    suffix = output.suffix.lower() if output else ""
+    if suffix in _UNWRITTEN_SUFFIXES:
+        raise CannotStart(f"--output can't write {suffix}. End its name in .csv, .json or .parquet.")
+    wants_parquet, as_json = suffix == ".parquet", as_json or suffix == ".json"
     if as_json and wants_parquet:
         raise CannotStart("--json can't be written to a .parquet file. Leave out one of them.")
     if output and output.exists() and output.samefile(path):

@@ -121,10 +121,14 @@ def import_model(
     from app.cli import models
     from app.cli.connection import connect
 
-    options = given(name=name, classes=classes, positive_class=positive_class, target=target)
+    if read and not reference:
+        raise CannotStart("--read is for the table in --reference. Give the import's own options with --set.")
+    if reference and not target:
+        raise CannotStart("--reference needs --target, the column that the model predicts.")
+    options = given(classes=classes, positive_class=positive_class, target=target)
     options |= parse_pairs("--set", fields)
     with connect(url, key) as client:
-        model = models.import_model(client, file, reference, parse_pairs("--read", read), options)
+        model = models.import_model(client, file, name, reference, parse_pairs("--read", read), options)
         models.print_model(model, as_json=as_json)
 
 

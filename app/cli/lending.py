@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from app.cli.connection import print_notice
+from app.cli.options import refuse_field
 from app.cli.terminal import printable
 from app.errors import CannotStart
 from leafpath import Client
@@ -13,6 +14,7 @@ from leafpath.results import Decision
 
 def deploy(client: Client, name: str, request: dict[str, Any], *, may_replace: bool, as_json: bool) -> None:
     """Make the deployment's next version, and print it."""
+    refuse_field(request, "deployment")
     policy = request.get("policy")
     if "bad_class" not in request or not policy:
         raise CannotStart(

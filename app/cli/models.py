@@ -7,24 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from app.cli.connection import discard
+from app.cli.options import refuse_field
 from app.cli.terminal import printable
 from leafpath import Client
+from leafpath.display import EVALUATION_SETS
 from leafpath.results import ModelDetails
 
 Json = dict[str, Any]
 
 _HEADLINE_METRICS = ("auc", "ks", "accuracy", "log_loss", "rmse", "mae", "r2")
-_EVALUATION_SETS = {
-    "holdout": "Holdout",
-    "oob": "Out of bag",
-    "cv": "Cross-validation",
-    "validation": "Validation",
-}
 _TOP_FEATURES = 5
 
 
 def train(client: Client, path: Path, read_options: Json, request: Json) -> ModelDetails:
     """Upload a file and train on it. The dataset is deleted if training fails."""
+    refuse_field(request, "wait")
     with ExitStack() as on_failure:
         dataset = client.upload(path, options=read_options)
         on_failure.callback(discard, client.delete_dataset, dataset)
@@ -35,7 +32,7 @@ def train(client: Client, path: Path, read_options: Json, request: Json) -> Mode
 
 
 def import_model(
-    client: Client, path: Path, reference: Path | None, read_options: Json, options: Json
+    client: Client, path: Path, name: str | None, reference: Path | None, read_options: Json, options: Json
 ) -> ModelDetails:
     """Import a model's file, after uploading any reference data. That is deleted if the import fails."""
     with ExitStack() as on_failure:
@@ -43,7 +40,7 @@ def import_model(
             dataset = client.upload(reference, options=read_options)
             on_failure.callback(discard, client.delete_dataset, dataset)
             options = options | {"dataset_id": dataset}
-        model = client.import_model(path, **options)
+        model = client.upload_model(path, name=name, options=options)
         on_failure.pop_all()
     return model
 
@@ -64,7 +61,7 @@ def _summarise(model: Json) -> Iterator[tuple[str, str]]:
     size = ", ".join(f"{part} {count:,}" for part, count in model["size"].items())
     fitted = "" if model["fit_seconds"] is None else f", fitted in {model['fit_seconds']:.2f} s"
     yield "Algorithm", f"{model['algorithm']} ({size}){fitted}"
-    for evaluation_set, heading in _EVALUATION_SETS.items():
+    for evaluation_set, heading in EVALUATION_SETS.items():
         if metrics := (model["metrics"] or {}).get(evaluation_set):
             values = (
                 f"{name} {metrics[name]:.4g}" for name in _HEADLINE_METRICS if metrics.get(name) is not None

@@ -1,7 +1,8 @@
 """The two clients, and the methods that combine several requests."""
 
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal, Self
 
@@ -12,7 +13,7 @@ from leafpath.blocking import Blocking, method
 from leafpath.errors import ApiError
 from leafpath.operations import Operations
 from leafpath.progress import is_watched
-from leafpath.request import UNSET, Id, Request, identify
+from leafpath.request import UNSET, Id, Request, identify, is_file
 from leafpath.responses import Download, Items, Result
 from leafpath.scoring import Explanations, report_rows, score_frame, type_classes
 from leafpath.session import Session, warn
@@ -25,6 +26,7 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 LOOPBACK_HOSTS = ("127.0.0.1", "::1", "localhost")
 # Reading a large upload, or checking a request against it, may take the server minutes.
 _TIMEOUT = httpx.Timeout(900, connect=10)
+_TABLES = "a DataFrame or an uploaded dataset (`upload` takes a file)"
 
 
 class Api(Operations):
@@ -46,12 +48,12 @@ class Api(Operations):
         Its columns are `keep_columns`, `prediction`, `probability_CLASS`, `rule`, any contributions, and
         `notices`. A list of dicts gives a list of `Prediction`, and one dict or Series gives one.
         """
-        wanted = Explanations([explain] if isinstance(explain, str) else list(explain), explain_class)
+        wanted, keep_columns = Explanations(_as_list(explain), explain_class), _as_list(keep_columns)
         if is_frame(rows):
-            kept = rows[list(keep_columns)]
+            kept = frames.choose_columns(rows, keep_columns, "to keep")
             scores = await score_frame(self._session, await self._find_ready(model_id), rows, wanted)
             return frames.prepend_columns(kept, report_rows(self._session, scores))
-        if isinstance(rows, results.Dataset | results.DatasetSummary):
+        if _is_dataset(rows):
             model = await self._find_ready(model_id)
             options: dict[str, Any] = {"keep_columns": keep_columns, "format": "parquet", **wanted._asdict()}
             batch = await self.create_batch(model, rows, wait=False, **options)
@@ -61,7 +63,7 @@ class Api(Operations):
             return report_rows(self._session, type_classes(scores, model))
         is_one = isinstance(rows, Mapping) or is_series(rows)
         if keep_columns or not (is_one or isinstance(rows, list | tuple)):
-            raise TypeError("Give a DataFrame, an uploaded dataset, or else dicts and no `keep_columns`.")
+            raise TypeError(f"Give {_TABLES}, or else dicts and no `keep_columns`.")
         answer = await self.predict_rows(model_id, [rows] if is_one else rows, **wanted._asdict())
         return answer.predictions[0] if is_one else Items(answer.predictions)
 
@@ -90,12 +92,17 @@ class Api(Operations):
 
         A DataFrame is uploaded for the job and then deleted, so this needs a `train` key. Its index is kept.
         """
+        keep_columns = _as_list(keep_columns)
         if is_frame(rows):
-            kept, dataset = rows[list(keep_columns)], await self.upload(rows, name="rows of a batch")
+            kept = frames.choose_columns(rows, keep_columns, "to keep")
+            await self._get("/v1/deployments/{deployment}", deployment=deployment)  # before a long upload
+            dataset = await self.upload(rows, name="rows of a batch")
             async with _deleted_afterwards(self.delete_dataset, dataset):
                 return frames.prepend_columns(
                     kept, (await self.decide_batch(deployment, dataset)).set_axis(rows.index)
                 )
+        if not _is_dataset(rows):
+            raise TypeError(f"Give {_TABLES}. For one applicant, use `decide`.")
         batch = await self.create_decision_batch(
             deployment, rows, keep_columns=keep_columns, format="parquet", wait=False
         )
@@ -121,7 +128,7 @@ class Api(Operations):
         or `dataset_id` and `target` for reference data.
         """
         request: dict[str, Any] = {"name": name, "idempotency_key": idempotency_key}
-        if isinstance(model, str | bytes | os.PathLike) or hasattr(model, "read"):
+        if is_file(model):
             if rows is not None:
                 raise TypeError(
                     "A file has no original to check `rows` against. Give the fitted model itself."
@@ -134,15 +141,16 @@ class Api(Operations):
         options = source.options | options
         sample = source.probe_rows if sample is None else sample
         # The original goes first, so that rows which it refuses leave nothing on the server.
-        expected = None if sample is None else source.predict(sample)
+        expected = None if sample is None else check.predict_original(source.predict, sample)
         imported = await self.upload_model(source.file, options=options, **request)
-        if sample is not None:
+        if expected is not None:
             try:
                 frame = check.as_features(
                     sample, source.features, imported.features, options.get("categories") or {}
                 )
                 scores = await score_frame(self._session, imported, frame, Explanations([], None))
-                check.compare(expected, scores, check.order_classes(imported.classes, options.get("classes")))
+                classes = check.order_classes(imported.classes, options.get("classes"))
+                self._session.notify(*check.compare(expected, scores, classes))
             except BaseException:
                 with suppress(ApiError):
                     await self.delete_model(imported)
@@ -190,6 +198,16 @@ class Api(Operations):
         if isinstance(model_id, results.ModelDetails) and model_id.status == "ready":
             return model_id
         return results.ModelDetails(await self._get("/v1/models/{model_id}", model_id=model_id))
+
+
+def _as_list(names: Iterable[Any] | None) -> list[Any]:
+    """Return a list of names, which the caller may have given as one name or as None."""
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
+def _is_dataset(rows: Any) -> bool:
+    is_id = isinstance(rows, str) and re.fullmatch(r"dataset_[0-9a-f]+", rows) is not None
+    return is_id or isinstance(rows, results.Dataset | results.DatasetSummary)
 
 
 @asynccontextmanager

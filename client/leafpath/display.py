@@ -9,7 +9,7 @@ Json = Mapping[str, Any]
 
 _MAX_ROWS, _MAX_FEATURES, _MAX_CHARACTERS = 60, 12, 400
 _METRICS = ("rows", "auc", "ks", "accuracy", "log_loss", "brier", "rmse", "mae", "r2")
-_EVALUATION_SETS = {
+EVALUATION_SETS = {
     "holdout": "Holdout",
     "oob": "Out of bag",
     "cv": "Cross-validation",
@@ -50,7 +50,7 @@ def _model(model: Json) -> Iterator[str]:
     yield _pairs(model["name"] or "Model", summary)
     measured = {
         label: found
-        for name, label in _EVALUATION_SETS.items()
+        for name, label in EVALUATION_SETS.items()
         if (found := (model.get("metrics") or {}).get(name))
     }
     if names := [name for name in _METRICS if any(each.get(name) is not None for each in measured.values())]:

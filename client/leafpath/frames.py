@@ -1,11 +1,11 @@
 """DataFrames as the tables that the server takes and gives."""
 
 import json
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from typing import IO, Any
 
-from leafpath.values import to_json
+from leafpath.values import refuse_repeated, to_json
 
 _PARQUET_MAGIC = b"PAR1"
 _INSTALL = "Install the client with its extra `pandas`, or install pandas and pyarrow."
@@ -26,16 +26,27 @@ def columns_of(frame: Any) -> dict[str, Any]:
     if frame.columns.nlevels > 1:
         raise ValueError("The DataFrame's columns have several levels. Give each column one name.")
     names = list(map(str, frame.columns))
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(
-            f"The DataFrame has more than one column {repeated[0]!r}. Rename or drop the others."
-        )
+    refuse_repeated(names, "The DataFrame", "column")
     levels = {
         str(name): frame.index.get_level_values(level).to_series(index=frame.index)
         for level, name in enumerate(frame.index.names)
         if name is not None and str(name) not in names
     }
     return levels | {name: column for name, (_, column) in zip(names, frame.items(), strict=True)}
+
+
+def choose_columns(frame: Any, names: Iterable[Any], purpose: str) -> dict[str, Any]:
+    """Return some of the frame's columns or index levels, or raise a ValueError for one that it lacks."""
+    columns, chosen = columns_of(frame), list(map(str, names))
+    for name in chosen:
+        if name not in columns:
+            raise ValueError(f"The DataFrame has no column {name!r} {purpose}.{suggest(name, columns)}")
+    return {name: columns[name] for name in chosen}
+
+
+def suggest(name: str, names: Iterable[str]) -> str:
+    """Return a sentence, after a space, that names the nearest of `names`. If none is near, return ""."""
+    return "".join(f" Is it {near!r}?" for near in get_close_matches(name, list(names), n=1))
 
 
 def to_values(column: Any) -> list[Any]:
@@ -131,7 +142,7 @@ def apply_types(frame: Any, types: Mapping[str, str]) -> Any:
     return frame
 
 
-def prepend_columns(kept: Any, results: Any) -> Any:
+def prepend_columns(kept: Mapping[str, Any], results: Any) -> Any:
     """Insert the kept columns before the results. One whose name is taken gets the prefix `input_`."""
     for position, (name, column) in enumerate(kept.items()):
         while name in results.columns:

@@ -15,7 +15,7 @@ from uuid import uuid4
 
 from leafpath import frames
 from leafpath.progress import ProgressBar
-from leafpath.responses import Result
+from leafpath.responses import Download, Result
 from leafpath.values import dump_json, is_frame, to_json
 
 Json = Mapping[str, Any] | Result
@@ -105,7 +105,7 @@ def identify(field: str, value: Any) -> Any:
     if not isinstance(value, Result | Mapping):
         return value
     for key in (field, "name" if field == "deployment" else "id"):
-        if key in value:
+        if key in value and value[key] is not None:
             return value[key]
     raise TypeError(f"A {type(value).__name__} has no id to give as `{field}`.")
 
@@ -131,10 +131,19 @@ def _segment(field: str, value: Any) -> str:
     return quote(text, safe="")
 
 
+def is_file(source: Any) -> bool:
+    """Return whether the value is a file's path or content, or an open file."""
+    return isinstance(source, str | PathLike | bytes | bytearray | Download) or hasattr(source, "read")
+
+
 def _open(source: Any, cleanup: ExitStack) -> tuple[str, IO[bytes]]:
     """Return a name and a file that can be read again for a retry."""
-    if isinstance(source, bytes):
+    if isinstance(source, bytes | bytearray):
         return "upload", io.BytesIO(source)
+    if isinstance(source, Download):
+        return "upload", source.open()
+    if isinstance(source, str) and "\n" in source:
+        raise TypeError("Text is taken as a path. To send the text itself, give `text.encode()`.")
     if isinstance(source, str | PathLike):
         source = cleanup.enter_context(Path(source).expanduser().open("rb"))
     if isinstance(source, io.TextIOBase) or not hasattr(source, "read"):

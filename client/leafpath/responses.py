@@ -130,9 +130,9 @@ class Download:
         return self.content.decode()
 
     def save(self, path: str | PathLike[str]) -> Path:
-        with Path(path).open("wb") as file:
+        with (destination := Path(path).expanduser()).open("wb") as file:
             shutil.copyfileobj(self.open(), file)
-        return Path(path)
+        return destination
 
     def to_frame(self) -> Any:
         """Return a table of results, in Parquet, CSV or JSON Lines, as a DataFrame."""

@@ -72,7 +72,7 @@ async def score_frame(session: Session, model: ModelDetails, frame: Any, wanted:
                 elif error.status == 400 and form is _ARRAYS:
                     form = _ROWS
                 else:
-                    raise _locate(error, frame.index, done) from None
+                    raise _locate(error, frame, done, model.features) from None
                 upcoming = write(form, done, size)
             else:
                 parts.append(helper.submit(form.read, model, response))
@@ -204,10 +204,13 @@ def _no_scores(model: ModelDetails, wanted: Explanations) -> Any:
     if "contributions" in wanted.explain:
         names += ["explained_class"] * bool(model.classes) + ["baseline"]
         names += [f"contribution_{name}" for name in model.features]
-    return frames.import_pandas().DataFrame(columns=[*names, "notices"])
+    texts = {"rule", "explained_class", *["prediction"] * bool(model.classes)}
+    empty = frames.import_pandas().Series
+    columns = {name: empty(dtype=str if name in texts else float) for name in names}
+    return _to_frame(columns | {"notices": []})
 
 
-def _locate(error: ApiError, index: Any, start: int) -> ApiError:
+def _locate(error: ApiError, frame: Any, start: int, features: Sequence[str]) -> ApiError:
     """Return the error with its rows counted from the start of the frame, and not of the chunk."""
     rows = [fault.row for fault in error.errors if fault.row is not None]
     if not rows:
@@ -217,6 +220,8 @@ def _locate(error: ApiError, index: Any, start: int) -> ApiError:
         for fault in error.errors
     ]
     first = next(fault for fault in faults if fault.row is not None)
-    [label] = index[first.row :][:1].tolist()
+    [label] = frame.index[first.row :][:1].tolist()
     detail = f"Row {first.row:,} (index {label!r}), column {first.field!r}: {first.message}"
+    if first.field and first.field in features and first.field not in (names := frames.columns_of(frame).keys()):
+        detail += frames.suggest(first.field, names - set(features))
     return ApiError(detail, error.status, error.type, faults, error.request_id)

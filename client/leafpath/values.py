@@ -3,7 +3,8 @@
 import json
 import math
 import sys
-from collections.abc import Mapping, Set
+from collections import Counter
+from collections.abc import Iterable, Mapping, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -33,7 +34,12 @@ def to_json(value: Any) -> Any:
     if isinstance(value, float):
         return None if math.isnan(value) else float(value)
     if isinstance(value, Mapping) or is_series(value):
-        return {_to_key(key): to_json(item) for key, item in value.items()}
+        fields = {_to_key(key): to_json(item) for key, item in value.items()}
+        if len(fields) < len(value):
+            refuse_repeated(
+                [_to_key(key) for key, _ in value.items()], f"The {type(value).__name__}", "field"
+            )
+        return fields
     if isinstance(value, list | tuple | range | Set):
         return list(map(to_json, value))
     if is_frame(value):
@@ -52,6 +58,13 @@ def to_json(value: Any) -> Any:
         if isinstance(value, pandas.Interval):
             return str(value)
     return _from_standard_library(value)
+
+
+def refuse_repeated(names: Iterable[str], owner: str, noun: str) -> None:
+    """Raise a ValueError if a name occurs twice, since one of its values would be lost in silence."""
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{owner} has more than one {noun} {name!r}. Rename or drop the others.")
 
 
 def _to_key(key: object) -> str:

@@ -84,12 +84,13 @@ def test_predict_gives_the_answers_of_the_api_and_leaves_nothing_behind(server, 
     printed(server.run(*command, "--contributions", "--output", tmp_path / "out.parquet"))
     from_parquet = pq.read_table(tmp_path / "out.parquet").to_pylist()
     from_csv = csv.DictReader(io.StringIO(printed(server.run(*command))))
-    for rows in (from_parquet, from_csv, json.loads(printed(server.run(*command, "--json")))):
+    printed(server.run(*command, "--output", tmp_path / "out.json"))
+    for rows in (from_parquet, from_csv, json.loads((tmp_path / "out.json").read_text())):
         found = [(row["ref"], row["prediction"], float(row["probability_1"]), row["rule"]) for row in rows]
         assert found == expected
     assert f"contribution_{ODD_NAME}" in from_parquet[0]
     assert list_resources(server.client) == before
-    assert [path.name for path in tmp_path.iterdir()] == ["out.parquet"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.json", "out.parquet"]
 
 
 def test_import_measures_a_model_on_its_reference_data(server, model, table, tmp_path, fork_server):
@@ -175,8 +176,9 @@ def test_a_terminal_gets_progress_bars_and_users_text_as_text(server, model, tab
     assert r"\x1b]0;title\x07[red]" in scored and "\x1b]" not in scored
 
 
-def test_a_problem_is_one_line_and_leaves_nothing_behind(server, model, table, tmp_path):
+def test_a_problem_is_one_line_and_leaves_nothing_behind(server, model, table, tmp_path, fork_server):
     (other := tmp_path / "other.csv").write_text("a,b\n1,2\n3,4\n")
+    (twice := tmp_path / "twice.json").write_text('{"a": 1, "a": 2}')
     (result := tmp_path / "result.csv").write_text("earlier")
     before, train, predict = (
         list_resources(server.client),
@@ -192,9 +194,13 @@ def test_a_problem_is_one_line_and_leaves_nothing_behind(server, model, table, t
         (["predict", "model_0", table], "no model 'model_0'"),
         ([*predict, other, "--output", result], ODD_NAME),
         ([*predict, table, "--output", table], "would replace"),
+        ([*predict, table, "--output", tmp_path / "result.xlsx"], "can't write .xlsx"),
+        ([*train, "y", "--set", "wait=false"], "wait: Unknown field"),
+        (["import", table, "--set", "model=1"], "options.model: Unknown field"),
+        (["decide", "any", twice], "the field 'a' twice"),
         ([*predict, table, "--output", tmp_path / "no" / "result.csv"], "no folder"),
     ]:
-        assert cause in refusal(server.run(*arguments))
+        assert cause in refusal(server.run(*arguments, fork_server=fork_server))
     assert list_resources(server.client) == before
     assert result.read_text() == "earlier"
 

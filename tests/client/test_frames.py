@@ -128,9 +128,9 @@ def test_any_index_and_kept_columns_come_back(leafpath, model, loans):
         assert scores["probability_bad"].tolist() == expected.tolist() and "rule" not in scores
         assert scores.columns.is_unique
     both = ["paths", "contributions"]
-    assert list(leafpath.predict(model, loans[:0], explain=both)) == list(
-        leafpath.predict(model, loans[:1], explain=both)
-    )
+    none, one = (leafpath.predict(model, loans[:n], explain=both, keep_columns="loan_id") for n in (0, 1))
+    pd.testing.assert_frame_equal(none, one[:0])
+    assert one["loan_id"].tolist() == loans.index[:1].tolist()
 
 
 def test_a_careless_frame_is_refused_by_its_cause(leafpath, model, loans):
@@ -143,6 +143,14 @@ def test_a_careless_frame_is_refused_by_its_cause(leafpath, model, loans):
     ]:
         with pytest.raises(error, match=cause):
             leafpath.predict(model, frame)
+    with pytest.raises(ApiError, match=r"column 'income'.*Is it 'incomes'\?"):
+        leafpath.predict(model, loans.rename(columns={"income": "incomes"}))
+    with pytest.raises(ValueError, match=r"no column 'incme' to keep\. Is it 'income'\?"):
+        leafpath.predict(model, loans, keep_columns="incme")
+    with pytest.raises(ValueError, match="Series has more than one field 'income'"):
+        leafpath.decide("any", pd.concat([loans, loans[["income"]] * 2], axis=1).iloc[0])
+    with pytest.raises(TypeError, match="`upload` takes a file"):
+        leafpath.decide_batch("any", "loans.csv")
     with pytest.raises(TypeError, match="Call `upload` first"):
         leafpath.train(loans, target="outcome", algorithm="cart")
     with pytest.raises(ValueError, match="one row"):

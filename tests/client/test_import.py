@@ -17,8 +17,9 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, RobustScaler, StandardScaler
 
-from leafpath import CannotImport
+from leafpath import CannotImport, Client
 from leafpath.importing.conversion import convert
+from tests.servers import ADMIN_KEY
 
 NUMBERS, WORDS = ["income", "debt to income", "credit_score", "late_payments"], ["housing", "purpose"]
 FEW = {"n_estimators": 4, "random_state": 0}
@@ -49,6 +50,14 @@ def categories(rows):
     return rows.astype(dict.fromkeys(WORDS, "category"))
 
 
+def intervals(rows):
+    return rows[NUMBERS].assign(income=pd.qcut(rows["income"], 4))
+
+
+def narrow(rows):
+    return (rows[NUMBERS] / 7).round(3).astype("float32")
+
+
 def unchanged(rows):
     return rows
 
@@ -66,6 +75,13 @@ CASES = {
     "exponential": (ensemble.GradientBoostingClassifier(loss="exponential", **FEW), "two", array),
     "huber": (ensemble.GradientBoostingRegressor(loss="huber", **FEW), "number", array),
     "histograms": (ensemble.HistGradientBoostingClassifier(max_iter=4), "three", categories),
+    "intervals": (ensemble.HistGradientBoostingRegressor(max_iter=4), "number", intervals),
+    "float32": (ensemble.HistGradientBoostingRegressor(max_iter=4, max_bins=31), "number", narrow),
+    "search last": (
+        make_pipeline(SimpleImputer(), GridSearchCV(tree.DecisionTreeRegressor(max_depth=3), {}, cv=2)),
+        "number",
+        numbers,
+    ),
     "poisson": (ensemble.HistGradientBoostingRegressor(max_iter=4, loss="poisson"), "number", numbers),
     "one-hot": (
         prepared(
@@ -176,6 +192,22 @@ def test_an_import_that_differs_is_deleted(leafpath, rows, targets):
             pipeline, rows=rows.assign(housing="houseboat", purpose="yacht"), name="differs"
         )
     assert "differs" not in [model.name for model in leafpath.list_models()]
+
+
+def test_rows_may_have_other_columns_and_float32_ties_are_told(server):
+    fitted = pd.DataFrame({"a": [0.1, 0.3, 0.5, 0.7, 0.9, 1.1], "b": 0}, dtype="float32")
+    pipeline = make_pipeline(StandardScaler(), tree.DecisionTreeRegressor()).fit(fitted, range(6))
+    ties = pd.DataFrame({"a": [0.2, 0.4, 0.6, 0.8, 1.0], "b": 0.0})
+    n_rounded = np.count_nonzero(pipeline.predict(ties) != pipeline.predict(ties.astype("float32")))
+    notices = []
+    with Client(server.url, ADMIN_KEY, on_notice=notices.append) as api:
+        model = api.import_model(pipeline, rows=ties.astype("float32").assign(other="x").iloc[:, ::-1])
+        assert api.predict(model, ties)["prediction"].tolist() == pipeline.predict(ties).tolist()
+        with pytest.raises(ValueError, match="no column 'b' for the original"):
+            api.import_model(pipeline, rows=ties[["a"]])
+        assert api.import_model(api.export_model(model, format="leafpath")).checksum == model.checksum
+    [told] = [notice.message for notice in notices if notice.code == "float32_rounding"]
+    assert told.startswith(f"On {n_rounded} of 5 rows")
 
 
 class OwnTree(tree.DecisionTreeClassifier):

@@ -1,19 +1,28 @@
 """The comparison of an imported model's predictions with those of the original."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leafpath import frames
 from leafpath.errors import CannotImport
 from leafpath.importing.sklearn_steps import name_inputs
+from leafpath.results import Notice
 from leafpath.values import is_frame, to_json
 
 MAX_ROWS = 1000
 _N_PROBE_ROWS, _N_PROBED_TREES = 200, 20
 _TOLERANCE = 1e-5  # XGBoost adds its leaves up in float32
+
+
+class Expected(NamedTuple):
+    """The original's predictions, with a row for each row of the sample."""
+
+    as_given: Any
+    of_decimals: Any
+    """Those for the sample with each float32 as the decimal that it prints as, which the server reads."""
 
 
 def make_probe_rows(first_step: Any, tree_list: Mapping[str, Any]) -> Any:
@@ -45,11 +54,31 @@ def choose_sample(rows: Any) -> Any:
     return rows.iloc[positions] if is_frame(rows) else np.asarray(rows)[positions]
 
 
+def predict_original(predict: Callable[[Any], Any], sample: Any) -> Expected:
+    def run(rows: Any) -> Any:
+        return np.asarray(predict(rows), float).reshape(len(sample), -1)
+
+    as_given = run(sample)
+    if not is_frame(sample):
+        return Expected(as_given, run(_to_decimals(sample)) if sample.dtype == np.float32 else as_given)
+    widened = sample.copy()
+    narrow = [position for position, dtype in enumerate(sample.dtypes) if dtype.name.lower() == "float32"]
+    for position in narrow:
+        widened.isetitem(position, _to_decimals(sample.iloc[:, position].to_numpy("f4", na_value=np.nan)))
+    return Expected(as_given, run(widened) if narrow else as_given)
+
+
+def _to_decimals(numbers: Any) -> Any:
+    return numbers.astype(str).astype(np.float64)
+
+
 def as_features(
     sample: Any, original: Sequence[str], features: Sequence[str], categories: Mapping[str, Sequence[Any]]
 ) -> Any:
     """Return the original's inputs as the imported model takes them, with its names of columns and codes."""
     frame = frames.import_pandas().DataFrame(sample).rename(columns=str)
+    for name in set(original).intersection(frame.index.names).difference(frame.columns):
+        frame[name] = frame.index.get_level_values(name)
     by_position = frame.set_axis([f"x{position}" for position in range(frame.shape[1])], axis=1)
     for named in (frame, by_position):
         if original and set(original) <= set(named.columns):
@@ -73,14 +102,18 @@ def order_classes(classes: Sequence[str] | None, original: Sequence[Any] | None)
     return sorted(classes or (), key=lambda name: order.index(key(name)) if key(name) in order else 0)
 
 
-def compare(expected: Any, scores: Any, classes: Sequence[str]) -> None:
-    """Raise `CannotImport` unless `scores` are what the original predicts. `classes` are in its order."""
-    expected = np.asarray(expected, float).reshape(len(scores), -1)
+def compare(original: Expected, scores: Any, classes: Sequence[str]) -> list[Notice]:
+    """Raise `CannotImport` unless `scores` are what the original predicts. `classes` are in its order.
+
+    Return a notice if they are so only for the decimals that the sample's float32 numbers stand for.
+    """
+    expected = original.as_given
     found = scores[[f"probability_{name}" for name in classes] or ["prediction"]].to_numpy(float)
     if expected.shape[1] == 1 < found.shape[1]:  # a booster gives only the second of two, or only the class
         found = found[:, 1:] if found.shape[1] == 2 else found.argmax(axis=1)[:, None]
-    errors = np.abs(found - expected).max(axis=1)
-    is_wrong = ~(errors <= _TOLERANCE * (1 if classes else np.abs(expected).max()))
+    as_given, of_decimals = (np.abs(found - each).max(axis=1) for each in original)
+    errors, limit = np.minimum(as_given, of_decimals), _TOLERANCE * (1 if classes else np.abs(expected).max())
+    is_wrong = ~(errors <= limit)
     if is_wrong.any():
         worst = int(errors.argmax())
         [label] = scores.index[worst:][:1].tolist()
@@ -90,3 +123,11 @@ def compare(expected: Any, scores: Any, classes: Sequence[str]) -> None:
             f"so it was deleted. At the index {label!r} it gives {found[worst].round(6).tolist()}, "
             f"and the original {expected[worst].round(6).tolist()}. {notices}".rstrip()
         )
+    if not (n_rounded := np.count_nonzero(as_given > limit)):
+        return []
+    message = (
+        f"On {n_rounded:,} of {len(scores):,} rows, the original's answer depends on whether a value at a "
+        f"threshold is a float32 or a float64, by up to {as_given.max():.3g}. The imported model gives the "
+        "answer for float64. Fit on float64 columns to have one answer."
+    )
+    return [Notice({"code": "float32_rounding", "field": "rows", "message": message})]

@@ -2,12 +2,13 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from leafpath import frames
 from leafpath.errors import CannotImport
 from leafpath.importing.check import make_probe_rows
-from leafpath.importing.sklearn_steps import flatten_pipeline, refuse_step
+from leafpath.importing.sklearn_steps import Step, flatten_pipeline, refuse_step
 from leafpath.importing.sklearn_trees import convert_trees
 from leafpath.values import is_frame, to_json
 
@@ -25,24 +26,20 @@ class Converted(NamedTuple):
 
 def convert(model: Any, rows: Any) -> Converted:
     """Convert the model, or raise `CannotImport`. `rows` is optional, and tells what a file may lack."""
-    model = getattr(model, "best_estimator_", model)  # a search predicts with that
+    if isinstance(model, type):
+        raise CannotImport(f"{model.__name__} is a class. Give a fitted instance of it.")
     *steps, (_, estimator) = flatten_pipeline(model)
     library = type(estimator).__module__.partition(".")[0]
-    if library not in ("sklearn", "lightgbm", "xgboost"):
+    is_booster = type(estimator).__name__ == "Booster"
+    if library not in ("sklearn", "lightgbm", "xgboost") or not (is_booster or hasattr(estimator, "fit")):
         raise CannotImport(
             f"A {type(estimator).__name__} can't be imported. Give a model of scikit-learn, LightGBM or "
             "XGBoost, or the path of a model's file."
         )
-    if type(estimator).__name__ != "Booster":
+    if not is_booster:
         _check_fitted(estimator)
     if library == "sklearn":
-        trees = convert_trees(steps, estimator)
-        features = [feature["name"] for feature in trees["features"] if "name" in feature]
-        file, probe_rows = (
-            json.dumps(trees).encode(),
-            make_probe_rows(steps[0][1] if steps else estimator, trees),
-        )
-        return Converted(file, _classes(estimator), features, _predictor(model), probe_rows)
+        return _convert_sklearn(model, steps, estimator)
     if steps:
         raise refuse_step(*steps[0], f" before a model of {library}")
     return (_convert_lightgbm if library == "lightgbm" else _convert_xgboost)(estimator, rows)
@@ -65,6 +62,25 @@ def _predictor(model: Any) -> Callable[[Any], Any]:
 
 def _classes(estimator: Any) -> dict[str, Any]:
     return {"classes": to_json(estimator.classes_)} if hasattr(estimator, "classes_") else {}
+
+
+def _in_order(sample: Any, names: Sequence[str]) -> Any:
+    """Return the columns that the original reads, in its order, if both it and the sample have names."""
+    if not (is_frame(sample) and len(names)):
+        return sample
+    columns = frames.choose_columns(sample, names, "for the original to read")
+    return frames.import_pandas().DataFrame({name: column.array for name, column in columns.items()})
+
+
+def _convert_sklearn(model: Any, steps: Sequence[Step], estimator: Any) -> Converted:
+    trees, first = convert_trees(steps, estimator), steps[0][1] if steps else estimator
+    features = [feature["name"] for feature in trees["features"] if "name" in feature]
+
+    def predict(sample: Any) -> Any:
+        return _predictor(model)(_in_order(sample, getattr(first, "feature_names_in_", ())))
+
+    file = json.dumps(trees | {"features": to_json(trees["features"])}).encode()
+    return Converted(file, _classes(estimator), features, predict, make_probe_rows(first, trees))
 
 
 def _convert_lightgbm(estimator: Any, rows: Any) -> Converted:
@@ -96,8 +112,7 @@ def _convert_xgboost(estimator: Any, rows: Any) -> Converted:
         options["missing"] = estimator.missing
 
     def predict(sample: Any) -> Any:
-        if is_frame(sample) and booster.feature_names:
-            sample = sample.rename(columns=str)[booster.feature_names]
+        sample = _in_order(sample, booster.feature_names or ())
         if is_booster:
             return booster.predict(xgboost.DMatrix(sample, enable_categorical=True))
         return _predictor(estimator)(sample)

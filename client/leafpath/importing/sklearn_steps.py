@@ -45,7 +45,8 @@ def kind_of(estimator: Any) -> str:
 
 
 def flatten_pipeline(model: Any, name: str = "") -> list[Step]:
-    """Return the steps that do something, including those of nested pipelines."""
+    """Return the steps that do something, including those of nested pipelines and of searches."""
+    model = getattr(model, "best_estimator_", model)  # a search predicts with that
     if kind_of(model) == "Pipeline":
         return [step for inner_name, inner in model.steps for step in flatten_pipeline(inner, inner_name)]
     is_identity = kind_of(model) == "FunctionTransformer" and model.func is None

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class _Tree(NamedTuple):
 
 
 def convert_trees(steps: Sequence[Step], estimator: Any) -> Json:
-    """Return the list of trees for an estimator, after the steps of any pipeline."""
+    """Return the list of trees for an estimator, after any steps. Its categories are not yet JSON."""
     import sklearn
 
     family = kind_of(estimator).removesuffix("Classifier").removesuffix("Regressor")
@@ -121,9 +122,8 @@ def _read_histogram_boosting(estimator: Any, columns: list[Column]) -> tuple[Jso
     """scikit-learn gives these trees no public name. So every import is checked against the original."""
     if not isinstance(estimator.loss, str):
         raise CannotImport(f"The {kind_of(estimator)} has a loss of its own. Fit it with a named loss.")
-    if (
-        is_categorical := estimator.is_categorical_
-    ) is not None:  # it encodes those, and moves them to the front
+    is_categorical = estimator.is_categorical_
+    if is_categorical is not None:  # it encodes those, and moves them to the front
         categorical = [column for column, chosen in zip(columns, is_categorical, strict=True) if chosen]
         numeric = [column for column, chosen in zip(columns, is_categorical, strict=True) if not chosen]
         columns = encode(estimator._preprocessor.named_transformers_["encoder"], categorical) + numeric
@@ -155,7 +155,25 @@ def _read_histogram_boosting(estimator: Any, columns: list[Column]) -> tuple[Jso
                     codes_left,
                 )
             )
+    columns = [_round_if_float32(column, position, trees) for position, column in enumerate(columns)]
     return _sum_head(estimator, np.ravel(estimator._baseline_prediction)), trees, columns
+
+
+def _round_if_float32(column: Column, position: int, trees: Sequence[_Tree]) -> Column:
+    """Return the column with a rounding to 32 bits, if its thresholds show that it was float32 in training.
+
+    A threshold of histogram boosting is often a training value. If that is a widened float32, the decimal
+    that it stood for may lie above it, and every applicant with that value would take the other branch.
+    """
+    if column.scales or column.categories is not None:
+        return column
+    met = np.concatenate([tree.threshold[(tree.left >= 0) & (tree.column == position)] for tree in trees])
+    with np.errstate(over="ignore"):
+        exact = np.unique(met[met.astype(np.float32) == met]).tolist()
+    # A 64-bit number that fits 32 bits is short, as 2.5 is. A widened one is long, as 0.10000000149011612 is.
+    if all(float(f"{threshold:.12g}") == threshold for threshold in exact):
+        return column
+    return replace(column, scales=(lambda numbers: numbers.astype(np.float32),))
 
 
 def _unpack(bitset: Any) -> Any:
@@ -181,7 +199,7 @@ class _Splits:
     def describe_features(self, names: Any) -> list[Json]:
         return [
             ({} if names is None else {"name": str(names[source])})
-            | ({} if categories is None else {"categories": to_json(categories)})
+            | ({} if categories is None else {"categories": categories})
             for source, categories in self._categories.items()
         ]
 
@@ -222,7 +240,7 @@ class _Splits:
 
         Solving for it would round, and so send a value at a threshold to the other side.
         """
-        if not self._is_scaled:
+        if not self._is_scaled or (not column.scales and self._dtype is np.float64):
             return thresholds
         top = np.float64(np.finfo(np.float32).max).view(np.int64)
         low, high = np.full(len(thresholds), -top), np.full(len(thresholds), top)
