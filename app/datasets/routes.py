@@ -14,7 +14,7 @@ from app.datasets import service
 from app.datasets.schemas import Dataset, DatasetSummary, RowQuery
 from app.datasets.tables import DatasetRecord
 from app.errors import Conflict, InvalidInput, NotFound, suggest
-from app.http.idempotency import idempotent
+from app.http.idempotency import idempotent, known_sha256
 from app.http.routing import Paging, ResourcesDep, guarded_router, operation
 from app.http.services import get_services
 from app.pagination import Page
@@ -69,6 +69,7 @@ UploadTurn = Annotated[None, Depends(_hold_upload_slot, scope="function")]
 def create_dataset(
     resources: ResourcesDep,
     _: UploadTurn,
+    request: Request,
     response: Response,
     file: Annotated[
         UploadFile,
@@ -82,7 +83,14 @@ def create_dataset(
     `read_as` and `notices` say how it was read. A file that can't be read safely gets a 422 that names the
     line, the cell and the option to set.
     """
-    dataset = service.create_dataset(resources, file.file, file.filename or "", name, _parse_options(options))
+    dataset = service.create_dataset(
+        resources,
+        file.file,
+        file.filename or "",
+        name,
+        _parse_options(options),
+        known_sha256(request, "file"),
+    )
     response.headers["Location"] = f"{router.prefix}/{dataset.id}"
     return dataset
 

@@ -40,23 +40,32 @@ def create_dataset(
     file_name: str,
     name: str | None = None,
     options: ReadOptions | None = None,
+    sha256: str | None = None,
 ) -> Dataset:
-    """Read the file and store it. If it is refused, or anything fails, nothing is left of it."""
-    record = store_dataset(resources, content, file_name, name, options)
+    """Read the file and store it. If it is refused, or anything fails, nothing is left of it.
+
+    Giving `sha256`, if the file's checksum is known, saves computing it.
+    """
+    record = store_dataset(resources, content, file_name, name, options, sha256)
     with resources.db.write() as session:
         add_dataset(session, record)
     return _to_schema(record)
 
 
 def store_dataset(
-    resources: Resources, content: IO[bytes], file_name: str, name: str | None, options: ReadOptions | None
+    resources: Resources,
+    content: IO[bytes],
+    file_name: str,
+    name: str | None,
+    options: ReadOptions | None,
+    sha256: str | None = None,
 ) -> DatasetRecord:
     """Store a dataset's files, and return its record. They are swept unless `add_dataset` follows."""
     file_name = re.sub(r".*[/\\]|[\x00-\x1f\ud800-\udfff]", "", file_name[-200:]) or "upload"
     record = DatasetRecord(id=new_id("dataset"), name=name or file_name, file_name=file_name)
     cleanup.reserve(resources.db, folder(record.id))
     try:
-        _store_files(resources, record, content, options or ReadOptions())
+        _store_files(resources, record, content, options or ReadOptions(), sha256)
     except BaseException:
         resources.storage.delete_folder(folder(record.id))
         raise
@@ -71,13 +80,13 @@ def add_dataset(session: Session, record: DatasetRecord) -> None:
 
 
 def _store_files(
-    resources: Resources, record: DatasetRecord, content: IO[bytes], options: ReadOptions
+    resources: Resources, record: DatasetRecord, content: IO[bytes], options: ReadOptions, sha256: str | None
 ) -> None:
     """Store the original file and its typed table side by side, and fill in the record."""
     descriptor = content.fileno()  # moves a small upload from memory to a file
     record.bytes = content.seek(0, os.SEEK_END)
     with ThreadPoolExecutor(1) as background:
-        checksum = background.submit(_store_original, resources.storage, record.id, descriptor)
+        checksum = background.submit(_store_original, resources.storage, record.id, descriptor, sha256)
         store_table = partial(resources.storage.put, table_key(record.id))
         reading = reader_pool(resources.settings).read_typed(content, options, store_table)
         record.sha256 = checksum.result()
@@ -85,17 +94,19 @@ def _store_files(
     record.reading = {"options": options.model_dump(mode="json"), **reading}
 
 
-def _store_original(storage: Storage, dataset_id: str, descriptor: int) -> str:
+def _store_original(storage: Storage, dataset_id: str, descriptor: int, sha256: str | None) -> str:
     """Store the file and return its checksum, in one pass that leaves the file's position alone."""
     digest = hashlib.sha256()
 
     def blocks() -> Iterator[bytes]:
         for start in range(0, os.fstat(descriptor).st_size, CHUNK_BYTES):
-            digest.update(block := os.pread(descriptor, CHUNK_BYTES, start))
+            block = os.pread(descriptor, CHUNK_BYTES, start)
+            if not sha256:
+                digest.update(block)
             yield block
 
     storage.put(original_key(dataset_id), blocks())
-    return digest.hexdigest()
+    return sha256 or digest.hexdigest()
 
 
 def _to_schema(record: DatasetRecord) -> Dataset:

@@ -24,6 +24,7 @@ from app.schemas import Json
 MAX_KEY_LENGTH = 255
 _HELP = "Any unique text, such as a UUID. For 24 hours, a repeat of the request creates nothing more."
 _EARLIER = "leafpath.earlier"
+_FILE_DIGESTS = "leafpath.file_digests"
 
 
 def check_key(key: str) -> None:
@@ -96,14 +97,22 @@ async def answer_failure(request: Request, error: Exception) -> Response | Probl
     return as_problem(error)
 
 
+def known_sha256(request: Request, field: str) -> str | None:
+    """Return the checksum of a form's file, if the request's key has made it necessary to compute it."""
+    digests: dict[str, str] = request.scope.get(_FILE_DIGESTS, {})
+    return digests.get(field)
+
+
 async def _digest_request(request: Request) -> str:
     """Return a digest of the request, which ignores a form's boundary and the layout of JSON."""
     body: object
     if form := await request.form():
-        body = {
-            name: value if isinstance(value, str) else await run_in_threadpool(_digest_file, value.file)
+        request.scope[_FILE_DIGESTS] = digests = {
+            name: await run_in_threadpool(_digest_file, value.file)
             for name, value in form.items()
+            if not isinstance(value, str)
         }
+        body = {**form, **digests}
     else:
         body = await _json_or_none(request)
     return _digest([request.method, request.url.path, request.url.query, body])

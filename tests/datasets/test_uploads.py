@@ -1,5 +1,6 @@
 """One upload of each format, always named table.csv. tests/tabular/reading has the many forms of each."""
 
+import hashlib
 import io
 
 import pandas as pd
@@ -13,6 +14,12 @@ from tests.tabular.reading.samples import CSV, FILES, SAS, SAS_ZIP, TABLE, save_
 @pytest.mark.parametrize("case", ["CSV", "gzip", "zip", "xlsx", "xls", "Parquet", "JSON Lines"])
 def test_each_format_gives_the_same_table(uploads, case):
     assert uploads.accepted((FILES | {"CSV": CSV})[case])["values"] == TABLE
+
+
+def test_the_checksum_is_right_with_an_idempotency_key(client):
+    content, headers = b"a,b\n1,2\n", {"Idempotency-Key": "an upload's checksum"}
+    dataset = client.post("/v1/datasets", files={"file": content}, headers=headers).json()
+    assert dataset["sha256"] == hashlib.sha256(content).hexdigest()
 
 
 def test_options_reach_the_reader_and_its_decisions_come_back(uploads):

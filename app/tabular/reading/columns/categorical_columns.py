@@ -42,7 +42,7 @@ def _are_two_letter_codes(texts: pa.Array) -> bool:
 
 def _is_free_text(cells: Cells, present: Mask) -> bool:
     """Return whether the values repeat too little to be categories. Sentences may repeat more."""
-    values, rows = int(present.sum()), int(cells.counts[present].sum())
+    values, rows = int(present.sum()), int(cells.counts.sum(where=present))
     if values <= FEW_VALUES:
         return False
     are_sentences = pc.mean(pc.binary_length(cells.texts)).as_py() > _SENTENCE_LENGTH
@@ -50,6 +50,8 @@ def _is_free_text(cells: Cells, present: Mask) -> bool:
 
 
 def _as_text(cells: Cells, missing: Mask) -> pa.Array:
+    if cells.are_distinct and not missing.any():
+        return cells.texts
     return cells.texts.take(pa.array(cells.codes, mask=missing[cells.codes]))
 
 

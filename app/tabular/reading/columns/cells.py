@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from app.errors import Fault, InvalidInput, Notice
 from app.tabular.reading.columns.distinct_texts import dictionary_encode
 from app.tabular.reading.options import ReadOptions
-from app.tabular.strings import could_be_among
+from app.tabular.strings import could_be_among, trim_spaces
 from app.tabular.table import ColumnType, as_array
 from app.tabular.values.column_format import ColumnFormat
 from app.tabular.values.labels import TIDY_CHARACTERS, label, quoted, tidy
@@ -64,7 +64,7 @@ class Cells:
     @cached_property
     def texts(self) -> pa.Array:
         """The distinct cells in order of first appearance. They are tidied, so some may now be equal."""
-        texts = pc.ascii_trim_whitespace(self._encoded.dictionary)
+        texts = trim_spaces(self._encoded.dictionary)
         unusual = pc.invert(pc.ascii_is_printable(texts))
         if pc.any(unusual).as_py():
             unusual = pc.match_substring_regex(texts, f"[^{TIDY_CHARACTERS}]")
@@ -80,9 +80,16 @@ class Cells:
         """Each row's index in `texts`."""
         return np.asarray(self._encoded.indices)
 
+    @property
+    def are_distinct(self) -> bool:
+        """Whether no cell repeats, so that the `texts` are the column itself."""
+        return len(self._encoded.dictionary) == len(self.raw)
+
     @cached_property
     def counts(self) -> NDArray[np.intp]:
         """The number of rows that have each text."""
+        if self.are_distinct:
+            return np.broadcast_to(np.intp(1), len(self.codes))
         return np.bincount(self.codes)
 
     @cached_property
@@ -203,7 +210,7 @@ def is_in(texts: pa.Array, words: frozenset[str] | list[str], *, any_case: bool 
 
     if len(texts) <= _TEXTS_PER_BATCH:
         return look_up(texts)
-    found = could_be_among(texts, words)
+    found = could_be_among(texts, [*words, *map(str.upper, words)])
     found[found] = look_up(texts.filter(found))
     return found
 

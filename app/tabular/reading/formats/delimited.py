@@ -83,8 +83,8 @@ def _scan(content: memoryview) -> _Scan:
         codes = np.frombuffer(block, dtype=np.uint8)
         ends = np.count_nonzero(codes == ord("\n")) - (last == b"\r" and block[:1] == b"\n")
         if b"\r" in block:
-            ends += np.count_nonzero((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n")))
-            ends += block.endswith(b"\r")
+            after_returns = codes.take(np.flatnonzero(codes == ord("\r")) + 1, mode="clip")
+            ends += np.count_nonzero(after_returns != ord("\n"))
         if not ends and len(block) == _BLOCK_BYTES:
             raise TooLarge(
                 f"Line {lines + 1} is over {_BLOCK_BYTES:,} bytes long. Put each row on its own line."

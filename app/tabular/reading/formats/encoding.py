@@ -39,14 +39,14 @@ class _Survey(NamedTuple):
     """What one pass over a file's bytes shows about its encoding."""
 
     is_utf8: bool
-    n_decisive: int
-    """The number of leading bytes that show as much of the encoding as the whole file does."""
+    excerpt: bytes | memoryview
+    """The parts of the file that show as much of its encoding as the whole does."""
 
 
 def as_utf8(content: memoryview, context: Context) -> memoryview:
     """Return the text as valid UTF-8, so that later stages need not check it."""
     survey = _survey(content)
-    name = context.options.encoding or detect_encoding(bytes(content[: survey.n_decisive]))
+    name = context.options.encoding or detect_encoding(bytes(survey.excerpt))
     encoding = codecs.lookup(name).name
     context.read_as.encoding = "utf-8" if encoding == "ascii" else encoding
     try:
@@ -94,24 +94,26 @@ def detect_encoding(text: bytes) -> str:
 
 
 def _survey(content: memoryview) -> _Survey:
-    """Validate the file as UTF-8, and find how much of it the detection of its encoding must see.
+    """Validate the file as UTF-8, and find the blocks that the detection of its encoding must see.
 
-    That is up to its first invalid block, or else its first one beyond ASCII. With control characters it is
-    all, since they mark UTF-16, ISO-2022 and binary data.
+    They are the first, the first beyond ASCII and the first that is invalid. With control characters they are
+    all, since those mark UTF-16, ISO-2022 and binary data.
     """
     decoder = codecs.getincrementaldecoder("utf-8")()
-    invalid_end = non_ascii_end = 0
-    has_controls = False
+    excerpt, is_ascii, is_utf8, has_controls = b"", True, True, False
     for start in range(0, len(content), _BLOCK_BYTES):
         block = content[start : (end := start + _BLOCK_BYTES)]
         has_controls = has_controls or _has_controls(np.frombuffer(block, np.uint8))
         try:
-            if not invalid_end and not decoder.decode(block, final=end >= len(content)).isascii():
-                non_ascii_end = non_ascii_end or end
-        except UnicodeError:
-            invalid_end = end
-    n_decisive = len(content) if has_controls else invalid_end or non_ascii_end or _HEAD_BYTES
-    return _Survey(not invalid_end, n_decisive)
+            text = decoder.decode(block, final=end >= len(content)) if is_utf8 else ""
+        except UnicodeDecodeError as error:
+            excerpt, is_ascii, is_utf8 = excerpt + error.object, False, False
+        else:
+            if not start or (is_ascii and not text.isascii()):
+                excerpt, is_ascii = excerpt + text.encode(), text.isascii()
+    if has_controls:
+        return _Survey(is_utf8, content)
+    return _Survey(is_utf8, excerpt[:_HEAD_BYTES] if is_ascii else excerpt)
 
 
 def _has_controls(codes: NDArray[np.uint8]) -> bool:
