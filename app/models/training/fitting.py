@@ -3,6 +3,7 @@
 Cross-validation repeats both for each fold.
 """
 
+import math
 import time
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from app.engine.data import TrainingSet
 from app.engine.inference.layout import pack_trees
 from app.engine.inference.predictor import row_blocks
 from app.engine.inference.traversal import find_leaves
+from app.engine.tree.concatenation import slice_trees
 from app.engine.tree.nodes import Trees, sum_subtrees
 from app.jobs.subtasks import SubtaskCoordinator
 from app.models.learners.base import FitContext, FitResult
@@ -98,14 +100,20 @@ def with_competing_splits(
 
 def _with_class_counts(trees: Trees, data: TrainingSet, control: Control) -> Trees:
     """Return a sum's trees with each node's weight by class, so that reasons can undo class weights."""
-    layout, counts = pack_trees(trees, data.n_categories), np.zeros(trees.n_nodes * data.n_classes)
-    for rows in row_blocks(data.n_rows, data.n_features):
-        control.check()
-        cells = find_leaves(layout, data.matrix(rows)) * np.intp(data.n_classes) + data.target[rows].astype(
-            int
-        )
-        np.add.at(counts, cells.ravel(), np.tile(data.weights[rows], trees.n_trees))
-    return trees._replace(counts=sum_subtrees(trees, counts.reshape(-1, data.n_classes)))
+
+    def count_in_leaves(numbers: range) -> FloatArray:
+        part = slice_trees(trees, numbers.start, numbers.stop)
+        layout, counts = pack_trees(part, data.n_categories), np.zeros((data.n_classes, part.n_nodes))
+        for rows in row_blocks(data.n_rows, data.n_features):
+            control.check()
+            cells = find_leaves(layout, data.matrix(rows)) + data.target[rows].astype(np.intp) * part.n_nodes
+            np.add.at(counts.ravel(), cells.ravel(), np.tile(data.weights[rows], part.n_trees))
+        return counts.T
+
+    size = math.ceil(trees.n_trees / control.threads)
+    shares = [range(trees.n_trees)[start : start + size] for start in range(0, trees.n_trees, size)]
+    counts = np.concatenate(list(control.part(1, 1).map(count_in_leaves, shares)))
+    return trees._replace(counts=sum_subtrees(trees, counts))
 
 
 def _cost_matrix(plan: Plan) -> FloatArray | None:

@@ -39,8 +39,8 @@ class Step(NamedTuple):
 def list_thresholds(trees: Trees, feature: int) -> FloatArray:
     """Return the distinct, finite thresholds of a feature's splits, in order."""
     nodes = np.flatnonzero(trees.feature == feature)
-    thresholds = np.unique(trees.threshold[nodes[trees.branch_start[nodes] == NONE]])
-    return thresholds[np.isfinite(thresholds)]
+    thresholds = trees.threshold[nodes[trees.branch_start[nodes] == NONE]]
+    return np.unique(thresholds[np.isfinite(thresholds)])
 
 
 def list_candidates(edges: FloatArray, low: float, high: float, step: Step, may_refine: bool) -> FloatArray:

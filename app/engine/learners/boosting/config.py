@@ -54,7 +54,7 @@ def default_config(n_rows: int, n_features: int, n_classes: int, **given: Any) -
             round(n_features * (0.3 if n_classes else 0.5)), math.ceil(math.sqrt(n_features))
         ),
         "sample_fraction": 0.8 if n_rows < _LARGE_TABLE else 0.9,
-        "random_strength": 1.5,
+        "random_strength": 0.0 if n_classes > 2 else 1.5,
     }
     if config.is_scorecard(n_classes):
         defaults |= {

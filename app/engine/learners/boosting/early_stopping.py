@@ -34,6 +34,8 @@ _TOLERANCE = 1e-4
 # Quick pilot runs try these sizes in turn, for as long as each lowers the loss by this share.
 TREE_SIZES, _GAIN_FOR_SIZE = (6, 20, 64), 0.001
 _PILOT_RATE, _MAX_PILOT_ROUNDS = 0.2, 150
+# A pilot whose best came this long before its end has settled, and needs no second run at the same rate.
+_MAX_SETTLED_ROUNDS = 125
 # The learning rate is then set so that about this many rounds are needed, within these limits. With many
 # rows it stays the pilot's, since a lower one would take more than twice as long for about 0.001 of AUC.
 _TARGET_ROUNDS, _MIN_RATE = 250, 0.015
@@ -103,17 +105,18 @@ def complete_config(
     data: TrainingSet, folds: Sequence[Fold], config: BoostingConfig, seed: int, control: Control
 ) -> tuple[BoostingConfig, Validation]:
     """Return the config with its best `n_trees`, up to those it has, and any size or rate that it lacks."""
-    assert config.n_trees
+    max_rounds = config.n_trees
+    assert max_rounds
     sizes = [config.max_leaves] if config.max_leaves else sorted(set(map(config.limit_leaves, TREE_SIZES)))
     validation = None
     if config.max_depth == 1 or (len(sizes) == 1 and config.learning_rate):
         config = replace(config, max_leaves=sizes[0], learning_rate=config.learning_rate or _STUMP_RATE)
     else:
-        pilot = replace(config, learning_rate=_PILOT_RATE, n_trees=min(config.n_trees, _MAX_PILOT_ROUNDS))
+        pilot = replace(config, learning_rate=_PILOT_RATE, n_trees=min(max_rounds, _MAX_PILOT_ROUNDS))
         size, tried = _choose_size(data, folds, pilot, sizes, seed, control.part(0, 0.4))
-        rate = config.learning_rate or _choose_rate(data.n_rows, tried.n_rounds, config.n_trees)
+        rate = config.learning_rate or _choose_rate(data.n_rows, tried.n_rounds, max_rounds)
         config = replace(config, max_leaves=size, learning_rate=rate)
-        if rate == _PILOT_RATE and max(tried.losses) < _MAX_PILOT_ROUNDS:  # the same run would follow
+        if rate == _PILOT_RATE and tried.n_rounds <= _MAX_SETTLED_ROUNDS:
             validation = tried
     validation = validation or validate(data, folds, config, seed, control.part(0.4, 1))
     return replace(config, n_trees=validation.n_rounds), validation

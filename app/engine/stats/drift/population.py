@@ -55,6 +55,7 @@ class Population:
         if self.is_simple:
             return
         self._weights = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
+        self._samples: dict[int, RowSelection] = {}
         self._by_group = _sort_by_group(groups, self._weights)
         self.size = 1 / float(np.sum(self._by_group.weights * self._by_group.group_weights))
 
@@ -62,7 +63,9 @@ class Population:
         """Return about `size` evenly spaced rows, each taken in proportion to its weight."""
         if not self.is_weighted:
             return slice(None, None, self.n_rows // size + 1)
-        return np.searchsorted(np.cumsum(self._weights), (np.arange(size) + 0.5) / size)
+        if size not in self._samples:  # every column asks for the same rows
+            self._samples[size] = np.searchsorted(np.cumsum(self._weights), (np.arange(size) + 0.5) / size)
+        return self._samples[size]
 
     def shares(self, bins: Bins, n_bins: int) -> FloatArray:
         """Return each bin's share of the weight."""
