@@ -7,7 +7,6 @@ from pydantic_core import to_jsonable_python
 
 from app.audit.schemas import Action
 from app.errors import Notice
-from app.lending.deployments.schemas import VersionRequest
 from app.lending.impact.fairness import MIN_GROUP_SIZE
 from app.lending.impact.schemas import GroupStatus
 from app.web.formatting import OPERATORS, UNDEFINED, cell, rounded_down
@@ -93,7 +92,10 @@ _IN_NOTICES = {
     'the `reason_baseline` "near_cutoff"': "reasons that compare with those who were only just approved",
     "set `until`": "choose an earlier last day",
 }
-_PARTS_OF_ANSWERS = {"performance", "repaid", "drift", "dataset_id", "swap_in", "swap_out"}
+_FIELDS_OF_THE_API = {
+    *("model_id", "dataset_id", "bad_class", "policy", "calibration", "challenger", "holdout", "params"),
+    *("performance", "repaid", "drift", "swap_in", "swap_out"),
+}
 
 
 def for_people(notices: Iterable[Notice]) -> list[Notice]:
@@ -103,8 +105,7 @@ def for_people(notices: Iterable[Notice]) -> list[Notice]:
         message, group = notice.message, (notice.field or "").partition(".")[0]
         for name, words in _IN_NOTICES.items():
             message = message.replace(name, words)
-        is_the_apis = group in VersionRequest.model_fields or group in _PARTS_OF_ANSWERS
-        reworded.append(Notice(notice.code, None if is_the_apis else notice.field, message))
+        reworded.append(Notice(notice.code, None if group in _FIELDS_OF_THE_API else notice.field, message))
     return reworded
 
 

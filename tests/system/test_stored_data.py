@@ -22,6 +22,7 @@ from tests.api import Api, answer, notice_codes
 from tests.fixtures.make import FOLDER, ask
 from tests.lending.lending import Lender
 from tests.servers import ROOT, TEST_SETTINGS, Server, environment, wait_until
+from tests.web.visitor import send, signed_in_client, words
 
 ARCHIVES = sorted(FOLDER.glob("*.zip"))
 
@@ -74,6 +75,12 @@ def test_an_earlier_data_folder_answers_the_same_and_takes_new_work(open_archive
     client = server.start().client
     assert_same_answers(client, answers)
     answer(client.get(f"/v1/deployments/{DEPLOYMENT}/monitoring"))
+    assert "The first versions are older than the audit log" in words(
+        client.get(f"/v1/deployments/{DEPLOYMENT}/report")
+    )
+    with signed_in_client(server) as console:
+        unedited = send(console, console.get("/console/deploy", params={"deployment": DEPLOYMENT}))
+    assert "The draft has the same settings as version" in words(unedited)
     *_, dataset = answer(client.get("/v1/datasets"))["items"]
     Api(client).train(dataset["id"], target="outcome")
 
