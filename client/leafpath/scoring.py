@@ -222,6 +222,10 @@ def _locate(error: ApiError, frame: Any, start: int, features: Sequence[str]) ->
     first = next(fault for fault in faults if fault.row is not None)
     [label] = frame.index[first.row :][:1].tolist()
     detail = f"Row {first.row:,} (index {label!r}), column {first.field!r}: {first.message}"
-    if first.field and first.field in features and first.field not in (names := frames.columns_of(frame).keys()):
+    if (
+        first.field
+        and first.field in features
+        and first.field not in (names := frames.columns_of(frame).keys())
+    ):
         detail += frames.suggest(first.field, names - set(features))
     return ApiError(detail, error.status, error.type, faults, error.request_id)
