@@ -76,6 +76,25 @@ def _store_distinct(typing_context: Any, array: Any, position: Any, lanes: Any) 
     return types.void(array, types.uint64, LANES_TYPE), generate
 
 
+def _copy_to_both(
+    typing_context: Any, array: Any, position: Any, order: Any, out: Any, first: Any, second: Any
+) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        entry = ir.IntType(array.dtype.bitwidth)
+        kind = ir.VectorType(entry, N_LANES)
+        eight = builder.load(element_address(context, builder, signature, arguments, kind), align=4)
+        lanes = builder.zext(builder.bitcast(arguments[2], ir.VectorType(ir.IntType(8), N_LANES)), kind)
+        ordered = kind(None)
+        for lane in map(_WORD, range(N_LANES)):  # LLVM makes one permutation of this
+            chosen = builder.extract_element(eight, builder.extract_element(lanes, lane))
+            ordered = builder.insert_element(ordered, chosen, lane)
+        for target in arguments[4:]:
+            address = element_address(context, builder, signature, [arguments[3], target], kind)
+            builder.store(ordered, address, align=4)
+
+    return types.void(array, types.uint64, types.uint64, array, types.uint64, types.uint64), generate
+
+
 def _move_prefix_sums(
     typing_context: Any, array: Any, source: Any, target: Any, addends: Any, size: Any
 ) -> Any:
@@ -130,6 +149,9 @@ store_field = cast(Callable[[Int64Array, int, Lanes, int, int], None], intrinsic
 fill_eight = cast(Callable[[Int64Array, int, int], None], intrinsic(_fill_eight))
 # Stores Lanes, each with its position as its lowest byte. Among 256 finite floats, no two are then equal.
 store_distinct = cast(Callable[[FloatArray, int, Lanes], None], intrinsic(_store_distinct))
+# copy_to_both(array, position, order, out, first, second) copies eight entries to two positions of `out`. The
+# bytes of `order` say which entry comes first, second, and so on.
+copy_to_both = cast(Callable[[Any, int, int, Any, int, int], None], intrinsic(_copy_to_both))
 # move_prefix_sums(array, source, target, addends, size) takes three positions in the array. It writes the
 # prefix sums of the words at `source`, plus the words at `addends`, to `target`, and zeroes the source.
 # `size` is rounded up to a multiple of eight.

@@ -105,7 +105,8 @@ def bin_columns(data: TrainingSet, max_bins: int | None, control: Control) -> Bi
     n_bins = np.array([column.n_bins for column in columns], np.int32)
     # Narrow features are counted several at a time, which is fastest when a row's codes lie together.
     is_narrow = max_bins is not None or n_bins.max() <= NARROW_BINS
-    codes, row_stride, offsets = (_row_major if is_narrow else _column_major)(columns, sizes)
+    fits = data.n_rows * int(sizes.sum()) < 2**32  # a `row_offset` is kept in 32 bits
+    codes, row_stride, offsets = (_row_major if is_narrow and fits else _column_major)(columns, sizes)
     counts = np.array([len(column.lowest) for column in columns])
     return BinnedData(
         codes=codes,

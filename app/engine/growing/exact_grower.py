@@ -14,7 +14,7 @@ from app.engine.arrays import BoolArray, FloatArray, IntArray, UInt8Array, UInt3
 from app.engine.compiled.jit import inline, kernel, signed, specialization
 from app.engine.control import Control
 from app.engine.data import Column, TrainingSet
-from app.engine.growing.binning import BinnedData, bin_columns
+from app.engine.growing.binning import BinnedData, bin_columns, row_offset
 from app.engine.growing.criteria import Criterion
 from app.engine.growing.exact_splitter import (
     ScanScratch,
@@ -238,7 +238,7 @@ class ExactGrower:
 def _init_root(table: ExactData, weights: FloatArray, scratch: _Scratch) -> int:
     rows, count = scratch.rows, 0
     for row, weight in enumerate(weights):
-        write_row(rows, count, row, weight, table.target[row])
+        write_row(rows, count, row_offset(table.binned, row), weight, table.target[row])
         scratch.moves[row] = encode_move(count, weight <= 0)
         count += weight > 0
     for column in range(len(scratch.orders)):
@@ -275,12 +275,12 @@ def _split_node(
         n_branches = write_split(tree, open_node, table.binned, split, n_left)
         tree.feature[open_node.index] = table.binned_features[split.feature]
     else:
-        order = scratch.orders[column][first : first + len(rows.index)]
+        order = scratch.orders[column][first : first + len(rows.offset)]
         n_left, n_branches = assign_children(order, sorted_split, scratch.moves), 0
         _write_sorted_split(tree, open_node.index, table, column, order, sorted_split, rows)
     _move_rows(rows, n_left, scratch, open_node.destination)
     if partitions_orders:
-        _partition_orders(scratch, first, len(rows.index))
+        _partition_orders(scratch, first, len(rows.offset))
     return n_left, n_branches
 
 
@@ -308,7 +308,7 @@ def _search_sorted_features(
         load_node(scratch.scan, node)
     for column, feature in enumerate(table.sorted_features):
         if splitter.allowed[feature]:
-            order = scratch.orders[column][first : first + len(node.rows.index)]
+            order = scratch.orders[column][first : first + len(node.rows.offset)]
             direction = table.monotone_constraints[feature]
             sorted_split = best_sorted_split(criterion, direction, order, node.total, best.gain, scratch.scan)
             if sorted_split.gain > best.gain or (sorted_split.gain == best.gain and feature < best_feature):
@@ -319,9 +319,9 @@ def _search_sorted_features(
 @inline
 def _assign_children_by_bin(binned: BinnedData, split: Split, rows: Rows, scratch: _Scratch) -> int:
     """Write each row's child to `scratch.moves`, and return the size of the left child."""
-    router, n_left = make_router(binned, split, scratch.splitting.goes_right), len(rows.index)
-    for row in range(len(rows.index)):
-        scratch.moves[row] = side = child_of(router, rows.index[row])
+    router, n_left = make_router(binned, split, scratch.splitting.goes_right), len(rows.offset)
+    for row in range(len(rows.offset)):
+        scratch.moves[row] = side = child_of(router, rows.offset[row])
         n_left -= side
     return n_left
 
@@ -329,8 +329,8 @@ def _assign_children_by_bin(binned: BinnedData, split: Split, rows: Rows, scratc
 @inline
 def _move_rows(rows: Rows, n_left: int, scratch: _Scratch, start: int) -> None:
     """Partition the rows to `start`, with no branch, and replace each row's child by its `encode_move`."""
-    out, left, right = scratch.rows, 0, len(rows.index) - 1
-    for row in range(len(rows.index)):
+    out, left, right = scratch.rows, 0, len(rows.offset) - 1
+    for row in range(len(rows.offset)):
         side = signed(scratch.moves[row])
         position = left + ((right - left) & -side)
         copy_row(rows, row, out, start + position)
@@ -358,8 +358,8 @@ def _write_sorted_split(
     rows: Rows,
 ) -> None:
     """Write a presorted feature's split. If the node has no missing values, they follow the larger child."""
-    below = rows.index[row_of(order[sorted_split.position - 1])]
-    above = rows.index[row_of(order[sorted_split.position])]
+    below = rows.offset[row_of(order[sorted_split.position - 1])] // table.binned.row_stride
+    above = rows.offset[row_of(order[sorted_split.position])] // table.binned.row_stride
     tree.feature[index] = table.sorted_features[column]
     tree.threshold[index] = threshold_between_rows(table.presorted, column, below, above)
     tree.missing_child[index] = (

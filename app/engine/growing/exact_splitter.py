@@ -68,7 +68,7 @@ def empty_scan_scratch(n_rows: int, width: int) -> ScanScratch:
 def load_node(scan: ScanScratch, node: Node) -> None:
     """Copy each row's weight and target side by side, so that a scan gets both in one load from memory."""
     rows = node.rows
-    for row in range(len(rows.index)):
+    for row in range(len(rows.offset)):
         weight = weight_of(rows, row)
         target = label_of(rows, row) if rows.label_mask else rows.target[row] - node.target_offset
         scan.pairs[unsigned(2 * row)] = weight

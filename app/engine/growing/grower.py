@@ -11,7 +11,17 @@ from app.engine.compiled.random import random_bits
 from app.engine.growing.binning import BinnedData, threshold_between
 from app.engine.growing.criteria import Criterion, weighted_impurity
 from app.engine.growing.partition import make_router, partition
-from app.engine.growing.rows import CLASSES, ROWS, SUM, WEIGHT, Rows, node_statistics, slice_rows, stats_width
+from app.engine.growing.rows import (
+    CLASSES,
+    N_BANKS,
+    ROWS,
+    SUM,
+    WEIGHT,
+    Rows,
+    node_statistics,
+    slice_rows,
+    stats_width,
+)
 from app.engine.growing.splitter import Node, Split, SplitParams, SplitScratch, find_split
 from app.engine.tree.nodes import MAX_DEPTH, NONE, Trees
 
@@ -65,6 +75,7 @@ class NodeStack(NamedTuple):
     seeds: UInt64Array
     constant: BoolArray  # [entry, binned feature]
     total: FloatArray
+    banks: FloatArray  # for `node_statistics`
 
 
 class HistogramSplitter(NamedTuple):
@@ -84,6 +95,7 @@ def empty_stack(binned: BinnedData, n_classes: int) -> NodeStack:
         seeds=np.empty(depth, np.uint64),
         constant=np.empty((depth, len(binned.n_bins)), np.bool_),
         total=aligned_zeros(stats_width(n_classes)),
+        banks=aligned_zeros(N_BANKS * stats_width(n_classes)),
     )
 
 
@@ -108,7 +120,7 @@ def grow_tree(
             return BUFFER_FULL, BUFFER_FULL
         index, depth, start, end = stack.pending[top]
         rows = slice_rows(all_rows, start, end)
-        target_offset, sum_of_squares = node_statistics(rows, total)
+        target_offset, sum_of_squares = node_statistics(rows, total, stack.banks)
         node = Node(rows, total, target_offset, sum_of_squares, stack.seeds[top], stack.constant[top])
         impurity = weighted_impurity(criterion, total, sum_of_squares)
         _write_leaf(tree, index, node, impurity)
@@ -157,7 +169,7 @@ def split_node(
     split = find_split(binned, split_params, splitter.features, node, splitter.scratch)
     if not has_enough_gain(split.gain, open_node):
         return 0, 0
-    out = slice_rows(all_rows, open_node.destination, open_node.destination + len(node.rows.index))
+    out = slice_rows(all_rows, open_node.destination, open_node.destination + len(node.rows.offset))
     n_left = partition(make_router(binned, split, splitter.scratch.goes_right), node.rows, out)
     return n_left, write_split(tree, open_node, binned, split, n_left)
 

@@ -102,7 +102,7 @@ def _grow_trees(
     n_nodes = n_branches = 0
     for tree, seed in enumerate(seeds):
         trees.roots[tree] = n_nodes
-        n_rows = gather_rows(data.target, data.weights, in_bag_counts[tree], scratch.rows)
+        n_rows = gather_rows(data.binned, data.target, data.weights, in_bag_counts[tree], scratch.rows)
         splitter = HistogramSplitter(data.binned, features[tree], scratch.splitting, data.max_branches)
         root = RootRange(n_nodes, n_branches, 0, n_rows, n_rows, seed)
         n_nodes, n_branches = grow_tree(config, splitter, scratch.rows, root, scratch.stack, trees)

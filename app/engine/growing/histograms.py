@@ -27,7 +27,7 @@ from app.engine.compiled.intrinsics import (
 from app.engine.compiled.jit import inline, signed, unsigned
 from app.engine.compiled.simd import N_LANES, select
 from app.engine.compiled.words import N_RANKED, no_unroll, rank_bytes, store_field
-from app.engine.growing.binning import BinnedData, bin_at, code_location, row_offset
+from app.engine.growing.binning import BinnedData, bin_from, code_location
 from app.engine.growing.rows import CLASSES, READ_AHEAD, WEIGHT, Rows, load_eight_rows, slice_rows
 
 MAX_SLOTS = 6  # as many as leave the loop over rows enough registers
@@ -107,7 +107,7 @@ def choose_packing(
         for label in range(histograms.zero_plane // histograms.plane_size):
             histograms.planes[unsigned(n_planes)] = label * histograms.plane_size
             n_planes += total[unsigned(CLASSES + label)] > 0
-    rows_mask = 4 * int(_power_of_two_below(float(len(rows.index)))) - 1
+    rows_mask = 4 * int(_power_of_two_below(float(len(rows.offset)))) - 1
     weight_unit = _unit_for(total[WEIGHT])
     if rows.label_mask:
         return Packing(n_planes, rows_mask, weight_unit, ~rows_mask, weight_unit, target_offset)
@@ -138,14 +138,14 @@ def build_histograms(
     """Build the histograms of the first `n_slots` features. Return the size of a wide feature's, if any."""
     has_wide = is_wide(binned, histograms.features[unsigned(n_slots - 1)])
     n_narrow, wide_size = n_slots - has_wide, 0
-    for start in range(0, len(rows.index), _BLOCK):
+    for start in range(0, len(rows.offset), _BLOCK):
         block = slice_rows(rows, start, start + _BLOCK)
         _write_addends(histograms, block, packing)
         inputs = histograms, binned, block
         # With constants, each of these is a quicker loop of its own.
         if n_narrow == 0:
             pass
-        elif len(rows.index) <= histograms.few_rows:
+        elif len(rows.offset) <= histograms.few_rows:
             _rank_codes(n_narrow, *inputs)
             _add_ranked(n_narrow, histograms, block)
         elif n_narrow == 3:
@@ -168,7 +168,7 @@ def build_histograms(
 def _write_addends(histograms: Histograms, block: Rows, packing: Packing) -> None:
     """Write each row's word, and then where its plane starts or, for regression, its weighted target."""
     lightest = float(packing.rows_mask + 1)  # no row weighs nothing
-    for start in range(0, len(block.index), N_LANES):
+    for start in range(0, len(block.offset), N_LANES):
         no_unroll()
         weights, targets = load_eight_rows(block, start, packing.target_offset)
         units = weights * (1 / packing.weight_unit)
@@ -202,10 +202,10 @@ def _add(histograms: Histograms, block: Rows, cell: int, addends: tuple[int, int
 def _add_narrow(n_slots: int, histograms: Histograms, binned: BinnedData, block: Rows) -> None:
     """Add each row to all slots in turn. Repeated adds to one bin stall, and this lets the stalls overlap."""
     offsets = _code_offsets(histograms, binned)
-    for row in range(len(block.index)):
+    for row in range(len(block.offset)):
         no_unroll()
-        prefetch(binned.codes, row_offset(binned, block.index[unsigned(row + READ_AHEAD)]) + offsets[0])
-        start, addends = row_offset(binned, block.index[row]), _read_addends(histograms, row)
+        prefetch(binned.codes, block.offset[unsigned(row + READ_AHEAD)] + offsets[0])
+        start, addends = block.offset[row], _read_addends(histograms, row)
         for slot in range(MAX_SLOTS):
             _add(histograms, block, slot * SLOT_SIZE + binned.codes[start + offsets[slot]], addends)
             if slot + 1 == n_slots:
@@ -214,7 +214,7 @@ def _add_narrow(n_slots: int, histograms: Histograms, binned: BinnedData, block:
 
 @inline
 def _add_ranked(n_slots: int, histograms: Histograms, block: Rows) -> None:
-    for row in range(len(block.index)):
+    for row in range(len(block.offset)):
         no_unroll()
         addends = _read_addends(histograms, row)
         for slot in range(MAX_SLOTS):
@@ -229,9 +229,9 @@ def _add_wide(slot: int, size: int, histograms: Histograms, binned: BinnedData, 
     """Add rows to a wide feature's histogram, whose bins are numbered as they appear. Return its new size."""
     location = code_location(binned, histograms.features[slot])
     bins, positions = histograms.wide_bins, histograms.wide_positions
-    for row in range(len(block.index)):
+    for row in range(len(block.offset)):
         no_unroll()
-        bins[unsigned(size)] = code = bin_at(binned, block.index[row], location)
+        bins[unsigned(size)] = code = bin_from(binned, block.offset[row], location)
         is_new = signed(positions[code] == 0)
         size += is_new
         positions[code] = position = signed(positions[code]) | size & -is_new
@@ -257,17 +257,17 @@ def _code_offsets(histograms: Histograms, binned: BinnedData) -> tuple[int, ...]
 def _rank_codes(n_slots: int, histograms: Histograms, binned: BinnedData, rows: Rows) -> None:
     """Write the bin of each row of a small node, and its position, for each slot."""
     codes, offsets = histograms.small_codes, _code_offsets(histograms, binned)
-    for row in range(len(rows.index)):
+    for row in range(len(rows.offset)):
         no_unroll()
-        start = row_offset(binned, rows.index[row])
+        start = rows.offset[row]
         for slot in range(MAX_SLOTS):
             codes[unsigned(slot * N_RANKED + row)] = binned.codes[start + offsets[slot]]
             if slot + 1 == n_slots:
                 break
     for slot in range(n_slots):
         first = slot * N_RANKED
-        if _is_ranked(histograms, binned.n_bins[unsigned(histograms.features[slot])], len(rows.index)):
-            rank_bytes(codes, first, _RANKS + first, len(rows.index))
+        if _is_ranked(histograms, binned.n_bins[unsigned(histograms.features[slot])], len(rows.offset)):
+            rank_bytes(codes, first, _RANKS + first, len(rows.offset))
         else:
             copy_bytes(codes[first : first + N_RANKED], codes[_RANKS + first :])
 
@@ -289,9 +289,9 @@ def count_narrow_positions(histograms: Histograms, slot: int, n_bins: int, n_row
 @inline
 def first_row_position(histograms: Histograms, slot: int, binned: BinnedData, rows: Rows) -> int:
     """Return the position of the node's first row in a narrow feature's histogram."""
-    if len(rows.index) <= histograms.few_rows:
+    if len(rows.offset) <= histograms.few_rows:
         return signed(histograms.small_codes[unsigned(_RANKS + slot * N_RANKED)])
-    return signed(bin_at(binned, rows.index[0], code_location(binned, histograms.features[slot])))
+    return signed(bin_from(binned, rows.offset[0], code_location(binned, histograms.features[slot])))
 
 
 @inline

@@ -6,14 +6,25 @@ import numpy as np
 
 from app.engine.arrays import FloatArray, Int64Array, UInt8Array, UInt32Array
 from app.engine.compiled.jit import inline, signed, unsigned
-from app.engine.compiled.simd import N_LANES, Lanes, lane_numbers, load_lanes, reduce_sum, select, zero_lanes
+from app.engine.compiled.simd import (
+    N_LANES,
+    Lanes,
+    lane_numbers,
+    load_lanes,
+    reduce_sum,
+    select,
+    store_lanes,
+    zero_lanes,
+)
 from app.engine.compiled.words import load_field, load_float_bits, no_unroll
+from app.engine.growing.binning import BinnedData, row_offset
 
 # The statistics of a set of rows are consecutive floats at these positions. For regression or two classes
 # they end at SUM, the weighted sum of the target. With more classes SUM stays 0, and the weight of each class
 # follows, padded to whole Lanes.
 ROWS, WEIGHT, SQUARED_WEIGHT, SUM, CLASSES = range(5)
 
+N_BANKS = 4
 READ_AHEAD = 24  # loops may read this many rows past the last
 _MIN_WEIGHT = 1e-300  # below this, a class in a weight's last bits could be all that it has
 
@@ -24,7 +35,7 @@ class Rows(NamedTuple):
     Moving rows takes a third of a tree's time, so a class takes no room: it is the last bits of the weight.
     """
 
-    index: UInt32Array  # type: ignore[assignment]  # hides tuple.index
+    offset: UInt32Array  # the row's `binning.row_offset`
     weight_bits: Int64Array
     target: FloatArray  # empty for classification
     label_mask: int  # 0 for regression
@@ -48,7 +59,7 @@ def empty_rows(size: int, n_classes: int) -> Rows:
 def slice_rows(rows: Rows, start: int, end: int) -> Rows:
     """Return a view of the rows from `start` up to `end`."""
     view = slice(unsigned(start), unsigned(end))
-    return Rows(rows.index[view], rows.weight_bits[view], rows.target[view], rows.label_mask)
+    return Rows(rows.offset[view], rows.weight_bits[view], rows.target[view], rows.label_mask)
 
 
 @inline
@@ -73,10 +84,10 @@ def load_eight_rows(rows: Rows, start: int, target_offset: float) -> tuple[Lanes
 
 
 @inline
-def write_row(out: Rows, slot: int, index: int, weight: float, target: float) -> None:
+def write_row(out: Rows, slot: int, offset: int, weight: float, target: float) -> None:
     """Write a row of the training set to `slot`."""
     bits = np.float64(max(weight, _MIN_WEIGHT)).view(np.int64) & ~out.label_mask
-    out.index[unsigned(slot)] = index
+    out.offset[unsigned(slot)] = offset
     if out.label_mask:
         out.weight_bits[unsigned(slot)] = bits | int(target)
     else:
@@ -87,44 +98,61 @@ def write_row(out: Rows, slot: int, index: int, weight: float, target: float) ->
 def copy_row(rows: Rows, row: int, out: Rows, slot: int) -> None:
     """Copy one of `rows` to `slot` in `out`."""
     source, target = unsigned(row), unsigned(slot)
-    out.index[target], out.weight_bits[target] = rows.index[source], rows.weight_bits[source]
+    out.offset[target], out.weight_bits[target] = rows.offset[source], rows.weight_bits[source]
     if not rows.label_mask:
         out.target[target] = rows.target[source]
 
 
 @inline
-def gather_rows(target: FloatArray, weights: FloatArray, in_bag_counts: UInt8Array, out: Rows) -> int:
+def gather_rows(
+    binned: BinnedData, target: FloatArray, weights: FloatArray, in_bag_counts: UInt8Array, out: Rows
+) -> int:
     """Write the in-bag rows of positive weight to `out`, and return their number."""
     count = 0
     for row in range(len(target)):
         weight = in_bag_counts[row] * weights[row]
-        write_row(out, count, row, weight, target[row])
+        write_row(out, count, row_offset(binned, row), weight, target[row])
         count += weight > 0
     return count
 
 
 @inline
-def node_statistics(rows: Rows, total: FloatArray) -> tuple[float, float]:
-    """Write a node's statistics to `total`. Return the target's offset, and its sum of squares about that."""
+def node_statistics(rows: Rows, total: FloatArray, banks: FloatArray) -> tuple[float, float]:
+    """Write a node's statistics to `total`. Return the target's offset, and its sum of squares about that.
+
+    `banks` holds N_BANKS sets of statistics, which are zero between uses.
+    """
     # Measuring from one of the rows' own values keeps a large mean from swamping a small spread.
     target_offset = 0.0 if rows.label_mask else rows.target[0]
     weight = squared_weight = first_moment = second_moment = lane_numbers() * 0.0
-    for start in range(0, len(rows.index), N_LANES):
+    for start in range(0, len(rows.offset), N_LANES):
         no_unroll()
-        is_row = len(rows.index) - start > lane_numbers()
+        is_row = len(rows.offset) - start > lane_numbers()
         weights, targets = load_eight_rows(rows, start, target_offset)
         weights, targets = select(is_row, weights, 0.0), select(is_row, targets, 0.0)
         weight, squared_weight = weight + weights, squared_weight + weights * weights
         first_moment = first_moment + weights * targets
         second_moment = second_moment + weights * targets * targets
     if len(total) > CLASSES:
-        for group in range(len(total) // N_LANES):
-            zero_lanes(total, group)
-        for row in range(len(rows.index)):
-            no_unroll()
-            total[unsigned(CLASSES + label_of(rows, row))] += weight_of(rows, row)
+        _sum_classes(rows, total, banks)
     else:
         total[SUM] = reduce_sum(first_moment)
-    total[ROWS], total[WEIGHT] = len(rows.index), reduce_sum(weight)
+    total[ROWS], total[WEIGHT] = len(rows.offset), reduce_sum(weight)
     total[SQUARED_WEIGHT] = reduce_sum(squared_weight)
     return target_offset, reduce_sum(second_moment)
+
+
+@inline
+def _sum_classes(rows: Rows, total: FloatArray, banks: FloatArray) -> None:
+    """Write each class's weight to `total`. Rows take turns with the banks, as adds to one float stall."""
+    for row in range(len(rows.offset)):
+        no_unroll()
+        banks[unsigned(row % N_BANKS * len(total) + CLASSES + label_of(rows, row))] += weight_of(rows, row)
+    n_groups = len(total) // N_LANES
+    for group in range(n_groups):
+        no_unroll()
+        sums = lane_numbers() * 0.0
+        for bank in range(N_BANKS):
+            sums = sums + load_lanes(banks, bank * n_groups + group)
+            zero_lanes(banks, bank * n_groups + group)
+        store_lanes(total, group, sums)

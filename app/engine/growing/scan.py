@@ -81,8 +81,9 @@ def best_cut(criterion: Criterion, histogram: Histogram, n_present: int, directi
     best = Cut(0.0, 0, False)
     for missing_left in range(1 + (0 < rows_before(histogram, n_present) < n_rows)):
         gain, last_left = _scan(criterion, histogram, n_present, missing_left, direction)
-        if missing_left == 0 or gain > best.gain:
-            best = Cut(gain, last_left, missing_left > 0)
+        is_better = gain > best.gain
+        last_left = int(select(is_better, last_left, best.last_left))  # a branch would often be mispredicted
+        best = Cut(max(best.gain, gain), last_left, is_better & (missing_left > 0))
     return best
 
 

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.arrays import BoolArray, FloatArray, IntArray, UInt8Array, UInt32Array
+from app.engine.arrays import BoolArray, FloatArray, Int64Array, IntArray, UInt8Array, UInt32Array
 from app.engine.compiled.jit import inline, outlined, signed, unsigned
 from app.engine.compiled.random import random_below
+from app.engine.compiled.simd import select
 from app.engine.compiled.words import no_unroll
-from app.engine.growing.binning import BinnedData
+from app.engine.growing.binning import BinnedData, bin_from, code_location
 from app.engine.growing.categorical import (
     CategoryScratch,
     empty_category_scratch,
@@ -38,6 +39,9 @@ from app.engine.growing.histograms import (
 from app.engine.growing.key_sort import KeySort, sort_by_key
 from app.engine.growing.rows import Rows, stats_width
 from app.engine.growing.scan import Cut, accumulate, accumulate_in_order, best_cut, rows_before
+from app.engine.tree.nodes import NONE
+
+_TINY_NODE = 4  # so few rows often agree in a feature, and are quicker to compare than to sum
 
 
 class SplitParams(NamedTuple):
@@ -81,6 +85,7 @@ class SplitScratch(NamedTuple):
     categories: CategoryScratch
     orders: UInt32Array  # [slot, rank], flattened: the positions of a histogram that had to be sorted
     bins: UInt32Array  # the best split's
+    cuts: Int64Array  # [slot, (last_left, missing_left, size, n_present)], as in `_Candidate`
     swaps: IntArray
     goes_right: UInt8Array  # per category
 
@@ -89,7 +94,6 @@ class _Candidate(NamedTuple):
     """This is the best cut of the feature in one slot."""
 
     cut: Cut
-    slot: int
     size: int  # of its prefix sums
     n_present: int  # how many of those precede the missing values of a numeric feature
     is_constant: bool
@@ -104,6 +108,7 @@ def empty_split_scratch(binned: BinnedData, n_classes: int) -> SplitScratch:
         categories=empty_category_scratch(n_bins, stats_width(n_classes)),
         orders=np.zeros(histograms.plane_size, np.uint32),
         bins=np.zeros(max(n_bins, 4), np.uint32),
+        cuts=np.zeros((MAX_SLOTS, 4), np.int64),
         swaps=np.empty(len(binned.n_bins), np.int32),
         goes_right=np.empty(n_bins, np.uint8),
     )
@@ -116,37 +121,53 @@ def find_split(
     """Return the best split on `max_features` of `features`. More are drawn until one is not constant."""
     histograms, n_classes = scratch.histograms, split_params.criterion.n_classes
     packing = choose_packing(histograms, node.rows, node.total, node.target_offset, node.sum_of_squares)
-    split = Split(0.0, -1, scratch.bins[:0], 0)
+    split = Split(0.0, NONE, scratch.bins[:0], 0)
     n_drawn = n_varied = 0
     # No split of two rows beats another, so they try a feature at a time and take the first that parts them.
-    is_pair = len(node.rows.index) == 2
+    is_pair = len(node.rows.offset) == 2
     while n_drawn < len(features) and (n_drawn < split_params.max_features or n_varied == 0):
         n_slots, last_draw = 0, min(max(split_params.max_features, n_drawn + 1), len(features))
         while n_drawn < last_draw and n_slots < (1 if is_pair else MAX_SLOTS):
             drawn = _draw_feature(features, n_drawn, split_params.shuffle, node.seed, scratch.swaps)
             n_drawn += 1
             histograms.features[unsigned(n_slots)] = drawn
+            if len(node.rows.offset) <= _TINY_NODE:
+                node.constant[unsigned(drawn)] = _is_constant_in_tiny_node(binned, drawn, node.rows)
             n_slots += not node.constant[unsigned(drawn)]
             if is_wide(binned, drawn):
                 break
         if n_slots == 0:
             continue
         wide_size = build_histograms(histograms, n_slots, binned, node.rows, packing)
-        best = _Candidate(Cut(split.gain, 0, False), -1, 0, 0, False, False)
+        best_gain, best_slot = split.gain, float(NONE)
         for slot in range(n_slots):
             histogram = Histogram(histograms, packing, n_classes, slot * SLOT_SIZE, wide_size)
-            candidate = _search_slot(binned, split_params, node, scratch, histogram, slot)
-            node.constant[unsigned(histograms.features[slot])] = candidate.is_constant
-            n_varied += candidate.is_varied
-            if candidate.cut.gain > best.cut.gain:
-                best = candidate
-        if best.slot >= 0:
-            histogram = Histogram(histograms, packing, n_classes, best.slot * SLOT_SIZE, best.size)
-            split = _list_bins(binned, len(node.rows.index), scratch, histogram, best)
+            found = _search_slot(binned, split_params, node, scratch, histogram, slot)
+            node.constant[unsigned(histograms.features[slot])] = found.is_constant
+            n_varied += found.is_varied
+            # Without a branch on the gain, the next slot need not wait for it.
+            cuts, cut = scratch.cuts[slot], found.cut
+            cuts[0], cuts[1], cuts[2], cuts[3] = cut.last_left, cut.missing_left, found.size, found.n_present
+            best_slot, best_gain = select(cut.gain > best_gain, slot, best_slot), max(best_gain, cut.gain)
+        if best_slot != NONE:
+            slot = int(best_slot)
+            histogram = Histogram(histograms, packing, n_classes, slot * SLOT_SIZE, scratch.cuts[slot, 2])
+            split = _list_bins(binned, len(node.rows.offset), scratch, histogram, slot, best_gain)
             if is_pair:
                 break
     _undo_draws(features, n_drawn, scratch.swaps)
     return split
+
+
+@inline
+def _is_constant_in_tiny_node(binned: BinnedData, feature: int, rows: Rows) -> bool:
+    location, is_constant = code_location(binned, feature), True
+    first = bin_from(binned, rows.offset[0], location)
+    for row in range(1, _TINY_NODE):
+        is_constant &= (
+            bin_from(binned, rows.offset[unsigned(min(row, len(rows.offset) - 1))], location) == first
+        )
+    return is_constant
 
 
 @inline
@@ -185,7 +206,7 @@ def _search_slot(
     slot: int,
 ) -> _Candidate:
     """Return the best cut of the feature in `slot`, and clear its histogram."""
-    feature, n_rows = unsigned(scratch.histograms.features[slot]), len(node.rows.index)
+    feature, n_rows = unsigned(scratch.histograms.features[slot]), len(node.rows.offset)
     n_bins, shrinkage, n_present = signed(binned.n_bins[feature]), 1.0, histogram.size
     if not is_wide(binned, feature):
         size, n_present = count_narrow_positions(scratch.histograms, slot, n_bins, n_rows)
@@ -205,7 +226,7 @@ def _search_slot(
             histogram = _resized(histogram, count)
         else:
             accumulate(histogram)
-            return _Candidate(Cut(0.0, 0, False), slot, count, count, count == 1, False)
+            return _Candidate(Cut(0.0, 0, False), count, count, count == 1, False)
         is_constant = count == 1
     else:
         accumulate(histogram)
@@ -213,7 +234,7 @@ def _search_slot(
         is_constant = rows_before(histogram, first + 1) - rows_before(histogram, first) == n_rows
     cut = best_cut(split_params.criterion, histogram, n_present, split_params.monotone_constraints[feature])
     cut = Cut(cut.gain * shrinkage, cut.last_left, cut.missing_left)
-    return _Candidate(cut, slot, histogram.size, n_present, is_constant, not is_constant)
+    return _Candidate(cut, histogram.size, n_present, is_constant, not is_constant)
 
 
 @inline
@@ -255,10 +276,10 @@ def _order_wide_bins(bins: UInt32Array, n_bins: int, sort: KeySort, order: UInt3
 
 @inline
 def _list_bins(
-    binned: BinnedData, n_rows: int, scratch: SplitScratch, histogram: Histogram, candidate: _Candidate
+    binned: BinnedData, n_rows: int, scratch: SplitScratch, histogram: Histogram, slot: int, gain: float
 ) -> Split:
-    """Return the split that a candidate stands for."""
-    (gain, last_left, missing_left), slot = candidate.cut, candidate.slot
+    """Return the split that a slot's best cut stands for."""
+    last_left, missing_left, _, n_present = scratch.cuts[slot]
     histograms, bins, order = scratch.histograms, scratch.bins, scratch.orders[histogram.start :]
     feature = signed(histograms.features[slot])
     if binned.categorical[feature]:
@@ -269,7 +290,7 @@ def _list_bins(
     first_right, left_rows = last_left + 1, rows_before(histogram, last_left + 1)
     while rows_before(histogram, first_right + 1) == left_rows:
         first_right += 1
-    n_missing = n_rows - rows_before(histogram, candidate.n_present)
+    n_missing = n_rows - rows_before(histogram, n_present)
     missing_right = (n_missing > 0) & (left_rows + n_missing < n_rows) & (not missing_left)
     if is_wide(binned, feature):
         last_left, first_right = signed(order[last_left]), signed(order[first_right])
