@@ -146,6 +146,7 @@ def _log(typing_context: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind, result = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()]), arguments[0]
         function = cgutils.get_or_insert_function(builder.module, kind, "log")
+        function.attributes.add("nobuiltin")  # or LLVM would know it by its name
         if values != LANES_TYPE:
             return builder.call(function, arguments)
         for lane in map(ir.IntType(32), range(N_LANES)):

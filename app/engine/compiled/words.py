@@ -83,7 +83,8 @@ def _copy_to_both(
         entry = ir.IntType(array.dtype.bitwidth)
         kind = ir.VectorType(entry, N_LANES)
         eight = builder.load(element_address(context, builder, signature, arguments, kind), align=4)
-        lanes = builder.zext(builder.bitcast(arguments[2], ir.VectorType(ir.IntType(8), N_LANES)), kind)
+        order = builder.bitcast(arguments[2], ir.VectorType(ir.IntType(8), N_LANES))
+        lanes = builder.zext(order, ir.VectorType(ir.IntType(32), N_LANES))
         ordered = kind(None)
         for lane in map(_WORD, range(N_LANES)):  # LLVM makes one permutation of this
             chosen = builder.extract_element(eight, builder.extract_element(lanes, lane))

@@ -18,6 +18,7 @@ Statistics = FloatArray | tuple[float, ...]
 
 # A child lighter than this share of its node is lost in the rounding of the node's total.
 _MIN_CHILD_SHARE = 1e-12
+_LOG_2 = math.log(2)
 _CLASS_LANES = np.uint8(255 >> CLASSES << CLASSES)
 
 
@@ -36,7 +37,7 @@ def _x_log_x(x: Lanes) -> Lanes:
 
 @inline
 def _two_class_entropy(weight: Lanes, positive: Lanes) -> Lanes:
-    return (_x_log_x(weight) - _x_log_x(positive) - _x_log_x(weight - positive)) / math.log(2)
+    return (_x_log_x(weight) - _x_log_x(positive) - _x_log_x(weight - positive)) / _LOG_2
 
 
 @inline
@@ -58,7 +59,7 @@ def weighted_impurity(criterion: Criterion, total: FloatArray, sum_of_squares: f
 @inline
 def _impurity_terms(criterion: Criterion, total: FloatArray, group: int) -> Lanes:
     shares = load_lanes(total, group) / total[WEIGHT]
-    return _x_log_x(shares) / -math.log(2) if criterion.entropy else shares * (1 - shares)
+    return _x_log_x(shares) / -_LOG_2 if criterion.entropy else shares * (1 - shares)
 
 
 @inline
@@ -116,7 +117,7 @@ def gain_of_class_terms(criterion: Criterion, terms: Lanes, weight: float, left_
     """Return a split's gain from the sum of its classes' terms."""
     right_weight = weight - left_weight
     if criterion.entropy:
-        return (terms + _x_log_x(weight) - _x_log_x(left_weight) - _x_log_x(right_weight)) / math.log(2)
+        return (terms + _x_log_x(weight) - _x_log_x(left_weight) - _x_log_x(right_weight)) / _LOG_2
     return terms / (left_weight * right_weight * weight)
 
 

@@ -78,13 +78,12 @@ def best_cut(criterion: Criterion, histogram: Histogram, n_present: int, directi
     left. `direction` is 1 if the right child must have the higher mean, -1 the lower, and 0 for either.
     """
     n_rows = rows_before(histogram, histogram.size)
-    best = Cut(0.0, 0, False)
+    best_gain, last_left, is_missing_left = 0.0, 0.0, False
     for missing_left in range(1 + (0 < rows_before(histogram, n_present) < n_rows)):
-        gain, last_left = _scan(criterion, histogram, n_present, missing_left, direction)
-        is_better = gain > best.gain
-        last_left = int(select(is_better, last_left, best.last_left))  # a branch would often be mispredicted
-        best = Cut(max(best.gain, gain), last_left, is_better & (missing_left > 0))
-    return best
+        gain, position = _scan(criterion, histogram, n_present, missing_left, direction)
+        last_left = select(gain > best_gain, position, last_left)  # a branch would often be mispredicted
+        best_gain, is_missing_left = max(best_gain, gain), (gain > best_gain) & (missing_left > 0)
+    return Cut(best_gain, int(last_left), is_missing_left)
 
 
 class _PlaneSums(NamedTuple):
@@ -110,7 +109,7 @@ def _left_field(histogram: Histogram, sums: _PlaneSums, first: int, mask: int) -
 @inline
 def _scan(
     criterion: Criterion, histogram: Histogram, n_present: int, missing_left: int, direction: int
-) -> tuple[float, int]:
+) -> tuple[float, float]:
     n_planes, rows_mask, weight_unit, sum_mask, sum_unit, _ = histogram.packing
     of_all = _plane_sums(histogram, n_planes - 1, n_present, missing_left)
     of_target = _plane_sums(histogram, 0, n_present, missing_left)
@@ -138,7 +137,7 @@ def _scan(
         best_positions = select(gains > best_gains, positions, best_positions)
         best_gains, positions = select(gains > best_gains, gains, best_gains), positions + N_LANES
     gain = reduce_max(best_gains)
-    return gain, int(reduce_min(select(best_gains == gain, best_positions, np.inf)))
+    return gain, reduce_min(select(best_gains == gain, best_positions, np.inf))
 
 
 @inline
