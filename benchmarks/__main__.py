@@ -9,19 +9,20 @@ import importlib
 from benchmarks.harness import HEADER, THREADS, Options
 
 # Each section is a module with `run(options)`, which yields the rows of its table.
-SECTIONS = (
-    "forests",
-    "boosting",
-    "trees",
-    "scoring",
-    "shapley",
-    "additive",
-    "counterfactuals",
-    "jobs",
-    "serving",
-    "client",
-    "features",
-)
+SECTIONS = {
+    "forests": "training.forests",
+    "forest_options": "training.forest_options",
+    "boosting": "boosting",
+    "trees": "training.trees",
+    "jobs": "training.jobs",
+    "scoring": "inference.scoring",
+    "shapley": "inference.shapley",
+    "additive": "inference.additive",
+    "counterfactuals": "inference.counterfactuals",
+    "serving": "service.serving",
+    "client": "service.client",
+    "features": "features",
+}
 
 
 def main() -> None:
@@ -33,7 +34,7 @@ def main() -> None:
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(sorted(unknown))}")
     for section in arguments.sections or SECTIONS:
-        run = importlib.import_module(f"benchmarks.{section}").run
+        run = importlib.import_module(f"benchmarks.{SECTIONS[section]}").run
         print(f"\n## {section}, on {THREADS} threads\n\n{HEADER}", flush=True)
         for row in run(Options(arguments.repeats, tuple(arguments.only))):
             print(row, flush=True)

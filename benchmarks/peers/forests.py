@@ -1,4 +1,4 @@
-"""Train one peer's forest for benchmarks/forests.py. It prints `ready`, and then the seconds.
+"""Train one peer's forest for benchmarks/training/forests.py. It prints `ready`, and then the seconds.
 
 python forests.py PEER FOLDER THREADS TREES LEAF_ROWS MAX_FEATURES IS_REGRESSION
 """

@@ -1,4 +1,4 @@
-"""Run shapiq and shap for benchmarks/shapley.py, in an environment of their own.
+"""Run shapiq and shap for benchmarks/inference/shapley.py, in an environment of their own.
 
 python shapley.py FOLDER PROCESSES
 

@@ -1,4 +1,4 @@
-"""The estimate of a training's peak memory. benchmarks/memory.py compares it with real peaks."""
+"""The estimate of a training's peak memory. benchmarks/training/memory.py compares it with real peaks."""
 
 from functools import partial
 from math import ceil

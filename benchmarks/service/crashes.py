@@ -1,6 +1,6 @@
 """Kill the whole service at random moments in uploads, training and decisions, and check what is left.
 
-python -m benchmarks.crashes [--kills 50] [--seed 0] [--database-url URL]
+python -m benchmarks.service.crashes [--kills 50] [--seed 0] [--database-url URL]
 """
 
 import argparse

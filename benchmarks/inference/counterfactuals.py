@@ -27,8 +27,8 @@ from app.engine.tree.nodes import NONE
 from app.models.model import Model
 from app.settings import Settings
 from benchmarks.harness import OURS, Options, Row, format_figure, running_server, take_turns
+from benchmarks.service.traffic import Call, Traffic, post
 from benchmarks.shapes import DATA, TARGET
-from benchmarks.traffic import Call, Traffic, post
 from tests.api import Api, answer
 from tests.counterfactuals.book import in_memory
 from tests.servers import ADMIN_KEY, Server

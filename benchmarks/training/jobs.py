@@ -2,7 +2,7 @@
 
 The row `overhead` is a job with almost no work, which shows what the job system itself costs.
 scikit-learn grows a forest on as many rows, with the node size that ours chose. Only its `fit` is timed.
-The rows `beyond` and `csv` are those of benchmarks/loan_jobs.py. `continuous`, `tall` and `growth` take
+The rows `beyond` and `csv` are those of benchmarks/training/loan_jobs.py. `continuous`, `tall` and `growth` take
 minutes, so they run only if `--only` names them.
 """
 
@@ -37,7 +37,7 @@ class Job(NamedTuple):
 
 def run(options: Options) -> Iterator[Row]:
     if options.wants("beyond") or options.wants("csv"):
-        from benchmarks import loan_jobs  # it needs the peers, which `run_job` does not
+        from benchmarks.training import loan_jobs  # it needs the peers, which `run_job` does not
 
         yield from loan_jobs.run(options)
     with running_server("--no-worker") as server:

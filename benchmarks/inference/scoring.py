@@ -14,10 +14,10 @@ from skl2onnx import to_onnx
 from app.engine.control import Control
 from app.engine.inference.predictor import Predictor
 from app.models.file import read_model
-from benchmarks.forests import TREES, count_nodes, fill_missing, onedal, train
 from benchmarks.harness import OURS, THREADS, Options, Row, running_server, take_turns
-from benchmarks.inference import onnx_session, time_batch, time_rows
+from benchmarks.inference.timing import onnx_session, time_batch, time_rows
 from benchmarks.shapes import SHAPES, Shape
+from benchmarks.training.forests import TREES, count_nodes, fill_missing, onedal, train
 from tests.api import Api
 
 # This table's forest is too large for an ONNX file.

@@ -1,6 +1,6 @@
 """Compare the estimate of a training's memory with the real peak of a new worker. This needs Linux.
 
-python -m benchmarks.memory [--rows 200000] [--cases 0 1]
+python -m benchmarks.training.memory [--rows 200000] [--cases 0 1]
 """
 
 import argparse
@@ -19,7 +19,7 @@ from app.models.planning.plan import make_plan
 from app.models.planning.request import ModelRequest
 from app.models.training.memory_estimate import estimate_memory
 from app.settings import Settings
-from benchmarks.jobs import run_job
+from benchmarks.training.jobs import run_job
 from tests.api import Api
 from tests.servers import Server
 

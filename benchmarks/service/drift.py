@@ -1,6 +1,6 @@
 """Measure how often a monitoring report has a drift notice, with no shift and after a real one.
 
-python -m benchmarks.drift [--models 6] [--reports 10] [--only NAME ...]
+python -m benchmarks.service.drift [--models 6] [--reports 10] [--only NAME ...]
 
 Each model is trained through HTTP on rows of its own. A report covers applicants that are drawn afresh from
 6,000 other rows of the same table, or from as many as it has left.

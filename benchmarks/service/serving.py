@@ -14,9 +14,9 @@ from typing import Any
 
 from app.settings import Settings
 from benchmarks.harness import OURS, Options, Row, format_figure, running_server, seconds, take_turns
-from benchmarks.servers import FOREST, Ours, Peers
+from benchmarks.service.servers import FOREST, Ours, Peers
+from benchmarks.service.traffic import Outcome, Traffic
 from benchmarks.shapes import Shape, adult, generated, taiwan_credit
-from benchmarks.traffic import Outcome, Traffic
 from tests.servers import Server, wait_until
 
 CONNECTIONS = 16

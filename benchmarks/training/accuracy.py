@@ -1,6 +1,6 @@
 """Measure each algorithm's accuracy at its default settings on the public tables, through HTTP.
 
-python -m benchmarks.accuracy [--seeds 3]
+python -m benchmarks.training.accuracy [--seeds 3]
 """
 
 import argparse

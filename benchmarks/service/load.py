@@ -1,6 +1,6 @@
 """Put mixed load on one server, and measure its errors, its memory and the delay of live requests.
 
-python -m benchmarks.load [--minutes 10] [--rows 200000] [--database-url URL] [--only-contention]
+python -m benchmarks.service.load [--minutes 10] [--rows 200000] [--database-url URL] [--only-contention]
 
 It exits with 1 if a target is missed. It needs Linux.
 """
@@ -24,8 +24,8 @@ import numpy as np
 from app.demo.loans import later_loans, loans_csv
 from app.demo.resources import DEPLOYMENT, DemoResources
 from app.predictions.schemas import EXAMPLE_APPLICANT
-from benchmarks.contention import LIMITED_LEAFPATH, measure_contention
-from benchmarks.memory import generate_table
+from benchmarks.service.contention import LIMITED_LEAFPATH, measure_contention
+from benchmarks.training.memory import generate_table
 from tests.api import Api, answer
 from tests.lending.lending import Lender
 from tests.servers import ADMIN_KEY, Server, wait_until

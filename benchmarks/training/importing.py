@@ -1,6 +1,6 @@
 """Time the import of a large model in each format, beside the time that its own library takes to load it.
 
-python -m benchmarks.importing [--trees 2000] [--leaves 255]
+python -m benchmarks.training.importing [--trees 2000] [--leaves 255]
 
 A few trees are trained and then repeated, since only the file's size matters. The longest pause is how long
 another thread of the server, such as one that decides, could be kept waiting.

@@ -21,9 +21,10 @@ import pandas as pd
 from skl2onnx import to_onnx
 from sklearn.ensemble import RandomForestClassifier
 
+from benchmarks.conversation import PROGRAMS
 from benchmarks.harness import THREADS, peer_program
+from benchmarks.service.traffic import Call, Traffic, post
 from benchmarks.shapes import TARGET, Shape
-from benchmarks.traffic import Call, Traffic, post
 from tests.api import Api
 from tests.servers import ADMIN_KEY, Server, free_port, wait_until
 
@@ -167,7 +168,7 @@ def _fastapi(folder: Path, forest: RandomForestClassifier, shape: Shape, row: np
     features = {name: None if c.dtype.kind in "if" else sorted(set(c)) for name, c in table.items()}
     (folder / "features.json").write_text(json.dumps(features))
     (folder / "model.onnx").write_bytes(to_onnx(forest, row, options={"zipmap": False}).SerializeToString())
-    program = Path(__file__).parent / "peers" / "fastapi_onnx.py"
+    program = PROGRAMS / "fastapi_onnx.py"
     with _running([sys.executable, program, folder, str(port)], folder, port, "/docs"):
         yield port
 

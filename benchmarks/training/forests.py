@@ -101,7 +101,7 @@ def _compare(api: Api, request: dict[str, Any], name: str, shape: Shape, leaf_ro
         notes += f". Over {format_figure(timeout)}: {names}"
     figures |= {other: took for other, took in others.items() if took is not None}
     return Row(
-        f"Forest, leaves of {leaf_rows}", f"{name}, {shape.size}", figures, 4 if is_auc else 3, notes=notes
+        f"Forest, leaves of {leaf_rows}", f"{name}, {shape.size}", figures, 5 if is_auc else 4, notes=notes
     )
 
 

@@ -27,7 +27,7 @@ from app.models.importing.schemas import ImportOptions
 from app.models.model import Model, count_categories
 from app.settings import Settings
 from benchmarks.harness import OURS, THREADS, Options, Row, take_turns
-from benchmarks.inference import onnx_session, time_batch, time_rows
+from benchmarks.inference.timing import onnx_session, time_batch, time_rows
 
 _N_FEATURES, _TRAINING_ROWS, _BATCH_ROWS, _SINGLE_ROWS = 30, 12_000, 20_000, 1000
 # The peers explain about this many leaves in each turn.

@@ -1,0 +1,1 @@
+"""Benchmarks of scoring and explaining, mostly from a matrix in memory."""
