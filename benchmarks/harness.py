@@ -50,7 +50,7 @@ class Row(NamedTuple):
         if self.target and self.ratio and self.ratio < self.target:
             ratio = f"**{self.ratio:.2f}, short**"
         peers = ", ".join(f"{name} {cell}" for name, cell in cells.items())
-        target = f"{self.target:g}" if self.target else ""
+        target = f"{self.target:.3g}" if self.target else ""
         return f"| {self.work} | {self.data} | {ours} | {peers} | {ratio} | {target} | {self.notes} |"
 
 

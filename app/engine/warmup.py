@@ -30,7 +30,7 @@ from app.engine.stats.drift.baseline import Baseline
 from app.engine.stats.drift.population import Population
 from app.engine.stats.p_values import chi_square_p_value
 from app.engine.tree.ensemble import Ensemble
-from app.engine.tree.nodes import single_leaf_tree, sum_subtrees
+from app.engine.tree.nodes import prune, single_leaf_tree, sum_subtrees
 
 
 def warm_scoring() -> None:
@@ -69,6 +69,7 @@ def warm_forests() -> None:
     """Load the kernels that grow forests. The API grows a few trees to estimate a forest's memory."""
     data, control = _separable_data(), Control(threads=1)
     forest = fit_forest(data, ForestConfig(n_trees=4), 0, control)
+    prune(forest.trees, forest.trees.samples > 2, data.n_categories)  # as tuning does on a weaker signal
     score_out_of_bag(Predictor(forest.trees, data.n_categories), data, forest.in_bag, control)
 
 

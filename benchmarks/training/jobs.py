@@ -2,7 +2,7 @@
 
 The row `overhead` is a job with almost no work, which shows what the job system itself costs.
 scikit-learn grows a forest on as many rows, with the node size that ours chose. Only its `fit` is timed.
-The rows `beyond` and `csv` are those of benchmarks/training/loan_jobs.py. `continuous`, `tall` and `growth` take
+The rows `beyond` and `csv` are those of `loan_jobs`. `continuous`, `tall` and `growth` take
 minutes, so they run only if `--only` names them.
 """
 

@@ -13,7 +13,7 @@ from app.engine.growing.binning import BinnedData, code_location
 from app.engine.growing.rows import Rows, copy_row
 from app.engine.growing.splitter import Split
 
-# For the sides of eight rows, as a byte whose highest bit is the first row's: the order of the rows, as bytes.
+# Eight rows' sides make a byte, whose highest bit is the first row's. For each, this has their new order.
 _SIDES = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
 _LANES = np.arange(N_LANES)
 _ORDERS = np.where(_SIDES, 2 * N_LANES - _LANES, _LANES).argsort().astype(np.uint8).view(np.uint64).ravel()
