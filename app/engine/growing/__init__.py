@@ -6,5 +6,5 @@
 - `criteria`: gains. `categorical`, `key_sort`: the order of categories. `splitter`: a node's best split.
 - `grower`: the depth-first loop, with the stopping rules.
 - `histogram_grower`: a forest's trees.
-- `exact_grower`, `exact_splitter`, `presorting`: CART's trees, which try every distinct value.
+- `exact/`: CART's trees, which try every distinct value.
 """

@@ -3,8 +3,7 @@
 The request reads and checks the whole file, so that a bad one is refused at once:
 
 - `service` has `formats` read the file, and queues the job. `schemas` has the options and the stored plan.
-- `lightgbm_text`, `xgboost_json` and `tree_list` each parse a format into the `SourceModel` of `source`.
-  `documents` decodes JSON and UBJSON for them.
+- `parsers/` reads each format into the `SourceModel` of `source`.
 - `features` and `conversion` turn that into a `Model`.
 - `archive` writes and reads Leafpath's own export, and `archive_checks` checks what it has read.
 

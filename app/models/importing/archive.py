@@ -17,7 +17,7 @@ from app.infra.resources import Resources
 from app.infra.scratch import scratch_path
 from app.models.file import UnreadableModel, read_model, write_model
 from app.models.importing.archive_checks import check_details, check_model, check_reference_data
-from app.models.importing.documents import decode_json
+from app.models.importing.parsers.documents import decode_json
 from app.models.importing.schemas import ImportPlan
 from app.models.importing.source import check_size, refusal
 from app.models.model import Model

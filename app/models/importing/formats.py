@@ -11,12 +11,12 @@ from zipfile import BadZipFile
 import numpy as np
 
 from app.engine.tree.validation import InvalidTrees
-from app.models.importing.documents import decode_json, decode_ubjson
-from app.models.importing.lightgbm_text import parse_lightgbm
+from app.models.importing.parsers.documents import decode_json, decode_ubjson
+from app.models.importing.parsers.lightgbm_text import parse_lightgbm
+from app.models.importing.parsers.tree_list import parse_tree_list
+from app.models.importing.parsers.xgboost_json import parse_xgboost
 from app.models.importing.schemas import ImportOptions
 from app.models.importing.source import SourceModel, refusal
-from app.models.importing.tree_list import parse_tree_list
-from app.models.importing.xgboost_json import parse_xgboost
 from app.settings import Settings
 
 _HOW_TO_SAVE = (

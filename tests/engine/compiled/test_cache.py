@@ -101,7 +101,7 @@ def test_an_edit_to_the_engine_recompiles_only_the_kernels_that_can_depend_on_it
         )
         with (root / "app/engine" / edited).open("a") as file:
             file.write("# edited\n")
-        return source_digest("app.engine.growing.exact_grower", root / "app/engine/growing/exact_grower.py")
+        return source_digest("app.engine.growing.exact.grower", root / "app/engine/growing/exact/grower.py")
 
     unrelated = {digest_after(name) for name in ("control.py", "groups.py", "learners/cart/fit.py")}
     assert len(unrelated) == 1

@@ -7,7 +7,7 @@ import pytest
 
 from app.engine.control import Control
 from app.engine.growing.criteria import Criterion
-from app.engine.growing.exact_grower import ExactGrower, prepare_exact_data
+from app.engine.growing.exact.grower import ExactGrower, prepare_exact_data
 from app.engine.growing.grower import StoppingRules
 from app.engine.inference.predictor import Predictor
 from app.engine.tree.nodes import MAX_DEPTH

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from app.engine.control import Control
 from app.engine.data import assign_folds
-from app.engine.growing.exact_grower import prepare_exact_data
+from app.engine.growing.exact.grower import prepare_exact_data
 from app.engine.inference.predictor import Predictor
 from app.engine.learners.cart.fit import CartConfig, fit_cart
 from app.engine.learners.cart.held_out import find_held_out_leaves

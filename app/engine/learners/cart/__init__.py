@@ -1,4 +1,4 @@
-"""CART (Breiman, Friedman, Olshen and Stone, 1984), grown by `growing.exact_grower`.
+"""CART (Breiman, Friedman, Olshen and Stone, 1984), grown by `growing.exact.grower`.
 
 - `fit`: the parameters and the entry point.
 - `pruning`, `held_out`: cost-complexity pruning, and its cross-validation.

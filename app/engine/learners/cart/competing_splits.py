@@ -6,7 +6,7 @@ import numpy as np
 
 from app.engine.arrays import FloatArray
 from app.engine.control import Control
-from app.engine.growing.exact_grower import ExactGrower, RowRange
+from app.engine.growing.exact.grower import ExactGrower, RowRange
 from app.engine.tree.competing_splits import MAX_COMPETITORS
 from app.engine.tree.nodes import Trees
 

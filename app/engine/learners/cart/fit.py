@@ -9,7 +9,7 @@ import numpy as np
 from app.engine.control import Control
 from app.engine.data import TrainingSet, assign_folds
 from app.engine.growing.criteria import Criterion
-from app.engine.growing.exact_grower import ExactData, ExactGrower, prepare_exact_data
+from app.engine.growing.exact.grower import ExactData, ExactGrower, prepare_exact_data
 from app.engine.growing.grower import StoppingRules
 from app.engine.learners.cart.competing_splits import find_competitors
 from app.engine.learners.cart.held_out import find_held_out_leaves

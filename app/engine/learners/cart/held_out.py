@@ -6,7 +6,7 @@ from app.engine.arrays import IntArray
 from app.engine.compiled.jit import inline, kernel, signed
 from app.engine.control import Control
 from app.engine.growing.binning import bin_of
-from app.engine.growing.exact_grower import ExactData
+from app.engine.growing.exact.grower import ExactData
 from app.engine.tree.nodes import Trees
 
 _ROWS_PER_TASK = 8192

@@ -16,7 +16,16 @@ from app.engine.control import Control
 from app.engine.data import Column, TrainingSet
 from app.engine.growing.binning import BinnedData, bin_columns, row_offset
 from app.engine.growing.criteria import Criterion
-from app.engine.growing.exact_splitter import (
+from app.engine.growing.exact.presorting import (
+    MISSING,
+    PresortedData,
+    encode_move,
+    partition_order,
+    presort,
+    row_of,
+    threshold_between_rows,
+)
+from app.engine.growing.exact.splitter import (
     ScanScratch,
     SortedSplit,
     assign_children,
@@ -39,15 +48,6 @@ from app.engine.growing.grower import (
     write_split,
 )
 from app.engine.growing.partition import child_of, make_router
-from app.engine.growing.presorting import (
-    MISSING,
-    PresortedData,
-    encode_move,
-    partition_order,
-    presort,
-    row_of,
-    threshold_between_rows,
-)
 from app.engine.growing.rows import Rows, copy_row, empty_rows, stats_width, write_row
 from app.engine.growing.splitter import (
     Node,

@@ -12,7 +12,7 @@ from app.engine.arrays import FloatArray, IntArray
 from app.engine.tree.ensemble import Link
 from app.engine.tree.validation import InvalidTrees, require
 from app.errors import InvalidInput
-from app.models.importing.documents import decode_json
+from app.models.importing.parsers.documents import decode_json
 from app.models.importing.schemas import ImportOptions
 from app.models.importing.source import (
     SourceFeature,

@@ -10,7 +10,7 @@ from app.engine.arrays import FloatArray, UInt32Array
 from app.engine.compiled.intrinsics import prefetch
 from app.engine.compiled.jit import inline, signed, unsigned
 from app.engine.growing.criteria import Criterion, is_allowed, multiclass_gain, split_gain
-from app.engine.growing.presorting import MISSING, NEW_VALUE, row_ahead, row_of
+from app.engine.growing.exact.presorting import MISSING, NEW_VALUE, row_ahead, row_of
 from app.engine.growing.rows import CLASSES, ROWS, SUM, WEIGHT, label_of, weight_of
 from app.engine.growing.splitter import Node
 
