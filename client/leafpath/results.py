@@ -1457,7 +1457,9 @@ class ScorecardBin(Result):
     from_: int | float | str | None
     below: int | float | str | None
     values: list[str] | None
+    codes: list[int | float | str] | None
     takes_missing: bool
+    takes_unseen: bool
     points: float
     share: float | None
     bad_rate: float | None

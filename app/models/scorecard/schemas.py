@@ -21,7 +21,7 @@ class ScorecardQuery(BaseModel):
 
 
 class ScorecardBin(ResponseBody):
-    """One line of a scorecard. Each value of a feature is in exactly one of its bins."""
+    """One line of a scorecard. Each value of a feature, as it is sent, is in exactly one of its bins."""
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
@@ -33,8 +33,12 @@ class ScorecardBin(ResponseBody):
     """The lowest number or date above the bin, or null if it has no upper limit."""
     values: list[str] | None = None
     """The categories in the bin."""
+    codes: list[int | float | str] | None = None
+    """The numbers or dates that count as missing and are in this bin, whichever bin's limits enclose them."""
     takes_missing: bool = False
-    """True for the last bin, which holds only missing values and categories unseen in training."""
+    """True for the bin of missing values. It is a last bin without limits, unless a step fills them."""
+    takes_unseen: bool = False
+    """True for the bin of the categories that no bin lists."""
     points: float
     share: float | None
     """The bin's share of the training rows or the reference data, by row weight. Null without either."""

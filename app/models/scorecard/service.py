@@ -1,7 +1,6 @@
 """A model's scorecard: the engine's log odds as points, with the bins in the user's own names and values."""
 
 import math
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -15,10 +14,11 @@ from app.infra.resources import Resources
 from app.models.model import Model, count_categories
 from app.models.planning.target import find_class
 from app.models.reference_data import load_scorecard_weights
+from app.models.scorecard.conditions import describe_bins, is_filled_at_random
 from app.models.scorecard.schemas import Scorecard, ScorecardBin, ScorecardFeature, ScorecardQuery
 from app.models.service import find_ready, read_signature
-from app.models.views.conditions import describe, quote
 from app.tabular.encoding.feature import Feature
+from app.tabular.values.labels import quoted
 from app.tabular.writer import stream_csv
 
 _TEXT, _NUMBER = pa.string(), pa.float64()
@@ -56,6 +56,9 @@ def get_scorecard(resources: Resources, model_id: str, model: Model, query: Scor
         for each, (start, end) in zip(card.features, pairwise(ends), strict=True)
     ]
     message = f"The odds are shifted by {shift}, so a score ranks applicants but does not give their odds."
+    notices = [Notice("shifted_probabilities", "at_odds", message)] if shift else []
+    used = (model.encoder.features[each.feature] for each in card.features)
+    notices += [_random_fill_notice(each.name) for each in used if is_filled_at_random(each)]
     return Scorecard(
         bad_class=bad_class,
         score=query.score,
@@ -63,7 +66,7 @@ def get_scorecard(resources: Resources, model_id: str, model: Model, query: Scor
         to_double_odds=query.to_double_odds,
         base_points=query.score - per_log_odds * math.log(query.at_odds) + factor * card.base,
         features=sorted(features, key=lambda each: -np.ptp([line.points for line in each.bins])),
-        notices=[Notice("shifted_probabilities", "at_odds", message)] if shift else [],
+        notices=notices,
     )
 
 
@@ -74,14 +77,19 @@ def write_csv(card: Scorecard) -> bytes:
     return b"".join(stream_csv([pa.Table.from_pylist(lines, _COLUMNS)]))
 
 
+def _random_fill_notice(name: str) -> Notice:
+    message = (
+        f"A missing value of {quoted(name)} is filled at random, so it gets the points of whichever bin is "
+        "drawn. For a scorecard that can be added up by hand, train without that `fill` step."
+    )
+    return Notice("random_fill", name, message)
+
+
 def _describe_feature(
     feature: Feature, bins: FeatureBins, factor: float, weights: FloatArray, bad: int
 ) -> ScorecardFeature:
     """Return a feature's lines. `weights` is [bin, class], and `factor` turns log odds into points."""
-    name, total = quote(feature.name), weights.sum()
-    missing = f"{name} is missing{' or unseen' if feature.categories else ''}"
-    present = _category_sets(feature, bins) if feature.categories else _ranges(feature, bins)
-    conditions = [*present, {"condition": missing, "takes_missing": True}]
+    conditions, total = describe_bins(feature, bins), weights.sum()
     lines = [
         ScorecardBin(
             **condition,
@@ -90,23 +98,6 @@ def _describe_feature(
             bad_rate=by_class[bad] / by_class.sum() if by_class.any() else None,
         )
         for condition, value, by_class in zip(conditions, bins.values, weights, strict=True)
+        if condition
     ]
     return ScorecardFeature(name=feature.name, bins=lines)
-
-
-def _category_sets(feature: Feature, bins: FeatureBins) -> Iterator[dict[str, Any]]:
-    groups: list[list[str]] = [[] for _ in bins.values[:-1]]
-    for category, bin_ in zip(feature.categories, bins.category_bins.tolist(), strict=True):
-        groups[bin_].append(category)
-    for values in groups:
-        yield {"condition": describe({"feature": feature.name, "values": values}), "values": values}
-
-
-def _ranges(feature: Feature, bins: FeatureBins) -> Iterator[dict[str, Any]]:
-    name = quote(feature.name)
-    for start, below in pairwise([None, *map(feature.display, bins.thresholds.tolist()), None]):
-        if start is None:
-            condition = f"{name} is present" if below is None else f"{name} < {below}"
-        else:
-            condition = f"{name} >= {start}" if below is None else f"{start} <= {name} < {below}"
-        yield {"condition": condition, "start": start, "below": below}

@@ -40,23 +40,29 @@ def get(client, model, **query):
     return client.get(f"/v1/models/{model['id']}/scorecard", params=query)
 
 
-def holds(line, value, known):
-    if value is None or (known and value not in known):
-        return line["takes_missing"]
-    if line["takes_missing"] or line["values"]:
-        return value in (line["values"] or ())
-    return (line["from"] is None or value >= line["from"]) and (
-        line["below"] is None or value < line["below"]
-    )
+def find_line(feature, value):
+    lines = feature["bins"]
+    if value is None:
+        found = [line for line in lines if line["takes_missing"]]
+    elif any(line["values"] for line in lines):
+        listing = [line for line in lines if value in (line["values"] or ())]
+        found = listing or [line for line in lines if line["takes_unseen"]]
+    else:
+        found = [line for line in lines if value in (line["codes"] or ())] or [
+            line
+            for line in lines
+            if " is missing" not in line["condition"]
+            and (line["from"] is None or value >= line["from"])
+            and (line["below"] is None or value < line["below"])
+        ]
+    [line] = found
+    return line
 
 
 def add_up(card, row):
-    total = card["base_points"]
-    for feature in card["features"]:
-        known = [value for line in feature["bins"] for value in line["values"] or ()]
-        [points] = [line["points"] for line in feature["bins"] if holds(line, row[feature["name"]], known)]
-        total += points
-    return total
+    return card["base_points"] + sum(
+        find_line(each, row[each["name"]])["points"] for each in card["features"]
+    )
 
 
 def with_edge_rows(card, rows):
@@ -89,12 +95,57 @@ def test_the_points_add_up_to_the_score(api, client, model, table, query):
     assert_adds_up(api, model, card, [*rows, rows[0] | {FORMULA: "unseen"}])
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [],
+        [
+            {"step": "fill", "columns": "income", "value": 0},
+            {"step": "fill", "columns": "job", "value": "cook"},
+        ],
+        [
+            {"step": "missing", "columns": "income", "values": [-9, 20]},
+            {"step": "missing", "columns": "job", "values": ["cook"]},
+        ],
+        [
+            {"step": "missing", "columns": "income", "values": [-9]},
+            {"step": "fill", "columns": "income", "method": "median"},
+            {"step": "map", "columns": "job", "map": {"cook": "smith", "smith": "cook", "clerk": "office"}},
+            {"step": "pool", "columns": "job", "min_rows": 50},
+        ],
+    ],
+)
+def test_the_points_add_up_for_values_as_they_are_sent(api, client, table, steps):
+    job = np.where(table[FORMULA] == "<i>", "cook", np.where(table[FORMULA] == "north", "smith", "clerk"))
+    job[:20] = "pilot"
+    income = np.where(np.arange(2000) % 50 == 0, 99999999, table["income"])
+    dataset = api.upload({"income": income, "job": job, "y": table["y"]}, missing_values=[-1])
+    constraint = {"monotone": {"income": "decreasing"}, "positive_class": "bad"}
+    model = api.train(dataset, prepare=steps, **constraint, **STUMPS)
+    card = answer(get(client, model))
+    incomes, jobs = [None, -9, -1, 0, 20, 21, 99999999], [None, "cook", "smith", "clerk", "pilot", "unseen"]
+    assert_adds_up(api, model, card, [{"income": x, "job": job} for x in incomes for job in jobs])
+    assert [sum(line["share"] for line in each["bins"]) for each in card["features"]] == pytest.approx([1, 1])
+    if not steps:
+        [lines] = [each["bins"] for each in card["features"] if each["name"] == "income"]
+        assert lines[-2]["condition"].endswith(" (not 99999999)")
+        assert lines[-1]["condition"] == "income is missing or -1 or 99999999"
+
+
+def test_a_random_fill_has_no_line_but_a_notice(api, client, dataset):
+    fill = {"step": "fill", "columns": "income", "method": "random"}
+    card = answer(get(client, api.train(dataset, features=["income", "opened"], prepare=[fill], **STUMPS)))
+    assert notice_codes(card) == {("random_fill", "income")}
+    with_missing = {f["name"] for f in card["features"] for line in f["bins"] if line["takes_missing"]}
+    assert with_missing == {"opened"}
+
+
 def test_shares_and_bad_rates_are_those_of_the_training_rows(client, model, table):
     card, rows = answer(get(client, model)), to_rows(table)
     assert card["base_points"] == pytest.approx(np.mean([add_up(card, row) for row in rows]))
     for feature in card["features"]:
         for line in feature["bins"]:
-            outcomes = [row["y"] == "bad" for row in rows if holds(line, row[feature["name"]], ())]
+            outcomes = [row["y"] == "bad" for row in rows if find_line(feature, row[feature["name"]]) is line]
             assert line["share"] == pytest.approx(len(outcomes) / 2000)
             assert line["bad_rate"] == (pytest.approx(np.mean(outcomes)) if outcomes else None)
 
