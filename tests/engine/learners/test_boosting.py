@@ -107,9 +107,8 @@ def test_each_split_and_value_is_that_of_a_naive_grower(n_classes, l2):
             is_left = np.isin(rows[node], rows[left])
             score = naive.score(rows[node], tree.feature[node], is_left)
             assert score == pytest.approx(max(best[leaf] for leaf in leaves), rel=1e-4)
-            if n_classes:
-                gain = naive.gain(rows[node], is_left) * data.weights.mean()
-                assert tree.gains()[node] * tree.weight[node] == pytest.approx(gain, rel=1e-3)
+            gain = naive.gain(rows[node], is_left) * data.weights.mean()
+            assert tree.gains()[node] * tree.weight[node] == pytest.approx(gain, rel=1e-3)
             leaves ^= {node, left, left + 1}
         for leaf in leaves:
             assert tree.value[leaf, 0] == pytest.approx(0.5 * naive.value(rows[leaf]), abs=1e-5)

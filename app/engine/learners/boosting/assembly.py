@@ -41,7 +41,7 @@ def assemble(booster: Booster, control: Control) -> Ensemble:
     values = grown.values[is_leaf] * booster.scale
     amounts = np.zeros((trees.n_nodes, 4))
     amounts[leaves, :3] = np.column_stack([samples[is_leaf], weights[is_leaf], weights[is_leaf] * values])
-    amounts[inner, 3] = splits["gain"] * booster.data.weights.mean()
+    amounts[inner, 3] = splits["gain"] * booster.scale**2 * booster.data.weights.mean()
     trees.samples[:], trees.weight[:], weighted_values, gains = sum_subtrees(trees, amounts).T
     cover = np.where(trees.weight > 0, trees.weight, 1.0)
     trees.value[:, 0], trees.impurity[:] = weighted_values / cover, gains / cover
