@@ -61,6 +61,17 @@ def design_effect(groups: IntArray | None, target: FloatArray, n_classes: int, w
     return max(of_groups / of_rows, 1.0) if of_rows else 1.0
 
 
+def correlation_within_groups(groups: IntArray, values: FloatArray, weights: FloatArray) -> float:
+    """Return how alike a group's values are: 1 if each group has only one, and about 0 if they are random."""
+    deviations = weights * (values - np.average(values, weights=weights))
+
+    def sum_over_pairs(amounts: FloatArray) -> float:
+        return float(np.sum(np.bincount(groups, amounts) ** 2 - np.bincount(groups, amounts**2)))
+
+    most = sum_over_pairs(np.abs(deviations))
+    return min(max(sum_over_pairs(deviations) / most, 0.0), 1.0) if most > 0 else 1.0
+
+
 class _Strata(NamedTuple):
     """These arrays describe each group for stratified sampling."""
 

@@ -310,3 +310,24 @@ def test_a_few_missing_values_get_the_points_of_the_median(n_missing, has_own_po
     data = table_of([values], np.random.default_rng(0).logistic(size=len(values)) < values, 2)
     scores = predict(fit(data, max_depth=1), data)[:, 1]
     assert (scores[-1] != scores[500]) == has_own_points
+
+
+def count_scorecard_bins(data):
+    card = make_scorecard(fit(data, max_depth=1, n_trees=200).ensemble, data.n_categories)
+    return {each.feature: len(each.values) - 1 for each in card.features}
+
+
+def test_large_groups_discount_only_the_features_that_their_rows_share():
+    random = np.random.default_rng(0)
+    branch, debt = random.integers(0, 20, 4000), random.normal(size=4000)
+    risk = debt / 2 + random.normal(size=20)[branch]
+    data = table_of([debt, random.normal(size=20)[branch]], random.logistic(size=4000) < risk, 2)
+    apart, grouped = (count_scorecard_bins(replace(data, groups=each)) for each in (None, branch))
+    assert apart.keys() == {0, 1} and grouped.keys() == {0}
+    assert grouped[0] >= apart[0] - 1 > 2
+
+
+def test_copies_give_a_scorecard_no_more_bins():
+    data, rows = random_table(0, 2, 400), np.arange(400, dtype=np.int32).repeat(8)
+    copied = count_scorecard_bins(replace(data.subset(rows), groups=rows))
+    assert sum(copied.values()) <= sum(count_scorecard_bins(data).values())

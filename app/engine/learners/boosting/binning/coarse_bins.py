@@ -9,6 +9,7 @@ import numpy as np
 
 from app.engine.arrays import BoolArray, FloatArray, UInt8Array
 from app.engine.data import TrainingSet
+from app.engine.groups import correlation_within_groups
 from app.engine.learners.boosting.binning.columns import BinnedColumn, BinnedTable, empty_codes
 from app.engine.learners.boosting.config import BoostingConfig
 
@@ -32,11 +33,12 @@ def with_coarse_bins(
     rate = float(np.average(data.target, weights=weights))
     residuals = weights * (data.target - rate)
     # In these units a bin's sum of residuals has its size for a variance, if the feature means nothing.
-    sizes = weights * (np.square(residuals).sum() * data.design_effect / weights.sum())
-    min_gain = max(_MIN_CHI_SQUARED, _MIN_CHI_SQUARED_PER_ROW * data.n_rows / data.design_effect)
+    sizes = weights * (np.square(residuals).sum() / weights.sum())
     columns, codes = [], empty_codes(len(table.columns), data.n_rows)
     for column, fine, coarse in zip(table.columns, table.codes, codes, strict=True):
-        amounts = is_training, sizes, residuals
+        effect = _design_effect(data, fine[: data.n_rows], weights)
+        min_gain = max(_MIN_CHI_SQUARED, _MIN_CHI_SQUARED_PER_ROW * data.n_rows / effect)
+        amounts = is_training, sizes * effect, residuals
         totals = np.array(
             [np.bincount(fine[: data.n_rows], each, column.n_bins) for each in amounts], np.float64
         )
@@ -50,6 +52,18 @@ def with_coarse_bins(
         coarse[:] = merged[fine]
         columns.append(_merge_column(column, merged, ends))
     return BinnedTable(columns, codes)
+
+
+def _design_effect(data: TrainingSet, codes: UInt8Array, weights: FloatArray) -> float:
+    """Return how many rows tell as much about a column's bins as one independent row.
+
+    A group's rows count as fewer only as far as they share their bins. Copies do, but the loans of one branch
+    differ in most features.
+    """
+    if data.groups is None:
+        return 1.0
+    likeness = correlation_within_groups(data.groups, codes.astype(np.float64), weights)
+    return 1 + (data.design_effect - 1) * likeness
 
 
 def _order_bins(column: BinnedColumn, totals: FloatArray) -> UInt8Array:
