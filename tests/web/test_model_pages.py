@@ -8,7 +8,7 @@ import pytest
 
 from tests.api import answer
 from tests.web.books import plain_book
-from tests.web.visitor import faults, words
+from tests.web.visitor import faults, signed_in_client, words
 
 ROW = {"income": 12.5, "debt": 90, "housing": "rent"}
 APPLICANT = {"f-income": "12,5", "f-debt": "90", "f-housing": "rent"}
@@ -105,3 +105,23 @@ def test_any_feature_has_its_mean_curve(console, address, hostile):
     assert "Partial dependence: housing" in words(console.get(f"{address}/features?feature=housing"))
     assert faults(console.get(f"{address}/features?feature=age")).keys() == {"feature"}
     assert "Partial dependence" in console.get(f"/console/models/{hostile['rules']['id']}/features").text
+
+
+def test_a_model_is_exported_with_the_apis_scopes(api, server, client, console, scorecard, address):
+    links = re.findall(r'href="([^"]*/export/file[^"]*)"', console.get(f"{address}/export").text)
+    own, onnx = map(console.get, links)
+    assert api.import_model(own.content)["checksum"] == scorecard["checksum"]
+    assert onnx.content == client.get(f"/v1/models/{scorecard['id']}/export").content
+    assert onnx.headers["content-disposition"] == f'attachment; filename="{scorecard["id"]}.onnx"'
+
+    key = answer(client.post("/v1/keys", json={"name": "backend", "scope": "score"}), 201)["key"]
+    with signed_in_client(server, key) as scorer:
+        assert [scorer.get(each).status_code for each in links] == [403, 200]
+        assert links[0] not in scorer.get(f"{address}/export").text
+
+
+def test_a_refused_export_says_why_beside_the_other_format(api, console):
+    model = api.train(plain_book(), prepare=[{"step": "fill", "columns": ["housing"], "method": "random"}])
+    refused = console.get(f"/console/models/{model['id']}/export/file", params={"format": "onnx"})
+    assert refused.status_code == 422 and "random draw" in words(refused)
+    assert "format=leafpath" in refused.text

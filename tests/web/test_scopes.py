@@ -16,6 +16,7 @@ OPERATIONS = {
     r"GET /|GET /console/open|GET /console/models/ID": "get_model",
     r"GET /console/models/ID/tree": "get_tree",
     r"GET /console/models/ID/scorecard(/file)?": "get_scorecard",
+    r"GET /console/models/ID/export(/file)?": "export_model",
     r"\w+ /console/models/ID/try": "create_predictions",
     r"GET /console/(decisions|reviews)": "search_decisions",
     r"\w+ /console/decisions/ID": "get_decision_what_if",

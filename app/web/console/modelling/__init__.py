@@ -6,6 +6,7 @@
 - `models`: the list of models, and the pages that describe one.
 - `trial`: trying an applicant on a model.
 - `scoring`: scoring a whole file, and downloading the result.
+- `exporting`: downloading the model itself.
 - `comparisons`: comparing models on a dataset.
 - `deletion`: deleting any of these, after a confirmation.
 - `names`: what pages call datasets and models.
@@ -15,6 +16,7 @@ from app.web.console.modelling import (
     comparisons,
     datasets,
     deletion,
+    exporting,
     importing,
     models,
     scoring,
@@ -23,5 +25,6 @@ from app.web.console.modelling import (
 )
 
 ROUTERS = [
-    pages.router for pages in (datasets, training, importing, models, trial, scoring, comparisons, deletion)
+    pages.router
+    for pages in (datasets, training, importing, models, trial, scoring, exporting, comparisons, deletion)
 ]
