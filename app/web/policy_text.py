@@ -7,9 +7,9 @@ from pydantic_core import to_jsonable_python
 
 from app.audit.schemas import Action
 from app.errors import Notice
-from app.lending.impact.fairness import MIN_GROUP_SIZE
+from app.lending.impact.fairness import MIN_GROUP_SIZE, shown_ratio
 from app.lending.impact.schemas import GroupStatus
-from app.web.formatting import OPERATORS, UNDEFINED, cell, rounded_down
+from app.web.formatting import OPERATORS, UNDEFINED, cell
 
 SETTINGS = {
     "model_id": "Model",
@@ -136,8 +136,8 @@ def setting_value(value: Any, names: Mapping[str, str] | None = None) -> str:
 
 
 def ratio(impact: float | None) -> str:
-    """Format an impact ratio. It is rounded down, so that 0.799 never looks like four fifths."""
-    return UNDEFINED if impact is None else rounded_down(impact, 2)
+    """Format an impact ratio, which may be undefined."""
+    return UNDEFINED if impact is None else shown_ratio(impact)
 
 
 def _condition(condition: Mapping[str, Any]) -> str:

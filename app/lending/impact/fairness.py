@@ -1,6 +1,7 @@
 """Approval rates, impact ratios and error rates by group."""
 
 import math
+from decimal import ROUND_FLOOR, Decimal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,6 +76,11 @@ def measure_fairness(
     return report
 
 
+def shown_ratio(impact: float) -> str:
+    """Return an impact ratio for people. It is rounded down, so that 0.799 never looks like four fifths."""
+    return str(Decimal(str(impact)).quantize(Decimal("0.01"), ROUND_FLOOR))
+
+
 def _cross_counts(positions: tuple[NDArray[np.integer], ...], shape: tuple[int, ...]) -> NDArray[np.intp]:
     return np.bincount(np.ravel_multi_index(positions, shape), minlength=math.prod(shape)).reshape(shape)
 
@@ -132,9 +138,10 @@ def _group_notices(report: Fairness, groups: Groups) -> list[Notice]:
     field, notices = report.by, []
     for group in report.groups:
         if group.status == "below_four_fifths" and group.interval:
+            ratio, low, high = map(shown_ratio, (group.impact_ratio or 0, *group.interval))
             message = (
-                f"{quoted(group.value)} is approved {group.impact_ratio:.2f} times as often as "
-                f"{quoted(report.reference)} (from {group.interval[0]:.2f} to {group.interval[1]:.2f})."
+                f"{quoted(group.value)} is approved {ratio} times as often as "
+                f"{quoted(report.reference)} (from {low} to {high})."
             )
             notices.append(Notice("below_four_fifths", field, message))
         elif group.value is None and group.decisions >= _MUCH_MISSING * report.decisions:

@@ -1,11 +1,13 @@
 """The console's pages of monitoring, batches and retraining, by plain requests."""
 
+import re
 from datetime import UTC, datetime
 
 import pytest
 
 from app.web.formatting import percent
 from tests.api import answer
+from tests.lending.lending import RISKY, SAFE
 from tests.servers import wait_for_job
 from tests.web.visitor import faults, send, words
 
@@ -28,6 +30,14 @@ def test_each_section_shows_the_apis_figures(show, client, veteran):
     assert f"F {women['decisions']} {percent(women['approval_rate'])}" in words(show("fairness"))
     assert "too few: 30 needed" in words(show("fairness"))
     assert f"Both {report['challenger']['both']['applicants']} " in words(show("challenger"))
+
+
+def test_a_notice_and_the_table_round_an_impact_ratio_alike(console, lender, tree):
+    applicants = [SAFE | {"sex": "M"}] * 30 + [each | {"sex": "F"} for each in [SAFE] * 5 + [RISKY] * 25]
+    lender.deploy(tree, protected=["sex"]).decide_all(applicants)
+    shown = words(console.get(f"/console/deployments/{lender.name}/fairness"))
+    interval = re.search(r"approved 0\.16 times as often as 'M' \(from (.*?)\)", shown)[1]
+    assert f"{interval} 0.16 below" in shown
 
 
 def test_drift_leads_to_the_earlier_version_and_says_how_many_decisions_it_needs(show):
