@@ -54,7 +54,11 @@ def test_signing_in_returns_only_to_the_consoles_own_pages(visitor):
     search = "/console/deployments/loans?outcome=refer&since=2024-01-31T12%3A00"
     [then] = parse_qs(urlsplit(visitor.get(search, headers={"Cookie": ""}).headers["location"]).query)["then"]
     assert sign_in(visitor, then=then).headers["location"] == search
-    for download, page in ("models/m/report/file", "models/m"), ("results/r/file", "results/r"):
+    for download, page in (
+        ("models/m/report/file", "models/m"),
+        ("results/r/file", "results/r"),
+        ("deployments/d/report/file?version=2", "deployments/d/policy?version=2"),
+    ):
         asked = visitor.get(f"/console/{download}", headers={"Cookie": ""}).headers["location"]
         assert parse_qs(urlsplit(asked).query)["then"] == [f"/console/{page}"]
     for elsewhere in "//elsewhere.invalid/console/", "https://elsewhere.invalid", "/console/\r\nx: y":

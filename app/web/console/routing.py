@@ -26,7 +26,10 @@ _SAFE_METHODS = ("GET", "HEAD")
 # With this header, the page's script sends a form and shows the answer without leaving the page.
 _IN_PLACE = "x-in-place"
 # Signing in leads to the page that offers a download. The download itself would leave the sign-in form open.
-_DOWNLOAD = re.compile(r"(?<!^/console/deployments)(/report)?/file$")
+_PAGES_OF_DOWNLOADS = [
+    (re.compile(r"^(/console/deployments/[^/]+)/report/file$"), r"\1/policy"),
+    (re.compile(r"(?<!^/console/deployments)(/report)?/file$"), ""),
+]
 
 
 def needs(scope: Scope | None, or_scope: Scope | None = None, limit: str = "max_json_size") -> dict[str, Any]:
@@ -82,7 +85,9 @@ def _ask_to_sign_in(request: Request) -> Response:
     if _IN_PLACE in request.headers:
         problem = Unauthorized("Your session has ended, so nothing was done.")
         return render_page(request, "problem", problem, sign_in=SIGN_IN)
-    path = _DOWNLOAD.sub("", route_path(request.scope))
+    path = route_path(request.scope)
+    for download, page in _PAGES_OF_DOWNLOADS:
+        path = download.sub(page, path)
     address = quote(path) + (f"?{request.url.query}" if request.url.query else "")
     is_wanted = request.method in _SAFE_METHODS and address != "/"
     return redirect(f"{SIGN_IN}?{urlencode({'then': address})}" if is_wanted else SIGN_IN)
