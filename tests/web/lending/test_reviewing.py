@@ -105,6 +105,14 @@ def test_curves_and_offers_keep_the_note_and_record_nothing(console_of, client, 
     assert Controls(drawn).values["note"] == ["Half written"] and stored(client, decision)["review"] is None
 
 
+def test_terms_cutoffs_and_values_are_shown_as_they_were_given(console, lender, tree):
+    grades = [{"name": "A", "below": 1, "terms": {"rate": 5.0, "fee": None, "fixed": True}}]
+    decision = lender.deploy(tree, policy=REFER_ALL, grades=grades).decide({**RISKY, "initial": "."})
+    shown = words(console.get(f"/console/decisions/{decision['id']}"))
+    assert "Grade A rate 5, fixed yes " in shown and "approve below 0, decline from 1 " in shown
+    assert "initial . " in shown
+
+
 def test_the_first_curve_is_of_the_feature_that_counted_most(console, lender, tree):
     reasons = [{"code": "all", "text": "Everything", "features": ["job", "debt", "income"]}]
     decision = lender.deploy(tree, reasons=reasons).decide({**RISKY, "job": "clerk", "debt": 0.5})
