@@ -90,6 +90,17 @@ def test_the_second_reviewer_sees_the_first_review_and_keeps_their_note(console_
     assert [each["text"] for each in after["review"]["reasons"]] == [reason["text"], "Unverified"]
 
 
+def test_a_reason_in_ones_own_words_joins_a_ticked_one_whatever_its_code(console, client, lender, tree):
+    reasons = [{"code": "other", "text": "Another cause", "features": ["job"]}]
+    decision = lender.deploy(tree, reasons=reasons).decide(RISKY)
+    typed = {"outcome": "decline", "reasons": ["other"], "text": "Unverified", "note": "Forged"}
+    assert (
+        send(console, console.get(f"/console/decisions/{decision['id']}"), typed, REVIEW).status_code == 303
+    )
+    given = stored(client, decision)["review"]["reasons"]
+    assert [each["text"] for each in given] == ["Another cause", "Unverified"]
+
+
 def test_curves_and_offers_keep_the_note_and_record_nothing(console_of, client, lender, tree):
     reviewer = console_of("review")
     decision = lender.deploy(tree, counter_offers={"vary": {"income": {}}}).decide(RISKY)

@@ -64,7 +64,10 @@ def _read_review(form: Form) -> ReviewRequest:
     if form.text("outcome") == "decline":
         reasons += form.choices("reasons")
         if form.text("text"):
-            reasons.append(form.read(ReviewReason, code=_OWN_REASON_CODE))
+            code = _OWN_REASON_CODE
+            while code in reasons:  # the version may have a code of that name
+                code += "_"
+            reasons.append(form.read(ReviewReason, code=code))
         if not 1 <= len(reasons) <= MAX_REASONS:
             form.refuse("reasons", f"A decline needs from 1 to {MAX_REASONS} reasons.")
     elif not form.text("outcome"):
