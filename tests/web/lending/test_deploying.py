@@ -175,6 +175,7 @@ def test_a_new_deployment_needs_a_free_name_and_its_warnings_accepted(api, conso
         ({"grades.0.below": "0.95", "grades.0.name": ""}, "grades.0.name", "Fill this in"),
         ({"grades.1.below": "0.2"}, "grades", "would have no grade"),
         ({"protected": "income"}, "protected", "the model has the feature"),
+        ({"protected": "sex, income"}, "protected", "a line of its own"),
         ({"bad_class": ""}, "bad_class", "Fill this in"),
     ],
 )

@@ -119,6 +119,9 @@ def read_draft(resources: Resources, form: Form) -> Draft:
         fields["bad_class"] = form.exact("bad_class")  # a label such as 1.10 is no number
     if all(isinstance(grade.get("below"), int | float) for grade in fields.get("grades") or ()):
         _sort_grades(form, fields.get("grades") or [])
+    # As one name, "sex, age" would leave age unprotected. A name matches without its punctuation.
+    if any({",", ";"} & {*each} for each in {*fields.get("protected", ())} - {*stored.get("protected", ())}):
+        form.refuse("protected", "Put each field on a line of its own, without commas.")
     active = find_active(resources, form)
     name = active.name if active else _read_new_name(resources, form)
     return Draft(name, active, form.read(VersionRequest, **fields))
