@@ -90,11 +90,17 @@ _IN_NOTICES = {
     "`swap_out`": "the swap-out set",
     "`assign_by`": "“Field that identifies an applicant”",
     'the `reason_baseline` "near_cutoff"': "reasons that compare with those who were only just approved",
+    "the feature `monotone`": "a monotone direction for the feature",
+    "`is_present`": f"“{OPERATORS['is_present']}”",
+    "`inputs`": "inputs",
+    " with a 422": "",
+    "Set `calibration`": "Choose a calibration",
+    "`since`": "since",
     "set `until`": "choose an earlier last day",
 }
 _FIELDS_OF_THE_API = {
     *("model_id", "dataset_id", "bad_class", "policy", "calibration", "challenger", "holdout", "params"),
-    *("performance", "repaid", "drift", "swap_in", "swap_out"),
+    *("performance", "repaid", "drift", "swap_in", "swap_out", "rules", "since", "class_weight"),
 }
 
 

@@ -176,17 +176,31 @@ def test_a_new_deployment_needs_a_free_name_and_its_warnings_accepted(api, conso
         ({"grades.1.below": "0.2"}, "grades", "would have no grade"),
         ({"protected": "income"}, "protected", "the model has the feature"),
         ({"protected": "sex, income"}, "protected", "a line of its own"),
+        ({"inputs.0.value.min": "none at all"}, "inputs.0", "can't be read. Type a number."),
+        ({"grades.0.below": "0.9"}, "grades", "a higher “Probability below”"),
         ({"bad_class": ""}, "bad_class", "Fill this in"),
     ],
 )
 def test_a_mistake_is_marked_at_its_control_and_kept(console, lender, tree, typed, key, message):
     grades = [{"name": "A", "below": 0.1}, {"name": "B", "below": 0.9}]
-    lender.deploy(tree, rules=[rule("indebted", when("debt", ">", 0.9))], grades=grades)
+    lender.deploy(tree, rules=[rule("indebted", when("debt", ">", 0.9))], grades=grades, inputs={"debt": {}})
     refused = send(console, edit(console, lender), typed, SWITCH)
     assert refused.status_code == 422 and message in faults(refused).get(key, ""), faults(refused)
     kept = Controls(refused).values
     assert all(kept.get(name, [""]) == [text] for name, text in typed.items())
     assert len(lender.audit()) == 1
+
+
+def test_pages_do_not_send_their_reader_to_the_api(api, console, lender, tree, loans):
+    rules = [rule("nearly all", when("debt", ">", 0.1))]
+    lender.deploy(tree, rules=rules, inputs={"income": {"required": True}})
+    policy = words(console.get(f"/console/deployments/{lender.name}/policy"))
+    assert "Add “is present”" in policy and "Its inputs would refuse" in policy and "422" not in policy
+    assert "/v1/" not in words(console.get("/console/deployments/misspelt"))
+    rule_set = api.train(loans, algorithm="c50", exclude=["borrower"], params={"rules": True})
+    refused = send(console, edit(console, lender), {"model_id": rule_set["id"]})
+    assert "not as a rule set" in faults(refused)["model_id"]
+    assert "/console/deploy?" not in console.get(f"/console/models/{rule_set['id']}").text
 
 
 def test_only_the_draft_that_was_checked_is_switched_to_and_only_once(console, lender, tree):

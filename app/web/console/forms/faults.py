@@ -13,8 +13,18 @@ _REWORDINGS = [
     for pattern, wording in (
         (r"^In `[\w.]+`: |^'.*' in `vary`: ", ""),
         *((rf'"{name}"|(?:^|(?<=\. )){name}(?= )', f"“{label}”") for name, label in ALGORITHMS.items()),
+        (r" GET /v1/\S+ lists them\.| Wait for it with GET /v1/\S+", ""),
         (r", or (give )?`values`\.$", "."),
         (r"`group_column` to false", "`group_column` to “No column”"),
+        (r"Send a finite number, or null for a missing value\.", "Type a number."),
+        (r"Send a date such as (\S+), or null for a missing value\.", r"Type a date, such as \1."),
+        (r"with null where", "with a blank where"),
+        (r"Train the model without `rules`", "Train it as trees, and not as a rule set"),
+        (r"^`near_cutoff`(.*)use \"average\"", r"This\1compare with the average applicant"),
+        (r"`counter_offers` varies", "the counter-offers vary"),
+        (r"in `exclude`", "left out"),
+        (r"The operator `\S+` needs", "This test needs"),
+        (r"greater than or equal to 0\.0{8,}1", "above 0"),
         (r"^Field required\.|^Input should be a valid (string|list)\.", "Fill this in."),
         (r"^Input should be '.*", "Choose one."),
         (r"^Input should be a valid integer.*", "Type a whole number."),
@@ -69,6 +79,10 @@ class Marks:
         while path:
             key = key_of_path.get(path, path)
             yield key
+            if key.endswith(
+                ".value"
+            ):  # a mapping's entry has no control of its own, and its row stands for it
+                yield key.removesuffix(".value")
             yield from (each for each in self.labels if each.startswith(f"{key}."))
             path = path.rpartition(".")[0]
         yield key_of_path.get("", "")
@@ -79,7 +93,11 @@ class Marks:
         def label(found: re.Match[str]) -> str:
             name = found[1]
             nearby = (f"{key}.{name}", f"{key.rpartition('.')[0]}.{name}", key_of_path.get(name, name))
-            return next((f"“{self.labels[each]}”" for each in nearby if each in self.labels), found[0])
+            if near := next((each for each in nearby if each in self.labels), None):
+                return f"“{self.labels[near]}”"
+            # The control may be in each row of a list, or elsewhere in the form.
+            elsewhere = {text for each, text in self.labels.items() if each.endswith(f".{name}")}
+            return f"“{elsewhere.pop()}”" if len(elsewhere) == 1 else found[0]
 
         for pattern, wording in _REWORDINGS:
             message = pattern.sub(wording, message)
