@@ -28,6 +28,8 @@ from app.models.signature import ModelSignature
 from app.models.tables import ModelRecord
 
 _N_CUTOFFS = 20
+# A forest adds up the same votes in different orders, so its equal probabilities differ in the last digit.
+_ROUNDING_ERROR = 1e-13
 _RULES_LEFT_OUT = "rules_left_out"
 _UNUSUAL_ROWS_UNKNOWN = Notice(
     "unusual_rows_unknown",
@@ -179,11 +181,12 @@ def _bad_rate(sample: Sample, rows: BoolArray) -> float:
 def _round_cutoffs(probabilities: FloatArray, weights: FloatArray, n_cutoffs: int) -> list[float]:
     """Return cutoffs in equal steps of the rows, each the shortest decimal that approves that share.
 
-    Rows that tie with the last approved one are approved too.
+    Rows that tie with the last approved one are approved too, even if rounding errors set them apart.
     """
     ordered, shares = np.sort(probabilities), np.arange(1, n_cutoffs + 1) / n_cutoffs
-    last_approved = np.unique(np.quantile(probabilities, shares, weights=weights, method="inverted_cdf"))
-    first_refused = np.append(ordered, 1.0)[np.searchsorted(ordered, last_approved, side="right")]
+    quantiles = np.quantile(probabilities, shares, weights=weights, method="inverted_cdf")
+    n_approved = np.unique(np.searchsorted(ordered, quantiles * (1 + _ROUNDING_ERROR), side="right"))
+    last_approved, first_refused = ordered[n_approved - 1], np.append(ordered, 1.0)[n_approved]
     gaps = zip(last_approved.tolist(), first_refused.tolist(), strict=True)
     return [_shortest_between(low, high) for low, high in gaps if low < high]
 

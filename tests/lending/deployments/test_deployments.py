@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from app.lending.deployments.cutoffs import _round_cutoffs
 from tests.api import answer, notice_codes, to_rows
 from tests.lending.lending import POLICY, RISKY, SAFE, Lender, book
 
@@ -192,6 +193,11 @@ def test_nothing_that_the_decision_log_needs_can_be_deleted(api, client, lender,
     for address in (f"/v1/decisions/{decision['id']}", lender.url, f"/v1/models/{model['id']}"):
         assert client.delete(address).status_code == 204
     assert lender.post(SAFE).status_code == 404
+
+
+def test_no_cutoff_parts_probabilities_that_differ_by_a_rounding_error():
+    probabilities = np.array([0.1, 0.3, 0.1 + 0.2, 0.5])
+    assert _round_cutoffs(probabilities, np.ones(4), 4) == [0.2, 0.4, 0.8]
 
 
 def test_the_cutoff_table_counts_what_a_policy_would_approve(api, client, loans):
