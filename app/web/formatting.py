@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import ROUND_FLOOR, Decimal
 
 from app.models.algorithms import DESCRIPTIONS
@@ -43,6 +43,7 @@ HIGHER_IS_BETTER = FIGURES.keys() - {"log_loss", "brier", "rmse", "mae", "mse"}
 _MAX_UNROUNDED_DIGITS = 6
 _DECIMAL = r"-?[0-9]+\.[0-9]+(?:e[+-]?[0-9][0-9]?)?"
 _THRESHOLD = re.compile(rf"(?:(?<=< )|(?<=>= )){_DECIMAL}(?![\w.])|(?<![^ (]){_DECIMAL}(?= <= )")
+_BIN_EDGE = re.compile(rf"(?:(?<=[<>] )|(?<=[<>]= )){_DECIMAL}(?![\w.])|(?<![\w.]){_DECIMAL}(?= to <)")
 _SETTING_LABELS = {
     "cp": "Complexity (cp)",
     "cv_folds": "Pruning folds",
@@ -109,15 +110,12 @@ def short_rule(rule: str, compared: Iterable[object] = ()) -> str:
     Each stays on its side of the other thresholds, and of the numbers among a row's `compared` values.
     """
     numbers = {value for value in compared if isinstance(value, int | float)}
-    bounds = {float(text) for text in _THRESHOLD.findall(rule)}
+    return _shorten_all(_THRESHOLD, [rule], numbers)[0]
 
-    def shorten(found: re.Match[str]) -> str:
-        exact = float(found[0])
-        others = (bounds - {exact}) | {float(threshold(each)) for each in bounds - {exact}}
-        short = threshold(exact, *numbers, *others)
-        return found[0] if float(short) == exact else short
 
-    return _THRESHOLD.sub(shorten, rule)
+def short_bins(labels: Sequence[str]) -> list[str]:
+    """Return the labels of a feature's bins with their long edges rounded, so that they still differ."""
+    return _shorten_all(_BIN_EDGE, labels, ())
 
 
 def outcome(target: str | None, label: str) -> str:
@@ -155,6 +153,19 @@ def cell(value: object) -> str:
 def setting_label(name: str) -> str:
     """Return what forms and pages call one of the API's settings."""
     return _SETTING_LABELS.get(name) or name.replace("_", " ").capitalize()
+
+
+def _shorten_all(pattern: re.Pattern[str], texts: Sequence[str], compared: Collection[float]) -> list[str]:
+    """Round the thresholds that `pattern` finds. Each stays on its side of the rest and of `compared`."""
+    bounds = {float(found) for text in texts for found in pattern.findall(text)}
+
+    def shorten(found: re.Match[str]) -> str:
+        exact = float(found[0])
+        others = (bounds - {exact}) | {float(threshold(each)) for each in bounds - {exact}}
+        short = threshold(exact, *compared, *others)
+        return found[0] if float(short) == exact else short
+
+    return [pattern.sub(shorten, text) for text in texts]
 
 
 def _without_exponent(digits: str, sign: str = "") -> str:

@@ -9,7 +9,7 @@ from app.audit.schemas import Action
 from app.errors import Notice
 from app.lending.impact.fairness import MIN_GROUP_SIZE, shown_ratio
 from app.lending.impact.schemas import GroupStatus
-from app.web.formatting import OPERATORS, UNDEFINED, cell
+from app.web.formatting import OPERATORS, UNDEFINED, cell, short_bins
 
 SETTINGS = {
     "model_id": "Model",
@@ -109,6 +109,8 @@ def for_people(notices: Iterable[Notice]) -> list[Notice]:
     reworded = []
     for notice in notices:
         message, group = notice.message, (notice.field or "").partition(".")[0]
+        if notice.code == "drift":
+            [message] = short_bins([message])
         for name, words in _IN_NOTICES.items():
             message = message.replace(name, words)
         reworded.append(Notice(notice.code, None if group in _FIELDS_OF_THE_API else notice.field, message))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.web.formatting import figure, number, percent, probability, rounded_down, short_rule
+from app.web.formatting import figure, number, percent, probability, rounded_down, short_bins, short_rule
 
 
 @pytest.mark.parametrize(
@@ -44,3 +44,9 @@ def test_a_stable_index_is_not_rounded_up_to_a_moderate_one():
 )
 def test_a_threshold_is_rounded_only_as_far_as_its_comparison_stays_true(rule, values, shown):
     assert short_rule(rule, values) == (shown or rule)
+
+
+def test_bins_are_rounded_alike_at_both_sides_of_an_edge_and_stay_apart():
+    bins = ["< 23.87078226", "23.87078226 to < 23.87191234", "23.87191234 to <= 41.47300108", "> 41.47300108"]
+    assert short_bins(bins) == ["< 23.871", "23.871 to < 23.872", "23.872 to <= 41.47", "> 41.47"]
+    assert short_bins(["1.23456789", "missing"]) == ["1.23456789", "missing"]  # these are categories

@@ -14,7 +14,7 @@ from app.models.schemas import ModelDetails
 from app.predictions.contributions import choose_explained_class, find_contributions
 from app.tabular.encoding.encoded import Encoded
 from app.tabular.values.labels import Scalar
-from app.web.formatting import BASES, cell, counted, number, percent
+from app.web.formatting import BASES, cell, counted, number, percent, short_bins
 from app.web.plots.drawing.axes import axis_between
 from app.web.plots.drawing.palette import BLUE, GRID, INK, LINE, MUTED, ORANGE, VERMILION
 from app.web.plots.drawing.svg import WIDTH, LegendEntry, Picture, line, rect, text, with_tooltip
@@ -125,7 +125,7 @@ def draw_shift(drift: Drift, feature: str | None) -> Picture:
             [_Bar(0, share or 0, key.colour) for share, key in zip(shares, legend, strict=True)],
         )
         for label, *shares in zip(
-            whole.bins, whole.expected, *(each.observed for each in windows), strict=True
+            short_bins(whole.bins), whole.expected, *(each.observed for each in windows), strict=True
         )
         if any(shares)
     ]
