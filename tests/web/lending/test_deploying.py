@@ -237,6 +237,14 @@ def test_an_analyst_previews_a_draft_and_an_admin_switches_to_it(console_of, cli
     assert (lender.decide(RISKY)["outcome"], lender.audit()[0]["note"]) == ("refer", "Refer them all")
 
 
+def test_a_preview_of_no_decisions_and_a_change_without_settings_say_so(console, lender, tree):
+    address = f"/console/deployments/{lender.name}"
+    preview = lender.deploy(tree).deploy(tree, counter_offers={"vary": {"debt": {}}}).preview(tree)
+    assert "no decisions in this time" in words(console.get(f"/console/previews/{preview['id']}"))
+    assert "vary, debt yes \N{EN DASH}" in words(console.get(f"{address}/versions/1/switch"))
+    assert "probability of y = bad below" in words(console.get(address))
+
+
 def test_a_rollback_shows_its_changes_and_is_refused_after_another_switch(console_of, lender, tree, forest):
     console, address = console_of("admin"), f"/console/deployments/{lender.name}"
     lender.deploy(tree).deploy(forest)

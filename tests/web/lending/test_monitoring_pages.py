@@ -46,6 +46,7 @@ def test_drift_leads_to_the_earlier_version_and_says_how_many_decisions_it_needs
     earlier = words(show("drift", version=1, side=""))
     assert "Decisions 10" in earlier and "needs about 100 decisions" in earlier
     assert "Version 1 has no challenger" in words(show("challenger", version=1))
+    assert show("overrides", version=1, side="challenger").status_code == 200
 
 
 @pytest.mark.parametrize("section", SECTIONS)

@@ -29,12 +29,15 @@ router = page_router()
 async def show_monitoring(name: str, request: Request, form: QueryForm, resources: ResourcesDep) -> Response:
     """Show the section of the monitoring report that the address ends with."""
     context, problem = await run_in_threadpool(_describe_versions, resources.db, name, form), None
+    section = request.url.path.rpartition("/")[2]
+    # These cover both sides. They have no control to undo a side that another section's link brought along.
+    side = {"side": "champion"} if section in ("overrides", "challenger") else {}
     try:
-        query = form.read(MonitoringQuery, **read_period(form))
+        query = form.read(MonitoringQuery, **read_period(form), **side)
         context["report"] = await get_monitoring(name, query, request, resources)
     except InvalidInput as refusal:
         problem = refusal
-    return await _show(request, request.url.path.rpartition("/")[2], problem, form, context)
+    return await _show(request, section, problem, form, context)
 
 
 @router.get("/console/deployments/{name}/fairness", **needs(Scope.TRAIN))

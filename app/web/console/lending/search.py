@@ -13,6 +13,7 @@ from app.infra.db.database import Database
 from app.lending.decisions.schemas import NoticeCode, SearchQuery
 from app.lending.decisions.service import get_decision, search_decisions
 from app.lending.deployments.service import get_deployment
+from app.models.service import get_model
 from app.tabular.values.labels import tidy
 from app.web.console.forms.form import Form, QueryForm
 from app.web.console.lending.choices import read_period
@@ -30,7 +31,11 @@ router = page_router()
 @router.get("/console/deployments/{name}", **needs(Scope.TRAIN))
 def search_deployment(name: str, request: Request, form: QueryForm, resources: ResourcesDep) -> Response:
     active = get_deployment(resources.db, name)
-    context = {"name": name, "active": active, "names": model_names(resources.db, active.model_ids)}
+    names, target = (
+        model_names(resources.db, active.model_ids),
+        get_model(resources.db, active.model_id).target,
+    )
+    context = {"name": name, "active": active, "names": names, "target": target}
     return _search(request, resources.db, form, "of_deployment", {"deployment": name}, context)
 
 
