@@ -10,6 +10,16 @@ def press(page, role, name):
     page.get_by_role(role, name=name, exact=True).press("Enter")
 
 
+def test_a_phone_shows_the_last_column_of_fairness_and_of_the_challenger(signed_in, veteran):
+    signed_in.set_viewport_size({"width": 390, "height": 800})
+    for section in "fairness", "challenger":
+        signed_in.goto(f"/console/deployments/{veteran.name}/{section}")
+        hidden = signed_in.locator(".scroll").evaluate_all(
+            "all => all.map(e => e.scrollWidth - e.clientWidth)"
+        )
+        assert set(hidden) == {0}
+
+
 def test_from_the_curve_to_a_review_and_a_rollback(signed_in, client, lender, tree):
     page = signed_in
     page.set_viewport_size({"width": 390, "height": 800})
