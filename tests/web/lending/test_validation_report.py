@@ -6,7 +6,7 @@ import pytest
 
 from app.web.formatting import figure, percent
 from tests.api import answer
-from tests.lending.lending import RISKY, book, rule, when
+from tests.lending.lending import RISKY, SAFE, book, rule, when
 from tests.web.visitor import words
 
 CHAPTERS = "Data Model Performance Calibration Policy Reasons Fairness Monitoring History"
@@ -92,6 +92,12 @@ def test_it_outlasts_the_dataset_and_needs_no_held_out_rows_or_decisions(api, cl
         "No decision of this version" in report[each] for each in ("Summary", "Fairness", "Monitoring")
     )
     assert ("leaves out all inputs and rules" if holdout else "no scores of rows") in report["Policy"]
+
+
+def test_its_summary_says_that_the_bad_rate_leaves_out_the_challengers_loans(client, lender, tree, forest):
+    lender.deploy(tree, challenger={"model_id": forest["id"], "share": 0.001})
+    answer(lender.report({"decision_id": lender.decide(SAFE)["id"], "went_bad": False}))
+    assert "of the champion's 1 reported loan" in read(client, lender)["Summary"]
 
 
 def test_a_deleted_deployments_history_is_not_that_of_its_namesake(client, lender, tree):
