@@ -7,7 +7,7 @@ import numpy as np
 from app.engine.data import TrainingSet
 from app.engine.learners.boosting.booster import MAX_BRANCHES
 from app.engine.learners.boosting.config import BoostingConfig, count_outputs, default_config
-from app.engine.learners.boosting.early_stopping import TREE_SIZES, plan_folds
+from app.engine.learners.boosting.early_stopping import TREE_SIZES, minority_share, plan_folds
 from app.engine.learners.boosting.fit import FittedBoosting, fit_boosting
 from app.engine.learners.boosting.state import HISTOGRAM_STRIDE, SPLIT
 from app.errors import InvalidInput, Notice
@@ -64,9 +64,8 @@ class BoostingLearner(Learner):
             + 8 * HISTOGRAM_STRIDE * n_leaves * size.n_features
             + n_splits * SPLIT.itemsize
         )
-        fitting = n_rows * size.n_features + per_booster * (
-            1 if config.n_trees else plan_folds(n_rows, n_outputs)[1]
-        )
+        n_boosters = 1 if config.n_trees else _count_validated_folds(size, sample)
+        fitting = n_rows * size.n_features + per_booster * n_boosters
         n_branches = min(n_splits * size.max_categories, MAX_BRANCHES)
         trees = 2 * n_splits * _BYTES_PER_NODE + n_branches * _BYTES_PER_BRANCH
         n_cells = size.n_rows * size.n_features
@@ -87,6 +86,14 @@ class BoostingLearner(Learner):
 
     def _config(self, n_rows: int, n_features: int, n_classes: int) -> BoostingConfig:
         return default_config(n_rows, n_features, n_classes, **self.params.model_dump(exclude_none=True))
+
+
+def _count_validated_folds(size: TrainingSize, sample: DataSample | None) -> int:
+    """Return how many folds early stopping grows side by side. Without a sample, a class may be rare."""
+    minority = 1.0
+    if size.n_outputs == 2:
+        minority = minority_share(rows) if sample and (rows := sample.draw()) else 0.0
+    return plan_folds(size.n_training_rows, count_outputs(size.n_outputs), minority)[1]
 
 
 def _loss_curve(fitted: FittedBoosting) -> list[LossPoint]:

@@ -331,3 +331,11 @@ def test_copies_give_a_scorecard_no_more_bins():
     data, rows = random_table(0, 2, 400), np.arange(400, dtype=np.int32).repeat(8)
     copied = count_scorecard_bins(replace(data.subset(rows), groups=rows))
     assert sum(copied.values()) <= sum(count_scorecard_bins(data).values())
+
+
+@pytest.mark.parametrize("rare_class", [0, 1])
+@pytest.mark.parametrize(("n_rare", "n_validated"), [(60, 60), (300, 120), (5000, 1000)])
+def test_early_stopping_validates_on_enough_rows_of_a_rare_class(rare_class, n_rare, n_validated):
+    is_rare = np.arange(40_000) < n_rare
+    data = table_of([np.random.default_rng(0).normal(size=40_000) + is_rare], is_rare == rare_class, 2)
+    assert is_rare[fit(data).validation.rows].sum() == n_validated

@@ -23,6 +23,8 @@ from app.engine.learners.boosting.config import BoostingConfig, count_outputs, r
 _N_FOLDS, _N_FOLDS_IF_LARGE = 5, 10
 # Folds are validated until they hold this many rows, for each of which every output counts.
 _ENOUGH_ROWS = 8000
+# With two classes, they must also hold this many rows of the rarer one, or the loss is mostly noise.
+_ENOUGH_MINORITY_ROWS = 100
 _MANY_ROWS = _N_FOLDS_IF_LARGE * _ENOUGH_ROWS
 # The loss is measured when the rounds have grown by this share, and the sum of their learning rates by this.
 _CHECKPOINT_GROWTH, _CHECKPOINT_RATE = 0.1, 0.4
@@ -87,15 +89,21 @@ def mean_loss(raw_scores: FloatArray, target: FloatArray, weights: FloatArray, n
     return float(np.average(losses, weights=weights))
 
 
-def plan_folds(n_rows: int, n_outputs: int) -> tuple[int, int]:
+def minority_share(data: TrainingSet) -> float:
+    """Return the share of the rows that the rarer of two classes has. For any other target it is 1."""
+    return min(share := float(data.target.mean()), 1 - share) if data.n_classes == 2 else 1.0
+
+
+def plan_folds(n_rows: int, n_outputs: int, minority: float) -> tuple[int, int]:
     """Return into how many folds the rows are divided, and how many of those are validated."""
     n_folds = _N_FOLDS_IF_LARGE if n_rows >= _MANY_ROWS else _N_FOLDS
-    return n_folds, min(math.ceil(_ENOUGH_ROWS * n_folds / (n_rows * n_outputs)), n_folds)
+    needed = max(_ENOUGH_ROWS / n_outputs, _ENOUGH_MINORITY_ROWS / minority) if minority else n_rows
+    return n_folds, min(math.ceil(needed * n_folds / n_rows), n_folds)
 
 
 def make_folds(data: TrainingSet, make_table: Callable[[BoolArray], BinnedTable], seed: int) -> list[Fold]:
     """Return the folds to validate on. There are none if the rows are all of one group."""
-    n_folds, n_validated = plan_folds(data.n_rows, count_outputs(data.n_classes))
+    n_folds, n_validated = plan_folds(data.n_rows, count_outputs(data.n_classes), minority_share(data))
     folds = assign_folds(data.target, data.n_classes, n_folds, seed, data.groups)
     masks = [folds != fold for fold in range(min(n_validated, folds.max() + 1))]
     return [Fold(is_training, make_table(is_training)) for is_training in masks if is_training.any()]
