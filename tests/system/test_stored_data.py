@@ -75,9 +75,8 @@ def test_an_earlier_data_folder_answers_the_same_and_takes_new_work(open_archive
     client = server.start().client
     assert_same_answers(client, answers)
     answer(client.get(f"/v1/deployments/{DEPLOYMENT}/monitoring"))
-    assert "The first versions are older than the audit log" in words(
-        client.get(f"/v1/deployments/{DEPLOYMENT}/report")
-    )
+    report = words(client.get(f"/v1/deployments/{DEPLOYMENT}/report"))
+    assert ("The first versions are older than the audit log" in report) == (archive.stem == "0.1.0")
     with signed_in_client(server) as console:
         unedited = send(console, console.get("/console/deploy", params={"deployment": DEPLOYMENT}))
     assert "The draft has the same settings as version" in words(unedited)
@@ -160,7 +159,7 @@ def test_each_later_format_is_refused_by_name(open_archive):
         "UPDATE decisions SET format = 99",
     )
     files = server.data_dir / "files"
-    rewrite_model(files / models[1][1], b"leafpath model 1", b"leafpath model 99")
+    rewrite_model(files / models[1][1], b"leafpath model 2", b"leafpath model 99")
     rewrite_model(files / models[2][1], b'"version":1', b'"version":99')
     rewrite_evidence((files / models[3][1]).with_name("evidence.npz"))
     table = files / f"datasets/{dataset_id}/table.parquet"
