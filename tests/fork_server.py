@@ -203,6 +203,7 @@ def _run(command):
 
 def _main():
     listener, for_workers = (socket.socket(fileno=int(descriptor)) for descriptor in sys.argv[1:])
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs start by ignoring it
     gc.disable()
     _preload()
     _fork_children_too(Path(listener.getsockname()).parent)
