@@ -8,11 +8,11 @@ from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.inference.layout import PackedTrees, bin_rows, pack_trees, traverse_row
 from app.engine.inference.predictor import row_blocks
+from app.engine.learners.c50.tree.candidates import CANDIDATE
 from app.engine.learners.c50.tree.fit import PrunedTree
 from app.engine.learners.c50.tree.grower import Splits, as_trees, concatenate_splits
 from app.engine.learners.c50.tree.node_statistics import with_statistics
 from app.engine.learners.c50.tree.partition import FractionalCases
-from app.engine.learners.c50.tree.splitter import CANDIDATE
 from app.engine.tree.competing_splits import CompetingSplits, SplitComparison, collect_competitors
 from app.engine.tree.nodes import NONE, Trees, prune, sum_subtrees
 

@@ -11,6 +11,15 @@ from app.engine.compiled.jit import kernel
 from app.engine.control import Control
 from app.engine.data import TrainingSet
 from app.engine.growing.binning import BinnedData, bin_columns
+from app.engine.learners.c50.tree.candidates import (
+    CANDIDATE,
+    CandidateRecords,
+    SplitCandidates,
+    empty_candidates,
+    slice_candidates,
+    take_best,
+    write_branches,
+)
 from app.engine.learners.c50.tree.histograms import empty_rows
 from app.engine.learners.c50.tree.partition import (
     MAX_FRACTIONS,
@@ -20,18 +29,11 @@ from app.engine.learners.c50.tree.partition import (
     partition_level,
 )
 from app.engine.learners.c50.tree.splitter import (
-    CANDIDATE,
-    CandidateRecords,
     Level,
-    SplitCandidates,
     SplitterScratch,
     TreeParams,
-    empty_candidates,
     empty_splitter_scratch,
     evaluate_splits,
-    slice_candidates,
-    take_best,
-    write_branches,
 )
 from app.engine.tree.nodes import MAX_DEPTH, NONE, Trees, empty_tree
 

@@ -9,9 +9,10 @@ from app.engine.arrays import FloatArray, IntArray, UInt8Array, UInt32Array
 from app.engine.compiled.jit import inline, unsigned
 from app.engine.compiled.random import random_bits
 from app.engine.growing.binning import BinnedData, bin_of
+from app.engine.learners.c50.tree.candidates import SplitCandidates, best_feature
 from app.engine.learners.c50.tree.grouping import MAX_CHILDREN
 from app.engine.learners.c50.tree.histograms import Rows, slice_rows
-from app.engine.learners.c50.tree.splitter import Level, SplitCandidates, best_feature
+from app.engine.learners.c50.tree.splitter import Level
 from app.engine.tree.nodes import ALL_BRANCHES
 
 # No fraction is lighter than its row's weight over this, so that missing values can't blow up the work.
