@@ -3,10 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from decimal import ROUND_FLOOR, Decimal
+from decimal import Decimal
 
 from app.models.algorithms import DESCRIPTIONS
-from app.tabular.values.labels import plain_number
+from app.tabular.values.labels import plain_number, rounded_down
 
 UNDEFINED = "\N{EN DASH}"
 ALGORITHMS: dict[str, str] = {name: each.label for name, each in DESCRIPTIONS.items()}
@@ -72,11 +72,6 @@ def figure(value: float | None) -> str:
     if value is None or abs(value) >= 100:
         return number(value)
     return _without_exponent(f"{value:#.2g}") if 0 < abs(value) < 0.01 else f"{value:.3f}"
-
-
-def rounded_down(value: float, places: int) -> str:
-    """Format a value that is read beside a cutoff. Rounding up could show it on the wrong side."""
-    return f"{Decimal(str(value)).quantize(Decimal(10) ** -places, ROUND_FLOOR):f}"
 
 
 def probability(value: float) -> str:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from app.web.formatting import figure, number, percent, probability, rounded_down, short_bins, short_rule
+from app.tabular.values.labels import rounded_down
+from app.web.formatting import figure, number, percent, probability, short_bins, short_rule
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Approval rates, impact ratios and error rates by group."""
 
 import math
-from decimal import ROUND_FLOOR, Decimal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ from app.lending.impact.rates import UNKNOWN, Verdicts, to_rate
 from app.lending.impact.schemas import Fairness, Group, GroupStatus, Repaid
 from app.lending.policy.outcomes import APPROVE, DECLINE, OUTCOMES, REFER
 from app.lending.policy.protected import field_key
-from app.tabular.values.labels import match_key, quoted
+from app.tabular.values.labels import match_key, quoted, rounded_down
 
 MIN_GROUP_SIZE = 30
 _FOUR_FIFTHS = 0.8
@@ -78,7 +77,7 @@ def measure_fairness(
 
 def shown_ratio(impact: float) -> str:
     """Return an impact ratio for people. It is rounded down, so that 0.799 never looks like four fifths."""
-    return str(Decimal(str(impact)).quantize(Decimal("0.01"), ROUND_FLOOR))
+    return rounded_down(impact, 2)
 
 
 def _cross_counts(positions: tuple[NDArray[np.integer], ...], shape: tuple[int, ...]) -> NDArray[np.intp]:

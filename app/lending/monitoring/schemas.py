@@ -1,7 +1,6 @@
 """The requests and responses of repayments and monitoring."""
 
 from datetime import UTC, date, datetime, timedelta
-from decimal import ROUND_FLOOR, Decimal
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
@@ -11,6 +10,7 @@ from app.lending.deployments.schemas import VersionNumber
 from app.lending.impact.schemas import ChallengerReport, Fairness
 from app.lending.policy.schemas import Identifier, Outcome, Side
 from app.schemas import Name, RequestBody, ResponseBody, Window, refuse_numbers
+from app.tabular.values.labels import rounded_down
 
 MAX_REPAYMENTS = 10_000
 MIN_DECISIONS = 100
@@ -133,7 +133,7 @@ class Stability(ResponseBody):
     @property
     def shown_psi(self) -> str:
         """`largest_psi` for people. It is rounded down, so that 0.249 never looks like a major shift."""
-        return str(Decimal(str(self.largest_psi)).quantize(Decimal("0.01"), ROUND_FLOOR))
+        return rounded_down(self.largest_psi, 2)
 
     @property
     def is_led_by_minority(self) -> bool:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from decimal import ROUND_FLOOR, Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -90,6 +91,11 @@ def quoted(value: object) -> str:
     """Return a user's value in quotes, shortened to fit in a message."""
     text = repr(value)
     return text if len(text) <= 60 else f"{text[:59]}…"
+
+
+def rounded_down(value: float, places: int) -> str:
+    """Format a value that is read beside a cutoff. Rounding up could show it on the wrong side."""
+    return f"{Decimal(str(value)).quantize(Decimal(10) ** -places, ROUND_FLOOR):f}"
 
 
 class Vocabulary:

@@ -79,9 +79,8 @@ class Marks:
         while path:
             key = key_of_path.get(path, path)
             yield key
-            if key.endswith(
-                ".value"
-            ):  # a mapping's entry has no control of its own, and its row stands for it
+            # A mapping's entry has no control of its own, and its row stands for it.
+            if key.endswith(".value"):
                 yield key.removesuffix(".value")
             yield from (each for each in self.labels if each.startswith(f"{key}."))
             path = path.rpartition(".")[0]

@@ -31,10 +31,8 @@ router = page_router()
 @router.get("/console/deployments/{name}", **needs(Scope.TRAIN))
 def search_deployment(name: str, request: Request, form: QueryForm, resources: ResourcesDep) -> Response:
     active = get_deployment(resources.db, name)
-    names, target = (
-        model_names(resources.db, active.model_ids),
-        get_model(resources.db, active.model_id).target,
-    )
+    names = model_names(resources.db, active.model_ids)
+    target = get_model(resources.db, active.model_id).target
     context = {"name": name, "active": active, "names": names, "target": target}
     return _search(request, resources.db, form, "of_deployment", {"deployment": name}, context)
 
