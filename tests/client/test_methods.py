@@ -109,10 +109,12 @@ def test_notices_are_warnings_but_an_applicants_values_are_not(server, dataset, 
         tree = leafpath.train(dataset, target="outcome", algorithm="cart")
         assert "houseboat" in leafpath.decide(deployment, unusual).notices[0].message
         leafpath.predict(model, loans.head(3).assign(housing=["own", "houseboat", "rent"]))
-    messages = [str(each.message) for each in caught]
+    # The garbage collector may meanwhile warn about the sockets of earlier tests.
+    notices = [each for each in caught if each.category is NoticeWarning]
+    messages = [str(each.message) for each in notices]
     assert len(messages) == 2 and all(notice.message in messages[0] for notice in tree.notices)
     assert "of 3 rows have notices" in messages[-1] and "houseboat" not in str(messages)
-    assert {each.filename for each in caught} == {__file__}
+    assert {each.filename for each in notices} == {__file__}
 
 
 def test_the_async_client_gives_the_same_and_a_blocking_one_works_in_its_loop(
