@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Select
 from sqlalchemy.orm import Session
 
@@ -25,9 +25,13 @@ class PageQuery(BaseModel):
 
 
 class Page(ResponseBody, Generic[Item]):
+    # For each `Page[...]`, pydantic would search every loaded module for docstrings, which slows the start.
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
     items: list[Item]
-    next_cursor: str | None
-    """Pass this as `cursor` to get the next page. It is null on the last page."""
+    next_cursor: str | None = Field(
+        description="Pass this as `cursor` to get the next page. It is null on the last page."
+    )
 
 
 def paginate(
