@@ -1,6 +1,7 @@
 """The values at and just past each bound of a JSON schema, as OpenAPI 3.1 writes one."""
 
 import math
+import re
 from collections import defaultdict
 from itertools import zip_longest
 
@@ -24,9 +25,18 @@ class Schemas:
 
     def validator(self, schema):
         if (key := repr(schema)) not in self._validators:
-            whole = schema | {"components": self._components}
+            whole = schema | {"components": {"schemas": self._referenced(key)}}
             self._validators[key] = Draft202012Validator(whole, validate_formats=True)
         return self._validators[key]
+
+    def _referenced(self, text):
+        """Return the named schemas that a schema's repr leads to. A validator of all is slow to build."""
+        found, texts = {}, [text]
+        while texts:
+            for name in set(re.findall(r"#/components/schemas/([\w.-]+)", texts.pop())) - found.keys():
+                found[name] = self._components["schemas"][name]
+                texts.append(repr(found[name]))
+        return found
 
     def resolve(self, schema):
         while "$ref" in schema:
