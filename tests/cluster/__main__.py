@@ -1,18 +1,19 @@
 """`python -m tests.cluster` is `leafpath` with subtasks that say who takes them, and that wait on request.
 
 A worker notes each subtask in `taken`, in its data folder. While `hold` is there too, it stops in the subtask
-that follows as many as that file says. If `fail` is there, its subtasks fail. A cancel leaves `stopped`.
+that follows as many as that file says. If `fail` is there, its subtasks fail. A cancel leaves `stopped`,
+and a subtask that it returns to the queue leaves `put_back`.
 """
 
 import time
 
 from app.cli import main
 from app.job_kinds import JOB_KINDS
-from app.jobs import subtasks
+from app.jobs import queue, subtasks
 from app.settings import load_settings
 from tests.cluster.machines import SLEEP
 
-perform = subtasks.perform
+perform, put_back = subtasks.perform, queue.put_back
 
 
 def perform_in_view(subtask, run, storage, control):
@@ -39,6 +40,11 @@ def perform_in_view(subtask, run, storage, control):
     return perform(subtask, run_in_view, storage, control)
 
 
-subtasks.perform = perform_in_view
+def put_back_in_view(db, subtask):
+    put_back(db, subtask)
+    (load_settings().data_dir / "put_back").touch()
+
+
+subtasks.perform, queue.put_back = perform_in_view, put_back_in_view
 JOB_KINDS.append(SLEEP)
 main()

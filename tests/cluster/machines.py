@@ -44,7 +44,7 @@ class Worker(Server):
         wait_until(lambda: len(self.taken()) >= n_subtasks)
 
     def reset(self):
-        for name in ("hold", "fail", "taken", "stopped"):
+        for name in ("hold", "fail", "taken", "stopped", "put_back"):
             (self.data_dir / name).unlink(missing_ok=True)
         if self.process is None or self.process.poll() is not None:
             self.start()

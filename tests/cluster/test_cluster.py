@@ -64,6 +64,16 @@ def lone_forest(api):
     return api.train(loans_csv(), **SETTLED)
 
 
+@pytest.fixture
+def sleepers(cluster):
+    """Give the ids of three jobs that run until they are cancelled, and so would block later tests."""
+    with cluster.database().write() as session:
+        job_ids = [enqueue(session, SLEEP, "nothing").id for _ in range(3)]
+    yield job_ids
+    for job_id in job_ids:
+        cluster.api.client.post(f"/v1/jobs/{job_id}/cancel")
+
+
 def under_way(cluster, response):
     """Wait until both workers are held. Return what was started, the job's own worker, and the other."""
     started = answer(response, 202)
@@ -166,17 +176,14 @@ def test_a_cancel_stops_every_worker_and_leaves_nothing(cluster, loans):
     assert not any('"logger": "dbos"' in worker.log for worker in cluster.workers)
 
 
-def test_a_worker_with_a_job_of_its_own_runs_no_other_jobs_subtasks(cluster, loans, lone_forest):
+def test_a_worker_with_a_job_of_its_own_runs_no_other_jobs_subtasks(cluster, loans, lone_forest, sleepers):
     """It would have to load that job's rows too. Of three sleeping jobs, two fill one worker."""
-    with cluster.database().write() as session:
-        sleepers = [enqueue(session, SLEEP, "nothing").id for _ in range(3)]
     for job_id in sleepers:
         cluster.roles(job_id)
     model = answer(cluster.api.post_model(loans, **SETTLED), 202)
     owner, busy = cluster.roles(model["job_id"])
     owner.await_subtasks(2)
-    was_put_back = "SELECT 1 FROM dbos.workflow_status WHERE status = 'ENQUEUED' AND executor_id IS NOT NULL"
-    wait_until(lambda: cluster.query(was_put_back))
+    wait_until((busy.data_dir / "put_back").exists)
     assert busy.taken() == []
 
     for job_id in sleepers:
